@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROTO_BIN := .venv-proto/bin
+
+.PHONY: install demo test lint format proto proto-check benchmark
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/repertory train cartpole-ppo
+
+test: lint proto-check
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks
+
+protoc = PATH="$(CURDIR)/$(PROTO_BIN):$$PATH" $(PROTO_BIN)/python -m grpc_tools.protoc -I proto \
+	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
+	proto/repertory/v1/*.proto && rm $(1)/repertory/v1/experience_pb2_grpc.* $(1)/repertory/v1/run_pb2_grpc.*
+
+proto: .venv-proto/installed
+	$(call protoc,.)
+
+proto-check: .venv-proto/installed
+	rm -rf build/proto && mkdir -p build/proto
+	$(call protoc,build/proto)
+	diff -r -x __init__.py -x __pycache__ build/proto/repertory/v1 repertory/v1
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Repertory needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ .venv/installed
+
+.venv-proto/installed: proto/requirements.txt
+	$(PYTHON) -m venv .venv-proto
+	$(PROTO_BIN)/pip install --quiet -r proto/requirements.txt
+	touch $@

@@ -1,0 +1,1 @@
+"""The actor: steps environments, cuts experience into blocks, and works off jobs."""

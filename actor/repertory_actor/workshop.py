@@ -1,0 +1,84 @@
+"""All that an actor builds for one run: the policy, its slots' copies, and copies for jobs."""
+
+from collections.abc import Generator, Sequence
+
+import torch
+
+from repertory.acting import Acting
+from repertory.envs.copies import Copies, make_copies, require_spaces
+from repertory.envs.factory import EnvFactory
+from repertory.envs.play import MAX_WAVE, play
+from repertory.plan import Plan
+from repertory.v1.experience_pb2 import Episodes
+from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, Weights
+from repertory.watchdog import Pulse
+from repertory_actor.collector import Collector, Slot
+
+
+class Workshop:
+    def __init__(self, spec: RunSpec, pulse: Pulse, inspected: Copies | None) -> None:
+        """`inspected` is the only copy of a single-instance environment, if it is made already."""
+        self.spec = spec
+        self.plan = Plan.from_json(spec.config, spec.spaces)
+        self.collector = Collector(self.plan)
+        self.slots: dict[int, Slot] = {}
+        self._factory = EnvFactory(self.plan.config.env)
+        self._pulse = pulse
+        self._inspected = inspected
+        self._evaluating = Acting(self.plan.policy())
+        self._job_copies: dict[int, Copies] = {}
+
+    def serves(self, spec: RunSpec) -> bool:
+        return spec is self.spec or spec == self.spec
+
+    def take(self, lease: Lease) -> None:
+        """Starts new episodes, on the slot's old copies if it has any."""
+        width = self.plan.config.collect.slot_streams
+        if old := self.slots.get(lease.slot):
+            copies = old.copies
+        else:
+            copies = self._inspected or self._make(lease.slot * width, width)
+            self._inspected = None
+        slot = self.slots[lease.slot] = Slot(self.plan, lease, copies)
+        torch.manual_seed(slot.seeds[0])
+
+    def give_up(self, index: int) -> None:
+        self.slots.pop(index).copies.close()
+
+    def evaluate(
+        self, seeds: Sequence[int], weights: Weights, actor_index: int
+    ) -> Generator[None, None, JobResult]:
+        config = self.plan.config
+        if actor_index not in self._job_copies:
+            self._close_job_copies()
+            streams = config.collect.streams
+            first_index = streams * (1 + actor_index)
+            self._job_copies[actor_index] = self._make(first_index, min(streams, MAX_WAVE))
+        self._evaluating.load_encoded(weights.tensors)
+        scores = yield from play(
+            self._job_copies[actor_index],
+            self._evaluating.exploit,
+            seeds,
+            config.evaluation.max_episode_steps,
+        )
+        return JobResult(episodes=Episodes(returns=scores.returns, lengths=scores.lengths))
+
+    def drain_faults(self) -> list[str]:
+        groups = [*(slot.copies for slot in self.slots.values()), *self._job_copies.values()]
+        return [line for copies in groups for line in copies.faults.drain()]
+
+    def close(self) -> None:
+        for index in list(self.slots):
+            self.give_up(index)
+        self._close_job_copies()
+        if self._inspected:
+            self._inspected.close()
+
+    def _make(self, first_index: int, count: int) -> Copies:
+        copies = make_copies(self._factory, first_index, count, self._pulse)
+        require_spaces(copies, self.plan.spaces, self.plan.config.env.id)
+        return copies
+
+    def _close_job_copies(self) -> None:
+        while self._job_copies:
+            self._job_copies.popitem()[1].close()

@@ -1,0 +1,1 @@
+"""The learner: the one training loop, whatever the algorithm."""

@@ -1,0 +1,243 @@
+"""The training loop: fetch, update, publish, evaluate, log and checkpoint."""
+
+import contextlib
+import logging
+import secrets
+import threading
+import time
+from typing import Any
+
+from repertory.algorithms.interface import Batch
+from repertory.errors import RunError
+from repertory.folder import RunFolder
+from repertory.rpc import Client
+from repertory.v1 import run_pb2
+from repertory.v1.replay_pb2 import OpenRunRequest
+from repertory_learner import metrics
+from repertory_learner.device import to_batch
+from repertory_learner.evaluation import Evaluator
+from repertory_learner.meter import Meter
+from repertory_learner.records import Records
+from repertory_learner.session import Delivery, Session, open_run
+from repertory_learner.threads import ThreadTuner
+from repertory_learner.training import Training
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+_REPORT_SECONDS = 0.25
+_REMINDER_SECONDS = 10.0
+_OUTCOMES = {
+    "finished": run_pb2.OUTCOME_FINISHED,
+    "interrupted": run_pb2.OUTCOME_INTERRUPTED,
+    "failed": run_pb2.OUTCOME_FAILED,
+}
+
+
+class Timer:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.reset()
+
+    def reset(self) -> None:
+        self._due = time.monotonic() + self._seconds
+
+    def rings(self) -> bool:
+        if ringing := time.monotonic() >= self._due:
+            self.reset()
+        return ringing
+
+
+class Learner:
+    def __init__(
+        self,
+        training: Training,
+        folder: RunFolder,
+        client: Client,
+        tuner: ThreadTuner | None = None,
+        metrics_address: str = "",
+    ) -> None:
+        config = training.plan.config
+        self._training = training
+        self._counters = training.counters
+        self._folder = folder
+        self._client = client
+        self._tuner = tuner
+        self._metrics_address = metrics_address
+        self._id = secrets.token_hex(8)
+        self._epoch = folder.next_epoch()
+        self._session: Session | None = None
+        self._records = Records(folder)
+        self._evaluator = Evaluator(training, folder, self._records, client, self._wake)
+        self._meter = Meter(training)
+        self._began = time.monotonic() - self._counters.wall_seconds
+        self._waited_for_batch = 0.0
+        self._report_timer = Timer(_REPORT_SECONDS)
+        self._reminder = Timer(_REMINDER_SECONDS)
+        self._log_timer = Timer(config.log_seconds)
+        self._checkpoint_timer = Timer(config.checkpoint_seconds)
+
+    def run(self, stop: threading.Event) -> str:
+        """Returns `finished` or `interrupted`. Whatever happens, it leaves a summary."""
+        self._folder.clear_summary()
+        try:
+            reason = self._train(stop)
+            self._save()
+        except Exception as error:
+            with contextlib.suppress(RunError):  # State that has diverged is not saved.
+                self._save()
+            self._end("failed", error=str(error) or repr(error))
+            raise
+        status = "finished" if reason else "interrupted"
+        self._end(status, reason=reason)
+        return status
+
+    def _train(self, stop: threading.Event) -> str | None:
+        """Returns the config key that ended the run, or None if it was told to stop."""
+        evaluator = self._evaluator
+        last_chance = None
+        while not stop.is_set():
+            self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
+            spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
+            if session := self._connected():
+                evaluator.advance(self._epoch, regardless=spent is not None)
+            if evaluator.reached_target:
+                return "target_return"
+            if spent:
+                # The final weights get their evaluation, unless nobody is left to play it.
+                last_chance = last_chance or Timer(self._training.plan.config.env.timeout + 60)
+                if not (evaluator.is_busy or evaluator.is_behind) or last_chance.rings():
+                    return spent
+                time.sleep(_POLL_SECONDS / 10)
+            elif session:
+                self._fetch(session)
+            self._keep_house()
+        return None
+
+    def _connected(self) -> Session | None:
+        if self._session and self._session.is_broken():
+            log.warning("Lost the replay service at %s", self._client.address)
+            self._evaluator.cancel()
+            self._session.abandon()
+            self._session, self._epoch = None, self._folder.next_epoch()
+        if self._session is None:
+            self._session = self._open()
+        return self._session
+
+    def _open(self) -> Session | None:
+        training, counters = self._training, self._counters
+        request = OpenRunRequest(
+            spec=training.plan.spec(self._folder.run_id),
+            epoch=self._epoch,
+            learner_id=self._id,
+            weights=training.weights,
+            next_report=counters.next_report,
+        )
+        if (opened := open_run(self._client, request)) is None:
+            time.sleep(_POLL_SECONDS)
+            return None
+        counters.next_report = opened.next_report
+        counters.dropped_blocks += opened.dropped_blocks
+        self._records.epoch = self._epoch
+        log.info(
+            "Epoch %d starts at step %d on %s, with %d rows in replay",
+            *(self._epoch, counters.env_steps, training.device, opened.stored_rows),
+        )
+        epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
+        return Session(self._client, epoch, self._decode)
+
+    def _decode(self, rows: bytes) -> Batch:
+        plan = self._training.plan
+        return to_batch(plan.layout.windows(rows), plan, self._training.device)
+
+    def _fetch(self, session: Session) -> None:
+        started = time.monotonic()
+        delivery = session.next(_POLL_SECONDS)
+        waited = time.monotonic() - started
+        metrics.WAIT_TIME.inc(waited)
+        self._meter.waited += waited
+        self._waited_for_batch += waited
+        if delivery:
+            self._learn(session, delivery)
+            self._meter.mark()
+            self._reminder.reset()
+
+    def _learn(self, session: Session, delivery: Delivery) -> None:
+        training, started = self._training, time.monotonic()
+        # Read before the batch is counted, or a linear schedule would waste the last one.
+        clock = training.clock()
+        self._records.episodes(delivery.reports, self._counters.env_steps)
+        training.count(delivery.reports, self._epoch)
+        if delivery.batch is None:
+            session.acknowledge(None)
+        else:
+            is_first = not training.latest_metrics
+            training.learn(delivery.batch, clock)
+            session.acknowledge(training.weights)
+            if self._tuner and not is_first:
+                self._tuner.record(time.monotonic() - started, self._waited_for_batch)
+        self._waited_for_batch = 0.0
+
+    def _keep_house(self) -> None:
+        if self._report_timer.rings():
+            self._report()
+        if self._log_timer.rings():
+            self._log()
+        if self._checkpoint_timer.rings():
+            self._save()
+        if self._reminder.rings():
+            try:
+                stall = self._client.status(timeout=0.5).stall
+            except RunError as error:
+                stall = str(error)
+            log.warning("Waiting. %s", stall)
+
+    def _report(self) -> None:
+        if self._session:
+            progress = self._meter.progress()
+            progress.metrics_address = self._metrics_address
+            if self._evaluator.latest is not None:
+                progress.evaluation_return = self._evaluator.latest
+            self._session.report(progress)
+
+    def _log(self) -> None:
+        counters, progress = self._counters, self._meter.progress()
+        values = {name: float(value) for name, value in self._training.latest_metrics.items()}
+        for name, value in values.items():
+            metrics.TRAINING.labels(name).set(value)
+        metrics.PROGRESS.set(progress.fraction)
+        if counters.mean_return is not None:
+            metrics.RETURN.labels("training").set(counters.mean_return)
+        pace = {
+            "mean_return": counters.mean_return,
+            "steps_per_second": progress.steps_per_second,
+            "waiting_share": progress.waiting_share,
+            "max_policy_lag": counters.max_policy_lag,
+        }
+        self._records.training(vars(counters), pace | values)
+        shown = "-" if counters.mean_return is None else f"{counters.mean_return:.1f}"
+        log.info(
+            "%d steps, %.0f/s, return %s", counters.env_steps, progress.steps_per_second, shown
+        )
+
+    def _save(self) -> None:
+        with metrics.timing(metrics.CHECKPOINT_TIME):
+            self._records.flush()
+            self._training.full_checkpoint().save(self._folder.checkpoint("latest"))
+
+    def _end(self, status: str, **details: Any) -> None:
+        self._evaluator.cancel()
+        self._report()
+        self._log()
+        self._records.close()
+        shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
+        summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
+        best = {"best_return": self._evaluator.best}
+        self._folder.write_summary({"status": status, **details, **summary, **best})
+        if self._session:
+            self._session.close(_OUTCOMES[status])
+        log.info("The run is %s", status)
+
+    def _wake(self) -> None:
+        if session := self._session:
+            session.interrupt()

@@ -1,0 +1,39 @@
+"""The learner's Prometheus metrics."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import Counter, Gauge, Histogram
+
+STEPS = Counter("repertory_learner_env_steps", "Environment steps counted by this process.")
+EPISODES = Counter("repertory_learner_episodes", "Training episodes counted by this process.")
+UPDATES = Counter("repertory_learner_updates", "Gradient steps taken by this process.")
+PROGRESS = Gauge("repertory_learner_progress_ratio", "Share of the run's budget that is spent.")
+VERSION = Gauge("repertory_learner_weights_version", "Version of the newest weights.")
+RETURN = Gauge(
+    "repertory_learner_return",
+    "Mean return of the last 100 training episodes, the latest evaluation, and the best one.",
+    ["kind"],
+)
+TRAINING = Gauge(
+    "repertory_learner_training", "Losses and other numbers from the latest update.", ["name"]
+)
+LAG = Histogram(
+    "repertory_learner_policy_lag_versions",
+    "How many versions old each block's weights were when the learner heard of it.",
+    buckets=[0, 1, 2, 4, 8, 16, 32, 64],
+)
+
+_TIME = Counter("repertory_learner_time_seconds", "Time, by what it was spent on.", ["stage"])
+UPDATE_TIME = _TIME.labels("update")
+PUBLISH_TIME = _TIME.labels("publish")
+CHECKPOINT_TIME = _TIME.labels("checkpoint")
+WAIT_TIME = _TIME.labels("waiting")
+
+
+@contextmanager
+def timing(stage: Counter) -> Iterator[None]:
+    started = time.monotonic()
+    yield
+    stage.inc(time.monotonic() - started)

@@ -1,0 +1,63 @@
+"""Settles a run's plan before training starts."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from repertory.config.draft import Draft
+from repertory.errors import RunError
+from repertory.folder import RunFolder
+from repertory.local.control import Verdict
+from repertory.plan import Plan
+from repertory.prepare import prepare
+from repertory.rpc import Client
+from repertory.spaces import Spaces
+from repertory.v1.replay_pb2 import RunJobsRequest
+from repertory.v1.run_pb2 import InspectJob, Job
+from repertory_learner.device import choose_device
+
+log = logging.getLogger(__name__)
+
+
+def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
+    """Checks the input for a launcher, which has no torch and runs none of the user's code."""
+    device = choose_device(question["device"])
+    resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
+    draft = Draft(question["values"], question["origins"])
+    prepared = prepare(draft, resumed, question["spare_copy"])
+    verdict = Verdict(prepared.config, prepared.faults, str(device))
+    if plan := prepared.plan:
+        verdict.spaces, verdict.description = plan.spaces.json, str(plan.spaces)
+        verdict.slots = plan.layout.slots
+        verdict.table_bytes = plan.layout.bytes_for(plan.layout.capacity_blocks)
+        verdict.is_persistent = not plan.layout.is_queue
+    return vars(verdict)
+
+
+def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | None:
+    """The folder's plan. None if told to stop before an actor had inspected the environment."""
+    draft = Draft.read(folder.config)
+    if spaces := folder.spaces:
+        return Plan.from_json(draft.config().model_dump_json(), spaces)
+    log.info("Waiting for an actor to make the environment's only copy")
+    request = RunJobsRequest(
+        jobs=[Job(inspect=InspectJob(env=draft.config().env.model_dump_json()))]
+    )
+    call = client.stub.RunJobs.future(request, wait_for_ready=True)
+    while not call.done():
+        if stop.wait(0.05):
+            call.cancel()
+            return None
+    try:
+        result = call.result().results[0]
+    except grpc.RpcError as error:
+        raise RunError(f"The environment could not be inspected: {error.details()}") from None
+    if result.error:
+        raise RunError(result.error)
+    found = result.inspection
+    plan = Plan.resolve(draft, Spaces.from_json(found.spaces), found.streams)
+    folder.settle(plan.config.model_dump(mode="json"), found.spaces)
+    return plan

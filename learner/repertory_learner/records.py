@@ -1,0 +1,60 @@
+"""Appends to metrics.jsonl and episodes.jsonl."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from repertory.folder import RunFolder
+from repertory.v1.experience_pb2 import Report
+
+_PLACE = ("env_steps", "updates", "wall_seconds")
+
+
+class Records:
+    def __init__(self, folder: RunFolder) -> None:
+        self.epoch = 0
+        """Tells lines apart that cover the same steps, after a crash went back to a checkpoint."""
+        self._metrics = _open(folder.metrics)
+        self._episodes = _open(folder.episodes)
+
+    def episodes(self, reports: Sequence[Report], env_steps: int) -> None:
+        """`env_steps` is the count before these reports."""
+        for report in reports:
+            env_steps += report.steps
+            start = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}'
+            pairs = zip(report.episodes.returns, report.episodes.lengths, strict=True)
+            self._episodes.writelines(
+                f'{start}, "return": {total}, "length": {length}}}\n' for total, length in pairs
+            )
+
+    def training(self, counters: Mapping[str, Any], values: Mapping[str, float | None]) -> None:
+        finite = {k: v if v is not None and math.isfinite(v) else None for k, v in values.items()}
+        self._write("training", counters, {"episodes": counters["episodes"], **finite})
+
+    def evaluation(self, counters: Mapping[str, Any], mean_return: float, episodes: int) -> None:
+        values = {"evaluation_return": mean_return, "evaluation_episodes": episodes}
+        self._write("evaluation", counters, values)
+
+    def flush(self) -> None:
+        self._metrics.flush()
+        self._episodes.flush()
+
+    def close(self) -> None:
+        self._metrics.close()
+        self._episodes.close()
+
+    def _write(self, kind: str, counters: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        line = {"kind": kind, "epoch": self.epoch, **{key: counters[key] for key in _PLACE}}
+        self._metrics.write(json.dumps(line | dict(values)) + "\n")
+        self.flush()
+
+
+def _open(path: Path) -> IO[str]:
+    """Opens for appending, after removing the half line that a kill may have left."""
+    with path.open("ab+") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - 2**16, 0))
+        file.truncate(start + file.read().rfind(b"\n") + 1)
+    return path.open("a", encoding="utf-8")

@@ -1,0 +1,112 @@
+"""All that a checkpoint continues: networks, optimisers, the normaliser and the counters."""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from repertory.acting import State, encode, restore, snapshot
+from repertory.algorithms.interface import Batch, Clock
+from repertory.budget import shares_used
+from repertory.checkpoint import Checkpoint, require_finite
+from repertory.plan import Plan
+from repertory.v1.experience_pb2 import Report
+from repertory.v1.run_pb2 import Weights
+from repertory_learner import metrics
+from repertory_learner.normalizer import Normalizer
+
+RECENT_EPISODES = 100
+
+
+@dataclass
+class Counters:
+    env_steps: int = 0
+    episodes: int = 0
+    updates: int = 0
+    wall_seconds: float = 0.0
+    version: int = 0
+    next_report: int = 0
+    evaluations: int = 0
+    evaluated_at: int = 0
+    """In environment steps."""
+    max_policy_lag: int = 0
+    dropped_blocks: int = 0
+    recent_returns: list[float] = field(default_factory=list)
+
+    @property
+    def mean_return(self) -> float | None:
+        return statistics.fmean(self.recent_returns) if self.recent_returns else None
+
+
+class Training:
+    def __init__(self, plan: Plan, device: torch.device, saved: Checkpoint | None = None) -> None:
+        self.plan = plan
+        self.device = device
+        self.counters = Counters(**saved.counters) if saved else Counters()
+        torch.manual_seed(hash((plan.config.seed, self.counters.version)))
+        self.policy = plan.policy().to(device)
+        self.trainer = plan.algorithm.trainer(plan.settings, plan.config, self.policy)
+        self.normalizer = Normalizer(saved.parts.get("normalizer") if saved else None)
+        self.latest_metrics: dict[str, torch.Tensor] = {}
+        if saved:
+            restore(self.trainer, saved.parts["trainer"])
+        self._publish()
+
+    @property
+    def shares_used(self) -> dict[str, float]:
+        return shares_used(self.plan.config, vars(self.counters))
+
+    @property
+    def progress(self) -> float:
+        return min(max(self.shares_used.values(), default=0.0), 1.0)
+
+    def clock(self) -> Clock:
+        return Clock(self.progress, self.counters.updates)
+
+    def count(self, reports: Sequence[Report], epoch: int) -> None:
+        counters = self.counters
+        for report in reports:
+            counters.env_steps += report.steps
+            counters.episodes += len(report.episodes.returns)
+            counters.recent_returns += report.episodes.returns
+            counters.next_report = report.position + 1
+            metrics.STEPS.inc(report.steps)
+            metrics.EPISODES.inc(len(report.episodes.returns))
+            if report.epoch == epoch:  # Versions of different epochs cannot be compared.
+                lag = counters.version - report.version
+                counters.max_policy_lag = max(counters.max_policy_lag, lag)
+                metrics.LAG.observe(lag)
+        del counters.recent_returns[:-RECENT_EPISODES]
+        self.normalizer.merge(reports)
+
+    def learn(self, batch: Batch, clock: Clock) -> None:
+        with metrics.timing(metrics.UPDATE_TIME):
+            self.normalizer.apply(self.policy.features)
+            batch = dataclasses.replace(batch, reward=self.normalizer.scaled(batch.reward))
+            update = self.trainer.update(batch, clock)
+        self.latest_metrics |= update.metrics
+        self.counters.updates += update.gradient_steps
+        self.counters.version += 1
+        metrics.UPDATES.inc(update.gradient_steps)
+        self._publish()
+
+    def policy_checkpoint(self) -> Checkpoint:
+        return self._checkpoint({"policy": self._published})
+
+    def full_checkpoint(self) -> Checkpoint:
+        rest = {"trainer": snapshot(self.trainer), "normalizer": self.normalizer.state}
+        return self._checkpoint({"policy": self._published, **rest})
+
+    def _checkpoint(self, parts: dict[str, State]) -> Checkpoint:
+        config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
+        return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
+
+    def _publish(self) -> None:
+        with metrics.timing(metrics.PUBLISH_TIME):
+            state = snapshot(self.policy)
+            require_finite(state)
+            self._published = state
+            self.weights = Weights(version=self.counters.version, tensors=encode(state))
+        metrics.VERSION.set(self.counters.version)

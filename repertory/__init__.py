@@ -1,0 +1,51 @@
+"""Asynchronous actor-learner reinforcement learning.
+
+The names in `__all__` are the Python API; docs/python.md describes them. Everything else is
+internal. They are imported on first use, so that a process loads torch only if it needs it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from repertory.api import resume, train
+    from repertory.config.schema import Config
+    from repertory.errors import InputError, RepertoryError, RunError
+    from repertory.policy import TrainedPolicy, load
+    from repertory.results import Progress, Run
+
+__all__ = [
+    "Config",
+    "InputError",
+    "Progress",
+    "RepertoryError",
+    "Run",
+    "RunError",
+    "TrainedPolicy",
+    "load",
+    "resume",
+    "train",
+]
+
+_HOMES = {
+    "Config": "config.schema",
+    "InputError": "errors",
+    "Progress": "results",
+    "RepertoryError": "errors",
+    "Run": "results",
+    "RunError": "errors",
+    "TrainedPolicy": "policy",
+    "load": "policy",
+    "resume": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

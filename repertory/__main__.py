@@ -1,0 +1,3 @@
+from repertory.cli.app import main
+
+main()

@@ -1,0 +1,107 @@
+"""Training from Python."""
+
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from repertory.budget import continuation
+from repertory.config.draft import Draft
+from repertory.config.schema import Config
+from repertory.errors import InputError
+from repertory.folder import RunFolder
+from repertory.local.control import is_launched
+from repertory.local.launcher import Launch, Resources
+from repertory.local.supervisor import Observer
+from repertory.results import Progress, Run, run_in
+
+log = logging.getLogger("repertory")
+
+
+def train(
+    config: str | os.PathLike[str] | Config | None = None,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    algo: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    actors: int | None = None,
+    device: str = "auto",
+    redis: str | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Trains until a budget is spent or the target is reached, as `repertory train` does.
+
+    `config` is a preset's name, a file or a Config, and `overrides` sets keys by their dotted
+    names. `progress` is called a few times a second. If it raises, or on Ctrl-C, the run is saved
+    and the exception is passed on.
+
+    Raises InputError if the input is refused, and RunError if the run fails.
+    """
+    draft = Draft.read(Path(config) if isinstance(config, os.PathLike) else config)
+    reference = env if env is None or isinstance(env, str) else _reference_to(env)
+    _override(draft, {"env": reference, "algo": algo, "steps": steps, "seed": seed}, overrides)
+    folder = None if out is None else RunFolder.vacant(Path(out))
+    return _launch(draft, folder, Resources(actors, device, redis), progress)
+
+
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    steps: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    actors: int | None = None,
+    device: str = "auto",
+    redis: str | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
+    folder, changes = RunFolder.existing(Path(path)), Draft()
+    _override(changes, {"steps": steps}, overrides)
+    if (draft := continuation(folder, changes)) is None:
+        return run_in(folder)
+    return _launch(draft, folder, Resources(actors, device, redis), progress)
+
+
+def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] | None) -> None:
+    for key, value in named.items():
+        if value is not None:
+            draft.update({key: value}, f"argument {key}")
+    draft.update(overrides or {}, "overrides")
+
+
+def _launch(
+    draft: Draft,
+    folder: RunFolder | None,
+    resources: Resources,
+    progress: Callable[[Progress], None] | None,
+) -> Run:
+    if is_launched():
+        raise InputError(
+            "The file that defines the environment starts training when it is imported, and "
+            'actors import it. Put that call under `if __name__ == "__main__":`.'
+        )
+    observer = Observer(progress or (lambda _: None), log.info, log.warning)
+    return run_in(Launch(draft, folder, resources).run(observer))
+
+
+def _reference_to(factory: Any) -> str:
+    """Actors are other processes, so they are told where to import the environment from."""
+    if not (inspect.isclass(factory) or inspect.isfunction(factory)):
+        raise InputError(
+            f"env must be an id, a class or a function, but is a {type(factory).__name__} object. "
+            "Each actor makes copies of its own, so pass what makes one."
+        )
+    file = getattr(sys.modules.get(factory.__module__), "__file__", None)
+    if not (file and file.endswith(".py") and factory.__qualname__.isidentifier()):
+        raise InputError(
+            f"Actors cannot import {factory.__qualname__}, because it is not defined at the top "
+            "level of a file. Put it in one, such as my_env.py (in a notebook, start its cell "
+            'with `%%writefile my_env.py`), and pass env="my_env.py:NAME".'
+        )
+    return f"{file}:{factory.__qualname__}"

@@ -1,0 +1,83 @@
+"""Checkpoints: one safetensors file each, complete in itself. docs/formats.md has the layout."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from repertory.errors import InputError, RunError
+from repertory.folder import RunFolder, write_atomically
+from repertory.rows import Array
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: str
+    """As JSON."""
+    spaces: str
+    """As JSON."""
+    counters: dict[str, Any]
+    parts: dict[str, dict[str, Array]]
+    """`policy`, and in a checkpoint that can be resumed also `trainer` and `normalizer`."""
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            f"{part}/{name}": array
+            for part, state in self.parts.items()
+            for name, array in state.items()
+        }
+        require_finite(tensors)
+        metadata = {
+            "format": str(FORMAT),
+            "config": self.config,
+            "spaces": self.spaces,
+            "counters": json.dumps(self.counters),
+        }
+        try:
+            write_atomically(path, safetensors.numpy.save(tensors, metadata))
+        except OSError as error:
+            raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                if metadata["format"] != str(FORMAT):
+                    raise InputError(
+                        f"{path} has format {metadata['format']}, and this release reads format "
+                        f"{FORMAT}. Upgrade Repertory."
+                    )
+                parts: dict[str, dict[str, Array]] = {}
+                for key in file.keys():  # noqa: SIM118 (It is not a dict.)
+                    part, _, name = key.partition("/")
+                    parts.setdefault(part, {})[name] = file.get_tensor(key)
+            counters = json.loads(metadata["counters"])
+            return cls(metadata["config"], metadata["spaces"], counters, parts)
+        except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"{path} is damaged or is no checkpoint of Repertory's ({error}). "
+                "Restore it from a copy."
+            ) from None
+
+
+def saved_counters(folder: RunFolder) -> dict[str, Any]:
+    """How far the run is if it resumes now."""
+    latest = folder.checkpoint("latest")
+    counters = Checkpoint.load(latest).counters if latest.exists() else {}
+    return {k: counters.get(k, 0) for k in ("env_steps", "episodes", "updates", "wall_seconds")}
+
+
+def require_finite(state: dict[str, Array]) -> None:
+    for name, array in state.items():
+        if not np.isfinite(array).all():
+            raise RunError(
+                f"Training has diverged: {name} is no longer finite, and was neither published "
+                "nor saved. Lower algo.learning_rate, or turn on the keys under `normalize`."
+            )

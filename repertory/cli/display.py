@@ -1,0 +1,90 @@
+"""Shows a run's progress: in place on a terminal, and as plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from repertory.local.supervisor import Observer
+from repertory.results import Progress
+
+_LINE_SECONDS = 5.0
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def score(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def printable(text: str) -> str:
+    """Text from a user's code must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def facts(progress: Progress) -> dict[str, str]:
+    return {
+        "steps": f"{progress.env_steps:,}",
+        "steps/s": f"{progress.steps_per_second:,.0f}",
+        "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
+        "return": score(progress.mean_return),
+        "evaluation": score(progress.evaluation_return),
+        "limited by": progress.bottleneck or "-",
+    }
+
+
+@contextmanager
+def showing() -> Iterator[Observer]:
+    console = Console()
+    if not (sys.stdout.isatty() and console.is_interactive):
+        yield _plain()
+        return
+    starting = Spinner("dots", "Starting")
+    with Live(starting, console=console, refresh_per_second=4, transient=True) as live:
+        yield Observer(
+            on_progress=lambda progress: live.update(_panel(progress)),
+            on_notice=lambda text: console.print(Text(printable(text))),
+            on_warning=lambda text: console.print(Text(printable(text), "yellow")),
+        )
+
+
+def _panel(progress: Progress) -> Group:
+    bar = Table.grid(padding=(0, 1))
+    bar.add_row(ProgressBar(1, progress.fraction, width=60), f"{progress.fraction:4.0%}")
+    table = Table(box=None, header_style="dim", padding=(0, 2, 0, 0))
+    values = facts(progress)
+    for name in values:
+        table.add_column(name, min_width=10)
+    table.add_row(*values.values(), style="bold")
+    return Group(Text(), bar, table)
+
+
+def _plain() -> Observer:
+    due = 0.0
+
+    def on_progress(progress: Progress) -> None:
+        nonlocal due
+        if progress.steps_per_second and time.monotonic() >= due:
+            due = time.monotonic() + _LINE_SECONDS
+            say(" | ".join(f"{name} {value}" for name, value in facts(progress).items()))
+
+    return Observer(on_progress, say, say)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)

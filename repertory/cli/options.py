@@ -1,0 +1,47 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from repertory.config.draft import Draft
+
+Source = Annotated[
+    str | None,
+    Argument(metavar="[PRESET | CONFIG]", help="A preset's name, or a YAML, TOML or JSON file."),
+]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+Env = Annotated[
+    str | None,
+    Option("--env", metavar="ENV", help="A Gymnasium id, file.py:Name or package.module:Name."),
+]
+Algo = Annotated[str | None, Option(metavar="NAME", help="ppo (the default) or td3.")]
+Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]
+Seed = Annotated[str | None, Option(metavar="N", help="The run's seed.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Sets a config key. May be repeated."),
+]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The run's folder. Default: a new one in runs/.")
+]
+Actors = Annotated[int | None, Option(metavar="N", help="Actor processes. Default: by the cores.")]
+Device = Annotated[
+    str,
+    Option("--device", envvar="REPERTORY_DEVICE", metavar="DEVICE", help="auto, cpu or cuda:N."),
+]
+Redis = Annotated[
+    str | None,
+    Option(envvar="REPERTORY_REDIS", metavar="URL", help="A running Redis. Default: start one."),
+]
+
+
+def draft(source: str | None, sets: list[str] | None, **flags: str | None) -> Draft:
+    """Flags override the file, and `--set` overrides both."""
+    result = Draft.read(source)
+    for key, value in flags.items():
+        if value is not None:
+            result.update({key: value}, f"--{key}")
+    result.assign(sets or ())
+    return result

@@ -1,0 +1,86 @@
+"""Describes a run, from its replay service or from its folder."""
+
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import ByteSize
+
+from repertory.cli.display import duration, facts, score
+from repertory.folder import RunFolder
+from repertory.results import Run, progress_in, run_in
+from repertory.rpc import Client
+from repertory.v1.replay_pb2 import GetStatusResponse
+from repertory.v1.run_pb2 import Outcome
+
+_REASONS = {
+    "target_return": "it reached its target return",
+    "steps": "its steps are spent",
+    "episodes": "its episodes are spent",
+    "seconds": "its time is spent",
+}
+
+
+def describe(target: str) -> list[str]:
+    address: str | None = target
+    if ":" not in target or Path(target).exists():
+        folder = RunFolder.existing(Path(target))
+        if (address := folder.live_address) is None:
+            return _stopped(folder)
+    assert address is not None
+    with closing(Client(address)) as client:
+        return _live(client.status(), address)
+
+
+def outcome(run: Run) -> str:
+    cause = f": {_REASONS[run.reason]}" if run.reason else ""
+    best = "" if run.best_return is None else f" The best evaluation is {score(run.best_return)}."
+    return (
+        f"The run is {run.status} after {run.env_steps:,} steps and "
+        f"{duration(run.wall_seconds)}{cause}.{best}"
+    )
+
+
+def _stopped(folder: RunFolder) -> list[str]:
+    resume = f"Continue it with: {folder.resume_command}"
+    if (summary := folder.summary) is None:
+        return ["The run is starting, or was killed before it could save.", resume]
+    lines = [outcome(run_in(folder))]
+    if error := summary.get("error"):
+        lines.append(error)
+    return lines if summary["status"] == "finished" else [*lines, resume]
+
+
+def _live(status: GetStatusResponse, address: str) -> list[str]:
+    rows = {"replay": f"{address}, metrics at {status.metrics_address}"}
+    if status.HasField("epoch"):
+        state = Outcome.Name(status.outcome).removeprefix("OUTCOME_").lower()
+        state = state if status.outcome else "training"
+        rows = {"run": f"{status.epoch.run_id}, epoch {status.epoch.number}, {state}", **rows}
+    for table in status.tables:
+        size = ByteSize(table.bytes).human_readable(decimal=True, separator=" ")
+        rows["table"] = f"{table.rows:,} of {table.capacity_rows:,} rows, {size}"
+    if status.HasField("progress"):
+        progress = status.progress
+        rows["learner"] = (
+            f"{progress.updates:,} updates, waiting {progress.waiting_share:.0%} of the time, "
+            f"policy lag at most {progress.max_policy_lag}, metrics at {progress.metrics_address}"
+        )
+        rows |= facts(progress_in(status))
+    rows["actors"] = str(len(status.actors))
+    lines = [f"{name:<11} {value}" for name, value in rows.items()]
+    for actor in status.actors:
+        slots = f"{len(actor.slots)} of {status.slots} slots"
+        lines.append(f"{'':<11} {actor.id}: {slots}, metrics at {actor.metrics_address}")
+    if status.faults:
+        lines.append(f"{'faults':<11} {status.faults:,}, the last: {status.last_fault}")
+    return [*lines, *filter(None, [status.stall or _advice(status)])]
+
+
+def _advice(status: GetStatusResponse) -> str:
+    if status.outcome or not status.bottleneck:
+        return ""
+    if status.bottleneck != "actors":
+        return f"More actors cannot help: the {status.bottleneck} limits the speed."
+    if len(status.actors) >= status.slots:
+        return "More actors cannot help: each slot has its own. A new run can raise collect.slots."
+    return f"More actors would help, up to {status.slots}, if they have cores to run on."

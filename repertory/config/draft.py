@@ -1,0 +1,158 @@
+"""A config as the user gave it: the values that they set, and where they set each one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from repertory.config.explain import explain
+from repertory.config.files import read_file, read_value
+from repertory.config.schema import Config
+from repertory.errors import InputError, suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_PRESETS = Path(__file__).parent.parent / "presets"
+_SHORTHANDS = {"env": "id", "algo": "name"}
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_PRESETS.glob("*.yaml"))}
+
+
+def preset(name: str) -> Path:
+    if name.lower() not in presets():
+        raise InputError(f"There is no preset {name}. {suggestion(name, presets())}")
+    return presets()[name.lower()]
+
+
+@dataclass
+class Draft:
+    values: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, source: str | Path | Config | None) -> Self:
+        """From a preset's name, a file or a Config."""
+        draft = cls()
+        if isinstance(source, Config):
+            draft.update(source.model_dump(mode="json", exclude_unset=True), "Config")
+        elif source is not None:
+            path = _locate(source)
+            values, lines = read_file(path)
+            is_preset = path.parent == _PRESETS
+            name = f"preset {path.stem}" if is_preset else str(path)
+            draft.update(values, name, None if is_preset else path.parent)
+            draft.origins.update({key: f"{name}, line {line}" for key, line in lines.items()})
+        return draft
+
+    def update(self, values: Mapping[str, Any], origin: str, folder: Path | None = Path()) -> None:
+        """Sets keys, which may be dotted. The user's code is looked for in `folder`."""
+        changes: dict[str, Any] = {}
+        for key, value in values.items():
+            if key in _SHORTHANDS and isinstance(value, str):
+                key = f"{key}.{_SHORTHANDS[key]}"
+            if not all(parts := key.split(".")):
+                raise InputError(f"{origin}: {key!r} is not a key. Write one like algo.gamma.")
+            self.origins = {
+                known: place
+                for known, place in self.origins.items()
+                if isinstance(value, dict) or not known.startswith(f"{key}.")
+            }
+            self.origins.update(dict.fromkeys(_dotted(key, value), origin))
+            for part in reversed(parts):
+                value = {part: value}
+            changes = merged(changes, value)
+        if folder is not None and isinstance(env := changes.get("env"), dict):
+            self._anchor(env, folder.resolve())
+        self.values = merged(self.values, changes)
+
+    def assign(self, assignments: Iterable[str]) -> None:
+        """Applies `--set KEY=VALUE` flags."""
+        for assignment in assignments:
+            key, equals, text = assignment.partition("=")
+            if not equals:
+                raise InputError(f"--set {assignment}: write KEY=VALUE, as in algo.gamma=0.99.")
+            origin = f"--set {key.strip()}"
+            self.update({key.strip(): read_value(text, origin)}, origin)
+
+    def absorb(self, changes: "Draft") -> None:
+        self.values = merged(self.values, changes.values)
+        self.origins |= changes.origins
+
+    def config(self, defaults: Mapping[str, Any] | None = None) -> Config:
+        if "env" not in self.values:
+            raise InputError(
+                "No environment is named. Give a preset (see `repertory presets`), a config file "
+                "with env.id, or --env."
+            )
+        return self.validate(Config, merged(defaults or {}, self.values))
+
+    def validate(self, model: type[Model], values: Any, prefix: str = "") -> Model:
+        try:
+            return model.model_validate(values)
+        except ValidationError as error:
+            problems = explain(error, model, prefix)
+            raise InputError("\n".join(self.place(k) + text for k, text in problems)) from None
+
+    def place(self, key: str) -> str:
+        """Where a key was set, as the start of a message."""
+        while key and key not in self.origins:
+            key = key.rpartition(".")[0]
+        return f"{self.origins[key]}: " if key else ""
+
+    def _anchor(self, env: dict[str, Any], folder: Path) -> None:
+        """Makes references to the user's code work from any process, whatever its directory."""
+
+        def anchored(reference: Any) -> Any:
+            if isinstance(reference, dict) and "id" in reference:
+                return {**reference, "id": anchored(reference["id"])}
+            if not isinstance(reference, str) or ":" not in reference:
+                return reference
+            module, _, name = reference.rpartition(":")
+            if module.endswith(".py"):
+                return f"{folder / Path(module).expanduser()}:{name}"
+            top = folder / module.partition(".")[0]
+            if top.is_dir() or Path(f"{top}.py").is_file():
+                found.append(str(folder))
+            return reference
+
+        found: list[str] = []
+        if "id" in env:
+            env["id"] = anchored(env["id"])
+        if isinstance(env.get("wrappers"), list):
+            env["wrappers"] = [anchored(wrapper) for wrapper in env["wrappers"]]
+        paths = merged(self.values, {"env": env})["env"].get("import_path", [])
+        if isinstance(paths, list) and (paths or found):
+            absolute = [str(folder / str(path)) for path in paths]
+            env["import_path"] = list(dict.fromkeys(absolute + found))
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings are merged key by key, and anything else is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, Mapping):
+            known = result.get(key)
+            value = merged(known if isinstance(known, Mapping) else {}, value)
+        result[key] = value
+    return result
+
+
+def _dotted(key: str, value: Any) -> list[str]:
+    inner = value.items() if isinstance(value, dict) else ()
+    return [key, *(found for name, item in inner for found in _dotted(f"{key}.{name}", item))]
+
+
+def _locate(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if isinstance(source, str) and not path.is_file():
+        if ":" in source or source.rpartition("-v")[2].isdigit():
+            raise InputError(f"{source} is no preset or config file. Did you mean --env {source}?")
+        if not path.suffix and "/" not in source:
+            return preset(source)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. To continue a run, use `repertory resume {path}`.")
+    return path

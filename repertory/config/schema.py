@@ -1,0 +1,110 @@
+"""Every config key but an algorithm's own. docs/config.md explains them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, JsonValue, field_validator, model_validator
+
+from repertory.config.types import (
+    AnyCase,
+    Bytes,
+    Count,
+    Fraction,
+    Number,
+    Positive,
+    Section,
+    Size,
+    Whole,
+)
+
+
+class Reference(Section):
+    """Something to call, and its keyword arguments. A bare string stands for the id."""
+
+    id: str
+    kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_id(cls, value: Any) -> Any:
+        return {"id": value} if isinstance(value, str) else value
+
+
+class EnvConfig(Reference):
+    wrappers: list[Reference] = []
+    max_episode_steps: Count | None = None
+    single_instance: bool = False
+    timeout: Positive = 60.0
+    import_path: list[str] = []
+
+
+class AlgoConfig(Section):
+    """The keys that all algorithms have. The algorithm named checks the others."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = "ppo"
+    gamma: Fraction = 0.99
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("name")
+    @classmethod
+    def _any_case(cls, name: str) -> str:
+        return name if ":" in name else name.lower()
+
+
+class NetworkConfig(Section):
+    hidden: list[Size] = [64, 64]
+    activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
+
+
+class NormalizeConfig(Section):
+    observations: bool = False
+    rewards: bool = False
+
+
+class CollectConfig(Section):
+    streams: Size = 16
+    slots: Size = 4
+    block_length: Size = 128
+
+    @property
+    def slot_streams(self) -> int:
+        return self.streams // self.slots
+
+
+class ReplayConfig(Section):
+    rows: Count = 1_000_000
+    bytes: Bytes = Bytes(2**31)
+
+
+class EvaluationConfig(Section):
+    every: Count = 20_000
+    episodes: Whole = 10
+    confirm_episodes: Size = 100
+    max_episode_steps: Count = 30_000
+
+
+class Config(Section):
+    """What to train, how, and for how long.
+
+    Keys that are left out take the algorithm's defaults when the run starts.
+    """
+
+    env: EnvConfig
+    algo: AlgoConfig = AlgoConfig.model_construct()
+    seed: Whole = 0
+    steps: Count | None = None
+    episodes: Count | None = None
+    seconds: Positive | None = None
+    target_return: Number | None = None
+    network: NetworkConfig = NetworkConfig.model_construct()
+    normalize: NormalizeConfig = NormalizeConfig.model_construct()
+    collect: CollectConfig = CollectConfig.model_construct()
+    replay: ReplayConfig = ReplayConfig.model_construct()
+    evaluation: EvaluationConfig = EvaluationConfig.model_construct()
+    log_seconds: Positive = 2.0
+    checkpoint_seconds: Positive = 30.0

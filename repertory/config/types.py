@@ -1,0 +1,39 @@
+"""Building blocks for config sections, which accept values as people write them."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+
+
+class Section(BaseModel):
+    """A group of keys. Unknown ones are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    if isinstance(value, str):
+        for kind in (int, float):
+            try:
+                return kind(value)
+            except ValueError:
+                continue
+    return value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower)
+
+Number = Annotated[float, BeforeValidator(_number)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Whole = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_number)]
+Size = Annotated[int, Field(ge=1, le=2**24), BeforeValidator(_number)]
+Bytes = Annotated[ByteSize, Field(ge=1, lt=2**62), BeforeValidator(_number)]

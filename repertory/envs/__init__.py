@@ -1,0 +1,1 @@
+"""Finds, makes and steps environments. Nothing here imports torch."""

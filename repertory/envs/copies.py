@@ -1,0 +1,70 @@
+"""Steps a group of environment copies as a batch, whatever kind of environment it is."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from gymnasium.vector import VectorEnv
+
+from repertory.envs.factory import EnvFactory
+from repertory.envs.faults import Faults
+from repertory.envs.single import SingleCopies
+from repertory.envs.vector import VectorCopies
+from repertory.errors import InputError
+from repertory.rows import Array
+from repertory.spaces import Observations, Spaces
+from repertory.watchdog import Pulse
+
+
+class Copies(Protocol):
+    """After `reset` or `step`, the arrays describe each copy's newest row.
+
+    `flags` is FIRST, TERMINATED, TRUNCATED or 0. A copy whose episode has ended ignores its next
+    action and resets. One that fails is rebuilt, and so shows FIRST with no end before it.
+    `reward` is what led to this row, and 0 for a FIRST one. Where an environment gives final
+    rows no step of their own, the other copies wait for them, and add IDLE to their flags.
+    """
+
+    spaces: Spaces
+    faults: Faults
+    observations: Observations
+    reward: Array
+    flags: Array
+    fixed_size: int | None
+    """The size of a vector environment that cannot be asked for another."""
+
+    def __len__(self) -> int: ...
+
+    def reset(self, seeds: Sequence[int]) -> None: ...
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        """Copies that are not `wanted` may be left as they are."""
+
+    def close(self) -> None: ...
+
+
+def make_copies(
+    factory: EnvFactory, first_index: int, count: int, pulse: Pulse | None = None
+) -> Copies:
+    """`count` copies, unless the factory makes vector environments of a size of its own."""
+    pulse = pulse or Pulse()
+    first: Any = factory.make(first_index, count)
+    try:
+        if isinstance(first, VectorEnv):
+            return VectorCopies(factory, first, first_index, pulse)
+        return SingleCopies(factory, first, first_index, count, pulse)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            first.close()
+        raise
+
+
+def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
+    found = copies.spaces
+    if found.json != expected.json:
+        copies.close()
+        same = str(found) == str(expected)
+        raise InputError(
+            f"{env_id} has changed: it now has {'other bounds' if same else found}, and the run "
+            f"has {expected}. Restore its code, or start a new run."
+        )

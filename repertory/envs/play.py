@@ -1,0 +1,73 @@
+"""Plays whole episodes, for evaluation."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from repertory.envs.copies import Copies
+from repertory.errors import RunError
+from repertory.rows import FINAL, FIRST, IDLE, Array
+from repertory.seeds import replacement_seed
+from repertory.spaces import Observations
+
+MAX_WAVE = 50
+"""The most copies that play at once."""
+
+_MAX_RETRIES = 20
+
+
+@dataclass
+class Scores:
+    """Raw returns and lengths, in the order of the seeds."""
+
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+
+
+def play(
+    copies: Copies, act: Callable[[Observations], Array], seeds: Sequence[int], max_steps: int
+) -> Generator[None, None, Scores]:
+    """Plays one episode for each seed, and yields after every step so that others get a turn.
+
+    Episodes start together in waves, and each is played to its end. Taking the first to finish
+    would favour short ones. One that a fault cuts short is played again from another seed.
+    """
+    returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
+    seeds, waiting = list(seeds), list(range(len(seeds)))
+    rng = np.random.default_rng(seeds)
+    retries = 0
+    while waiting:
+        wave, waiting = waiting[: len(copies)], waiting[len(copies) :]
+        spare = [seeds[wave[0]]] * (len(copies) - len(wave))
+        copies.reset([seeds[episode] for episode in wave] + spare)
+        total, steps = np.zeros(len(copies)), np.zeros(len(copies), np.int64)
+        playing = np.arange(len(copies)) < len(wave)
+        cut = np.zeros_like(playing)
+        while playing.any():
+            copies.step(copies.spaces.for_env(act(copies.observations)), playing)
+            moved = playing & (copies.flags & IDLE == 0)
+            total += copies.reward * moved
+            steps += moved
+            cut |= moved & (copies.flags & FIRST != 0)
+            playing &= ~cut & (copies.flags & FINAL == 0) & (steps < max_steps)
+            yield
+        returns[wave], lengths[wave] = total[: len(wave)], steps[: len(wave)]
+        if not cut[: len(wave)].all():
+            copies.faults.streaks.clear()
+            retries = 0
+        for copy in np.flatnonzero(cut):
+            seeds[wave[copy]] = replacement_seed(rng)
+            waiting.append(wave[copy])
+        if (retries := retries + 1) > _MAX_RETRIES:
+            raise RunError(f"No episode gets to its end. {copies.faults.drain()[-1]}")
+    return Scores(returns.tolist(), lengths.tolist())
+
+
+def finish(episodes: Generator[None, None, Scores]) -> Scores:
+    while True:
+        try:
+            next(episodes)
+        except StopIteration as end:
+            scores: Scores = end.value
+            return scores

@@ -1,0 +1,122 @@
+"""A batch made of ordinary environments, which are stepped one after another."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from repertory.envs.factory import EnvFactory
+from repertory.envs.faults import BadValue, Faults, check_observation, non_finite
+from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
+from repertory.seeds import replacement_seed
+from repertory.spaces import Spaces
+from repertory.watchdog import Pulse
+
+_NUMBERS = (float, int, np.number)
+
+
+class SingleCopies:
+    """Unlike `SyncVectorEnv`, it rebuilds a copy that fails and leaves the others running."""
+
+    fixed_size: int | None = None
+
+    def __init__(
+        self, factory: EnvFactory, first: Any, first_index: int, count: int, pulse: Pulse
+    ) -> None:
+        self.spaces = Spaces.of(first.observation_space, first.action_space)
+        self.faults = Faults(factory.config.id, first_index)
+        self.observations = self.spaces.empty_observations(count)
+        self.reward = np.zeros(count, np.float32)
+        self.flags = np.zeros(count, np.uint8)
+        self._factory = factory
+        self._first_index = first_index
+        self._pulse = pulse
+        self._envs = [first]
+        for index in range(1, count):
+            pulse.beats += 1
+            self._envs.append(factory.make(first_index + index, 1))
+        self._ages = [0] * count
+        self._rng = np.random.default_rng()
+        self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
+        columns = {**self.observations, "reward": self.reward}
+        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+
+    def __len__(self) -> int:
+        return len(self._envs)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._rng = np.random.default_rng(seeds)
+        for copy, seed in enumerate(seeds):
+            try:
+                self._start(copy, seed)
+            except Exception as error:
+                self._rebuild(copy, error)
+        self._screen()
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        # The hottest loop of an actor: everything that it touches is a local.
+        envs, ages, targets, pulse = self._envs, self._ages, self._targets, self._pulse
+        rewards, flags = self.reward, self.flags
+        before = flags.tolist()
+        flags.fill(0)
+        for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
+            pulse.beats += 1
+            try:
+                if before[copy] & FINAL:
+                    self.faults.streaks.pop(copy, None)
+                    self._start(copy, None)
+                    continue
+                ages[copy] += 1
+                observation, reward, terminated, truncated, _ = envs[copy].step(actions[copy])
+                for leaf, array in targets:
+                    array[copy] = leaf.pick(observation) if leaf.path else observation
+                rewards[copy] = reward if isinstance(reward, _NUMBERS) else _scalar(reward)
+                if terminated or truncated:
+                    flags[copy] = TERMINATED if terminated else TRUNCATED
+                if ages[copy] == 1:
+                    check_observation(self.spaces.leaves, observation, ())
+            except Exception as error:
+                self._rebuild(copy, error)
+        self._screen()
+
+    def close(self) -> None:
+        for env in self._envs:
+            with contextlib.suppress(Exception):
+                env.close()
+
+    def _start(self, copy: int, seed: int | None) -> None:
+        self._pulse.beats += 1
+        self._ages[copy] = 0
+        observation, _ = self._envs[copy].reset(seed=seed)
+        check_observation(self.spaces.leaves, observation, ())
+        for leaf, array in self._targets:
+            array[copy] = leaf.pick(observation)
+        self.reward[copy] = 0
+        self.flags[copy] = FIRST
+
+    def _screen(self) -> None:
+        while bad := non_finite(self._floats):
+            for copy, error in bad.items():
+                self._rebuild(copy, error)
+
+    def _rebuild(self, copy: int, error: Exception) -> None:
+        while True:
+            self.faults.note(copy, self._ages[copy], error)
+            self._ages[copy] = 0
+            with contextlib.suppress(Exception):
+                self._envs[copy].close()
+            try:
+                self._envs[copy] = self._factory.make(self._first_index + copy, 1)
+                self._start(copy, replacement_seed(self._rng))
+            except Exception as another:
+                error = another
+            else:
+                return
+
+
+def _scalar(reward: Any) -> Any:
+    value = np.asarray(reward)
+    if value.size != 1 or value.dtype.kind not in "biuf":
+        raise BadValue(f"reward must be one number, but is {reward!r:.80}.")
+    return value.item()

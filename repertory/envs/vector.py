@@ -1,0 +1,135 @@
+"""A batch that is one Gymnasium vector environment, in any of its three autoreset modes."""
+
+import contextlib
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
+
+from repertory.envs.factory import EnvFactory
+from repertory.envs.faults import Faults, check_observation, non_finite
+from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
+from repertory.seeds import replacement_seed
+from repertory.spaces import Observations, Spaces
+from repertory.watchdog import Pulse
+
+
+class VectorCopies:
+    """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
+
+    def __init__(self, factory: EnvFactory, env: Any, first_index: int, pulse: Pulse) -> None:
+        self.spaces = Spaces.of(env.single_observation_space, env.single_action_space)
+        self.faults = Faults(factory.config.id, first_index)
+        self.observations = self.spaces.empty_observations(env.num_envs)
+        self.reward = np.zeros(env.num_envs, np.float32)
+        self.flags = np.zeros(env.num_envs, np.uint8)
+        self.fixed_size = None if factory.takes_size else env.num_envs
+        self._factory = factory
+        self._first_index = first_index
+        self._pulse = pulse
+        self._adopt(env)
+        self._starts: Observations = {}
+        self._ages = np.zeros(env.num_envs, np.int64)
+        self._rng = np.random.default_rng()
+        columns = {**self.observations, "reward": self.reward}
+        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._rng = np.random.default_rng(seeds)
+        try:
+            self._start(seeds[0])
+        except Exception as error:
+            self._rebuild(0, error)
+        self._screen()
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        self._pulse.beats += 1
+        ended = np.flatnonzero(self.flags & FINAL)
+        try:
+            if len(ended) and self._mode is not AutoresetMode.NEXT_STEP:
+                self._begin_episodes(ended)
+            else:
+                self._advance(actions)
+        except Exception as error:
+            self._rebuild(0, error)
+        else:
+            if len(ended):
+                self.flags[ended], self.reward[ended], self._ages[ended] = FIRST, 0, 0
+                self.faults.streaks.clear()
+        self._screen()
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):
+            self._env.close()
+
+    def _adopt(self, env: Any) -> None:
+        self._env = env
+        # ALE's environments share their metadata, so the attribute comes first.
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
+            # It does not copy a final observation before the reset, which may reuse the array.
+            inner = env.unwrapped.envs
+            inner[:] = [TransformObservation(copy, deepcopy, None) for copy in inner]
+
+    def _advance(self, actions: Array) -> None:
+        self._ages += 1
+        observations, self.reward[:], terminated, truncated, info = self._env.step(actions)
+        self._write(observations)
+        self.flags.fill(0)
+        self.flags[np.asarray(truncated, np.bool_)] = TRUNCATED
+        self.flags[np.asarray(terminated, np.bool_)] = TERMINATED
+        if self._mode is AutoresetMode.SAME_STEP and self.flags.any():
+            self._starts = deepcopy(self.observations)
+            final = info["final_obs"]
+            is_batched = isinstance(final, dict | tuple)
+            for copy in np.flatnonzero(self.flags):
+                for leaf in self.spaces.leaves:
+                    value = leaf.pick(final)[copy] if is_batched else leaf.pick(final[copy])
+                    self.observations[leaf.name][copy] = value
+
+    def _begin_episodes(self, ended: Array) -> None:
+        """Takes the ended copies from their final row to their first, while the others idle."""
+        if self._mode is AutoresetMode.DISABLED:
+            mask = (self.flags & FINAL).astype(np.bool_)
+            observations, _ = self._env.reset(options={"reset_mask": mask})
+            self._starts = {leaf.name: leaf.pick(observations) for leaf in self.spaces.leaves}
+        for name, array in self.observations.items():
+            array[ended] = self._starts[name][ended]
+        self.flags |= IDLE
+        self.reward.fill(0)
+
+    def _start(self, seed: int) -> None:
+        self._ages.fill(0)
+        observations, _ = self._env.reset(seed=seed)
+        check_observation(self.spaces.leaves, observations, (len(self),))
+        self._write(observations)
+        self.reward.fill(0)
+        self.flags.fill(FIRST)
+
+    def _write(self, observations: Any) -> None:
+        for leaf in self.spaces.leaves:
+            self.observations[leaf.name][:] = leaf.pick(observations)
+
+    def _screen(self) -> None:
+        while bad := non_finite(self._floats):
+            self._rebuild(*min(bad.items()))
+
+    def _rebuild(self, copy: int, error: Exception) -> None:
+        while True:
+            self.faults.note(copy, int(self._ages[copy]), error)
+            self._ages.fill(0)
+            self.close()
+            try:
+                self._adopt(self._factory.make(self._first_index, len(self)))
+                self._start(replacement_seed(self._rng))
+            except Exception as another:
+                error = another
+            else:
+                return

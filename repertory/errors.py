@@ -1,0 +1,51 @@
+"""The two ways in which a command fails, and the exit statuses that go with them."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+EXIT_INTERRUPTED = 130
+
+_OUR_FOLDER = str(Path(__file__).parent) + "/"
+
+
+class RepertoryError(Exception):
+    """An error whose message is complete, and is shown without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(RepertoryError):
+    """The input was refused. The message names the cause and the cure."""
+
+    exit_status = 2
+
+
+class RunError(RepertoryError):
+    """The run failed, or the user's own code did."""
+
+
+def error_for(exit_status: int, message: str) -> RepertoryError:
+    """Rebuilds an error that another process reported."""
+    return InputError(message) if exit_status == InputError.exit_status else RunError(message)
+
+
+def users_traceback(error: BaseException) -> str:
+    """The traceback of an error in the user's code, without our frames or the import system's."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))
+        and not frame.filename.endswith("importlib/__init__.py")
+    ]
+    return "".join(report.format()).rstrip()
+
+
+def suggestion(word: str, choices: Iterable[str], prefix: str = "") -> str:
+    """Proposes the choice that `word` is probably a misspelling of, or else lists them all."""
+    by_lower_case = {choice.lower(): choice for choice in sorted(choices)}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {prefix}{by_lower_case[close[0]]}?"
+    return f"Choose from {', '.join(by_lower_case.values())}."

@@ -1,0 +1,193 @@
+"""The run folder. docs/formats.md describes its files."""
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import secrets
+import shlex
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, Self
+
+from repertory.config.files import to_yaml
+from repertory.errors import InputError
+
+FORMAT = 1
+
+# Processes outlive a killed launcher by up to three seconds.
+_LOCK_PATIENCE_SECONDS = 4.0
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.episodes = path / "episodes.jsonl"
+        self.logs = path / "logs"
+        self.redis = path / "redis"
+        self._run = path / "run.json"
+        self._summary = path / "summary.json"
+        self._address = path / "address"
+
+    @classmethod
+    def vacant(cls, path: Path) -> Self:
+        """A place for a new run. Nothing is made yet."""
+        folder = cls(path)
+        if folder.exists():
+            raise InputError(
+                f"{path} already holds a run. Continue it with `{folder.resume_command}`, "
+                "or choose another --out."
+            )
+        try:
+            taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {path}: {error.strerror}. Choose another --out."
+            ) from None
+        if taken:
+            raise InputError(f"{path} exists and is no empty folder. Choose another --out.")
+        return folder
+
+    @classmethod
+    def unnamed(cls, env_id: str, algo_name: str) -> Self:
+        """Reserves the first free name like runs/cartpole-v1-ppo-1."""
+        stem = re.sub(r"[^a-z0-9]+", "-", f"{env_id.rpartition(':')[2]}-{algo_name}".lower())
+        for number in itertools.count(1):
+            path = Path("runs", f"{stem.strip('-')}-{number}")
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                if path.parent.is_dir():
+                    continue
+                raise InputError("runs is no folder. Name one for the run with --out.") from None
+            except OSError as error:
+                raise InputError(f"Cannot make {path}: {error.strerror}. Use --out.") from None
+            break
+        return cls(path)
+
+    @classmethod
+    def existing(cls, path: Path) -> Self:
+        folder = cls(path)
+        if not folder.exists():
+            cause = "has no run.json" if path.is_dir() else "is no folder"
+            raise InputError(f"{path} {cause}. Name the folder that `repertory train` made.")
+        stamp = folder._read(folder._run).get("format")
+        if stamp != FORMAT:
+            raise InputError(
+                f"{path} has format {stamp}, and this release reads format {FORMAT}. "
+                "Upgrade Repertory."
+            )
+        return folder
+
+    def exists(self) -> bool:
+        return os.path.isfile(self._run)  # noqa: PTH113 (Path.is_file raises on a long name.)
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.logs.mkdir()  # Fails if another run has just taken the folder.
+            (self.path / "checkpoints").mkdir()
+            (self.path / "videos").mkdir()
+        except OSError as error:
+            raise InputError(
+                f"Cannot make a run in {self.path}: {error.strerror}. Choose another --out."
+            ) from None
+        self._write(self._run, {"format": FORMAT, "id": secrets.token_hex(8), "epoch": 0})
+
+    @property
+    def resume_command(self) -> str:
+        return f"repertory resume {shlex.quote(str(self.path))}"
+
+    @property
+    def run_id(self) -> str:
+        return str(self._read(self._run)["id"])
+
+    @property
+    def spaces(self) -> str | None:
+        """As JSON. None until an actor has made a single-instance environment."""
+        return self._read(self._run).get("spaces")
+
+    def settle(self, config: Mapping[str, Any], spaces: str | None) -> None:
+        write_atomically(self.config, to_yaml(dict(config)).encode())
+        self._write(self._run, self._read(self._run) | {"spaces": spaces})
+
+    def next_epoch(self) -> int:
+        run = self._read(self._run)
+        run["epoch"] += 1
+        self._write(self._run, run)
+        return int(run["epoch"])
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.safetensors"
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """None while the run is training, and after a kill."""
+        return self._read(self._summary) if self._summary.exists() else None
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        self._write(self._summary, summary)
+
+    def clear_summary(self) -> None:
+        self._summary.unlink(missing_ok=True)
+
+    def announce(self, address: str) -> None:
+        write_atomically(self._address, f"{address}\n".encode())
+
+    @property
+    def live_address(self) -> str | None:
+        """The replay service's address, if a learner is at work here."""
+        if lock := self._try_lock("learner"):
+            lock.close()
+            return None
+        return self._address.read_text().strip() if self._address.exists() else None
+
+    def lock(self, owner: str) -> IO[bytes]:
+        """Held until the file is closed in every process that has it."""
+        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while not (lock := self._try_lock(owner)):
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"{self.path} is being trained by another process. Stop that first, or watch "
+                    "it with `repertory status`."
+                )
+            time.sleep(0.05)
+        return lock
+
+    def _try_lock(self, owner: str) -> IO[bytes] | None:
+        try:
+            file = (self.path / f".{owner}.lock").open("ab")
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from None
+
+    def _write(self, path: Path, values: Mapping[str, Any]) -> None:
+        write_atomically(path, (json.dumps(values, indent=2) + "\n").encode())
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader, or a crash, finds the old contents or the new, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,172 @@
+"""The sizes that follow from a table's spec, and the conditions under which it can work."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from repertory.errors import InputError
+from repertory.rows import DTYPES, Rows, Window
+from repertory.v1.experience_pb2 import SAMPLER_FIFO, SAMPLER_UNIFORM, TableSpec
+
+ROUNDS_AHEAD = 2
+"""How many rounds a slot may be ahead of the slowest: one to collect while one is being stored."""
+
+MAX_PAYLOAD_BYTES = 480 * 2**20
+"""Leaves room in a 512 MiB message, which is also the most that Redis takes as one value."""
+
+SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+# Redis adds a header to each string. A page leaves room for it under a power of two, which
+# allocators serve without rounding up.
+_PAGE_HEADER_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table is a ring of equally large blocks, several to a page."""
+
+    spec: TableSpec
+    slots: int
+
+    @cached_property
+    def dtype(self) -> np.dtype[np.void]:
+        return np.dtype([(f.name, f.dtype, tuple(f.shape)) for f in self.spec.fields])
+
+    @cached_property
+    def float_fields(self) -> list[str]:
+        return [field.name for field in self.spec.fields if field.dtype.startswith("float")]
+
+    @cached_property
+    def window(self) -> Window:
+        window = self.spec.window
+        return Window(window.length, window.history, window.lookahead, window.stride)
+
+    @cached_property
+    def is_queue(self) -> bool:
+        return self.spec.sampler == SAMPLER_FIFO
+
+    @cached_property
+    def segment_rows(self) -> int:
+        return self.spec.block_length + self.window.overlap
+
+    @cached_property
+    def new_rows(self) -> slice:
+        """The part of a segment that no other block counts."""
+        return slice(self.window.history, self.window.history + self.spec.block_length)
+
+    @cached_property
+    def block_rows(self) -> int:
+        return self.spec.block_streams * self.spec.block_length
+
+    @cached_property
+    def block_bytes(self) -> int:
+        return self.spec.block_streams * self.segment_rows * self.dtype.itemsize
+
+    @cached_property
+    def fetch_rows(self) -> int:
+        return self.spec.fetch_windows * self.window.length
+
+    @cached_property
+    def _page_allocation(self) -> int:
+        """Large enough to waste little after its last block, yet small beside the budget."""
+        wanted = min(max(16 * self.block_bytes, 2**20), self.spec.max_bytes // 16, 2**28)
+        return max(
+            1 << max(wanted - 1, 0).bit_length(),
+            1 << (self.block_bytes + _PAGE_HEADER_BYTES).bit_length(),
+        )
+
+    @cached_property
+    def page_blocks(self) -> int:
+        return (self._page_allocation - _PAGE_HEADER_BYTES) // self.block_bytes
+
+    @cached_property
+    def capacity_blocks(self) -> int:
+        by_bytes = self.spec.max_bytes // self._page_allocation * self.page_blocks
+        by_rows = self.spec.max_rows // self.block_rows
+        return min(by_bytes, by_rows, self._needed_blocks if self.is_queue else by_rows)
+
+    @cached_property
+    def _needed_blocks(self) -> int:
+        limiter = self.spec.limiter
+        blocks = math.ceil((limiter.warmup_steps + limiter.band / limiter.ratio) / self.block_rows)
+        # Blocks that wait for a slower slot take room, but cannot be sampled yet.
+        return blocks if self.is_queue else blocks + ROUNDS_AHEAD * self.slots
+
+    def bytes_for(self, blocks: int) -> int:
+        """The most that Redis allocates to hold this many blocks."""
+        return math.ceil(blocks / self.page_blocks) * self._page_allocation
+
+    def segments(self, block: bytes) -> Rows:
+        """A view of a block's bytes as [streams, rows]."""
+        return np.frombuffer(block, self.dtype).reshape(-1, self.segment_rows)
+
+    def windows(self, fetch: bytes) -> Rows:
+        """A view of a fetch's bytes as [windows, rows]."""
+        return np.frombuffer(fetch, self.dtype).reshape(-1, self.window.rows)
+
+    def validate(self) -> None:
+        self._validate_shapes()
+        self._validate_band()
+        fetch_bytes = self.spec.fetch_windows * self.window.rows * self.dtype.itemsize
+        if (largest := max(fetch_bytes, self.block_bytes)) > MAX_PAYLOAD_BYTES:
+            raise InputError(
+                f"A block or fetch would take {largest:,} bytes, and the limit is "
+                f"{MAX_PAYLOAD_BYTES:,}. Lower collect.streams, collect.block_length or the "
+                "batch size."
+            )
+        needed = self._needed_blocks
+        for key, budget, least in (
+            ("rows", self.spec.max_rows, needed * self.block_rows),
+            ("bytes", self.spec.max_bytes, self.bytes_for(needed)),
+        ):
+            if budget < least:
+                raise InputError(
+                    f"replay.{key} is {budget:,}, too little for the warm-up and the blocks that "
+                    f"actors collect ahead. Raise it to {least:,} or more."
+                )
+
+    def _validate_shapes(self) -> None:
+        spec, window = self.spec, self.window
+        fields = {f.name: (f.dtype, tuple(f.shape)) for f in spec.fields}
+        sizes = (self.slots, self.block_rows, self.fetch_rows, window.lookahead, window.stride)
+        _require(bool(SAFE_NAME.fullmatch(spec.name)), "name must be letters, digits, _ and -")
+        _require(spec.sampler in (SAMPLER_FIFO, SAMPLER_UNIFORM), "sampler must be set")
+        _require(min(sizes) > 0, "slots, blocks, windows and fetches must not be empty")
+        _require(len(fields) == len(spec.fields), "fields must have different names")
+        _require(all(f.dtype in DTYPES for f in spec.fields), "fields must have known dtypes")
+        _require(fields.get("flags") == ("uint8", ()), "fields must include flags, one uint8")
+        _require(
+            all(math.prod(f.shape) <= MAX_PAYLOAD_BYTES // 8 for f in spec.fields),
+            "fields must fit in a message",
+        )
+        _require(
+            window.length <= spec.block_length
+            and (spec.block_length - window.length) % window.stride == 0,
+            "windows must tile a block",
+        )
+        if self.is_queue:
+            _require(
+                window.length == spec.block_length
+                and spec.fetch_windows % spec.block_streams == 0
+                and (spec.limiter.ratio, spec.limiter.warmup_steps) == (1, 0),
+                "fetches must be whole blocks in a queue, with ratio 1 and no warm-up",
+            )
+
+    def _validate_band(self) -> None:
+        limiter = self.spec.limiter
+        _require(0 < limiter.ratio < math.inf, "limiter.ratio must be positive")
+        round_cost = limiter.ratio * self.slots * self.block_rows
+        exact = self.is_queue and self.fetch_rows % round_cost == 0
+        least = self.fetch_rows + (0 if exact else round_cost)
+        _require(
+            least <= limiter.band < math.inf,
+            f"limiter.band must be at least {least:g}, or actors and learner wait for each other",
+        )
+
+
+def _require(condition: bool, rule: str) -> None:
+    if not condition:
+        raise InputError(f"The table's {rule}.")

@@ -1,0 +1,1 @@
+"""Runs Redis and the services on this machine. Nothing here imports torch."""

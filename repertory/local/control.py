@@ -1,0 +1,48 @@
+"""What the launcher and the processes that it starts say to each other: lines of JSON."""
+
+import json
+import socket
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+STANDBY_FLAG = "--standby"
+
+
+def is_launched() -> bool:
+    return sys.argv[1:] == [STANDBY_FLAG]
+
+
+@dataclass
+class Verdict:
+    """What checking the input found. The defaults are for an environment that nobody has made."""
+
+    config: dict[str, Any]
+    faults: list[str]
+    device: str
+    spaces: str | None = None
+    description: str = ""
+    slots: int = 1
+    table_bytes: int = 0
+    is_persistent: bool = True
+
+
+class Control:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._lines = connection.makefile("rb")
+
+    def send(self, message: dict[str, Any]) -> None:
+        self._connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, wait: bool = True) -> dict[str, Any]:
+        """Empty once the other side has gone, or without `wait` if it has said nothing."""
+        self._connection.setblocking(wait)
+        try:
+            return dict(json.loads(self._lines.readline()))
+        except (OSError, ValueError):
+            return {}
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()

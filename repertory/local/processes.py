@@ -1,0 +1,148 @@
+"""Child processes that cannot outlive the launcher, and why one of them died."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from repertory.errors import RepertoryError, RunError, error_for
+from repertory.local.control import STANDBY_FLAG, Control
+from repertory.watchdog import HANG_MARK
+
+# Leads the children's process group, and ends it when its input closes, as it does however the
+# launcher dies. The pause lets the learner save and Redis flush.
+_REAPER = 'trap "" TERM HUP; read -r _; kill -TERM 0; sleep 3; rm -rf "$1"; kill -KILL 0'
+
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Group:
+    """A process group of its own, so that Ctrl-C reaches the launcher alone."""
+
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="repertory-"))
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", _REAPER, "repertory-reaper", self.scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        self._members: list[subprocess.Popen[bytes]] = []
+
+    def spawn(self, command: Sequence[str], log: Path, **options: Any) -> subprocess.Popen[bytes]:
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                command, stdout=output, stderr=output, process_group=self._reaper.pid, **options
+            )
+        self._members = [member for member in self._members if member.poll() is None] + [process]
+        return process
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._reaper.pid, signal.SIGKILL)
+        self._reaper.communicate()
+        for member in self._members:
+            member.wait()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class Child:
+    """A process that can be started again."""
+
+    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
+        self.name = name
+        self.process = process
+        self.log = log
+        self._log_start = 0
+
+    def restart(self) -> None:
+        raise NotImplementedError
+
+    def reported_error(self) -> RepertoryError | None:
+        """The reason that the process gave for stopping. Starting it again would not help."""
+        return None
+
+    def terminate(self) -> None:
+        self.process.terminate()
+        self.process.send_signal(signal.SIGCONT)
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+
+    def cause_of_death(self) -> str:
+        """To follow the process's name in a sentence."""
+        with self.log.open("rb") as file:
+            file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
+            output = file.read().decode(errors="replace")
+        # Of faulthandler's stacks the main thread's comes last, with its innermost frame first.
+        _, dumped, stack = output.rpartition("(most recent call first):")
+        frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack) if dumped else None
+        place = f" in {frame[3]} ({frame[1]}, line {frame[2]})" if frame else ""
+        status = self.process.wait()
+        if status < 0:
+            return f"was killed by {signal.Signals(-status).name}{place}"
+        if dumped and HANG_MARK in output:
+            return f"hung{place} for longer than env.timeout"
+        last_line = output.strip().rpartition("\n")[2]
+        return f"exited with status {status}" + (f" ({last_line})" if status and last_line else "")
+
+
+class Service(Child):
+    """One of the three services. It starts importing at once, and working when it is told to."""
+
+    def __init__(self, group: Group, role: str, name: str) -> None:
+        self._group = group
+        self._role = role
+        self._arguments: list[str] = []
+        log = group.scratch / f"{name}.log"
+        super().__init__(name, self._spawn(log), log)
+
+    def ask(self, question: dict[str, Any]) -> Any:
+        with contextlib.suppress(OSError):
+            self._control.send({"question": question})
+        reply = self._control.receive()
+        if "answer" in reply:
+            return reply["answer"]
+        raise _error_in(reply) or RunError(f"The check {self.cause_of_death()}.")
+
+    def start(self, arguments: Sequence[str], logs: Path) -> None:
+        self._arguments, self.log = list(arguments), logs / f"{self.name}.log"
+        self.log.touch()
+        self._log_start = self.log.stat().st_size
+        with contextlib.suppress(OSError):  # If it has died, its supervisor will see to that.
+            self._control.send({"arguments": self._arguments, "log": str(self.log.resolve())})
+
+    def restart(self) -> None:
+        self._control.close()
+        self.process = self._spawn(self.log)
+        self.start(self._arguments, self.log.parent)
+
+    def reported_error(self) -> RepertoryError | None:
+        return _error_in(self._control.receive(wait=False))
+
+    def close(self) -> None:
+        self._control.close()
+
+    def _spawn(self, log: Path) -> subprocess.Popen[bytes]:
+        ours, theirs = socket.socketpair()
+        self._control = Control(ours)
+        # -P: a user's own random.py or queue.py in this directory must not hide Python's.
+        command = [sys.executable, "-P", "-u", "-m", f"repertory_{self._role}", STANDBY_FLAG]
+        # Each service has its own variables, and they must not all claim the same port.
+        inherited = {key: value for key, value in os.environ.items() if key != "REPERTORY_METRICS"}
+        with theirs:
+            return self._group.spawn(command, log, stdin=theirs, env=_ONE_THREAD | inherited)
+
+
+def _error_in(message: dict[str, Any]) -> RepertoryError | None:
+    return error_for(message["exit_status"], message["error"]) if "error" in message else None

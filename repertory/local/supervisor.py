@@ -1,0 +1,108 @@
+"""Watches a local run: reports its progress, and starts again whatever dies."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from repertory.errors import EXIT_INTERRUPTED, RunError
+from repertory.local.processes import Child
+from repertory.results import Progress, progress_in
+from repertory.rpc import Client
+from repertory.v1.replay_pb2 import GetStatusResponse
+
+_POLL_SECONDS = 0.25
+_MAX_FRUITLESS_DEATHS = 3
+_REPEAT_SECONDS = 30.0
+# A learner that waits this much of the time, for this long, leaves room for one more actor.
+_IDLE_SHARE, _IDLE_SECONDS = 0.5, 3.0
+
+
+@dataclass(frozen=True)
+class Observer:
+    on_progress: Callable[[Progress], None]
+    on_notice: Callable[[str], None]
+    on_warning: Callable[[str], None]
+
+
+class Supervisor:
+    def __init__(
+        self,
+        client: Client,
+        learner: Child,
+        others: list[Child],
+        observer: Observer,
+        spare_actor: Callable[[], Child] | None,
+    ) -> None:
+        self._client = client
+        self._learner = learner
+        self._others = others
+        self._observer = observer
+        self._spare_actor = spare_actor
+        self._busy_at = time.monotonic()
+        self._deaths: dict[str, int] = {}
+        self._env_steps = 0
+        self._faults = 0
+        self._quiet_until = {"stall": time.monotonic() + _REPEAT_SECONDS / 2, "fault": 0.0}
+
+    def watch(self) -> None:
+        """Returns when the learner has finished or saved."""
+        while True:
+            self._learner.wait(_POLL_SECONDS)
+            dead = [c for c in (self._learner, *self._others) if c.process.poll() is not None]
+            status = self._status()
+            self._observe(status)
+            if self._learner.process.returncode in (0, EXIT_INTERRUPTED):
+                return
+            for child in dead:
+                # Actors leave by themselves when the run is over.
+                if child is self._learner or not status.outcome:
+                    self._revive(child)
+
+    def _status(self) -> GetStatusResponse:
+        try:
+            return self._client.status(timeout=0.5)
+        except RunError:
+            return GetStatusResponse(
+                stall="The learner and the actors wait for the replay service."
+            )
+
+    def _observe(self, status: GetStatusResponse) -> None:
+        if status.HasField("progress"):
+            if status.progress.env_steps > self._env_steps:
+                self._env_steps = status.progress.env_steps
+                self._deaths.clear()
+            self._observer.on_progress(progress_in(status))
+        if status.faults != self._faults and status.faults:
+            so_far = f"{status.faults:,} so far"
+            text = f"{status.last_fault.rstrip('.')}. The copy was rebuilt ({so_far})."
+            if self._now_and_then("fault", text, force=bool(status.outcome)):
+                self._faults = status.faults
+        if status.stall:
+            self._now_and_then("stall", status.stall)
+        self._grow(status)
+
+    def _now_and_then(self, topic: str, text: str, force: bool = False) -> bool:
+        if due := force or time.monotonic() >= self._quiet_until[topic]:
+            self._quiet_until[topic] = time.monotonic() + _REPEAT_SECONDS
+            self._observer.on_warning(text)
+        return due
+
+    def _grow(self, status: GetStatusResponse) -> None:
+        if not status.progress.updates or status.progress.waiting_share < _IDLE_SHARE:
+            self._busy_at = time.monotonic()
+        elif self._spare_actor and time.monotonic() - self._busy_at > _IDLE_SECONDS:
+            self._others.append(self._spare_actor())
+            self._spare_actor = None
+            self._observer.on_notice("The learner mostly waits, so its core gets an actor too.")
+
+    def _revive(self, child: Child) -> None:
+        if error := child.reported_error():
+            raise error
+        deaths = self._deaths[child.name] = self._deaths.get(child.name, 0) + 1
+        death = f"{child.name} {child.cause_of_death()}"
+        if deaths == _MAX_FRUITLESS_DEATHS:
+            raise RunError(
+                f"{death}, and has died {deaths} times with no progress. See {child.log}."
+            )
+        self._observer.on_warning(f"{death}, and was replaced.")
+        child.restart()

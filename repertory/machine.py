@@ -1,0 +1,50 @@
+"""The cores and memory that this process may use, which in a container are not the host's."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cores(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    if hasattr(os, "sched_getaffinity"):
+        limits = [len(os.sched_getaffinity(0))]
+    else:
+        limits = [os.cpu_count() or 1]
+    for group in _groups("cpu", root, membership):
+        quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(quota) == 2:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limits)
+
+
+def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _groups("memory", root, membership):
+        limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:
+    """Our cgroup and those above it, in either version of the hierarchy."""
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount = root / controller if controllers else root
+            own = Path(path.lstrip("/"))
+            yield from (mount / group for group in (own, *own.parents))
+
+
+def _numbers(group: Path, *files: str) -> list[int]:
+    """The limits in these files. `max` and -1 stand for none, and are left out."""
+    return [int(word) for name in files for word in _read(group / name).split() if word.isdigit()]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

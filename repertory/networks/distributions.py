@@ -1,0 +1,95 @@
+"""Distributions over actions. They take a network's output, [B, size].
+
+`torch.distributions` would do, but building one costs more than a small network's forward pass.
+"""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+from repertory.spaces import Space, center_and_radius, choices
+
+_HALF_LOG_2PI = math.log(2 * math.pi) / 2
+
+
+class ActionScale(nn.Module):
+    """Networks work on flat actions in [-1, 1]. Rows and environments have the space's units."""
+
+    def __init__(self, space: Box) -> None:
+        super().__init__()
+        center, radius = center_and_radius(space)
+        self.shape = space.shape
+        self.size = center.size
+        self.center = nn.Buffer(torch.tensor(center.ravel()).float(), persistent=False)
+        self.radius = nn.Buffer(torch.tensor(radius.ravel()).float(), persistent=False)
+
+    def to_env(self, unit: Tensor) -> Tensor:
+        return torch.addcmul(self.center, unit, self.radius).view(-1, *self.shape)
+
+    def to_unit(self, action: Tensor) -> Tensor:
+        return (action.reshape(-1, self.size) - self.center) / self.radius
+
+
+class Gaussian(nn.Module):
+    """Independent normals, whose learned deviations do not depend on the observation."""
+
+    def __init__(self, space: Box, deviation: float) -> None:
+        super().__init__()
+        self.scale = ActionScale(space)
+        self.size = self.scale.size
+        self.log_deviation = nn.Parameter(torch.full((self.size,), math.log(deviation)))
+
+    def mode(self, mean: Tensor) -> Tensor:
+        return self.scale.to_env(mean)
+
+    def sample(self, mean: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions, before any clipping, and their log-probabilities."""
+        noise = torch.randn_like(mean)
+        unit = torch.addcmul(mean, noise, self.log_deviation.exp())
+        return self.scale.to_env(unit), self._log_density(noise)
+
+    def log_prob_and_entropy(self, mean: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        noise = (self.scale.to_unit(action) - mean) / self.log_deviation.exp()
+        entropy = self.log_deviation.sum() + self.size * (0.5 + _HALF_LOG_2PI)
+        return self._log_density(noise), entropy.expand(len(mean))
+
+    def _log_density(self, noise: Tensor) -> Tensor:
+        constant = self.log_deviation.sum() + self.size * _HALF_LOG_2PI
+        return -0.5 * noise.square().sum(1) - constant
+
+
+class Categorical(nn.Module):
+    """One independent choice for each element of a Discrete, MultiDiscrete or MultiBinary."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        counts = choices(space)
+        self._shape = counts.shape
+        self._grid = (counts.size, int(counts.max()))
+        self.size = math.prod(self._grid)
+        # Elements with fewer choices than the largest are padded with impossible ones.
+        padding = np.where(np.arange(counts.max()) < counts.reshape(-1, 1), 0, -1e9)
+        self._is_padded = bool(padding.any())
+        self.padding = nn.Buffer(torch.tensor(padding).float(), persistent=False)
+
+    def mode(self, logits: Tensor) -> Tensor:
+        return self._log_probs(logits).argmax(2).view(-1, *self._shape)
+
+    def sample(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions, by the Gumbel-max trick, and their log-probabilities."""
+        log_probs = self._log_probs(logits)
+        gumbel = torch.rand_like(log_probs).clamp_(min=1e-20).log_().neg_().log_().neg_()
+        choice = gumbel.add_(log_probs).argmax(2, keepdim=True)
+        return choice.view(-1, *self._shape), log_probs.gather(2, choice).sum((1, 2))
+
+    def log_prob_and_entropy(self, logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = self._log_probs(logits)
+        chosen = log_probs.gather(2, action.long().reshape(len(logits), -1, 1))
+        return chosen.sum((1, 2)), -(log_probs.exp() * log_probs).sum((1, 2))
+
+    def _log_probs(self, logits: Tensor) -> Tensor:
+        grid = logits.view(-1, *self._grid)
+        return (grid + self.padding if self._is_padded else grid).log_softmax(2)

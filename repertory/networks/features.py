@@ -1,0 +1,83 @@
+"""Turns raw observations of any space into one vector of floats."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, MultiBinary
+from torch import Tensor, nn
+
+from repertory.rows import Array
+from repertory.spaces import Leaf, Spaces, choices, first_choices
+
+_CLIP = 10.0
+
+
+class Features(nn.Module):
+    """Maps leaves of shape [B, ...] to [B, size]. It holds the normaliser's current statistics."""
+
+    def __init__(self, spaces: Spaces, normalize: bool) -> None:
+        super().__init__()
+        self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
+        self.encoders = nn.ModuleList(self._by_name.values())
+        self.size: int = sum(encoder.size for encoder in self._by_name.values())
+
+    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
+        parts = [
+            encoder.forward(observations[name].reshape(len(observations[name]), -1))
+            for name, encoder in self._by_name.items()
+        ]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+    def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
+        encoder = self._by_name[name]
+        assert isinstance(encoder, Standardized)
+        encoder.mean.copy_(torch.from_numpy(mean))
+        encoder.deviation.copy_(torch.from_numpy(deviation))
+
+
+class Scaled(nn.Module):
+    def __init__(self, size: int, scale: float) -> None:
+        super().__init__()
+        self.size = size
+        self._scale = scale
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.float() if self._scale == 1 else x * self._scale
+
+
+class Standardized(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.mean = nn.Buffer(torch.zeros(size))
+        self.deviation = nn.Buffer(torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.float() - self.mean).div_(self.deviation).clamp_(-_CLIP, _CLIP)
+
+
+class OneHot(nn.Module):
+    """Compares each element with each of the values that it can take."""
+
+    def __init__(self, counts: Array, starts: Array) -> None:
+        super().__init__()
+        element = np.repeat(np.arange(counts.size), counts)
+        value = np.concatenate([np.arange(n) for n in counts]) + starts[element].astype(np.int64)
+        self.size = len(value)
+        self.element = nn.Buffer(torch.from_numpy(element), persistent=False)
+        self.value = nn.Buffer(torch.from_numpy(value), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.long()[:, self.element] == self.value).float()
+
+
+def _encoder(leaf: Leaf, normalize: bool) -> Scaled | Standardized | OneHot:
+    space, size = leaf.space, int(np.prod(leaf.field.shape))
+    if not isinstance(space, Box | MultiBinary):
+        return OneHot(choices(space).ravel(), first_choices(space).ravel())
+    if normalize and leaf.is_normalized:
+        return Standardized(size)
+    if isinstance(space, Box) and space.dtype == np.uint8:
+        return Scaled(size, 1 / int(space.high.max(initial=1)))
+    return Scaled(size, 1)

@@ -1,0 +1,73 @@
+"""Multilayer perceptrons."""
+
+import itertools
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from repertory.config.schema import NetworkConfig
+
+# In place where the gradient allows it.
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh_,
+    "relu": torch.relu_,
+    "elu": F.elu_,
+    "silu": F.silu,
+}
+
+
+class Layer(nn.Module):
+    """The parameters of one affine map, or of several if `members` is not empty."""
+
+    def __init__(self, members: tuple[int, ...], inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(*members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(*members, 1, outputs).uniform_(-bound, bound))
+
+
+class MLP(nn.Module):
+    """Maps [B, inputs] to [B, outputs].
+
+    With `members`, it is that many networks, run as one batched product, and maps [B, inputs]
+    to [members, B, outputs].
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, config: NetworkConfig, members: int | None = None
+    ) -> None:
+        super().__init__()
+        self._members = members
+        self._activation = _ACTIVATIONS[config.activation]
+        sizes = itertools.pairwise([inputs, *config.hidden, outputs])
+        layers = [Layer((members,) if members else (), *size) for size in sizes]
+        self.layers = nn.ModuleList(layers)
+        # For small networks, going through each layer's module costs as much as its product.
+        self._affine: list[tuple[Tensor, Tensor]] = [(one.weight, one.bias) for one in layers]
+
+    def orthogonal_(self, output_gain: float) -> "MLP":
+        """The usual start for policy gradients (Andrychowicz et al. 2021, section 3.2)."""
+        for depth, (weight, bias) in enumerate(self._affine, 1):
+            nn.init.orthogonal_(weight, output_gain if depth == len(self._affine) else 2**0.5)
+            nn.init.zeros_(bias)
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._members:
+            return self._run(x.expand(self._members, -1, -1), self._affine, torch.baddbmm)
+        return self._run(x, self._affine, torch.addmm)
+
+    def first_member(self, x: Tensor) -> Tensor:
+        """[B, outputs] from the first member alone. Gradients reach `x`, but not the member."""
+        fixed = [(weight.detach()[0], bias.detach()[0]) for weight, bias in self._affine]
+        return self._run(x, fixed, torch.addmm)
+
+    def _run(
+        self, x: Tensor, layers: list[tuple[Tensor, Tensor]], affine: Callable[..., Tensor]
+    ) -> Tensor:
+        for weight, bias in layers[:-1]:
+            x = self._activation(affine(bias, x, weight))
+        weight, bias = layers[-1]
+        return affine(bias, x, weight)

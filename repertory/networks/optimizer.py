@@ -1,0 +1,67 @@
+"""Adam over one flat vector of parameters."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+Schedule: TypeAlias = Literal["constant", "linear"]
+
+
+def scheduled(value: float, schedule: Schedule, progress: float) -> float:
+    """`progress` runs from 0 to 1 over the run's budget."""
+    return value * (1 - progress) if schedule == "linear" else value
+
+
+def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
+    """Moves the parameters into one vector, of which they become views."""
+    parameters = list(parameters)
+    flat = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(flat, parameters)
+    return flat
+
+
+class Adam(nn.Module):
+    """Clips and steps in a few operations, however many layers there are.
+
+    It is a module so that its moments are saved with the trainer that holds it. Make it after the
+    parameters are on their device.
+    """
+
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], max_norm: float | None, epsilon: float = 1e-8
+    ) -> None:
+        super().__init__()
+        self._trained = list(parameters)
+        self._max_norm = max_norm
+        self._epsilon = epsilon
+        self.flat = flatten(self._trained)
+        self.first_moment = nn.Buffer(torch.zeros_like(self.flat))
+        self.second_moment = nn.Buffer(torch.zeros_like(self.flat))
+        self.steps = nn.Buffer(self.flat.new_zeros(()))
+
+    def minimize(self, loss: Tensor, learning_rate: float) -> None:
+        parts = torch.autograd.grad(loss, self._trained)
+        gradient = torch.cat([part.reshape(-1) for part in parts])
+        if self._max_norm is not None:
+            excess = torch.linalg.vector_norm(gradient).div_(self._max_norm)
+            gradient.div_(excess.clamp_(min=1))
+        # The functional form, because the class imports torch's compiler, which takes a second.
+        adam(
+            [self.flat],
+            [gradient],
+            [self.first_moment],
+            [self.second_moment],
+            [],
+            [self.steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0.0,
+            eps=self._epsilon,
+            maximize=False,
+        )

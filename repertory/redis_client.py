@@ -1,0 +1,33 @@
+"""Connects to Redis."""
+
+import re
+import time
+
+import redis
+
+from repertory.errors import InputError
+
+_LOADING_SECONDS = 600
+
+
+def connect(url: str) -> redis.Redis:
+    """A client that has answered, and that never repeats a command: that could apply it twice."""
+    shown = re.sub(r"(?<=//).*@|\?.*", "", url)  # Without the password.
+    try:
+        client = redis.Redis.from_url(url, socket_timeout=10, socket_connect_timeout=3)
+    except ValueError:
+        raise InputError(
+            f"{shown!r} is not a Redis URL. Write redis://HOST:PORT or unix:///PATH."
+        ) from None
+    deadline = time.monotonic() + _LOADING_SECONDS
+    while True:
+        try:
+            client.ping()
+        except redis.RedisError as error:
+            if not isinstance(error, redis.BusyLoadingError) or time.monotonic() > deadline:
+                raise InputError(
+                    f"Redis does not answer at {shown}: {error} Start it, or correct --redis."
+                ) from None
+            time.sleep(0.1)
+        else:
+            return client

@@ -1,0 +1,56 @@
+"""Rows of experience as NumPy records. proto/repertory/v1/experience.proto defines the format."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = NDArray[np.void]
+
+# The bits of a row's `flags`. They are plain ints because they are used once per step.
+STEP = 1
+FIRST = 2
+TERMINATED = 4
+TRUNCATED = 8
+CUT = 16
+FINAL = TERMINATED | TRUNCATED
+# Never stored: the copy did not move, so this row replaces the one before it.
+IDLE = 128
+
+DTYPES = frozenset(
+    ["bool", "float16", "float32", "float64"]
+    + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a row."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Window:
+    """The consecutive rows of one stream that make a sample. Only `length` are trained on."""
+
+    length: int
+    history: int = 0
+    lookahead: int = 1
+    stride: int = 1
+
+    @property
+    def overlap(self) -> int:
+        return self.history + self.lookahead
+
+    @property
+    def rows(self) -> int:
+        return self.length + self.overlap
+
+
+def is_step(flags: Array) -> NDArray[np.bool_]:
+    return (flags & STEP).astype(np.bool_)

@@ -1,0 +1,129 @@
+"""Connections to the replay service."""
+
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import grpc
+
+from repertory.errors import InputError, RunError
+from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
+from repertory.v1.replay_pb2_grpc import ReplayServiceStub
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+_COMMON_OPTIONS = [
+    ("grpc.max_receive_message_length", 512 * 2**20),
+    # All four are needed to notice a frozen peer on a quiet stream.
+    ("grpc.keepalive_time_ms", 5_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_OPTIONS = [
+    *_COMMON_OPTIONS,
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    # Otherwise a second server shares the port without a word.
+    ("grpc.so_reuseport", 0),
+]
+_CLIENT_OPTIONS = [
+    *_COMMON_OPTIONS,
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+_RETRYABLE = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+)
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(\[[^\]]+\]|[^\s:/]+):(\d{1,5})", address)
+    if not match or int(match[2]) > 65_535:
+        raise InputError(
+            f"{address!r} is not an address. Write HOST:PORT, as in {DEFAULT_ADDRESS}."
+        )
+    return match[1], int(match[2])
+
+
+def is_retryable(error: grpc.RpcError) -> bool:
+    return error.code() in _RETRYABLE
+
+
+class Client:
+    """A channel to one replay service."""
+
+    def __init__(self, address: str) -> None:
+        split_address(address)
+        self.address = address
+        self._channel = grpc.insecure_channel(address, _CLIENT_OPTIONS)
+        self.stub = ReplayServiceStub(self._channel)
+
+    def status(self, timeout: float = 2.0) -> GetStatusResponse:
+        try:
+            return self.stub.GetStatus(GetStatusRequest(), timeout=timeout, wait_for_ready=True)
+        except grpc.RpcError as error:
+            raise RunError(f"No replay service answers at {self.address}.") from error
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+class Duplex(Generic[Request, Response]):
+    """One call that streams both ways. Sending never blocks, and a thread takes the responses."""
+
+    def __init__(
+        self,
+        method: Any,
+        on_response: Callable[[Response], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        self.error: Exception | None = None
+        self.ended = False
+        self._outbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        self._call = method(iter(self._outbox.get, None), wait_for_ready=True)
+        self._reader = threading.Thread(
+            target=self._read, args=(self._call, on_response, on_end), daemon=True
+        )
+        self._reader.start()
+
+    def send(self, request: Request) -> None:
+        self._outbox.put(request)
+
+    def close(self, grace: float = 0.0) -> None:
+        """Ends the call, after giving what has been sent `grace` seconds to arrive."""
+        self._outbox.put(None)
+        self._reader.join(grace)
+        self._call.cancel()
+        self._reader.join()
+
+    def fatal_error(self) -> Exception | None:
+        """The error that ended the call, unless calling again may cure it."""
+        if not isinstance(self.error, grpc.RpcError):
+            return self.error
+        if is_retryable(self.error):
+            return None
+        return RunError(f"The replay service refused: {self.error.details()}")
+
+    def _read(
+        self,
+        responses: Iterator[Response],
+        on_response: Callable[[Response], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        try:
+            for response in responses:
+                on_response(response)
+        except Exception as error:
+            self.error = error
+        self.ended = True
+        on_end()

@@ -1,0 +1,33 @@
+"""Environment seeds, in three ranges that never meet.
+
+Seeds below 2^29 are left to `repertory evaluate`, so a run is scored on episodes that neither
+its training nor its choice of checkpoint has seen. All stay below 2^31, as ALE requires.
+"""
+
+import numpy as np
+
+HELD_OUT_LIMIT = 2**29
+_MAX_COUNT = 2**24
+
+
+def training_seeds(run_seed: int, lease: int, streams: range) -> list[int]:
+    """One seed for each stream. A lease's id includes its epoch."""
+    first = _draw(2**30, run_seed, lease)
+    return [first + stream for stream in streams]
+
+
+def selection_seeds(run_seed: int, epoch: int, evaluation: int, episodes: int) -> list[int]:
+    """Fresh seeds for each evaluation, so that no one hard or easy set decides a whole run."""
+    first = _draw(HELD_OUT_LIMIT, run_seed, epoch, evaluation)
+    return list(range(first, first + episodes))
+
+
+def replacement_seed(rng: np.random.Generator) -> int:
+    """For a copy that is rebuilt. Its old seed would replay its episodes, and perhaps its fault."""
+    return _draw(2**30, int(rng.integers(2**62)))
+
+
+def _draw(low: int, *entropy: int) -> int:
+    """A number from `low` to twice that, with room to count on from it."""
+    word = np.random.SeedSequence(entropy).generate_state(1)[0]
+    return low + int(word) % (low - _MAX_COUNT)

@@ -1,0 +1,203 @@
+"""Gymnasium spaces, as the columns of a row and as JSON."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from gymnasium import spaces as gym
+
+from repertory.errors import InputError
+from repertory.rows import DTYPES, Array, Field
+
+Space: TypeAlias = gym.Space[Any]
+Observations: TypeAlias = dict[str, Array]
+"""A batch of observations: one array for each leaf of the space, by its field's name."""
+
+_LEAVES = (gym.Box, gym.Discrete, gym.MultiDiscrete, gym.MultiBinary)
+# Environments often write "no bound" as the largest float.
+_HUGE = 1e18
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A part of an observation that is one array."""
+
+    name: str
+    path: tuple[str | int, ...]
+    space: Space
+
+    @property
+    def field(self) -> Field:
+        return Field(self.name, str(self.space.dtype), self.space.shape or ())
+
+    @property
+    def is_normalized(self) -> bool:
+        """Whether `normalize.observations` applies. Pixels and categories have a known scale."""
+        return isinstance(self.space, gym.Box) and self.space.dtype not in (np.uint8, np.bool_)
+
+    def pick(self, observation: Any) -> Any:
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
+
+@dataclass(frozen=True, eq=False)
+class Spaces:
+    """What one copy of an environment observes and does."""
+
+    observation: Space
+    action: Space
+
+    @classmethod
+    def of(cls, observation: Any, action: Any) -> Self:
+        """Checks an environment's spaces, which may also be those of the old `gym` package."""
+        described = _describe(observation, "observation"), _describe(action, "action")
+        spaces = cls(*map(_build, described))
+        if not isinstance(spaces.action, _LEAVES):
+            raise InputError(
+                f"No algorithm takes the action space {spaces.action}. Wrap the environment so "
+                "that its actions are one Box, Discrete, MultiDiscrete or MultiBinary."
+            )
+        if not any(np.prod(leaf.field.shape) for leaf in spaces.leaves):
+            raise InputError(f"The observation space {spaces.observation} is empty. Add to it.")
+        return spaces
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        described = json.loads(text)
+        return cls(_build(described["observation"]), _build(described["action"]))
+
+    @cached_property
+    def json(self) -> str:
+        parts = {"observation": self.observation, "action": self.action}
+        return json.dumps({name: _describe(space, name) for name, space in parts.items()})
+
+    @cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(_leaves(self.observation, "observation", ()))
+
+    @property
+    def action_field(self) -> Field:
+        """Rows hold a continuous action in the environment's units, and a choice from 0."""
+        dtype = "float32" if isinstance(self.action, gym.Box) else "int32"
+        return Field("action", dtype, self.action.shape or ())
+
+    def for_env(self, actions: Array) -> Array:
+        """A batch of a policy's actions as a new array, each of which the action space contains."""
+        space = self.action
+        if isinstance(space, gym.Box):
+            if not np.issubdtype(space.low.dtype, np.floating):
+                actions = np.rint(actions)
+            actions = np.minimum(np.maximum(actions, space.low), space.high)
+        else:
+            actions = actions + getattr(space, "start", 0)
+        return actions.astype(space.dtype)
+
+    def empty_observations(self, count: int) -> Observations:
+        fields = (leaf.field for leaf in self.leaves)
+        return {field.name: np.zeros((count, *field.shape), field.dtype) for field in fields}
+
+    def __str__(self) -> str:
+        return f"observations {summary(self.observation)}, actions {summary(self.action)}"
+
+
+def is_bounded(space: gym.Box) -> Array:
+    """For each element, whether it has both bounds."""
+    bounded: Array = np.maximum(-space.low.astype(float), space.high.astype(float)) < _HUGE
+    return bounded
+
+
+def center_and_radius(space: gym.Box) -> tuple[Array, Array]:
+    """The map from [-1, 1] onto the bounds. Elements without two different bounds are left be."""
+    scaled = is_bounded(space) & (space.low < space.high)
+    low = np.where(scaled, space.low, -1).astype(float)
+    high = np.where(scaled, space.high, 1).astype(float)
+    return (high + low) / 2, (high - low) / 2
+
+
+def choices(space: Space) -> Array:
+    """For each element of a space of categories, how many values it can take."""
+    if isinstance(space, gym.MultiBinary):
+        return np.full(space.shape, 2)
+    return np.asarray(space.n if isinstance(space, gym.Discrete) else space.nvec, np.int64)  # type: ignore[attr-defined]
+
+
+def first_choices(space: Space) -> Array:
+    """For each element of a space of categories, its lowest value."""
+    return np.broadcast_to(getattr(space, "start", 0), space.shape or ())
+
+
+def summary(space: Space) -> str:
+    """Like `str`, without a Box's bounds, which can fill a screen."""
+    if isinstance(space, gym.Box):
+        return f"Box({space.shape}, {space.dtype})"
+    if isinstance(space, gym.Dict):
+        return f"Dict({', '.join(f'{key}: {summary(part)}' for key, part in space.items())})"
+    if isinstance(space, gym.Tuple):
+        return f"Tuple({', '.join(map(summary, space.spaces))})"
+    return str(space)
+
+
+def _leaves(space: Space, name: str, path: tuple[str | int, ...]) -> Iterator[Leaf]:
+    if isinstance(space, gym.Dict | gym.Tuple):
+        parts = space.spaces.items() if isinstance(space, gym.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            escaped = str(key).replace("%", "%25").replace("/", "%2F")
+            yield from _leaves(part, f"{name}/{escaped}", (*path, key))
+    else:
+        yield Leaf(name, path, space)
+
+
+def _describe(space: Any, name: str) -> dict[str, Any]:
+    kinds = {kind.__name__ for kind in type(space).__mro__}
+    if "Dict" in kinds and all(isinstance(key, str | int) for key in space.spaces):
+        # Sorted, so that the order in which an environment lists its keys does not matter.
+        keys = sorted(space.spaces, key=str)
+        parts = [[key, _describe(space.spaces[key], f"{name}/{key}")] for key in keys]
+        return {"type": "Dict", "spaces": parts}
+    if "Tuple" in kinds:
+        items = [_describe(part, f"{name}/{i}") for i, part in enumerate(space.spaces)]
+        return {"type": "Tuple", "spaces": items}
+    if "MultiBinary" in kinds:
+        return {"type": "MultiBinary", "shape": list(space.shape)}
+    if kinds & {"Box", "Discrete", "MultiDiscrete"} and str(space.dtype) in DTYPES:
+        common = {"shape": list(space.shape), "dtype": str(space.dtype)}
+        if "Box" in kinds:
+            return {"type": "Box", **common, "low": _short(space.low), "high": _short(space.high)}
+        kind, sizes = (
+            ("Discrete", space.n) if "Discrete" in kinds else ("MultiDiscrete", space.nvec)
+        )
+        start = _short(getattr(space, "start", 0))
+        return {"type": kind, **common, "n": _short(sizes), "start": start}
+    raise InputError(
+        f"No algorithm works with {space} as the space of the {name}. Wrap the environment so "
+        "that it is a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of these."
+    )
+
+
+def _short(values: Any) -> Any:
+    """One number if all are equal, as an image's bounds are."""
+    array = np.asarray(values)
+    return array.flat[0].item() if array.size and (array == array.flat[0]).all() else array.tolist()
+
+
+def _build(described: Mapping[str, Any]) -> Space:
+    def full(key: str) -> Array:
+        return np.full(described["shape"], described[key], described["dtype"])
+
+    match described["type"]:
+        case "Dict":
+            return gym.Dict([(key, _build(part)) for key, part in described["spaces"]])
+        case "Tuple":
+            return gym.Tuple(map(_build, described["spaces"]))
+        case "MultiBinary":
+            return gym.MultiBinary(described["shape"])
+        case "Box":
+            return gym.Box(full("low"), full("high"), dtype=described["dtype"])
+        case "MultiDiscrete":
+            return gym.MultiDiscrete(full("n"), described["dtype"], start=full("start"))
+        case _:
+            return gym.Discrete(described["n"], start=described["start"], dtype=described["dtype"])

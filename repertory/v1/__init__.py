@@ -1,0 +1,1 @@
+"""Stubs generated from proto/repertory/v1 by `make proto`."""

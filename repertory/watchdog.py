@@ -1,0 +1,49 @@
+"""Ends a process whose environment has hung, and says where."""
+
+import faulthandler
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+HANG_MARK = "Timeout ("
+"""How faulthandler starts its report."""
+
+_STDERR = 2
+
+
+@dataclass(slots=True)
+class Pulse:
+    """Counted up before every call into an environment, and while waiting for work."""
+
+    beats: int = 0
+
+
+@contextmanager
+def watching(pulse: Pulse, timeout: float) -> Iterator[None]:
+    """Prints the tracebacks and exits once the pulse has stopped for `timeout` seconds.
+
+    The timer is faulthandler's, which fires even if compiled code never lets go of the GIL.
+    """
+    done = threading.Event()
+    interval = min(timeout / 4, 1.0)
+
+    def postpone() -> None:
+        faulthandler.dump_traceback_later(timeout + interval, exit=True, file=_STDERR)
+
+    def watch() -> None:
+        seen = pulse.beats
+        while not done.wait(interval):
+            if pulse.beats != seen:
+                seen = pulse.beats
+                postpone()
+
+    postpone()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+        faulthandler.cancel_dump_traceback_later()

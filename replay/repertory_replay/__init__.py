@@ -1,0 +1,1 @@
+"""The replay service: tables, the limiter, weights, slots and jobs, over Redis."""

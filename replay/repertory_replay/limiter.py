@@ -1,0 +1,32 @@
+"""Holds the rows sampled per inserted step inside a band."""
+
+import math
+from dataclasses import dataclass
+
+# Keeps a rounding error from making both sides wait at the edge of the band.
+_SLACK = 1e-6
+
+
+@dataclass
+class Limiter:
+    """`balance` is the rows that inserts have paid for and the learner has not trained on yet.
+
+    It starts below zero by the cost of the warm-up.
+    """
+
+    ratio: float
+    band: float
+    balance: float
+
+    def earn(self, steps: int) -> None:
+        self.balance += self.ratio * steps
+
+    def spend(self, rows: int) -> None:
+        self.balance -= rows
+
+    def covers(self, rows: int) -> bool:
+        return rows <= self.balance + _SLACK
+
+    def room(self, block_rows: int) -> int:
+        """How many more blocks fit in the band, should every row of them be a step."""
+        return math.floor((self.band - self.balance + _SLACK) / (self.ratio * block_rows))

@@ -1,0 +1,25 @@
+"""The replay service's Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge
+
+from repertory.v1 import replay_pb2 as pb
+
+BLOCKS = Counter("repertory_replay_blocks", "Blocks, by what became of them.", ["fate"])
+BLOCKS_BY_RECEIPT = {
+    pb.RECEIPT_STORED: BLOCKS.labels("stored"),
+    pb.RECEIPT_DUPLICATE: BLOCKS.labels("duplicate"),
+    pb.RECEIPT_STALE: BLOCKS.labels("stale"),
+}
+INSERTED_STEPS = Counter("repertory_replay_inserted_steps", "Steps stored.")
+SAMPLED_ROWS = Counter("repertory_replay_sampled_rows", "Rows sent to the learner to train on.")
+REDIS_WAIT = Counter("repertory_replay_redis_wait_seconds", "Time spent waiting for Redis.")
+
+ROWS = Gauge("repertory_replay_table_rows", "Rows in the table.")
+CAPACITY = Gauge("repertory_replay_table_capacity_rows", "Rows that the table's budgets allow.")
+BYTES = Gauge("repertory_replay_table_bytes", "Bytes of the blocks in the table.")
+BAND_FILL = Gauge(
+    "repertory_replay_limiter_fill_ratio",
+    "How full the limiter's band is. Near 0 the learner waits, and near 1 the actors do.",
+)
+ACTORS = Gauge("repertory_replay_actors", "Connected actors.")
+EPOCH = Gauge("repertory_replay_epoch", "The open epoch, or 0 if there is none.")

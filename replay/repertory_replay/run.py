@@ -1,0 +1,114 @@
+"""One open epoch of a run."""
+
+import asyncio
+import time
+import zlib
+
+import redis
+
+from repertory.errors import InputError
+from repertory.layout import SAFE_NAME, Layout
+from repertory.v1 import replay_pb2 as pb
+from repertory.v1.experience_pb2 import Block
+from repertory.v1.run_pb2 import OUTCOME_UNSPECIFIED, Epoch, Progress, RunSpec
+from repertory_replay import metrics
+from repertory_replay.errors import Conflict, Malformed, Refusal
+from repertory_replay.slots import Slots
+from repertory_replay.store import TableStore, claim_run
+from repertory_replay.table import Table
+
+_MAX_SLOTS = 2**16
+
+
+class Run:
+    def __init__(self, client: redis.Redis, request: pb.OpenRunRequest) -> None:
+        self.spec = request.spec
+        self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
+        layout = _checked_layout(self.spec)
+        if not 0 < request.epoch < 2**31:
+            raise Malformed("epoch must be from 1 to 2^31")
+        claim_run(client, self.spec, request.epoch, request.learner_id)
+        self._store = TableStore(client, self.spec.id, layout)
+        seed = zlib.crc32(self.epoch.SerializeToString())
+        self.table = Table(layout, self._store, request.next_report, seed)
+        self.slots = Slots(self.spec.slots, request.epoch)
+        self.weights = request.weights
+        self.progress: Progress | None = None
+        self.outcome = OUTCOME_UNSPECIFIED
+        self.failure = ""
+        self.inserted_blocks = 0
+        self.last_movement = time.monotonic()
+        self.has_learner = False
+        self.learner_wake = asyncio.Event()
+        self.ended_by: Refusal | None = None
+        self._had_learner = False
+        metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
+
+    def attach_learner(self) -> None:
+        if self._had_learner:
+            raise Conflict("This epoch has had its Learn call. Open a new epoch.")
+        self.has_learner = self._had_learner = True
+
+    def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
+        ours = request.run_id == self.spec.id and not self.outcome
+        receipts = [self._receipt(block) if ours else pb.RECEIPT_STALE for block in request.blocks]
+        pairs = zip(request.blocks, receipts, strict=True)
+        if fresh := [block for block, receipt in pairs if receipt == pb.RECEIPT_STORED]:
+            metrics.INSERTED_STEPS.inc(self.table.insert(fresh))
+            self.inserted_blocks += len(fresh)
+            self.last_movement = time.monotonic()
+            self.learner_wake.set()
+        return receipts
+
+    def hear(self, request: pb.LearnRequest) -> None:
+        if request.HasField("progress"):
+            self.progress = request.progress
+        if request.HasField("weights"):
+            if request.weights.version <= self.weights.version:
+                raise Malformed(f"weights.version must rise above {self.weights.version}")
+            self.weights = request.weights
+        if request.acknowledge:
+            self.table.acknowledge()
+            self.last_movement = time.monotonic()
+            self.learner_wake.set()
+
+    def fail(self, reason: str) -> None:
+        self.failure = self.failure or reason
+        self.learner_wake.set()
+
+    def end(self, reason: Refusal) -> None:
+        """Ends the learner's call."""
+        self.ended_by = reason
+        self.learner_wake.set()
+
+    def close(self, request: pb.CloseRunRequest) -> None:
+        self.outcome = request.outcome
+        if self.table.layout.is_queue:
+            self._store.clear()
+
+    def _receipt(self, block: Block) -> pb.Receipt.ValueType:
+        if block.slot >= len(self.slots):
+            raise Malformed(f"slot is {block.slot}, but the run has {len(self.slots)} slots")
+        lease = self.slots[block.slot].lease
+        if block.epoch != self.epoch.number or block.lease != lease or not lease:
+            return pb.RECEIPT_STALE
+        if block.sequence < self.table.next_sequence(block.slot):
+            return pb.RECEIPT_DUPLICATE
+        return pb.RECEIPT_STORED
+
+
+def _checked_layout(spec: RunSpec) -> Layout:
+    if not SAFE_NAME.fullmatch(spec.id):
+        raise Malformed("spec.id must be letters, digits, _ and -")
+    if len(spec.tables) != 1:
+        raise Malformed("spec.tables must hold exactly one table")
+    if spec.slots > _MAX_SLOTS:
+        raise Malformed(f"spec.slots must be at most {_MAX_SLOTS}")
+    if not spec.lease_seconds > 0:
+        raise Malformed("spec.lease_seconds must be positive")
+    layout = Layout(spec.tables[0], spec.slots)
+    try:
+        layout.validate()
+    except InputError as error:
+        raise Malformed(str(error)) from None
+    return layout

@@ -1,0 +1,83 @@
+"""Describes the run: how far it is, what limits it, and who waits for whom."""
+
+import time
+
+from repertory.v1 import replay_pb2 as pb
+from repertory_replay.hub import Hub
+from repertory_replay.run import Run
+
+STALL_SECONDS = 10.0
+
+# A learner that waits for more than this share of its time could use more experience.
+_STARVED = 0.15
+# The service has one thread, so near this share of a core it is what the learner waits for.
+_SATURATED = 0.8
+
+
+class Reporter:
+    def __init__(self, hub: Hub, metrics_address: str) -> None:
+        self._hub = hub
+        self._metrics_address = metrics_address
+        self._clocks = (time.monotonic(), time.thread_time())
+        self._busy_share = 0.0
+
+    def status(self) -> pb.GetStatusResponse:
+        hub, run = self._hub, self._hub.run
+        status = pb.GetStatusResponse(
+            stall=self._stall(run),
+            faults=hub.faults,
+            last_fault=hub.last_fault,
+            metrics_address=self._metrics_address,
+        )
+        for member in hub.members.values():
+            status.actors.add(
+                id=member.id,
+                slots=run.slots.leased_to(member.id) if run else [],
+                metrics_address=member.heartbeat.metrics_address,
+            )
+        if run:
+            status.epoch.CopyFrom(run.epoch)
+            status.outcome = run.outcome
+            status.slots = len(run.slots)
+            status.tables.append(table_status(run))
+            if run.progress:
+                status.progress.CopyFrom(run.progress)
+                status.bottleneck = self._bottleneck(run.progress.waiting_share)
+        return status
+
+    def _bottleneck(self, waiting_share: float) -> str:
+        wall, busy = time.monotonic(), time.thread_time()
+        if wall - self._clocks[0] > 1:
+            self._busy_share = (busy - self._clocks[1]) / (wall - self._clocks[0])
+            self._clocks = (wall, busy)
+        if waiting_share < _STARVED:
+            return "learner"
+        return "replay" if self._busy_share > _SATURATED else "actors"
+
+    def _stall(self, run: Run | None) -> str:
+        if run is None:
+            if self._hub.jobs and not self._hub.members:
+                return "The learner waits for an actor to inspect the environment."
+            return "The replay service waits for a learner to open a run."
+        if run.outcome or time.monotonic() - run.last_movement < STALL_SECONDS:
+            return ""
+        if not run.has_learner:
+            return "The actors wait for the learner, which has disconnected."
+        if not self._hub.members:
+            return "The learner waits for actors, and none is connected."
+        if run.table.learner_has_work:
+            doing = "waits for an evaluation" if self._hub.jobs else "has not finished its update"
+            return f"The actors wait for the learner, which {doing}."
+        slot = run.table.committed % len(run.slots)
+        return f"The learner waits for a block of slot {slot} from actor {run.slots[slot].actor}."
+
+
+def table_status(run: Run) -> pb.TableStatus:
+    layout, blocks = run.table.layout, run.table.stored_blocks
+    return pb.TableStatus(
+        name=layout.spec.name,
+        rows=blocks * layout.block_rows,
+        capacity_rows=layout.capacity_blocks * layout.block_rows,
+        bytes=blocks * layout.block_bytes,
+        inserted_blocks=run.inserted_blocks,
+    )

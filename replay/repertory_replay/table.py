@@ -1,0 +1,162 @@
+"""A table: a log of blocks, a sampler over it, and a limiter between the two.
+
+Slot s writes its block of round r at position r * slots + s. Only the unbroken start of the log
+pays for fetches or is sampled, so what the learner sees, and how stale it can be, does not depend
+on how many actors there are or which is fastest.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from repertory.layout import ROUNDS_AHEAD, Layout
+from repertory.rows import is_step
+from repertory.v1.experience_pb2 import Block, Report
+from repertory_replay.errors import Malformed
+from repertory_replay.limiter import Limiter
+from repertory_replay.samplers import Fifo, Uniform
+from repertory_replay.store import Journal, TableStore
+
+PREFETCH = 2
+
+
+class Table:
+    """Lives for one epoch. All that it holds in memory is rebuilt from the store.
+
+    Positions in the log, from low to high: `acknowledged` by the learner, `_delivered` to it,
+    `committed` without a gap, and `_end`, past the highest block.
+    """
+
+    def __init__(self, layout: Layout, store: TableStore, next_report: int, seed: int) -> None:
+        self.layout = layout
+        self._store = store
+        self._sampler: Fifo | Uniform
+        self.dropped_blocks = 0
+        journal = store.open()
+        if layout.is_queue:
+            self.dropped_blocks = sum(position >= next_report for position in journal.reports)
+            store.clear()
+            journal = Journal(0, 0, {})
+            self._sampler = Fifo(layout, store)
+        else:
+            self._sampler = Uniform(layout, store, np.random.default_rng(seed))
+
+        self._reports = journal.reports
+        self._acknowledged_steps = journal.steps
+        self.acknowledged = self.committed = journal.position
+        while self.committed in self._reports:
+            self.committed += 1
+        self._end = max(self._reports, default=journal.position - 1) + 1
+        self._forget(min(next_report, self.committed))
+        self._delivered = self.acknowledged
+        self._in_flight: deque[tuple[int, int]] = deque()
+
+        # Steps that the learner has heard of are taken as trained on, unless warm-up is unfinished.
+        spec = layout.spec.limiter
+        unread = sum(self._reports[p].steps for p in range(self.acknowledged, self.committed))
+        owed = min(self._acknowledged_steps + unread - spec.warmup_steps, unread)
+        self.limiter = Limiter(spec.ratio, spec.band, balance=spec.ratio * owed)
+        self._credit = 0
+
+    @property
+    def credit(self) -> int:
+        """The rounds before this one may be collected. It never falls."""
+        slots = self.layout.slots
+        horizon = self.committed + self.limiter.room(self.layout.block_rows)
+        rounds = min(horizon // slots, self.committed // slots + ROUNDS_AHEAD)
+        self._credit = max(self._credit, rounds)
+        return self._credit
+
+    @property
+    def stored_blocks(self) -> int:
+        if self.layout.is_queue:
+            return len(self._reports)
+        return min(self._end, self.layout.capacity_blocks)
+
+    @property
+    def learner_has_work(self) -> bool:
+        return bool(self._in_flight) or self.limiter.covers(self.layout.fetch_rows)
+
+    def next_sequence(self, slot: int) -> int:
+        slots = self.layout.slots
+        position = self.committed + (slot - self.committed) % slots
+        while position in self._reports:
+            position += slots
+        return position // slots
+
+    def insert(self, blocks: Sequence[Block]) -> int:
+        """Stores all of these blocks or none, and returns the number of steps in them."""
+        expected: dict[int, int] = {}
+        entries = []
+        for block in blocks:
+            sequence = expected.get(block.slot) or self.next_sequence(block.slot)
+            if block.sequence != sequence or sequence >= self.credit:
+                raise Malformed(
+                    f"sequence is {block.sequence}, but slot {block.slot} is at {sequence} and has "
+                    f"credit for rounds below {self.credit}"
+                )
+            expected[block.slot] = sequence + 1
+            rows = block.rows
+            entries.append((rows, self._report(block, rows)))
+        self._store.write(entries)
+        for _, report in entries:
+            self._reports[report.position] = report
+            self._end = max(self._end, report.position + 1)
+        while (next_in_line := self._reports.get(self.committed)) is not None:
+            self.limiter.earn(
+                self.layout.block_rows if self.layout.is_queue else next_in_line.steps
+            )
+            self.committed += 1
+        return sum(report.steps for _, report in entries)
+
+    def fetch(self) -> tuple[bytes, list[Report]] | None:
+        """The rows and reports of the learner's next fetch, or None if it has to wait."""
+        if len(self._in_flight) == PREFETCH:
+            return None
+        layout = self.layout
+        cost, until = layout.fetch_rows, self.committed
+        rows: bytes | None = None
+        if self.limiter.covers(cost + sum(reserved for _, reserved in self._in_flight)):
+            if layout.is_queue:
+                until = self._delivered + cost // layout.block_rows
+                oldest = self._delivered
+            else:
+                oldest = max(0, self._end - layout.capacity_blocks)
+            rows = self._sampler.draw(range(oldest, until))
+        elif self.limiter.balance < 0 and self._delivered < until:
+            rows, cost = b"", 0  # Warming up: the learner only counts.
+        if rows is None:
+            return None
+        reports = [self._reports[position] for position in range(self._delivered, until)]
+        self._delivered = until
+        self._in_flight.append((until, cost))
+        return rows, reports
+
+    def acknowledge(self) -> None:
+        if not self._in_flight:
+            raise Malformed("acknowledge is set, but no fetch is outstanding")
+        until, cost = self._in_flight.popleft()
+        self.limiter.spend(cost)
+        self._forget(until)
+
+    def _forget(self, until: int) -> None:
+        if read := range(self.acknowledged, until):
+            self._acknowledged_steps += sum(self._reports.pop(p).steps for p in read)
+            self.acknowledged = until
+            self._store.advance(read, until, self._acknowledged_steps)
+
+    def _report(self, block: Block, rows: bytes) -> Report:
+        layout = self.layout
+        if len(rows) != layout.block_bytes:
+            raise Malformed(f"rows has {len(rows)} bytes, but a block has {layout.block_bytes}")
+        segments = layout.segments(rows)
+        for name in layout.float_fields:
+            if not np.isfinite(segments[name]).all():
+                raise Malformed(f"rows has a number in {name} that is not finite")
+        report = Report()
+        report.CopyFrom(block.report)  # A mere reference would keep the whole request in memory.
+        report.position = block.sequence * layout.slots + block.slot
+        report.epoch = block.epoch
+        report.steps = int(np.count_nonzero(is_step(segments["flags"][:, layout.new_rows])))
+        return report
