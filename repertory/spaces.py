@@ -194,7 +194,8 @@ def _build(described: Mapping[str, Any]) -> Space:
         case "Tuple":
             return gym.Tuple(map(_build, described["spaces"]))
         case "MultiBinary":
-            return gym.MultiBinary(described["shape"])
+            shape = described["shape"]
+            return gym.MultiBinary(shape[0] if len(shape) == 1 else shape)
         case "Box":
             return gym.Box(full("low"), full("high"), dtype=described["dtype"])
         case "MultiDiscrete":

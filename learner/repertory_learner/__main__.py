@@ -50,6 +50,8 @@ def learner(
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
     chosen, client = choose_device(device), Client(replay)
     torch.set_num_threads(threads or 1)
+    # Adam's moments decay into denormal numbers wherever a unit is idle, and those are slow.
+    torch.set_flush_denormal(True)
     metrics_address = service.serve_metrics(metrics)
     draft = options.draft(source, env=env, algo=algo, steps=steps, seed=seed, sets=assignments)
     if resume:

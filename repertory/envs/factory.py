@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 import gymnasium
@@ -55,6 +56,9 @@ class EnvFactory:
                 env.unwrapped.spec = self._spec
                 if self._limit:
                     env = gymnasium.wrappers.TimeLimit(env, self._limit)
+                if self._wrappers:
+                    # A frame stack keeps observations, whose array the environment may reuse.
+                    env = gymnasium.wrappers.TransformObservation(env, deepcopy, None)
             for wrapper, kwargs in self._wrappers:
                 env = wrapper(env, **kwargs)
             return env

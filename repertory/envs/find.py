@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -101,9 +100,7 @@ def _import(name: str) -> ModuleType:
             f"Actors cannot import {name!r}. Put the environment in a file, such as my_env.py, "
             "and name it as my_env.py:MyEnv."
         )
-    with users_code(f"Importing {name}"), warnings.catch_warnings():
-        # Box2D's import crashes the interpreter if its warnings have been made errors.
-        warnings.filterwarnings("ignore", "builtin type .* has no __module__")
+    with users_code(f"Importing {name}"):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:

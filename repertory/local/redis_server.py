@@ -14,6 +14,14 @@ from repertory.errors import InputError, RunError
 from repertory.folder import RunFolder
 from repertory.local.processes import Child, Group
 
+PERSISTENCE = {
+    "save": "",
+    "appendfsync": "everysec",
+    # Plain commands, which Redis and Valkey can both read, unlike each other's snapshots.
+    "aof-use-rdb-preamble": "no",
+    "maxmemory-policy": "noeviction",
+}
+
 _OLDEST = (7, 0)
 _START_SECONDS = 30
 
@@ -49,12 +57,8 @@ class RedisServer(Child):
             "unixsocket": str(self._socket),
             "unixsocketperm": "700",
             "dir": str(folder.redis.resolve()),
-            "save": "",
             "appendonly": "yes" if persist else "no",
-            "appendfsync": "everysec",
-            # Plain commands, which Redis and Valkey can both read, unlike each other's snapshots.
-            "aof-use-rdb-preamble": "no",
-            "maxmemory-policy": "noeviction",
+            **PERSISTENCE,
         }
         self._command = [program, *(w for k, v in settings.items() for w in (f"--{k}", v))]
         log = folder.logs / "redis.log"

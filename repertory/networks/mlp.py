@@ -42,15 +42,18 @@ class MLP(nn.Module):
         self._members = members
         self._activation = _ACTIVATIONS[config.activation]
         sizes = itertools.pairwise([inputs, *config.hidden, outputs])
-        layers = [Layer((members,) if members else (), *size) for size in sizes]
-        self.layers = nn.ModuleList(layers)
-        # For small networks, going through each layer's module costs as much as its product.
-        self._affine: list[tuple[Tensor, Tensor]] = [(one.weight, one.bias) for one in layers]
+        # Walking a ModuleList costs a small network as much as one of its products.
+        self._layers = [Layer((members,) if members else (), *size) for size in sizes]
+        self.layers = nn.ModuleList(self._layers)
+
+    @property
+    def _affine(self) -> list[tuple[Tensor, Tensor]]:
+        return [(layer.weight, layer.bias) for layer in self._layers]
 
     def orthogonal_(self, output_gain: float) -> "MLP":
         """The usual start for policy gradients (Andrychowicz et al. 2021, section 3.2)."""
         for depth, (weight, bias) in enumerate(self._affine, 1):
-            nn.init.orthogonal_(weight, output_gain if depth == len(self._affine) else 2**0.5)
+            nn.init.orthogonal_(weight, output_gain if depth == len(self._layers) else 2**0.5)
             nn.init.zeros_(bias)
         return self
 

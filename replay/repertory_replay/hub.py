@@ -14,7 +14,7 @@ from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
 from repertory_replay import metrics
 from repertory_replay.errors import Conflict, Unavailable
 from repertory_replay.jobs import Jobs
-from repertory_replay.run import Run
+from repertory_replay.run import Run, checked_layout
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Hub:
     # The learner's side.
 
     def open(self, request: pb.OpenRunRequest) -> Run:
-        old = self.run
+        layout, old = checked_layout(request), self.run
         if old and old.spec.id != request.spec.id and not old.outcome:
             quiet_for = time.monotonic() - old.last_movement
             if old.has_learner or quiet_for < _LEARNER_GRACE_SECONDS:
@@ -56,7 +56,7 @@ class Hub:
                     f"This replay service is busy with run {old.spec.id}. "
                     "Start another one, on another port; they can share a Redis."
                 )
-        self.run = run = Run(self._client, request)
+        self.run = run = Run(self._client, request, layout)
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
         self._announced_credit = run.table.credit

@@ -10,7 +10,7 @@ from repertory.errors import InputError
 from repertory.layout import SAFE_NAME, Layout
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import OUTCOME_UNSPECIFIED, Epoch, Progress, RunSpec
+from repertory.v1.run_pb2 import OUTCOME_UNSPECIFIED, Epoch, Progress
 from repertory_replay import metrics
 from repertory_replay.errors import Conflict, Malformed, Refusal
 from repertory_replay.slots import Slots
@@ -21,12 +21,9 @@ _MAX_SLOTS = 2**16
 
 
 class Run:
-    def __init__(self, client: redis.Redis, request: pb.OpenRunRequest) -> None:
+    def __init__(self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout) -> None:
         self.spec = request.spec
         self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
-        layout = _checked_layout(self.spec)
-        if not 0 < request.epoch < 2**31:
-            raise Malformed("epoch must be from 1 to 2^31")
         claim_run(client, self.spec, request.epoch, request.learner_id)
         self._store = TableStore(client, self.spec.id, layout)
         seed = zlib.crc32(self.epoch.SerializeToString())
@@ -97,7 +94,10 @@ class Run:
         return pb.RECEIPT_STORED
 
 
-def _checked_layout(spec: RunSpec) -> Layout:
+def checked_layout(request: pb.OpenRunRequest) -> Layout:
+    spec = request.spec
+    if not 0 < request.epoch < 2**31:
+        raise Malformed("epoch must be from 1 to 2^31")
     if not SAFE_NAME.fullmatch(spec.id):
         raise Malformed("spec.id must be letters, digits, _ and -")
     if len(spec.tables) != 1:

@@ -1,0 +1,97 @@
+"""Starts the systems under test, and prints results."""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import redis
+
+from repertory.local.redis_server import PERSISTENCE, find_server
+
+SEEDS = (0, 1, 2)
+BIN = Path(sys.executable).parent
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def listed(values, form):
+    return ", ".join(format(value, form) for value in values)
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def train_command(source, out, seed, settings=None, actors=None):
+    command = [BIN / "repertory", "train", *([source] if source else []), "--out", out]
+    for key, value in {**(settings or {}), "seed": seed}.items():
+        command += ["--set", f"{key}={json.dumps(value)}"]
+    return command + (["--actors", str(actors)] if actors else [])
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@contextmanager
+def running(*command, **options):
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def cpu_seconds(*processes):
+    """With that of their finished children, such as Redis's rewrites of its file."""
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+@contextmanager
+def redis_server(persist):
+    """As `repertory train` runs it. Gives the process and its URL."""
+    with scratch() as folder:
+        settings = {
+            "port": "0",
+            "unixsocket": f"{folder}/r.sock",
+            "dir": str(folder),
+            **PERSISTENCE,
+        }
+        settings["appendonly"] = "yes" if persist else "no"
+        flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
+        with running(find_server()[0], *flags) as process:
+            while not (folder / "r.sock").exists():
+                time.sleep(0.05)
+            url = f"unix://{folder}/r.sock"
+            redis.Redis.from_url(url).ping()
+            yield process, url
+
+
+@contextmanager
+def replay_service(url):
+    """Gives the process and its address."""
+    address = free_address()
+    with running(BIN / "repertory-replay", "--redis", url, "--listen", address) as process:
+        yield process, address

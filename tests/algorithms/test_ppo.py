@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from repertory.acting import snapshot
+from repertory.algorithms.ppo import clipped_objective
+from repertory.rows import TERMINATED, is_step
+from repertory_learner.device import to_batch
+from repertory_learner.training import Training
+from tests.builders import CPU, Rollout, plan_for
+
+GAMMA, LAMBDA = 0.9, 0.8
+
+
+def setting(ending="truncated"):
+    plan = plan_for(
+        "Counting",
+        {"length": 3, "stagger": 2, "ending": ending},
+        algo__gamma=GAMMA,
+        algo__gae_lambda=LAMBDA,
+        collect__streams=4,
+        collect__block_length=12,
+    )
+    return plan, Rollout(plan).segments().copy(), Training(plan, CPU)
+
+
+def naive_estimates(segment, value, ratio):
+    """Advantages and V-trace targets as sums over the rest of the episode, for one stream."""
+    step = is_step(segment["flags"])
+    for t in np.flatnonzero(step):
+        advantage, weight, k = 0.0, 1.0, t
+        while step[k]:
+            bootstrap = 0 if segment["flags"][k + 1] & TERMINATED else value[k + 1]
+            advantage += weight * (segment["reward"][k] + GAMMA * bootstrap - value[k])
+            k += 1
+            weight *= GAMMA * LAMBDA * min(ratio[k], 1)
+        yield t, advantage, value[t] + min(ratio[t], 1) * advantage
+
+
+@pytest.mark.parametrize("ending", ["truncated", "terminated"])
+@pytest.mark.parametrize("lag", [0.0, 0.7])
+def test_advantages_and_targets_match_a_naive_reference(ending, lag):
+    plan, segments, training = setting(ending)
+    ratios = np.exp(lag * np.random.default_rng(0).normal(size=segments.shape))
+    segments["log_prob"] -= np.log(ratios)
+    *_, advantage, target, weight = training.trainer._prepare(to_batch(segments, plan, CPU))
+    advantage, target, weight = (column.view(12, 4).T for column in (advantage, target, weight))
+
+    places, raw = [], []
+    for stream, segment in enumerate(segments):
+        value = training.trainer.critic(torch.tensor(segment["observation"].copy()))[:, 0].tolist()
+        for t, expected, expected_target in naive_estimates(segment, value, ratios[stream]):
+            assert target[stream, t] == pytest.approx(expected_target, abs=1e-4)
+            places.append((stream, t))
+            raw.append(expected)
+    index = tuple(np.array(places).T)
+    standard = (raw - np.mean(raw)) / np.std(raw)
+    np.testing.assert_allclose(advantage[index], standard * np.minimum(ratios[index], 2), atol=1e-4)
+    assert weight.nonzero().tolist() == [list(place) for place in places]
+
+
+def test_rows_that_are_no_steps_count_in_no_loss():
+    states = []
+    for junk in (0.0, 50.0):
+        plan, segments, training = setting()
+        for name in ("action", "reward", "log_prob"):
+            segments[name][~is_step(segments["flags"])] = junk
+        training.learn(to_batch(segments, plan, CPU), training.clock())
+        states.append(snapshot(training.trainer))
+    np.testing.assert_equal(*states)
+
+
+def test_objective_stops_rewarding_a_ratio_beyond_the_clip_range():
+    ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5]), torch.tensor([2.0, -2.0, 2.0, -2.0])
+    assert clipped_objective(ratio, advantage, 0.2).tolist() == pytest.approx([2.4, -3, 1, -1.6])
+
+
+def test_one_gradient_step_for_each_minibatch_of_each_pass():
+    plan, segments, training = setting()
+    training.learn(to_batch(segments, plan, CPU), training.clock())
+    expected = plan.settings.passes * math.ceil(48 / plan.settings.minibatch_size)
+    assert training.counters.updates == training.trainer.optimizer.steps == expected

@@ -1,0 +1,71 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from repertory.algorithms.td3 import smoothed
+from repertory.rows import TERMINATED, is_step
+from repertory_learner.device import to_batch
+from repertory_learner.training import Training
+from tests.builders import CPU, Rollout, plan_for
+
+
+def setting(name="Match", kwargs=None):
+    keys = {"algo__gamma": 0.9, "algo__tau": 0.1, "algo__target_noise": 0}
+    plan = plan_for(name, kwargs, algo__name="td3", algo__updates_per_fetch=1, **keys)
+    segment = Rollout(plan).segments()[0]
+    windows = np.stack([segment[t : t + 2] for t in np.flatnonzero(is_step(segment["flags"]))])
+    return windows, to_batch(windows, plan, CPU), Training(plan, CPU)
+
+
+@pytest.mark.parametrize(("name", "center", "radius"), [("Match", 6, 4), ("Counting", 0, 1)])
+def test_critics_loss_matches_a_naive_reference(name, center, radius):
+    """Match's episodes terminate, and Counting's are truncated."""
+    windows, batch, training = setting(name)
+    trainer, errors = training.trainer, []
+    for parameter in [*trainer.target_critics.parameters(), *trainer.target_network.parameters()]:
+        parameter.add_(0.1 * torch.randn_like(parameter))
+
+    def both(critics, observation, action):
+        return critics(torch.tensor([[*observation, *action]])).flatten().tolist()
+
+    for row, after in windows:
+        next_action = trainer.target_network(torch.tensor([[*after["observation"]]])).tanh()[0]
+        next_q = min(both(trainer.target_critics, after["observation"], next_action))
+        target = row["reward"] + (0 if after["flags"] & TERMINATED else 0.9 * next_q)
+        unit = (row["action"] - center) / radius
+        errors += [(q - target) ** 2 for q in both(trainer.critics, row["observation"], unit)]
+    training.learn(batch, training.clock())
+    assert training.latest_metrics["value_loss"] == pytest.approx(np.mean(errors), rel=1e-4)
+
+
+def test_policy_and_targets_move_on_every_second_step_only():
+    _, batch, training = setting()
+    trainer, start = training.trainer, copy.deepcopy(training.trainer.state_dict())
+    pairs = [
+        ("policy.network.layers.0.weight", "target_network.layers.0.weight"),
+        ("critics.layers.0.weight", "target_critics.layers.0.weight"),
+    ]
+    training.learn(batch, training.clock())
+    moved = {name for name, now in trainer.state_dict().items() if not now.equal(start[name])}
+    assert moved & {name for pair in pairs for name in pair} == {"critics.layers.0.weight"}
+    training.learn(batch, training.clock())
+    now = trainer.state_dict()
+    for leader, follower in pairs:
+        assert not now[leader].equal(start[leader])
+        torch.testing.assert_close(now[follower], 0.9 * start[follower] + 0.1 * now[leader])
+
+
+def test_smoothing_clips_the_noise_and_then_the_action():
+    action, noise = torch.tensor([0.0, 0.0, 0.9]), torch.tensor([0.1, -2.0, 0.4])
+    assert smoothed(action, noise, clip=0.5).tolist() == pytest.approx([0.1, -0.5, 1.0])
+
+
+def test_actions_are_uniform_until_the_first_update_and_noisy_after_it():
+    _, batch, training = setting()
+    features = torch.ones(5000, 1)
+    assert training.policy.explore(features)["action"].std() == pytest.approx(8 / 12**0.5, rel=0.05)
+    training.learn(batch, training.clock())
+    with torch.no_grad():
+        assert training.policy.explore(features)["action"].std() == pytest.approx(0.4, rel=0.05)

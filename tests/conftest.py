@@ -1,0 +1,86 @@
+"""Real servers for the tests: Redis, and the replay service on a loopback port."""
+
+import asyncio
+import subprocess
+import tempfile
+import threading
+from contextlib import closing, contextmanager
+
+import pytest
+import redis
+import torch
+from hypothesis import HealthCheck, settings
+
+from repertory.local.redis_server import find_server
+from repertory.rpc import Client
+from repertory_replay.serve import serving
+from tests.waiting import until
+
+torch.set_num_threads(1)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--port", "0", "--unixsocket", f"{folder}/r.sock", "--save", "", "--dir", folder]
+        with subprocess.Popen([find_server()[0], *flags], stdout=subprocess.DEVNULL) as server:
+            url = f"unix://{folder}/r.sock"
+            until(lambda: redis.Redis.from_url(url).ping(), ignoring=redis.ConnectionError)
+            yield url
+            server.kill()
+
+
+@pytest.fixture
+def store(redis_server):
+    """A client of an empty Redis."""
+    with redis.Redis.from_url(redis_server) as client:
+        client.flushall()
+        yield client
+        client.config_set("maxmemory", 0)
+        client.config_set("maxmemory-policy", "noeviction")
+
+
+@pytest.fixture
+def redis_url(store, redis_server):
+    return redis_server
+
+
+@pytest.fixture(scope="session")
+def service_loop():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+@pytest.fixture
+def start_service(store, service_loop):
+    """A context manager that runs the replay service in a thread, and gives its address."""
+
+    @contextmanager
+    def start(listen="127.0.0.1:0"):
+        def call(coroutine):
+            return asyncio.run_coroutine_threadsafe(coroutine, service_loop).result()
+
+        service = serving(store, listen, metrics_address="")
+        address = call(service.__aenter__())
+        try:
+            yield address
+        finally:
+            call(service.__aexit__(None, None, None))
+
+    return start
+
+
+@pytest.fixture
+def client(start_service):
+    with start_service() as address, closing(Client(address)) as connection:
+        yield connection

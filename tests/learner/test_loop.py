@@ -1,0 +1,95 @@
+"""The learner and an actor in threads of this process, around the real service."""
+
+import threading
+from contextlib import closing, contextmanager
+
+from repertory.checkpoint import Checkpoint
+from repertory.envs.play import Scores
+from repertory.folder import RunFolder
+from repertory.rpc import Client
+from repertory_actor.link import Link
+from repertory_actor.worker import Worker
+from repertory_learner.loop import Learner
+from repertory_learner.training import Training
+from tests.builders import CPU, plan_for
+from tests.system.commands import lines
+from tests.waiting import until
+
+SMALL = {"network__hidden": [8], "collect__streams": 4, "collect__block_length": 16}
+
+
+@contextmanager
+def running(work):
+    stop = threading.Event()
+    thread = threading.Thread(target=work, args=(stop,))
+    thread.start()
+    try:
+        yield thread
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def an_actor(address):
+    with (
+        closing(Client(address)) as own,
+        closing(Link(own, "actor", "")) as link,
+        running(Worker(link).run),
+    ):
+        yield link
+
+
+def new_folder(tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    folder.create()
+    return folder
+
+
+def test_actor_follows_a_learner_that_went_back_to_an_older_checkpoint(client, tmp_path):
+    """Training learns to answer -1 and 1. The older checkpoint answers 0, and earns nothing."""
+    keys = {"algo__learning_rate": 0.02, "algo__gamma": 0, "steps": 10**9, **SMALL}
+    plan, folder = plan_for("Match", {"actions": "discrete"}, **keys), new_folder(tmp_path)
+    older, newer = Training(plan, CPU), Training(plan, CPU)
+    older.policy.network.layers[-1].bias.data[0, 1] = 10**6
+    older = Training(plan, CPU, older.full_checkpoint())
+    with an_actor(client.address):
+        with running(Learner(newer, folder, client).run):
+            until(lambda: (newer.counters.mean_return or 0) > 4)
+        with running(Learner(older, folder, client).run):
+            until(lambda: older.counters.episodes > 10)
+    returns = [line["return"] for line in lines(folder.episodes) if line["epoch"] == 2]
+    assert sum(value > 0 for value in returns) <= 4  # Those that were under way.
+
+
+def test_run_refills_a_redis_that_came_back_empty(client, store, tmp_path):
+    keys = {"algo__batch_size": 16, "algo__warmup_steps": 100, "steps": 10**9, **SMALL}
+    training = Training(plan_for("Match", algo__name="td3", **keys), CPU)
+    with an_actor(client.address), running(Learner(training, new_folder(tmp_path), client).run):
+        until(lambda: training.counters.env_steps > 1000)
+        updates = training.counters.updates
+        store.flushall()
+        until(lambda: training.counters.updates > updates + 1000)
+    assert (
+        Checkpoint.load(tmp_path / "run/checkpoints/latest.safetensors").counters["updates"] > 1000
+    )
+
+
+def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monkeypatch):
+    """Here an episode's return is whatever the script says, for each evaluation in turn."""
+    script = iter([1, 9, 3, 2, 8, 6])
+
+    def scripted(copies, act, seeds, max_steps):
+        yield
+        return Scores([next(script)] * len(seeds), [1] * len(seeds))
+
+    monkeypatch.setattr("repertory_actor.workshop.play", scripted)
+    evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4}
+    plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
+    folder = new_folder(tmp_path)
+    with an_actor(client.address):
+        assert Learner(Training(plan, CPU), folder, client).run(threading.Event()) == "finished"
+    scored = [line for line in lines(folder.metrics) if line["kind"] == "evaluation"]
+    assert [line["evaluation_return"] for line in scored] == [1, 3, 2, 6]
+    best = Checkpoint.load(folder.checkpoint("best")).counters
+    assert (best["mean_return"], best["updates"]) == (6, scored[-1]["updates"])

@@ -1,0 +1,24 @@
+import pytest
+import torch
+
+from repertory_learner.threads import ThreadTuner
+
+
+@pytest.mark.parametrize(
+    ("seconds", "waited", "choice"),
+    [
+        ({1: 1.0, 2: 0.6, 4: 0.4, 6: 0.3}, 0, 6),
+        ({1: 1.0, 2: 0.6, 4: 0.9}, 0, 2),
+        ({1: 1.0, 2: 0.95}, 0, 1),
+        ({1: 1.0}, 0.5, 1),
+    ],
+)
+def test_threads_are_added_while_they_clearly_help_and_data_is_at_hand(
+    monkeypatch, seconds, waited, choice
+):
+    used = []
+    monkeypatch.setattr(torch, "set_num_threads", used.append)
+    tuner = ThreadTuner(most=6)
+    for _ in range(10):
+        tuner.record(seconds[used[-1]], waited)
+    assert used[-1] == choice

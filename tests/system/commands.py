@@ -1,0 +1,78 @@
+"""Runs the installed commands as a user would."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from repertory.errors import RunError
+from repertory.folder import RunFolder
+from repertory.rpc import Client
+from tests.builders import toy
+from tests.waiting import until
+
+BIN = Path(sys.executable).parent
+
+SMALL = {"network.hidden": [16], "collect.streams": 4, "collect.block_length": 32}
+PPO = {"algo.name": "ppo", "algo.learning_rate": 0.01, "algo.gamma": 0.5, **SMALL}
+TD3 = {**PPO, "algo.name": "td3", "algo.batch_size": 32, "algo.warmup_steps": 200}
+
+
+def flags(name, keys):
+    sets = [word for key, value in keys.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+    return ["--env", toy(name), *sets]
+
+
+def repertory(*arguments, status=0, **options):
+    command = [BIN / "repertory", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def status_when(target, condition):
+    """Waits for a status of a run's folder, or of an address, that meets the condition."""
+    if isinstance(target, Path):
+        folder = RunFolder(target)
+        target = until(lambda: folder.exists() and folder.live_address)
+    client = Client(target)
+    try:
+        return until(lambda: condition(status := client.status()) and status, ignoring=RunError)
+    finally:
+        client.close()
+
+
+class Background:
+    def __init__(self, output, program, *arguments):
+        self._output = output
+        with output.open("w") as file:
+            command = [BIN / program, *map(str, arguments)]
+            self.process = psutil.Popen(command, stdout=file, stderr=file)
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def child(self, word):
+        return next(c for c in self.process.children() if word in " ".join(c.cmdline()))
+
+    def finish(self, status=0):
+        assert self.process.wait(240) == status, self.output
+        return self.output

@@ -1,0 +1,58 @@
+"""The rules that import-linter cannot see."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import repertory
+from repertory import algorithms
+
+ROOT = Path(__file__).parent.parent
+
+
+def sources(*folders):
+    return [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+
+
+def test_launcher_and_replay_service_load_no_torch():
+    code = (
+        "import sys, repertory.cli.app, repertory_replay.__main__; from repertory import train;"
+        "print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_services_name_no_algorithm():
+    names = re.compile(rf"\b({'|'.join(algorithms.NAMES)})\b", re.IGNORECASE)
+    files = sources("actor", "learner", "replay")
+    assert len(files) > 10
+    assert [path for path in files if names.search(path.read_text())] == []
+
+
+def test_nothing_is_pickled():
+    pickling = re.compile(r"pickle|torch\.(save|load)\(|multiprocessing")
+    files = sources("repertory", "actor", "learner", "replay")
+    assert [path for path in files if pickling.search(path.read_text())] == []
+
+
+def test_every_public_name_exists_and_is_documented():
+    manual = (ROOT / "docs/python.md").read_text()
+    for name in repertory.__all__:
+        assert getattr(repertory, name).__name__ == name
+        assert name in manual
+
+
+def test_every_config_key_and_metric_is_documented():
+    manual = (ROOT / "docs/config.md").read_text()
+    keys = [f"algo.{k}" for n in algorithms.NAMES for k in algorithms.find(n).settings.model_fields]
+    for name, field in repertory.Config.model_fields.items():
+        inner = getattr(field.annotation, "model_fields", None)
+        keys += [f"{name}.{key}" for key in inner] if inner else [name]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+
+    manual = (ROOT / "docs/metrics.md").read_text()
+    code = "".join(path.read_text() for path in ROOT.glob("*/repertory_*/metrics.py"))
+    names = re.findall(r'"(repertory_\w+)"', code)
+    assert len(names) > 20
+    assert [name for name in names if name not in manual] == []

@@ -1,0 +1,65 @@
+import os
+
+import numpy as np
+import pytest
+
+import repertory
+from repertory.checkpoint import Checkpoint
+from repertory.errors import InputError, RunError
+from repertory.evaluation import evaluate
+from repertory.folder import RunFolder
+from repertory_learner.records import Records
+from tests.builders import fit, plan_for, toy
+
+
+def checkpoint(value):
+    return Checkpoint("{}", "{}", {"env_steps": value}, {"policy": {"w": np.full(99, value)}})
+
+
+def test_failed_save_leaves_the_previous_checkpoint_whole(tmp_path, monkeypatch):
+    checkpoint(1).save(tmp_path / "c")
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(RunError, match="No space left"):
+        checkpoint(2).save(tmp_path / "c")
+    assert Checkpoint.load(tmp_path / "c").counters == {"env_steps": 1}
+    assert [path.name for path in tmp_path.iterdir()] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-10], "is damaged"),
+        (lambda data: data.replace(b'"format":"1"', b'"format":"2"'), "has format 2"),
+    ],
+)
+def test_unreadable_checkpoint_is_refused_with_the_cause(tmp_path, damage, message):
+    checkpoint(1).save(tmp_path / "c")
+    (tmp_path / "c").write_bytes(damage((tmp_path / "c").read_bytes()))
+    with pytest.raises(InputError, match=message):
+        Checkpoint.load(tmp_path / "c")
+
+
+def test_loading_and_evaluating_use_the_saved_normaliser(tmp_path):
+    """The signs are 999 and 1001 here, which only a normalised network tells apart."""
+    wrapper = {"id": toy("shifted"), "kwargs": {"by": 1000}}
+    keys = {"env__wrappers": [wrapper], "algo__learning_rate": 0.01, "collect__block_length": 16}
+    path = tmp_path / "c.safetensors"
+    fit(plan_for("Match", {"actions": "discrete"}, **keys), 15).policy_checkpoint().save(path)
+    policy = repertory.load(path)
+    assert [policy.act([999.0]), policy.act([1001.0])] == [-1, 1]
+    assert evaluate(path, episodes=20, seed=0)[0]["mean_return"] == 5
+    with pytest.raises(InputError, match=r"has shape \(2,\)"):
+        policy.act([1.0, 2.0])
+    with pytest.raises(InputError, match=r"observation\[0\] is nan"):
+        policy.act([np.nan])
+
+
+def test_half_line_that_a_kill_left_is_removed(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.episodes.write_text('{"return": 1}\n{"retu')
+    Records(folder).close()
+    assert folder.episodes.read_text() == '{"return": 1}\n'

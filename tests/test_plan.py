@@ -1,0 +1,56 @@
+import pytest
+
+from repertory.errors import InputError
+from tests.builders import plan_for
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "message"),
+    [
+        ("Match", {"actions": "discrete"}, r"td3 needs continuous actions, but these are Discrete"),
+        ("Unbounded", {}, "td3 needs bounded actions, but action 2 runs from -inf to inf"),
+    ],
+)
+def test_pairing_that_cannot_work_names_the_algorithms_that_would(name, kwargs, message):
+    with pytest.raises(InputError, match=f"{message}.*--algo ppo"):
+        plan_for(name, kwargs, algo="td3")
+
+
+def test_space_of_no_fixed_size_is_refused():
+    with pytest.raises(InputError, match=r"No algorithm works with Graph.* observation"):
+        plan_for("Graphs")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "grouping"),
+    [
+        ("Toy", {"collect__streams": 6}, (6, 3)),
+        ("Toy", {"collect__streams": 1}, (1, 1)),
+        ("Toy", {"collect__slots": 5}, (5, 5)),
+        ("three_toys", {}, (12, 4)),
+        ("three_toys", {"collect__streams": 6}, (6, 2)),
+    ],
+)
+def test_default_grouping_yields_to_the_users_choice(name, keys, grouping):
+    collect = plan_for(name, algo="td3", **keys).config.collect
+    assert (collect.streams, collect.slots) == grouping
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "message"),
+    [
+        ("Toy", {"collect__streams": 6, "collect__slots": 4}, "does not divide"),
+        ("three_toys", {"collect__streams": 8}, "vector environment of 3 copies"),
+        ("Toy", {"replay__rows": 1000}, r"replay.rows is 1,000, too little .* Raise it to 5,"),
+        ("Toy", {"replay__bytes": "10kB"}, "replay.bytes is 10,000, too little"),
+        ("Toy", {"algo__batch_size": 2**24}, "A block or fetch would take"),
+    ],
+)
+def test_sizes_that_cannot_work_are_refused(name, keys, message):
+    with pytest.raises(InputError, match=message):
+        plan_for(name, algo="td3", **keys)
+
+
+def test_default_step_budget_gives_way_to_another_budget():
+    assert plan_for("Toy").config.steps == 1_000_000
+    assert plan_for("Toy", seconds=60).config.steps is None

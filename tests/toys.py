@@ -1,0 +1,187 @@
+"""Tiny environments whose right answers can be worked out by hand, and some that misbehave."""
+
+import ctypes
+import os
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
+
+
+class Toy(gym.Env):
+    """Counts its steps. Subclasses say what it shows and pays."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, length=5, ending="truncated"):
+        self.length, self.ending = length, ending
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action!r} is not in {self.action_space}"
+        reward = self.pay(action)
+        self.t += 1
+        over = self.t >= self.length
+        terminated, truncated = self.ending != "truncated", self.ending != "terminated"
+        return self.observe(), reward, over and terminated, over and truncated, {}
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+    def pay(self, action):
+        return 1.0
+
+
+class Counting(Toy):
+    """Shows the step's number, always in the same array, and pays that number."""
+
+    def __init__(self, length=5, ending="truncated", copy_index=0, stagger=0):
+        super().__init__(length + stagger * copy_index, ending)
+        self.shown = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.shown[0] = self.t
+        return self.shown
+
+    def pay(self, action):
+        return float(self.t)
+
+
+def counting_vector(num_envs, mode):
+    makers = [lambda i=i: Counting(3, copy_index=i, stagger=1) for i in range(num_envs)]
+    return SyncVectorEnv(makers, autoreset_mode=mode, copy=False)
+
+
+def three_toys():
+    return SyncVectorEnv([Toy] * 3)
+
+
+class Random(Toy):
+    def observe(self):
+        return self.np_random.random(1, np.float32)
+
+
+class Match(Toy):
+    """Shows a sign, and pays 1 for the action that goes with it. The best return is its length."""
+
+    CHOICES = {
+        "box": (spaces.Box(2, 10, (1,)), [3], [9]),
+        "discrete": (spaces.Discrete(3, start=-1), -1, 1),
+        "multi_discrete": (spaces.MultiDiscrete([2, 3], start=[5, 0]), [5, 2], [6, 1]),
+        "multi_binary": (spaces.MultiBinary(2), [0, 1], [1, 0]),
+    }
+
+    def __init__(self, actions="box", length=5, scale=1.0):
+        super().__init__(length, "terminated")
+        self.action_space, *self.answers = self.CHOICES[actions]
+        self.scale = scale
+
+    def observe(self):
+        self.sign = int(self.np_random.integers(2))
+        return np.float32([2 * self.sign - 1])
+
+    def pay(self, action):
+        miss = np.abs(action - np.array(self.answers[self.sign])).sum()
+        closeness = 1 - miss / 4 if isinstance(self.action_space, spaces.Box) else miss == 0
+        return self.scale * float(closeness)
+
+
+def shifted(env, by):
+    return gym.wrappers.TransformObservation(env, lambda observation: observation + by, None)
+
+
+class Unbounded(Toy):
+    action_space = spaces.Box(np.float32([-1, -1, -np.inf]), np.float32([1, 1, np.inf]))
+
+
+class Graphs(Toy):
+    observation_space = spaces.Graph(spaces.Box(0, 1, (2,)), None)
+
+
+class Spaced(Toy):
+    """Takes any spaces, and shows samples of its observation space."""
+
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.observation_space, self.action_space = observation_space, action_space
+        self.seen = []
+
+    def observe(self):
+        self.seen.append(self.observation_space.sample())
+        return self.seen[-1]
+
+
+class Faulty(Match):
+    """Goes wrong at step `at` of every `every`-th episode of each copy."""
+
+    def __init__(self, fault="raise", at=3, every=1, once=None, length=5):
+        super().__init__("discrete", length)
+        self.fault, self.at, self.every, self.once = fault, at, every, once
+        self.episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.t == self.at and self.episodes % self.every == 0 and self._is_first_time():
+            if self.fault == "raise":
+                raise ValueError("the gearbox jammed")
+            if self.fault == "hang":
+                time.sleep(600)
+            if self.fault == "segfault":
+                ctypes.string_at(0)
+            if self.fault == "nan":
+                observation = np.float32([np.nan])
+            if self.fault == "inf":
+                reward = np.inf
+            if self.fault == "shape":
+                observation = np.zeros(3, np.float32)
+        return observation, reward, *rest
+
+    def _is_first_time(self):
+        try:
+            if self.once:
+                Path(self.once).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+
+class Logged(Match):
+    """Writes a line for each copy that is made."""
+
+    def __init__(self, log, copy_index):
+        super().__init__("discrete")
+        with Path(log).open("a") as file:
+            file.write(f"{copy_index} {os.getpid()}\n")
+
+
+class OldStyle:
+    """The old Gym API, on no base class."""
+
+    observation_space = spaces.Box(0, 10, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, timeout=False):
+        self.timeout = timeout
+
+    def seed(self, seed):
+        self.seeded = seed
+
+    def reset(self):
+        self.t = 0
+        return [0.0]
+
+    def step(self, action):
+        self.t += 1
+        return [self.t], 1, self.t == 3, {"TimeLimit.truncated": self.timeout}
