@@ -54,7 +54,7 @@ def running(*command, **options):
     try:
         yield process
     finally:
-        process.kill()
+        process.terminate()
         process.wait()
 
 

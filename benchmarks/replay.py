@@ -23,8 +23,8 @@ from benchmarks.common import (
 from benchmarks.replay_load import ROW_BYTES, Load, block_rows, td3_plan
 
 SECONDS, REPEATS, ROWS = 4, 3, 1_000_000
-# Rows sampled for each row inserted, so that one side's cost all but vanishes.
-INSERTING, SAMPLING = 0.01, 256
+# Rows sampled for each row inserted, and rows in a fetch. One side's cost is nearly all.
+INSERTING, SAMPLING = (0.01, 64), (256, 8192)
 
 
 def for_seconds(seconds=SECONDS):
@@ -161,19 +161,22 @@ def run():
     compare("The same with the idle processes counted", at_rest / ROWS, ROW_BYTES)
     compare("The same at the peak while Redis rewrites its file", peak / ROWS, ROW_BYTES)
 
-    large = {"collect": {"streams": 64, "block_length": 64}}
-    with full_table(large) as table:
-        ours = table.inserts()
-    compare(
-        "Rows inserted with 64 streams and blocks of 64", ours, bare_inserts(td3_plan(large).layout)
-    )
+    for streams, length in [(4, 16), (64, 64)]:
+        settings = {"collect": {"streams": streams, "slots": 4, "block_length": length}}
+        with full_table(settings) as table:
+            ours = table.inserts()
+        name = f"Rows inserted with {streams} streams and blocks of {length}"
+        compare(name, ours, bare_inserts(td3_plan(settings).layout))
     with full_table({"replay.rows": ROWS // 10}) as table:
         compare("Rows inserted, against a table a tenth the size", inserts, table.inserts())
         compare("Transitions sampled, against a table a tenth the size", samples, table.samples())
     rates = []
     for writers in (200, 20):
         with full_table(
-            {"collect": {"streams": 16 * writers, "slots": writers}, "algo.updates_per_step": 0.01},
+            {
+                "collect": {"streams": 16 * writers, "slots": writers, "block_length": 16},
+                "algo.updates_per_step": 0.01,
+            },
             writers,
         ) as table:
             rates.append(table.inserts())

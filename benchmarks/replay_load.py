@@ -47,24 +47,28 @@ class Load:
         self._rows = block_rows(plan.layout)
         self.inserted = self.sampled = 0
 
-    def run(self, ratio, done):
-        """Inserts, and samples `ratio` rows for each, until `done()`. Counts from zero."""
+    def run(self, mix, done):
+        """Inserts and samples until `done()`. Counts from zero."""
         self.inserted = self.sampled = 0
-        asyncio.run(self._run(ratio, done))
+        asyncio.run(self._run(*mix, done))
 
-    async def _run(self, ratio, done):
+    async def _run(self, ratio, fetch, done):
         layout, spec, epoch = self._plan.layout, self._plan.spec("run"), next(self._epochs)
+        spec.tables[0].fetch_windows = fetch
         limiter = spec.tables[0].limiter
         limiter.ratio, limiter.warmup_steps = ratio, 0
-        limiter.band = 2 * (layout.fetch_rows + ratio * layout.slots * layout.block_rows)
+        limiter.band = 2 * (fetch + ratio * layout.slots * layout.block_rows)
         options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
         channels = [
             grpc.aio.insecure_channel(self._address, options) for _ in range(1 + self._writers)
         ]
         learner, *writers = map(ReplayServiceStub, channels)
         await learner.OpenRun(pb.OpenRunRequest(spec=spec, epoch=epoch), wait_for_ready=True)
-        tasks = [asyncio.create_task(self._write(stub, n)) for n, stub in enumerate(writers)]
-        tasks.append(asyncio.create_task(self._read(learner, epoch)))
+        work = [self._read(learner, epoch)]
+        for number, stub in enumerate(writers):
+            insert = stub.Insert()
+            work += [self._write(stub.Attend(), insert, number), self._count(insert)]
+        tasks = list(map(asyncio.create_task, work))
         while not done():
             for failed in (await asyncio.wait(tasks, timeout=0.1))[0]:
                 failed.result()
@@ -80,8 +84,7 @@ class Load:
             self.sampled += len(self._plan.layout.windows(response.fetch.rows))
             await call.write(pb.LearnRequest(acknowledge=True))
 
-    async def _write(self, stub, number):
-        attend, insert = stub.Attend(), stub.Insert()
+    async def _write(self, attend, insert, number):
         await attend.write(pb.AttendRequest(actor_id=str(number)))
         sequences, held = {}, None
         async for assignment in attend:
@@ -104,5 +107,8 @@ class Load:
                     }
                     request.blocks.append(Block(sequence=sequence, rows=self._rows, **identity))
                 await insert.write(request)
-                stored = list((await insert.read()).receipts).count(pb.RECEIPT_STORED)
-                self.inserted += stored * self._plan.layout.block_rows
+
+    async def _count(self, insert):
+        async for response in insert:
+            stored = list(response.receipts).count(pb.RECEIPT_STORED)
+            self.inserted += stored * self._plan.layout.block_rows

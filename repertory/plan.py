@@ -11,6 +11,7 @@ from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.layout import Layout
+from repertory.machine import usable_cores
 from repertory.rows import Field, Window
 from repertory.spaces import Spaces
 from repertory.v1 import experience_pb2 as pb
@@ -158,7 +159,8 @@ def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[st
                 "collect.slots. Change it, or let the factory take a `num_envs` argument."
             )
     elif "slots" not in chosen:
-        slots = max(count for count in range(1, slots + 1) if streams % count == 0)
+        most = max(slots, usable_cores())
+        slots = max(count for count in range(1, most + 1) if streams % count == 0)
     elif "streams" not in chosen:
         streams += -streams % slots
     elif streams % slots:

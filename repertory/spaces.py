@@ -29,7 +29,7 @@ class Leaf:
     path: tuple[str | int, ...]
     space: Space
 
-    @property
+    @cached_property
     def field(self) -> Field:
         return Field(self.name, str(self.space.dtype), self.space.shape or ())
 

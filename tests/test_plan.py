@@ -31,7 +31,8 @@ def test_space_of_no_fixed_size_is_refused():
         ("three_toys", {"collect__streams": 6}, (6, 2)),
     ],
 )
-def test_default_grouping_yields_to_the_users_choice(name, keys, grouping):
+def test_default_grouping_yields_to_the_users_choice(monkeypatch, name, keys, grouping):
+    monkeypatch.setattr("repertory.plan.usable_cores", lambda: 2)
     collect = plan_for(name, algo="td3", **keys).config.collect
     assert (collect.streams, collect.slots) == grouping
 
@@ -49,6 +50,12 @@ def test_default_grouping_yields_to_the_users_choice(name, keys, grouping):
 def test_sizes_that_cannot_work_are_refused(name, keys, message):
     with pytest.raises(InputError, match=message):
         plan_for(name, algo="td3", **keys)
+
+
+def test_machine_with_more_cores_gets_more_slots_of_the_same_streams(monkeypatch):
+    monkeypatch.setattr("repertory.plan.usable_cores", lambda: 20)
+    collect = plan_for("Toy").config.collect
+    assert (collect.streams, collect.slots) == (32, 16)
 
 
 def test_default_step_budget_gives_way_to_another_budget():

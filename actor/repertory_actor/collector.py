@@ -41,17 +41,24 @@ class Collector:
         self._plan = plan
         self._acting = Acting(plan.policy())
         self._weights = Weights()
+        self._rows = np.empty((0, 0), plan.layout.dtype)
+        self._columns: dict[str, Array] = {}
 
     def collect(self, slots: Sequence[Slot], newest: Callable[[], Weights]) -> list[Block]:
         """One block for each slot. New weights take effect from the next step."""
         layout, width = self._plan.layout, self._plan.layout.spec.block_streams
         groups = [(slot, slice(i * width, (i + 1) * width)) for i, slot in enumerate(slots)]
         shape = (layout.spec.block_length + 1, len(slots) * width)
-        columns = {f.name: np.zeros((*shape, *f.shape), f.dtype) for f in layout.spec.fields}
+        if self._rows.shape != shape[::-1]:
+            # Kept from round to round, since fresh pages for pixels cost more than filling them.
+            self._rows = np.empty(shape[::-1], layout.dtype)
+            self._columns = {
+                f.name: np.zeros((*shape, *f.shape), f.dtype) for f in layout.spec.fields
+            }
+        rows, columns = self._rows, self._columns
         self._step([(slot.copies, part) for slot, part in groups], columns, newest)
 
         void = mark_steps(columns["flags"]).T
-        rows = np.empty(shape[::-1], layout.dtype)
         for name, column in columns.items():
             rows[name] = column.swapaxes(0, 1)
         blocks = []

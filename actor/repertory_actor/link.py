@@ -151,7 +151,9 @@ class Link:
 
     def _on_receipts(self, response: pb.InsertResponse) -> None:
         with self._lock:
-            self._unanswered.popleft()
+            answered = len(response.receipts)
+            while answered:  # The blocks of one request are answered together.
+                answered -= len(self._unanswered.popleft().blocks)
             self._lock.notify_all()
 
     def _keep_up(self) -> None:

@@ -53,7 +53,8 @@ class Workshop:
             self._close_job_copies()
             streams = config.collect.streams
             first_index = streams * (1 + actor_index)
-            self._job_copies[actor_index] = self._make(first_index, min(streams, MAX_WAVE))
+            count = min(streams, config.evaluation.episodes, MAX_WAVE)
+            self._job_copies[actor_index] = self._make(first_index, count)
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(
             self._job_copies[actor_index],

@@ -9,7 +9,7 @@ import time
 import torch
 
 _TRIAL_SECONDS = 0.2
-_RETRY_SECONDS = 30.0
+_RETRY_SECONDS = 60.0
 # Idle threads spin, which slows the actors, so more of them must win clearly.
 _REQUIRED_GAIN = 0.9
 _STARVED = 0.15

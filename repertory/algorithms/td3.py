@@ -49,7 +49,7 @@ def defaults(spaces: Spaces) -> dict[str, Any]:
     return {
         "steps": 200_000,
         "network": {"hidden": [128, 128], "activation": "relu"},
-        "collect": {"streams": 4, "block_length": 16},
+        "collect": {"streams": 4, "block_length": 64},
         "evaluation": {"every": 5_000},
     }
 

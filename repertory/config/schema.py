@@ -67,7 +67,7 @@ class NormalizeConfig(Section):
 
 
 class CollectConfig(Section):
-    streams: Size = 16
+    streams: Size = 32
     slots: Size = 4
     block_length: Size = 128
 

@@ -1,5 +1,6 @@
 """Tells an environment that fails now and then from one that cannot be trained on."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,9 @@ def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
     """The copies that have a NaN or an infinity in one of these arrays, each with what it is."""
     found = {}
     for name, values in columns.items():
-        if not (finite := np.isfinite(values)).all():
-            for copy, *index in np.argwhere(~finite).tolist()[::-1]:
+        # This runs after every step, and one product is the quickest way to see that all is well.
+        if not math.isfinite(np.vdot(values, values)):
+            for copy, *index in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
                 element = f"{name}{index}" if index else name
                 found[copy] = BadValue(f"{element} is {values[(copy, *index)]}.")
     return found

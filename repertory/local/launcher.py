@@ -1,24 +1,22 @@
 """Checks the input, then runs Redis and the three services until the run stops."""
 
-import socket
-import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.folder import RunFolder
 from repertory.local.control import Verdict
-from repertory.local.processes import Child, Group, Service
+from repertory.local.fleet import Fleet
+from repertory.local.processes import Group, Service
 from repertory.local.redis_server import RedisServer, find_server
 from repertory.local.supervisor import Observer, Supervisor
 from repertory.machine import usable_cores, usable_memory
 from repertory.rpc import Client
 
-_EARLY_ACTORS = 4
-_ACTOR_EXIT_SECONDS = 3.0
-_REDIS_EXIT_SECONDS = 60.0
+# Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
+_FIRST_ACTORS = 4
 
 
 @dataclass(frozen=True)
@@ -48,31 +46,22 @@ class Launch:
         self.folder = folder
         self.has_started = False
         self._draft = draft
+        self._config = draft.config()
         self._resources = resources
-        self._cleanup = ExitStack()
-        self._actors: list[Service] = []
 
     def run(self, observer: Observer) -> RunFolder:
         """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
-        self._observer = observer
-        draft, resources = self._draft, self._resources
-        single = draft.config().env.single_instance
+        resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and self.folder.exists() else None
-        with self._cleanup as cleanup:
+        chosen = 1 if self._config.env.single_instance else resources.actors
+        with ExitStack() as cleanup:
             lock = cleanup.enter_context(resumed.lock("launcher")) if resumed else None
             if resumed:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
-
-            # Importing torch takes seconds, so the processes do that during the check.
-            self._group = cleanup.enter_context(closing(Group()))
-            cores = usable_cores()
-            wanted = 1 if single else resources.actors or max(cores - 1, 1)
-            learner = self._service("learner", "learner")
-            for _ in range(min(wanted, _EARLY_ACTORS)):
-                self._add_actor()
-            replay = self._service("replay", "replay")
-            verdict = _ask(learner, draft, resources.device, resumed, spare_copy=False)
+            fleet = Fleet(min(chosen or max(cores - 1, 1), _FIRST_ACTORS))
+            cleanup.callback(fleet.close)
+            verdict = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
             if program:
                 _check_memory(verdict)
 
@@ -81,101 +70,38 @@ class Launch:
             folder.settle(verdict.config, verdict.spaces)
             folder.clear_summary()
             self.has_started = True
-            if not resources.actors:
-                wanted = min(wanted, verdict.slots)
-            while len(self._actors) < wanted:
-                self._add_actor()
-            while len(self._actors) > wanted:
-                self._actors.pop().process.kill()
-            self._introduce(folder, verdict, redis_name)
-
-            redis = None
-            if program:
-                redis = RedisServer(self._group, program, folder, verdict.is_persistent, lock)
-            try:
-                self._train(folder, learner, replay, redis, may_grow=min(cores, verdict.slots))
-            except BaseException as error:
-                self._stop(folder, learner, replay, redis, error)
-                raise
-            self._stop(folder, learner, replay, redis, None)
+            with _saving(fleet, folder):
+                fleet.resize(chosen or min(len(fleet.actors), verdict.slots))
+                self._introduce(observer, verdict, len(fleet.actors), redis_name)
+                if program:
+                    fleet.redis = RedisServer(
+                        fleet.group, program, folder, verdict.is_persistent, lock
+                    )
+                    fleet.redis.wait_until_listening()
+                url = fleet.redis.url if fleet.redis else str(resources.redis)
+                fleet.start(folder, resources.device, url)
+                with closing(Client(fleet.address)) as client:
+                    Supervisor(fleet, client, observer, chosen or min(cores, verdict.slots)).watch()
         return folder
 
-    def _train(
-        self,
-        folder: RunFolder,
-        learner: Service,
-        replay: Service,
-        redis: RedisServer | None,
-        may_grow: int,
-    ) -> None:
-        resources, address = self._resources, _free_address()
-        if redis:
-            redis.wait_until_listening()
-        url = redis.url if redis else str(resources.redis)
-        replay.start(["--redis", url, "--listen", address], folder.logs)
-        connect = ["--replay", address]
-        run = ["--resume", f"--out={folder.path.resolve()}", "--device", resources.device]
-        learner.start([*run, *connect], folder.logs)
-        for actor in self._actors:
-            actor.start(connect, folder.logs)
-
-        def spare_actor() -> Child:
-            actor = self._add_actor()
-            actor.start(connect, folder.logs)
-            return actor
-
-        others: list[Child] = [*([redis] if redis else []), replay, *self._actors]
-        spare = spare_actor if not resources.actors and len(self._actors) < may_grow else None
-        with closing(Client(address)) as client:
-            Supervisor(client, learner, others, self._observer, spare).watch()
-
-    def _stop(
-        self,
-        folder: RunFolder,
-        learner: Service,
-        replay: Service,
-        redis: RedisServer | None,
-        error: BaseException | None,
-    ) -> None:
-        """In the order that loses nothing. A second Ctrl-C cuts it short."""
-        try:
-            learner.terminate()
-            learner.process.wait()
-            for actor in self._actors:
-                actor.terminate()
-            deadline = time.monotonic() + _ACTOR_EXIT_SECONDS
-            for actor in self._actors:
-                actor.wait(max(deadline - time.monotonic(), 0))
-            replay.process.kill()  # It holds nothing of its own.
-            if redis:
-                redis.terminate()
-                redis.wait(_REDIS_EXIT_SECONDS)
-        finally:
-            _complete_summary(folder, error)
-
-    def _service(self, role: str, name: str) -> Service:
-        return self._cleanup.enter_context(closing(Service(self._group, role, name)))
-
-    def _add_actor(self) -> Service:
-        self._actors.append(self._service("actor", f"actor-{len(self._actors) + 1}"))
-        return self._actors[-1]
-
     def _create_folder(self) -> RunFolder:
-        config = self._draft.config()
-        self.folder = self.folder or RunFolder.unnamed(config.env.id, config.algo.name)
+        self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._config.algo.name)
         self.folder.create()
         return self.folder
 
-    def _introduce(self, folder: RunFolder, verdict: Verdict, redis_name: str) -> None:
-        config, count, say = self._draft.config(), len(self._actors), self._observer.on_notice
-        say(f"Training {config.env.id.rpartition(':')[2]} with {config.algo.name} in {folder.path}")
-        say(f"{count} actor{'s' * (count > 1)}, a learner on {verdict.device}, and {redis_name}")
-        if count > verdict.slots:
-            self._observer.on_warning(
+    def _introduce(self, observer: Observer, verdict: Verdict, actors: int, redis: str) -> None:
+        assert self.folder is not None
+        env, algo = self._config.env.id.rpartition(":")[2], self._config.algo.name
+        observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
+        observer.on_notice(
+            f"{actors} actor{'s' * (actors > 1)}, a learner on {verdict.device}, and {redis}"
+        )
+        if actors > verdict.slots:
+            observer.on_warning(
                 f"Only {verdict.slots} actors can collect. To use more, raise collect.slots."
             )
         if verdict.faults:
-            self._observer.on_warning(f"{verdict.faults[-1].rstrip('.')}. The copy was rebuilt.")
+            observer.on_warning(f"{verdict.faults[-1].rstrip('.')}. The copy was rebuilt.")
 
 
 def _ask(
@@ -209,19 +135,24 @@ def _check_memory(verdict: Verdict) -> None:
         )
 
 
-def _free_address() -> str:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+@contextmanager
+def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
+    """Stops the fleet in good order, however the block ends, and sees to the summary.
 
+    The learner writes that, but may have died first, and may not know why it was stopped.
+    """
+    failure = {}
+    try:
+        yield
+    except Exception as error:
+        failure = {"status": "failed", "error": str(error)}
+        raise
+    finally:
+        try:
+            fleet.stop()
+        finally:
+            if (summary := folder.summary) is None:
+                from repertory.checkpoint import saved_counters  # Slow to import, rarely needed.
 
-def _complete_summary(folder: RunFolder, error: BaseException | None) -> None:
-    """The learner writes the summary, but may have died first, and may not know why it stopped."""
-    summary: dict[str, Any] | None = folder.summary
-    if summary is None:
-        from repertory.checkpoint import saved_counters  # Takes 0.2 s, and is rarely needed.
-
-        summary = {"status": "interrupted", **saved_counters(folder)}
-    if isinstance(error, Exception) and summary["status"] == "interrupted":
-        summary |= {"status": "failed", "error": str(error)}
-    folder.write_summary(summary)
+                summary = {"status": "interrupted", **saved_counters(folder)}
+            folder.write_summary(summary | (failure if summary["status"] == "interrupted" else {}))

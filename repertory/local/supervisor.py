@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from repertory.errors import EXIT_INTERRUPTED, RunError
+from repertory.local.fleet import Fleet
 from repertory.local.processes import Child
 from repertory.results import Progress, progress_in
 from repertory.rpc import Client
@@ -13,8 +14,10 @@ from repertory.v1.replay_pb2 import GetStatusResponse
 _POLL_SECONDS = 0.25
 _MAX_FRUITLESS_DEATHS = 3
 _REPEAT_SECONDS = 30.0
-# A learner that waits this much of the time, for this long, leaves room for one more actor.
-_IDLE_SHARE, _IDLE_SECONDS = 0.5, 3.0
+# A learner that waits this much of the time, for this long, gets more actors if there are cores.
+_IDLE_SHARE, _IDLE_SECONDS = 0.35, 3.0
+# New actors take this long to start and to show in the learner's recent pace.
+_SETTLE_SECONDS = 12.0
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,12 @@ class Observer:
 
 
 class Supervisor:
-    def __init__(
-        self,
-        client: Client,
-        learner: Child,
-        others: list[Child],
-        observer: Observer,
-        spare_actor: Callable[[], Child] | None,
-    ) -> None:
+    def __init__(self, fleet: Fleet, client: Client, observer: Observer, most_actors: int) -> None:
+        self._fleet = fleet
+        self._learner = fleet.learner
         self._client = client
-        self._learner = learner
-        self._others = others
         self._observer = observer
-        self._spare_actor = spare_actor
+        self._most_actors = most_actors
         self._busy_at = time.monotonic()
         self._deaths: dict[str, int] = {}
         self._env_steps = 0
@@ -48,7 +44,7 @@ class Supervisor:
         """Returns when the learner has finished or saved."""
         while True:
             self._learner.wait(_POLL_SECONDS)
-            dead = [c for c in (self._learner, *self._others) if c.process.poll() is not None]
+            dead = [c for c in self._fleet.children if c.process.poll() is not None]
             status = self._status()
             self._observe(status)
             if self._learner.process.returncode in (0, EXIT_INTERRUPTED):
@@ -88,12 +84,16 @@ class Supervisor:
         return due
 
     def _grow(self, status: GetStatusResponse) -> None:
+        now = time.monotonic()
         if not status.progress.updates or status.progress.waiting_share < _IDLE_SHARE:
-            self._busy_at = time.monotonic()
-        elif self._spare_actor and time.monotonic() - self._busy_at > _IDLE_SECONDS:
-            self._others.append(self._spare_actor())
-            self._spare_actor = None
-            self._observer.on_notice("The learner mostly waits, so its core gets an actor too.")
+            self._busy_at = max(self._busy_at, now)
+        elif now - self._busy_at > _IDLE_SECONDS and len(self._fleet.actors) < self._most_actors:
+            total = min(2 * len(self._fleet.actors), self._most_actors)
+            self._fleet.grow(total)
+            self._busy_at = now + _SETTLE_SECONDS
+            self._observer.on_notice(
+                f"The learner waits for experience, so it gets {total} actors."
+            )
 
     def _revive(self, child: Child) -> None:
         if error := child.reported_error():

@@ -81,8 +81,8 @@ class Categorical(nn.Module):
     def sample(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, by the Gumbel-max trick, and their log-probabilities."""
         log_probs = self._log_probs(logits)
-        gumbel = torch.rand_like(log_probs).clamp_(min=1e-20).log_().neg_().log_().neg_()
-        choice = gumbel.add_(log_probs).argmax(2, keepdim=True)
+        waits = torch.empty_like(log_probs).exponential_()
+        choice = waits.log_().sub_(log_probs).argmin(2, keepdim=True)
         return choice.view(-1, *self._shape), log_probs.gather(2, choice).sum((1, 2))
 
     def log_prob_and_entropy(self, logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:

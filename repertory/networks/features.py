@@ -43,7 +43,8 @@ class Scaled(nn.Module):
         self._scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.float() if self._scale == 1 else x * self._scale
+        # Only bytes are scaled, so the product never overwrites the input.
+        return x.float() if self._scale == 1 else x.float().mul_(self._scale)
 
 
 class Standardized(nn.Module):

@@ -1,7 +1,7 @@
 """Multilayer perceptrons."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -21,10 +21,12 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Layer(nn.Module):
     """The parameters of one affine map, or of several if `members` is not empty."""
 
-    def __init__(self, members: tuple[int, ...], inputs: int, outputs: int) -> None:
+    def __init__(self, members: tuple[int, ...], inputs: int, outputs: int, is_last: bool) -> None:
         super().__init__()
+        # Products are several times faster if the matrix's long side is the contiguous one.
+        shape = (outputs, inputs) if is_last else (inputs, outputs)
         bound = inputs**-0.5
-        self.weight = nn.Parameter(torch.empty(*members, inputs, outputs).uniform_(-bound, bound))
+        self.weight = nn.Parameter(torch.empty(*members, *shape).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(*members, 1, outputs).uniform_(-bound, bound))
 
 
@@ -41,36 +43,36 @@ class MLP(nn.Module):
         super().__init__()
         self._members = members
         self._activation = _ACTIVATIONS[config.activation]
-        sizes = itertools.pairwise([inputs, *config.hidden, outputs])
+        sizes = enumerate(itertools.pairwise([inputs, *config.hidden, outputs]))
         # Walking a ModuleList costs a small network as much as one of its products.
-        self._layers = [Layer((members,) if members else (), *size) for size in sizes]
+        self._layers = [
+            Layer((members,) if members else (), *size, is_last=depth == len(config.hidden))
+            for depth, size in sizes
+        ]
         self.layers = nn.ModuleList(self._layers)
 
-    @property
-    def _affine(self) -> list[tuple[Tensor, Tensor]]:
-        return [(layer.weight, layer.bias) for layer in self._layers]
-
     def orthogonal_(self, output_gain: float) -> "MLP":
-        """The usual start for policy gradients (Andrychowicz et al. 2021, section 3.2)."""
-        for depth, (weight, bias) in enumerate(self._affine, 1):
-            nn.init.orthogonal_(weight, output_gain if depth == len(self._layers) else 2**0.5)
-            nn.init.zeros_(bias)
+        """The usual start for policy gradients, in which the first outputs can be made small."""
+        for layer in self._layers:
+            nn.init.orthogonal_(layer.weight, output_gain if layer is self._layers[-1] else 2**0.5)
+            nn.init.zeros_(layer.bias)
         return self
 
     def forward(self, x: Tensor) -> Tensor:
+        parameters = [(layer.weight, layer.bias) for layer in self._layers]
         if self._members:
-            return self._run(x.expand(self._members, -1, -1), self._affine, torch.baddbmm)
-        return self._run(x, self._affine, torch.addmm)
+            return self._run(x.expand(self._members, -1, -1), parameters, torch.baddbmm)
+        return self._run(x, parameters, torch.addmm)
 
     def first_member(self, x: Tensor) -> Tensor:
         """[B, outputs] from the first member alone. Gradients reach `x`, but not the member."""
-        fixed = [(weight.detach()[0], bias.detach()[0]) for weight, bias in self._affine]
+        fixed = [(layer.weight.detach()[0], layer.bias.detach()[0]) for layer in self._layers]
         return self._run(x, fixed, torch.addmm)
 
     def _run(
-        self, x: Tensor, layers: list[tuple[Tensor, Tensor]], affine: Callable[..., Tensor]
+        self, x: Tensor, layers: Sequence[tuple[Tensor, Tensor]], affine: Callable[..., Tensor]
     ) -> Tensor:
         for weight, bias in layers[:-1]:
             x = self._activation(affine(bias, x, weight))
         weight, bias = layers[-1]
-        return affine(bias, x, weight)
+        return affine(bias, x, weight.mT)

@@ -12,5 +12,7 @@ algo:
   tau: 0.02
 network:
   hidden: [64, 64]
+collect:
+  block_length: 16
 evaluation:
   every: 1_000

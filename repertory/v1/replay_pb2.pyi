@@ -416,7 +416,7 @@ class InsertResponse(google.protobuf.message.Message):
     RECEIPTS_FIELD_NUMBER: builtins.int
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Receipt.ValueType]:
-        """In the order of the blocks."""
+        """For the oldest unanswered blocks, in order. They cover one or more whole requests."""
 
     def __init__(
         self,

@@ -124,8 +124,8 @@ class ReplayServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Insert(self, request_iterator, context):
-        """Stores blocks, and answers each request once Redis has them. A writer that reconnects sends
-        the unanswered requests again; no block is stored twice.
+        """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
+        sends the unanswered blocks again; none is stored twice.
 
         INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
         Nothing of that request is stored.

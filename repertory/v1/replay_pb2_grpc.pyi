@@ -73,8 +73,8 @@ class ReplayServiceStub:
         repertory.v1.replay_pb2.InsertRequest,
         repertory.v1.replay_pb2.InsertResponse,
     ]
-    """Stores blocks, and answers each request once Redis has them. A writer that reconnects sends
-    the unanswered requests again; no block is stored twice.
+    """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
+    sends the unanswered blocks again; none is stored twice.
 
     INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
     Nothing of that request is stored.
@@ -138,8 +138,8 @@ class ReplayServiceAsyncStub:
         repertory.v1.replay_pb2.InsertRequest,
         repertory.v1.replay_pb2.InsertResponse,
     ]
-    """Stores blocks, and answers each request once Redis has them. A writer that reconnects sends
-    the unanswered requests again; no block is stored twice.
+    """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
+    sends the unanswered blocks again; none is stored twice.
 
     INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
     Nothing of that request is stored.
@@ -215,8 +215,8 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
         request_iterator: _MaybeAsyncIterator[repertory.v1.replay_pb2.InsertRequest],
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[repertory.v1.replay_pb2.InsertResponse], collections.abc.AsyncIterator[repertory.v1.replay_pb2.InsertResponse]]:
-        """Stores blocks, and answers each request once Redis has them. A writer that reconnects sends
-        the unanswered requests again; no block is stored twice.
+        """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
+        sends the unanswered blocks again; none is stored twice.
 
         INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
         Nothing of that request is stored.

@@ -143,13 +143,13 @@ class Hub:
             if run.slots.confirm(member.id, heartbeat.leases):
                 self._rebalance()
 
-    def insert(self, request: pb.InsertRequest) -> pb.InsertResponse:
+    def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         stale = [pb.RECEIPT_STALE] * len(request.blocks)
         receipts = self.run.insert(request) if self.run else stale
-        for receipt in receipts:
-            metrics.BLOCKS_BY_RECEIPT[receipt].inc()
+        for receipt in set(receipts):
+            metrics.BLOCKS_BY_RECEIPT[receipt].inc(receipts.count(receipt))
         self.announce_credit()
-        return pb.InsertResponse(receipts=receipts)
+        return receipts
 
     def assignment(self, member: Member) -> pb.AttendResponse:
         """Composed when it can be sent, so nothing piles up for an actor that reads slowly."""

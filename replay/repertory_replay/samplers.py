@@ -20,7 +20,7 @@ class Fifo:
 
     def draw(self, positions: range) -> bytes | None:
         blocks = np.arange(positions.start, positions.stop)
-        return self._store.gather(blocks, 0, self._layout.block_bytes)
+        return self._store.gather(blocks, 0, self._layout.block_bytes).tobytes()
 
 
 class Uniform:
@@ -55,10 +55,10 @@ class Uniform:
                 self._rng.choice(self._offsets, count),
                 self._window_bytes,
             )
-            hits = is_step(self._layout.windows(data)["flags"][:, self._trained]).any(axis=1)
+            hits = is_step(data.view(self._layout.dtype)["flags"][:, self._trained]).any(axis=1)
             self._hit_rate = max(0.8 * self._hit_rate + 0.2 * float(hits.mean()), 0.25)
             chosen = np.flatnonzero(hits)[:missing]
-            parts.append(np.frombuffer(data, np.uint8).reshape(count, -1)[chosen])
+            parts.append(data[:missing] if hits.all() else data[chosen])
             missing -= len(chosen)
             if not missing:
                 return b"".join(part.data for part in parts if part.size)

@@ -11,12 +11,15 @@ import redis
 
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay import metrics
-from repertory_replay.errors import Malformed, Refusal, Silent, Unavailable
+from repertory_replay.errors import Malformed, NoRoom, Refusal, Silent, Unavailable
 from repertory_replay.hub import Hub, Member
 from repertory_replay.run import Run
 from repertory_replay.status import Reporter
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+_RECEIPT_SECONDS = 0.04
+_MAX_UNSENT_RECEIPTS = 2**20
 
 
 class ReplayService:
@@ -70,9 +73,30 @@ class ReplayService:
                 self._hub.leave(member)
 
     async def Insert(self, requests: AsyncIterator[pb.InsertRequest], context: Context) -> None:
-        async with self._refusals(context):
+        # A message costs a fifth as much as storing a small request, and no writer waits for its
+        # receipts to go on. So they are sent in bunches.
+        receipts: list[pb.Receipt.ValueType] = []
+        news = asyncio.Event()
+
+        async def store() -> None:
             async for request in requests:
-                await context.write(self._hub.insert(request))
+                receipts.extend(self._hub.insert(request))
+                news.set()
+                if len(receipts) > _MAX_UNSENT_RECEIPTS:
+                    raise NoRoom("Too many receipts are unread. Read the responses.")
+            while news.is_set():
+                await asyncio.sleep(_RECEIPT_SECONDS)
+
+        async def answer() -> None:
+            while await news.wait():
+                await asyncio.sleep(_RECEIPT_SECONDS)
+                await context.write(response := pb.InsertResponse(receipts=receipts))
+                del receipts[: len(response.receipts)]
+                if not receipts:
+                    news.clear()
+
+        async with self._refusals(context):
+            await _until_one_ends(store(), answer())
 
     async def GetStatus(self, request: object, context: Context) -> pb.GetStatusResponse:
         return self._reporter.status()

@@ -9,9 +9,11 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import redis
+from numpy.lib.stride_tricks import sliding_window_view
 
 from repertory.layout import Layout
 from repertory.rows import Array
@@ -22,16 +24,18 @@ from repertory_replay.errors import Conflict, NoRoom
 
 FORMAT = 1
 
-# ARGV[1] holds a (page, offset) pair for each range, and ARGV[2] is the length of them all.
+# ARGV[1] packs each span's page, first byte and last byte.
+# Joining the spans in Lua would double the script's time.
 _GATHER = """
-local index, last, ranges = ARGV[1], tonumber(ARGV[2]) - 1, {}
-local call, unpack, format = redis.call, struct.unpack, string.format
-for i = 1, #index / 8 do
-    local page, offset = unpack('<I4I4', index, 8 * i - 7)
-    ranges[i] = call('GETRANGE', KEYS[page], format('%d', offset), format('%d', offset + last))
+local index, spans, call, unpack = ARGV[1], {}, redis.call, struct.unpack
+for i = 1, #index / 12 do
+    local page, first, last = unpack('<I4I4I4', index, 12 * i - 11)
+    spans[i] = call('GETRANGE', KEYS[page], first, last)
 end
-return table.concat(ranges)
+return spans
 """
+# Reading this many bytes too many costs about as much as one more command.
+_BRIDGED_BYTES = 1024
 
 
 class DataLost(redis.RedisError):
@@ -77,15 +81,17 @@ class TableStore:
     """A ring of blocks, packed into pages that are allocated once and overwritten in place."""
 
     def __init__(self, client: redis.Redis, run_id: str, layout: Layout) -> None:
-        self._client = client
+        self._client = redis.Redis(
+            connection_pool=client.connection_pool, single_connection_client=True
+        )
         self._layout = layout
         prefix = f"{_prefix(run_id)}{layout.spec.name}:"
-        self._state = prefix + "state"
-        self._reports = prefix + "reports"
+        self._state = f"{prefix}state".encode()
+        self._reports = f"{prefix}reports".encode()
         pages = math.ceil(layout.capacity_blocks / layout.page_blocks)
         self._pages = [f"{prefix}page:{page}".encode() for page in range(pages)]
         self._allocated: set[int] = set()
-        self._gather = client.register_script(_GATHER)
+        self._gather = self._client.register_script(_GATHER)
 
     def open(self) -> Journal:
         layout = self._layout
@@ -102,51 +108,93 @@ class TableStore:
         if stored is None:
             self._check_room()
         self._client.hset(self._state, "geometry", geometry)
-        encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore[assignment]
-        reports = {report.position: report for report in map(Report.FromString, encoded)}
-        return Journal(int(position or 0), int(steps or 0), reports)
+        encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore
+        start = int(position or 0)
+        reports = {r.position: r for r in map(Report.FromString, encoded) if r.position >= start}
+        return Journal(start, int(steps or 0), reports)
 
-    def write(self, blocks: Sequence[tuple[bytes, Report]]) -> None:
-        """Stores blocks. One counts as stored once its report is, so the reports go last."""
-        layout = self._layout
-        pipeline = self._client.pipeline(transaction=False)
-        for rows, report in blocks:
+    def write(self, rows: bytes, reports: Sequence[Report]) -> None:
+        """Stores blocks that lie back to back in `rows`.
+
+        A block counts as stored once its report is, so the reports go last.
+        """
+        layout, size = self._layout, self._layout.block_bytes
+        spans: list[list[int]] = []  # Page, first index in it, and count, of neighbouring blocks.
+        for report in reports:
             page, index = divmod(report.position % layout.capacity_blocks, layout.page_blocks)
+            if spans and (spans[-1][0], spans[-1][1] + spans[-1][2]) == (page, index):
+                spans[-1][2] += 1
+            else:
+                spans.append([page, index, 1])
+        commands: list[tuple[bytes | int, ...]] = []
+        start = 0
+        for page, index, count in spans:
             if page not in self._allocated:
                 # Writing one byte past the last block sizes the page exactly. A string that
                 # grows bit by bit would be given up to twice the room.
                 held = min(layout.page_blocks, layout.capacity_blocks - page * layout.page_blocks)
-                pipeline.setrange(self._pages[page], held * layout.block_bytes, b"\0")
+                commands.append((b"SETRANGE", self._pages[page], held * size, b"\0"))
                 self._allocated.add(page)
-            pipeline.setrange(self._pages[page], index * layout.block_bytes, rows)
-        pipeline.hset(self._reports, mapping={r.position: r.SerializeToString() for _, r in blocks})
-        with _waiting():
-            pipeline.execute()
+            end = start + count * size
+            commands.append((b"SETRANGE", self._pages[page], index * size, rows[start:end]))
+            start = end
+        fields = [part for r in reports for part in (b"%d" % r.position, r.SerializeToString())]
+        self._send([*commands, (b"HSET", self._reports, *fields)])
 
-    def gather(self, positions: Array, offsets: Array | int, length: int) -> bytes:
-        """Reads `length` bytes from each block, from its offset on, in one call."""
+    def gather(self, positions: Array, offsets: Array | int, length: int) -> Array:
+        """`length` bytes from each block, from its offset on, as [blocks, length], in one call.
+
+        Ranges that lie close together in a page are read as one span.
+        """
         layout = self._layout
         page, index = np.divmod(positions % layout.capacity_blocks, layout.page_blocks)
-        pages, key_number = np.unique(page, return_inverse=True)
-        pairs = np.stack([key_number + 1, index * layout.block_bytes + offsets], axis=1)
+        address = (page << 32) + index * layout.block_bytes + offsets
+        order = address.argsort()
+        address = address[order]
+        opens_span = np.diff(address, prepend=-(2**32)) > length + _BRIDGED_BYTES
+        firsts, ends = address[opens_span], address[np.roll(opens_span, -1)] + length
+
+        pages, key_number = np.unique(firsts >> 32, return_inverse=True)
         keys = [self._pages[page] for page in pages.tolist()]
+        spans = np.stack([key_number + 1, firsts, ends - 1], axis=1).astype(
+            "<u4"
+        )  # Drops the page.
         with _waiting():
-            data: bytes = self._gather(keys, [pairs.astype("<u4").tobytes(), length])
-        if len(data) != len(positions) * length:
+            data = b"".join(self._gather(keys, [spans.tobytes()]))
+        span_ends = np.cumsum(ends - firsts)
+        if len(data) != span_ends[-1]:
             raise DataLost("pages of the table are gone")
-        return data
+
+        starts = np.empty_like(address)
+        starts[order] = address + (span_ends - ends)[np.cumsum(opens_span) - 1]
+        ranges: Array = sliding_window_view(np.frombuffer(data, np.uint8), length)[starts]
+        return ranges
 
     def advance(self, read: Iterable[int], position: int, steps: int) -> None:
         """Deletes the reports that have been read, and records where the journal now starts."""
-        pipeline = self._client.pipeline(transaction=True)
-        pipeline.hdel(self._reports, *map(str, read))
-        pipeline.hset(self._state, mapping={"position": position, "steps": steps})
-        with _waiting():
-            pipeline.execute()
+        # In this order, a failure in between leaves old reports, which `open` ignores.
+        self._send(
+            [
+                (b"HSET", self._state, b"position", position, b"steps", steps),
+                (b"HDEL", self._reports, *read),
+            ]
+        )
 
     def clear(self) -> None:
         self._client.unlink(self._state, self._reports, *self._pages)
         self._allocated.clear()
+
+    def _send(self, commands: list[tuple[bytes | int, ...]]) -> None:
+        """One round trip, on a connection that is kept. redis-py's pipeline costs twice as much."""
+        connection: Any = self._client.connection
+        with _waiting():
+            try:
+                connection.send_packed_command([b"".join(connection.pack_commands(commands))])
+                for _ in commands:
+                    connection.read_response()
+            except redis.RedisError:
+                connection.disconnect()  # Or the unread replies would answer later commands.
+                raise
 
     def _check_room(self) -> None:
         memory: dict[str, int] = self._client.info("memory")
@@ -176,5 +224,5 @@ def _prefix(run_id: str) -> str:
     return f"repertory:{{{run_id}}}:"
 
 
-def _hmget(client: redis.Redis, key: str, *fields: str) -> list[bytes | None]:
+def _hmget(client: redis.Redis, key: str | bytes, *fields: str) -> list[bytes | None]:
     return client.hmget(key, list(fields))  # type: ignore[return-value]

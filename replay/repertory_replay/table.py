@@ -88,19 +88,19 @@ class Table:
     def insert(self, blocks: Sequence[Block]) -> int:
         """Stores all of these blocks or none, and returns the number of steps in them."""
         expected: dict[int, int] = {}
-        entries = []
+        credit = self.credit
         for block in blocks:
             sequence = expected.get(block.slot) or self.next_sequence(block.slot)
-            if block.sequence != sequence or sequence >= self.credit:
+            if block.sequence != sequence or sequence >= credit:
                 raise Malformed(
                     f"sequence is {block.sequence}, but slot {block.slot} is at {sequence} and has "
-                    f"credit for rounds below {self.credit}"
+                    f"credit for rounds below {credit}"
                 )
             expected[block.slot] = sequence + 1
-            rows = block.rows
-            entries.append((rows, self._report(block, rows)))
-        self._store.write(entries)
-        for _, report in entries:
+        rows, steps = self._checked_rows(blocks)
+        reports = [self._report(block, count) for block, count in zip(blocks, steps, strict=True)]
+        self._store.write(rows, reports)
+        for report in reports:
             self._reports[report.position] = report
             self._end = max(self._end, report.position + 1)
         while (next_in_line := self._reports.get(self.committed)) is not None:
@@ -108,7 +108,7 @@ class Table:
                 self.layout.block_rows if self.layout.is_queue else next_in_line.steps
             )
             self.committed += 1
-        return sum(report.steps for _, report in entries)
+        return sum(steps)
 
     def fetch(self) -> tuple[bytes, list[Report]] | None:
         """The rows and reports of the learner's next fetch, or None if it has to wait."""
@@ -146,17 +146,24 @@ class Table:
             self.acknowledged = until
             self._store.advance(read, until, self._acknowledged_steps)
 
-    def _report(self, block: Block, rows: bytes) -> Report:
-        layout = self.layout
-        if len(rows) != layout.block_bytes:
-            raise Malformed(f"rows has {len(rows)} bytes, but a block has {layout.block_bytes}")
+    def _checked_rows(self, blocks: Sequence[Block]) -> tuple[bytes, list[int]]:
+        """The blocks' rows back to back, and the number of steps in each block."""
+        layout, parts = self.layout, [block.rows for block in blocks]
+        for part in parts:
+            if len(part) != layout.block_bytes:
+                raise Malformed(f"rows has {len(part)} bytes, but a block has {layout.block_bytes}")
+        rows = b"".join(parts)
         segments = layout.segments(rows)
         for name in layout.float_fields:
             if not np.isfinite(segments[name]).all():
                 raise Malformed(f"rows has a number in {name} that is not finite")
+        steps = is_step(segments["flags"][:, layout.new_rows]).reshape(len(parts), -1).sum(axis=1)
+        return rows, steps.tolist()
+
+    def _report(self, block: Block, steps: int) -> Report:
         report = Report()
         report.CopyFrom(block.report)  # A mere reference would keep the whole request in memory.
-        report.position = block.sequence * layout.slots + block.slot
+        report.position = block.sequence * self.layout.slots + block.slot
         report.epoch = block.epoch
-        report.steps = int(np.count_nonzero(is_step(segments["flags"][:, layout.new_rows])))
+        report.steps = steps
         return report

@@ -36,7 +36,7 @@ def test_members_are_separate_networks():
     for member in range(2):
         inner = (x @ hidden.weight[member] + hidden.bias[member]).relu()
         torch.testing.assert_close(
-            twins(x)[member], inner @ last.weight[member] + last.bias[member]
+            twins(x)[member], inner @ last.weight[member].T + last.bias[member]
         )
     torch.testing.assert_close(twins.first_member(x), twins(x)[0])
     assert not torch.allclose(*twins(x))

@@ -1,0 +1,73 @@
+"""The processes of a local run: in what order they start, and in what order they stop."""
+
+import socket
+import time
+
+from repertory.folder import RunFolder
+from repertory.local.processes import Child, Group, Service
+from repertory.local.redis_server import RedisServer
+
+_ACTOR_EXIT_SECONDS = 3.0
+_REDIS_EXIT_SECONDS = 60.0
+
+
+class Fleet:
+    """The services begin to import at once, which takes seconds, and to work on `start`."""
+
+    def __init__(self, actors: int) -> None:
+        self.group = Group()
+        self.learner = Service(self.group, "learner", "learner")
+        self.actors: list[Service] = []
+        self.resize(actors)
+        self.replay = Service(self.group, "replay", "replay")
+        self.redis: RedisServer | None = None
+        self.address = ""
+
+    @property
+    def children(self) -> list[Child]:
+        return [*filter(None, [self.redis]), self.replay, self.learner, *self.actors]
+
+    def start(self, folder: RunFolder, device: str, redis_url: str) -> None:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.replay.start(["--redis", redis_url, "--listen", self.address], folder.logs)
+        run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
+        self.learner.start([*run, "--replay", self.address], folder.logs)
+        for actor in self.actors:
+            self._start_actor(actor)
+
+    def resize(self, actors: int) -> None:
+        while len(self.actors) > actors:
+            self.actors.pop().close()
+        while len(self.actors) < actors:
+            self.actors.append(Service(self.group, "actor", f"actor-{len(self.actors) + 1}"))
+
+    def grow(self, actors: int) -> None:
+        """Adds to a fleet that has been started."""
+        running = len(self.actors)
+        self.resize(actors)
+        for actor in self.actors[running:]:
+            self._start_actor(actor)
+
+    def stop(self) -> None:
+        """In the order that loses nothing. A second Ctrl-C cuts it short."""
+        self.learner.terminate()
+        self.learner.process.wait()
+        for actor in self.actors:
+            actor.terminate()
+        deadline = time.monotonic() + _ACTOR_EXIT_SECONDS
+        for actor in self.actors:
+            actor.wait(max(deadline - time.monotonic(), 0))
+        self.replay.process.kill()  # It holds nothing of its own.
+        if self.redis:
+            self.redis.terminate()
+            self.redis.wait(_REDIS_EXIT_SECONDS)
+
+    def close(self) -> None:
+        self.group.close()
+        for service in (self.learner, self.replay, *self.actors):
+            service.close()
+
+    def _start_actor(self, actor: Service) -> None:
+        actor.start(["--replay", self.address], self.learner.log.parent)
