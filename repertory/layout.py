@@ -1,5 +1,6 @@
 """The sizes that follow from a table's spec, and the conditions under which it can work."""
 
+import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -38,6 +39,17 @@ class Layout:
     @cached_property
     def float_fields(self) -> list[str]:
         return [field.name for field in self.spec.fields if field.dtype.startswith("float")]
+
+    @cached_property
+    def _float_spans(self) -> list[tuple[slice, str]]:
+        """The bytes of a row that hold floats, with neighbouring fields of one dtype joined."""
+        spans, start = [], 0
+        for dtype, fields in itertools.groupby(self.spec.fields, lambda field: field.dtype):
+            end = start + sum(self.dtype[field.name].itemsize for field in fields)
+            if dtype.startswith("float"):
+                spans.append((slice(start, end), dtype))
+            start = end
+        return spans
 
     @cached_property
     def window(self) -> Window:
@@ -106,6 +118,14 @@ class Layout:
     def windows(self, fetch: bytes) -> Rows:
         """A view of a fetch's bytes as [windows, rows]."""
         return np.frombuffer(fetch, self.dtype).reshape(-1, self.window.rows)
+
+    def non_finite_field(self, rows: bytes) -> str | None:
+        # Fields are not aligned, which makes it much faster to copy them out first.
+        raw = np.frombuffer(rows, np.uint8).reshape(-1, self.dtype.itemsize)
+        if all(np.isfinite(raw[:, at].copy().view(kind)).all() for at, kind in self._float_spans):
+            return None
+        records = raw.view(self.dtype)
+        return next(name for name in self.float_fields if not np.isfinite(records[name]).all())
 
     def validate(self) -> None:
         self._validate_shapes()

@@ -51,6 +51,7 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     elif known:
         plan = Plan.resolve(draft, known, given.collect.streams)
     else:
+        EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
     if resumed and (latest := resumed.checkpoint("latest")).exists():
         saved = Config.model_validate_json(Checkpoint.load(latest).config)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from repertory.errors import InputError, RunError
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
@@ -73,6 +75,15 @@ class Client:
             return self.stub.GetStatus(GetStatusRequest(), timeout=timeout, wait_for_ready=True)
         except grpc.RpcError as error:
             raise RunError(f"No replay service answers at {self.address}.") from error
+
+    def is_serving(self) -> bool:
+        """Whether the service answers, and Redis answers it."""
+        check = HealthStub(self._channel).Check  # type: ignore[attr-defined]
+        try:
+            health = check(HealthCheckRequest(), timeout=0.5, wait_for_ready=True)
+        except grpc.RpcError:
+            return False
+        return bool(health.status == HealthCheckResponse.SERVING)
 
     def close(self) -> None:
         self._channel.close()

@@ -10,9 +10,9 @@ HELD_OUT_LIMIT = 2**29
 _MAX_COUNT = 2**24
 
 
-def training_seeds(run_seed: int, lease: int, streams: range) -> list[int]:
-    """One seed for each stream. A lease's id includes its epoch."""
-    first = _draw(2**30, run_seed, lease)
+def training_seeds(run_seed: int, epoch: int, lease: int, streams: range) -> list[int]:
+    """One seed for each stream."""
+    first = _draw(2**30, run_seed, epoch, lease)
     return [first + stream for stream in streams]
 
 

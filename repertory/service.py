@@ -9,13 +9,14 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import prometheus_client
 import typer
 
-from repertory.errors import InputError, RepertoryError
+from repertory.errors import InputError, RepertoryError, RunError
 from repertory.local.control import STANDBY_FLAG, Control
 from repertory.rpc import split_address
 
@@ -71,12 +72,14 @@ def run(command: Callable[..., None], answer: Callable[[Any], Any] | None = None
             launcher = Control(socket.socket(fileno=os.dup(0)))
             arguments = _stand_by(launcher, answer)
         app(arguments)
-    except RepertoryError as error:
-        print(error, file=sys.stderr)
+    except Exception as error:
+        # Starting the process again would only repeat it.
+        failure = error if isinstance(error, RepertoryError) else RunError(traceback.format_exc())
+        print(failure, file=sys.stderr)
         if launcher:
             with contextlib.suppress(OSError):
-                launcher.send({"error": str(error), "exit_status": error.exit_status})
-        sys.exit(error.exit_status)
+                launcher.send({"error": str(failure), "exit_status": failure.exit_status})
+        sys.exit(failure.exit_status)
 
 
 def _stand_by(launcher: Control, answer: Callable[[Any], Any] | None) -> list[str]:

@@ -48,7 +48,7 @@ class Rollout:
         self.collector = Collector(plan)
         factory, width = factory or EnvFactory(plan.config.env), plan.config.collect.slot_streams
         self.slots = [
-            Slot(plan, Lease(slot=index, id=lease), make_copies(factory, index * width, width))
+            Slot(plan, Lease(slot=index, id=lease), 1, make_copies(factory, index * width, width))
             for index in range(plan.layout.slots)
         ]
         self.weights = Training(plan, CPU).weights

@@ -4,11 +4,10 @@ from repertory.seeds import HELD_OUT_LIMIT, selection_seeds, training_seeds
 
 
 def test_no_two_copies_share_a_seed_across_leases_epochs_and_neighbouring_runs():
-    leases = [(epoch << 32) + grant for epoch in (1, 2, 3) for grant in (1, 2, 3)]
     seeds = [
         seed
-        for run_seed, lease in itertools.product(range(5), leases)
-        for seed in training_seeds(run_seed, lease, range(256))
+        for run_seed, epoch, lease in itertools.product(range(5), (1, 2, 3), (1, 2, 3))
+        for seed in training_seeds(run_seed, epoch, lease, range(256))
     ]
     assert len(set(seeds)) == len(seeds)
     assert all(type(seed) is int and 2**30 <= seed < 2**31 for seed in seeds)

@@ -157,6 +157,13 @@ class Faulty(Match):
         return True
 
 
+def hard_to_make(once):
+    if not Path(once).exists():
+        Path(once).touch()
+        raise OSError("the port is taken")
+    return Toy()
+
+
 class Logged(Match):
     """Writes a line for each copy that is made."""
 

@@ -19,15 +19,15 @@ from repertory_actor.blocks import Cutter, Tally, mark_steps
 class Slot:
     """The streams of one lease, in mid-episode."""
 
-    def __init__(self, plan: Plan, lease: Lease, copies: Copies) -> None:
+    def __init__(self, plan: Plan, lease: Lease, epoch: int, copies: Copies) -> None:
         self.lease = lease
         self.copies = copies
         self.cutter = Cutter(plan.layout)
         self.tally = Tally(plan)
-        self.epoch = 0
+        self.epoch = epoch
         self.sequence = 0
         streams = range(lease.slot * len(copies), (lease.slot + 1) * len(copies))
-        self.seeds = training_seeds(plan.config.seed, lease.id, streams)
+        self.seeds = training_seeds(plan.config.seed, epoch, lease.id, streams)
         copies.reset(self.seeds)
 
     def follow(self, epoch: int, lease: Lease) -> None:

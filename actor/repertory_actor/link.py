@@ -124,6 +124,8 @@ class Link:
                 leases={**self._holding, **assignment.leases}.values(),
                 **news,
             )
+            if assignment.spec:
+                request.actor_index = assignment.actor_index
             request.MergeFrom(self._identity)
             self._attend.send(request)
 

@@ -10,7 +10,7 @@ from repertory.config.schema import EnvConfig
 from repertory.envs.copies import Copies, make_copies
 from repertory.envs.factory import EnvFactory
 from repertory.envs.probe import probe
-from repertory.errors import RepertoryError, RunError
+from repertory.errors import InputError, RunError
 from repertory.v1.run_pb2 import OUTCOME_FAILED, OUTCOME_FINISHED, Inspection, JobResult, Weights
 from repertory.watchdog import Pulse, watching
 from repertory_actor import metrics
@@ -39,7 +39,9 @@ class Worker:
             while not (stop.is_set() or self._is_over(self._link.assignment)):
                 self._turn()
         except RunError as error:
-            self._link.report_failure(str(error))
+            # An actor that cannot even import the environment is itself what is wrong.
+            if self._workshop:
+                self._link.report_failure(str(error))
             raise
         finally:
             self._cleanup.close()
@@ -62,6 +64,7 @@ class Worker:
         if assignment.spec and not assignment.outcome:
             if not (self._workshop and self._workshop.serves(assignment.spec)):
                 self._cleanup.close()
+                self._workshop = None
                 self._workshop = Workshop(assignment.spec, self._pulse, self._inspected)
                 self._inspected = None
                 timeout = self._workshop.plan.config.env.timeout
@@ -88,7 +91,7 @@ class Worker:
             self._link.hold(assignment.leases)
             for index, lease in assignment.leases.items():
                 if held.get(index) != lease.id:
-                    workshop.take(lease)
+                    workshop.take(lease, assignment.epoch)
             log.info("Holding slots %s", sorted(workshop.slots))
             metrics.SLOTS.set(len(workshop.slots))
         for index, slot in workshop.slots.items():
@@ -150,7 +153,9 @@ class Worker:
                     self._inspected = None
                 copies = self._inspected = make_copies(EnvFactory(config), 0, 1, self._pulse)
                 self._report_faults(probe(copies))
-        except RepertoryError as error:
+        except InputError as error:
+            return JobResult(refusal=str(error))
+        except RunError as error:
             return JobResult(error=str(error))
         return JobResult(inspection=Inspection(spaces=copies.spaces.json, streams=len(copies)))
 

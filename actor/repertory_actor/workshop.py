@@ -31,7 +31,7 @@ class Workshop:
     def serves(self, spec: RunSpec) -> bool:
         return spec is self.spec or spec == self.spec
 
-    def take(self, lease: Lease) -> None:
+    def take(self, lease: Lease, epoch: int) -> None:
         """Starts new episodes, on the slot's old copies if it has any."""
         width = self.plan.config.collect.slot_streams
         if old := self.slots.get(lease.slot):
@@ -39,7 +39,7 @@ class Workshop:
         else:
             copies = self._inspected or self._make(lease.slot * width, width)
             self._inspected = None
-        slot = self.slots[lease.slot] = Slot(self.plan, lease, copies)
+        slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies)
         torch.manual_seed(slot.seeds[0])
 
     def give_up(self, index: int) -> None:

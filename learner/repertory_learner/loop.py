@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import secrets
 import threading
 import time
 from typing import Any
@@ -12,7 +11,7 @@ from repertory.errors import RunError
 from repertory.folder import RunFolder
 from repertory.rpc import Client
 from repertory.v1 import run_pb2
-from repertory.v1.replay_pb2 import OpenRunRequest
+from repertory.v1.replay_pb2 import GetStatusResponse, OpenRunRequest
 from repertory_learner import metrics
 from repertory_learner.device import to_batch
 from repertory_learner.evaluation import Evaluator
@@ -27,6 +26,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 0.25
 _REMINDER_SECONDS = 10.0
+_FINAL_EVALUATION_SECONDS = 60.0
 _OUTCOMES = {
     "finished": run_pb2.OUTCOME_FINISHED,
     "interrupted": run_pb2.OUTCOME_INTERRUPTED,
@@ -64,8 +64,7 @@ class Learner:
         self._client = client
         self._tuner = tuner
         self._metrics_address = metrics_address
-        self._id = secrets.token_hex(8)
-        self._epoch = folder.next_epoch()
+        self._epoch = 0
         self._session: Session | None = None
         self._records = Records(folder)
         self._evaluator = Evaluator(training, folder, self._records, client, self._wake)
@@ -84,8 +83,10 @@ class Learner:
             reason = self._train(stop)
             self._save()
         except Exception as error:
-            with contextlib.suppress(RunError):  # State that has diverged is not saved.
-                self._save()
+            # Any other error may have struck in the middle of an update.
+            if isinstance(error, RunError):
+                with contextlib.suppress(RunError):  # State that has diverged is not saved.
+                    self._save()
             self._end("failed", error=str(error) or repr(error))
             raise
         status = "finished" if reason else "interrupted"
@@ -95,7 +96,7 @@ class Learner:
     def _train(self, stop: threading.Event) -> str | None:
         """Returns the config key that ended the run, or None if it was told to stop."""
         evaluator = self._evaluator
-        last_chance = None
+        patience = None
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
@@ -104,9 +105,11 @@ class Learner:
             if evaluator.reached_target:
                 return "target_return"
             if spent:
-                # The final weights get their evaluation, unless nobody is left to play it.
-                last_chance = last_chance or Timer(self._training.plan.config.env.timeout + 60)
-                if not (evaluator.is_busy or evaluator.is_behind) or last_chance.rings():
+                if not (evaluator.is_busy or evaluator.is_behind):
+                    return spent
+                patience = patience or Timer(_FINAL_EVALUATION_SECONDS)
+                if patience.rings() and not self._status().actors:
+                    log.warning("No actor is left to evaluate the final weights")
                     return spent
                 time.sleep(_POLL_SECONDS / 10)
             elif session:
@@ -119,22 +122,24 @@ class Learner:
             log.warning("Lost the replay service at %s", self._client.address)
             self._evaluator.cancel()
             self._session.abandon()
-            self._session, self._epoch = None, self._folder.next_epoch()
-        if self._session is None:
+            self._session = None
+        if self._session is None and self._client.is_serving():
             self._session = self._open()
+        if self._session is None:
+            time.sleep(_POLL_SECONDS)
         return self._session
 
     def _open(self) -> Session | None:
         training, counters = self._training, self._counters
+        # Each attempt gets a number: actors may have started on one whose answer was lost.
+        self._epoch = self._folder.next_epoch()
         request = OpenRunRequest(
             spec=training.plan.spec(self._folder.run_id),
             epoch=self._epoch,
-            learner_id=self._id,
             weights=training.weights,
             next_report=counters.next_report,
         )
-        if (opened := open_run(self._client, request)) is None:
-            time.sleep(_POLL_SECONDS)
+        if (opened := open_run(self._client, request, is_first=not self._records.epoch)) is None:
             return None
         counters.next_report = opened.next_report
         counters.dropped_blocks += opened.dropped_blocks
@@ -186,11 +191,13 @@ class Learner:
         if self._checkpoint_timer.rings():
             self._save()
         if self._reminder.rings():
-            try:
-                stall = self._client.status(timeout=0.5).stall
-            except RunError as error:
-                stall = str(error)
-            log.warning("Waiting. %s", stall)
+            log.warning("Waiting. %s", self._status().stall)
+
+    def _status(self) -> GetStatusResponse:
+        try:
+            return self._client.status(timeout=0.5)
+        except RunError as error:
+            return GetStatusResponse(stall=str(error))
 
     def _report(self) -> None:
         if self._session:

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from repertory.config.draft import Draft
-from repertory.errors import RunError
+from repertory.errors import InputError, RunError
 from repertory.folder import RunFolder
 from repertory.local.control import Verdict
 from repertory.plan import Plan
@@ -55,8 +55,8 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
         result = call.result().results[0]
     except grpc.RpcError as error:
         raise RunError(f"The environment could not be inspected: {error.details()}") from None
-    if result.error:
-        raise RunError(result.error)
+    if result.error or result.refusal:
+        raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
     plan = Plan.resolve(draft, Spaces.from_json(found.spaces), found.streams)
     folder.settle(plan.config.model_dump(mode="json"), found.spaces)

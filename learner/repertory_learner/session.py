@@ -25,15 +25,17 @@ class Delivery:
     reports: Sequence[Report]
 
 
-def open_run(client: Client, request: pb.OpenRunRequest) -> pb.OpenRunResponse | None:
+def open_run(
+    client: Client, request: pb.OpenRunRequest, is_first: bool
+) -> pb.OpenRunResponse | None:
     """None if it is worth trying again."""
     try:
-        client.stub.GetStatus(pb.GetStatusRequest(), timeout=0.5, wait_for_ready=True)
         return client.stub.OpenRun(request, timeout=_OPEN_SECONDS)
     except grpc.RpcError as error:
         if is_retryable(error):
             return None
-        raise InputError(f"The replay service refused the run. {error.details()}") from None
+        kind = InputError if is_first else RunError
+        raise kind(f"The replay service refused the run. {error.details()}") from None
 
 
 class Session:

@@ -124,7 +124,9 @@ class PPOTrainer(Trainer):
                 *shuffled, strict=True
             ):
                 log_prob, entropy = self.policy.log_prob_and_entropy(features, action)
-                ratio = (log_prob - proximal).exp()
+                # Padding can hold actions so unlikely that their ratio would overflow.
+                log_ratio = (log_prob - proximal).clamp(max=20)
+                ratio = log_ratio.exp()
                 objective = clipped_objective(ratio, advantage, settings.clip_range)
                 error = (self.critic(features).squeeze(1) - target).square()
                 loss = (settings.value_weight * error - objective).sub(
@@ -136,7 +138,7 @@ class PPOTrainer(Trainer):
                 "policy_loss": -objective,
                 "value_loss": error,
                 "entropy": entropy,
-                "kl": ratio - 1 - (log_prob - proximal),
+                "kl": ratio - 1 - log_ratio,
             }
             metrics = {name: (weight * values).mean() for name, values in by_row.items()}
         metrics["learning_rate"] = torch.tensor(learning_rate)

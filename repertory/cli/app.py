@@ -3,10 +3,12 @@
 import contextlib
 import ctypes
 import json
+import math
 import os
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Annotated
@@ -100,10 +102,12 @@ def evaluate(
     from repertory.policy import checkpoint_path
 
     file = checkpoint_path(path, checkpoint)
+    # From the folder's config, which can be corrected when the environment's code has moved.
+    env = drafts.Draft.read(RunFolder(path).config).config().env if path.is_dir() else None
     with _output_to_stderr():
-        result, faults = score_checkpoint(file, episodes, seed)
+        result, faults = score_checkpoint(file, episodes, seed, env)
         if faults:
-            say(f"{len(faults):,} faults, and their episodes were replayed. The last: {faults[-1]}")
+            say(f"{len(faults):,} faults, whose episodes were played again. The last: {faults[-1]}")
     if as_json:
         say(json.dumps(result))
     else:
@@ -155,9 +159,7 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.Resources) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
-            signal.signal(number, signal.default_int_handler)
+    _interrupt_on_signals()
     launch = launcher.Launch(draft, folder, resources)
     try:
         with showing() as observer:
@@ -173,6 +175,21 @@ def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.R
         say(f"It is saved. Continue it with: {launch.folder.resume_command}{redis}")
         raise typer.Exit(EXIT_INTERRUPTED)
     say(f"Score it with: repertory evaluate {shlex.quote(str(run.path))}")
+
+
+def _interrupt_on_signals() -> None:
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        # `timeout` and a closing terminal signal twice, which must not cut the saving short.
+        if time.monotonic() - last > 1:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
+            signal.signal(number, interrupt)
 
 
 @contextlib.contextmanager

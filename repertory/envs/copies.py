@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from gymnasium.vector import VectorEnv
 
@@ -48,11 +48,12 @@ def make_copies(
 ) -> Copies:
     """`count` copies, unless the factory makes vector environments of a size of its own."""
     pulse = pulse or Pulse()
-    first: Any = factory.make(first_index, count)
+    faults = Faults(factory, first_index)
+    first = faults.make(0, count)
     try:
         if isinstance(first, VectorEnv):
-            return VectorCopies(factory, first, first_index, pulse)
-        return SingleCopies(factory, first, first_index, count, pulse)
+            return VectorCopies(first, faults, pulse, factory.takes_size)
+        return SingleCopies(first, faults, pulse, count)
     except BaseException:
         with contextlib.suppress(Exception):
             first.close()

@@ -1,15 +1,18 @@
 """Tells an environment that fails now and then from one that cannot be trained on."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
 
+from repertory.envs.factory import EnvFactory
 from repertory.errors import RepertoryError, RunError, users_traceback
 from repertory.spaces import Leaf
 
 _MAX_IN_A_ROW = 10
 _FORGIVEN_AFTER_STEPS = 1_000
+_REMAKE_SECONDS = 0.2
 
 
 class BadValue(Exception):
@@ -19,25 +22,34 @@ class BadValue(Exception):
 class Faults:
     """Notes the faults of a group of copies, and gives up on one that gets nowhere between them."""
 
-    def __init__(self, env_id: str, first_index: int) -> None:
-        self._env_id = env_id
+    def __init__(self, factory: EnvFactory, first_index: int) -> None:
+        self._factory = factory
         self._first_index = first_index
         self._lines: list[str] = []
         self.streaks: dict[int, int] = {}
         """Faults since a copy last finished an episode. Whoever steps the copy clears its entry."""
 
     def note(self, copy: int, step: int, error: Exception) -> None:
-        """`step` counts from the start of the episode, and is 0 in a reset."""
+        """`step` counts from the start of the episode, and is 0 before the first."""
         streak = 1 + (self.streaks.get(copy, 0) if step < _FORGIVEN_AFTER_STEPS else 0)
         self.streaks[copy] = streak
-        moment = f"at step {step} of an episode" if step else "in reset"
-        place = f"{self._env_id} failed {moment} (copy {self._first_index + copy})"
+        moment = f"at step {step} of an episode" if step else "before its first step"
+        place = f"{self._factory.config.id} failed {moment} (copy {self._first_index + copy})"
         ours = isinstance(error, BadValue | RepertoryError)
         if streak >= _MAX_IN_A_ROW:
             detail = str(error) if ours else users_traceback(error)
             raise RunError(f"{place}, {streak} times in a row:\n{detail}") from None
-        cause = str(error) if ours else f"{type(error).__name__}: {error}"
+        cause = str(error).rpartition("\n")[2] if ours else f"{type(error).__name__}: {error}"
         self._lines.append(f"{place}: {' '.join(cause.split())[:300]}")
+
+    def make(self, copy: int, count: int) -> Any:
+        """Making a copy can fail now and then too, as when its port is still taken."""
+        while True:
+            try:
+                return self._factory.make(self._first_index + copy, count)
+            except RunError as error:
+                self.note(copy, 0, error)
+                time.sleep(_REMAKE_SECONDS)
 
     def drain(self) -> list[str]:
         lines, self._lines = self._lines, []

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from repertory.envs.copies import Copies
-from repertory.errors import RunError
 from repertory.rows import FINAL, FIRST, IDLE, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Observations
@@ -14,7 +13,7 @@ from repertory.spaces import Observations
 MAX_WAVE = 50
 """The most copies that play at once."""
 
-_MAX_RETRIES = 20
+_MAX_ATTEMPTS = 5
 
 
 @dataclass
@@ -31,12 +30,13 @@ def play(
     """Plays one episode for each seed, and yields after every step so that others get a turn.
 
     Episodes start together in waves, and each is played to its end. Taking the first to finish
-    would favour short ones. One that a fault cuts short is played again from another seed.
+    would favour short ones. One that a fault cuts short is played again from another seed; only
+    if that keeps happening does it count with what it had earned.
     """
     returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
     seeds, waiting = list(seeds), list(range(len(seeds)))
     rng = np.random.default_rng(seeds)
-    retries = 0
+    attempts = np.zeros(len(seeds), np.int64)
     while waiting:
         wave, waiting = waiting[: len(copies)], waiting[len(copies) :]
         spare = [seeds[wave[0]]] * (len(copies) - len(wave))
@@ -53,14 +53,13 @@ def play(
             playing &= ~cut & (copies.flags & FINAL == 0) & (steps < max_steps)
             yield
         returns[wave], lengths[wave] = total[: len(wave)], steps[: len(wave)]
-        if not cut[: len(wave)].all():
-            copies.faults.streaks.clear()
-            retries = 0
-        for copy in np.flatnonzero(cut):
-            seeds[wave[copy]] = replacement_seed(rng)
-            waiting.append(wave[copy])
-        if (retries := retries + 1) > _MAX_RETRIES:
-            raise RunError(f"No episode gets to its end. {copies.faults.drain()[-1]}")
+        attempts[wave] += 1
+        for copy, episode in enumerate(wave):
+            if not cut[copy]:
+                copies.faults.streaks.pop(copy, None)
+            elif attempts[episode] < _MAX_ATTEMPTS:
+                seeds[episode] = replacement_seed(rng)
+                waiting.append(episode)
     return Scores(returns.tolist(), lengths.tolist())
 
 

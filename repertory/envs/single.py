@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import BadValue, Faults, check_observation, non_finite
 from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
@@ -21,21 +20,17 @@ class SingleCopies:
 
     fixed_size: int | None = None
 
-    def __init__(
-        self, factory: EnvFactory, first: Any, first_index: int, count: int, pulse: Pulse
-    ) -> None:
+    def __init__(self, first: Any, faults: Faults, pulse: Pulse, count: int) -> None:
         self.spaces = Spaces.of(first.observation_space, first.action_space)
-        self.faults = Faults(factory.config.id, first_index)
+        self.faults = faults
         self.observations = self.spaces.empty_observations(count)
         self.reward = np.zeros(count, np.float32)
         self.flags = np.zeros(count, np.uint8)
-        self._factory = factory
-        self._first_index = first_index
         self._pulse = pulse
         self._envs = [first]
         for index in range(1, count):
             pulse.beats += 1
-            self._envs.append(factory.make(first_index + index, 1))
+            self._envs.append(faults.make(index, 1))
         self._ages = [0] * count
         self._rng = np.random.default_rng()
         self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
@@ -106,8 +101,8 @@ class SingleCopies:
             self._ages[copy] = 0
             with contextlib.suppress(Exception):
                 self._envs[copy].close()
+            self._envs[copy] = self.faults.make(copy, 1)
             try:
-                self._envs[copy] = self._factory.make(self._first_index + copy, 1)
                 self._start(copy, replacement_seed(self._rng))
             except Exception as another:
                 error = another

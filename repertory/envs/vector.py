@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
-from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults, check_observation, non_finite
 from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
@@ -20,15 +19,13 @@ from repertory.watchdog import Pulse
 class VectorCopies:
     """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
 
-    def __init__(self, factory: EnvFactory, env: Any, first_index: int, pulse: Pulse) -> None:
+    def __init__(self, env: Any, faults: Faults, pulse: Pulse, takes_size: bool) -> None:
         self.spaces = Spaces.of(env.single_observation_space, env.single_action_space)
-        self.faults = Faults(factory.config.id, first_index)
+        self.faults = faults
         self.observations = self.spaces.empty_observations(env.num_envs)
         self.reward = np.zeros(env.num_envs, np.float32)
         self.flags = np.zeros(env.num_envs, np.uint8)
-        self.fixed_size = None if factory.takes_size else env.num_envs
-        self._factory = factory
-        self._first_index = first_index
+        self.fixed_size = None if takes_size else env.num_envs
         self._pulse = pulse
         self._adopt(env)
         self._starts: Observations = {}
@@ -81,6 +78,8 @@ class VectorCopies:
     def _advance(self, actions: Array) -> None:
         self._ages += 1
         observations, self.reward[:], terminated, truncated, info = self._env.step(actions)
+        if self._ages[0] == 1:
+            check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
         self.flags.fill(0)
         self.flags[np.asarray(truncated, np.bool_)] = TRUNCATED
@@ -126,8 +125,8 @@ class VectorCopies:
             self.faults.note(copy, int(self._ages[copy]), error)
             self._ages.fill(0)
             self.close()
+            self._adopt(self.faults.make(0, len(self)))
             try:
-                self._adopt(self._factory.make(self._first_index, len(self)))
                 self._start(replacement_seed(self._rng))
             except Exception as another:
                 error = another

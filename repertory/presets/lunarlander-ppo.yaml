@@ -11,9 +11,8 @@ algo:
   passes: 8
   minibatch_size: 512
   entropy_weight: 0.01
-collect:
-  streams: 32
-  slots: 4
-  block_length: 128
+network:
+  activation: relu
 evaluation:
-  every: 50_000
+  every: 40_000
+  episodes: 16

@@ -240,8 +240,8 @@ global___Block = Block
 
 @typing.final
 class Report(google.protobuf.message.Message):
-    """What a block's new rows add up to. The learner receives each report once, whichever rows it
-    samples, and keeps its counters and normalisers from them.
+    """What a block's new rows add up to. Each report is delivered until the learner acknowledges it,
+    whichever rows it samples. The learner keeps its counters and normalisers from them.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor

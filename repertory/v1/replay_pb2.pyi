@@ -54,12 +54,10 @@ class OpenRunRequest(google.protobuf.message.Message):
 
     SPEC_FIELD_NUMBER: builtins.int
     EPOCH_FIELD_NUMBER: builtins.int
-    LEARNER_ID_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     NEXT_REPORT_FIELD_NUMBER: builtins.int
     epoch: builtins.int
-    learner_id: builtins.str
-    """Chosen at random by each learner process, so that it can repeat a call that went unanswered."""
+    """Higher than any before it, even than that of a call that went unanswered."""
     next_report: builtins.int
     """The learner has counted the reports before this position."""
     @property
@@ -71,12 +69,11 @@ class OpenRunRequest(google.protobuf.message.Message):
         *,
         spec: repertory.v1.run_pb2.RunSpec | None = ...,
         epoch: builtins.int = ...,
-        learner_id: builtins.str = ...,
         weights: repertory.v1.run_pb2.Weights | None = ...,
         next_report: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "learner_id", b"learner_id", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___OpenRunRequest = OpenRunRequest
 
@@ -287,6 +284,7 @@ class AttendRequest(google.protobuf.message.Message):
     FAULTS_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
+    ACTOR_INDEX_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -295,6 +293,8 @@ class AttendRequest(google.protobuf.message.Message):
     """Why the run cannot go on."""
     metrics_address: builtins.str
     """HOST:PORT of the actor's Prometheus metrics."""
+    actor_index: builtins.int
+    """The index that it had before it reconnected, which it keeps if that is free."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -319,8 +319,11 @@ class AttendRequest(google.protobuf.message.Message):
         faults: collections.abc.Iterable[builtins.str] | None = ...,
         failure: builtins.str = ...,
         metrics_address: builtins.str = ...,
+        actor_index: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["actor_id", b"actor_id", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "results", b"results", "run_id", b"run_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "results", b"results", "run_id", b"run_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
 

@@ -81,7 +81,7 @@ class ReplayServiceServicer(object):
     def OpenRun(self, request, context):
         """Starts an epoch: voids credit and empties queues. Buffers stay, and actors keep their slots.
 
-        INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: the table does not fit in Redis.
+        INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: Redis has no room, or refuses writes.
         FAILED_PRECONDITION: another run is being served, another learner has opened this epoch or a
         later one, or Redis holds the run in a form that does not match.
         """

@@ -32,7 +32,7 @@ class ReplayServiceStub:
     ]
     """Starts an epoch: voids credit and empties queues. Buffers stay, and actors keep their slots.
 
-    INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: the table does not fit in Redis.
+    INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: Redis has no room, or refuses writes.
     FAILED_PRECONDITION: another run is being served, another learner has opened this epoch or a
     later one, or Redis holds the run in a form that does not match.
     """
@@ -97,7 +97,7 @@ class ReplayServiceAsyncStub:
     ]
     """Starts an epoch: voids credit and empties queues. Buffers stay, and actors keep their slots.
 
-    INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: the table does not fit in Redis.
+    INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: Redis has no room, or refuses writes.
     FAILED_PRECONDITION: another run is being served, another learner has opened this epoch or a
     later one, or Redis holds the run in a form that does not match.
     """
@@ -164,7 +164,7 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[repertory.v1.replay_pb2.OpenRunResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.OpenRunResponse]]:
         """Starts an epoch: voids credit and empties queues. Buffers stay, and actors keep their slots.
 
-        INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: the table does not fit in Redis.
+        INVALID_ARGUMENT: the spec cannot work. RESOURCE_EXHAUSTED: Redis has no room, or refuses writes.
         FAILED_PRECONDITION: another run is being served, another learner has opened this epoch or a
         later one, or Redis holds the run in a form that does not match.
         """

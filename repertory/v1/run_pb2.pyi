@@ -142,7 +142,7 @@ class Lease(google.protobuf.message.Message):
     NEXT_SEQUENCE_FIELD_NUMBER: builtins.int
     slot: builtins.int
     id: builtins.int
-    """Never repeats for a slot within a run. The streams' seeds follow from it."""
+    """Never repeats for a slot within a run. The streams' seeds follow from it and the epoch."""
     next_sequence: builtins.int
     """The first round for which the table lacks this slot's block."""
     def __init__(
@@ -247,8 +247,11 @@ class JobResult(google.protobuf.message.Message):
     EPISODES_FIELD_NUMBER: builtins.int
     INSPECTION_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
     error: builtins.str
     """Why the job cannot be done."""
+    refusal: builtins.str
+    """Likewise, where the config is at fault."""
     @property
     def episodes(self) -> repertory.v1.experience_pb2.Episodes:
         """In the order of the seeds."""
@@ -261,10 +264,11 @@ class JobResult(google.protobuf.message.Message):
         episodes: repertory.v1.experience_pb2.Episodes | None = ...,
         inspection: global___Inspection | None = ...,
         error: builtins.str = ...,
+        refusal: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error"] | None: ...
+    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal"] | None: ...
 
 global___JobResult = JobResult
 

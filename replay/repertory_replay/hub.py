@@ -12,7 +12,7 @@ import redis
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
 from repertory_replay import metrics
-from repertory_replay.errors import Conflict, Unavailable
+from repertory_replay.errors import Conflict, NoRoom, Unavailable
 from repertory_replay.jobs import Jobs
 from repertory_replay.run import Run, checked_layout
 
@@ -43,6 +43,7 @@ class Hub:
         self.jobs = Jobs()
         self.faults = 0
         self.last_fault = ""
+        self.redis_failure = ""
         self._announced_credit = 0
 
     # The learner's side.
@@ -56,7 +57,11 @@ class Hub:
                     f"This replay service is busy with run {old.spec.id}. "
                     "Start another one, on another port; they can share a Redis."
                 )
-        self.run = run = Run(self._client, request, layout)
+        try:
+            self.run = run = Run(self._client, request, layout)
+        except redis.ResponseError as error:
+            raise NoRoom(f"Redis refuses to store it: {error}") from None
+        self.redis_failure = ""
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
         self._announced_credit = run.table.credit
@@ -79,7 +84,8 @@ class Hub:
 
     def lose_redis(self, error: redis.RedisError) -> Unavailable:
         """Forgets the run, since Redis may now hold more or less of it than we think."""
-        refusal = Unavailable(f"Redis failed: {error}")
+        self.redis_failure = f"Redis failed: {error}"
+        refusal = Unavailable(self.redis_failure)
         if self.run:
             log.warning("%s. The learner will open a new epoch.", refusal)
             self.run.end(refusal)
@@ -111,7 +117,8 @@ class Hub:
         if previous := self.members.get(heartbeat.actor_id):
             self._remove(previous)
         taken = {member.index for member in self.members.values()}
-        index = next(index for index in itertools.count() if index not in taken)
+        wanted = [heartbeat.actor_index] if heartbeat.HasField("actor_index") else []
+        index = next(i for i in itertools.chain(wanted, itertools.count()) if i not in taken)
         member = self.members[heartbeat.actor_id] = Member(heartbeat.actor_id, index, heartbeat)
         log.info("Actor %s joined", member.id)
         self._restore_leases(member)

@@ -10,7 +10,7 @@ from repertory.errors import InputError
 from repertory.layout import SAFE_NAME, Layout
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import OUTCOME_UNSPECIFIED, Epoch, Progress
+from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress
 from repertory_replay import metrics
 from repertory_replay.errors import Conflict, Malformed, Refusal
 from repertory_replay.slots import Slots
@@ -24,7 +24,7 @@ class Run:
     def __init__(self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout) -> None:
         self.spec = request.spec
         self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
-        claim_run(client, self.spec, request.epoch, request.learner_id)
+        claim_run(client, self.spec, request.epoch)
         self._store = TableStore(client, self.spec.id, layout)
         seed = zlib.crc32(self.epoch.SerializeToString())
         self.table = Table(layout, self._store, request.next_report, seed)
@@ -80,7 +80,8 @@ class Run:
 
     def close(self, request: pb.CloseRunRequest) -> None:
         self.outcome = request.outcome
-        if self.table.layout.is_queue:
+        # An interrupted run's queue is left for the next epoch, which counts what it drops.
+        if self.table.layout.is_queue and self.outcome != OUTCOME_INTERRUPTED:
             self._store.clear()
 
     def _receipt(self, block: Block) -> pb.Receipt.ValueType:

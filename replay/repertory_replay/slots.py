@@ -62,12 +62,13 @@ class Slots:
         for rank, actor in enumerate(sorted(held, key=lambda actor: -len(held[actor]))):
             for index in held[actor][share + (rank < extra) :]:
                 self._slots[index].recalled = True
-        loads = [(len(held[actor]), actor) for actor in actors]
+        # Ties go to the earliest actor, as jobs do: it has a single-instance environment's copy.
+        loads = [(len(held[actor]), rank, actor) for rank, actor in enumerate(actors)]
         heapq.heapify(loads)
         for index, slot in enumerate(self._slots):
             if slot.actor is None:
-                load, actor = loads[0]
-                heapq.heapreplace(loads, (load + 1, actor))
+                load, rank, actor = loads[0]
+                heapq.heapreplace(loads, (load + 1, rank, actor))
                 self._assign(index, actor, max(slot.lease, self._first_lease) + 1)
 
     def _assign(self, index: int, actor: str, lease: int) -> None:

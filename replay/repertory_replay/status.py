@@ -56,6 +56,8 @@ class Reporter:
 
     def _stall(self, run: Run | None) -> str:
         if run is None:
+            if self._hub.redis_failure:
+                return f"The run waits for Redis. {self._hub.redis_failure}"
             if self._hub.jobs and not self._hub.members:
                 return "The learner waits for an actor to inspect the environment."
             return "The replay service waits for a learner to open a run."

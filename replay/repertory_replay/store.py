@@ -51,30 +51,22 @@ class Journal:
     reports: dict[int, Report]
 
 
-def claim_run(client: redis.Redis, spec: RunSpec, epoch: int, learner_id: str) -> None:
+def claim_run(client: redis.Redis, spec: RunSpec, epoch: int) -> None:
     """Records the new epoch, unless another learner has got there first."""
     key = _prefix(spec.id) + "run"
-    stored_format, stored_epoch, stored_learner = _hmget(client, key, "format", "epoch", "learner")
+    stored_format, stored_epoch = _hmget(client, key, "format", "epoch")
     if stored_format is not None and int(stored_format) != FORMAT:
         raise Conflict(
             f"Redis holds run {spec.id} in format {int(stored_format)}, and this release reads "
             f"format {FORMAT}. Upgrade Repertory."
         )
     reached = int(stored_epoch or 0)
-    if epoch < reached or (epoch == reached and stored_learner != learner_id.encode()):
+    if epoch <= reached:
         raise Conflict(
             f"Another learner has taken run {spec.id} to epoch {reached}, so this one, at epoch "
             f"{epoch}, is out of date. Resume from that learner's folder, or use another Redis."
         )
-    client.hset(
-        key,
-        mapping={
-            "format": FORMAT,
-            "epoch": epoch,
-            "learner": learner_id,
-            "spec": spec.SerializeToString(),
-        },
-    )
+    client.hset(key, mapping={"format": FORMAT, "epoch": epoch, "spec": spec.SerializeToString()})
 
 
 class TableStore:

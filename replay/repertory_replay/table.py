@@ -153,10 +153,9 @@ class Table:
             if len(part) != layout.block_bytes:
                 raise Malformed(f"rows has {len(part)} bytes, but a block has {layout.block_bytes}")
         rows = b"".join(parts)
+        if name := layout.non_finite_field(rows):
+            raise Malformed(f"rows has a number in {name} that is not finite")
         segments = layout.segments(rows)
-        for name in layout.float_fields:
-            if not np.isfinite(segments[name]).all():
-                raise Malformed(f"rows has a number in {name} that is not finite")
         steps = is_step(segments["flags"][:, layout.new_rows]).reshape(len(parts), -1).sum(axis=1)
         return rows, steps.tolist()
 

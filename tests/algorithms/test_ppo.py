@@ -63,7 +63,7 @@ def test_advantages_and_targets_match_a_naive_reference(ending, lag):
 
 def test_rows_that_are_no_steps_count_in_no_loss():
     states = []
-    for junk in (0.0, 50.0):
+    for junk in (0.0, 500.0):
         plan, segments, training = setting()
         for name in ("action", "reward", "log_prob"):
             segments[name][~is_step(segments["flags"])] = junk

@@ -43,6 +43,12 @@ def test_copy_that_fails_now_and_then_is_rebuilt_and_the_fault_names_field_and_s
     assert lines[0].endswith(f"Faulty failed at step 2 of an episode (copy 0): {cause}")
 
 
+def test_copy_whose_making_fails_once_is_made_again(tmp_path):
+    copies = copies_of("hard_to_make", {"once": str(tmp_path / "once")}, count=2)
+    (line,) = copies.faults.drain()
+    assert (len(copies), line.endswith("OSError: the port is taken")) == (2, True)
+
+
 def test_copy_that_always_fails_ends_in_the_users_traceback():
     with pytest.raises(RunError) as failure:
         probe(copies_of("Faulty"))
@@ -88,3 +94,4 @@ def test_episode_follows_from_its_seed_not_from_the_number_of_copies():
 def test_play_cuts_off_endless_episodes_and_replays_broken_ones():
     assert scores(copies_of("Toy", {"length": 10**9}), [0], max_steps=7).lengths == [7]
     assert scores(copies_of("Faulty", {"every": 3}, count=2), range(20)).lengths == [5] * 20
+    assert scores(copies_of("Faulty", {"length": 10**9, "at": 1001}), [0], 10**4).lengths == [1001]

@@ -3,6 +3,8 @@
 import threading
 from contextlib import closing, contextmanager
 
+import pytest
+
 from repertory.checkpoint import Checkpoint
 from repertory.envs.play import Scores
 from repertory.folder import RunFolder
@@ -10,6 +12,7 @@ from repertory.rpc import Client
 from repertory_actor.link import Link
 from repertory_actor.worker import Worker
 from repertory_learner.loop import Learner
+from repertory_learner.session import open_run
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 from tests.system.commands import lines
@@ -73,6 +76,30 @@ def test_run_refills_a_redis_that_came_back_empty(client, store, tmp_path):
     assert (
         Checkpoint.load(tmp_path / "run/checkpoints/latest.safetensors").counters["updates"] > 1000
     )
+
+
+def test_lost_answer_to_opening_the_run_does_not_stall_it(client, tmp_path, monkeypatch):
+    def first_answer_lost(client, request, is_first):
+        opened = open_run(client, request, is_first)
+        if request.epoch > 1:
+            return opened
+        until(lambda: client.status().tables[0].inserted_blocks == 8)
+        return None
+
+    monkeypatch.setattr("repertory_learner.loop.open_run", first_answer_lost)
+    training = Training(plan_for("Match", steps=300, **SMALL), CPU)
+    with an_actor(client.address):
+        assert Learner(training, new_folder(tmp_path), client).run(threading.Event()) == "finished"
+    assert training.counters.dropped_blocks == 8
+
+
+def test_update_that_raises_fails_the_run_and_is_not_saved(client, tmp_path):
+    training, folder = Training(plan_for("Match", **SMALL), CPU), new_folder(tmp_path)
+    training.trainer.update = lambda batch, clock: 1 / 0
+    with an_actor(client.address), pytest.raises(ZeroDivisionError):
+        Learner(training, folder, client).run(threading.Event())
+    assert folder.summary["status"] == "failed"
+    assert not folder.checkpoint("latest").exists()
 
 
 def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monkeypatch):

@@ -39,9 +39,9 @@ class Call:
         return end.value.code()
 
 
-def open_run(client, layout, epoch=1, learner="L", tensors=b"w0", **spec):
+def open_run(client, layout, epoch=1, tensors=b"w0", **spec):
     request = pb.OpenRunRequest(
-        spec=spec_of(layout, **spec), epoch=epoch, learner_id=learner, weights={"tensors": tensors}
+        spec=spec_of(layout, **spec), epoch=epoch, weights={"tensors": tensors}
     )
     client.stub.OpenRun(request, wait_for_ready=True, timeout=60)
     return Epoch(run_id=request.spec.id, number=epoch)
@@ -182,12 +182,12 @@ def test_restarted_service_has_the_buffer_and_lets_actors_keep_their_leases(star
 
 def test_learner_of_an_earlier_epoch_is_fenced_off(client):
     layout = queue()
-    stale = learn(client, open_run(client, layout, epoch=1, learner="old"))
+    stale = learn(client, open_run(client, layout, epoch=1))
     stale.send(pb.LearnRequest(progress={"updates": 1}))
     until(lambda: client.status().progress.updates)
-    open_run(client, layout, epoch=2, learner="new")
+    open_run(client, layout, epoch=2)
     assert stale.error() == Code.FAILED_PRECONDITION
-    code, details = refusal(open_run, client, layout, epoch=2, learner="old")
+    code, details = refusal(open_run, client, layout, epoch=2)
     assert (code, "out of date" in details) == (Code.FAILED_PRECONDITION, True)
     assert client.status().epoch.number == 2
 
@@ -198,6 +198,16 @@ def test_second_run_is_refused_until_the_first_is_closed(client):
     assert (code, "busy with run run" in details) == (Code.FAILED_PRECONDITION, True)
     client.stub.CloseRun(pb.CloseRunRequest(epoch=epoch, outcome=OUTCOME_FINISHED))
     assert open_run(client, queue(), run_id="second") == client.status().epoch
+
+
+def test_redis_that_refuses_writes_is_named_as_the_cause(client, store):
+    store.config_set("maxmemory", 1)
+    code, details = refusal(open_run, client, buffer())
+    assert (code, "maxmemory" in details) == (Code.RESOURCE_EXHAUSTED, True)
+
+
+def test_returning_actor_keeps_its_index(client):
+    assert attend(client, actor_index=3).read().actor_index == 3
 
 
 def test_second_service_cannot_share_a_port(client, start_service):
