@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import io
 import json
 import math
 import os
@@ -148,7 +149,7 @@ def status(
 
 
 @app.command()
-def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
     """List the presets, or print one as a config to start from."""
     if name:
         say(drafts.preset(name).read_text().rstrip())
@@ -208,6 +209,8 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A path may not fit the locale.
     try:
         app(prog_name="repertory")
     except RepertoryError as error:

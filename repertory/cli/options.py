@@ -9,7 +9,7 @@ from repertory.config.draft import Draft
 
 Source = Annotated[
     str | None,
-    Argument(metavar="[PRESET | CONFIG]", help="A preset's name, or a YAML, TOML or JSON file."),
+    Argument(metavar="PRESET|CONFIG", help="A preset's name, or a YAML, TOML or JSON file."),
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 Env = Annotated[

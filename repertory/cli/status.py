@@ -32,10 +32,11 @@ def describe(target: str) -> list[str]:
 
 
 def outcome(run: Run) -> str:
+    ended = "was interrupted" if run.status == "interrupted" else run.status
     cause = f": {_REASONS[run.reason]}" if run.reason else ""
     best = "" if run.best_return is None else f" The best evaluation is {score(run.best_return)}."
     return (
-        f"The run is {run.status} after {run.env_steps:,} steps and "
+        f"The run {ended} after {run.env_steps:,} steps and "
         f"{duration(run.wall_seconds)}{cause}.{best}"
     )
 

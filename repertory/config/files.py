@@ -68,10 +68,15 @@ def _decode(path: Path) -> str:
         raise InputError(f"{path} is larger than the 1 MiB that a config may have.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    # Text that was copied from a web page has them, and YAML would take them for part of a word.
+    if found := re.search(r"(?m)^ *(?:[\w.\"]+ *[:=])?\xa0", text):
+        line = _line(text, found.start())
+        raise InputError(f"{path}, line {line}: this has a no-break space. Type a plain one.")
+    return text
 
 
 def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:

@@ -99,6 +99,7 @@ def test_unknown_key_is_refused_with_its_place_and_the_nearest_name(tmp_path, na
         ("a.yaml", "env: [1,\nsteps: }", "line 2: not valid YAML"),
         ("a.yaml", "env: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("a.yaml", "a: &a [*a]", "nested too deeply"),
+        ("a.yaml", YAML.replace("id: ", "id:\xa0"), "line 2: this has a no-break space"),
         ("a.yaml", "", "holds no keys"),
         ("a.yaml", "steps: 5", "No environment is named"),
         ("a.ini", "", "must end in .yaml, .toml or .json"),
