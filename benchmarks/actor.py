@@ -25,7 +25,7 @@ from repertory.prepare import prepare
 from repertory.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 
-SECONDS = 8
+SECONDS = 20
 CASES = {
     "LunarLander-v3": {},
     "BipedalWalker-v3": {},

@@ -15,13 +15,12 @@ from typing import Any
 
 from repertory.errors import RepertoryError, RunError, error_for
 from repertory.local.control import STANDBY_FLAG, Control
+from repertory.machine import ONE_THREAD
 from repertory.watchdog import HANG_MARK
 
 # Leads the children's process group, and ends it when its input closes, as it does however the
 # launcher dies. The pause lets the learner save and Redis flush.
 _REAPER = 'trap "" TERM HUP; read -r _; kill -TERM 0; sleep 3; rm -rf "$1"; kill -KILL 0'
-
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Group:
@@ -141,7 +140,7 @@ class Service(Child):
         # Each service has its own variables, and they must not all claim the same port.
         inherited = {key: value for key, value in os.environ.items() if key != "REPERTORY_METRICS"}
         with theirs:
-            return self._group.spawn(command, log, stdin=theirs, env=_ONE_THREAD | inherited)
+            return self._group.spawn(command, log, stdin=theirs, env=ONE_THREAD | inherited)
 
 
 def _error_in(message: dict[str, Any]) -> RepertoryError | None:

@@ -68,28 +68,33 @@ class Categorical(nn.Module):
         super().__init__()
         counts = choices(space)
         self._shape = counts.shape
-        self._grid = (counts.size, int(counts.max()))
-        self.size = math.prod(self._grid)
+        self._grid = (-1, *counts.shape, int(counts.max()))
+        self.size = counts.size * int(counts.max())
         # Elements with fewer choices than the largest are padded with impossible ones.
-        padding = np.where(np.arange(counts.max()) < counts.reshape(-1, 1), 0, -1e9)
+        padding = np.where(np.arange(counts.max()) < counts[..., None], 0, -1e9)
         self._is_padded = bool(padding.any())
         self.padding = nn.Buffer(torch.tensor(padding).float(), persistent=False)
 
     def mode(self, logits: Tensor) -> Tensor:
-        return self._log_probs(logits).argmax(2).view(-1, *self._shape)
+        return self._log_probs(logits).argmax(-1)
 
     def sample(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, by the Gumbel-max trick, and their log-probabilities."""
         log_probs = self._log_probs(logits)
         waits = torch.empty_like(log_probs).exponential_()
-        choice = waits.log_().sub_(log_probs).argmin(2, keepdim=True)
-        return choice.view(-1, *self._shape), log_probs.gather(2, choice).sum((1, 2))
+        action = waits.log_().sub_(log_probs).argmin(-1)
+        return action, self._chosen(log_probs, action)
 
     def log_prob_and_entropy(self, logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = self._log_probs(logits)
-        chosen = log_probs.gather(2, action.long().reshape(len(logits), -1, 1))
-        return chosen.sum((1, 2)), -(log_probs.exp() * log_probs).sum((1, 2))
+        entropy = -(log_probs.exp() * log_probs).flatten(1).sum(1)
+        return self._chosen(log_probs, action.long()), entropy
 
     def _log_probs(self, logits: Tensor) -> Tensor:
-        grid = logits.view(-1, *self._grid)
-        return (grid + self.padding if self._is_padded else grid).log_softmax(2)
+        """[B, *the action's shape, choices]."""
+        grid = logits.view(self._grid) if self._shape else logits
+        return (grid + self.padding if self._is_padded else grid).log_softmax(-1)
+
+    def _chosen(self, log_probs: Tensor, action: Tensor) -> Tensor:
+        chosen = log_probs.gather(-1, action.unsqueeze(-1))
+        return chosen.flatten(1).sum(1) if self._shape else chosen.view(-1)

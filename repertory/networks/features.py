@@ -23,10 +23,10 @@ class Features(nn.Module):
         self.size: int = sum(encoder.size for encoder in self._by_name.values())
 
     def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
-        parts = [
-            encoder.forward(observations[name].reshape(len(observations[name]), -1))
-            for name, encoder in self._by_name.items()
-        ]
+        parts = []
+        for name, encoder in self._by_name.items():
+            leaf = observations[name]
+            parts.append(encoder.forward(leaf if leaf.ndim == 2 else leaf.reshape(len(leaf), -1)))
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
     def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
