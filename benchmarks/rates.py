@@ -8,17 +8,20 @@ from benchmarks.common import SEEDS, header, json_lines, listed, row, scratch, t
 
 SECONDS = 60
 CASES = {
-    "PPO, LunarLander-v3": sb3.ZOO_LUNARLANDER_PPO,
-    "TD3, Pendulum-v1": sb3.ZOO_PENDULUM_TD3,
+    "PPO, LunarLander-v3, the Zoo's": (None, sb3.ZOO_LUNARLANDER_PPO),
+    "TD3, Pendulum-v1, the Zoo's": (None, sb3.ZOO_PENDULUM_TD3),
+    "TD3, Pendulum-v1, `pendulum-td3`'s": ("pendulum-td3", {"steps": 10**6, "target_return": None}),
 }
 
 
-def ours(settings, seed):
+def ours(preset, settings, seed):
     """The rate, and the share of its time that the learner waited."""
     # Stable-Baselines3 does not evaluate while it trains either.
     timed = {**settings, "seconds": SECONDS, "log_seconds": 0.1, "evaluation.episodes": 0}
     with scratch() as out:
-        subprocess.run(train_command(None, out, seed, timed), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            train_command(preset, out, seed, timed), check=True, stdout=subprocess.DEVNULL
+        )
         lines = [line for line in json_lines(out / "metrics.jsonl") if line["kind"] == "training"]
     after_update = {}
     for line in lines:
@@ -29,18 +32,18 @@ def ours(settings, seed):
 
 def run():
     header(
-        "The Zoo's settings for",
+        "Settings",
         "Repertory",
         "Stable-Baselines3",
         "Its threads",
         "Ratio of medians",
         "Our learner waits",
     )
-    for name, settings in CASES.items():
-        config = sb3.resolved(None, settings)
+    for name, (preset, settings) in CASES.items():
+        config = sb3.resolved(preset, settings)
         threads, our_runs, theirs = sb3.best_threads(config), [], []
         for seed in SEEDS:
-            our_runs.append(ours(settings, seed))
+            our_runs.append(ours(preset, settings, seed))
             theirs.append(sb3.rate(sb3.train(config | {"seed": seed}, threads, SECONDS + 4)))
         our_rates, waits = zip(*our_runs, strict=True)
         ratio = statistics.median(our_rates) / statistics.median(theirs)

@@ -146,7 +146,10 @@ class Learner:
         self._records.epoch = self._epoch
         log.info(
             "Epoch %d starts at step %d on %s, with %d rows in replay",
-            *(self._epoch, counters.env_steps, training.device, opened.stored_rows),
+            self._epoch,
+            counters.env_steps,
+            training.device,
+            opened.stored_rows,
         )
         epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
         return Session(self._client, epoch, self._decode)
@@ -243,7 +246,7 @@ class Learner:
         self._folder.write_summary({"status": status, **details, **summary, **best})
         if self._session:
             self._session.close(_OUTCOMES[status])
-        log.info("The run is %s", status)
+        log.info("Stopped with status %s", status)
 
     def _wake(self) -> None:
         if session := self._session:

@@ -84,8 +84,9 @@ class Supervisor:
         return due
 
     def _grow(self, status: GetStatusResponse) -> None:
-        now = time.monotonic()
-        if not status.progress.updates or status.progress.waiting_share < _IDLE_SHARE:
+        now, progress = time.monotonic(), status.progress
+        has_a_pace = progress.updates and progress.steps_per_second
+        if not has_a_pace or progress.waiting_share < _IDLE_SHARE:
             self._busy_at = max(self._busy_at, now)
         elif now - self._busy_at > _IDLE_SECONDS and len(self._fleet.actors) < self._most_actors:
             total = min(2 * len(self._fleet.actors), self._most_actors)

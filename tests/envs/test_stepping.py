@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from repertory.config.schema import EnvConfig
+from repertory.envs.copies import make_copies
+from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import BadValue, check_observation
 from repertory.envs.play import finish, play
 from repertory.envs.probe import probe
@@ -70,6 +73,14 @@ def test_copy_that_always_fails_ends_in_the_users_traceback():
 def test_observation_that_would_be_silently_bent_is_caught(space, value, message):
     with pytest.raises(BadValue, match=message):
         check_observation(Spaces.of(space, spaces.Discrete(2)).leaves, value, ())
+
+
+def test_atari_rewards_are_not_clipped():
+    copies = make_copies(EnvFactory(EnvConfig(id="ALE/SpaceInvaders-v5")), 0, 1)
+    copies.reset([0])
+    while not copies.reward[0]:
+        copies.step(np.ones(1, np.int64))  # Fire.
+    assert copies.reward[0] >= 5
 
 
 def scores(copies, seeds, max_steps=1000):
