@@ -20,7 +20,10 @@ from repertory.watchdog import HANG_MARK
 
 # Leads the children's process group, and ends it when its input closes, as it does however the
 # launcher dies. The pause lets the learner save and Redis flush.
-_REAPER = 'trap "" TERM HUP; read -r _; kill -TERM 0; sleep 3; rm -rf "$1"; kill -KILL 0'
+_REAPER = """
+trap "" TERM HUP; read -r _; kill -TERM 0
+command -p sleep 3; command -p rm -rf "$1"; kill -KILL 0
+"""
 
 
 class Group:
