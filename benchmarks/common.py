@@ -1,7 +1,6 @@
 """Starts the systems under test, and prints results."""
 
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,8 @@ from pathlib import Path
 import psutil
 import redis
 
-from repertory.local.redis_server import PERSISTENCE, find_server
+from repertory.local.redis_server import find_server, server_command
+from repertory.rpc import free_address
 
 SEEDS = (0, 1, 2)
 BIN = Path(sys.executable).parent
@@ -63,25 +63,12 @@ def cpu_seconds(*processes):
     return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
 @contextmanager
 def redis_server(persist):
     """As `repertory train` runs it. Gives the process and its URL."""
     with scratch() as folder:
-        settings = {
-            "port": "0",
-            "unixsocket": f"{folder}/r.sock",
-            "dir": str(folder),
-            **PERSISTENCE,
-        }
-        settings["appendonly"] = "yes" if persist else "no"
-        flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
-        with running(find_server()[0], *flags) as process:
+        command = server_command(find_server()[0], folder / "r.sock", folder, persist)
+        with running(*command) as process:
             while not (folder / "r.sock").exists():
                 time.sleep(0.05)
             url = f"unix://{folder}/r.sock"

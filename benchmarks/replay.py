@@ -13,7 +13,6 @@ import redis
 
 from benchmarks.common import (
     cpu_seconds,
-    free_address,
     header,
     redis_server,
     replay_service,
@@ -21,6 +20,7 @@ from benchmarks.common import (
     running,
 )
 from benchmarks.replay_load import ROW_BYTES, Load, block_rows, td3_plan
+from repertory.rpc import free_address
 
 SECONDS, REPEATS, ROWS = 4, 3, 1_000_000
 # Rows sampled for each row inserted, and rows in a fetch. One side's cost is nearly all.

@@ -2,6 +2,7 @@
 
 import queue
 import re
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
@@ -55,6 +56,13 @@ def split_address(address: str) -> tuple[str, int]:
             f"{address!r} is not an address. Write HOST:PORT, as in {DEFAULT_ADDRESS}."
         )
     return match[1], int(match[2])
+
+
+def free_address() -> str:
+    """A loopback address on which nothing listens at the moment."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def is_retryable(error: grpc.RpcError) -> bool:

@@ -1,11 +1,11 @@
 """The processes of a local run: in what order they start, and in what order they stop."""
 
-import socket
 import time
 
 from repertory.folder import RunFolder
 from repertory.local.processes import Child, Group, Service
 from repertory.local.redis_server import RedisServer
+from repertory.rpc import free_address
 
 _ACTOR_EXIT_SECONDS = 3.0
 _REDIS_EXIT_SECONDS = 60.0
@@ -28,9 +28,7 @@ class Fleet:
         return [*filter(None, [self.redis]), self.replay, self.learner, *self.actors]
 
     def start(self, folder: RunFolder, device: str, redis_url: str) -> None:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.address = free_address()
         self.replay.start(["--redis", redis_url, "--listen", self.address], folder.logs)
         run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
         self.learner.start([*run, "--replay", self.address], folder.logs)

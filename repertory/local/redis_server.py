@@ -14,14 +14,6 @@ from repertory.errors import InputError, RunError
 from repertory.folder import RunFolder
 from repertory.local.processes import Child, Group
 
-PERSISTENCE = {
-    "save": "",
-    "appendfsync": "everysec",
-    # Plain commands, which Redis and Valkey can both read, unlike each other's snapshots.
-    "aof-use-rdb-preamble": "no",
-    "maxmemory-policy": "noeviction",
-}
-
 _OLDEST = (7, 0)
 _START_SECONDS = 30
 
@@ -42,6 +34,22 @@ def find_server() -> tuple[str, str]:
     )
 
 
+def server_command(program: str, unix_socket: Path, files: Path, persist: bool) -> list[str]:
+    settings = {
+        "port": "0",
+        "unixsocket": str(unix_socket),
+        "unixsocketperm": "700",
+        "dir": str(files.resolve()),
+        "save": "",
+        "appendonly": "yes" if persist else "no",
+        "appendfsync": "everysec",
+        # Plain commands, which Redis and Valkey can both read, unlike each other's snapshots.
+        "aof-use-rdb-preamble": "no",
+        "maxmemory-policy": "noeviction",
+    }
+    return [program, *(word for key, value in settings.items() for word in (f"--{key}", value))]
+
+
 class RedisServer(Child):
     def __init__(
         self, group: Group, program: str, folder: RunFolder, persist: bool, lock: IO[bytes]
@@ -52,15 +60,7 @@ class RedisServer(Child):
         self._socket = group.scratch / "redis.sock"
         self.url = f"unix://{self._socket}"
         folder.redis.mkdir(exist_ok=True)
-        settings = {
-            "port": "0",
-            "unixsocket": str(self._socket),
-            "unixsocketperm": "700",
-            "dir": str(folder.redis.resolve()),
-            "appendonly": "yes" if persist else "no",
-            **PERSISTENCE,
-        }
-        self._command = [program, *(w for k, v in settings.items() for w in (f"--{k}", v))]
+        self._command = server_command(program, self._socket, folder.redis, persist)
         log = folder.logs / "redis.log"
         super().__init__("redis", self._spawn(log), log)
 

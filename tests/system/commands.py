@@ -1,7 +1,6 @@
 """Runs the installed commands as a user would."""
 
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -39,12 +38,6 @@ def summary(folder):
 
 def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def status_when(target, condition):

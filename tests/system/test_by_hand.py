@@ -9,7 +9,8 @@ import urllib.request
 
 import pytest
 
-from tests.system.commands import PPO, TD3, flags, free_address, repertory, status_when, summary
+from repertory.rpc import free_address
+from tests.system.commands import PPO, TD3, flags, repertory, status_when, summary
 from tests.waiting import until
 
 

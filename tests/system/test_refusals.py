@@ -6,7 +6,8 @@ import pytest
 
 import repertory as api
 from repertory.folder import RunFolder
-from tests.system.commands import flags, free_address, repertory
+from repertory.rpc import free_address
+from tests.system.commands import flags, repertory
 from tests.toys import Toy
 
 
