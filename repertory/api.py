@@ -34,6 +34,7 @@ def train(
     device: str = "auto",
     redis: str | None = None,
     progress: Callable[[Progress], None] | None = None,
+    lockstep: bool | None = None,
 ) -> Run:
     """Trains until a budget is spent or the target is reached, as `repertory train` does.
 
@@ -45,7 +46,8 @@ def train(
     """
     draft = Draft.read(Path(config) if isinstance(config, os.PathLike) else config)
     reference = env if env is None or isinstance(env, str) else _reference_to(env)
-    _override(draft, {"env": reference, "algo": algo, "steps": steps, "seed": seed}, overrides)
+    named = {"env": reference, "algo": algo, "steps": steps, "seed": seed, "lockstep": lockstep}
+    _override(draft, named, overrides)
     folder = None if out is None else RunFolder.vacant(Path(out))
     return _launch(draft, folder, Resources(actors, device, redis), progress)
 

@@ -24,7 +24,7 @@ class Checkpoint:
     """As JSON."""
     counters: dict[str, Any]
     parts: dict[str, dict[str, Array]]
-    """`policy`, and in a checkpoint that can be resumed also `trainer` and `normalizer`."""
+    """`policy`, `trainer` and `normalizer`. Acting needs only the first."""
 
     def save(self, path: Path) -> None:
         tensors = {
@@ -65,6 +65,29 @@ class Checkpoint:
                 f"{path} is damaged or is no checkpoint of Repertory's ({error}). "
                 "Restore it from a copy."
             ) from None
+
+
+def checkpoint_path(path: Path, name: str | None) -> Path:
+    """In a run's folder, by default the best or else the latest. `path` may be the file itself."""
+    if path.suffix == ".safetensors" and path.is_file():
+        return path
+    folder = RunFolder.existing(path)
+    known = ["best", "latest", "initial", *(file.stem for file in folder.numbered_checkpoints())]
+    if name is not None and name not in known:
+        raise InputError(f"There is no checkpoint {name!r}. Choose from {', '.join(known)}.")
+    for candidate in [name] if name else ["best", "latest"]:
+        if folder.checkpoint(candidate).exists():
+            return folder.checkpoint(candidate)
+    raise InputError(
+        f"{path} has no {name + ' ' if name else ''}checkpoint yet. "
+        f"Let it train for longer, or continue it with `{folder.resume_command}`."
+    )
+
+
+def starting_point(folder: RunFolder) -> Checkpoint | None:
+    """What a learner goes on from."""
+    paths = (folder.checkpoint(name) for name in ("latest", "initial"))
+    return next((Checkpoint.load(path) for path in paths if path.exists()), None)
 
 
 def saved_counters(folder: RunFolder) -> dict[str, Any]:

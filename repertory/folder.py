@@ -29,6 +29,8 @@ class RunFolder:
         self.episodes = path / "episodes.jsonl"
         self.logs = path / "logs"
         self.redis = path / "redis"
+        self.videos = path / "videos"
+        self.tensorboard = path / "tensorboard"
         self._run = path / "run.json"
         self._summary = path / "summary.json"
         self._address = path / "address"
@@ -55,7 +57,8 @@ class RunFolder:
     @classmethod
     def unnamed(cls, env_id: str, algo_name: str) -> Self:
         """Reserves the first free name like runs/cartpole-v1-ppo-1."""
-        stem = re.sub(r"[^a-z0-9]+", "-", f"{env_id.rpartition(':')[2]}-{algo_name}".lower())
+        names = (name.rpartition(":")[2] for name in (env_id, algo_name))
+        stem = re.sub(r"[^a-z0-9]+", "-", "-".join(names).lower())
         for number in itertools.count(1):
             path = Path("runs", f"{stem.strip('-')}-{number}")
             try:
@@ -91,7 +94,7 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             self.logs.mkdir()  # Fails if another run has just taken the folder.
             (self.path / "checkpoints").mkdir()
-            (self.path / "videos").mkdir()
+            self.videos.mkdir()
         except OSError as error:
             raise InputError(
                 f"Cannot make a run in {self.path}: {error.strerror}. Choose another --out."
@@ -123,6 +126,12 @@ class RunFolder:
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.safetensors"
+
+    def numbered_checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        paths = (self.path / "checkpoints").glob("step-*.safetensors")
+        steps = {path: path.stem.removeprefix("step-") for path in paths}
+        return sorted((p for p in steps if steps[p].isdecimal()), key=lambda p: int(steps[p]))
 
     @property
     def summary(self) -> dict[str, Any] | None:

@@ -10,7 +10,12 @@ import numpy as np
 
 from repertory.errors import InputError
 from repertory.rows import DTYPES, Rows, Window
-from repertory.v1.experience_pb2 import SAMPLER_FIFO, SAMPLER_UNIFORM, TableSpec
+from repertory.v1.experience_pb2 import (
+    SAMPLER_FIFO,
+    SAMPLER_PRIORITIZED,
+    SAMPLER_UNIFORM,
+    TableSpec,
+)
 
 ROUNDS_AHEAD = 2
 """How many rounds a slot may be ahead of the slowest: one to collect while one is being stored."""
@@ -59,6 +64,15 @@ class Layout:
     @cached_property
     def is_queue(self) -> bool:
         return self.spec.sampler == SAMPLER_FIFO
+
+    @cached_property
+    def is_prioritized(self) -> bool:
+        return self.spec.sampler == SAMPLER_PRIORITIZED
+
+    @cached_property
+    def window_starts(self) -> range:
+        """The rows of a segment at which a window begins, with its history."""
+        return range(0, self.spec.block_length - self.window.length + 1, self.window.stride)
 
     @cached_property
     def segment_rows(self) -> int:
@@ -153,7 +167,8 @@ class Layout:
         fields = {f.name: (f.dtype, tuple(f.shape)) for f in spec.fields}
         sizes = (self.slots, self.block_rows, self.fetch_rows, window.lookahead, window.stride)
         _require(bool(SAFE_NAME.fullmatch(spec.name)), "name must be letters, digits, _ and -")
-        _require(spec.sampler in (SAMPLER_FIFO, SAMPLER_UNIFORM), "sampler must be set")
+        samplers = (SAMPLER_FIFO, SAMPLER_UNIFORM, SAMPLER_PRIORITIZED)
+        _require(spec.sampler in samplers, "sampler must be set")
         _require(min(sizes) > 0, "slots, blocks, windows and fetches must not be empty")
         _require(len(fields) == len(spec.fields), "fields must have different names")
         _require(all(f.dtype in DTYPES for f in spec.fields), "fields must have known dtypes")

@@ -1,23 +1,30 @@
 """A run's plan: its config with every key filled in, and all that follows from that."""
 
 import json
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 from repertory import algorithms
-from repertory.algorithms.interface import Algorithm, Policy, Queue, Settings
+from repertory.algorithms.interface import Algorithm, Buffer, Policy, Queue, Settings
 from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.layout import Layout
 from repertory.machine import usable_cores
-from repertory.rows import Field, Window
+from repertory.networks.cnn import default_layers, images
+from repertory.pairing import check_keys, check_spaces
+from repertory.rows import Field, Rows, Window
 from repertory.spaces import Spaces
+from repertory.symmetry import mirror_for
+from repertory.user_code import add_import_path
 from repertory.v1 import experience_pb2 as pb
 from repertory.v1.run_pb2 import RunSpec
 
 _LEASE_MARGIN_SECONDS = 10
+_DEFAULT_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +35,22 @@ class Plan:
     settings: Settings
 
     @classmethod
-    def resolve(cls, draft: Draft, spaces: Spaces, slot_streams: int | None = None) -> Self:
-        """`slot_streams` is the size of a vector environment that cannot be given another."""
+    def resolve(
+        cls, draft: Draft, spaces: Spaces, slot_streams: int | None = None, resumed: bool = False
+    ) -> Self:
+        """`slot_streams` is the size of a vector environment that cannot be given another.
+
+        A `resumed` run has its defaults filled in, and must not get those of a later release.
+        """
         given = draft.config()
         algorithm = checked_algorithm(draft)
-        _check_pairing(given, algorithm, spaces)
-        defaults = dict(algorithm.defaults(spaces))
-        if given.episodes or given.seconds:
-            defaults.pop("steps", None)
-        config = draft.config(defaults)
+        check_spaces(given, algorithm, spaces)
+        config = given if resumed else draft.config(_defaults(given, algorithm, spaces))
         settings = draft.validate(algorithm.settings, config.algo.model_dump(), "algo.")
         filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
         config = Config.model_validate(merged(config.model_dump(), filled))
         plan = cls(config, spaces, algorithm, settings)
+        check_keys(draft, config, plan.table, spaces)
         plan.layout.validate()
         return plan
 
@@ -49,7 +59,7 @@ class Plan:
         """A plan that was resolved before, from a spec or a checkpoint."""
         draft = Draft(json.loads(config_json))
         config = draft.config()
-        algorithm = algorithms.find(config.algo.name)
+        algorithm = checked_algorithm(draft)
         settings = draft.validate(algorithm.settings, config.algo.model_dump(), "algo.")
         return cls(config, Spaces.from_json(spaces_json), algorithm, settings)
 
@@ -64,7 +74,25 @@ class Plan:
             slots=self.layout.slots,
             tables=[self.layout.spec],
             lease_seconds=self.config.env.timeout + _LEASE_MARGIN_SECONDS,
+            lockstep_seed=self.config.seed if self.config.lockstep else None,
         )
+
+    @cached_property
+    def table(self) -> Queue | Buffer:
+        return self.algorithm.table(self.settings, self.config)
+
+    @cached_property
+    def mirror(self) -> Callable[[Rows], None] | None:
+        return mirror_for(self.config.symmetry, self.spaces)
+
+    @property
+    def past_frames(self) -> int:
+        """The rows that every window starts with only so as to complete a stack of frames."""
+        return self.spaces.stack.frames - 1 if self.spaces.stack else 0
+
+    @property
+    def state_size(self) -> int:
+        return 2 * (self.config.network.lstm or 0)
 
     @cached_property
     def normalized_fields(self) -> list[str]:
@@ -73,7 +101,7 @@ class Plan:
 
     @cached_property
     def layout(self) -> Layout:
-        collect, table = self.config.collect, self.algorithm.table(self.settings)
+        collect, table = self.config.collect, self.table
         round_rows = collect.streams * collect.block_length
         if isinstance(table, Queue):
             sampler, window, windows = (
@@ -83,18 +111,23 @@ class Plan:
             )
             limiter = pb.Limiter(ratio=1, band=(1 + table.max_lag) * round_rows)
         else:
-            sampler, window, windows = pb.SAMPLER_UNIFORM, table.window, table.windows
+            prioritized = self.config.replay.prioritized
+            sampler = pb.SAMPLER_PRIORITIZED if prioritized else pb.SAMPLER_UNIFORM
+            window, windows = table.window, table.windows
             # One fetch and one round is the least that cannot deadlock. A second of the larger
             # lets whichever side is slower work without a pause.
             costs = (windows * window.length, table.ratio * round_rows)
             limiter = pb.Limiter(
                 ratio=table.ratio, warmup_steps=table.warmup_steps, band=sum(costs) + max(costs)
             )
+        window = replace(window, history=self.past_frames + window.history)
+        state = Field("state", "float32", (math.ceil(self.state_size / window.length),))
         fields = [
-            *(leaf.field for leaf in self.spaces.leaves),
+            *self.spaces.stored_fields,
             self.spaces.action_field,
             Field("reward", "float32"),
             *self.algorithm.memory,
+            *([state] if self.state_size else []),
             Field("version", "uint32"),
             Field("flags", "uint8"),
         ]
@@ -115,6 +148,7 @@ class Plan:
 
 def checked_algorithm(draft: Draft) -> Algorithm:
     """The draft's algorithm, after checking all of its settings that need no spaces."""
+    add_import_path(draft.config().env.import_path)
     given = draft.config().algo
     try:
         algorithm = algorithms.find(given.name)
@@ -124,13 +158,14 @@ def checked_algorithm(draft: Draft) -> Algorithm:
     return algorithm
 
 
-def _check_pairing(config: Config, algorithm: Algorithm, spaces: Spaces) -> None:
-    if objection := algorithm.objection(spaces):
-        others = [name for name in algorithms.NAMES if not algorithms.find(name).objection(spaces)]
-        raise InputError(
-            f"{config.env.id}: {config.algo.name} {objection}. "
-            f"Change its action space, or use --algo {' or '.join(others)}."
-        )
+def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, Any]:
+    defaults = {"steps": _DEFAULT_STEPS, **algorithm.defaults(given, spaces)}
+    if images(spaces) and not given.network.module:
+        network = {"cnn": default_layers(spaces), "activation": "relu"}
+        defaults = merged({"network": network}, defaults)
+    if given.episodes or given.seconds:
+        del defaults["steps"]
+    return defaults
 
 
 def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[str, Any]:

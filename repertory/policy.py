@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from repertory.acting import Acting, restore
-from repertory.checkpoint import Checkpoint
+from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.envs.faults import BadValue, check_observation, non_finite
+from repertory.envs.infos import checked_mask
 from repertory.errors import InputError
-from repertory.folder import RunFolder
 from repertory.plan import Plan
+from repertory.spaces import MASK
 
 
 class TrainedPolicy:
@@ -23,46 +25,52 @@ class TrainedPolicy:
         self.config = plan.config
         self.observation_space = plan.spaces.observation
         self.action_space = plan.spaces.action
+        self._carry = self._acting.empty_carry(1)
 
-    def act(self, observation: Any, *, explore: bool = False) -> Any:
-        """The action for one observation: the best known, or with `explore` as in training."""
-        leaves = self._spaces.leaves
+    def act(self, observation: Any, *, explore: bool = False, action_mask: Any = None) -> Any:
+        """The action for one observation: the best known, or with `explore` as in training.
+
+        `action_mask` is the one from `info`, for a run that trained with those.
+        """
+        spaces = self._spaces
+        if action_mask is not None and spaces.mask != MASK:
+            raise InputError(f"This run had no {MASK} in `info`, so `act` takes none.")
         try:
-            check_observation(leaves, observation, ())
+            check_observation(spaces.leaves, observation, ())
+            batch = {
+                leaf.name: np.array([leaf.pick(observation)], leaf.field.dtype)
+                for leaf in spaces.leaves
+            }
+            if spaces.mask == MASK:
+                given = np.ones(spaces.mask_size) if action_mask is None else action_mask
+                batch[MASK] = checked_mask(given, spaces.mask_size)[None]
         except BadValue as error:
             raise InputError(str(error)) from None
-        batch = {leaf.name: np.array([leaf.pick(observation)], leaf.field.dtype) for leaf in leaves}
         if bad := non_finite(batch):
             raise InputError(str(bad[0]))
-        actions = self._acting.explore(batch)["action"] if explore else self._acting.exploit(batch)
-        return self._spaces.for_env(actions)[0]
+        if explore:
+            first_stream = torch.zeros(1, dtype=torch.int64)
+            outputs, self._carry = self._acting.explore(batch, self._carry, first_stream)
+            actions = outputs["action"]
+        else:
+            actions, self._carry = self._acting.exploit(batch, self._carry)
+        return spaces.for_env(actions)[0]
+
+    def reset(self) -> None:
+        """Forgets the episode so far. A policy with an LSTM needs this before each new one."""
+        self._carry = self._acting.empty_carry(1)
 
 
 def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> TrainedPolicy:
-    """Loads a run's `best` or `latest` checkpoint, by default the best if one has been scored.
+    """Loads one of a run's checkpoints, by default the best if one has been scored.
 
     `path` may also be a checkpoint's file. The environment's code is not needed.
     """
     return TrainedPolicy(Checkpoint.load(checkpoint_path(Path(path), checkpoint)))
 
 
-def checkpoint_path(path: Path, name: str | None) -> Path:
-    if name not in (None, "best", "latest"):
-        raise InputError(f"There is no checkpoint {name!r}. Choose best or latest.")
-    if path.suffix == ".safetensors" and path.is_file():
-        return path
-    folder = RunFolder.existing(path)
-    for candidate in [name] if name else ["best", "latest"]:
-        if folder.checkpoint(candidate).exists():
-            return folder.checkpoint(candidate)
-    raise InputError(
-        f"{path} has no {name + ' ' if name else ''}checkpoint yet. "
-        f"Let it train for longer, or continue it with `{folder.resume_command}`."
-    )
-
-
 def acting_from(checkpoint: Checkpoint) -> tuple[Plan, Acting]:
     plan = Plan.from_json(checkpoint.config, checkpoint.spaces)
     policy = plan.policy()
     restore(policy, checkpoint.parts["policy"])
-    return plan, Acting(policy)
+    return plan, Acting(policy, plan.spaces)

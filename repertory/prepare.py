@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from repertory.checkpoint import Checkpoint
+from repertory.checkpoint import starting_point
 from repertory.config.draft import Draft
-from repertory.config.schema import Config
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
-from repertory.envs.probe import probe
+from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError
 from repertory.folder import RunFolder
 from repertory.plan import Plan, checked_algorithm
+from repertory.rehearsal import rehearse
 from repertory.spaces import Spaces
+from repertory.tensorboard import require_tensorboard
 from repertory.watchdog import Pulse, watching
 
 # The checkpoint and the stored experience are shaped by these.
 _FIXED_KEYS = ("algo.name", "network.", "normalize.", "collect.", "replay.")
+_WINDOW_KEYS = ("algo.n_step", "algo.sequence_length", "algo.burn_in")
 
 
 @dataclass(frozen=True)
@@ -36,36 +38,44 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     """With `spare_copy`, even a single-instance environment is made here."""
     checked_algorithm(draft)
     given = draft.config()
+    if given.tensorboard:
+        require_tensorboard()
     known = Spaces.from_json(resumed.spaces) if resumed and resumed.spaces else None
     faults: list[str] = []
     if spare_copy or not given.env.single_instance:
         pulse = Pulse()
         with watching(pulse, given.env.timeout):
             copies = make_copies(EnvFactory(given.env), 0, 1, pulse)
-            require_spaces(copies, known or copies.spaces, given.env.id)
+            if known:
+                require_spaces(copies, known, given.env.id)
             try:
-                plan = Plan.resolve(draft, copies.spaces, copies.fixed_size)
+                # First for its refusals, which should not have to wait for a slow environment.
+                plan = Plan.resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
                 faults = probe(copies)
+                if not known and copies.infos.has_masks:
+                    plan = Plan.resolve(draft, found_spaces(copies), copies.fixed_size)
             finally:
                 copies.close()
     elif known:
-        plan = Plan.resolve(draft, known, given.collect.streams)
+        plan = Plan.resolve(draft, known, given.collect.streams, resumed=True)
     else:
         EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
-    if resumed and (latest := resumed.checkpoint("latest")).exists():
-        saved = Config.model_validate_json(Checkpoint.load(latest).config)
-        _check_unchanged(draft, saved, plan.config)
+    saved = starting_point(resumed) if resumed else None
+    if saved:
+        _check_unchanged(draft, Plan.from_json(saved.config, saved.spaces), plan)
+    rehearse(plan, is_new=saved is None)
     return Prepared(plan.config.model_dump(mode="json"), plan, faults)
 
 
-def _check_unchanged(draft: Draft, saved: Config, now: Config) -> None:
-    before = dict(_flat(saved.model_dump()))
-    for key, value in _flat(now.model_dump()):
-        if key.startswith(_FIXED_KEYS) and value != before[key]:
+def _check_unchanged(draft: Draft, saved: Plan, now: Plan) -> None:
+    before = dict(_flat(saved.config.model_dump()))
+    fixed = _FIXED_KEYS + (_WINDOW_KEYS if saved.layout.window != now.layout.window else ())
+    for key, value in _flat(now.config.model_dump()):
+        if key.startswith(fixed) and value != before.get(key):
             raise InputError(
                 f"{draft.place(key)}{key} cannot change when a run is resumed. "
-                f"Leave it at {before[key]}, or start a new run."
+                f"Leave it at {before.get(key)}, or start a new run."
             )
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -15,6 +15,9 @@ from repertory.rows import DTYPES, Array, Field
 Space: TypeAlias = gym.Space[Any]
 Observations: TypeAlias = dict[str, Array]
 """A batch of observations: one array for each leaf of the space, by its field's name."""
+
+MASK = "action_mask"
+"""The key of `info`, or of an observation, that says which choices are legal."""
 
 _LEAVES = (gym.Box, gym.Discrete, gym.MultiDiscrete, gym.MultiBinary)
 # Environments often write "no bound" as the largest float.
@@ -44,18 +47,30 @@ class Leaf:
         return observation
 
 
+@dataclass(frozen=True)
+class Stack:
+    """The first axis of every leaf is the last few frames, oldest first."""
+
+    frames: int
+    pads_with_zeros: bool
+    """For the frames before an episode's first. Otherwise that one is repeated."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spaces:
     """What one copy of an environment observes and does."""
 
     observation: Space
     action: Space
+    stack: Stack | None = None
+    mask: str | None = None
+    """The field that holds the legal choices: MASK if they come from `info`, or else a leaf."""
 
     @classmethod
-    def of(cls, observation: Any, action: Any) -> Self:
+    def of(cls, observation: Any, action: Any, stack: Stack | None = None) -> Self:
         """Checks an environment's spaces, which may also be those of the old `gym` package."""
         described = _describe(observation, "observation"), _describe(action, "action")
-        spaces = cls(*map(_build, described))
+        spaces = cls(_build(described[0]), _build(described[1]), stack)
         if not isinstance(spaces.action, _LEAVES):
             raise InputError(
                 f"No algorithm takes the action space {spaces.action}. Wrap the environment so "
@@ -63,21 +78,52 @@ class Spaces:
             )
         if not any(np.prod(leaf.field.shape) for leaf in spaces.leaves):
             raise InputError(f"The observation space {spaces.observation} is empty. Add to it.")
+        for field in spaces.stored_fields:
+            if field.name == f"observation/{MASK}" and spaces.mask_size:
+                if (size := int(np.prod(field.shape))) != spaces.mask_size:
+                    raise InputError(
+                        f"{field.name} has {size} elements, but {spaces.action} offers "
+                        f"{spaces.mask_size} choices. Give it one element for each."
+                    )
+                return cls(spaces.observation, spaces.action, stack, field.name)
         return spaces
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         described = json.loads(text)
-        return cls(_build(described["observation"]), _build(described["action"]))
+        observation, action = _build(described["observation"]), _build(described["action"])
+        stack = Stack(**described["stack"]) if "stack" in described else None
+        return cls(observation, action, stack, described.get("mask"))
 
     @cached_property
     def json(self) -> str:
         parts = {"observation": self.observation, "action": self.action}
-        return json.dumps({name: _describe(space, name) for name, space in parts.items()})
+        described = {name: _describe(space, name) for name, space in parts.items()}
+        extras = {"stack": self.stack and asdict(self.stack), "mask": self.mask}
+        return json.dumps(described | {key: value for key, value in extras.items() if value})
 
     @cached_property
     def leaves(self) -> tuple[Leaf, ...]:
         return tuple(_leaves(self.observation, "observation", ()))
+
+    @property
+    def mask_size(self) -> int:
+        """A mask lists the choices of each element of an action, one element after another."""
+        return 0 if isinstance(self.action, gym.Box) else int(choices(self.action).sum())
+
+    @cached_property
+    def stored_fields(self) -> tuple[Field, ...]:
+        """What a row keeps of an observation. Of a stack, that is only the newest frame."""
+        fields = [leaf.field for leaf in self.leaves]
+        if self.stack:
+            fields = [Field(field.name, field.dtype, field.shape[1:]) for field in fields]
+        if self.mask == MASK:
+            fields.append(Field(MASK, "bool", (self.mask_size,)))
+        return tuple(fields)
+
+    def nested(self, leaves: Mapping[str, Any]) -> Any:
+        """Values by leaf name, put in the dicts and tuples of the observation space."""
+        return _nested(self.observation, (leaves[leaf.name] for leaf in self.leaves))
 
     @property
     def action_field(self) -> Field:
@@ -101,7 +147,11 @@ class Spaces:
         return {field.name: np.zeros((count, *field.shape), field.dtype) for field in fields}
 
     def __str__(self) -> str:
-        return f"observations {summary(self.observation)}, actions {summary(self.action)}"
+        stacked, masked = " of stacked frames" * bool(self.stack), " with a mask" * bool(self.mask)
+        return (
+            f"observations {summary(self.observation)}{stacked}, "
+            f"actions {summary(self.action)}{masked}"
+        )
 
 
 def is_bounded(space: gym.Box) -> Array:
@@ -149,6 +199,14 @@ def _leaves(space: Space, name: str, path: tuple[str | int, ...]) -> Iterator[Le
             yield from _leaves(part, f"{name}/{escaped}", (*path, key))
     else:
         yield Leaf(name, path, space)
+
+
+def _nested(space: Space, values: Iterator[Any]) -> Any:
+    if isinstance(space, gym.Dict):
+        return {key: _nested(part, values) for key, part in space.items()}
+    if isinstance(space, gym.Tuple):
+        return tuple(_nested(part, values) for part in space.spaces)
+    return next(values)
 
 
 def _describe(space: Any, name: str) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from repertory.layout import Layout
 from repertory.plan import Plan
 from repertory.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows, is_step
 from repertory.v1.experience_pb2 import Moments, Report
@@ -22,14 +21,22 @@ def mark_steps(flags: Array) -> Array:
     return void
 
 
+def collected_dtype(plan: Plan) -> np.dtype[np.void]:
+    """Like a stored row, but with a whole recurrent state."""
+    fields = plan.layout.spec.fields
+    shapes = {field.name: tuple(field.shape) for field in fields} | {"state": (plan.state_size,)}
+    return np.dtype([(field.name, field.dtype, shapes[field.name]) for field in fields])
+
+
 class Cutter:
     """Remembers the rows that one slot's next block shares with its last."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._layout = layout = plan.layout
         # The newest row is not among them: the copies still hold it, and it has no action yet.
         shared = layout.window.overlap - 1
-        self._tail = np.zeros((layout.spec.block_streams, shared), layout.dtype)
+        self._tail = np.zeros((layout.spec.block_streams, shared), collected_dtype(plan))
         self._tail_void = np.zeros(self._tail.shape, np.bool_)
         self._tail_void[:, : layout.window.lookahead - 1] = True
 
@@ -42,14 +49,28 @@ class Cutter:
         if void.any():
             order = np.argsort(void, axis=1, kind="stable")
             rows = np.take_along_axis(rows, order, axis=1)
-            rows[np.take_along_axis(void, order, axis=1)] = np.zeros((), layout.dtype)
+            rows[np.take_along_axis(void, order, axis=1)] = np.zeros((), rows.dtype)
         if shared:
             newest = (~void).sum(axis=1, keepdims=True) - 1
             wanted = newest + np.arange(-shared, 0)
             self._tail = np.take_along_axis(rows, np.maximum(wanted, 0), axis=1)
             resume_at = np.minimum(newest, layout.new_rows.stop)
             self._tail_void = wanted < resume_at - layout.window.history
-        return rows
+        return self._with_few_states(rows) if self._plan.state_size else rows
+
+    def _with_few_states(self, rows: Rows) -> Rows:
+        """Keeps the state that each window's first whole observation met, spread over its rows."""
+        layout, plan = self._layout, self._plan
+        segments = np.zeros(rows.shape, layout.dtype)
+        for field in layout.spec.fields:
+            if field.name != "state":
+                segments[field.name] = rows[field.name]
+        states = rows["state"][:, np.add(layout.window_starts, plan.past_frames)]
+        spare = layout.window.length * segments["state"].shape[2] - plan.state_size
+        parts = np.pad(states, [(0, 0), (0, 0), (0, spare)])
+        length = layout.spec.block_length
+        segments["state"][:, :length] = parts.reshape(len(rows), length, -1)
+        return segments
 
 
 class Tally:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from repertory.config.schema import EnvConfig
 from repertory.envs.copies import Copies, make_copies
 from repertory.envs.factory import EnvFactory
-from repertory.envs.probe import probe
+from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError, RunError
 from repertory.v1.run_pb2 import OUTCOME_FAILED, OUTCOME_FINISHED, Inspection, JobResult, Weights
 from repertory.watchdog import Pulse, watching
@@ -157,7 +157,8 @@ class Worker:
             return JobResult(refusal=str(error))
         except RunError as error:
             return JobResult(error=str(error))
-        return JobResult(inspection=Inspection(spaces=copies.spaces.json, streams=len(copies)))
+        spaces = found_spaces(copies)
+        return JobResult(inspection=Inspection(spaces=spaces.json, streams=len(copies)))
 
     def _report_faults(self, faults: list[str]) -> None:
         if faults:

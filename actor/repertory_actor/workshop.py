@@ -25,7 +25,7 @@ class Workshop:
         self._factory = EnvFactory(self.plan.config.env)
         self._pulse = pulse
         self._inspected = inspected
-        self._evaluating = Acting(self.plan.policy())
+        self._evaluating = Acting(self.plan.policy(), self.plan.spaces)
         self._job_copies: dict[int, Copies] = {}
 
     def serves(self, spec: RunSpec) -> bool:
@@ -58,7 +58,7 @@ class Workshop:
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(
             self._job_copies[actor_index],
-            self._evaluating.exploit,
+            self._evaluating.player(),
             seeds,
             config.evaluation.max_episode_steps,
         )

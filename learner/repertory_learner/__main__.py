@@ -10,7 +10,7 @@ import typer
 
 from repertory import service
 from repertory.budget import continuation
-from repertory.checkpoint import Checkpoint
+from repertory.checkpoint import starting_point
 from repertory.cli import options
 from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.folder import RunFolder
@@ -78,9 +78,10 @@ def learner(
         log.info("The run is in %s", folder.path)
         status = "interrupted"
         if plan := plan_of(folder, client, stop):
-            latest = folder.checkpoint("latest")
-            training = Training(plan, chosen, Checkpoint.load(latest) if latest.exists() else None)
-            tuner = None if threads or chosen.type != "cpu" else ThreadTuner(usable_cores())
+            training = Training(plan, chosen, starting_point(folder))
+            # Sums come out differently with another number of threads.
+            is_fixed = threads or chosen.type != "cpu" or plan.config.lockstep
+            tuner = None if is_fixed else ThreadTuner(usable_cores())
             status = Learner(training, folder, client, tuner, metrics_address).run(stop)
     if status == "interrupted":
         sys.exit(EXIT_INTERRUPTED)

@@ -6,20 +6,26 @@ import threading
 import time
 from typing import Any
 
-from repertory.algorithms.interface import Batch
+from repertory.algorithms.batch import Batch
 from repertory.errors import RunError
 from repertory.folder import RunFolder
 from repertory.rpc import Client
 from repertory.v1 import run_pb2
-from repertory.v1.replay_pb2 import GetStatusResponse, OpenRunRequest
+from repertory.v1.replay_pb2 import Fetch, GetStatusResponse, OpenRunRequest
 from repertory_learner import metrics
-from repertory_learner.device import to_batch
+from repertory_learner.batches import to_batch
 from repertory_learner.evaluation import Evaluator
+from repertory_learner.keeper import Keeper
+from repertory_learner.logbook import Logbook
 from repertory_learner.meter import Meter
+from repertory_learner.periods import Timer
+from repertory_learner.priorities import importance_weights, priorities
 from repertory_learner.records import Records
+from repertory_learner.referee import Referee
 from repertory_learner.session import Delivery, Session, open_run
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
+from repertory_learner.videos import Videos
 
 log = logging.getLogger(__name__)
 
@@ -34,20 +40,6 @@ _OUTCOMES = {
 }
 
 
-class Timer:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self.reset()
-
-    def reset(self) -> None:
-        self._due = time.monotonic() + self._seconds
-
-    def rings(self) -> bool:
-        if ringing := time.monotonic() >= self._due:
-            self.reset()
-        return ringing
-
-
 class Learner:
     def __init__(
         self,
@@ -57,8 +49,8 @@ class Learner:
         tuner: ThreadTuner | None = None,
         metrics_address: str = "",
     ) -> None:
-        config = training.plan.config
         self._training = training
+        self._config = training.plan.config
         self._counters = training.counters
         self._folder = folder
         self._client = client
@@ -66,27 +58,29 @@ class Learner:
         self._metrics_address = metrics_address
         self._epoch = 0
         self._session: Session | None = None
-        self._records = Records(folder)
-        self._evaluator = Evaluator(training, folder, self._records, client, self._wake)
+        self._records = Records(folder, self._config.tensorboard)
+        self._referee = Referee(training, folder, self._records)
+        self._evaluator = Evaluator(training, self._referee, client, self._wake)
+        self._videos = Videos(training, folder, client, self._wake)
         self._meter = Meter(training)
+        self._keeper = Keeper(training, folder, self._records)
+        self._logbook = Logbook(training, self._records, self._meter, self._keeper.initial)
         self._began = time.monotonic() - self._counters.wall_seconds
         self._waited_for_batch = 0.0
         self._report_timer = Timer(_REPORT_SECONDS)
         self._reminder = Timer(_REMINDER_SECONDS)
-        self._log_timer = Timer(config.log_seconds)
-        self._checkpoint_timer = Timer(config.checkpoint_seconds)
 
     def run(self, stop: threading.Event) -> str:
         """Returns `finished` or `interrupted`. Whatever happens, it leaves a summary."""
         self._folder.clear_summary()
         try:
             reason = self._train(stop)
-            self._save()
+            self._keeper.save()
         except Exception as error:
             # Any other error may have struck in the middle of an update.
             if isinstance(error, RunError):
                 with contextlib.suppress(RunError):  # State that has diverged is not saved.
-                    self._save()
+                    self._keeper.save()
             self._end("failed", error=str(error) or repr(error))
             raise
         status = "finished" if reason else "interrupted"
@@ -95,23 +89,24 @@ class Learner:
 
     def _train(self, stop: threading.Event) -> str | None:
         """Returns the config key that ended the run, or None if it was told to stop."""
-        evaluator = self._evaluator
-        patience = None
+        evaluator, videos = self._evaluator, self._videos
+        deadline = None
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
             if session := self._connected():
                 evaluator.advance(self._epoch, regardless=spent is not None)
-            if evaluator.reached_target:
-                return "target_return"
-            if spent:
-                if not (evaluator.is_busy or evaluator.is_behind):
-                    return spent
-                patience = patience or Timer(_FINAL_EVALUATION_SECONDS)
-                if patience.rings() and not self._status().actors:
+                videos.advance()
+            if reason := self._referee.stop_reason or spent:
+                unscored = evaluator.is_behind and not self._referee.stop_reason
+                if not (unscored or evaluator.is_busy or videos.is_busy):
+                    return reason
+                deadline = deadline or Timer(_FINAL_EVALUATION_SECONDS)
+                if deadline.rings() and not self._status().actors:
                     log.warning("No actor is left to evaluate the final weights")
-                    return spent
-                time.sleep(_POLL_SECONDS / 10)
+                    return reason
+            if reason or (self._config.lockstep and evaluator.is_busy):
+                time.sleep(_POLL_SECONDS / 20)
             elif session:
                 self._fetch(session)
             self._keep_house()
@@ -120,7 +115,7 @@ class Learner:
     def _connected(self) -> Session | None:
         if self._session and self._session.is_broken():
             log.warning("Lost the replay service at %s", self._client.address)
-            self._evaluator.cancel()
+            self._cancel_jobs()
             self._session.abandon()
             self._session = None
         if self._session is None and self._client.is_serving():
@@ -154,9 +149,11 @@ class Learner:
         epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
         return Session(self._client, epoch, self._decode)
 
-    def _decode(self, rows: bytes) -> Batch:
-        plan = self._training.plan
-        return to_batch(plan.layout.windows(rows), plan, self._training.device)
+    def _decode(self, fetch: Fetch) -> Batch:
+        training, plan, weights = self._training, self._training.plan, None
+        if fetch.probabilities:
+            weights = importance_weights(fetch.probabilities, plan.config.replay, training.progress)
+        return to_batch(plan.layout.windows(fetch.rows), plan, training.device, weights)
 
     def _fetch(self, session: Session) -> None:
         started = time.monotonic()
@@ -176,12 +173,14 @@ class Learner:
         clock = training.clock()
         self._records.episodes(delivery.reports, self._counters.env_steps)
         training.count(delivery.reports, self._epoch)
+        self._logbook.count(delivery.reports)
         if delivery.batch is None:
             session.acknowledge(None)
         else:
             is_first = not training.latest_metrics
-            training.learn(delivery.batch, clock)
-            session.acknowledge(training.weights)
+            update, replay = training.learn(delivery.batch, clock), self._config.replay
+            new_priorities = priorities(update.errors, replay) if replay.prioritized else b""
+            session.acknowledge(training.weights, new_priorities)
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
         self._waited_for_batch = 0.0
@@ -189,10 +188,8 @@ class Learner:
     def _keep_house(self) -> None:
         if self._report_timer.rings():
             self._report()
-        if self._log_timer.rings():
-            self._log()
-        if self._checkpoint_timer.rings():
-            self._save()
+        self._logbook.advance()
+        self._keeper.advance()
         if self._reminder.rings():
             log.warning("Waiting. %s", self._status().stall)
 
@@ -206,47 +203,26 @@ class Learner:
         if self._session:
             progress = self._meter.progress()
             progress.metrics_address = self._metrics_address
-            if self._evaluator.latest is not None:
-                progress.evaluation_return = self._evaluator.latest
+            if self._referee.latest is not None:
+                progress.evaluation_return = self._referee.latest
             self._session.report(progress)
 
-    def _log(self) -> None:
-        counters, progress = self._counters, self._meter.progress()
-        values = {name: float(value) for name, value in self._training.latest_metrics.items()}
-        for name, value in values.items():
-            metrics.TRAINING.labels(name).set(value)
-        metrics.PROGRESS.set(progress.fraction)
-        if counters.mean_return is not None:
-            metrics.RETURN.labels("training").set(counters.mean_return)
-        pace = {
-            "mean_return": counters.mean_return,
-            "steps_per_second": progress.steps_per_second,
-            "waiting_share": progress.waiting_share,
-            "max_policy_lag": counters.max_policy_lag,
-        }
-        self._records.training(vars(counters), pace | values)
-        shown = "-" if counters.mean_return is None else f"{counters.mean_return:.1f}"
-        log.info(
-            "%d steps, %.0f/s, return %s", counters.env_steps, progress.steps_per_second, shown
-        )
-
-    def _save(self) -> None:
-        with metrics.timing(metrics.CHECKPOINT_TIME):
-            self._records.flush()
-            self._training.full_checkpoint().save(self._folder.checkpoint("latest"))
-
     def _end(self, status: str, **details: Any) -> None:
-        self._evaluator.cancel()
+        self._cancel_jobs()
         self._report()
-        self._log()
+        self._logbook.write()
         self._records.close()
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
-        best = {"best_return": self._evaluator.best}
+        best = {"best_return": self._referee.best}
         self._folder.write_summary({"status": status, **details, **summary, **best})
         if self._session:
             self._session.close(_OUTCOMES[status])
         log.info("Stopped with status %s", status)
+
+    def _cancel_jobs(self) -> None:
+        self._evaluator.cancel()
+        self._videos.cancel()
 
     def _wake(self) -> None:
         if session := self._session:

@@ -13,11 +13,19 @@ PROGRESS = Gauge("repertory_learner_progress_ratio", "Share of the run's budget 
 VERSION = Gauge("repertory_learner_weights_version", "Version of the newest weights.")
 RETURN = Gauge(
     "repertory_learner_return",
-    "Mean return of the last 100 training episodes, the latest evaluation, and the best one.",
+    "Mean return of the last training episodes, the latest evaluation, and the best one.",
     ["kind"],
 )
 TRAINING = Gauge(
     "repertory_learner_training", "Losses and other numbers from the latest update.", ["name"]
+)
+ENV_INFO = Gauge(
+    "repertory_learner_env_info", "Recent means of the numbers in the environment's info.", ["name"]
+)
+DISTANCE = Gauge(
+    "repertory_learner_weight_distance",
+    "How far a layer is from its initial weights, and from its previous ones.",
+    ["layer", "origin"],
 )
 LAG = Histogram(
     "repertory_learner_policy_lag_versions",

@@ -16,9 +16,15 @@ _REWARD_CLIP = 10.0
 
 
 class Normalizer:
-    def __init__(self, state: Mapping[str, Array] | None = None) -> None:
-        self.state = dict(state or {})
+    def __init__(self) -> None:
+        self.state: dict[str, Array] = {}
         """For each field, [count, mean, variance] of each of its elements."""
+
+    def adopt(self, state: Mapping[str, Array], rewards: bool) -> None:
+        """Goes on from other statistics. Those of the return count only with `rewards`."""
+        self.state = {
+            name: moments for name, moments in state.items() if rewards or name != _RETURN
+        }
 
     def merge(self, reports: Iterable[Report]) -> None:
         """The parallel update of Chan et al. 1979."""

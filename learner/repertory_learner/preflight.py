@@ -13,6 +13,7 @@ from repertory.folder import RunFolder
 from repertory.local.control import Verdict
 from repertory.plan import Plan
 from repertory.prepare import prepare
+from repertory.rehearsal import rehearse
 from repertory.rpc import Client
 from repertory.spaces import Spaces
 from repertory.v1.replay_pb2 import RunJobsRequest
@@ -59,5 +60,6 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
     plan = Plan.resolve(draft, Spaces.from_json(found.spaces), found.streams)
+    rehearse(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), found.spaces)
     return plan

@@ -1,4 +1,4 @@
-"""Appends to metrics.jsonl and episodes.jsonl."""
+"""Appends to metrics.jsonl and episodes.jsonl, and passes the metrics on to TensorBoard."""
 
 import json
 import math
@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from repertory.folder import RunFolder
+from repertory.tensorboard import Board
 from repertory.v1.experience_pb2 import Report
 
 _PLACE = ("env_steps", "updates", "wall_seconds")
 
 
 class Records:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, tensorboard: bool = False) -> None:
         self.epoch = 0
         """Tells lines apart that cover the same steps, after a crash went back to a checkpoint."""
         self._metrics = _open(folder.metrics)
         self._episodes = _open(folder.episodes)
+        self._board = Board(folder.tensorboard) if tensorboard else None
 
     def episodes(self, reports: Sequence[Report], env_steps: int) -> None:
         """`env_steps` is the count before these reports."""
@@ -31,12 +33,18 @@ class Records:
             )
 
     def training(self, counters: Mapping[str, Any], values: Mapping[str, float | None]) -> None:
-        finite = {k: v if v is not None and math.isfinite(v) else None for k, v in values.items()}
-        self._write("training", counters, {"episodes": counters["episodes"], **finite})
+        self._write("training", counters, {"episodes": counters["episodes"], **_finite(values)})
 
-    def evaluation(self, counters: Mapping[str, Any], mean_return: float, episodes: int) -> None:
+    def evaluation(
+        self, counters: Mapping[str, Any], mean_return: float, episodes: int, rolled_back: bool
+    ) -> None:
         values = {"evaluation_return": mean_return, "evaluation_episodes": episodes}
-        self._write("evaluation", counters, values)
+        self._write("evaluation", counters, values | ({"rolled_back": True} if rolled_back else {}))
+
+    def weights(
+        self, counters: Mapping[str, Any], distances: Mapping[str, Mapping[str, float]]
+    ) -> None:
+        self._write("weights", counters, {key: _finite(part) for key, part in distances.items()})
 
     def flush(self) -> None:
         self._metrics.flush()
@@ -45,11 +53,19 @@ class Records:
     def close(self) -> None:
         self._metrics.close()
         self._episodes.close()
+        if self._board:
+            self._board.close()
 
     def _write(self, kind: str, counters: Mapping[str, Any], values: Mapping[str, Any]) -> None:
         line = {"kind": kind, "epoch": self.epoch, **{key: counters[key] for key in _PLACE}}
         self._metrics.write(json.dumps(line | dict(values)) + "\n")
         self.flush()
+        if self._board:
+            self._board.add(kind, counters["env_steps"], values)
+
+
+def _finite(values: Mapping[str, float | None]) -> dict[str, float | None]:
+    return {k: v if v is not None and math.isfinite(v) else None for k, v in values.items()}
 
 
 def _open(path: Path) -> IO[str]:

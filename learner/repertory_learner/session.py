@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from repertory.algorithms.interface import Batch
+from repertory.algorithms.batch import Batch
 from repertory.errors import InputError, RunError
 from repertory.rpc import Client, Duplex, is_retryable
 from repertory.v1 import replay_pb2 as pb
@@ -41,7 +41,7 @@ def open_run(
 class Session:
     """Fetches are decoded and moved to the device in the background, while the last one trains."""
 
-    def __init__(self, client: Client, epoch: Epoch, decode: Callable[[bytes], Batch]) -> None:
+    def __init__(self, client: Client, epoch: Epoch, decode: Callable[[pb.Fetch], Batch]) -> None:
         self.epoch = epoch
         self._client = client
         self._decode = decode
@@ -67,8 +67,8 @@ class Session:
         """Makes `next` return now."""
         self._deliveries.put(None)
 
-    def acknowledge(self, weights: Weights | None) -> None:
-        self._call.send(pb.LearnRequest(weights=weights, acknowledge=True))
+    def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
+        self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
 
     def report(self, progress: Progress) -> None:
         self._call.send(pb.LearnRequest(progress=progress))
@@ -85,6 +85,5 @@ class Session:
     def _receive(self, response: pb.LearnResponse) -> None:
         if response.HasField("failure"):
             raise RunError(response.failure)
-        rows = response.fetch.rows
-        batch = self._decode(rows) if rows else None
+        batch = self._decode(response.fetch) if response.fetch.rows else None
         self._deliveries.put(Delivery(batch, response.fetch.reports))

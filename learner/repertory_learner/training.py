@@ -1,5 +1,6 @@
 """All that a checkpoint continues: networks, optimisers, the normaliser and the counters."""
 
+import contextlib
 import dataclasses
 import statistics
 from collections.abc import Sequence
@@ -7,17 +8,17 @@ from dataclasses import dataclass, field
 
 import torch
 
-from repertory.acting import State, encode, restore, snapshot
-from repertory.algorithms.interface import Batch, Clock
+from repertory.acting import encode, restore, snapshot
+from repertory.algorithms.batch import Batch
+from repertory.algorithms.interface import Clock, Update
 from repertory.budget import shares_used
 from repertory.checkpoint import Checkpoint, require_finite
 from repertory.plan import Plan
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Weights
+from repertory.warm_start import WarmStart
 from repertory_learner import metrics
 from repertory_learner.normalizer import Normalizer
-
-RECENT_EPISODES = 100
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Counters:
     """In environment steps."""
     max_policy_lag: int = 0
     dropped_blocks: int = 0
+    checks_without_gain: int = 0
+    score_at_last_gain: float | None = None
     recent_returns: list[float] = field(default_factory=list)
 
     @property
@@ -46,12 +49,21 @@ class Training:
         self.device = device
         self.counters = Counters(**saved.counters) if saved else Counters()
         torch.manual_seed(hash((plan.config.seed, self.counters.version)))
-        self.policy = plan.policy().to(device)
-        self.trainer = plan.algorithm.trainer(plan.settings, plan.config, self.policy)
-        self.normalizer = Normalizer(saved.parts.get("normalizer") if saved else None)
+        source = None if saved else plan.config.warm_start
+        warm_start = WarmStart(source) if source else None
+        self.policy = plan.policy()
+        if warm_start:  # First, so that the trainer's slow copies are of these weights.
+            warm_start.load_policy(self.policy)
+        self.policy.to(device)
+        with contextlib.nullcontext() if device.type == "cpu" else device:
+            self.trainer = plan.algorithm.trainer(plan.settings, plan.config, self.policy)
+        self.normalizer = Normalizer()
         self.latest_metrics: dict[str, torch.Tensor] = {}
+        if warm_start:
+            warm_start.load_critics(self.trainer)
+            self.normalizer.adopt(warm_start.normalizer, plan.config.normalize.rewards)
         if saved:
-            restore(self.trainer, saved.parts["trainer"])
+            self._restore(saved)
         self._publish()
 
     @property
@@ -63,7 +75,7 @@ class Training:
         return min(max(self.shares_used.values(), default=0.0), 1.0)
 
     def clock(self) -> Clock:
-        return Clock(self.progress, self.counters.updates)
+        return Clock(self.progress, self.counters.updates, self.counters.env_steps)
 
     def count(self, reports: Sequence[Report], epoch: int) -> None:
         counters = self.counters
@@ -78,10 +90,10 @@ class Training:
                 lag = counters.version - report.version
                 counters.max_policy_lag = max(counters.max_policy_lag, lag)
                 metrics.LAG.observe(lag)
-        del counters.recent_returns[:-RECENT_EPISODES]
+        del counters.recent_returns[: -self.plan.config.evaluation.training_episodes]
         self.normalizer.merge(reports)
 
-    def learn(self, batch: Batch, clock: Clock) -> None:
+    def learn(self, batch: Batch, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
             self.normalizer.apply(self.policy.features)
             batch = dataclasses.replace(batch, reward=self.normalizer.scaled(batch.reward))
@@ -91,22 +103,33 @@ class Training:
         self.counters.version += 1
         metrics.UPDATES.inc(update.gradient_steps)
         self._publish()
+        return update
 
-    def policy_checkpoint(self) -> Checkpoint:
-        return self._checkpoint({"policy": self._published})
+    def roll_back(self, best: Checkpoint) -> None:
+        """Counters and schedules go on. Actors get the weights with the next update."""
+        self._restore(best)
+        self.counters.recent_returns.clear()
+        self.is_published = False
 
-    def full_checkpoint(self) -> Checkpoint:
-        rest = {"trainer": snapshot(self.trainer), "normalizer": self.normalizer.state}
-        return self._checkpoint({"policy": self._published, **rest})
-
-    def _checkpoint(self, parts: dict[str, State]) -> Checkpoint:
+    def checkpoint(self) -> Checkpoint:
+        parts = {
+            "policy": snapshot(self.policy),
+            "trainer": snapshot(self.trainer),
+            "normalizer": dict(self.normalizer.state),
+        }
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
+
+    def _restore(self, saved: Checkpoint) -> None:
+        restore(self.policy, saved.parts["policy"])
+        if "trainer" in saved.parts:
+            restore(self.trainer, saved.parts["trainer"])
+            self.normalizer.adopt(saved.parts.get("normalizer", {}), rewards=True)
 
     def _publish(self) -> None:
         with metrics.timing(metrics.PUBLISH_TIME):
             state = snapshot(self.policy)
             require_finite(state)
-            self._published = state
             self.weights = Weights(version=self.counters.version, tensors=encode(state))
+        self.is_published = True
         metrics.VERSION.set(self.counters.version)

@@ -3,15 +3,27 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from torch import Tensor, nn
 
+from repertory.algorithms.batch import Batch, Inputs
 from repertory.config.schema import Config
-from repertory.config.types import Fraction, Section
+from repertory.config.types import AnyCase, Fraction, Positive, Section
 from repertory.networks.features import Features
+from repertory.networks.torso import Torso
 from repertory.rows import Field, Window
 from repertory.spaces import Spaces
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Where the run stands before an update. It continues over a resume."""
+
+    progress: float
+    """From 0 to 1 over the run's budget."""
+    gradient_steps: int
+    env_steps: int
 
 
 class Settings(Section):
@@ -19,6 +31,19 @@ class Settings(Section):
 
     name: str
     gamma: Fraction = 0.99
+
+
+class GradientSettings(Settings):
+    learning_rate: Positive = 1e-3
+    schedule: Annotated[Literal["constant", "linear", "multiplicative"], AnyCase] = "constant"
+    decay: Fraction = 0.9999
+    max_gradient_norm: Positive | None = None
+
+    def slowdown(self, clock: Clock) -> float:
+        """What the schedule multiplies learning rates by."""
+        if self.schedule == "multiplicative":
+            return self.decay**clock.gradient_steps
+        return 1 - clock.progress if self.schedule == "linear" else 1.0
 
 
 @dataclass(frozen=True)
@@ -31,9 +56,10 @@ class Queue:
 
 @dataclass(frozen=True)
 class Buffer:
-    """Off-policy experience: each batch is drawn uniformly from all that is stored."""
+    """Off-policy experience: each batch is drawn from all that is stored."""
 
     window: Window
+    """With an LSTM, its stride must be its length."""
     windows: int
     """How many make a batch."""
     ratio: float
@@ -42,80 +68,77 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Windows of rows on the learner's device, time-major: every tensor is [rows, windows, ...].
-
-    Rows that are not steps have no meaningful action, reward or memory.
-    """
-
-    observations: dict[str, Tensor]
-    """Raw. `Policy.features` normalises them."""
-    action: Tensor
-    reward: Tensor
-    """What followed the action, normalised if the config says so."""
-    is_step: Tensor
-    terminated: Tensor
-    """Nothing follows this row. After a time limit something could, so that does not set it."""
-    memory: dict[str, Tensor]
-    """The fields that the policy asked to have remembered."""
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Where the run stands before an update. It continues over a resume."""
-
-    progress: float
-    """From 0 to 1 over the run's budget."""
-    gradient_steps: int
-
-
-@dataclass(frozen=True)
 class Update:
     gradient_steps: int
     metrics: dict[str, Tensor]
     """Scalars. They stay on the device until they are logged."""
+    errors: Tensor | None = None
+    """How wrong it was about each window. A prioritised buffer makes priorities of these."""
+
+
+@dataclass(slots=True)
+class Situation:
+    """Some streams that each need an action. Every tensor is [streams, ...]."""
+
+    features: Tensor
+    mask: Tensor | None
+    stream: Tensor
+    """Each one's number within the run."""
+    scratch: Tensor
+    """Zero when an episode starts. What `explore` writes into it is there at the next step."""
 
 
 class Policy(nn.Module, ABC):
     """What actors run. Its state dict is what is published, so it holds all that acting needs."""
 
+    scratch_size = 0
+
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
         self.features = Features(spaces, config.normalize.observations)
+        self.torso = Torso(spaces, self.features, config.network)
 
     @abstractmethod
-    def explore(self, features: Tensor) -> dict[str, Tensor]:
-        """For [B, size] features, an `action` and a value for each of the algorithm's `memory`."""
+    def explore(self, situation: Situation) -> dict[str, Tensor]:
+        """An `action`, and a value for each of the algorithm's `memory`."""
 
     @abstractmethod
-    def exploit(self, features: Tensor) -> Tensor:
+    def exploit(self, situation: Situation) -> Tensor:
         """The best actions that it knows."""
 
-    def encode(self, batch: Batch) -> Tensor:
-        """The batch's features, [rows, windows, size]."""
-        flat = {name: leaf.flatten(0, 1) for name, leaf in batch.observations.items()}
-        return self.features.forward(flat).view(*batch.reward.shape, -1)
+    def encode(self, inputs: Inputs) -> Tensor:
+        """The features that it had or would have had, [rows * windows, torso.size]."""
+        return self.unroll(inputs, self.torso)[0]
+
+    def unroll(self, inputs: Inputs, torso: Torso) -> tuple[Tensor, Tensor | None]:
+        """Like `encode`, through any copy of the torso. It also gives the state after the rows."""
+        flat = {name: leaf.flatten(0, 1) for name, leaf in inputs.observations.items()}
+        embedded = torso.embed(self.features.forward(flat))
+        if inputs.state is None:
+            return embedded, None
+        features, state = torso.recall(embedded, inputs.is_first, inputs.state[0])
+        return features, state[None]
 
 
 class Trainer(nn.Module, ABC):
-    """What the learner runs. Its state dict is what is checkpointed."""
+    """What the learner runs. Its state dict, which must hold the policy, is checkpointed."""
 
     @abstractmethod
     def update(self, batch: Batch, clock: Clock) -> Update:
         """Trains on one batch."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Algorithm:
     settings: type[Settings]
-    defaults: Callable[[Spaces], Mapping[str, Any]]
-    """Values for the config keys that the user leaves out."""
-    table: Callable[[Any], Queue | Buffer]
-    """From its settings."""
+    table: Callable[[Any, Config], Queue | Buffer]
+    """From its settings and the config."""
     policy: Callable[[Any, Config, Spaces], Policy]
     """From its settings, the config and the spaces."""
     trainer: Callable[[Any, Config, Any], Trainer]
-    """From its settings, the config and its policy, which is on the learner's device."""
+    """From its settings, the config and its policy. It is made on the learner's device."""
+    defaults: Callable[[Config, Spaces], Mapping[str, Any]] = lambda config, spaces: {}
+    """Values for the keys that the user has left out of this config."""
     memory: tuple[Field, ...] = ()
     objection: Callable[[Spaces], str | None] = lambda spaces: None
     """Why it cannot work with these spaces, to follow its name in a sentence."""

@@ -16,6 +16,13 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
+_REFERENCES = (
+    ("env", "id"),
+    ("env", "wrappers"),
+    ("algo", "name"),
+    ("network", "module"),
+    ("symmetry", "function"),
+)
 
 
 def presets() -> dict[str, Path]:
@@ -65,8 +72,12 @@ class Draft:
             for part in reversed(parts):
                 value = {part: value}
             changes = merged(changes, value)
-        if folder is not None and isinstance(env := changes.get("env"), dict):
-            self._anchor(env, folder.resolve())
+        for section, key in (("network", "module"), ("symmetry", "function")):
+            keys = changes.get(section)
+            if isinstance(keys, dict) and isinstance(keys.get(key), str):
+                keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
+        if folder is not None:
+            self._anchor(changes, folder.resolve())
         self.values = merged(self.values, changes)
 
     def assign(self, assignments: Iterable[str]) -> None:
@@ -103,10 +114,12 @@ class Draft:
             key = key.rpartition(".")[0]
         return f"{self.origins[key]}: " if key else ""
 
-    def _anchor(self, env: dict[str, Any], folder: Path) -> None:
-        """Makes references to the user's code work from any process, whatever its directory."""
+    def _anchor(self, changes: dict[str, Any], folder: Path) -> None:
+        """Makes paths and references to the user's code work from any process and directory."""
 
         def anchored(reference: Any) -> Any:
+            if isinstance(reference, list):
+                return [anchored(item) for item in reference]
             if isinstance(reference, dict) and "id" in reference:
                 return {**reference, "id": anchored(reference["id"])}
             if not isinstance(reference, str) or ":" not in reference:
@@ -120,14 +133,16 @@ class Draft:
             return reference
 
         found: list[str] = []
-        if "id" in env:
-            env["id"] = anchored(env["id"])
-        if isinstance(env.get("wrappers"), list):
-            env["wrappers"] = [anchored(wrapper) for wrapper in env["wrappers"]]
-        paths = merged(self.values, {"env": env})["env"].get("import_path", [])
+        for section, key in _REFERENCES:
+            if isinstance(changes.get(section), dict) and key in changes[section]:
+                changes[section][key] = anchored(changes[section][key])
+        if isinstance(source := changes.get("warm_start"), str):
+            changes["warm_start"] = str(folder / Path(source).expanduser())
+        env = merged(self.values, changes).get("env", {})
+        paths = env.get("import_path", []) if isinstance(env, dict) else None
         if isinstance(paths, list) and (paths or found):
             absolute = [str(folder / str(path)) for path in paths]
-            env["import_path"] = list(dict.fromkeys(absolute + found))
+            changes.setdefault("env", {})["import_path"] = list(dict.fromkeys(absolute + found))
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from repertory.config.types import (
     Bytes,
     Count,
     Fraction,
+    NonNegative,
     Number,
     Positive,
     Section,
@@ -56,7 +57,17 @@ class AlgoConfig(Section):
         return name if ":" in name else name.lower()
 
 
+class Convolution(Section):
+    channels: Size
+    kernel: Size = 3
+    stride: Size = 1
+
+
 class NetworkConfig(Section):
+    cnn: list[Convolution] = []
+    cnn_size: Size = 256
+    module: Reference | None = None
+    lstm: Size | None = None
     hidden: list[Size] = [64, 64]
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
 
@@ -79,6 +90,21 @@ class CollectConfig(Section):
 class ReplayConfig(Section):
     rows: Count = 1_000_000
     bytes: Bytes = Bytes(2**31)
+    prioritized: bool = False
+    priority_exponent: Fraction = 0.6
+    importance_exponent: Fraction = 0.4
+
+
+class SymmetryConfig(Section):
+    observation: list[Whole] | None = None
+    observation_signs: list[Literal[-1, 1]] | None = None
+    action: list[Whole] | None = None
+    action_signs: list[Literal[-1, 1]] | None = None
+    function: Reference | None = None
+
+    @property
+    def is_declared(self) -> bool:
+        return any(value is not None for _, value in self)
 
 
 class EvaluationConfig(Section):
@@ -86,6 +112,10 @@ class EvaluationConfig(Section):
     episodes: Whole = 10
     confirm_episodes: Size = 100
     max_episode_steps: Count = 30_000
+    training_episodes: Size = 100
+    patience: Size | None = None
+    min_gain: NonNegative = 0.0
+    roll_back: NonNegative | None = None
 
 
 class Config(Section):
@@ -101,10 +131,18 @@ class Config(Section):
     episodes: Count | None = None
     seconds: Positive | None = None
     target_return: Number | None = None
+    warm_start: str | None = None
+    lockstep: bool = False
     network: NetworkConfig = NetworkConfig.model_construct()
     normalize: NormalizeConfig = NormalizeConfig.model_construct()
     collect: CollectConfig = CollectConfig.model_construct()
     replay: ReplayConfig = ReplayConfig.model_construct()
+    symmetry: SymmetryConfig = SymmetryConfig.model_construct()
     evaluation: EvaluationConfig = EvaluationConfig.model_construct()
     log_seconds: Positive = 2.0
+    log_steps: Count | None = None
     checkpoint_seconds: Positive = 30.0
+    checkpoint_steps: Count | None = None
+    keep_checkpoints: Whole = 3
+    video_steps: Count | None = None
+    tensorboard: bool = False

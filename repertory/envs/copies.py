@@ -8,11 +8,12 @@ from gymnasium.vector import VectorEnv
 
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
+from repertory.envs.infos import Infos
 from repertory.envs.single import SingleCopies
 from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
 from repertory.rows import Array
-from repertory.spaces import Observations, Spaces
+from repertory.spaces import MASK, Observations, Spaces
 from repertory.watchdog import Pulse
 
 
@@ -27,7 +28,9 @@ class Copies(Protocol):
 
     spaces: Spaces
     faults: Faults
+    infos: Infos
     observations: Observations
+    """With the action mask, once `info` has had one."""
     reward: Array
     flags: Array
     fixed_size: int | None
@@ -61,7 +64,11 @@ def make_copies(
 
 
 def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
+    if expected.mask == MASK:
+        copies.infos.expect_masks()
+    # A run that stores whole stacks, or ignores masks, can do so whatever the environment offers.
     found = copies.spaces
+    found = Spaces(found.observation, found.action, expected.stack and found.stack, expected.mask)
     if found.json != expected.json:
         copies.close()
         same = str(found) == str(expected)

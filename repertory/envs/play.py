@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ MAX_WAVE = 50
 
 _MAX_ATTEMPTS = 5
 
+Player: TypeAlias = Callable[[Observations, Array], Array]
+"""Gives the actions for some copies' observations and flags. It may remember their episodes."""
+
 
 @dataclass
 class Scores:
@@ -25,7 +29,7 @@ class Scores:
 
 
 def play(
-    copies: Copies, act: Callable[[Observations], Array], seeds: Sequence[int], max_steps: int
+    copies: Copies, act: Player, seeds: Sequence[int], max_steps: int
 ) -> Generator[None, None, Scores]:
     """Plays one episode for each seed, and yields after every step so that others get a turn.
 
@@ -45,7 +49,7 @@ def play(
         playing = np.arange(len(copies)) < len(wave)
         cut = np.zeros_like(playing)
         while playing.any():
-            copies.step(copies.spaces.for_env(act(copies.observations)), playing)
+            copies.step(copies.spaces.for_env(act(copies.observations, copies.flags)), playing)
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved

@@ -1,5 +1,6 @@
 """Tries an environment with a few random steps."""
 
+import dataclasses
 import time
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium.spaces import Box
 from repertory.envs.copies import Copies
 from repertory.errors import InputError
 from repertory.rows import Array
-from repertory.spaces import center_and_radius, choices
+from repertory.spaces import MASK, Spaces, center_and_radius, choices
 
 _STEPS = 64
 _SECONDS = 2.0
@@ -28,13 +29,24 @@ def probe(copies: Copies) -> list[str]:
     return copies.faults.drain()
 
 
+def found_spaces(copies: Copies) -> Spaces:
+    """The spaces, with a mask if `info` has had one so far."""
+    if copies.infos.has_masks:
+        return dataclasses.replace(copies.spaces, mask=MASK)
+    return copies.spaces
+
+
 def _random_actions(copies: Copies, rng: np.random.Generator) -> Array:
-    spaces = copies.spaces
+    spaces = found_spaces(copies)
     shape = (len(copies), *spaces.action_field.shape)
     if isinstance(spaces.action, Box):
         center, radius = center_and_radius(spaces.action)
         return (center + radius * rng.uniform(-1, 1, shape)).astype(np.float32)
-    return rng.integers(0, choices(spaces.action), shape)
+    draws = rng.random((len(copies), spaces.mask_size))
+    if spaces.mask:
+        draws += copies.observations[spaces.mask].reshape(len(copies), -1)[:, -len(draws.T) :] != 0
+    elements = np.split(draws, np.cumsum(choices(spaces.action))[:-1], axis=1)
+    return np.stack([element.argmax(1) for element in elements], axis=1).reshape(shape)
 
 
 def _check_categories(copies: Copies) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from repertory.envs.faults import BadValue, Faults, check_observation, non_finite
+from repertory.envs.infos import Infos
+from repertory.envs.stacks import stack_of
 from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Spaces
@@ -21,9 +23,10 @@ class SingleCopies:
     fixed_size: int | None = None
 
     def __init__(self, first: Any, faults: Faults, pulse: Pulse, count: int) -> None:
-        self.spaces = Spaces.of(first.observation_space, first.action_space)
+        self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first))
         self.faults = faults
         self.observations = self.spaces.empty_observations(count)
+        self.infos = Infos(self.spaces, self.observations, count)
         self.reward = np.zeros(count, np.float32)
         self.flags = np.zeros(count, np.uint8)
         self._pulse = pulse
@@ -52,7 +55,7 @@ class SingleCopies:
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         # The hottest loop of an actor: everything that it touches is a local.
         envs, ages, targets, pulse = self._envs, self._ages, self._targets, self._pulse
-        rewards, flags = self.reward, self.flags
+        rewards, flags, infos = self.reward, self.flags, self.infos
         before = flags.tolist()
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
@@ -63,12 +66,15 @@ class SingleCopies:
                     self._start(copy, None)
                     continue
                 ages[copy] += 1
-                observation, reward, terminated, truncated, _ = envs[copy].step(actions[copy])
+                observation, reward, terminated, truncated, info = envs[copy].step(actions[copy])
                 for leaf, array in targets:
                     array[copy] = leaf.pick(observation) if leaf.path else observation
                 rewards[copy] = reward if isinstance(reward, _NUMBERS) else _scalar(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED
+                if info or infos.has_masks:
+                    infos.take_mask(copy, info)
+                    infos.count(info, terminated or truncated)
                 if ages[copy] == 1:
                     check_observation(self.spaces.leaves, observation, ())
             except Exception as error:
@@ -83,7 +89,8 @@ class SingleCopies:
     def _start(self, copy: int, seed: int | None) -> None:
         self._pulse.beats += 1
         self._ages[copy] = 0
-        observation, _ = self._envs[copy].reset(seed=seed)
+        observation, info = self._envs[copy].reset(seed=seed)
+        self.infos.take_mask(copy, info)
         check_observation(self.spaces.leaves, observation, ())
         for leaf, array in self._targets:
             array[copy] = leaf.pick(observation)

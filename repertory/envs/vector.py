@@ -10,6 +10,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from repertory.envs.faults import Faults, check_observation, non_finite
+from repertory.envs.infos import Infos
+from repertory.envs.stacks import stack_of
 from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Observations, Spaces
@@ -20,14 +22,18 @@ class VectorCopies:
     """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
 
     def __init__(self, env: Any, faults: Faults, pulse: Pulse, takes_size: bool) -> None:
-        self.spaces = Spaces.of(env.single_observation_space, env.single_action_space)
+        self.spaces = Spaces.of(
+            env.single_observation_space, env.single_action_space, stack_of(env)
+        )
         self.faults = faults
         self.observations = self.spaces.empty_observations(env.num_envs)
+        self.infos = Infos(self.spaces, self.observations, env.num_envs)
         self.reward = np.zeros(env.num_envs, np.float32)
         self.flags = np.zeros(env.num_envs, np.uint8)
         self.fixed_size = None if takes_size else env.num_envs
         self._pulse = pulse
         self._adopt(env)
+        self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
         self._ages = np.zeros(env.num_envs, np.int64)
         self._rng = np.random.default_rng()
@@ -81,6 +87,8 @@ class VectorCopies:
         if self._ages[0] == 1:
             check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
+        self.infos.take_masks(info, self._everyone)
+        stepped = self.flags & FINAL == 0 if info else self._everyone
         self.flags.fill(0)
         self.flags[np.asarray(truncated, np.bool_)] = TRUNCATED
         self.flags[np.asarray(terminated, np.bool_)] = TERMINATED
@@ -92,21 +100,29 @@ class VectorCopies:
                 for leaf in self.spaces.leaves:
                     value = leaf.pick(final)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
+            ended, final_info = self.flags != 0, info.get("final_info", {})
+            self.infos.take_masks(final_info, ended)
+            self.infos.count_batch(final_info, ended, ended)
+            stepped = ~ended
+        if info:
+            self.infos.count_batch(info, stepped, self.flags != 0)
 
     def _begin_episodes(self, ended: Array) -> None:
         """Takes the ended copies from their final row to their first, while the others idle."""
         if self._mode is AutoresetMode.DISABLED:
             mask = (self.flags & FINAL).astype(np.bool_)
-            observations, _ = self._env.reset(options={"reset_mask": mask})
+            observations, info = self._env.reset(options={"reset_mask": mask})
+            self.infos.take_masks(info, mask)
             self._starts = {leaf.name: leaf.pick(observations) for leaf in self.spaces.leaves}
-        for name, array in self.observations.items():
-            array[ended] = self._starts[name][ended]
+        for name, array in self._starts.items():
+            self.observations[name][ended] = array[ended]
         self.flags |= IDLE
         self.reward.fill(0)
 
     def _start(self, seed: int) -> None:
         self._ages.fill(0)
-        observations, _ = self._env.reset(seed=seed)
+        observations, info = self._env.reset(seed=seed)
+        self.infos.take_masks(info, self._everyone)
         check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
         self.reward.fill(0)

@@ -92,6 +92,7 @@ class Launch:
     def _introduce(self, observer: Observer, verdict: Verdict, actors: int, redis: str) -> None:
         assert self.folder is not None
         env, algo = self._config.env.id.rpartition(":")[2], self._config.algo.name
+        algo = algo.rpartition(":")[2]
         observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
         observer.on_notice(
             f"{actors} actor{'s' * (actors > 1)}, a learner on {verdict.device}, and {redis}"

@@ -1,16 +1,16 @@
-"""Distributions over actions. They take a network's output, [B, size].
+"""Distributions over actions. They take a network's output, [B, size], and the action mask.
 
 `torch.distributions` would do, but building one costs more than a small network's forward pass.
 """
 
 import math
 
-import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.spaces import Space, center_and_radius, choices
+from repertory.networks.choices import Choices
+from repertory.spaces import Space, center_and_radius
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -42,16 +42,18 @@ class Gaussian(nn.Module):
         self.size = self.scale.size
         self.log_deviation = nn.Parameter(torch.full((self.size,), math.log(deviation)))
 
-    def mode(self, mean: Tensor) -> Tensor:
+    def mode(self, mean: Tensor, mask: Tensor | None) -> Tensor:
         return self.scale.to_env(mean)
 
-    def sample(self, mean: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, mean: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Actions, before any clipping, and their log-probabilities."""
         noise = torch.randn_like(mean)
         unit = torch.addcmul(mean, noise, self.log_deviation.exp())
         return self.scale.to_env(unit), self._log_density(noise)
 
-    def log_prob_and_entropy(self, mean: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(
+        self, mean: Tensor, mask: Tensor | None, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
         noise = (self.scale.to_unit(action) - mean) / self.log_deviation.exp()
         entropy = self.log_deviation.sum() + self.size * (0.5 + _HALF_LOG_2PI)
         return self._log_density(noise), entropy.expand(len(mean))
@@ -66,35 +68,25 @@ class Categorical(nn.Module):
 
     def __init__(self, space: Space) -> None:
         super().__init__()
-        counts = choices(space)
-        self._shape = counts.shape
-        self._grid = (-1, *counts.shape, int(counts.max()))
-        self.size = counts.size * int(counts.max())
-        # Elements with fewer choices than the largest are padded with impossible ones.
-        padding = np.where(np.arange(counts.max()) < counts[..., None], 0, -1e9)
-        self._is_padded = bool(padding.any())
-        self.padding = nn.Buffer(torch.tensor(padding).float(), persistent=False)
+        self.choices = Choices(space)
+        self.size = self.choices.size
 
-    def mode(self, logits: Tensor) -> Tensor:
-        return self._log_probs(logits).argmax(-1)
+    def mode(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        return self._log_probs(logits, mask).argmax(-1)
 
-    def sample(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, logits: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Actions, by the Gumbel-max trick, and their log-probabilities."""
-        log_probs = self._log_probs(logits)
+        log_probs = self._log_probs(logits, mask)
         waits = torch.empty_like(log_probs).exponential_()
         action = waits.log_().sub_(log_probs).argmin(-1)
-        return action, self._chosen(log_probs, action)
+        return action, self.choices.chosen(log_probs, action)
 
-    def log_prob_and_entropy(self, logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        log_probs = self._log_probs(logits)
+    def log_prob_and_entropy(
+        self, logits: Tensor, mask: Tensor | None, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        log_probs = self._log_probs(logits, mask)
         entropy = -(log_probs.exp() * log_probs).flatten(1).sum(1)
-        return self._chosen(log_probs, action.long()), entropy
+        return self.choices.chosen(log_probs, action), entropy
 
-    def _log_probs(self, logits: Tensor) -> Tensor:
-        """[B, *the action's shape, choices]."""
-        grid = logits.view(self._grid) if self._shape else logits
-        return (grid + self.padding if self._is_padded else grid).log_softmax(-1)
-
-    def _chosen(self, log_probs: Tensor, action: Tensor) -> Tensor:
-        chosen = log_probs.gather(-1, action.unsqueeze(-1))
-        return chosen.flatten(1).sum(1) if self._shape else chosen.view(-1)
+    def _log_probs(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        return self.choices.legal(self.choices.grid(logits), mask).log_softmax(-1)

@@ -1,4 +1,4 @@
-"""Turns raw observations of any space into one vector of floats."""
+"""Turns raw observations of any space into flat floats."""
 
 from collections.abc import Mapping
 
@@ -14,26 +14,27 @@ _CLIP = 10.0
 
 
 class Features(nn.Module):
-    """Maps leaves of shape [B, ...] to [B, size]. It holds the normaliser's current statistics."""
+    """Maps leaves of shape [B, ...] to [B, size] each. It holds the normaliser's statistics."""
 
     def __init__(self, spaces: Spaces, normalize: bool) -> None:
         super().__init__()
         self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
         self.encoders = nn.ModuleList(self._by_name.values())
-        self.size: int = sum(encoder.size for encoder in self._by_name.values())
+        self.sizes: dict[str, int] = {name: e.size for name, e in self._by_name.items()}
 
-    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
-        parts = []
+    def forward(self, observations: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        leaves = {}
         for name, encoder in self._by_name.items():
             leaf = observations[name]
-            parts.append(encoder.forward(leaf if leaf.ndim == 2 else leaf.reshape(len(leaf), -1)))
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+            leaves[name] = encoder.forward(leaf if leaf.ndim == 2 else leaf.reshape(len(leaf), -1))
+        return leaves
 
     def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
+        """Those of one frame serve a whole stack."""
         encoder = self._by_name[name]
         assert isinstance(encoder, Standardized)
-        encoder.mean.copy_(torch.from_numpy(mean))
-        encoder.deviation.copy_(torch.from_numpy(deviation))
+        encoder.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))
+        encoder.deviation.view(-1, len(mean)).copy_(torch.from_numpy(deviation))
 
 
 class Scaled(nn.Module):

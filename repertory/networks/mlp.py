@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from repertory.config.schema import NetworkConfig
 
 # In place where the gradient allows it.
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh_,
     "relu": torch.relu_,
     "elu": F.elu_,
@@ -42,7 +42,7 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         self._members = members
-        self._activation = _ACTIVATIONS[config.activation]
+        self._activation = ACTIVATIONS[config.activation]
         sizes = enumerate(itertools.pairwise([inputs, *config.hidden, outputs]))
         # Walking a ModuleList costs a small network as much as one of its products.
         self._layers = [

@@ -1,18 +1,10 @@
 """Adam over one flat vector of parameters."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
-
-Schedule: TypeAlias = Literal["constant", "linear"]
-
-
-def scheduled(value: float, schedule: Schedule, progress: float) -> float:
-    """`progress` runs from 0 to 1 over the run's budget."""
-    return value * (1 - progress) if schedule == "linear" else value
 
 
 def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
@@ -31,23 +23,37 @@ class Adam(nn.Module):
     """
 
     def __init__(
-        self, parameters: Iterable[nn.Parameter], max_norm: float | None, epsilon: float = 1e-8
+        self,
+        parameters: Iterable[nn.Parameter],
+        max_norm: float | None,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.0,
     ) -> None:
         super().__init__()
-        self._trained = list(parameters)
+        self._trained = [parameter for parameter in parameters if parameter.requires_grad]
+        self._weight_decay = weight_decay
         self._max_norm = max_norm
         self._epsilon = epsilon
         self.flat = flatten(self._trained)
         self.first_moment = nn.Buffer(torch.zeros_like(self.flat))
         self.second_moment = nn.Buffer(torch.zeros_like(self.flat))
         self.steps = nn.Buffer(self.flat.new_zeros(()))
+        self._gradient = torch.zeros_like(self.flat)
+
+    @property
+    def gradient_norm(self) -> Tensor:
+        """Of the latest step, before clipping."""
+        norm: Tensor = torch.linalg.vector_norm(self._gradient)
+        return norm
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
-        parts = torch.autograd.grad(loss, self._trained)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
+        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        self.step(torch.cat([part.reshape(-1) for part in parts]), learning_rate)
+
+    def step(self, gradient: Tensor, learning_rate: float) -> None:
+        self._gradient = gradient
         if self._max_norm is not None:
-            excess = torch.linalg.vector_norm(gradient).div_(self._max_norm)
-            gradient.div_(excess.clamp_(min=1))
+            gradient = gradient / self.gradient_norm.div_(self._max_norm).clamp_(min=1)
         # The functional form, because the class imports torch's compiler, which takes a second.
         adam(
             [self.flat],
@@ -61,7 +67,7 @@ class Adam(nn.Module):
             beta1=0.9,
             beta2=0.999,
             lr=learning_rate,
-            weight_decay=0.0,
+            weight_decay=self._weight_decay,
             eps=self._epsilon,
             maximize=False,
         )

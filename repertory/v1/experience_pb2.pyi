@@ -35,6 +35,10 @@ class _SamplerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTy
     """A queue: whole segments, in order, once each. A new epoch empties it."""
     SAMPLER_UNIFORM: _Sampler.ValueType  # 2
     """A buffer: any stored window that holds a step, with replacement. It outlives epochs."""
+    SAMPLER_PRIORITIZED: _Sampler.ValueType  # 3
+    """A buffer that draws each window in proportion to its priority. A new window has the highest
+    priority of the learner's latest acknowledgement. A new epoch makes all priorities equal.
+    """
 
 class Sampler(_Sampler, metaclass=_SamplerEnumTypeWrapper):
     """How a table chooses windows."""
@@ -44,6 +48,10 @@ SAMPLER_FIFO: Sampler.ValueType  # 1
 """A queue: whole segments, in order, once each. A new epoch empties it."""
 SAMPLER_UNIFORM: Sampler.ValueType  # 2
 """A buffer: any stored window that holds a step, with replacement. It outlives epochs."""
+SAMPLER_PRIORITIZED: Sampler.ValueType  # 3
+"""A buffer that draws each window in proportion to its priority. A new window has the highest
+priority of the learner's latest acknowledgement. A new epoch makes all priorities equal.
+"""
 global___Sampler = Sampler
 
 @typing.final
@@ -60,6 +68,10 @@ class Field(google.protobuf.message.Message):
       16  CUT         beside TRUNCATED: a fault stopped it, so its return is not reported
 
     A row with no bit set is padding, or holds only an observation at the end of a segment.
+
+    Of a stack of frames, a row holds only the newest. A recurrent state is stored only where a
+    window starts: it is cut into `stride` equal parts, one in the `state` field of each row from
+    there on. In a queue, the parts fill `length` rows.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -264,12 +276,31 @@ class Report(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class TotalsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Total: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Total | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     POSITION_FIELD_NUMBER: builtins.int
     EPOCH_FIELD_NUMBER: builtins.int
     STEPS_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     EPISODES_FIELD_NUMBER: builtins.int
     MOMENTS_FIELD_NUMBER: builtins.int
+    TOTALS_FIELD_NUMBER: builtins.int
     position: builtins.int
     """Set by the service: sequence * slots + slot."""
     epoch: builtins.int
@@ -288,6 +319,12 @@ class Report(google.protobuf.message.Message):
         rewards so far.
         """
 
+    @property
+    def totals(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Total]:
+        """The numbers that the environment reported, as `info/KEY` over all steps and as
+        `final_info/KEY` over those that ended an episode.
+        """
+
     def __init__(
         self,
         *,
@@ -297,11 +334,32 @@ class Report(google.protobuf.message.Message):
         version: builtins.int = ...,
         episodes: global___Episodes | None = ...,
         moments: collections.abc.Mapping[builtins.str, global___Moments] | None = ...,
+        totals: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["episodes", b"episodes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "steps", b"steps", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
 
 global___Report = Report
+
+@typing.final
+class Total(google.protobuf.message.Message):
+    """Some numbers, for taking their mean."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SUM_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    sum: builtins.float
+    count: builtins.int
+    def __init__(
+        self,
+        *,
+        sum: builtins.float = ...,
+        count: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "sum", b"sum"]) -> None: ...
+
+global___Total = Total
 
 @typing.final
 class Episodes(google.protobuf.message.Message):

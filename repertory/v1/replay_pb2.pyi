@@ -109,8 +109,13 @@ class LearnRequest(google.protobuf.message.Message):
     WEIGHTS_FIELD_NUMBER: builtins.int
     ACKNOWLEDGE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    PRIORITIES_FIELD_NUMBER: builtins.int
     acknowledge: builtins.bool
     """The learner is done with the oldest unacknowledged fetch."""
+    priorities: builtins.bytes
+    """With the acknowledgement of a prioritised fetch: a positive little-endian float32 for each of
+    its windows. Those of windows that have been overwritten meanwhile are ignored.
+    """
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
         """Required in the first request."""
@@ -130,9 +135,10 @@ class LearnRequest(google.protobuf.message.Message):
         weights: repertory.v1.run_pb2.Weights | None = ...,
         acknowledge: builtins.bool = ...,
         progress: repertory.v1.run_pb2.Progress | None = ...,
+        priorities: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "epoch", b"epoch", "progress", b"progress", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "weights", b"weights"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 
@@ -166,8 +172,11 @@ class Fetch(google.protobuf.message.Message):
 
     ROWS_FIELD_NUMBER: builtins.int
     REPORTS_FIELD_NUMBER: builtins.int
+    PROBABILITIES_FIELD_NUMBER: builtins.int
     rows: builtins.bytes
     """[fetch_windows][history + length + lookahead] rows. Empty during a buffer's warm-up."""
+    probabilities: builtins.bytes
+    """From a prioritised table: each window's chance of being drawn, as little-endian float32."""
     @property
     def reports(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.Report]:
         """From a queue, those of the blocks in `rows`. From a buffer, those that are new."""
@@ -177,8 +186,9 @@ class Fetch(google.protobuf.message.Message):
         *,
         rows: builtins.bytes = ...,
         reports: collections.abc.Iterable[repertory.v1.experience_pb2.Report] | None = ...,
+        probabilities: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["reports", b"reports", "rows", b"rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["probabilities", b"probabilities", "reports", b"reports", "rows", b"rows"]) -> None: ...
 
 global___Fetch = Fetch
 

@@ -60,6 +60,7 @@ class RunSpec(google.protobuf.message.Message):
     SLOTS_FIELD_NUMBER: builtins.int
     TABLES_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
+    LOCKSTEP_SEED_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Letters, digits, `_` and `-`. Runs with different ids can share a Redis."""
     config: builtins.str
@@ -70,6 +71,10 @@ class RunSpec(google.protobuf.message.Message):
     """The number of groups of streams that can be leased. More actors than this cannot collect."""
     lease_seconds: builtins.float
     """An actor that is silent for this long loses its leases."""
+    lockstep_seed: builtins.int
+    """If set, the run is in lockstep, and this seeds the sampler. Credit is for one round at a time,
+    and comes only while the learner has nothing to do. A slot stays with its first actor.
+    """
     @property
     def tables(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.TableSpec]:
         """Exactly one."""
@@ -83,8 +88,11 @@ class RunSpec(google.protobuf.message.Message):
         slots: builtins.int = ...,
         tables: collections.abc.Iterable[repertory.v1.experience_pb2.TableSpec] | None = ...,
         lease_seconds: builtins.float = ...,
+        lockstep_seed: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["config", b"config", "id", b"id", "lease_seconds", b"lease_seconds", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "lockstep_seed", b"lockstep_seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "config", b"config", "id", b"id", "lease_seconds", b"lease_seconds", "lockstep_seed", b"lockstep_seed", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_lockstep_seed", b"_lockstep_seed"]) -> typing.Literal["lockstep_seed"] | None: ...
 
 global___RunSpec = RunSpec
 
@@ -164,19 +172,23 @@ class Job(google.protobuf.message.Message):
 
     EVALUATE_FIELD_NUMBER: builtins.int
     INSPECT_FIELD_NUMBER: builtins.int
+    FILM_FIELD_NUMBER: builtins.int
     @property
     def evaluate(self) -> global___EvaluateJob: ...
     @property
     def inspect(self) -> global___InspectJob: ...
+    @property
+    def film(self) -> global___FilmJob: ...
     def __init__(
         self,
         *,
         evaluate: global___EvaluateJob | None = ...,
         inspect: global___InspectJob | None = ...,
+        film: global___FilmJob | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["evaluate", b"evaluate", "inspect", b"inspect", "kind", b"kind"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["evaluate", b"evaluate", "inspect", b"inspect", "kind", b"kind"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect"] | None: ...
+    def HasField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect", "film"] | None: ...
 
 global___Job = Job
 
@@ -197,6 +209,23 @@ class EvaluateJob(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["seeds", b"seeds"]) -> None: ...
 
 global___EvaluateJob = EvaluateJob
+
+@typing.final
+class FilmJob(google.protobuf.message.Message):
+    """Play one episode as an EvaluateJob does, and film it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SEED_FIELD_NUMBER: builtins.int
+    seed: builtins.int
+    def __init__(
+        self,
+        *,
+        seed: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["seed", b"seed"]) -> None: ...
+
+global___FilmJob = FilmJob
 
 @typing.final
 class InspectJob(google.protobuf.message.Message):
@@ -248,10 +277,13 @@ class JobResult(google.protobuf.message.Message):
     INSPECTION_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    VIDEO_FIELD_NUMBER: builtins.int
     error: builtins.str
     """Why the job cannot be done."""
     refusal: builtins.str
     """Likewise, where the config is at fault."""
+    video: builtins.bytes
+    """An MP4 file."""
     @property
     def episodes(self) -> repertory.v1.experience_pb2.Episodes:
         """In the order of the seeds."""
@@ -265,10 +297,11 @@ class JobResult(google.protobuf.message.Message):
         inspection: global___Inspection | None = ...,
         error: builtins.str = ...,
         refusal: builtins.str = ...,
+        video: builtins.bytes = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal"] | None: ...
+    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "video", b"video"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "video", b"video"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal", "video"] | None: ...
 
 global___JobResult = JobResult
 

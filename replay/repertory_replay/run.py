@@ -26,9 +26,11 @@ class Run:
         self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
         claim_run(client, self.spec, request.epoch)
         self._store = TableStore(client, self.spec.id, layout)
-        seed = zlib.crc32(self.epoch.SerializeToString())
-        self.table = Table(layout, self._store, request.next_report, seed)
-        self.slots = Slots(self.spec.slots, request.epoch)
+        lockstep = self.spec.HasField("lockstep_seed")
+        name = self.spec.lockstep_seed if lockstep else self.spec.id
+        seed = zlib.crc32(f"{name} {request.epoch}".encode())
+        self.table = Table(layout, self._store, request.next_report, seed, lockstep)
+        self.slots = Slots(self.spec.slots, request.epoch, recalls=not lockstep)
         self.weights = request.weights
         self.progress: Progress | None = None
         self.outcome = OUTCOME_UNSPECIFIED
@@ -65,7 +67,7 @@ class Run:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
             self.weights = request.weights
         if request.acknowledge:
-            self.table.acknowledge()
+            self.table.acknowledge(request.priorities)
             self.last_movement = time.monotonic()
             self.learner_wake.set()
 

@@ -1,14 +1,25 @@
 """How a table chooses the windows of a fetch."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from repertory.layout import Layout
-from repertory.rows import is_step
+from repertory.rows import Array, is_step
+from repertory_replay.errors import Malformed
 from repertory_replay.store import TableStore
+from repertory_replay.sum_tree import SumTree
 
 _MAX_ATTEMPTS = 50
+
+
+@dataclass(frozen=True)
+class Draw:
+    rows: bytes
+    probabilities: bytes = b""
+    keys: Array | None = None
+    """Names each window for as long as the epoch lasts, so that its priority can be set."""
 
 
 class Fifo:
@@ -18,9 +29,31 @@ class Fifo:
         self._layout = layout
         self._store = store
 
-    def draw(self, positions: range) -> bytes | None:
+    def draw(self, positions: range) -> Draw | None:
         blocks = np.arange(positions.start, positions.stop)
-        return self._store.gather(blocks, 0, self._layout.block_bytes).tobytes()
+        return Draw(self._store.gather(blocks, 0, self._layout.block_bytes).tobytes())
+
+
+class Windows:
+    """Reads windows by their keys, which count on through the log from block to block."""
+
+    def __init__(self, layout: Layout, store: TableStore) -> None:
+        self._layout = layout
+        self._store = store
+        segments = np.arange(layout.spec.block_streams) * layout.segment_rows
+        self._offsets = (segments[:, None] + layout.window_starts).ravel() * layout.dtype.itemsize
+        self.capacity = layout.capacity_blocks * len(self._offsets)
+
+    def keys(self, positions: range) -> range:
+        return range(positions.start * len(self._offsets), positions.stop * len(self._offsets))
+
+    def read(self, keys: Array) -> tuple[Array, Array]:
+        """Each window's bytes, and whether it has a step to train on."""
+        dtype, window = self._layout.dtype, self._layout.window
+        positions, index = np.divmod(keys, len(self._offsets))
+        data = self._store.gather(positions, self._offsets[index], window.rows * dtype.itemsize)
+        flags = data.view(dtype)["flags"][:, window.history : window.history + window.length]
+        return data, np.asarray(is_step(flags).any(axis=1))
 
 
 class Uniform:
@@ -31,35 +64,79 @@ class Uniform:
     """
 
     def __init__(self, layout: Layout, store: TableStore, rng: np.random.Generator) -> None:
-        self._layout = layout
-        self._store = store
+        self._wanted = layout.spec.fetch_windows
+        self._windows = Windows(layout, store)
         self._rng = rng
         self._hit_rate = 1.0
-        window = layout.window
-        starts = np.arange(0, layout.spec.block_length - window.length + 1, window.stride)
-        segments = np.arange(layout.spec.block_streams) * layout.segment_rows
-        self._offsets = (segments[:, None] + starts).ravel() * layout.dtype.itemsize
-        self._trained = slice(window.history, window.history + window.length)
-        self._window_bytes = window.rows * layout.dtype.itemsize
 
-    def draw(self, positions: range) -> bytes | None:
+    def draw(self, positions: range) -> Draw | None:
         """None if these blocks hold next to no steps."""
         parts = []
-        missing = self._layout.spec.fetch_windows
+        stored, missing = self._windows.keys(positions), self._wanted
         for _ in range(_MAX_ATTEMPTS):
             # A few more than should be needed, so that one call to Redis is nearly always enough.
             spare = 4 * math.sqrt(missing * (1 - self._hit_rate))
             count = math.ceil((missing + spare) / self._hit_rate)
-            data = self._store.gather(
-                self._rng.integers(positions.start, positions.stop, count),
-                self._rng.choice(self._offsets, count),
-                self._window_bytes,
-            )
-            hits = is_step(data.view(self._layout.dtype)["flags"][:, self._trained]).any(axis=1)
+            data, hits = self._windows.read(self._rng.integers(stored.start, stored.stop, count))
             self._hit_rate = max(0.8 * self._hit_rate + 0.2 * float(hits.mean()), 0.25)
             chosen = np.flatnonzero(hits)[:missing]
             parts.append(data[:missing] if hits.all() else data[chosen])
             missing -= len(chosen)
             if not missing:
-                return b"".join(part.data for part in parts if part.size)
+                return Draw(b"".join(part.data for part in parts if part.size))
         return None
+
+
+class Prioritized:
+    """In proportion to priority (Schaul et al. 2016).
+
+    A window without a step loses its priority when it is first drawn.
+    """
+
+    def __init__(self, layout: Layout, store: TableStore, rng: np.random.Generator) -> None:
+        self._wanted = layout.spec.fetch_windows
+        self._windows = Windows(layout, store)
+        self._rng = rng
+        self._tree = SumTree(self._windows.capacity)
+        self._stored = range(0)
+        self._highest = 1.0
+
+    def draw(self, positions: range) -> Draw | None:
+        """None if these blocks hold next to no steps."""
+        self._follow(self._windows.keys(positions))
+        tree, oldest, capacity = self._tree, self._stored.start, self._windows.capacity
+        parts, drawn, missing = [], [], self._wanted
+        for _ in range(_MAX_ATTEMPTS):
+            if not tree.total:
+                break
+            leaves = tree.find(self._rng.random(missing))
+            keys = oldest + (leaves - oldest) % capacity
+            data, hits = self._windows.read(keys)
+            parts.append(data if hits.all() else data[hits])
+            drawn.append(keys[hits])
+            missing -= len(drawn[-1])
+            if not missing:
+                keys = np.concatenate(drawn)
+                probabilities = (tree[keys % capacity] / tree.total).astype("<f4").tobytes()
+                return Draw(b"".join(part.data for part in parts if part.size), probabilities, keys)
+            tree[leaves[~hits]] = 0
+        return None
+
+    def reprioritize(self, keys: Array, encoded: bytes) -> None:
+        if len(encoded) != 4 * len(keys):
+            raise Malformed(f"priorities has {len(encoded)} bytes, for {len(keys)} windows")
+        priorities = np.frombuffer(encoded, "<f4")
+        if not (np.isfinite(priorities) & (priorities > 0)).all():
+            raise Malformed("priorities must be finite and positive")
+        kept = keys >= self._stored.start
+        self._tree[keys[kept] % self._windows.capacity] = priorities[kept]
+        self._highest = float(priorities.max())
+
+    def _follow(self, stored: range) -> None:
+        """Catches up with the blocks that have been overwritten or added since the last draw."""
+        before, capacity = self._stored, self._windows.capacity
+        self._tree[np.arange(before.start, min(stored.start, before.stop)) % capacity] = 0
+        self._tree[np.arange(max(before.stop, stored.start), stored.stop) % capacity] = (
+            self._highest
+        )
+        self._stored = stored

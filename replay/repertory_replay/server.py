@@ -113,9 +113,8 @@ class ReplayService:
     async def _feed(self, run: Run, context: Context) -> None:
         while not (run.ended_by or run.failure):
             if not run.outcome and (fetch := run.table.fetch()):
-                rows, reports = fetch
-                metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if rows else 0)
-                await context.write(pb.LearnResponse(fetch=pb.Fetch(rows=rows, reports=reports)))
+                metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
+                await context.write(pb.LearnResponse(fetch=fetch))
             else:
                 run.learner_wake.clear()
                 await run.learner_wake.wait()

@@ -18,7 +18,9 @@ class Slot:
 
 
 class Slots:
-    def __init__(self, count: int, epoch: int) -> None:
+    def __init__(self, count: int, epoch: int, recalls: bool = True) -> None:
+        """Without `recalls` a late actor gets no share, since moving a slot cuts its episodes."""
+        self._recalls = recalls
         self._slots = [Slot() for _ in range(count)]
         self._first_lease = epoch << 32
         self._held: defaultdict[str, set[int]] = defaultdict(set)
@@ -61,7 +63,7 @@ class Slots:
         share, extra = divmod(len(self._slots), len(actors))
         for rank, actor in enumerate(sorted(held, key=lambda actor: -len(held[actor]))):
             for index in held[actor][share + (rank < extra) :]:
-                self._slots[index].recalled = True
+                self._slots[index].recalled = self._recalls
         # Ties go to the earliest actor, as jobs do: it has a single-instance environment's copy.
         loads = [(len(held[actor]), rank, actor) for rank, actor in enumerate(actors)]
         heapq.heapify(loads)

@@ -7,18 +7,26 @@ on how many actors there are or which is fastest.
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from repertory.layout import ROUNDS_AHEAD, Layout
-from repertory.rows import is_step
+from repertory.rows import Array, is_step
 from repertory.v1.experience_pb2 import Block, Report
+from repertory.v1.replay_pb2 import Fetch
 from repertory_replay.errors import Malformed
 from repertory_replay.limiter import Limiter
-from repertory_replay.samplers import Fifo, Uniform
+from repertory_replay.samplers import Draw, Fifo, Prioritized, Uniform
 from repertory_replay.store import Journal, TableStore
 
 PREFETCH = 2
+
+
+class _InFlight(NamedTuple):
+    until: int
+    cost: int
+    keys: Array | None
 
 
 class Table:
@@ -28,10 +36,13 @@ class Table:
     `committed` without a gap, and `_end`, past the highest block.
     """
 
-    def __init__(self, layout: Layout, store: TableStore, next_report: int, seed: int) -> None:
+    def __init__(
+        self, layout: Layout, store: TableStore, next_report: int, seed: int, lockstep: bool = False
+    ) -> None:
         self.layout = layout
         self._store = store
-        self._sampler: Fifo | Uniform
+        self._lockstep = lockstep
+        self._sampler: Fifo | Uniform | Prioritized
         self.dropped_blocks = 0
         journal = store.open()
         if layout.is_queue:
@@ -40,7 +51,8 @@ class Table:
             journal = Journal(0, 0, {})
             self._sampler = Fifo(layout, store)
         else:
-            self._sampler = Uniform(layout, store, np.random.default_rng(seed))
+            kind = Prioritized if layout.is_prioritized else Uniform
+            self._sampler = kind(layout, store, np.random.default_rng(seed))
 
         self._reports = journal.reports
         self._acknowledged_steps = journal.steps
@@ -50,7 +62,7 @@ class Table:
         self._end = max(self._reports, default=journal.position - 1) + 1
         self._forget(min(next_report, self.committed))
         self._delivered = self.acknowledged
-        self._in_flight: deque[tuple[int, int]] = deque()
+        self._in_flight: deque[_InFlight] = deque()
 
         # Steps that the learner has heard of are taken as trained on, unless warm-up is unfinished.
         spec = layout.spec.limiter
@@ -65,6 +77,8 @@ class Table:
         slots = self.layout.slots
         horizon = self.committed + self.limiter.room(self.layout.block_rows)
         rounds = min(horizon // slots, self.committed // slots + ROUNDS_AHEAD)
+        if self._lockstep:
+            rounds = 0 if self._is_learners_turn else self.committed // slots + 1
         self._credit = max(self._credit, rounds)
         return self._credit
 
@@ -77,6 +91,17 @@ class Table:
     @property
     def learner_has_work(self) -> bool:
         return bool(self._in_flight) or self.limiter.covers(self.layout.fetch_rows)
+
+    @property
+    def _is_learners_turn(self) -> bool:
+        """In lockstep it trains on all that the last round has paid for, before the next begins."""
+        if self.committed % self.layout.slots or self.committed < self._credit * self.layout.slots:
+            return False
+        return self.learner_has_work or self._has_warmup_reports
+
+    @property
+    def _has_warmup_reports(self) -> bool:
+        return self.limiter.balance < 0 and self._delivered < self.committed
 
     def next_sequence(self, slot: int) -> int:
         slots = self.layout.slots
@@ -110,33 +135,40 @@ class Table:
             self.committed += 1
         return sum(steps)
 
-    def fetch(self) -> tuple[bytes, list[Report]] | None:
-        """The rows and reports of the learner's next fetch, or None if it has to wait."""
+    def fetch(self) -> Fetch | None:
+        """The learner's next fetch, or None if it has to wait."""
         if len(self._in_flight) == PREFETCH:
+            return None
+        if self._lockstep and (self._in_flight or not self._is_learners_turn):
             return None
         layout = self.layout
         cost, until = layout.fetch_rows, self.committed
-        rows: bytes | None = None
-        if self.limiter.covers(cost + sum(reserved for _, reserved in self._in_flight)):
+        draw: Draw | None = None
+        if self.limiter.covers(cost + sum(sent.cost for sent in self._in_flight)):
             if layout.is_queue:
                 until = self._delivered + cost // layout.block_rows
                 oldest = self._delivered
             else:
                 oldest = max(0, self._end - layout.capacity_blocks)
-            rows = self._sampler.draw(range(oldest, until))
-        elif self.limiter.balance < 0 and self._delivered < until:
-            rows, cost = b"", 0  # Warming up: the learner only counts.
-        if rows is None:
+            draw = self._sampler.draw(range(oldest, until))
+        elif self._has_warmup_reports:
+            draw, cost = Draw(b""), 0  # The learner only counts.
+        if draw is None:
             return None
         reports = [self._reports[position] for position in range(self._delivered, until)]
         self._delivered = until
-        self._in_flight.append((until, cost))
-        return rows, reports
+        self._in_flight.append(_InFlight(until, cost, draw.keys))
+        return Fetch(rows=draw.rows, reports=reports, probabilities=draw.probabilities)
 
-    def acknowledge(self) -> None:
+    def acknowledge(self, priorities: bytes = b"") -> None:
         if not self._in_flight:
             raise Malformed("acknowledge is set, but no fetch is outstanding")
-        until, cost = self._in_flight.popleft()
+        until, cost, keys = self._in_flight[0]
+        if priorities:
+            if keys is None or not isinstance(self._sampler, Prioritized):
+                raise Malformed("priorities is set, but the fetch was not prioritised")
+            self._sampler.reprioritize(keys, priorities)
+        self._in_flight.popleft()
         self.limiter.spend(cost)
         self._forget(until)
 

@@ -1,0 +1,1 @@
+../repertory/demos/catch.py

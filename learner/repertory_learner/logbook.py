@@ -1,0 +1,80 @@
+"""Takes the run's numbers when they are due, for its records, Prometheus and the log."""
+
+import logging
+from collections.abc import Iterable
+
+from repertory.checkpoint import Checkpoint
+from repertory.envs.infos import MAX_TOTALS
+from repertory.v1.experience_pb2 import Report
+from repertory_learner import metrics
+from repertory_learner.distances import Distances
+from repertory_learner.meter import Meter
+from repertory_learner.periods import Milestones, Timer
+from repertory_learner.records import Records
+from repertory_learner.training import Training
+
+log = logging.getLogger(__name__)
+
+
+class Logbook:
+    def __init__(
+        self, training: Training, records: Records, meter: Meter, initial: Checkpoint | None
+    ) -> None:
+        config = training.plan.config
+        self._training = training
+        self._records = records
+        self._meter = meter
+        self._timer = Timer(config.log_seconds)
+        self._milestones = Milestones(config.log_steps, training.counters.env_steps)
+        self._distances = Distances(training.trainer, initial.parts["trainer"] if initial else None)
+        self._measured_version = training.counters.version
+        self._totals: dict[str, tuple[float, int]] = {}
+
+    def count(self, reports: Iterable[Report]) -> None:
+        for report in reports:
+            for name, total in report.totals.items():
+                if name in self._totals or len(self._totals) < MAX_TOTALS:
+                    before = self._totals.get(name, (0.0, 0))
+                    self._totals[name] = (before[0] + total.sum, before[1] + total.count)
+
+    def advance(self) -> None:
+        if self._milestones.passed(self._training.counters.env_steps) or self._timer.rings():
+            self.write()
+
+    def write(self) -> None:
+        counters, progress = self._training.counters, self._meter.progress()
+        values = {name: float(value) for name, value in self._training.latest_metrics.items()}
+        for name, value in values.items():
+            metrics.TRAINING.labels(name).set(value)
+        metrics.PROGRESS.set(progress.fraction)
+        if counters.mean_return is not None:
+            metrics.RETURN.labels("training").set(counters.mean_return)
+        pace = {
+            "mean_return": counters.mean_return,
+            "steps_per_second": progress.steps_per_second,
+            "waiting_share": progress.waiting_share,
+            "max_policy_lag": counters.max_policy_lag,
+        }
+        self._records.training(vars(counters), pace | values | self._reported_means())
+        if counters.version != self._measured_version:
+            self._measured_version = counters.version
+            self._write_distances()
+        shown = "-" if counters.mean_return is None else f"{counters.mean_return:.1f}"
+        log.info(
+            "%d steps, %.0f/s, return %s", counters.env_steps, progress.steps_per_second, shown
+        )
+
+    def _reported_means(self) -> dict[str, float]:
+        """Of the environment's own numbers, since the last line."""
+        means = {name: total / count for name, (total, count) in self._totals.items() if count}
+        self._totals = dict.fromkeys(self._totals, (0.0, 0))
+        for name, mean in means.items():
+            metrics.ENV_INFO.labels(name).set(mean)
+        return means
+
+    def _write_distances(self) -> None:
+        distances = self._distances.measure()
+        self._records.weights(vars(self._training.counters), distances)
+        for key, layers in distances.items():
+            for layer, distance in layers.items():
+                metrics.DISTANCE.labels(layer, key.removeprefix("from_")).set(distance)

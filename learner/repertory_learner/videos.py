@@ -1,0 +1,59 @@
+"""Has an actor film an episode now and then."""
+
+import logging
+from collections.abc import Callable
+
+from repertory.folder import RunFolder, write_atomically
+from repertory.rpc import Client
+from repertory.seeds import selection_seeds
+from repertory.v1.run_pb2 import FilmJob, Job
+from repertory_learner.job_call import JobCall
+from repertory_learner.periods import Milestones
+from repertory_learner.training import Training
+
+log = logging.getLogger(__name__)
+
+
+class Videos:
+    """A video that cannot be made or written costs a warning, never the run."""
+
+    def __init__(
+        self, training: Training, folder: RunFolder, client: Client, on_done: Callable[[], None]
+    ) -> None:
+        config = training.plan.config
+        self._training = training
+        self._folder = folder
+        self._client = client
+        self._on_done = on_done
+        self._milestones = Milestones(config.video_steps, training.counters.env_steps)
+        # Always the same episode, so that the videos can be compared.
+        self._job = Job(film=FilmJob(seed=selection_seeds(config.seed, 0, 0, 1)[0]))
+        self._pending: tuple[int, JobCall] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pending is not None
+
+    def advance(self) -> None:
+        if self._pending and self._pending[1].is_done:
+            (steps, call), self._pending = self._pending, None
+            for result in call.results() or ():
+                self._keep(steps, result.video, result.error or result.refusal)
+        steps = self._training.counters.env_steps
+        if not self._pending and self._milestones.passed(steps):
+            call = JobCall(self._client, [self._job], self._training.weights, self._on_done)
+            self._pending = (steps, call)
+
+    def cancel(self) -> None:
+        if self._pending:
+            self._pending[1].cancel()
+            self._pending = None
+
+    def _keep(self, steps: int, video: bytes, error: str) -> None:
+        try:
+            if not error:
+                write_atomically(self._folder.videos / f"step-{steps}.mp4", video)
+                return
+        except OSError as failure:
+            error = str(failure)
+        log.warning("There is no video of step %d. %s", steps, error)

@@ -1,0 +1,73 @@
+"""Experience as an algorithm gets it. Every tensor is time-major: [rows, windows, ...]."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a policy needs in order to go through some rows again."""
+
+    observations: dict[str, Tensor]
+    """Raw, with whole stacks of frames."""
+    is_first: Tensor
+    mask: Tensor | None
+    """The legal choices, if the environment names them."""
+    state: Tensor | None
+    """The LSTM's, before the first row: [1, windows, size]."""
+
+    @property
+    def flat_mask(self) -> Tensor | None:
+        """[rows * windows, choices], to go with what `Policy.encode` gives."""
+        return None if self.mask is None else self.mask.flatten(0, 1)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Inputs":
+        """Changes every tensor alike, so as to choose windows."""
+        return Inputs(
+            {name: change(leaf) for name, leaf in self.observations.items()},
+            change(self.is_first),
+            None if self.mask is None else change(self.mask),
+            None if self.state is None else change(self.state),
+        )
+
+    def rows(self, start: int, stop: int | None, state: Tensor | None = None) -> "Inputs":
+        """Rows that do not begin with the first need the `state` before them."""
+        return Inputs(
+            {name: leaf[start:stop] for name, leaf in self.observations.items()},
+            self.is_first[start:stop],
+            None if self.mask is None else self.mask[start:stop],
+            self.state if state is None else state,
+        )
+
+    def split(self, count: int) -> list["Inputs"]:
+        """Shares the windows out, as `Tensor.tensor_split` does."""
+
+        def parts(tensor: Tensor | None) -> tuple[Tensor | None, ...]:
+            return (None,) * count if tensor is None else tensor.tensor_split(count, dim=1)
+
+        leaves = {name: leaf.tensor_split(count, dim=1) for name, leaf in self.observations.items()}
+        observations = ({name: leaves[name][i] for name in leaves} for i in range(count))
+        is_first = self.is_first.tensor_split(count, dim=1)
+        return list(map(Inputs, observations, is_first, parts(self.mask), parts(self.state)))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Windows of rows on the learner's device.
+
+    Rows that are not steps have no meaningful action, reward or memory.
+    """
+
+    inputs: Inputs
+    action: Tensor
+    reward: Tensor
+    """What followed the action, normalised if the config says so."""
+    is_step: Tensor
+    terminated: Tensor
+    """Nothing follows this row. After a time limit something could, so that does not set it."""
+    memory: dict[str, Tensor]
+    """The fields that the policy asked to have remembered."""
+    weight: Tensor
+    """Makes up for prioritised sampling: [1, windows], with a mean of 1."""

@@ -1,0 +1,132 @@
+"""The policy and the estimates that policy-gradient algorithms share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from repertory.algorithms.batch import Batch
+from repertory.algorithms.interface import GradientSettings, Policy, Situation, Trainer
+from repertory.config.schema import Config
+from repertory.config.types import NonNegative, Positive
+from repertory.networks.distributions import Categorical, Gaussian
+from repertory.networks.mlp import MLP
+from repertory.networks.optimizer import Adam
+from repertory.rows import Field
+from repertory.spaces import Spaces
+
+LOG_PROB = Field("log_prob", "float32")
+
+
+class OnPolicySettings(GradientSettings):
+    max_gradient_norm: Positive | None = 0.5
+    value_weight: NonNegative = 0.5
+    entropy_weight: NonNegative = 0.0
+    initial_deviation: Positive = 0.6
+
+
+def on_policy_defaults(spaces: Spaces) -> dict[str, Any]:
+    entropy_weight = 0.0 if isinstance(spaces.action, Box) else 0.01
+    return {
+        "algo": {"schedule": "linear", "entropy_weight": entropy_weight},
+        "normalize": {"observations": True, "rewards": True},
+    }
+
+
+class StochasticPolicy(Policy):
+    """A Gaussian over a Box, and else categorical. It remembers each action's LOG_PROB."""
+
+    def __init__(self, settings: OnPolicySettings, config: Config, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.distribution = (
+            Gaussian(spaces.action, settings.initial_deviation)
+            if isinstance(spaces.action, Box)
+            else Categorical(spaces.action)
+        )
+        self.network = MLP(self.torso.size, self.distribution.size, config.network)
+        self.network.orthogonal_(output_gain=0.01)
+
+    def explore(self, situation: Situation) -> dict[str, Tensor]:
+        output = self.network(situation.features)
+        action, log_prob = self.distribution.sample(output, situation.mask)
+        return {"action": action, "log_prob": log_prob}
+
+    def exploit(self, situation: Situation) -> Tensor:
+        return self.distribution.mode(self.network(situation.features), situation.mask)
+
+    def log_prob_and_entropy(
+        self, features: Tensor, mask: Tensor | None, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self.distribution.log_prob_and_entropy(self.network(features), mask, action)
+
+
+class ActorCritic(Trainer):
+    """A policy and a critic of states, on one torso and under one optimiser."""
+
+    def __init__(
+        self, settings: OnPolicySettings, config: Config, policy: StochasticPolicy
+    ) -> None:
+        super().__init__()
+        self.policy = policy
+        self.critic = MLP(policy.torso.size, 1, config.network).orthogonal_(output_gain=1.0)
+        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+
+    def assess(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The value of every row, and for all but the last its action's log-probability and the
+        policy's entropy: [T + 1, B], [T, B] and [T, B].
+        """
+        features = self.policy.encode(batch.inputs)
+        value = self.critic(features).view_as(batch.reward)
+        log_prob, entropy = self.policy.log_prob_and_entropy(
+            features, batch.inputs.flat_mask, batch.action.flatten(0, 1)
+        )
+        return value, log_prob.view_as(value)[:-1], entropy.reshape_as(value)[:-1]
+
+    @torch.no_grad()
+    def diagnostics(
+        self, by_row: Mapping[str, Tensor], target: Tensor, weight: Tensor, learning_rate: float
+    ) -> dict[str, Tensor]:
+        """`by_row` must have the critic's `value`. The others are averaged."""
+        error = target - by_row["value"]
+        metrics = {name: (weight * values).mean() for name, values in by_row.items()}
+        return metrics | {
+            "value_loss": (weight * error.square()).mean(),
+            "explained_variance": 1 - variance(error, weight) / (variance(target, weight) + 1e-8),
+            "gradient_norm": self.optimizer.gradient_norm,
+            "learning_rate": torch.tensor(learning_rate),
+        }
+
+
+def backward_sums_(values: Tensor, decay: Tensor) -> Tensor:
+    """values[t] += decay[t] * values[t + 1], from the last row to the first, in place."""
+    rows, carried = values.unbind(), decay.unbind()
+    for t in reversed(range(len(rows) - 1)):
+        rows[t].addcmul_(carried[t], rows[t + 1])
+    return values
+
+
+def advantages(reward: Tensor, discount: Tensor, value: Tensor, trace: Tensor) -> Tensor:
+    """Generalised advantage estimates (Schulman et al. 2016, eq. 16).
+
+    `value` is [T + 1, B], the rest [T, B]. `discount` is 0 on a step that terminates. `trace` is
+    how much of a row's advantage reaches the step before it: lambda, perhaps times a truncated
+    importance weight, and 0 on a row that is no step.
+    """
+    return backward_sums_(reward + discount * value[1:] - value[:-1], discount[:-1] * trace[1:])
+
+
+def step_weights(is_step: Tensor) -> Tensor:
+    """Rows that are no steps stay in with weight 0, so that shapes never change. The mean is 1."""
+    return is_step * (is_step.numel() / is_step.sum().clamp(min=1))
+
+
+def variance(values: Tensor, weight: Tensor) -> Tensor:
+    """Under weights whose mean is 1."""
+    return (weight * (values - (weight * values).mean()).square()).mean()
+
+
+def standardized(values: Tensor, weight: Tensor) -> Tensor:
+    """Zero mean and unit deviation, under weights whose mean is 1."""
+    return (values - (weight * values).mean()) / (variance(values, weight).sqrt() + 1e-8)

@@ -1,0 +1,1 @@
+"""The environments of presets that Gymnasium does not have."""

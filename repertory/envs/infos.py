@@ -1,0 +1,104 @@
+"""Takes action masks, and numbers to report, from what an environment returns as `info`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from repertory.envs.faults import BadValue
+from repertory.rows import Array
+from repertory.spaces import MASK, Observations, Spaces
+
+MAX_TOTALS = 64
+"""Each becomes a metric's label, and an environment may invent keys without end."""
+
+_MAX_DEPTH = 3
+_MAX_NAME = 80
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+
+class Infos:
+    def __init__(self, spaces: Spaces, observations: Observations, count: int) -> None:
+        """A mask is added to `observations` once `info` has had one."""
+        self._observations = observations
+        self._count = count
+        self._size = 0 if spaces.mask else spaces.mask_size
+        self._totals: dict[str, list[float]] = {}
+        self.has_masks = False
+
+    def expect_masks(self) -> None:
+        if not self.has_masks:
+            self.has_masks = True
+            self._observations[MASK] = np.ones((self._count, self._size), np.bool_)
+
+    def take_mask(self, copy: int, info: Any) -> None:
+        """Where `info` has none, every choice is legal."""
+        if self._size and isinstance(info, dict) and info.get(MASK) is not None:
+            self.expect_masks()
+            self._observations[MASK][copy] = checked_mask(info[MASK], self._size)
+        elif self.has_masks:
+            self._observations[MASK][copy] = True
+
+    def take_masks(self, info: dict[str, Any], copies: Array) -> None:
+        """From a vector environment, for the copies that are set."""
+        if self.has_masks or (self._size and MASK in info):
+            given = info.get(f"_{MASK}", np.full(self._count, MASK in info))
+            for copy in np.flatnonzero(copies).tolist():
+                self.take_mask(copy, {MASK: info[MASK][copy]} if given[copy] else None)
+
+    def count(self, info: Any, is_final: bool, prefix: str = "info/") -> None:
+        for key, value in info.items() if isinstance(info, dict) else ():
+            if isinstance(value, _NUMBERS):
+                self._add(f"{prefix}{key}", float(value), 1)
+                if is_final:
+                    self._add(f"final_{prefix}{key}", float(value), 1)
+            elif isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
+                self.count(value, is_final, f"{prefix}{key}/")
+
+    def count_batch(
+        self, info: dict[str, Any], stepped: Array, ended: Array, prefix: str = "info/"
+    ) -> None:
+        """From a vector environment, where `_key` says which copies have reported `key`."""
+        for key, value in info.items():
+            if str(key).startswith("_") or key in ("final_obs", "final_info"):
+                continue
+            if isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
+                self.count_batch(value, stepped, ended, f"{prefix}{key}/")
+            elif _is_column(value, self._count):
+                given = stepped & info.get(f"_{key}", True)
+                for name, chosen in ((prefix, given), (f"final_{prefix}", given & ended)):
+                    if values := value[chosen].tolist():
+                        self._add(f"{name}{key}", sum(values), len(values))
+
+    def drain(self) -> dict[str, list[float]]:
+        """The sum and count of each number since the last call."""
+        totals, self._totals = self._totals, {}
+        return {_plain(name): total for name, total in totals.items()}
+
+    def _add(self, name: str, value: float, count: int) -> None:
+        if math.isfinite(value):
+            if total := self._totals.get(name):
+                total[0] += value
+                total[1] += count
+            elif len(self._totals) < MAX_TOTALS:
+                self._totals[name] = [value, count]
+
+
+def checked_mask(mask: Any, size: int) -> Array:
+    """A MultiDiscrete's mask may come in one piece, or in one for each element."""
+    try:
+        is_pieces = isinstance(mask, tuple | list) or getattr(mask, "dtype", None) == "O"
+        flat = np.hstack([np.ravel(part) for part in mask]) if is_pieces else np.ravel(mask)
+    except ValueError:
+        flat = np.empty(0)
+    if flat.size != size or flat.dtype.kind not in "biuf":
+        raise BadValue(f"{MASK} must be {size} flags, one for each choice, but is {mask!r:.80}.")
+    return flat.astype(np.bool_)
+
+
+def _is_column(value: Any, count: int) -> bool:
+    return isinstance(value, np.ndarray) and value.shape == (count,) and value.dtype.kind in "biuf"
+
+
+def _plain(name: str) -> str:
+    return name[:_MAX_NAME].encode(errors="replace").decode()

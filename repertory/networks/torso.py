@@ -1,0 +1,88 @@
+"""The network between the observations and an algorithm's heads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from gymnasium.spaces import Box, MultiBinary
+from torch import Tensor, nn
+
+from repertory.config.schema import NetworkConfig, Reference
+from repertory.errors import InputError
+from repertory.networks.cnn import CNN, images
+from repertory.networks.features import Features
+from repertory.networks.lstm import LSTM
+from repertory.spaces import Spaces
+from repertory.user_code import check_arguments, find_callable, users_code
+
+
+class Torso(nn.Module):
+    """The user's module, or else a CNN for each image beside the other leaves; then an LSTM.
+
+    With none of these it has no parameters, and only joins the leaves.
+    """
+
+    def __init__(self, spaces: Spaces, features: Features, config: NetworkConfig) -> None:
+        super().__init__()
+        self.own = OwnModule(config.module, spaces, features) if config.module else None
+        found = images(spaces) if config.cnn else {}
+        self._cnns = {name: CNN(name, image, config) for name, image in found.items()}
+        self.cnns = nn.ModuleList(self._cnns.values())
+        sizes = features.sizes | dict.fromkeys(found, config.cnn_size)
+        size = self.own.size if self.own else sum(sizes.values())
+        self.lstm = LSTM(size, config.lstm) if config.lstm else None
+        self.state_size = 2 * (config.lstm or 0)
+        self.size = size + (config.lstm or 0)
+
+    def embed(self, leaves: Mapping[str, Tensor]) -> Tensor:
+        """What `Features` gives, as one vector for each row."""
+        if self.own:
+            return self.own.forward(leaves)
+        parts = [self._cnns[name](x) if name in self._cnns else x for name, x in leaves.items()]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+    def recall(self, embedded: Tensor, is_first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Adds the LSTM's outputs to [T * B, ...] embedded rows, and gives its next state."""
+        assert self.lstm is not None
+        outputs, state = self.lstm.forward(embedded.view(*is_first.shape, -1), is_first, state)
+        # The heads see the present directly, so the LSTM need only learn what to add to it.
+        return torch.cat([embedded, outputs.flatten(0, 1)], dim=1), state
+
+
+class OwnModule(nn.Module):
+    """Calls the user's module with a batch in the structure and shapes of the observation space."""
+
+    def __init__(self, reference: Reference, spaces: Spaces, features: Features) -> None:
+        super().__init__()
+        self._spaces = spaces
+        self._shapes = {
+            leaf.name: leaf.field.shape
+            for leaf in spaces.leaves
+            if isinstance(leaf.space, Box | MultiBinary)
+        }
+        make = find_callable(reference.id)
+        check_arguments(make, reference.kwargs, "network.module.kwargs", given=1)
+        with users_code(f"Trying {reference.id}"):
+            self.module = make(spaces.observation, **reference.kwargs)
+            if not isinstance(self.module, nn.Module):
+                raise InputError(f"network.module: {reference.id} must make a torch.nn.Module.")
+            self.eval()
+            with torch.no_grad():
+                trial: Any = self({name: torch.zeros(2, n) for name, n in features.sizes.items()})
+            self.train()
+        if not (isinstance(trial, Tensor) and trial.ndim == 2 and len(trial) == 2):
+            found = list(trial.shape) if isinstance(trial, Tensor) else type(trial).__name__
+            raise InputError(
+                f"network.module: {reference.id} must return one tensor of [batch, features], but "
+                f"for a batch of 2 it returns {found}. Leave the heads to the algorithm."
+            )
+        self.size: int = trial.shape[1]
+
+    def forward(self, leaves: Mapping[str, Tensor]) -> Tensor:
+        # Copies, because a module may work in place, and a batch is used more than once.
+        shaped = {
+            name: x.clone().view(len(x), *self._shapes.get(name, (-1,)))
+            for name, x in leaves.items()
+        }
+        output: Tensor = self.module(self._spaces.nested(shaped))
+        return output

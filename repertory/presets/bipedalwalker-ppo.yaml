@@ -1,0 +1,15 @@
+# PPO walks BipedalWalker-v3 for a return of 250. Needs the box2d extra.
+env:
+  id: BipedalWalker-v3
+steps: 5_000_000
+target_return: 270
+algo:
+  name: ppo
+  learning_rate: 7e-4
+  passes: 10
+  minibatch_size: 512
+collect:
+  block_length: 256
+evaluation:
+  every: 100_000
+  episodes: 8

@@ -1,0 +1,38 @@
+"""Writes metrics for TensorBoard, which is an extra."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from repertory.errors import InputError
+
+_FLUSH_SECONDS = 5
+
+
+def require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise InputError(
+            "The key tensorboard needs Repertory's tensorboard extra. "
+            f"Install it: {sys.executable} -m pip install tensorboard"
+        )
+
+
+class Board:
+    def __init__(self, folder: Path) -> None:
+        from torch.utils import tensorboard
+
+        make: Any = tensorboard.SummaryWriter
+        self._writer = make(str(folder), flush_secs=_FLUSH_SECONDS)
+
+    def add(self, group: str, step: int, values: Mapping[str, Any]) -> None:
+        """A name with a slash has a group of its own, and so has a nested mapping."""
+        for name, value in values.items():
+            if isinstance(value, Mapping):
+                self.add(f"{group}_{name}", step, value)
+            elif value is not None:
+                self._writer.add_scalar(name if "/" in name else f"{group}/{name}", value, step)
+
+    def close(self) -> None:
+        self._writer.close()

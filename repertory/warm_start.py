@@ -1,0 +1,46 @@
+"""Starts a run from another run's weights."""
+
+from pathlib import Path
+
+import torch
+
+from repertory.acting import State, restore
+from repertory.algorithms.interface import Policy, Trainer
+from repertory.checkpoint import Checkpoint, checkpoint_path
+from repertory.errors import InputError
+
+
+class WarmStart:
+    """Takes weights and the normalisers. Optimisers, schedules and counters start afresh."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        try:
+            self._parts = Checkpoint.load(checkpoint_path(Path(source), None)).parts
+        except InputError as error:
+            raise InputError(f"warm_start: {error}") from None
+
+    @property
+    def normalizer(self) -> State:
+        return self._parts.get("normalizer", {})
+
+    def load_policy(self, policy: Policy) -> None:
+        theirs = {name: array.shape for name, array in self._parts["policy"].items()}
+        ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
+        for name in sorted(theirs | ours):
+            if theirs.get(name) != ours.get(name):
+                raise InputError(
+                    f"warm_start: the policy of {self._source} does not fit: its {name} is "
+                    f"{theirs.get(name, 'absent')}, and ours is {ours.get(name, 'absent')}. "
+                    "Use that run's spaces, kind of algorithm, and keys under `network` and "
+                    "`normalize`."
+                )
+        restore(policy, self._parts["policy"])
+
+    @torch.no_grad()
+    def load_critics(self, trainer: Trainer) -> None:
+        """Every other parameter, if they all fit. A related algorithm's may not."""
+        saved, ours = self._parts.get("trainer", {}), dict(trainer.named_parameters())
+        if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
+            for name, parameter in ours.items():
+                parameter.copy_(torch.from_numpy(saved[name]))
