@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from repertory.config.schema import EnvConfig
+from repertory.envs.camera import Camera
 from repertory.envs.find import find_env, find_wrapper, users_code
 from repertory.envs.legacy import AnyApi
 from repertory.errors import InputError, suggestion
@@ -20,8 +21,10 @@ _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
 
 
 class EnvFactory:
-    def __init__(self, config: EnvConfig) -> None:
+    def __init__(self, config: EnvConfig, camera: Camera | None = None) -> None:
+        """With a `camera`, the copies render. They are otherwise the same as in training."""
         self.config = config
+        self._camera = camera
         sys.path.extend(folder for folder in config.import_path if folder not in sys.path)
         self._kwargs: dict[str, Any] = dict(config.kwargs)
         self._limit = config.max_episode_steps
@@ -39,7 +42,8 @@ class EnvFactory:
     def make(self, index: int, count: int) -> Any:
         """Copy number `index`, or a vector environment of up to `count` copies from there on."""
         with users_code(f"Making {self.config.id}"):
-            env = self._create(**self._arguments(index, count))
+            arguments = self._arguments(index, count)
+            env = bare = self._instantiate(arguments)
             if hasattr(env, "possible_agents"):
                 raise InputError(
                     f"{self.config.id} is a PettingZoo environment, and this release trains "
@@ -61,7 +65,25 @@ class EnvFactory:
                     env = gymnasium.wrappers.TransformObservation(env, deepcopy, None)
             for wrapper, kwargs in self._wrappers:
                 env = wrapper(env, **kwargs)
+            if self._camera:
+                self._camera.attach(env, bare, arguments)
             return env
+
+    def _instantiate(self, arguments: dict[str, Any]) -> Any:
+        is_named = "render_mode" in self._parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
+        if self._camera and (is_named or takes_any):
+            metadata = getattr(self._create, "metadata", None) or {}
+            declared = metadata.get("render_modes") or ()
+            mode = self._camera.choose_mode(declared, arguments.get("render_mode"))
+            try:
+                return self._create(**arguments | {"render_mode": mode})
+            except TypeError as error:
+                # Only trying shows whether `**kwargs` leads to something that takes it.
+                if is_named or "render_mode" not in str(error):
+                    raise
+                self._camera.mode = None
+        return self._create(**arguments)
 
     def _arguments(self, index: int, count: int) -> dict[str, Any]:
         asked = {"copy_index": index, "num_envs": count}

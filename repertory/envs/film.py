@@ -1,0 +1,72 @@
+"""Films an episode, for the videos that a run makes while it trains."""
+
+import io
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any, TypeVar
+
+from repertory.config.schema import EnvConfig
+from repertory.envs.camera import Camera
+from repertory.envs.copies import Copies, make_copies, require_spaces
+from repertory.envs.factory import EnvFactory
+from repertory.envs.play import play
+from repertory.errors import InputError, RunError
+from repertory.spaces import Spaces
+from repertory.video import Video
+from repertory.watchdog import Pulse
+
+Result = TypeVar("Result")
+
+
+def film(
+    config: EnvConfig,
+    spaces: Spaces,
+    act: Any,
+    seed: int,
+    max_steps: int,
+    copy_index: int,
+    pulse: Pulse,
+) -> Generator[None, None, bytes]:
+    """One episode as an mp4, from a copy of its own. It takes `act`, and yields, as `play` does."""
+    camera, file = Camera(config.id), io.BytesIO()
+    copies = _rendering_copy(config, spaces, camera, copy_index, pulse)
+    with closing(copies), closing(Video(file, "mp4")) as video:
+
+        def record() -> None:
+            for frame in camera.drain():
+                video.add(frame, camera.fps)
+
+        yield from after_each_step(play(copies, act, [seed], max_steps), record)
+    return file.getvalue()
+
+
+def check_filmable(config: EnvConfig) -> None:
+    """Makes a copy, and raises InputError unless it gives a frame."""
+    camera = Camera(config.id)
+    try:
+        with closing(_rendering_copy(config, None, camera, 0, Pulse())) as copies:
+            copies.reset(range(len(copies)))
+            camera.drain()
+    except RunError as error:
+        raise InputError(f"Videos cannot be made. {error}") from None
+
+
+def after_each_step(
+    steps: Generator[None, None, Result], then: Callable[[], None]
+) -> Generator[None, None, Result]:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: Result = end.value
+            return result
+        then()
+        yield
+
+
+def _rendering_copy(
+    config: EnvConfig, spaces: Spaces | None, camera: Camera, index: int, pulse: Pulse
+) -> Copies:
+    copies = make_copies(EnvFactory(config, camera), index, 1, pulse)
+    require_spaces(copies, spaces or copies.spaces, config.id)
+    return copies
