@@ -1,30 +1,27 @@
 """The commands of `repertory`."""
 
-import contextlib
-import ctypes
 import io
-import json
-import math
-import os
 import shlex
-import signal
 import sys
-import time
-from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from repertory.budget import continuation
 from repertory.cli import options
-from repertory.cli.display import printable, say, score, showing
+from repertory.cli.display import say, showing, warn
+from repertory.cli.evaluate import evaluate
+from repertory.cli.listing import table
+from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
 from repertory.config import draft as drafts
-from repertory.errors import EXIT_INTERRUPTED, RepertoryError
+from repertory.errors import EXIT_INTERRUPTED, InputError, RepertoryError
 from repertory.folder import RunFolder
 from repertory.local import launcher
 from repertory.results import run_in
+from repertory.runs import find_runs
 
 app = typer.Typer(
     add_completion=False,
@@ -62,9 +59,12 @@ def train(
     actors: options.Actors = None,
     device: options.Device = "auto",
     redis: options.Redis = None,
+    lockstep: options.Lockstep = False,
 ) -> None:
     """Start Redis and the services, and train. Ctrl-C saves."""
-    draft = options.draft(source, assignments, env=env, algo=algo, steps=steps, seed=seed)
+    draft = options.draft(
+        source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
+    )
     folder = RunFolder.vacant(out) if out else None
     _launch(draft, folder, launcher.Resources(actors, device, redis))
 
@@ -87,35 +87,7 @@ def resume(
         say("To train it further, give a larger total with --steps N.")
 
 
-@app.command()
-def evaluate(
-    path: options.Folder,
-    episodes: Annotated[int, typer.Option(min=1, max=10**6, metavar="N")] = 100,
-    checkpoint: Annotated[
-        str | None, typer.Option(metavar="best|latest", help="Default: best, if there is one.")
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
-    """Score a checkpoint on episodes that its run never saw."""
-    # These load torch, which the other commands do without.
-    from repertory.evaluation import evaluate as score_checkpoint
-    from repertory.policy import checkpoint_path
-
-    file = checkpoint_path(path, checkpoint)
-    # From the folder's config, which can be corrected when the environment's code has moved.
-    env = drafts.Draft.read(RunFolder(path).config).config().env if path.is_dir() else None
-    with _output_to_stderr():
-        result, faults = score_checkpoint(file, episodes, seed, env)
-        if faults:
-            say(f"{len(faults):,} faults, whose episodes were played again. The last: {faults[-1]}")
-    if as_json:
-        say(json.dumps(result))
-    else:
-        say(
-            f"{file.stem}: mean return {score(result['mean_return'])} +/- {score(result['ci95'])} "
-            f"(95%) over {episodes:,} episodes, mean length {result['mean_length']:,.0f}"
-        )
+app.command()(evaluate)
 
 
 @app.command()
@@ -149,6 +121,50 @@ def status(
 
 
 @app.command()
+def runs(
+    path: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="Where to look. Default: runs.")
+    ] = None,
+) -> None:
+    """List the runs in or under a folder."""
+    root = path or Path("runs")
+    found, problems = find_runs([root] if path or root.exists() else [])
+    lines, damage = table(found)
+    none = f"There are no runs in {root}. Start one with: repertory train cartpole-ppo"
+    say("\n".join(lines) if found else none)
+    for problem in problems + damage:
+        warn(problem)
+
+
+@app.command()
+def plot(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders that hold runs.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A .png, .svg or .pdf. Default: plot.png, in DIR if there is only one.",
+        ),
+    ] = None,
+) -> None:
+    """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
+    found, problems = find_runs(paths)
+    for problem in problems:
+        warn(problem)
+    if not found:
+        names = ", ".join(map(str, paths))
+        raise InputError(f"No run was found in {names}. Name a folder that `repertory train` made.")
+    from repertory.plots import figure  # Loads matplotlib, which the other commands do without.
+
+    out = out or (paths[0] if len(paths) == 1 else Path()) / "plot.png"
+    for problem in figure.plot(found, out):
+        warn(problem)
+    say(f"Wrote {out}")
+
+
+@app.command()
 def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
     """List the presets, or print one as a config to start from."""
     if name:
@@ -156,11 +172,11 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) 
         return
     for known, path in drafts.presets().items():
         title = path.read_text().partition("\n")[0].removeprefix("# ")
-        say(f"{known:<18} {title}")
+        say(f"{known:<20} {title}")
 
 
 def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.Resources) -> None:
-    _interrupt_on_signals()
+    interrupt_on_signals()
     launch = launcher.Launch(draft, folder, resources)
     try:
         with showing() as observer:
@@ -178,41 +194,11 @@ def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.R
     say(f"Score it with: repertory evaluate {shlex.quote(str(run.path))}")
 
 
-def _interrupt_on_signals() -> None:
-    last = -math.inf
-
-    def interrupt(*_: object) -> None:
-        nonlocal last
-        # `timeout` and a closing terminal signal twice, which must not cut the saving short.
-        if time.monotonic() - last > 1:
-            last = time.monotonic()
-            raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
-            signal.signal(number, interrupt)
-
-
-@contextlib.contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """Whatever an environment prints, even from compiled code, stays out of our result."""
-    sys.stdout.flush()
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(stdout, 1)
-        os.close(stdout)
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A path may not fit the locale.
     try:
         app(prog_name="repertory")
     except RepertoryError as error:
-        print(printable(str(error)), file=sys.stderr)
+        warn(str(error))
         sys.exit(error.exit_status)

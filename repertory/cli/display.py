@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, Group
@@ -63,6 +63,29 @@ def showing() -> Iterator[Observer]:
         )
 
 
+@contextmanager
+def counting(episodes: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Tell it how many episodes are over."""
+    console = Console(stderr=True)
+    if not (sys.stderr.isatty() and console.is_interactive):
+        yield lambda _: None
+        return
+    began, over = time.monotonic(), 0
+
+    def on_step(count: int) -> None:
+        nonlocal over
+        over = count
+
+    def bar() -> Table:
+        row = Table.grid(padding=(0, 1))
+        text = f"{over:,} of {episodes:,} episodes, {duration(time.monotonic() - began)}"
+        row.add_row(ProgressBar(episodes, over, width=40), text)
+        return row
+
+    with Live(console=console, get_renderable=bar, refresh_per_second=4, transient=True):
+        yield on_step
+
+
 def _panel(progress: Progress) -> Group:
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(1, progress.fraction, width=60), f"{progress.fraction:4.0%}")
@@ -88,3 +111,7 @@ def _plain() -> Observer:
 
 def say(text: str) -> None:
     print(printable(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)

@@ -16,7 +16,12 @@ Env = Annotated[
     str | None,
     Option("--env", metavar="ENV", help="A Gymnasium id, file.py:Name or package.module:Name."),
 ]
-Algo = Annotated[str | None, Option(metavar="NAME", help="ppo (the default) or td3.")]
+Algo = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, or file.py:NAME."
+    ),
+]
 Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]
 Seed = Annotated[str | None, Option(metavar="N", help="The run's seed.")]
 Assignments = Annotated[
@@ -35,9 +40,13 @@ Redis = Annotated[
     str | None,
     Option(envvar="REPERTORY_REDIS", metavar="URL", help="A running Redis. Default: start one."),
 ]
+Lockstep = Annotated[
+    bool,
+    Option("--lockstep", help="Take turns, so that a seed gives the same weights, bit for bit."),
+]
 
 
-def draft(source: str | None, sets: list[str] | None, **flags: str | None) -> Draft:
+def draft(source: str | None, sets: list[str] | None, **flags: str | bool | None) -> Draft:
     """Flags override the file, and `--set` overrides both."""
     result = Draft.read(source)
     for key, value in flags.items():

@@ -1,0 +1,126 @@
+"""The command `repertory evaluate`."""
+
+import ctypes
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from typer import Option
+
+from repertory.cli import options
+from repertory.cli.display import counting, say, score, warn
+from repertory.cli.signals import interrupt_on_signals
+from repertory.config.draft import Draft
+from repertory.config.schema import EnvConfig
+from repertory.errors import InputError
+from repertory.folder import RunFolder
+from repertory.runs import is_training
+
+_MAX_EPISODES = 10**6
+_SCORED_EPISODES = 100
+_SHOWN_EPISODES = 3
+
+
+def evaluate(
+    path: options.Folder,
+    episodes: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=_MAX_EPISODES,
+            metavar="N",
+            help=f"Default: {_SCORED_EPISODES}, or {_SHOWN_EPISODES} with --video or --render.",
+        ),
+    ] = None,
+    checkpoint: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="best, latest, initial or step-N. Default: best, if there is one."
+        ),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The first episode's seed.")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Film the episodes, as .mp4, .webm or .gif.")
+    ] = None,
+    render: Annotated[
+        bool, Option("--render", help="Show the episodes, and follow a run that is training.")
+    ] = False,
+) -> None:
+    """Score a checkpoint on episodes that its run never saw, and film or show them."""
+    # These load NumPy and torch, which the other commands do without.
+    from repertory.cli.watch import wait_for_checkpoint, watch
+    from repertory.evaluation import Evaluation, held_out
+    from repertory.policy import checkpoint_path
+    from repertory.video import writing
+    from repertory.window import Window
+
+    folder = RunFolder.existing(path) if path.is_dir() else None
+    env = _env_of(folder) if folder else None
+    is_watching = render and checkpoint in (None, "latest") and folder and is_training(folder)
+    usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
+    seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
+    interrupt_on_signals()
+    with _output_to_stderr() as stdout, ExitStack() as stack:
+        film = stack.enter_context(writing(video)) if video else None
+        window = stack.enter_context(closing(Window(str(path)))) if render else None
+        if folder and is_watching:
+            wait_for_checkpoint(folder)
+        file = checkpoint_path(path, "latest" if is_watching else checkpoint)
+        evaluation = stack.enter_context(closing(Evaluation(file, len(seeds), env, film, window)))
+        try:
+            if folder and is_watching:
+                watch(evaluation, folder, seeds, not episodes, sys.stderr if as_json else stdout)
+            else:
+                with counting(len(seeds)) as on_step:
+                    evaluation.run(seeds, on_step)
+        except KeyboardInterrupt:
+            # It is the ordinary way to stop looking.
+            if not (render and evaluation.scores.returns):
+                raise
+    if faults := evaluation.faults():
+        warn(f"{len(faults):,} faults, whose episodes were played again. The last: {faults[-1]}")
+    result = evaluation.result()
+    if as_json:
+        say(json.dumps(result))
+    else:
+        count = result["episodes"]
+        say(
+            f"{file.stem}: mean return {score(result['mean_return'])} +/- {score(result['ci95'])} "
+            f"(95%) over {count:,} episode{'s' * (count > 1)}, "
+            f"mean length {result['mean_length']:,.0f}"
+        )
+    if video:
+        (warn if as_json else say)(f"Wrote {video}")
+
+
+def _env_of(folder: RunFolder) -> EnvConfig:
+    """From the folder's config, which can be corrected when the environment's code has moved."""
+    env = Draft.read(folder.config).config().env
+    if env.single_instance and is_training(folder):
+        raise InputError(
+            f"{folder.path} is training, and env.single_instance allows no second copy of its "
+            "environment. Wait for the run to end, or stop it."
+        )
+    return env
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[TextIO]:
+    """Whatever an environment prints, even from compiled code, stays out of our result.
+
+    It gives the real standard output.
+    """
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w") as stdout:
+        os.dup2(2, 1)
+        try:
+            yield stdout
+        finally:
+            sys.stdout.flush()
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(stdout.fileno(), 1)

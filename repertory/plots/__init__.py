@@ -1,0 +1,1 @@
+"""Draws what runs have recorded. Nothing here imports torch."""

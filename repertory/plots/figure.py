@@ -1,0 +1,216 @@
+"""Lays out the picture of one run, or the comparison of several, and writes it."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure, SubFigure
+
+from repertory.errors import InputError
+from repertory.folder import write_atomically
+from repertory.plots import panels
+from repertory.plots.curves import Curve, combined, smoothed
+from repertory.plots.groups import Group, by_environment
+from repertory.plots.history import History, read_history
+from repertory.runs import Found
+
+_FORMATS = ("png", "svg", "pdf")
+_RETURNS = ("Training return, smoothed", "Evaluation return")
+_DISTANCES = {
+    "from_initial": "Weights: L2 distance from the initial ones",
+    "from_previous": "Weights: L2 distance from the previous record",
+}
+_DIAGNOSTICS = (
+    *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"),
+    *("q_value", "temperature", "gradient_norm", "learning_rate", "steps_per_second"),
+)
+_MAX_DIAGNOSTICS = 32
+_SMOOTHING = 0.04
+_NOISY_POINTS = 150
+
+# In inches.
+_WIDTH, _ROW, _SMALL_ROW, _LEGEND_ROW, _HEADING = 12.0, 3.4, 2.1, 0.22, 0.4
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # Users name their own layers and infos, with any characters.
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "figure.titlesize": 13,
+    "figure.titleweight": "bold",
+    "axes.titlesize": 10.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "0.6",
+    "axes.labelcolor": "0.35",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "xtick.color": "0.35",
+    "ytick.color": "0.35",
+    "lines.linewidth": 1.7,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.handlelength": 2.6,
+    "svg.fonttype": "none",
+}
+
+
+@dataclass(frozen=True)
+class _Section:
+    height: float
+    draw: Callable[[SubFigure], None]
+
+
+def plot(runs: Sequence[Found], out: Path) -> list[str]:
+    """Returns why any of the runs were left out."""
+    kind = out.suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise InputError(f"--out {out}: a plot's name must end in .png, .svg or .pdf.")
+    histories, problems = _read(runs)
+    if not histories:
+        raise InputError("\n".join(problems))
+    picture = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        _draw(runs, histories).savefig(picture, format=kind, dpi=130)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, picture.getvalue())
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    return problems
+
+
+def _read(runs: Sequence[Found]) -> tuple[dict[Path, History], list[str]]:
+    histories, problems = {}, []
+    for run in runs:
+        path = run.folder.path
+        try:
+            if history := read_history(run.folder):
+                histories[path] = history
+            else:
+                problems.append(f"{path} has recorded nothing yet. Let it train for longer.")
+        except InputError as error:
+            problems.append(str(error))
+    return histories, problems
+
+
+def _draw(runs: Sequence[Found], histories: dict[Path, History]) -> Figure:
+    runs = [run for run in runs if run.folder.path in histories]
+    if len(runs) == 1:
+        sections = _one_run(runs[0], histories[runs[0].folder.path])
+    else:
+        environments = by_environment(runs).items()
+        sections = [_comparison(name, groups, histories) for name, groups in environments]
+    heights = [section.height for section in sections]
+    figure = Figure((_WIDTH, sum(heights)), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.1, h_pad=0.07)  # type: ignore[union-attr, call-arg]
+    grid = figure.add_gridspec(len(sections), 1, height_ratios=heights)
+    for index, section in enumerate(sections):
+        section.draw(figure.add_subfigure(grid[index]))
+    return figure
+
+
+def _one_run(run: Found, history: History) -> list[_Section]:
+    last_step = _last_step([history])
+    sections = [_Section(_ROW + _HEADING, partial(_returns, run, history, last_step))]
+    if layers := list(dict.fromkeys(name for source in _DISTANCES for name in history[source])):
+        height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
+        sections.append(_Section(height, partial(_layers, layers, history, last_step)))
+    recorded = history["training"]
+    names = [name for name in _DIAGNOSTICS if name in recorded]
+    names += sorted(name for name in recorded if name.startswith(("info/", "final_info/")))
+    if curves := {name: recorded[name] for name in names[:_MAX_DIAGNOSTICS]}:
+        height = _SMALL_ROW * -(-len(curves) // 4)
+        sections.append(_Section(height, partial(_diagnostics, curves, last_step)))
+    return sections
+
+
+def _returns(run: Found, history: History, last_step: float, section: SubFigure) -> None:
+    seed = run.config.get("seed", "-")
+    section.suptitle(_shown(f"{run.env_name} with {run.algo_name}, seed {seed}"))
+    training, evaluation = panels.panels(section, _RETURNS, 2, last_step)
+    style = panels.group_style(0)
+    if episodes := history["episodes"].get("return"):
+        panels.draw_dots(training, episodes, style)
+        panels.draw_line(training, smoothed(episodes, _SMOOTHING), style)
+    if scores := history["evaluation"].get("evaluation_return"):
+        panels.draw_line(evaluation, scores, style, marked=True)
+    panels.note_if_empty(training)
+    panels.note_if_empty(evaluation)
+
+
+def _layers(layers: list[str], history: History, last_step: float, section: SubFigure) -> None:
+    styles = panels.layer_styles(layers)
+    pair = panels.panels(section, list(_DISTANCES.values()), 2, last_step)
+    for axes, source in zip(pair, _DISTANCES, strict=True):
+        for layer, curve in history[source].items():
+            panels.draw_line(axes, curve, styles[layer] | {"linewidth": 1.3})
+        axes.set_ylim(bottom=0)
+        panels.note_if_empty(axes)
+    panels.draw_legend(section, {_shown(layer): style for layer, style in styles.items()})
+
+
+def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure) -> None:
+    made = panels.panels(section, [_shown(name, 30) for name in curves], 4, last_step)
+    style = {"color": "0.25", "linewidth": 1.2}
+    for axes, curve in zip(made, curves.values(), strict=True):
+        if len(curve.steps) > _NOISY_POINTS:
+            panels.draw_line(axes, curve, {"color": "0.8", "linewidth": 0.6})
+            curve = smoothed(curve, _SMOOTHING)
+        panels.draw_line(axes, curve, style)
+
+
+def _comparison(name: str, groups: list[Group], histories: dict[Path, History]) -> _Section:
+    members = [[histories[run.folder.path] for run in group.runs] for group in groups]
+    everyone = [history for group in members for history in group]
+    titles = list(_RETURNS)
+    if any(history["from_initial"] for history in everyone):
+        titles += _DISTANCES.values()
+    styles = {_shown(g.label, 130): panels.group_style(index) for index, g in enumerate(groups)}
+
+    def draw_section(section: SubFigure) -> None:
+        section.suptitle(_shown(name))
+        made = panels.panels(section, titles, 2, _last_step(everyone))
+        for group, style in zip(members, styles.values(), strict=True):
+            by_panel = zip(*map(_compared, group), strict=True)
+            for axes, curves in zip(made, by_panel, strict=False):
+                panels.draw_group(
+                    axes, [curve for curve in curves if curve], style, axes is made[1]
+                )
+        for axes in made:
+            panels.note_if_empty(axes)
+        panels.draw_legend(section, styles)
+
+    legend = _LEGEND_ROW * panels.legend_shape(list(styles))[0]
+    return _Section(_HEADING + _ROW * len(titles) / 2 + legend, draw_section)
+
+
+def _compared(history: History) -> list[Curve | None]:
+    """A run's curve for each panel of a comparison."""
+    episodes = history["episodes"].get("return")
+    distances = [list(history[source].values()) for source in _DISTANCES]
+    return [
+        smoothed(episodes, _SMOOTHING) if episodes else None,
+        history["evaluation"].get("evaluation_return"),
+        *(combined(layers) if layers else None for layers in distances),
+    ]
+
+
+def _last_step(histories: Sequence[History]) -> float:
+    sources = [source for history in histories for source in history.values()]
+    return float(max(curve.steps[-1] for source in sources for curve in source.values()))
+
+
+def _shown(text: str, width: int = 90) -> str:
+    """A control character would make an SVG file invalid."""
+    return textwrap.fill("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), width)

@@ -1,0 +1,79 @@
+"""Gathers the runs that differ only in their seeds, and names each group by what sets it apart."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from repertory.runs import Found
+
+Item = TypeVar("Item")
+
+_MAX_KEYS = 3
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    runs: list[Found]
+
+
+def by_environment(runs: Iterable[Found]) -> dict[str, list[Group]]:
+    """Returns of different environments cannot be compared, so each has groups of its own."""
+    return {
+        same_env[0].env_name: [
+            group
+            for same_algo in _split(same_env, lambda run: run.algo_name)
+            for group in _labelled(_split(same_algo, _settings))
+        ]
+        for same_env in _split(runs, lambda run: run.env_name)
+    }
+
+
+def _labelled(groups: list[list[Found]]) -> list[Group]:
+    examples = [runs[0] for runs in groups]
+    keys = dict.fromkeys(key for run in examples for key in run.config if key != "seed")
+    differing = [key for key in keys if _kinds(examples, [key]) > 1]
+    shown = differing
+    if len(differing) > _MAX_KEYS:
+        shown = []
+        for key in differing:
+            if _kinds(examples, [*shown, key]) > _kinds(examples, shown):
+                shown.append(key)
+    hidden = len(differing) - len(shown)
+    result = []
+    for runs in groups:
+        parts = [runs[0].algo_name, *(_assignment(runs[0], key) for key in shown)]
+        if hidden:
+            parts.append(f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}")
+        result.append(Group(f"{', '.join(parts)} ({_members(runs)})", runs))
+    return result
+
+
+def _kinds(runs: Sequence[Found], keys: Sequence[str]) -> int:
+    return len({tuple(_assignment(run, key) for key in keys) for run in runs})
+
+
+def _settings(run: Found) -> frozenset[str]:
+    return frozenset(_assignment(run, key) for key in run.config if key != "seed")
+
+
+def _assignment(run: Found, key: str) -> str:
+    return f"{key}={_text(run.config[key])}" if key in run.config else f"no {key}"
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _members(runs: Sequence[Found]) -> str:
+    if len(runs) == 1:
+        return f"seed {runs[0].config.get('seed', '-')}"
+    return f"{len(runs)} {'seeds' if _kinds(runs, ['seed']) == len(runs) else 'runs'}"
+
+
+def _split(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    parts: dict[Hashable, list[Item]] = {}
+    for item in items:
+        parts.setdefault(key(item), []).append(item)
+    return list(parts.values())
