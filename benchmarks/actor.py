@@ -29,7 +29,10 @@ SECONDS = 20
 CASES = {
     "LunarLander-v3": {},
     "BipedalWalker-v3": {},
-    "ALE/Pong-v5": {"network.hidden": [], "collect": {"streams": 8, "block_length": 32}},
+    "ALE/Pong-v5": {
+        "network": {"cnn": [], "hidden": []},
+        "collect": {"streams": 8, "block_length": 32},
+    },
 }
 
 

@@ -89,7 +89,9 @@ class Evaluation:
             ended[copies.flags[: len(seeds)] & FINAL != 0] = True
             on_step(len(self.scores.returns) + int(ended.sum()))
 
-        scores = finish(after_each_step(play(copies, acting.exploit, seeds, max_steps), after_step))
+        scores = finish(
+            after_each_step(play(copies, acting.player(), seeds, max_steps), after_step)
+        )
         self.scores.returns += scores.returns
         self.scores.lengths += scores.lengths
 

@@ -8,6 +8,7 @@ from repertory.checkpoint import starting_point
 from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
+from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError
 from repertory.folder import RunFolder
@@ -56,6 +57,8 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
                     plan = Plan.resolve(draft, found_spaces(copies), copies.fixed_size)
             finally:
                 copies.close()
+        if given.video_steps:
+            check_filmable(given.env)
     elif known:
         plan = Plan.resolve(draft, known, given.collect.streams, resumed=True)
     else:

@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from repertory.acting import Acting
+from repertory.acting import Acting, encode, snapshot
 from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies
 from repertory.envs.factory import EnvFactory
+from repertory.envs.play import finish, play
 from repertory.prepare import prepare
 from repertory.rows import is_step
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.collector import Collector, Slot
-from repertory_learner.device import to_batch
+from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -61,6 +62,21 @@ class Rollout:
         return np.concatenate([self.plan.layout.segments(b.rows) for b in blocks or self.blocks()])
 
 
+def windows_in(segments, layout):
+    """Those that have a step to train on, as a table would offer them."""
+    if layout.is_queue:
+        return segments
+    window = layout.window
+    windows = np.concatenate([segments[:, s : s + window.rows] for s in layout.window_starts])
+    return windows[is_step(windows["flags"][:, window.history : -window.lookahead]).any(axis=1)]
+
+
+def a_batch(plan, device=CPU):
+    windows = windows_in(Rollout(plan).segments(), plan.layout)
+    wanted = np.arange(plan.layout.spec.fetch_windows) % len(windows)
+    return to_batch(windows[wanted], plan, device)
+
+
 def fit(plan, fetches):
     """Trains with no services in between, so that a seed decides everything."""
     rollout, training = Rollout(plan), Training(plan, CPU)
@@ -68,14 +84,13 @@ def fit(plan, fetches):
     for _ in range(fetches):
         rollout.weights = training.weights
         blocks = rollout.blocks()
-        windows = rollout.segments(blocks)
+        windows = windows_in(rollout.segments(blocks), layout)
         for block in blocks:
             flags = layout.segments(block.rows)["flags"][:, layout.new_rows]
             block.report.steps = int(is_step(flags).sum())
         if not layout.is_queue:
-            pairs = np.stack([windows[:, :-1].ravel(), windows[:, 1:].ravel()], axis=1)
-            stored.append(pairs[is_step(pairs["flags"][:, 0])])
-            windows = rng.choice(np.concatenate(stored), layout.spec.fetch_windows)
+            stored = [np.concatenate([*stored, windows])]
+            windows = rng.choice(stored[0], layout.spec.fetch_windows)
         clock = training.clock()
         training.count([block.report for block in blocks], epoch=0)
         training.learn(to_batch(windows, plan, CPU), clock)
@@ -83,6 +98,23 @@ def fit(plan, fetches):
 
 
 def acting_of(training):
-    acting = Acting(training.plan.policy())
-    acting.load_encoded(training.weights.tensors)
+    acting = Acting(training.plan.policy(), training.plan.spaces)
+    acting.load_encoded(encode(snapshot(training.policy)))
     return acting
+
+
+def score_of(training, episodes=20):
+    config = training.plan.config
+    copies = make_copies(EnvFactory(config.env), 0, episodes)
+    return np.mean(finish(play(copies, acting_of(training).player(), range(episodes), 100)).returns)
+
+
+def explored(training, streams, steps):
+    """The actions, [steps, streams, ...], of an episode in which every observation is 1."""
+    acting, actions = acting_of(training), []
+    carry, shown = acting.empty_carry(streams), {"observation": np.ones((streams, 1), np.float32)}
+    numbers = torch.arange(streams) % training.plan.config.collect.streams
+    for _ in range(steps):
+        outputs, carry = acting.explore(shown, carry, numbers)
+        actions.append(outputs["action"])
+    return np.stack(actions)

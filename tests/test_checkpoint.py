@@ -48,7 +48,7 @@ def test_loading_and_evaluating_use_the_saved_normaliser(tmp_path):
     wrapper = {"id": toy("shifted"), "kwargs": {"by": 1000}}
     keys = {"env__wrappers": [wrapper], "algo__learning_rate": 0.01, "collect__block_length": 16}
     path = tmp_path / "c.safetensors"
-    fit(plan_for("Match", {"actions": "discrete"}, **keys), 15).policy_checkpoint().save(path)
+    fit(plan_for("Match", {"actions": "discrete"}, **keys), 15).checkpoint().save(path)
     policy = repertory.load(path)
     assert [policy.act([999.0]), policy.act([1001.0])] == [-1, 1]
     assert evaluate(path, episodes=20, seed=0)[0]["mean_return"] == 5

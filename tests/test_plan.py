@@ -1,7 +1,11 @@
 import pytest
 
+from repertory.config.draft import Draft, presets
 from repertory.errors import InputError
-from tests.builders import plan_for
+from repertory.folder import RunFolder
+from repertory.prepare import prepare
+from repertory_learner.training import Training
+from tests.builders import CPU, draft_for, plan_for
 
 
 @pytest.mark.parametrize(
@@ -61,3 +65,46 @@ def test_machine_with_more_cores_gets_more_slots_of_the_same_streams(monkeypatch
 def test_default_step_budget_gives_way_to_another_budget():
     assert plan_for("Toy").config.steps == 1_000_000
     assert plan_for("Toy", seconds=60).config.steps is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"algo": "dqn"}, "dqn needs discrete actions, .* --algo ppo or a2c or impala or ddpg"),
+        ({"replay__prioritized": True}, "replay.prioritized needs a replay buffer"),
+        ({"network__cnn": [{"channels": 1}]}, r"network.cnn finds no image in Box\(\(1,\)"),
+        ({"lockstep": True, "seconds": 5}, "seconds depends on the clock"),
+        ({"video_steps": 5}, "Toy cannot render"),
+        (
+            {"algo__name": "td3", "network__lstm": 4, "algo__sequence_length": 5},
+            "algo.sequence_length is 5, which does not divide collect.block_length, 64",
+        ),
+    ],
+)
+def test_keys_that_cannot_work_together_are_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        plan_for("Toy", **keys)
+
+
+def test_pixels_get_a_cnn_unless_the_config_says_otherwise():
+    assert len(plan_for("Lamp", {"shape": [64, 64, 3]}).config.network.cnn) == 3
+    assert plan_for("Lamp", network__cnn=[]).policy().torso.size == 6 * 6 * 3
+
+
+@pytest.mark.parametrize("name", presets())
+def test_preset_passes_the_check(name):
+    assert prepare(Draft.read(name)).plan.config.algo.name == name.rpartition("-")[2]
+
+
+def test_resumed_run_keeps_the_shape_of_its_windows_and_gets_no_new_defaults(tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    folder.create()
+    prepared = prepare(draft_for("Lamp", algo="dqn", network__cnn=[]))
+    del prepared.config["network"]["cnn"]  # As in a folder from before there were CNNs.
+    prepared.settle(folder)
+    Training(prepared.plan, CPU).checkpoint().save(folder.checkpoint("latest"))
+    draft = Draft.read(folder.config)
+    assert prepare(draft, folder).plan.config.network.cnn == []
+    draft.update({"algo.n_step": 5}, "test")
+    with pytest.raises(InputError, match=r"algo.n_step cannot change .* Leave it at 3"):
+        prepare(draft, folder)

@@ -10,9 +10,9 @@ from repertory.envs.factory import EnvFactory
 from repertory.networks.features import Features
 from repertory.plan import Plan
 from repertory.spaces import Spaces
-from repertory_learner.device import to_batch
+from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, toy
+from tests.builders import CPU, Rollout, toy, windows_in
 from tests.toys import Spaced
 
 OBSERVATIONS = [
@@ -60,7 +60,8 @@ def round_trip(algo, observation_space, action_space):
     segments = rollout.segments()
     assert rollout.slots[0].copies.faults.drain() == []
     training = Training(plan, CPU)
-    windows = segments if plan.layout.is_queue else np.repeat(segments[:, :2], 64, axis=0)
+    windows = windows_in(segments, plan.layout)
+    windows = windows[np.arange(plan.layout.spec.fetch_windows) % len(windows)]
     training.learn(to_batch(windows, plan, CPU), training.clock())
     rollout.weights = training.weights
     rollout.blocks()
@@ -69,6 +70,7 @@ def round_trip(algo, observation_space, action_space):
 
 
 TD3 = {"name": "td3", "batch_size": 32, "updates_per_fetch": 2}
+SAC, DQN = TD3 | {"name": "sac"}, TD3 | {"name": "dqn", "n_step": 1}
 
 
 @pytest.mark.parametrize("algo", ["ppo", TD3], ids=["ppo", "td3"])
@@ -81,7 +83,11 @@ def test_every_fixed_size_observation_is_stored_as_seen_and_trained_on(algo, spa
 
 
 @pytest.mark.parametrize(
-    ("algo", "space"), [("ppo", s) for s in ACTIONS] + [(TD3, s) for s in ACTIONS[:4]], ids=str
+    ("algo", "space"),
+    [(algo, s) for algo in ("ppo", "a2c", "impala") for s in ACTIONS]
+    + [(algo, s) for algo in (TD3, SAC) for s in ACTIONS[:4]]
+    + [(DQN, s) for s in ACTIONS[6:]],
+    ids=str,
 )
 def test_every_action_is_in_its_space(algo, space):
     _, env, _ = round_trip(algo, spaces.Box(0, 1, (1,)), space)
@@ -109,4 +115,5 @@ def test_features_are_one_hot_categories_and_pixels_in_the_unit_range():
         "observation/0": torch.tensor([[6, -1]]),
         "observation/1": torch.tensor([[51]], dtype=torch.uint8),
     }
-    assert features(observation)[0].tolist() == pytest.approx([0, 1, 1, 0, 0, 0.2])
+    joined = torch.cat(list(features(observation).values()), dim=1)
+    assert joined[0].tolist() == pytest.approx([0, 1, 1, 0, 0, 0.2])

@@ -17,8 +17,10 @@ class Toy(gym.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (1,))
     action_space = spaces.Box(-1, 1, (1,))
 
-    def __init__(self, length=5, ending="truncated"):
+    def __init__(self, length=5, ending="truncated", discrete=False):
         self.length, self.ending = length, ending
+        if discrete:
+            self.action_space = spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -192,3 +194,93 @@ class OldStyle:
     def step(self, action):
         self.t += 1
         return [self.t], 1, self.t == 3, {"TimeLimit.truncated": self.timeout}
+
+
+class Recall(Match):
+    """Shows the sign only at the start, and pays only for the last action. The best return is 1."""
+
+    def __init__(self, actions="discrete", length=3, masked=False):
+        super().__init__(actions, length)
+        self.info = {"action_mask": [1, 0, 1]} if masked else {}
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], self.info
+
+    def step(self, action):
+        assert not self.info or action != 0
+        return *super().step(action)[:4], self.info
+
+    def observe(self):
+        return super().observe() if self.t == 0 else np.float32([0])
+
+    def pay(self, action):
+        return super().pay(action) * (self.t == self.length - 1)
+
+
+class Lamp(Recall):
+    """Shows the sign as a lit corner of a picture: always, or with `once` only at the start."""
+
+    def __init__(self, actions="discrete", shape=(6, 6, 3), once=False):
+        super().__init__(actions, length=2)
+        self.observation_space, self.once = spaces.Box(0, 255, tuple(shape), np.uint8), once
+
+    def observe(self):
+        picture = np.zeros(self.observation_space.shape, np.uint8)
+        super().observe()
+        if self.t == 0 or not self.once:
+            picture.flat[slice(6) if self.sign else slice(-6, None)] = 255
+        return picture
+
+
+class Forbidden(Toy):
+    """Action n pays n, but on odd steps only 0 and 1 are legal, and on even ones 1 and 2."""
+
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, place="info", length=4, ending="truncated"):
+        super().__init__(length, ending)
+        self.place = place
+        if place == "observation":
+            parts = {"odd": Toy.observation_space, "action_mask": spaces.MultiBinary(3)}
+            self.observation_space = spaces.Dict(parts)
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], self.info()
+
+    def step(self, action):
+        assert self.mask()[action], "an illegal action"
+        return *super().step(action)[:4], self.info()
+
+    def mask(self):
+        return np.int8([1, 1, 0] if self.t % 2 else [0, 1, 1])
+
+    def info(self):
+        return {"action_mask": self.mask()} if self.place == "info" else {}
+
+    def observe(self):
+        odd = np.float32([self.t % 2])
+        return odd if self.place == "info" else {"odd": odd, "action_mask": self.mask()}
+
+    def pay(self, action):
+        return float(action)
+
+
+class Chatty(Counting):
+    """Reports its step's number, and at the end that it has succeeded."""
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        info = {"t": self.t, "text": "hello", "arm": {"heat": 0.5}, "broken": np.nan}
+        return *result, info | ({"won": True} if self.t == self.length else {})
+
+
+def vector_of(num_envs, name, mode):
+    kind = globals()[name]
+    return SyncVectorEnv(
+        [lambda i=i: kind(length=3 + i) for i in range(num_envs)], autoreset_mode=mode
+    )
+
+
+def flipped(observation, action):
+    """The symmetry of Match with discrete actions."""
+    return -observation, -action

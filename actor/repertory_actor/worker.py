@@ -141,6 +141,9 @@ class Worker:
         if kind == "evaluate" and self._workshop:
             seeds = leased.job.evaluate.seeds
             return (yield from self._workshop.evaluate(seeds, leased.weights, actor_index))
+        if kind == "film" and self._workshop:
+            seed = leased.job.film.seed
+            return (yield from self._workshop.film(seed, leased.weights, actor_index))
         return JobResult(error="An actor was given a job that it does not know. Upgrade it.")
 
     def _inspect(self, config: EnvConfig) -> JobResult:

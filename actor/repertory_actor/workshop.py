@@ -7,7 +7,9 @@ import torch
 from repertory.acting import Acting
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
+from repertory.envs.film import film
 from repertory.envs.play import MAX_WAVE, play
+from repertory.errors import RepertoryError
 from repertory.plan import Plan
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, Weights
@@ -51,10 +53,8 @@ class Workshop:
         config = self.plan.config
         if actor_index not in self._job_copies:
             self._close_job_copies()
-            streams = config.collect.streams
-            first_index = streams * (1 + actor_index)
-            count = min(streams, config.evaluation.episodes, MAX_WAVE)
-            self._job_copies[actor_index] = self._make(first_index, count)
+            count = min(config.collect.streams, config.evaluation.episodes, MAX_WAVE)
+            self._job_copies[actor_index] = self._make(self._first_job_index(actor_index), count)
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(
             self._job_copies[actor_index],
@@ -63,6 +63,21 @@ class Workshop:
             config.evaluation.max_episode_steps,
         )
         return JobResult(episodes=Episodes(returns=scores.returns, lengths=scores.lengths))
+
+    def film(
+        self, seed: int, weights: Weights, actor_index: int
+    ) -> Generator[None, None, JobResult]:
+        config, index = self.plan.config, self._first_job_index(actor_index)
+        self._close_job_copies()  # The filmed copy takes the index of the first.
+        self._evaluating.load_encoded(weights.tensors)
+        player, limit = self._evaluating.player(), config.evaluation.max_episode_steps
+        try:
+            video = yield from film(
+                config.env, self.plan.spaces, player, seed, limit, index, self._pulse
+            )
+        except RepertoryError as error:
+            return JobResult(error=str(error))
+        return JobResult(video=video)
 
     def drain_faults(self) -> list[str]:
         groups = [*(slot.copies for slot in self.slots.values()), *self._job_copies.values()]
@@ -74,6 +89,9 @@ class Workshop:
         self._close_job_copies()
         if self._inspected:
             self._inspected.close()
+
+    def _first_job_index(self, actor_index: int) -> int:
+        return self.plan.config.collect.streams * (1 + actor_index)
 
     def _make(self, first_index: int, count: int) -> Copies:
         copies = make_copies(self._factory, first_index, count, self._pulse)

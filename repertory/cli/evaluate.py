@@ -53,9 +53,9 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on episodes that its run never saw, and film or show them."""
     # These load NumPy and torch, which the other commands do without.
+    from repertory.checkpoint import checkpoint_path
     from repertory.cli.watch import wait_for_checkpoint, watch
     from repertory.evaluation import Evaluation, held_out
-    from repertory.policy import checkpoint_path
     from repertory.video import writing
     from repertory.window import Window
 

@@ -10,10 +10,10 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from repertory.envs.find import users_code
 from repertory.envs.opengl import require_opengl
 from repertory.errors import InputError, RepertoryError
 from repertory.rows import Array
+from repertory.user_code import users_code
 from repertory.window import is_headless
 
 _DEFAULT_FPS = 30.0

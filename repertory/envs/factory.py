@@ -1,8 +1,6 @@
 """Makes copies of the environment that a config describes."""
 
-import inspect
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -12,9 +10,10 @@ from gymnasium.vector import VectorEnv
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.camera import Camera
-from repertory.envs.find import find_env, find_wrapper, users_code
+from repertory.envs.find import find_env, find_wrapper
 from repertory.envs.legacy import AnyApi
-from repertory.errors import InputError, suggestion
+from repertory.errors import InputError
+from repertory.user_code import add_import_path, check_arguments, parameters_of, users_code
 
 # What ALE's vector environment must be told: to report raw rewards, and to start no threads.
 _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
@@ -25,19 +24,19 @@ class EnvFactory:
         """With a `camera`, the copies render. They are otherwise the same as in training."""
         self.config = config
         self._camera = camera
-        sys.path.extend(folder for folder in config.import_path if folder not in sys.path)
+        add_import_path(config.import_path)
         self._kwargs: dict[str, Any] = dict(config.kwargs)
         self._limit = config.max_episode_steps
         self._wrappers = [(find_wrapper(w.id), w.kwargs) for w in config.wrappers]
         for index, (wrapper, kwargs) in enumerate(self._wrappers):
-            _check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
+            check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
         found = find_env(config.id)
         self._spec = found if isinstance(found, EnvSpec) else None
         with users_code(f"Importing {config.id}"):
             self._create = self._adopt(found) if isinstance(found, EnvSpec) else found
-        self._parameters = _parameters(self._create)
+        self._parameters = parameters_of(self._create)
         self.takes_size = "num_envs" in self._parameters and "num_envs" not in self._kwargs
-        _check_arguments(self._create, self._arguments(0, 1), "env.kwargs")
+        check_arguments(self._create, self._arguments(0, 1), "env.kwargs")
 
     def make(self, index: int, count: int) -> Any:
         """Copy number `index`, or a vector environment of up to `count` copies from there on."""
@@ -98,7 +97,7 @@ class EnvFactory:
         ]
         if spec.vector_entry_point is not None:
             native = _loaded(spec.vector_entry_point)
-            accepted = _parameters(native)
+            accepted = parameters_of(native)
             wanted = self._kwargs | ({"max_episode_steps": self._limit} if self._limit else {})
             if spec.entry_point is None or (not self._wrappers and set(wanted) <= set(accepted)):
                 self._kwargs = {k: v for k, v in _NATIVE_OPTIONS.items() if k in accepted} | wanted
@@ -110,29 +109,3 @@ class EnvFactory:
 def _loaded(entry_point: Any) -> Callable[..., Any]:
     create: Callable[..., Any] = entry_point
     return load_env_creator(entry_point) if isinstance(entry_point, str) else create
-
-
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:  # Compiled classes may have no signature.
-        return {"kwargs": inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)}
-
-
-def _check_arguments(
-    function: Callable[..., Any], kwargs: Mapping[str, Any], key: str, given: int = 0
-) -> None:
-    """`given` is the number of leading arguments that we pass ourselves."""
-    parameters = list(_parameters(function).values())
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    named = {
-        p.name: p for p in parameters[given:] if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-    }
-    title = getattr(function, "__name__", "it")
-    for name in kwargs:
-        if name not in named and not takes_any:
-            cure = suggestion(name, named, f"{key}.") if named else "Remove it."
-            raise InputError(f"{key}.{name}: {title} takes no such argument. {cure}")
-    for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in kwargs:
-            raise InputError(f"{key}.{name} is missing, and {title} needs it. Set it.")

@@ -3,13 +3,13 @@
 import io
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.camera import Camera
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
-from repertory.envs.play import play
+from repertory.envs.play import Player, play
 from repertory.errors import InputError, RunError
 from repertory.spaces import Spaces
 from repertory.video import Video
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 def film(
     config: EnvConfig,
     spaces: Spaces,
-    act: Any,
+    act: Player,
     seed: int,
     max_steps: int,
     copy_index: int,

@@ -128,9 +128,9 @@ class Prioritized:
         priorities = np.frombuffer(encoded, "<f4")
         if not (np.isfinite(priorities) & (priorities > 0)).all():
             raise Malformed("priorities must be finite and positive")
-        kept = keys >= self._stored.start
-        self._tree[keys[kept] % self._windows.capacity] = priorities[kept]
-        self._highest = float(priorities.max())
+        if (kept := keys >= self._stored.start).any():
+            self._tree[keys[kept] % self._windows.capacity] = priorities[kept]
+            self._highest = float(priorities[kept].max())
 
     def _follow(self, stored: range) -> None:
         """Catches up with the blocks that have been overwritten or added since the last draw."""

@@ -22,7 +22,7 @@ COUNTERS = [
 
 
 def with_window(plan, window):
-    algorithm = dataclasses.replace(plan.algorithm, table=lambda _: Buffer(window, 8, 1, 0))
+    algorithm = dataclasses.replace(plan.algorithm, table=lambda *_: Buffer(window, 8, 1, 0))
     return Plan(plan.config, plan.spaces, algorithm, plan.settings)
 
 

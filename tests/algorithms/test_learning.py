@@ -7,36 +7,23 @@ import torch
 from repertory.acting import snapshot
 from repertory.checkpoint import Checkpoint
 from repertory.errors import RunError
-from repertory_learner.device import to_batch
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, acting_of, fit, plan_for
+from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actions_for, learned
+from tests.builders import CPU, a_batch, acting_of, fit, plan_for, score_of
 from tests.toys import Match
 
-COMMON = {
-    "network__hidden": [16],
-    "collect__streams": 4,
-    "collect__block_length": 32,
-    "algo__learning_rate": 0.01,
-}
-SETTINGS = {
-    "ppo": {"algo__name": "ppo", "algo__minibatch_size": 64, **COMMON},
-    "td3": {
-        "algo__name": "td3",
-        "algo__batch_size": 64,
-        "algo__updates_per_fetch": 16,
-        "algo__tau": 0.2,
-        **COMMON,
-    },
-}
-RAW = {"normalize__observations": False, "normalize__rewards": False}
+STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 2}}
 
 
+@torch.no_grad()
 def value_of(training, observation):
-    features = training.policy.features({"observation": torch.tensor([[observation]])})
-    if hasattr(training.trainer, "critic"):
-        return training.trainer.critic(features).item()
-    action = training.policy.network(features).tanh()
-    return training.trainer.critics(torch.cat([features, action], dim=1)).mean().item()
+    policy, trainer, features = training.policy, training.trainer, torch.tensor([[observation]])
+    if hasattr(trainer, "critic"):
+        return trainer.critic(features).item()
+    if hasattr(policy, "values"):
+        return policy.values(policy.network, features).max().item()
+    action = policy.network(features)[:, :1].tanh()
+    return trainer.critics(torch.cat([features, action], dim=1)).mean().item()
 
 
 @pytest.mark.parametrize("algo", SETTINGS)
@@ -44,33 +31,76 @@ def value_of(training, observation):
     ("length", "ending", "value"), [(5, "truncated", 10), (1, "terminated", 1), (1, "both", 1)]
 )
 def test_time_limit_bootstraps_and_death_does_not(algo, length, ending, value):
-    kwargs = {"length": length, "ending": ending}
-    plan = plan_for("Toy", kwargs, algo__gamma=0.9, **SETTINGS[algo], **RAW)
-    assert value_of(fit(plan, 80), 1.0) == pytest.approx(value, rel=0.05)
+    kwargs = {"length": length, "ending": ending, "discrete": algo == "dqn"}
+    cold = {"algo__initial_temperature": 1e-6} if algo == "sac" else {}
+    plan = plan_for("Toy", kwargs, algo__gamma=0.9, **SETTINGS[algo], **RAW, **cold)
+    assert value_of(learned(plan, 80), 1.0) == pytest.approx(value, rel=0.05)
 
 
 @pytest.mark.parametrize(
-    ("algo", "actions"), [("td3", "box"), *[("ppo", actions) for actions in Match.CHOICES]]
+    ("algo", "actions"),
+    [(algo, "box") for algo in CONTINUOUS]
+    + [(algo, actions) for algo in DISCRETE for actions in Match.CHOICES if actions != "box"],
 )
 def test_learns_the_best_action_of_each_kind(algo, actions):
     plan = plan_for("Match", {"actions": actions}, algo__gamma=0.5, **SETTINGS[algo])
-    acting = acting_of(fit(plan, 50))
-    chosen = plan.spaces.for_env(acting.exploit({"observation": np.float32([[-1], [1]])}))
-    np.testing.assert_allclose(chosen, Match.CHOICES[actions][1:], atol=0.8)
+    acting = acting_of(learned(plan, 40))
+    best, _ = acting.exploit({"observation": np.float32([[-1], [1]])}, acting.empty_carry(2))
+    np.testing.assert_allclose(plan.spaces.for_env(best), Match.CHOICES[actions][1:], atol=0.8)
+
+
+@pytest.mark.parametrize("algo", SETTINGS)
+def test_lstm_remembers_what_is_no_longer_shown(algo):
+    """Without a memory, the return is 0.5 at best, or 0.25 with continuous actions."""
+    keys = {"network__lstm": 8, "algo__gamma": 0.9, **SETTINGS[algo]}
+    plan = plan_for("Recall", {"actions": actions_for(algo), "length": 2}, **keys)
+    assert score_of(learned(plan, 40)) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("algo", "kwargs", "lstm"),
+    [
+        ("ppo", {"shape": [6, 6, 3]}, None),
+        ("dqn", {"shape": [3, 6, 6]}, None),
+        ("td3", {"shape": [6, 6], "actions": "box"}, None),
+        ("ppo", {"once": True}, 8),
+    ],
+)
+def test_cnn_learns_from_pixels_also_into_an_lstm(algo, kwargs, lstm):
+    network = {"network__cnn": [{"channels": 4}], "network__cnn_size": 16, "network__lstm": lstm}
+    plan = plan_for("Lamp", kwargs, algo__gamma=0.5, **SETTINGS[algo], **network)
+    assert score_of(learned(plan, 30)) > 0.75
+
+
+@pytest.mark.parametrize("algo", DISCRETE)
+@pytest.mark.parametrize("place", ["info", "observation"])
+def test_learns_the_best_legal_action_and_never_takes_another(algo, place):
+    """An illegal action would be a fault, and ten in a row fail the run."""
+    plan = plan_for("Forbidden", {"place": place}, algo__gamma=0.5, **SETTINGS[algo])
+    assert score_of(learned(plan, 20)) == 2 + 1 + 2 + 1
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_masks_work_with_an_lstm(algo):
+    plan = plan_for("Recall", {"masked": True, "length": 2}, network__lstm=8, **SETTINGS[algo])
+    assert plan.spaces.mask
+    assert score_of(learned(plan, 30)) == 1
 
 
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_minibatch_of_one_and_zero_variance_stay_finite(algo):
-    size = "algo__minibatch_size" if algo == "ppo" else "algo__batch_size"
-    tiny = {"collect__streams": 1, "collect__block_length": 1, size: 1}
+    sizes = {key: 1 for key in SETTINGS[algo] if key.endswith("batch_size")}
+    tiny = {"collect__streams": 1, "collect__block_length": 1, **sizes}
     normalized = {"normalize__observations": True, "normalize__rewards": True}
-    plan = plan_for("Toy", {"length": 1}, **(SETTINGS[algo] | tiny), **normalized)
+    plan = plan_for(
+        "Toy", {"length": 1, "discrete": algo == "dqn"}, **(SETTINGS[algo] | tiny), **normalized
+    )
     training = fit(plan, 6)
     assert all(np.isfinite(array).all() for array in snapshot(training.trainer).values())
     assert all(value.isfinite() for value in training.latest_metrics.values())
 
 
-@pytest.mark.parametrize("algo", SETTINGS)
+@pytest.mark.parametrize("algo", ["ppo", "td3"])
 def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
     plan = plan_for("Counting", {"length": 5}, normalize__rewards=True, **SETTINGS[algo])
     training = fit(plan, 3)
@@ -78,19 +108,14 @@ def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
     assert training.normalizer.scaled(torch.tensor(10.0)) < 5
 
 
-def a_batch(plan, device=CPU):
-    segments = Rollout(plan).segments()
-    if not plan.layout.is_queue:
-        segments = np.resize(segments[:, :2], (plan.layout.spec.fetch_windows, 2))
-    return to_batch(segments, plan, device)
-
-
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_training_goes_on_from_a_checkpoint_exactly_as_without_one(algo, tmp_path):
     keys = {"steps": 1000, "algo__schedule": "linear", "normalize__observations": True}
-    plan = plan_for("Match", normalize__rewards=True, **keys, **SETTINGS[algo])
+    plan = plan_for(
+        "Match", {"actions": actions_for(algo)}, normalize__rewards=True, **keys, **SETTINGS[algo]
+    )
     original, batch = fit(plan, 3), a_batch(plan)
-    original.full_checkpoint().save(tmp_path / "c")
+    original.checkpoint().save(tmp_path / "c")
     resumed = Training(plan, CPU, Checkpoint.load(tmp_path / "c"))
     assert resumed.counters == original.counters
     for training in (original, resumed):
@@ -104,25 +129,28 @@ def test_training_goes_on_from_a_checkpoint_exactly_as_without_one(algo, tmp_pat
 
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_diverged_weights_are_neither_published_nor_saved(algo, tmp_path):
-    plan = plan_for("Match", **SETTINGS[algo], **RAW)
+    plan = plan_for("Match", {"actions": actions_for(algo)}, **SETTINGS[algo], **RAW)
     training, batch = Training(plan, CPU), a_batch(plan)
     before = training.weights
     batch.reward.fill_(torch.inf)
     with pytest.raises(RunError, match="diverged"):
         training.learn(batch, training.clock())
     with pytest.raises(RunError, match="diverged"):
-        training.full_checkpoint().save(tmp_path / "c")
+        training.checkpoint().save(tmp_path / "c")
     assert training.weights is before
     assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("algo", SETTINGS)
-def test_update_keeps_to_its_device_and_reads_nothing_back(algo, monkeypatch):
+@pytest.mark.parametrize("lstm", [None, 4])
+def test_update_keeps_to_its_device_and_reads_nothing_back(algo, lstm, monkeypatch):
     """Tensors on the meta device have no values, and cannot be mixed with those on the CPU."""
     monkeypatch.setattr("repertory.networks.optimizer.adam", lambda *_, **__: None)
-    plan, meta = plan_for("Match", **SETTINGS[algo]), torch.device("meta")
+    keys = {"env__wrappers": [STACK], "network__lstm": lstm, **SETTINGS[algo]}
+    plan, meta = plan_for("Lamp", {"actions": actions_for(algo)}, **keys), torch.device("meta")
     policy = plan.policy().to(meta)
-    trainer = plan.algorithm.trainer(plan.settings, plan.config, policy)
+    with meta:
+        trainer = plan.algorithm.trainer(plan.settings, plan.config, policy)
     update = trainer.update(a_batch(plan, meta), Training(plan, CPU).clock())
     assert update.metrics["value_loss"].device == meta
     assert {tensor.device for tensor in trainer.state_dict().values()} == {meta}
@@ -131,10 +159,13 @@ def test_update_keeps_to_its_device_and_reads_nothing_back(algo, monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_checkpoint_made_on_a_gpu_loads_on_a_cpu(algo, tmp_path):
-    plan, cuda = plan_for("Match", **SETTINGS[algo]), torch.device("cuda")
+    plan, cuda = (
+        plan_for("Match", {"actions": actions_for(algo)}, **SETTINGS[algo]),
+        torch.device("cuda"),
+    )
     training = Training(plan, cuda)
     before = training.weights
     training.learn(a_batch(plan, cuda), training.clock())
-    training.full_checkpoint().save(tmp_path / "c")
+    training.checkpoint().save(tmp_path / "c")
     assert Training(plan, CPU, Checkpoint.load(tmp_path / "c")).weights == training.weights
     assert training.weights.tensors != before.tensors

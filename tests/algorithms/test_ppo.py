@@ -7,7 +7,7 @@ import torch
 from repertory.acting import snapshot
 from repertory.algorithms.ppo import clipped_objective
 from repertory.rows import TERMINATED, is_step
-from repertory_learner.device import to_batch
+from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for
 
@@ -46,7 +46,7 @@ def test_advantages_and_targets_match_a_naive_reference(ending, lag):
     ratios = np.exp(lag * np.random.default_rng(0).normal(size=segments.shape))
     segments["log_prob"] -= np.log(ratios)
     *_, advantage, target, weight = training.trainer._prepare(to_batch(segments, plan, CPU))
-    advantage, target, weight = (column.view(12, 4).T for column in (advantage, target, weight))
+    advantage, target, weight = (column.T for column in (advantage, target, weight))
 
     places, raw = [], []
     for stream, segment in enumerate(segments):

@@ -6,9 +6,9 @@ import torch
 
 from repertory.algorithms.td3 import smoothed
 from repertory.rows import TERMINATED, is_step
-from repertory_learner.device import to_batch
+from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, plan_for
+from tests.builders import CPU, Rollout, explored, fit, plan_for
 
 
 def setting(name="Match", kwargs=None):
@@ -58,14 +58,44 @@ def test_policy_and_targets_move_on_every_second_step_only():
 
 
 def test_smoothing_clips_the_noise_and_then_the_action():
-    action, noise = torch.tensor([0.0, 0.0, 0.9]), torch.tensor([0.1, -2.0, 0.4])
-    assert smoothed(action, noise, clip=0.5).tolist() == pytest.approx([0.1, -0.5, 1.0])
+    torch.manual_seed(0)
+    result = smoothed(torch.tensor([0.0, 0.9]).expand(1000, 2), deviation=0.4, clip=0.5)
+    assert result.amin(0).tolist() == pytest.approx([-0.5, 0.4])
+    assert result.amax(0).tolist() == pytest.approx([0.5, 1.0])
 
 
 def test_actions_are_uniform_until_the_first_update_and_noisy_after_it():
     _, batch, training = setting()
-    features = torch.ones(5000, 1)
-    assert training.policy.explore(features)["action"].std() == pytest.approx(8 / 12**0.5, rel=0.05)
+    assert explored(training, 5000, 1).std() == pytest.approx(8 / 12**0.5, rel=0.05)
     training.learn(batch, training.clock())
-    with torch.no_grad():
-        assert training.policy.explore(features)["action"].std() == pytest.approx(0.4, rel=0.05)
+    assert explored(training, 5000, 1).std() == pytest.approx(0.4, rel=0.05)
+
+
+@pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0), ("ornstein-uhlenbeck", 0.85)])
+@pytest.mark.parametrize("algo", ["td3", "ddpg"])
+def test_noise_is_correlated_over_time_only_if_ornstein_uhlenbeck(algo, noise, correlation):
+    training = Training(plan_for("Toy", algo__name=algo, algo__noise=noise), CPU)
+    training.policy.warming_up.fill_(False)
+    actions = explored(training, 5000, 30)[..., 0]
+    assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
+    assert actions[0].std() == pytest.approx(0.1, rel=0.05)
+    assert actions[-1].std() == pytest.approx(0.1 / (1 - correlation**2) ** 0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "ornstein-uhlenbeck"])
+def test_first_steps_of_every_episode_are_random(noise):
+    keys = {"algo__random_first_steps": 2, "algo__exploration_noise": 0, "algo__noise": noise}
+    plan = plan_for("Toy", algo__name="ddpg", collect__block_length=18, **keys)
+    rollout, training = Rollout(plan), Training(plan, CPU)
+    training.policy.warming_up.fill_(False)
+    training._publish()
+    rollout.weights = training.weights
+    episodes = rollout.segments()["action"][:, :18].reshape(-1, 6)
+    assert (episodes[:, :5].std(axis=0) > 0.2).tolist() == [True, True, False, False, False]
+
+
+def test_ddpg_has_one_critic_and_moves_its_policy_on_every_step():
+    plan = plan_for("Match", algo__name="ddpg", algo__updates_per_fetch=3)
+    training = fit(plan, 1)
+    assert len(training.trainer.critics.layers[0].weight) == 1
+    assert training.trainer.policy_optimizer.steps == training.trainer.critic_optimizer.steps == 3

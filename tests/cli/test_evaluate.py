@@ -31,7 +31,7 @@ def untrained(path, env_id, **env):
     folder.create()
     prepared = prepare(Draft({"env": {"id": env_id, **env}}), spare_copy=True)
     prepared.settle(folder)
-    Training(prepared.plan, CPU).policy_checkpoint().save(folder.checkpoint("latest"))
+    Training(prepared.plan, CPU).checkpoint().save(folder.checkpoint("latest"))
     return folder
 
 
@@ -39,7 +39,7 @@ def save_other_weights(folder, env_steps):
     """Returns what they earn in Echo."""
     training = Training(prepare(Draft.read(folder.config)).plan, CPU)
     training.counters.env_steps = env_steps
-    checkpoint, rng = training.policy_checkpoint(), np.random.default_rng(env_steps)
+    checkpoint, rng = training.checkpoint(), np.random.default_rng(env_steps)
     for name, array in checkpoint.parts["policy"].items():
         if name.endswith("bias"):
             array += rng.uniform(-0.5, 0.5, array.shape)
@@ -160,7 +160,7 @@ def test_ctrl_c_ends_the_watching_with_a_result(tmp_path):
 
 def test_progress_counts_episodes_as_they_end(tmp_path):
     plan = plan_for("Counting", {"length": 1, "stagger": 1}, collect__streams=4)
-    Training(plan, CPU).policy_checkpoint().save(tmp_path / "c")
+    Training(plan, CPU).checkpoint().save(tmp_path / "c")
     counts = []
     Evaluation(tmp_path / "c", 6).run(range(6), counts.append)
     assert counts == [1, 2, 3, 4, 5, 6]

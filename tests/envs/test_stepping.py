@@ -86,7 +86,7 @@ def test_atari_rewards_are_not_clipped():
 def scores(copies, seeds, max_steps=1000):
     shape = (len(copies), *copies.spaces.action_field.shape)
     actions = np.zeros(shape, copies.spaces.action_field.dtype)
-    return finish(play(copies, lambda _: actions, seeds, max_steps))
+    return finish(play(copies, lambda *_: actions, seeds, max_steps))
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])

@@ -55,7 +55,7 @@ def test_actor_follows_a_learner_that_went_back_to_an_older_checkpoint(client, t
     plan, folder = plan_for("Match", {"actions": "discrete"}, **keys), new_folder(tmp_path)
     older, newer = Training(plan, CPU), Training(plan, CPU)
     older.policy.network.layers[-1].bias.data[0, 1] = 10**6
-    older = Training(plan, CPU, older.full_checkpoint())
+    older = Training(plan, CPU, older.checkpoint())
     with an_actor(client.address):
         with running(Learner(newer, folder, client).run):
             until(lambda: (newer.counters.mean_return or 0) > 4)

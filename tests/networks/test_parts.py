@@ -44,9 +44,9 @@ def test_members_are_separate_networks():
 
 def test_gaussian_matches_torchs():
     gaussian, mean = Gaussian(spaces.Box(2, 10, (3,)), deviation=0.5), torch.randn(4000, 3)
-    action, log_prob = gaussian.sample(mean)
+    action, log_prob = gaussian.sample(mean, None)
     reference, unit = torch.distributions.Normal(mean, 0.5), (action - 6) / 4
-    again, entropy = gaussian.log_prob_and_entropy(mean, action)
+    again, entropy = gaussian.log_prob_and_entropy(mean, None, action)
     for computed in (log_prob, again):
         torch.testing.assert_close(computed, reference.log_prob(unit).sum(1), atol=1e-4, rtol=0)
     torch.testing.assert_close(entropy, reference.entropy().sum(1))
@@ -57,11 +57,11 @@ def test_categorical_matches_torchs_and_never_picks_padding():
     categorical = Categorical(spaces.MultiDiscrete([2, 3]))
     logits = torch.tensor([[0.0, 1.0, 9.0, 1.0, 0.0, -1.0]]).expand(20_000, -1).contiguous()
     parts = [torch.distributions.Categorical(logits=logits[:, s]) for s in (slice(2), slice(3, 6))]
-    action, log_prob = categorical.sample(logits)
-    again, entropy = categorical.log_prob_and_entropy(logits, action)
+    action, log_prob = categorical.sample(logits, None)
+    again, entropy = categorical.log_prob_and_entropy(logits, None, action)
     expected = sum(part.log_prob(action[:, i]) for i, part in enumerate(parts))
     torch.testing.assert_close((log_prob, again), (expected, expected))
     torch.testing.assert_close(entropy, sum(part.entropy() for part in parts))
     for i, part in enumerate(parts):
         np.testing.assert_allclose(action[:, i].bincount() / 20_000, part.probs[0], atol=0.02)
-    assert categorical.mode(logits)[0].tolist() == [1, 0]
+    assert categorical.mode(logits, None)[0].tolist() == [1, 0]

@@ -15,9 +15,13 @@ from repertory_replay.table import Table
 from tests.replay.tables import BLOCK_ROWS, block, buffer, queue
 
 
-def opened(store, layout, next_report=0, run_id="run"):
+def opened(store, layout, next_report=0, run_id="run", lockstep=False):
     layout.validate()
-    return Table(layout, TableStore(store, run_id, layout), next_report, seed=0)
+    return Table(layout, TableStore(store, run_id, layout), next_report, 0, lockstep)
+
+
+def parts(fetch):
+    return fetch.rows, fetch.reports
 
 
 def fill(table, rounds, **contents):
@@ -27,7 +31,7 @@ def fill(table, rounds, **contents):
         slots = range(layout.slots)
         table.insert([block(layout, s, table.next_sequence(s), **contents) for s in slots])
         while fetch := table.fetch():
-            windows.append(layout.windows(fetch[0]))
+            windows.append(layout.windows(fetch.rows))
             table.acknowledge()
     return windows
 
@@ -37,7 +41,7 @@ def test_queue_delivers_whole_rounds_in_slot_order_whoever_is_first(store):
     table.insert([block(table.layout, 1, 0), block(table.layout, 1, 1)])
     assert table.fetch() is None
     table.insert([block(table.layout, 0, 0, steps=5)])
-    rows, reports = table.fetch()
+    rows, reports = parts(table.fetch())
     assert rows == block(table.layout, 0, 0, steps=5).rows + block(table.layout, 1, 0).rows
     assert [(report.position, report.steps) for report in reports] == [(0, 5), (1, 8)]
     assert table.fetch() is None
@@ -63,7 +67,7 @@ def test_buffer_draws_every_step_equally_often_and_no_other_row(store):
     table = opened(store, buffer(slots=1, windows=30_000, ratio=1000, warmup=0))
     for sequence, steps in enumerate([8, 1, 0, 8, 3, 8, 2]):
         table.insert([block(table.layout, 0, sequence, steps)])
-    windows = table.layout.windows(table.fetch()[0])
+    windows = table.layout.windows(table.fetch().rows)
     assert is_step(windows["flags"][:, 0]).all()
     assert (windows["place"][:, 1] == windows["place"][:, 0] + 1).all()
     assert (windows["position"][:, 1] == windows["position"][:, 0]).all()
@@ -132,7 +136,7 @@ def test_any_accepted_limiter_keeps_its_band_and_never_blocks_both_sides(
         moves += ["learn"] * len(in_flight)
         assert moves, "deadlock"
         if (move := rng.choice(moves)) == "learn":
-            rows, reports = in_flight.popleft()
+            rows, reports = parts(in_flight.popleft())
             counted += sum(report.steps for report in reports)
             lags = [versions - granted_at[report.position // slots] for report in reports]
             assert max(lags, default=0) <= math.ceil(layout.spec.limiter.band / windows)
@@ -154,7 +158,7 @@ def test_new_epoch_keeps_a_buffer_and_delivers_each_report_once(store):
     table.fetch()  # The learner counts position 6, but its acknowledgement is lost.
     again = opened(store, layout, next_report=7)
     assert (again.stored_blocks, again.next_sequence(0), again.next_sequence(1)) == (8, 4, 4)
-    rows, reports = again.fetch()
+    rows, reports = parts(again.fetch())
     assert len(layout.windows(rows)) == 8
     assert [report.position for report in reports] == [7]
 
@@ -206,3 +210,22 @@ def test_emptied_redis_is_noticed(store):
     store.flushall()
     with pytest.raises(DataLost):
         table.fetch()
+
+
+@pytest.mark.parametrize("layout", [queue(slots=3), buffer(slots=3, windows=10, warmup=30)])
+def test_in_lockstep_the_order_of_events_changes_no_fetch(store, layout):
+    histories = []
+    for seed in range(4):
+        store.flushall()
+        table, rng, history = opened(store, layout, lockstep=True), random.Random(seed), []
+        while len(history) < 20:
+            able = [slot for slot in range(3) if table.next_sequence(slot) < table.credit]
+            if fetch := table.fetch():
+                assert (able, table.fetch(), table.credit) == ([], None, table.next_sequence(0))
+                history.append(fetch)
+                table.acknowledge()
+            else:
+                slot = rng.choice(able)
+                table.insert([block(layout, slot, table.next_sequence(slot), steps=7)])
+        histories.append(history)
+    assert histories[1:] == histories[:1] * 3

@@ -1,0 +1,36 @@
+"""Settings with which each algorithm learns a toy in a second or two."""
+
+from repertory import algorithms
+from tests.builders import fit
+
+COMMON = {
+    "network__hidden": [16],
+    "collect__streams": 4,
+    "collect__block_length": 32,
+    "algo__learning_rate": 0.01,
+}
+ONE_STEP = {**COMMON, "collect__streams": 8, "collect__block_length": 8}
+BUFFER = {**COMMON, "algo__batch_size": 64, "algo__updates_per_fetch": 16}
+BUFFER |= {"algo__sequence_length": 4, "algo__burn_in": 2}
+OWN = {
+    "ppo": {**COMMON, "algo__minibatch_size": 64},
+    "a2c": ONE_STEP,
+    "impala": ONE_STEP,
+    "dqn": {**BUFFER, "algo__target_period": 8},
+    "ddpg": {**BUFFER, "algo__tau": 0.1},
+    "td3": {**BUFFER, "algo__tau": 0.2},
+    "sac": {**BUFFER, "algo__tau": 0.1},
+}
+SETTINGS = {name: {"algo__name": name, **OWN[name]} for name in algorithms.NAMES}
+DISCRETE = ["ppo", "a2c", "impala", "dqn"]
+CONTINUOUS = [name for name in SETTINGS if name != "dqn"]
+RAW = {"normalize__observations": False, "normalize__rewards": False}
+
+
+def actions_for(algo):
+    return "discrete" if algo in DISCRETE else "box"
+
+
+def learned(plan, fetches):
+    """Algorithms that take one gradient step for a fetch get more fetches."""
+    return fit(plan, fetches * (6 if plan.config.algo.name in ("a2c", "impala") else 1))

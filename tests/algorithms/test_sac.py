@@ -1,0 +1,34 @@
+import pytest
+import torch
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+
+from repertory.algorithms.sac import squashed_sample
+from tests.algorithms.settings import SETTINGS
+from tests.builders import fit, plan_for
+
+
+def test_squashed_density_matches_torchs_and_stays_finite_at_the_bounds():
+    torch.manual_seed(0)
+    mean, log_deviation = 0.5 * torch.randn(2, 100, 3, dtype=torch.float64)
+    action, log_prob = squashed_sample(mean, log_deviation)
+    reference = TransformedDistribution(Normal(mean, log_deviation.exp()), TanhTransform())
+    torch.testing.assert_close(log_prob, reference.log_prob(action).sum(1), atol=1e-5, rtol=0)
+    assert squashed_sample(torch.tensor([[99.0, -99.0]]), torch.zeros(1, 2))[1].isfinite().all()
+
+
+@pytest.mark.parametrize(("given", "entropy"), [(None, -1), (0.3, 0.3)])
+def test_temperature_moves_until_the_entropy_is_at_its_target(given, entropy):
+    plan = plan_for("Match", algo__gamma=0, algo__target_entropy=given, **SETTINGS["sac"])
+    policy = fit(plan, 60).policy
+    _, log_prob = policy.sample(torch.tensor([[-1.0], [1.0]]).repeat(2000, 1))
+    assert -log_prob.mean().item() == pytest.approx(entropy, abs=0.25)
+
+
+def test_value_includes_the_entropy_of_later_steps():
+    """Any action pays 1, and the policy and its temperature of 2 are held still."""
+    keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
+    plan = plan_for("Toy", **SETTINGS["sac"] | keys | {"algo__learning_rate": 1e-9})
+    training = fit(plan, 30)
+    entropy = -training.policy.sample(torch.ones(9000, 1))[1].mean().item()
+    assert entropy > 0.4
+    assert training.latest_metrics["q_value"] == pytest.approx(2 + 2 * entropy, rel=0.05)
