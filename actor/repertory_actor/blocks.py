@@ -38,7 +38,6 @@ class Cutter:
         shared = layout.window.overlap - 1
         self._tail = np.zeros((layout.spec.block_streams, shared), collected_dtype(plan))
         self._tail_void = np.zeros(self._tail.shape, np.bool_)
-        self._tail_void[:, : layout.window.lookahead - 1] = True
 
     def cut(self, rows: Rows, void: Array) -> Rows:
         """A block's segments, from [streams, block_length + 1] rows that follow the last block."""

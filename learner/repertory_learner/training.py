@@ -96,8 +96,10 @@ class Training:
     def learn(self, batch: Batch, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
             self.normalizer.apply(self.policy.features)
-            batch = dataclasses.replace(batch, reward=self.normalizer.scaled(batch.reward))
-            update = self.trainer.update(batch, clock)
+            reward = self.normalizer.scaled(batch.reward)
+            if clip := self.plan.config.normalize.reward_clip:
+                reward = reward.clamp(-clip, clip)
+            update = self.trainer.update(dataclasses.replace(batch, reward=reward), clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.version += 1

@@ -14,13 +14,11 @@ from torch import Tensor, nn
 
 from repertory.algorithms.batch import Batch
 from repertory.algorithms.interface import Algorithm, Clock, Policy, Situation, Trainer, Update
-from repertory.algorithms.parts.off_policy import (
-    OffPolicySettings,
+from repertory.algorithms.parts.off_policy import OffPolicySettings, buffer, off_policy_defaults
+from repertory.algorithms.parts.transitions import (
     Transitions,
-    buffer,
     diagnostics,
     minibatches,
-    off_policy_defaults,
     window_errors,
 )
 from repertory.config.schema import Config
@@ -109,13 +107,13 @@ class DQNTrainer(Trainer):
         settings, policy = self.settings, self.policy
         learning_rate = settings.learning_rate * settings.slowdown(clock)
         errors = []
-        for number, part in enumerate(minibatches(batch, settings), clock.gradient_steps + 1):
-            features, next_features = part.encode(policy)
+        for number, part in enumerate(
+            minibatches(batch, settings, policy), clock.gradient_steps + 1
+        ):
+            features, next_features = part.states.encode()
             target = self._target(part, next_features)
-            values = policy.values(policy.network, features)
-            error = policy.choices.chosen(values, part.action) - target
-            self.optimizer.minimize((part.weight * error * error).mean(), learning_rate)
-            errors.append(error.detach()[None])
+            value = policy.choices.chosen(policy.values(policy.network, features), part.action)
+            errors.append(self.optimizer.regress(value, target, part.weight, learning_rate)[None])
             if number % settings.target_period == 0:
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
@@ -128,7 +126,7 @@ class DQNTrainer(Trainer):
     def _target(self, part: Transitions, next_features: Tensor) -> Tensor:
         """The newest network chooses a legal action, and the slow one values that choice."""
         policy = self.policy
-        slow = policy.values(self.target_network, part.encode_next(policy, self.target_torso))
+        slow = policy.values(self.target_network, part.states.encode_next(self.target_torso))
         choosing = policy.values(policy.network, next_features) if self.settings.double else slow
         next_value = policy.choices.chosen(slow, policy.best(choosing, part.next_mask))
         return torch.addcmul(part.reward, part.discount, next_value)

@@ -14,11 +14,9 @@ from repertory.algorithms.parts.continuous import (
     QActorCritic,
     objection,
 )
-from repertory.algorithms.parts.off_policy import (
-    buffer,
+from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
+from repertory.algorithms.parts.transitions import (
     diagnostics,
-    minibatches,
-    off_policy_defaults,
     window_errors,
 )
 from repertory.config.schema import Config
@@ -76,8 +74,8 @@ class SACTrainer(QActorCritic):
         settings, policy = self.settings, self.policy
         policy_rate, critic_rate = settings.learning_rates(clock)
         errors = []
-        for part in minibatches(batch, settings):
-            features, next_features = part.encode(policy)
+        for part in self.minibatches(batch, settings):
+            features, next_features = part.states.encode()
 
             with torch.no_grad():  # Eqs. 3 and 5.
                 temperature = self.log_temperature.exp()

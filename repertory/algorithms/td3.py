@@ -14,11 +14,9 @@ from repertory.algorithms.parts.continuous import (
     QActorCritic,
     objection,
 )
-from repertory.algorithms.parts.off_policy import (
-    buffer,
+from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
+from repertory.algorithms.parts.transitions import (
     diagnostics,
-    minibatches,
-    off_policy_defaults,
     window_errors,
 )
 from repertory.config.schema import Config
@@ -83,8 +81,8 @@ class TD3Trainer(QActorCritic):
         settings, policy = self.settings, self.policy
         policy_rate, critic_rate = settings.learning_rates(clock)
         metrics, errors = {}, []
-        for number, part in enumerate(minibatches(batch, settings), clock.gradient_steps + 1):
-            features, next_features = part.encode(policy)
+        for number, part in enumerate(self.minibatches(batch, settings), clock.gradient_steps + 1):
+            features, next_features = part.states.encode()
 
             next_action = self.target_network(next_features).tanh_()
             next_action = smoothed(next_action, settings.target_noise, settings.target_noise_clip)

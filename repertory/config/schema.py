@@ -75,6 +75,7 @@ class NetworkConfig(Section):
 class NormalizeConfig(Section):
     observations: bool = False
     rewards: bool = False
+    reward_clip: Positive | None = None
 
 
 class CollectConfig(Section):

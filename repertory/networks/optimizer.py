@@ -47,8 +47,19 @@ class Adam(nn.Module):
         return norm
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
-        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        self.step(torch.cat([part.reshape(-1) for part in parts]), learning_rate)
+        self.step(self._gradient_of(loss, None), learning_rate)
+
+    def regress(
+        self, value: Tensor, target: Tensor, weight: Tensor, learning_rate: float
+    ) -> Tensor:
+        """Minimises the mean of weight * (value - target)^2, and returns value - target.
+
+        Its derivative is known, and leaving it to autograd costs a small network a tenth more.
+        """
+        error = value.detach() - target
+        slope = (weight * error).mul_(2 / error.numel())
+        self.step(self._gradient_of(value, slope), learning_rate)
+        return error
 
     def step(self, gradient: Tensor, learning_rate: float) -> None:
         self._gradient = gradient
@@ -71,3 +82,7 @@ class Adam(nn.Module):
             eps=self._epsilon,
             maximize=False,
         )
+
+    def _gradient_of(self, output: Tensor, slope: Tensor | None) -> Tensor:
+        parts = torch.autograd.grad(output, self._trained, slope, materialize_grads=True)
+        return torch.cat([part.reshape(-1) for part in parts])

@@ -31,6 +31,7 @@ class Torso(nn.Module):
         sizes = features.sizes | dict.fromkeys(found, config.cnn_size)
         size = self.own.size if self.own else sum(sizes.values())
         self.lstm = LSTM(size, config.lstm) if config.lstm else None
+        self.only_joins = not (self.own or found or self.lstm)
         self.state_size = 2 * (config.lstm or 0)
         self.size = size + (config.lstm or 0)
 

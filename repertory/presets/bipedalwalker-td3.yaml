@@ -5,12 +5,16 @@ steps: 1_000_000
 target_return: 298
 algo:
   name: td3
+  learning_rate: 3e-4
+  critic_learning_rate: 1e-3
   n_step: 3
+  target_noise: 0.1
   updates_per_step: 0.25
   warmup_steps: 10_000
   tau: 0.01
 normalize:
   observations: true
+  reward_clip: 5
 symmetry:
   # The hull, the second leg, the first leg, and the lidar.
   observation: [0, 1, 2, 3, 9, 10, 11, 12, 13, 4, 5, 6, 7, 8, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23]

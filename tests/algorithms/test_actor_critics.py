@@ -63,7 +63,7 @@ def test_impala_discounts_actions_that_the_newest_policy_would_not_take():
     for likelier in (1, 2):
         batch, training = a_batch(plan), Training(plan, CPU)
         batch.memory["log_prob"] += math.log(likelier)
-        losses.append(training.learn(batch, training.clock()).metrics["policy_loss"])
+        losses.append(training.learn(batch, training.clock()).metrics["policy_loss"].item())
     assert losses[1] == pytest.approx(losses[0] / 2, rel=1e-3)
 
 

@@ -108,6 +108,13 @@ def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
     assert training.normalizer.scaled(torch.tensor(10.0)) < 5
 
 
+def test_clipped_rewards_are_learned_from_and_raw_ones_reported():
+    keys = {"normalize__reward_clip": 0.25, "algo__gamma": 0, **SETTINGS["td3"]}
+    training = fit(plan_for("Toy", **keys), 20)
+    assert value_of(training, 1.0) == pytest.approx(0.25, rel=0.05)
+    assert set(training.counters.recent_returns) == {5.0}
+
+
 @pytest.mark.parametrize("algo", SETTINGS)
 def test_training_goes_on_from_a_checkpoint_exactly_as_without_one(algo, tmp_path):
     keys = {"steps": 1000, "algo__schedule": "linear", "normalize__observations": True}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repertory.acting import snapshot
-from repertory.algorithms.parts.off_policy import minibatches, n_step_returns, window_errors
+from repertory.algorithms.parts.transitions import minibatches, n_step_returns, window_errors
 from repertory.rows import is_step
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
@@ -31,8 +31,10 @@ def test_n_step_returns_match_a_plain_loop(kinds, n):
         end = t
         while end < t + n and kinds[end] == "step":
             end += 1
-        assert total[t] == pytest.approx(sum(0.9 ** (k - t) * reward[k] for k in range(t, end)))
-        assert discount[t] == pytest.approx(0.9 ** (end - t) * (kinds[end] != "terminated"))
+        assert total[t].item() == pytest.approx(
+            sum(0.9 ** (k - t) * (k + 1) for k in range(t, end))
+        )
+        assert discount[t].item() == pytest.approx(0.9 ** (end - t) * (kinds[end] != "terminated"))
         assert reach[t] == end
 
 
@@ -42,9 +44,10 @@ def test_n_step_transitions_stop_at_the_end_of_their_episode(ending, lstm):
     """Step t shows t and pays t, and episodes have 5 steps."""
     keys = {"algo__n_step": 3, "algo__gamma": 0.5, "network__lstm": lstm, **SETTINGS["td3"]}
     plan = plan_for("Counting", {"ending": ending}, **keys)
-    policy, seen = plan.policy(), set()
-    for part in minibatches(a_batch(plan), plan.settings):
-        now, later = (features[:, 0] for features in part.encode(policy))
+    rollout, seen = Rollout(plan), set()
+    windows = np.resize(windows_in(rollout.segments(), plan.layout), (256, plan.layout.window.rows))
+    for part in minibatches(to_batch(windows, plan, CPU), plan.settings, plan.policy()):
+        now, later = (features[:, 0] for features in part.states.encode())
         table = torch.stack([now, later, part.reward, part.discount], dim=1)[part.weight > 0]
         seen |= set(map(tuple, table.tolist()))
     alive = ending == "truncated"

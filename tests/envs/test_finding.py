@@ -92,7 +92,7 @@ def test_native_vector_environment_is_used_unless_it_cannot_honour_the_config():
     [
         ("CarRacing-v2", {}, "does not offer CarRacing-v2. Use CarRacing-v3"),
         ("Cartpole-v1", {}, r"Did you mean CartPole-v1\? If your own code registers it"),
-        ("__main__:Mine", {}, "Put the environment in a file"),
+        ("__main__:Mine", {}, "Put the code in a file"),
         ("nowhere.py:Mine", {}, "There is no file nowhere.py"),
         ("no_such.package:Mine", {}, "There is no module no_such.package"),
         (toy("Countin"), {}, "has no class or function Countin. Did you mean Counting"),
@@ -115,6 +115,8 @@ def test_bad_reference_is_refused_with_the_cure(reference, keys, message):
     ],
 )
 def test_missing_extra_prints_its_install_command(monkeypatch, reference, module, command):
+    for name in [name for name in sys.modules if name.startswith("gymnasium.envs.mujoco")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=command):
         make(reference)

@@ -30,6 +30,15 @@ def test_flat_adam_takes_the_same_steps_as_torchs(max_norm):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
 
 
+def test_regressing_is_minimising_the_weighted_squared_error():
+    network, (x, target, weight) = MLP(1, 1, NetworkConfig(hidden=[5])), torch.rand(3, 8, 1)
+    twin = copy.deepcopy(network)
+    short, long = Adam(network.parameters(), None), Adam(twin.parameters(), None)
+    short.regress(network(x), target, weight, 0.1)
+    long.minimize((weight * (twin(x) - target).square()).mean(), 0.1)
+    torch.testing.assert_close(short.first_moment, long.first_moment)
+
+
 def test_members_are_separate_networks():
     twins, x = MLP(3, 1, NetworkConfig(hidden=[4], activation="relu"), members=2), torch.randn(5, 3)
     hidden, last = twins.layers

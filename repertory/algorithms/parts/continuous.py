@@ -4,6 +4,7 @@ Networks and noise measure actions in half-widths of their range, from -1 to 1.
 """
 
 import copy
+import dataclasses
 from abc import abstractmethod
 
 import numpy as np
@@ -11,8 +12,10 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from repertory.algorithms.batch import Batch
 from repertory.algorithms.interface import Clock, Policy, Situation, Trainer
-from repertory.algorithms.parts.off_policy import OffPolicySettings, Transitions
+from repertory.algorithms.parts.off_policy import OffPolicySettings
+from repertory.algorithms.parts.transitions import Transitions, minibatches
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, NonNegative, Positive, Whole
 from repertory.networks.distributions import ActionScale
@@ -97,6 +100,11 @@ class QActorCritic(Trainer):
         slow = flatten(self.target_critics.parameters())
         self._followers = [(slow, self.critic_optimizer.flat[: len(slow)])]
 
+    def minibatches(self, batch: Batch, settings: ContinuousSettings) -> list[Transitions]:
+        """With actions from -1 to 1."""
+        unit = self.policy.scale.to_unit(batch.action).view(*batch.reward.shape, -1)
+        return minibatches(dataclasses.replace(batch, action=unit), settings, self.policy)
+
     def next_value(self, features: Tensor, action: Tensor) -> Tensor:
         """The lowest of the slow critics' values (Fujimoto et al. 2018, eq. 10), [B]."""
         return self.target_critics.forward(torch.cat([features, action], dim=1)).amin(0).squeeze(1)
@@ -105,10 +113,8 @@ class QActorCritic(Trainer):
         self, part: Transitions, features: Tensor, target: Tensor, learning_rate: float
     ) -> Tensor:
         """One gradient step. Returns what was wrong with each critic before it, [critics, B]."""
-        action = self.policy.scale.to_unit(part.action)
-        error = self.critics.forward(torch.cat([features, action], dim=1)).squeeze(2) - target
-        self.critic_optimizer.minimize((part.weight * error * error).mean(), learning_rate)
-        return error.detach()
+        value = self.critics.forward(torch.cat([features, part.action], dim=1)).squeeze(2)
+        return self.critic_optimizer.regress(value, target, part.weight, learning_rate)
 
     def follow(self, tau: float) -> None:
         for follower, leader in self._followers:

@@ -89,7 +89,7 @@ class ActorCritic(Trainer):
         self, by_row: Mapping[str, Tensor], target: Tensor, weight: Tensor, learning_rate: float
     ) -> dict[str, Tensor]:
         """`by_row` must have the critic's `value`. The others are averaged."""
-        error = target - by_row["value"]
+        error, weight = target - by_row["value"], weight / weight.mean().clamp(min=1e-8)
         metrics = {name: (weight * values).mean() for name, values in by_row.items()}
         return metrics | {
             "value_loss": (weight * error.square()).mean(),
