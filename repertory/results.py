@@ -20,7 +20,7 @@ class Progress:
     """Of the budget that is nearest to being spent."""
     seconds_left: float | None
     mean_return: float | None
-    """Of the last 100 training episodes."""
+    """Of the last training episodes."""
     evaluation_return: float | None
     actors: int
     bottleneck: str
@@ -55,7 +55,7 @@ class Run:
     status: str
     """`finished`, `interrupted` or `failed`."""
     reason: str | None
-    """The config key that finished it: `steps`, `episodes`, `seconds` or `target_return`."""
+    """The key that finished it: `steps`, `episodes`, `seconds`, `target_return` or `patience`."""
     env_steps: int
     episodes: int
     updates: int

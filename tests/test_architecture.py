@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import repertory
-from repertory import algorithms
+from repertory import algorithms, extend
 
 ROOT = Path(__file__).parent.parent
 
@@ -41,10 +41,12 @@ def test_every_public_name_exists_and_is_documented():
     for name in repertory.__all__:
         assert getattr(repertory, name).__name__ == name
         assert name in manual
+    manual = (ROOT / "docs/extending.md").read_text()
+    assert [name for name in extend.__all__ if f"`{name}" not in manual] == []
 
 
 def test_every_config_key_and_metric_is_documented():
-    manual = (ROOT / "docs/config.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("config", "algorithms"))
     keys = [f"algo.{k}" for n in algorithms.NAMES for k in algorithms.find(n).settings.model_fields]
     for name, field in repertory.Config.model_fields.items():
         inner = getattr(field.annotation, "model_fields", None)

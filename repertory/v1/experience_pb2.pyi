@@ -70,8 +70,8 @@ class Field(google.protobuf.message.Message):
     A row with no bit set is padding, or holds only an observation at the end of a segment.
 
     Of a stack of frames, a row holds only the newest. A recurrent state is stored only where a
-    window starts: it is cut into `stride` equal parts, one in the `state` field of each row from
-    there on. In a queue, the parts fill `length` rows.
+    window starts: it is cut into `length` equal parts, one in the `state` field of each row from
+    there on.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor

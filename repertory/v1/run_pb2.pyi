@@ -332,7 +332,7 @@ class Progress(google.protobuf.message.Message):
     seconds_left: builtins.float
     """Until the first budget runs out, at the present rate."""
     mean_return: builtins.float
-    """Over the last 100 training episodes."""
+    """Over the last training episodes."""
     evaluation_return: builtins.float
     """Of the latest evaluation."""
     waiting_share: builtins.float
