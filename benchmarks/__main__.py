@@ -2,10 +2,13 @@
 
 import argparse
 
-from benchmarks import actor, learning, rates, replay, time_to_score
+from benchmarks import actor, actor_counts, defaults, learning, pong, rates, replay, time_to_score
 
 BENCHMARKS = {
     "learning": learning.run,
+    "defaults": defaults.run,
+    "pong": pong.run,
+    "actor-counts": actor_counts.run,
     "time-to-score": time_to_score.run,
     "rates": rates.run,
     "actor": actor.run,
@@ -13,10 +16,14 @@ BENCHMARKS = {
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+choices = f"{', '.join(BENCHMARKS)}, or a preset for its row of learning"
+parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
 names = parser.parse_args().names or list(BENCHMARKS)
-if unknown := set(names) - set(BENCHMARKS):
-    parser.error(f"There is no benchmark {unknown.pop()}. Choose from {', '.join(BENCHMARKS)}.")
+if unknown := set(names) - set(BENCHMARKS) - set(learning.SCORES):
+    parser.error(f"There is no benchmark {unknown.pop()}. Choose from {choices}.")
+if presets := [name for name in names if name in learning.SCORES]:
+    learning.run(*presets)
 for name in names:
-    print(f"\n## {name}\n", flush=True)
-    BENCHMARKS[name]()
+    if name in BENCHMARKS:
+        print(f"\n## {name}\n", flush=True)
+        BENCHMARKS[name]()

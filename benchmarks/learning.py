@@ -1,60 +1,54 @@
-"""Whether each preset reaches its score, with one actor and with four."""
+"""Whether each preset reaches its score."""
 
-import json
 import statistics
-import subprocess
-import time
 
-import yaml
+import numpy as np
 
-from benchmarks.common import BIN, SEEDS, header, listed, row, scratch, train_command
+from benchmarks.common import SEEDS, header, listed, row
+from benchmarks.scoring import baseline, train_and_score
 
-SCORES = {"cartpole-ppo": 475, "lunarlander-ppo": 200, "pendulum-td3": -175}
+ONE_SEED_SECONDS = 600
+SCORES = {
+    "cartpole-ppo": 475,
+    "cartpole-a2c": 475,
+    "cartpole-impala": 475,
+    "pendulum-ddpg": -175,
+    "pendulum-td3": -175,
+    "pendulum-sac": -175,
+    "lunarlander-ppo": 200,
+    "lunarlander-dqn": 200,
+    "lunarlander-ddpg": 200,
+    "bipedalwalker-ppo": 250,
+    "bipedalwalker-td3": 290,
+    "reacher-a2c": lambda: 2 / 3 * baseline("Reacher-v5", lambda space: np.zeros(space.shape)),
+    "catch-ppo": 9,
+    "catch-dqn": 9,
+    "memory-ppo": 450,
+    "memory-dqn": 450,
+}
+WITHOUT_MEMORY = 150
 
 
-def train_and_score(preset, seed, actors):
-    with scratch() as out:
-        started = time.monotonic()
-        subprocess.run(
-            train_command(preset, out, seed, actors=actors), check=True, stdout=subprocess.DEVNULL
-        )
-        seconds = time.monotonic() - started
-        score = json.loads(subprocess.check_output([BIN / "repertory", "evaluate", out, "--json"]))
-        summary = json.loads((out / "summary.json").read_text())
-        warmup = yaml.safe_load((out / "config.yaml").read_text())["algo"].get("warmup_steps", 0)
-    return {
-        "score": score["mean_return"],
-        "steps": summary["env_steps"] / 1000,
-        "seconds": seconds,
-        "ratio": summary["updates"] / (summary["env_steps"] - warmup),
-        "lag": summary["max_policy_lag"],
-    }
-
-
-def run():
-    header(
-        "Preset",
-        "Actors",
-        "Scores",
-        "Median",
-        "Goal",
-        "Thousand steps",
-        "Seconds",
-        "Updates per step",
-        "Most lag",
+def report(title, goal, preset, settings=None):
+    runs = [train_and_score(preset, SEEDS[0], settings)]
+    if runs[0]["seconds"] < ONE_SEED_SECONDS:
+        runs += [train_and_score(preset, seed, settings) for seed in SEEDS[1:]]
+    by = {key: [result[key] for result in runs] for key in runs[0]}
+    row(
+        title,
+        listed(by["score"], ".3g"),
+        f"{statistics.median(by['score']):.3g}",
+        goal,
+        listed(by["steps"], ".0f"),
+        listed(by["seconds"], ".0f"),
     )
-    for preset, goal in SCORES.items():
-        for actors in (1, 4):
-            runs = [train_and_score(preset, seed, actors) for seed in SEEDS]
-            by = {key: [result[key] for result in runs] for key in runs[0]}
-            row(
-                f"`{preset}`",
-                actors,
-                listed(by["score"], ".0f"),
-                f"{statistics.median(by['score']):.0f}",
-                goal,
-                listed(by["steps"], ".0f"),
-                listed(by["seconds"], ".0f"),
-                f"{statistics.median(by['ratio']):.4g}",
-                max(by["lag"]),
-            )
+
+
+def run(*presets):
+    header("Preset", "Scores", "Median", "Goal", "Thousand steps", "Seconds")
+    for preset in presets or SCORES:
+        goal = SCORES[preset]
+        report(f"`{preset}`", f"{goal() if callable(goal) else goal:.3g}", preset)
+        if preset.startswith("memory-"):
+            title = f"`{preset}` without its LSTM"
+            report(title, f"under {WITHOUT_MEMORY}", preset, {"network.lstm": None})

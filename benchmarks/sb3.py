@@ -41,6 +41,7 @@ ZOO_PENDULUM_TD3 = {
     "steps": 200_000,  # The Zoo stops at 20,000. A rate needs its full minute.
     "algo": {"name": "td3", "gamma": 0.98, "learning_rate": 1e-3, "warmup_steps": 10_000},
     "network": {"hidden": [400, 300], "activation": "relu"},
+    "normalize": {"observations": False},
     "collect": {"streams": 1, "block_length": 32},
     "replay": {"rows": 200_000},
 }

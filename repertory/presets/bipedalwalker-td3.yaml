@@ -13,7 +13,6 @@ algo:
   warmup_steps: 10_000
   tau: 0.01
 normalize:
-  observations: true
   reward_clip: 5
 symmetry:
   # The hull, the second leg, the first leg, and the lidar.

@@ -17,8 +17,6 @@ algo:
 network:
   lstm: 32
   hidden: [64]
-normalize:
-  observations: true
 collect:
   block_length: 32
 evaluation:

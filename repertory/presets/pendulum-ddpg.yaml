@@ -12,6 +12,8 @@ algo:
   tau: 0.02
 network:
   hidden: [64, 64]
+normalize:
+  observations: false
 collect:
   block_length: 16
 evaluation:

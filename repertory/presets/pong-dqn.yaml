@@ -14,6 +14,8 @@ algo:
 network:
   cnn_size: 512
   hidden: []
+normalize:
+  reward_clip: 1
 replay:
   prioritized: true
 evaluation:

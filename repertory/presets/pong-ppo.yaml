@@ -12,6 +12,7 @@ network:
   hidden: []
 normalize:
   rewards: false
+  reward_clip: 1
 collect:
   streams: 8
   block_length: 128

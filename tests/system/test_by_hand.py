@@ -53,7 +53,7 @@ def test_prometheus_scrapes_all_three_services(out, start, redis_url, tmp_path):
     keys = {**PPO, "steps": 10**9, "evaluation.every": 1000}
     start("repertory-replay", "--redis", redis_url, "--listen", address)
     start("repertory-actor", "--replay", address)
-    start("repertory-learner", *flags("Match", keys), "--replay", address, "--out", out)
+    start("repertory-learner", *flags("Chatty", keys), "--replay", address, "--out", out)
     status = status_when(address, lambda status: status.progress.HasField("evaluation_return"))
     targets = [part.metrics_address for part in (status, status.progress, status.actors[0])]
     for target in targets:
@@ -87,6 +87,8 @@ def test_prometheus_scrapes_all_three_services(out, start, redis_url, tmp_path):
         'repertory_learner_time_seconds_total{stage="waiting"} > 0',
         'repertory_learner_return{kind="evaluation"} > 0',
         'repertory_learner_training{name="value_loss"} > 0',
+        'repertory_learner_weight_distance{layer="critic.layers.0",origin="initial"} > 0',
+        'repertory_learner_env_info{name="final_info/won"} == 1',
         "repertory_learner_policy_lag_versions_count > 0",
     ]:
         assert until(lambda query=query: answer(query), ignoring=OSError), query

@@ -26,6 +26,7 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
         "steps": 200_000,
         "algo": {},
         "network": {"hidden": [128, 128], "activation": "relu"},
+        "normalize": {"observations": True},
         "collect": {"streams": 4, "block_length": 64},
         "evaluation": {"every": 5_000},
     }
