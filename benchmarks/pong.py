@@ -50,7 +50,7 @@ def memory():
                     time.sleep(0.5)
         table, summary = samples[-1][0], folder.summary
         steps = table.rows * summary["env_steps"] / (summary["env_steps"] + summary["episodes"])
-        stored = sum(store.memory_usage(key, samples=0) for key in store.keys())
+        stored = sum(store.memory_usage(key, samples=0) for key in store.scan_iter())
         peak = store.info("memory")["used_memory_peak"]
     added = max(resident for _, resident in samples) - idle
     header("Measure", "Figure", "Goal")

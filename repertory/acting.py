@@ -104,4 +104,5 @@ def legal_choices(fields: Mapping[str, Tensor], spaces: Spaces, batch_axes: int)
     """[*batch, choices]. In a stack of frames, the newest mask counts."""
     if spaces.mask is None:
         return None
-    return fields[spaces.mask].flatten(batch_axes)[..., -spaces.mask_size :] != 0
+    parts = [fields[name].flatten(batch_axes)[..., -n:] for name, n in spaces.mask_fields.items()]
+    return torch.cat(parts, dim=-1) != 0

@@ -20,9 +20,9 @@ from repertory.envs.play import MAX_WAVE, Scores, finish, play
 from repertory.errors import InputError
 from repertory.policy import acting_from
 from repertory.rows import FINAL
+from repertory.screen import Screen
 from repertory.seeds import HELD_OUT_LIMIT
 from repertory.video import Video
-from repertory.window import Window
 
 
 class Evaluation:
@@ -34,7 +34,7 @@ class Evaluation:
         episodes: int,
         env: EnvConfig | None = None,
         video: Video | None = None,
-        window: Window | None = None,
+        window: Screen | None = None,
     ) -> None:
         """`episodes` only limits the number of copies. `env` replaces the saved one."""
         torch.set_num_threads(1)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from repertory import algorithms
-from repertory.algorithms.interface import Algorithm, Buffer, Policy, Queue, Settings
+from repertory.algorithms.interface import Algorithm, Buffer, Policy, Queue, Settings, Trainer
 from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
 from repertory.errors import InputError
@@ -46,7 +46,7 @@ class Plan:
         algorithm = checked_algorithm(draft)
         check_spaces(given, algorithm, spaces)
         config = given if resumed else draft.config(_defaults(given, algorithm, spaces))
-        settings = draft.validate(algorithm.settings, config.algo.model_dump(), "algo.")
+        settings = _settings(draft, algorithm, config)
         filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
         config = Config.model_validate(merged(config.model_dump(), filled))
         plan = cls(config, spaces, algorithm, settings)
@@ -60,11 +60,14 @@ class Plan:
         draft = Draft(json.loads(config_json))
         config = draft.config()
         algorithm = checked_algorithm(draft)
-        settings = draft.validate(algorithm.settings, config.algo.model_dump(), "algo.")
+        settings = _settings(draft, algorithm, config)
         return cls(config, Spaces.from_json(spaces_json), algorithm, settings)
 
     def policy(self) -> Policy:
         return self.algorithm.policy(self.settings, self.config, self.spaces)
+
+    def trainer(self, policy: Policy) -> Trainer:
+        return self.algorithm.trainer(self.settings, self.config, policy)
 
     def spec(self, run_id: str) -> RunSpec:
         return RunSpec(
@@ -148,14 +151,19 @@ class Plan:
 
 def checked_algorithm(draft: Draft) -> Algorithm:
     """The draft's algorithm, after checking all of its settings that need no spaces."""
-    add_import_path(draft.config().env.import_path)
-    given = draft.config().algo
+    given = draft.config()
+    add_import_path(given.env.import_path)
     try:
-        algorithm = algorithms.find(given.name)
+        algorithm = algorithms.find(given.algo.name)
     except InputError as error:
         raise InputError(f"{draft.place('algo.name')}{error}") from None
-    draft.validate(algorithm.settings, given.model_dump(), "algo.")
+    _settings(draft, algorithm, given)
     return algorithm
+
+
+def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
+    keys = {"name": config.algo.name, **config.algo.model_dump(exclude_unset=True)}
+    return draft.validate(algorithm.settings, keys, "algo.")
 
 
 def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, Any]:
@@ -194,7 +202,7 @@ def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[st
                 "collect.slots. Change it, or let the factory take a `num_envs` argument."
             )
     elif "slots" not in chosen:
-        most = max(slots, usable_cores())
+        most = slots if config.lockstep else max(slots, usable_cores())
         slots = max(count for count in range(1, most + 1) if streams % count == 0)
     elif "streams" not in chosen:
         streams += -streams % slots

@@ -1,6 +1,5 @@
 """Checks a config, its environment and its algorithm, without starting any service."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +9,13 @@ from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
-from repertory.errors import InputError
 from repertory.folder import RunFolder
 from repertory.plan import Plan, checked_algorithm
 from repertory.rehearsal import rehearse
+from repertory.resuming import check_unchanged
 from repertory.spaces import Spaces
 from repertory.tensorboard import require_tensorboard
 from repertory.watchdog import Pulse, watching
-
-# The checkpoint and the stored experience are shaped by these.
-_FIXED_KEYS = ("algo.name", "network.", "normalize.", "collect.", "replay.")
-_WINDOW_KEYS = ("algo.n_step", "algo.sequence_length", "algo.burn_in")
 
 
 @dataclass(frozen=True)
@@ -66,25 +61,6 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
     saved = starting_point(resumed) if resumed else None
     if saved:
-        _check_unchanged(draft, Plan.from_json(saved.config, saved.spaces), plan)
+        check_unchanged(draft, saved, plan)
     rehearse(plan, is_new=saved is None)
     return Prepared(plan.config.model_dump(mode="json"), plan, faults)
-
-
-def _check_unchanged(draft: Draft, saved: Plan, now: Plan) -> None:
-    before = dict(_flat(saved.config.model_dump()))
-    fixed = _FIXED_KEYS + (_WINDOW_KEYS if saved.layout.window != now.layout.window else ())
-    for key, value in _flat(now.config.model_dump()):
-        if key.startswith(fixed) and value != before.get(key):
-            raise InputError(
-                f"{draft.place(key)}{key} cannot change when a run is resumed. "
-                f"Leave it at {before.get(key)}, or start a new run."
-            )
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -18,8 +18,8 @@ def rehearse(plan: Plan, is_new: bool) -> None:
     observations = spaces.empty_observations(_STREAMS)
     if spaces.mask == MASK:
         observations[MASK] = np.ones((_STREAMS, spaces.mask_size), np.bool_)
-    with users_code(f"Trying the policy of {name}"):
-        policy = plan.policy()
+    with users_code(f"Trying {name}"):
+        plan.trainer(policy := plan.policy())
         acting = Acting(policy, spaces)
         streams = torch.zeros(_STREAMS, dtype=torch.int64)
         outputs, _ = acting.explore(observations, acting.empty_carry(_STREAMS), streams)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.errors import InputError
 from repertory.folder import RunFolder
@@ -60,7 +61,7 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[Found], list[str]]:
             elif RunFolder(path := Path(place)).exists():
                 try:
                     folder = RunFolder.existing(path)
-                    runs.append(Found(folder, dict(_flat(read_file(folder.config)[0]))))
+                    runs.append(Found(folder, dict(flattened(read_file(folder.config)[0]))))
                     children.clear()
                 except InputError as error:
                     problems.append(str(error))
@@ -121,14 +122,6 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
 
 def number(value: Any) -> float | None:
     return value if isinstance(value, int | float) and math.isfinite(value) else None
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _by_number(name: str) -> str:

@@ -64,7 +64,7 @@ class Spaces:
     action: Space
     stack: Stack | None = None
     mask: str | None = None
-    """The field that holds the legal choices: MASK if they come from `info`, or else a leaf."""
+    """Where the legal choices are: MASK if they come from `info`, or else in the observation."""
 
     @classmethod
     def of(cls, observation: Any, action: Any, stack: Stack | None = None) -> Self:
@@ -78,14 +78,14 @@ class Spaces:
             )
         if not any(np.prod(leaf.field.shape) for leaf in spaces.leaves):
             raise InputError(f"The observation space {spaces.observation} is empty. Add to it.")
-        for field in spaces.stored_fields:
-            if field.name == f"observation/{MASK}" and spaces.mask_size:
-                if (size := int(np.prod(field.shape))) != spaces.mask_size:
-                    raise InputError(
-                        f"{field.name} has {size} elements, but {spaces.action} offers "
-                        f"{spaces.mask_size} choices. Give it one element for each."
-                    )
-                return cls(spaces.observation, spaces.action, stack, field.name)
+        masked = cls(spaces.observation, spaces.action, stack, f"observation/{MASK}")
+        if spaces.mask_size and masked.mask_fields:
+            if (size := sum(masked.mask_fields.values())) != spaces.mask_size:
+                raise InputError(
+                    f"{masked.mask} has {size} elements, but {spaces.action} offers "
+                    f"{spaces.mask_size} choices. Give it one element for each."
+                )
+            return masked
         return spaces
 
     @classmethod
@@ -120,6 +120,12 @@ class Spaces:
         if self.mask == MASK:
             fields.append(Field(MASK, "bool", (self.mask_size,)))
         return tuple(fields)
+
+    @cached_property
+    def mask_fields(self) -> dict[str, int]:
+        """The size of each field that holds a part of the mask, in order."""
+        fields = (f for f in self.stored_fields if f"{f.name}/".startswith(f"{self.mask}/"))
+        return {field.name: int(np.prod(field.shape)) for field in fields}
 
     def nested(self, leaves: Mapping[str, Any]) -> Any:
         """Values by leaf name, put in the dicts and tuples of the observation space."""

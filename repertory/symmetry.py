@@ -27,6 +27,11 @@ class Declared:
         self._order, self._signs = _checked(
             "observation", config.observation, config.observation_signs, shape[-1]
         )
+        if config.observation_signs and spaces.observation.low.dtype.kind in "bu":
+            raise InputError(
+                f"symmetry.observation_signs cannot negate {summary(spaces.observation)}, "
+                "which has no sign. Remove it."
+            )
         width = int(action.n) if isinstance(action, Discrete) else (1, *(action.shape or ()))[-1]
         self._action_order, self._action_signs = _checked(
             "action", config.action, config.action_signs, width

@@ -1,5 +1,6 @@
 """Starts a run from another run's weights."""
 
+import math
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ from repertory.acting import State, restore
 from repertory.algorithms.interface import Policy, Trainer
 from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.errors import InputError
+from repertory.spaces import Spaces
 
 
 class WarmStart:
@@ -16,13 +18,18 @@ class WarmStart:
     def __init__(self, source: str) -> None:
         self._source = source
         try:
-            self._parts = Checkpoint.load(checkpoint_path(Path(source), None)).parts
+            path = checkpoint_path(Path(source), None)
+            self._parts = Checkpoint.load(path).parts
+            if "trainer" not in self._parts:  # Such a `best` has the rest of its run beside it.
+                self._parts = Checkpoint.load(path.with_stem("latest")).parts | self._parts
         except InputError as error:
             raise InputError(f"warm_start: {error}") from None
 
-    @property
-    def normalizer(self) -> State:
-        return self._parts.get("normalizer", {})
+    def normalizer(self, spaces: Spaces) -> State:
+        """Statistics of whole stacks are cut to those of the newest frame."""
+        sizes = {field.name: math.prod(field.shape) for field in spaces.stored_fields}
+        saved = self._parts.get("normalizer", {})
+        return {name: moments[:, -sizes.get(name, 1) :].copy() for name, moments in saved.items()}
 
     def load_policy(self, policy: Policy) -> None:
         theirs = {name: array.shape for name, array in self._parts["policy"].items()}
@@ -40,7 +47,7 @@ class WarmStart:
     @torch.no_grad()
     def load_critics(self, trainer: Trainer) -> None:
         """Every other parameter, if they all fit. A related algorithm's may not."""
-        saved, ours = self._parts.get("trainer", {}), dict(trainer.named_parameters())
+        saved, ours = self._parts["trainer"], dict(trainer.named_parameters())
         if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
             for name, parameter in ours.items():
                 parameter.copy_(torch.from_numpy(saved[name]))

@@ -46,4 +46,9 @@ class Mute(StochasticPolicy):
         return {"move": self.exploit(situation)}
 
 
+class Hasty(a2c.A2CSettings):
+    gamma: float = 0.5
+
+
+HASTY = dataclasses.replace(a2c.ALGORITHM, settings=Hasty)
 MUTE = dataclasses.replace(a2c.ALGORITHM, policy=Mute)

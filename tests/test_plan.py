@@ -74,6 +74,7 @@ def test_default_step_budget_gives_way_to_another_budget():
         ({"replay__prioritized": True}, "replay.prioritized needs a replay buffer"),
         ({"network__cnn": [{"channels": 1}]}, r"network.cnn finds no image in Box\(\(1,\)"),
         ({"lockstep": True, "seconds": 5}, "seconds depends on the clock"),
+        ({"algo": "sac", "network__hidden": []}, "sac's critics need a layer"),
         ({"video_steps": 5}, "Toy cannot render"),
         (
             {"algo__name": "td3", "network__lstm": 4, "algo__sequence_length": 5},
@@ -105,6 +106,8 @@ def test_resumed_run_keeps_the_shape_of_its_windows_and_gets_no_new_defaults(tmp
     Training(prepared.plan, CPU).checkpoint().save(folder.checkpoint("latest"))
     draft = Draft.read(folder.config)
     assert prepare(draft, folder).plan.config.network.cnn == []
-    draft.update({"algo.n_step": 5}, "test")
-    with pytest.raises(InputError, match=r"algo.n_step cannot change .* Leave it at 3"):
-        prepare(draft, folder)
+    for key, value, old in [("n_step", 5, 3), ("dueling", False, True)]:
+        draft = Draft.read(folder.config)
+        draft.update({"algo.gamma": 0.5, f"algo.{key}": value}, "test")
+        with pytest.raises(InputError, match=f"algo.{key} cannot change .* Leave it at {old}"):
+            prepare(draft, folder)

@@ -27,6 +27,7 @@ OBSERVATIONS = [
     spaces.Discrete(4, start=-2),
     spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [0, -1]]),
     spaces.MultiBinary([2, 2]),
+    spaces.Tuple([spaces.Box(0, 1, (0,)), spaces.Discrete(2)]),
     spaces.Dict(
         {
             "b/c": spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 1, (2,))]),
@@ -92,6 +93,15 @@ def test_every_fixed_size_observation_is_stored_as_seen_and_trained_on(algo, spa
 def test_every_action_is_in_its_space(algo, space):
     _, env, _ = round_trip(algo, spaces.Box(0, 1, (1,)), space)
     assert len(env.seen) == 65
+
+
+def test_mask_in_one_part_for_each_element_rules_out_their_choices():
+    parts = [
+        spaces.Box(np.int8(mask), np.int8(mask), dtype=np.int8) for mask in ([0, 1, 0], [1, 0])
+    ]
+    observed = spaces.Dict({"action_mask": spaces.Tuple(parts)})
+    _, _, rows = round_trip("ppo", observed, spaces.MultiDiscrete([3, 2]))
+    assert set(map(tuple, rows["action"][:-1].tolist())) == {(1, 0)}
 
 
 def test_order_of_a_dicts_keys_does_not_matter():

@@ -9,7 +9,7 @@ from repertory.errors import InputError
 from repertory.spaces import MASK, Spaces
 from repertory.symmetry import mirror_for
 from repertory_learner.batches import to_batch
-from tests.builders import CPU, Rollout, plan_for, toy, windows_in
+from tests.builders import CPU, Rollout, fit, plan_for, toy, windows_in
 
 THREE = spaces.Box(-9, 9, (3,))
 
@@ -74,6 +74,12 @@ def test_half_of_a_batch_is_mirrored_while_it_is_still_raw(symmetry):
 def test_symmetry_that_cannot_work_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         plan_for("Toy", **{"algo": "td3"} | keys)
+
+
+def test_normaliser_sees_the_mirror_images_too():
+    plan = plan_for("Toy", algo="td3", symmetry={"observation_signs": [-1]})
+    (encoder,) = fit(plan, 1).policy.features.encoders
+    assert [encoder.mean.item(), encoder.deviation.item()] == pytest.approx([0, 1])
 
 
 def test_swapping_actions_of_unequal_ranges_is_refused():

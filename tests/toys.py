@@ -275,6 +275,8 @@ class Chatty(Counting):
 
 
 def vector_of(num_envs, name, mode):
+    if mode == "listed":
+        return gym.wrappers.vector.DictInfoToList(vector_of(num_envs, name, "NextStep"))
     kind = globals()[name]
     return SyncVectorEnv(
         [lambda i=i: kind(length=3 + i) for i in range(num_envs)], autoreset_mode=mode

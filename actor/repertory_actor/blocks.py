@@ -24,7 +24,9 @@ def mark_steps(flags: Array) -> Array:
 def collected_dtype(plan: Plan) -> np.dtype[np.void]:
     """Like a stored row, but with a whole recurrent state."""
     fields = plan.layout.spec.fields
-    shapes = {field.name: tuple(field.shape) for field in fields} | {"state": (plan.state_size,)}
+    shapes = {field.name: tuple(field.shape) for field in fields}
+    if plan.state_size:
+        shapes["state"] = (plan.state_size,)
     return np.dtype([(field.name, field.dtype, shapes[field.name]) for field in fields])
 
 
@@ -53,6 +55,8 @@ class Cutter:
             newest = (~void).sum(axis=1, keepdims=True) - 1
             wanted = newest + np.arange(-shared, 0)
             self._tail = np.take_along_axis(rows, np.maximum(wanted, 0), axis=1)
+            # Where copies idled, rows have moved forward, and the next block must not count again
+            # those that this one has counted.
             resume_at = np.minimum(newest, layout.new_rows.stop)
             self._tail_void = wanted < resume_at - layout.window.history
         return self._with_few_states(rows) if self._plan.state_size else rows
@@ -99,11 +103,20 @@ class Tally:
         report.episodes.returns.extend(returns[ends].tolist())
         report.episodes.lengths.extend(lengths[ends].astype(np.int64).tolist())
         if step.any():
-            for name in self._plan.normalized_fields:
-                _set_moments(report.moments[name], rows[name][step])
+            for name, values in self._normalized(rows, step).items():
+                _set_moments(report.moments[name], values)
             if config.normalize.rewards:
                 _set_moments(report.moments["return"], discounted[step])
         return report
+
+    def _normalized(self, rows: Rows, step: Array) -> dict[str, Array]:
+        """Mirror images are normalised like the rest, so they count in the statistics."""
+        names, mirror = self._plan.normalized_fields, self._plan.mirror
+        if not (names and mirror):
+            return {name: rows[name][step] for name in names}
+        both = np.stack([rows[step]] * 2)
+        mirror(both[1])
+        return {name: both.ravel()[name] for name in names}
 
 
 def running_sums(values: Array, decay: Array, before: Array) -> Array:

@@ -98,7 +98,10 @@ class Collector:
         """Kept from round to round, since fresh pages for pixels cost more than filling them."""
         dtype, spaces = collected_dtype(self._plan), self._plan.spaces
         self._rows = np.empty(shape[::-1], dtype)
-        self._columns = {name: np.zeros(shape, dtype[name]) for name in dtype.names or ()}
+        self._columns = {
+            name: np.zeros((*shape, *dtype[name].shape), dtype[name].base)
+            for name in dtype.names or ()
+        }
         self._stacks = spaces.empty_observations(shape[1]) if spaces.stack else {}
 
     def _carry_of(self, slot: Slot) -> Array:

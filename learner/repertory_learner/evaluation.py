@@ -34,6 +34,7 @@ class Evaluator:
         self._on_done = on_done
         self._pending: tuple[Candidate, JobCall] | None = None
         self._version = -1
+        self._judged_episodes = 0
 
     @property
     def is_busy(self) -> bool:
@@ -58,7 +59,9 @@ class Evaluator:
             candidate = Candidate(self._training.checkpoint(), self._training.weights)
             if evaluation.episodes:
                 self._offer(candidate, epoch)
-            elif recent := counters.recent_returns:
+            elif (recent := counters.recent_returns) and counters.episodes > self._judged_episodes:
+                # Without a new episode, the old mean would be credited to these weights.
+                self._judged_episodes = counters.episodes
                 is_provisional = len(recent) < evaluation.training_episodes
                 self._referee.judge(candidate.checkpoint, recent, is_provisional)
 

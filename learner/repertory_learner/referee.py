@@ -44,7 +44,7 @@ class Referee:
         score = self.latest = statistics.fmean(returns)
         reached = not is_provisional and self.reaches_target(returns)
         if is_provisional != self._best_is_provisional:
-            is_best = not is_provisional
+            is_best = not is_provisional  # A full score beats a provisional one, however high.
         else:
             is_best = reached or self.best is None or score >= self.best
         if is_best:

@@ -56,12 +56,12 @@ class Training:
             warm_start.load_policy(self.policy)
         self.policy.to(device)
         with contextlib.nullcontext() if device.type == "cpu" else device:
-            self.trainer = plan.algorithm.trainer(plan.settings, plan.config, self.policy)
+            self.trainer = plan.trainer(self.policy)
         self.normalizer = Normalizer()
         self.latest_metrics: dict[str, torch.Tensor] = {}
         if warm_start:
             warm_start.load_critics(self.trainer)
-            self.normalizer.adopt(warm_start.normalizer, plan.config.normalize.rewards)
+            self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
         if saved:
             self._restore(saved)
         self._publish()

@@ -50,13 +50,8 @@ class A2CTrainer(ActorCritic):
             if settings.normalize_advantages:
                 advantage = standardized(advantage, weight)
 
-        policy_loss = -advantage * log_prob
-        value_loss = (value[:-1] - target).square()
-        loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
-        learning_rate = settings.learning_rate * settings.slowdown(clock)
-        self.optimizer.minimize((weight * loss).mean(), learning_rate)
-        by_row = {"policy_loss": policy_loss, "value": value[:-1], "entropy": entropy}
-        return Update(1, self.diagnostics(by_row, target, weight, learning_rate))
+        by_row = {"policy_loss": -advantage * log_prob, "value": value[:-1], "entropy": entropy}
+        return self.descend(settings, clock, by_row, target, weight)
 
 
 ALGORITHM = Algorithm(

@@ -99,7 +99,7 @@ class DQNTrainer(Trainer):
         super().__init__()
         self.settings = settings
         self.policy = policy
-        self.target_torso = copy.deepcopy(policy.torso).requires_grad_(False)
+        self.target_torso = copy.deepcopy(policy.torso).requires_grad_(False).eval()
         self.target_network = copy.deepcopy(policy.network).requires_grad_(False)
         self.optimizer = Adam(policy.parameters(), settings.max_gradient_norm)
 
@@ -118,7 +118,7 @@ class DQNTrainer(Trainer):
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
         decayed = (clock.env_steps + 1) / (settings.epsilon_decay_steps + 1)
-        policy.least_epsilon.clamp_(max=max(1 - decayed, 0))
+        policy.least_epsilon.fill_(max(1 - decayed, 0))
         metrics = diagnostics(part, target, errors[-1], self.optimizer, learning_rate)
         return Update(len(errors), metrics, window_errors(batch, settings, errors))
 

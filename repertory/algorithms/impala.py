@@ -63,19 +63,14 @@ class ImpalaTrainer(ActorCritic):
             discount = settings.gamma * ~batch.terminated[1:]
             target, advantage = vtrace(batch.reward[:-1], discount, value, rho, c)
 
-        policy_loss, weight = -advantage * log_prob, step_weights(is_step)
-        value_loss = (value[:-1] - target).square()
-        loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
-        learning_rate = settings.learning_rate * settings.slowdown(clock)
-        self.optimizer.minimize((weight * loss).mean(), learning_rate)
         by_row = {
-            "policy_loss": policy_loss,
+            "policy_loss": -advantage * log_prob,
             "value": value[:-1],
             "entropy": entropy,
             "kl": ratio - 1 - log_ratio,
             "clip_fraction": ratio > rho,
         }
-        return Update(1, self.diagnostics(by_row, target, weight, learning_rate))
+        return self.descend(settings, clock, by_row, target, step_weights(is_step))
 
 
 ALGORITHM = Algorithm(

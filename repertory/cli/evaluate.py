@@ -56,8 +56,8 @@ def evaluate(
     from repertory.checkpoint import checkpoint_path
     from repertory.cli.watch import wait_for_checkpoint, watch
     from repertory.evaluation import Evaluation, held_out
+    from repertory.screen import Screen
     from repertory.video import writing
-    from repertory.window import Window
 
     folder = RunFolder.existing(path) if path.is_dir() else None
     env = _env_of(folder) if folder else None
@@ -67,7 +67,7 @@ def evaluate(
     interrupt_on_signals()
     with _output_to_stderr() as stdout, ExitStack() as stack:
         film = stack.enter_context(writing(video)) if video else None
-        window = stack.enter_context(closing(Window(str(path)))) if render else None
+        window = stack.enter_context(closing(Screen(str(path)))) if render else None
         if folder and is_watching:
             wait_for_checkpoint(folder)
         file = checkpoint_path(path, "latest" if is_watching else checkpoint)

@@ -13,8 +13,8 @@ from gymnasium.vector import VectorEnv
 from repertory.envs.opengl import require_opengl
 from repertory.errors import InputError, RepertoryError
 from repertory.rows import Array
+from repertory.screen import is_headless
 from repertory.user_code import users_code
-from repertory.window import is_headless
 
 _DEFAULT_FPS = 30.0
 _ATARI_FPS = 60

@@ -84,6 +84,24 @@ class Infos:
                 self._totals[name] = [value, count]
 
 
+def batched(info: Any) -> dict[str, Any]:
+    """A vector environment's `info` as one dict of columns, even if it is a list of dicts."""
+    if not isinstance(info, list | tuple):
+        return info if isinstance(info, dict) else {}
+    columns: dict[str, Any] = {}
+    info = [part or {} for part in info]
+    for key in {key: None for part in info for key in part}:
+        values = [part.get(key, 0) for part in info]
+        if all(isinstance(part.get(key, {}), dict) for part in info):
+            columns[key] = batched(values)
+        elif all(isinstance(value, _NUMBERS) for value in values):
+            columns[key] = np.array(values)
+        else:
+            columns[key] = values
+        columns[f"_{key}"] = np.array([key in part for part in info])
+    return columns
+
+
 def checked_mask(mask: Any, size: int) -> Array:
     """A MultiDiscrete's mask may come in one piece, or in one for each element."""
     try:

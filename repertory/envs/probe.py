@@ -44,7 +44,8 @@ def _random_actions(copies: Copies, rng: np.random.Generator) -> Array:
         return (center + radius * rng.uniform(-1, 1, shape)).astype(np.float32)
     draws = rng.random((len(copies), spaces.mask_size))
     if spaces.mask:
-        draws += copies.observations[spaces.mask].reshape(len(copies), -1)[:, -len(draws.T) :] != 0
+        shown, sizes = copies.observations, spaces.mask_fields.items()
+        draws += np.hstack([shown[name].reshape(len(copies), -1)[:, -n:] for name, n in sizes]) != 0
     elements = np.split(draws, np.cumsum(choices(spaces.action))[:-1], axis=1)
     return np.stack([element.argmax(1) for element in elements], axis=1).reshape(shape)
 

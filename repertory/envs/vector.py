@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from repertory.envs.faults import Faults, check_observation, non_finite
-from repertory.envs.infos import Infos
+from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
 from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
@@ -84,6 +84,7 @@ class VectorCopies:
     def _advance(self, actions: Array) -> None:
         self._ages += 1
         observations, self.reward[:], terminated, truncated, info = self._env.step(actions)
+        info = batched(info)
         if self._ages[0] == 1:
             check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
@@ -100,7 +101,7 @@ class VectorCopies:
                 for leaf in self.spaces.leaves:
                     value = leaf.pick(final)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
-            ended, final_info = self.flags != 0, info.get("final_info", {})
+            ended, final_info = self.flags != 0, batched(info.get("final_info"))
             self.infos.take_masks(final_info, ended)
             self.infos.count_batch(final_info, ended, ended)
             stepped = ~ended
@@ -112,7 +113,7 @@ class VectorCopies:
         if self._mode is AutoresetMode.DISABLED:
             mask = (self.flags & FINAL).astype(np.bool_)
             observations, info = self._env.reset(options={"reset_mask": mask})
-            self.infos.take_masks(info, mask)
+            self.infos.take_masks(batched(info), mask)
             self._starts = {leaf.name: leaf.pick(observations) for leaf in self.spaces.leaves}
         for name, array in self._starts.items():
             self.observations[name][ended] = array[ended]
@@ -122,7 +123,7 @@ class VectorCopies:
     def _start(self, seed: int) -> None:
         self._ages.fill(0)
         observations, info = self._env.reset(seed=seed)
-        self.infos.take_masks(info, self._everyone)
+        self.infos.take_masks(batched(info), self._everyone)
         check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
         self.reward.fill(0)

@@ -1,6 +1,7 @@
 """Convolutional networks, and which observations are images."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.config.schema import NetworkConfig
+from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
 from repertory.networks.mlp import ACTIVATIONS
 from repertory.spaces import Leaf, Spaces
@@ -26,16 +27,34 @@ class Image:
     width: int
     colors: int
 
+    @property
+    def side(self) -> int:
+        return min(self.height, self.width)
+
 
 def images(spaces: Spaces) -> dict[str, Image]:
     """By leaf name."""
     found = {leaf.name: _image(leaf, bool(spaces.stack)) for leaf in spaces.leaves}
-    return {name: image for name, image in found.items() if image}
+    return {
+        name: image for name, image in found.items() if image and name not in spaces.mask_fields
+    }
+
+
+def fitting_images(spaces: Spaces, layers: Sequence[Convolution]) -> dict[str, Image]:
+    """Those that are large enough for these layers. The others are flattened."""
+    found = images(spaces)
+    if fitting := {name: image for name, image in found.items() if _after(image.side, layers) > 0}:
+        return fitting
+    side = max(image.side for image in found.values())
+    raise InputError(
+        f"network.cnn leaves nothing of an image of {side} pixels a side. "
+        "Use smaller kernels or strides."
+    )
 
 
 def default_layers(spaces: Spaces) -> list[dict[str, Any]]:
     """Those of Mnih et al. 2015, or two small ones for images too small for them."""
-    side = min(min(image.height, image.width) for image in images(spaces).values())
+    side = max(image.side for image in images(spaces).values())
     if side >= _LARGE_SIDE:
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
     else:
@@ -46,22 +65,17 @@ def default_layers(spaces: Spaces) -> list[dict[str, Any]]:
 class CNN(nn.Module):
     """Maps flat images, [B, elements], to [B, config.cnn_size]."""
 
-    def __init__(self, name: str, image: Image, config: NetworkConfig) -> None:
+    def __init__(self, image: Image, config: NetworkConfig) -> None:
         super().__init__()
         self._shape = (-1, image.planes, image.height, image.width, image.colors)
         self._activation = ACTIVATIONS[config.activation]
         self.layers = nn.ModuleList()
-        channels, sides = image.planes * image.colors, (image.height, image.width)
-        for index, layer in enumerate(config.cnn):
-            if layer.kernel > min(sides):
-                raise InputError(
-                    f"network.cnn.{index}.kernel is {layer.kernel}, but by that layer {name} has "
-                    f"shrunk to {sides[0]} × {sides[1]}. Use smaller kernels or strides."
-                )
+        channels = image.planes * image.colors
+        for layer in config.cnn:
             self.layers.append(nn.Conv2d(channels, layer.channels, layer.kernel, layer.stride))
             channels = layer.channels
-            sides = tuple((side - layer.kernel) // layer.stride + 1 for side in sides)  # type: ignore[assignment]
-        self.output = nn.Linear(channels * math.prod(sides), config.cnn_size)
+        area = _after(image.height, config.cnn) * _after(image.width, config.cnn)
+        self.output = nn.Linear(channels * area, config.cnn_size)
         for module in (*self.layers, self.output):
             nn.init.kaiming_normal_(module.get_parameter("weight"), nonlinearity="relu")
             nn.init.zeros_(module.get_parameter("bias"))
@@ -75,8 +89,14 @@ class CNN(nn.Module):
         return self._activation(self.output(x.permute(0, 2, 3, 1).flatten(1)))
 
 
+def _after(side: int, layers: Sequence[Convolution]) -> int:
+    for layer in layers:
+        side = (side - layer.kernel) // layer.stride + 1
+    return side
+
+
 def _image(leaf: Leaf, is_stacked: bool) -> Image | None:
-    """Of three axes, the shorter of the outer two holds the channels. Two must be of bytes."""
+    """Of three axes, the channels are the one beside a square, or else the shorter outer one."""
     shape = leaf.field.shape
     stacked = int(is_stacked or len(shape) == 4)
     frames, frame = math.prod(shape[:stacked]), shape[stacked:]
@@ -84,10 +104,10 @@ def _image(leaf: Leaf, is_stacked: bool) -> Image | None:
         return None
     if len(frame) == 2 and leaf.field.dtype == "uint8":
         image = Image(frames, frame[0], frame[1], 1)
-    elif len(frame) == 3 and frame[0] < frame[2]:
+    elif len(frame) == 3 and frame[0] != frame[1] and (frame[1] == frame[2] or frame[0] < frame[2]):
         image = Image(frames * frame[0], frame[1], frame[2], 1)
     elif len(frame) == 3:
         image = Image(frames, frame[0], frame[1], frame[2])
     else:
         return None
-    return image if min(image.height, image.width) >= _SMALLEST_SIDE else None
+    return image if image.side >= _SMALLEST_SIDE else None

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from repertory.config.schema import NetworkConfig, Reference
 from repertory.errors import InputError
-from repertory.networks.cnn import CNN, images
+from repertory.networks.cnn import CNN, fitting_images
 from repertory.networks.features import Features
 from repertory.networks.lstm import LSTM
 from repertory.spaces import Spaces
@@ -25,8 +25,8 @@ class Torso(nn.Module):
     def __init__(self, spaces: Spaces, features: Features, config: NetworkConfig) -> None:
         super().__init__()
         self.own = OwnModule(config.module, spaces, features) if config.module else None
-        found = images(spaces) if config.cnn else {}
-        self._cnns = {name: CNN(name, image, config) for name, image in found.items()}
+        found = fitting_images(spaces, config.cnn) if config.cnn else {}
+        self._cnns = {name: CNN(image, config) for name, image in found.items()}
         self.cnns = nn.ModuleList(self._cnns.values())
         sizes = features.sizes | dict.fromkeys(found, config.cnn_size)
         size = self.own.size if self.own else sum(sizes.values())
@@ -67,10 +67,12 @@ class OwnModule(nn.Module):
             self.module = make(spaces.observation, **reference.kwargs)
             if not isinstance(self.module, nn.Module):
                 raise InputError(f"network.module: {reference.id} must make a torch.nn.Module.")
-            self.eval()
+            modes = {part: part.training for part in self.modules()}
+            zeros = {name: torch.zeros(2, size) for name, size in features.sizes.items()}
             with torch.no_grad():
-                trial: Any = self({name: torch.zeros(2, n) for name, n in features.sizes.items()})
-            self.train()
+                trial: Any = self.eval()(zeros)
+            for part, mode in modes.items():
+                part.training = mode
         if not (isinstance(trial, Tensor) and trial.ndim == 2 and len(trial) == 2):
             found = list(trial.shape) if isinstance(trial, Tensor) else type(trial).__name__
             raise InputError(

@@ -6,10 +6,10 @@ from repertory.algorithms.interface import Clock
 from repertory.rows import TERMINATED
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
-from tests.algorithms.settings import SETTINGS
+from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for, windows_in
 
-DQN = SETTINGS["dqn"]
+DQN = SETTINGS["dqn"] | RAW
 
 
 @pytest.mark.parametrize("double", [True, False])

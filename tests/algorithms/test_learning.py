@@ -109,7 +109,7 @@ def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
 
 
 def test_clipped_rewards_are_learned_from_and_raw_ones_reported():
-    keys = {"normalize__reward_clip": 0.25, "algo__gamma": 0, **SETTINGS["td3"]}
+    keys = {"normalize__reward_clip": 0.25, "algo__gamma": 0, **SETTINGS["td3"], **RAW}
     training = fit(plan_for("Toy", **keys), 20)
     assert value_of(training, 1.0) == pytest.approx(0.25, rel=0.05)
     assert set(training.counters.recent_returns) == {5.0}

@@ -3,7 +3,7 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from repertory.algorithms.sac import squashed_sample
-from tests.algorithms.settings import SETTINGS
+from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import fit, plan_for
 
 
@@ -18,7 +18,7 @@ def test_squashed_density_matches_torchs_and_stays_finite_at_the_bounds():
 
 @pytest.mark.parametrize(("given", "entropy"), [(None, -1), (0.3, 0.3)])
 def test_temperature_moves_until_the_entropy_is_at_its_target(given, entropy):
-    plan = plan_for("Match", algo__gamma=0, algo__target_entropy=given, **SETTINGS["sac"])
+    plan = plan_for("Match", algo__gamma=0, algo__target_entropy=given, **SETTINGS["sac"], **RAW)
     policy = fit(plan, 60).policy
     _, log_prob = policy.sample(torch.tensor([[-1.0], [1.0]]).repeat(2000, 1))
     assert -log_prob.mean().item() == pytest.approx(entropy, abs=0.25)
@@ -27,7 +27,7 @@ def test_temperature_moves_until_the_entropy_is_at_its_target(given, entropy):
 def test_value_includes_the_entropy_of_later_steps():
     """Any action pays 1, and the policy and its temperature of 2 are held still."""
     keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
-    plan = plan_for("Toy", **SETTINGS["sac"] | keys | {"algo__learning_rate": 1e-9})
+    plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys | {"algo__learning_rate": 1e-9})
     training = fit(plan, 30)
     entropy = -training.policy.sample(torch.ones(9000, 1))[1].mean().item()
     assert entropy > 0.4

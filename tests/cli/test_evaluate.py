@@ -17,7 +17,7 @@ from repertory.config.draft import Draft
 from repertory.evaluation import Evaluation
 from repertory.folder import RunFolder
 from repertory.prepare import prepare
-from repertory.window import Window
+from repertory.screen import Screen
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for, toy
 from tests.painters import painter, watched
@@ -109,7 +109,7 @@ def test_render_asks_for_a_window_unless_the_config_needs_frames(command, config
 @pytest.mark.parametrize("name", ["Unasked", "ignoring"])
 def test_our_window_shows_the_frames_until_it_is_closed(command, name):
     latest = untrained("run", painter(name)).checkpoint("latest")
-    with contextlib.closing(Window("title")) as window:
+    with contextlib.closing(Screen("title")) as window:
         evaluation = Evaluation(latest, 2, window=window)
         evaluation.run([0])
         assert pygame.display.get_surface().get_at((9, 9))[:3] == (200, 200, 200)

@@ -11,7 +11,7 @@ from repertory.networks.choices import Choices
 from repertory.spaces import Spaces
 from tests.builders import Rollout, copies_of, fit, plan_for
 
-MODES = ["NextStep", "SameStep", "Disabled"]
+MODES = ["NextStep", "SameStep", "Disabled", "listed"]
 SMALL = {"collect__streams": 3, "collect__slots": 1, "collect__block_length": 20}
 
 

@@ -76,15 +76,26 @@ def test_without_evaluations_the_score_is_the_mean_of_the_last_n_episodes(folder
     training = new_training(evaluation=evaluation)
     referee, seen = Referee(training, folder, Records(folder)), []
     evaluator = Evaluator(training, referee, client=None, on_done=None)
-    for returns in [[50], [3, 4, 5], [9], [0, 0], [1], [5, 6, 7]]:
+    for returns in [[50], [3, 4, 5], [9], [0, 0], [1], [], [5, 6, 7]]:
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
         evaluator.advance(epoch=1)
         seen.append((referee.latest, referee.best, referee.stop_reason))
     # One lucky episode is no standard, and after a roll-back the mean starts afresh.
     assert seen[:5] == [(50, 50, None), (4, 4, None), (6, 6, None), (3, 6, None), (1, 6, None)]
-    assert seen[5] == (6, 6, "patience")
+    assert seen[5:] == [(1, 6, None), (6, 6, "patience")]
     assert sum("rolled_back" in line for line in lines(folder.metrics)) == 1
+
+
+def test_check_with_no_new_episode_is_no_check(folder):
+    training = new_training(evaluation={"episodes": 0, "every": 1, "training_episodes": 1})
+    evaluator = Evaluator(training, Referee(training, folder, Records(folder)), None, None)
+    for returns in [[1], [], []]:
+        training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
+        update(training)
+        evaluator.advance(epoch=1)
+    assert training.counters.checks_without_gain == 0
+    assert Checkpoint.load(folder.checkpoint("best")).counters["version"] == 1
 
 
 def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(folder):

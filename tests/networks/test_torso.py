@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from repertory.config.schema import NetworkConfig
 from repertory.errors import InputError, RunError
-from repertory.networks.cnn import CNN, images
+from repertory.networks.cnn import CNN, default_layers, images
 from repertory.networks.features import Features
 from repertory.networks.lstm import LSTM
 from repertory.networks.torso import Torso
@@ -43,7 +43,7 @@ def test_cnn_sees_the_same_picture_channel_first_channel_last_or_stacked():
     outputs = []
     for x in (picture.flatten(1, 2), picture.flatten(1, 2).movedim(1, 3), picture.movedim(2, 4)):
         torch.manual_seed(0)
-        cnn = CNN("x", images(pixels(*x.shape[1:]))["observation"], config)
+        cnn = CNN(images(pixels(*x.shape[1:]))["observation"], config)
         outputs.append(cnn(x.flatten(1)))
     torch.testing.assert_close(outputs[1:], outputs[:1] * 2)
     assert outputs[0].shape == (5, 7)
@@ -109,7 +109,32 @@ def test_mistake_in_the_users_code_is_named_before_training(keys, error, message
         plan_for("Toy", **keys)
 
 
+@pytest.mark.parametrize(
+    ("shape", "channels"), [((8, 8, 12), 12), ((12, 8, 8), 12), ((20, 30, 3), 3), ((3, 20, 30), 3)]
+)
+def test_channels_are_found_on_either_side(shape, channels):
+    image = images(pixels(*shape))["observation"]
+    assert image.planes * image.colors == channels
+
+
+def test_small_image_beside_a_large_one_is_flattened():
+    both = spaces.Tuple([pixels(84, 84, 3).observation, pixels(9, 9).observation])
+    found = Spaces.of(both, spaces.Discrete(2))
+    config = NetworkConfig(cnn=default_layers(found), cnn_size=10)
+    assert Torso(found, Features(found, False), config).size == 10 + 81
+
+
+def test_dropout_is_no_change_of_policy():
+    plan = plan_for("Match", network__module=f"{MODULES}:Eye", **SETTINGS["impala"])
+    assert fit(plan, 30).latest_metrics["kl"] < 1e-3
+
+
+def test_users_algorithm_has_its_own_default_discount():
+    plan = plan_for("Toy", algo=f"{MODULES}:HASTY")
+    assert plan.settings.gamma == plan.config.algo.gamma == 0.5
+
+
 def test_convolutions_that_do_not_fit_are_refused():
     layers = [{"channels": 2, "stride": 2}, {"channels": 2}]
-    with pytest.raises(InputError, match=r"network.cnn.1.kernel is 3, .* shrunk to 2 × 2"):
+    with pytest.raises(InputError, match="leaves nothing of an image of 6 pixels"):
         plan_for("Lamp", network__cnn=layers)

@@ -18,6 +18,7 @@ from repertory.algorithms.parts.off_policy import OffPolicySettings
 from repertory.algorithms.parts.transitions import Transitions, minibatches
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, NonNegative, Positive, Whole
+from repertory.errors import InputError
 from repertory.networks.distributions import ActionScale
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam, flatten
@@ -88,6 +89,11 @@ class QActorCritic(Trainer):
         self, settings: ContinuousSettings, config: Config, policy: BoundedPolicy, critics: int
     ) -> None:
         super().__init__()
+        if not config.network.hidden:
+            raise InputError(
+                f"network.hidden is empty, and {settings.name}'s critics need a layer in which "
+                "to combine state and action. Give it one, such as [128]."
+            )
         self.policy = policy
         self.critics = MLP(policy.torso.size + policy.scale.size, 1, config.network, critics)
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)

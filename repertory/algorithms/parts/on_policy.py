@@ -8,7 +8,14 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import GradientSettings, Policy, Situation, Trainer
+from repertory.algorithms.interface import (
+    Clock,
+    GradientSettings,
+    Policy,
+    Situation,
+    Trainer,
+    Update,
+)
 from repertory.config.schema import Config
 from repertory.config.types import NonNegative, Positive
 from repertory.networks.distributions import Categorical, Gaussian
@@ -69,20 +76,37 @@ class ActorCritic(Trainer):
         self, settings: OnPolicySettings, config: Config, policy: StochasticPolicy
     ) -> None:
         super().__init__()
-        self.policy = policy
+        # As on the actors, or dropout in a user's module would pass for a change of policy.
+        self.policy = policy.eval()
         self.critic = MLP(policy.torso.size, 1, config.network).orthogonal_(output_gain=1.0)
         self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The value of every row, and for all but the last its action's log-probability and the
-        policy's entropy: [T + 1, B], [T, B] and [T, B].
-        """
+        """Values, [T + 1, B], and the actions' log-probabilities and the entropy, [T, B]."""
         features = self.policy.encode(batch.inputs)
         value = self.critic(features).view_as(batch.reward)
         log_prob, entropy = self.policy.log_prob_and_entropy(
             features, batch.inputs.flat_mask, batch.action.flatten(0, 1)
         )
         return value, log_prob.view_as(value)[:-1], entropy.reshape_as(value)[:-1]
+
+    def descend(
+        self,
+        settings: OnPolicySettings,
+        clock: Clock,
+        by_row: Mapping[str, Tensor],
+        target: Tensor,
+        weight: Tensor,
+    ) -> Update:
+        """One step on each row's `policy_loss`, its `value`'s squared error and its `entropy`."""
+        loss = (
+            by_row["policy_loss"]
+            + settings.value_weight * (by_row["value"] - target).square()
+            - settings.entropy_weight * by_row["entropy"]
+        )
+        learning_rate = settings.learning_rate * settings.slowdown(clock)
+        self.optimizer.minimize((weight * loss).mean(), learning_rate)
+        return Update(1, self.diagnostics(by_row, target, weight, learning_rate))
 
     @torch.no_grad()
     def diagnostics(

@@ -124,19 +124,32 @@ def minibatches(batch: Batch, settings: OffPolicySettings, policy: Policy) -> li
     def shared_out(column: Tensor) -> Sequence[Tensor]:
         return torch.unflatten(column, 1, (count, -1)).transpose(0, 1).flatten(1, 2).unbind()
 
-    states: Sequence[Encoded | Pairs | Sequences]
+    columns = {
+        "action": shared_out(batch.action[trained]),
+        "reward": shared_out(reward),
+        "discount": shared_out(discount),
+        "weight": shared_out(batch.weight * batch.is_step[trained]),
+    }
+    masks = [None] * count if inputs.mask is None else shared_out(_at(inputs.mask, start + reach))
+    return [
+        Transitions(states, masks[i], **{name: parts[i] for name, parts in columns.items()})
+        for i, states in enumerate(_states(policy, inputs, reach, start, count))
+    ]
+
+
+def _states(
+    policy: Policy, inputs: Inputs, reach: Tensor, burn_in: int, count: int
+) -> Sequence[Encoded | Pairs | Sequences]:
     if inputs.state is not None:
         parts = zip(inputs.split(count), reach.chunk(count, dim=1), strict=True)
-        states = [Sequences(policy, *part, start) for part in parts]
-    else:
-        pair = inputs.rows(0, 1), inputs.map(lambda tensor: _at(tensor, reach))
-        if policy.torso.only_joins:
-            states = list(map(Encoded, *(policy.encode(side).chunk(count) for side in pair)))
-        else:
-            states = list(map(Pairs, [policy] * count, *(side.split(count) for side in pair)))
-    masks = [None] * count if inputs.mask is None else shared_out(_at(inputs.mask, start + reach))
-    columns = batch.action[trained], reward, discount, batch.weight * batch.is_step[trained]
-    return list(map(Transitions, states, masks, *map(shared_out, columns)))
+        return [Sequences(policy, some, their_reach, burn_in) for some, their_reach in parts]
+    now, following = inputs.rows(0, 1), inputs.map(lambda tensor: _at(tensor, reach))
+    if policy.torso.only_joins:
+        features, next_features = policy.encode(now), policy.encode(following)
+        return list(map(Encoded, features.chunk(count), next_features.chunk(count)))
+    return [
+        Pairs(policy, *pair) for pair in zip(now.split(count), following.split(count), strict=True)
+    ]
 
 
 def window_errors(batch: Batch, settings: OffPolicySettings, errors: Sequence[Tensor]) -> Tensor:

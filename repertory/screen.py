@@ -16,7 +16,7 @@ def is_headless() -> bool:
     return sys.platform == "linux" and not named
 
 
-class Window:
+class Screen:
     """It opens with the first frame. Until then it only shows that there is a display."""
 
     def __init__(self, title: str) -> None:
