@@ -5,9 +5,14 @@ steps: 300_000
 target_return: 220
 algo:
   name: ddpg
-  n_step: 3
+  learning_rate: 5e-4
+  critic_learning_rate: 1e-3
+  # With short returns, the critic's optimism outweighs the fuel, and the lander hovers for ever.
+  n_step: 15
   batch_size: 128
-  updates_per_step: 0.5
-  noise: ornstein-uhlenbeck
+  updates_per_step: 0.25
+  exploration_noise: 0.15
+  tau: 0.01
 evaluation:
-  episodes: 8
+  every: 10_000
+  episodes: 6

@@ -5,5 +5,6 @@ steps: 500_000
 target_return: 220
 algo:
   name: dqn
+  n_step: 8
 evaluation:
   episodes: 8
