@@ -96,6 +96,15 @@ class Layout:
         return self.spec.fetch_windows * self.window.length
 
     @cached_property
+    def _fetch_bytes(self) -> int:
+        return self.spec.fetch_windows * self.window.rows * self.dtype.itemsize
+
+    @cached_property
+    def _transit_bytes(self) -> int:
+        """Kept free in the budget for Redis's buffers: a fetch going out, and rounds coming in."""
+        return self._fetch_bytes + ROUNDS_AHEAD * self.slots * self.block_bytes
+
+    @cached_property
     def _page_allocation(self) -> int:
         """Large enough to waste little after its last block, yet small beside the budget."""
         wanted = min(max(16 * self.block_bytes, 2**20), self.spec.max_bytes // 16, 2**28)
@@ -110,7 +119,8 @@ class Layout:
 
     @cached_property
     def capacity_blocks(self) -> int:
-        by_bytes = self.spec.max_bytes // self._page_allocation * self.page_blocks
+        pages = (self.spec.max_bytes - self._transit_bytes) // self._page_allocation
+        by_bytes = pages * self.page_blocks
         by_rows = self.spec.max_rows // self.block_rows
         return min(by_bytes, by_rows, self._needed_blocks if self.is_queue else by_rows)
 
@@ -144,8 +154,7 @@ class Layout:
     def validate(self) -> None:
         self._validate_shapes()
         self._validate_band()
-        fetch_bytes = self.spec.fetch_windows * self.window.rows * self.dtype.itemsize
-        if (largest := max(fetch_bytes, self.block_bytes)) > MAX_PAYLOAD_BYTES:
+        if (largest := max(self._fetch_bytes, self.block_bytes)) > MAX_PAYLOAD_BYTES:
             raise InputError(
                 f"A block or fetch would take {largest:,} bytes, and the limit is "
                 f"{MAX_PAYLOAD_BYTES:,}. Lower collect.streams, collect.block_length or the "
@@ -154,7 +163,7 @@ class Layout:
         needed = self._needed_blocks
         for key, budget, least in (
             ("rows", self.spec.max_rows, needed * self.block_rows),
-            ("bytes", self.spec.max_bytes, self.bytes_for(needed)),
+            ("bytes", self.spec.max_bytes, self.bytes_for(needed) + self._transit_bytes),
         ):
             if budget < least:
                 raise InputError(
