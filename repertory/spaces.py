@@ -1,4 +1,4 @@
-"""Gymnasium spaces, as the columns of a row and as JSON."""
+"""Gymnasium spaces, and the columns of a row that they make."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium import spaces as gym
 
 from repertory.errors import InputError
-from repertory.rows import DTYPES, Array, Field
+from repertory.rows import Array, Field
+from repertory.space_json import build, describe
 
 Space: TypeAlias = gym.Space[Any]
 Observations: TypeAlias = dict[str, Array]
@@ -69,8 +70,8 @@ class Spaces:
     @classmethod
     def of(cls, observation: Any, action: Any, stack: Stack | None = None) -> Self:
         """Checks an environment's spaces, which may also be those of the old `gym` package."""
-        described = _describe(observation, "observation"), _describe(action, "action")
-        spaces = cls(_build(described[0]), _build(described[1]), stack)
+        described = describe(observation, "observation"), describe(action, "action")
+        spaces = cls(build(described[0]), build(described[1]), stack)
         if not isinstance(spaces.action, _LEAVES):
             raise InputError(
                 f"No algorithm takes the action space {spaces.action}. Wrap the environment so "
@@ -91,14 +92,14 @@ class Spaces:
     @classmethod
     def from_json(cls, text: str) -> Self:
         described = json.loads(text)
-        observation, action = _build(described["observation"]), _build(described["action"])
+        observation, action = build(described["observation"]), build(described["action"])
         stack = Stack(**described["stack"]) if "stack" in described else None
         return cls(observation, action, stack, described.get("mask"))
 
     @cached_property
     def json(self) -> str:
         parts = {"observation": self.observation, "action": self.action}
-        described = {name: _describe(space, name) for name, space in parts.items()}
+        described = {name: describe(space, name) for name, space in parts.items()}
         extras = {"stack": self.stack and asdict(self.stack), "mask": self.mask}
         return json.dumps(described | {key: value for key, value in extras.items() if value})
 
@@ -213,56 +214,3 @@ def _nested(space: Space, values: Iterator[Any]) -> Any:
     if isinstance(space, gym.Tuple):
         return tuple(_nested(part, values) for part in space.spaces)
     return next(values)
-
-
-def _describe(space: Any, name: str) -> dict[str, Any]:
-    kinds = {kind.__name__ for kind in type(space).__mro__}
-    if "Dict" in kinds and all(isinstance(key, str | int) for key in space.spaces):
-        # Sorted, so that the order in which an environment lists its keys does not matter.
-        keys = sorted(space.spaces, key=str)
-        parts = [[key, _describe(space.spaces[key], f"{name}/{key}")] for key in keys]
-        return {"type": "Dict", "spaces": parts}
-    if "Tuple" in kinds:
-        items = [_describe(part, f"{name}/{i}") for i, part in enumerate(space.spaces)]
-        return {"type": "Tuple", "spaces": items}
-    if "MultiBinary" in kinds:
-        return {"type": "MultiBinary", "shape": list(space.shape)}
-    if kinds & {"Box", "Discrete", "MultiDiscrete"} and str(space.dtype) in DTYPES:
-        common = {"shape": list(space.shape), "dtype": str(space.dtype)}
-        if "Box" in kinds:
-            return {"type": "Box", **common, "low": _short(space.low), "high": _short(space.high)}
-        kind, sizes = (
-            ("Discrete", space.n) if "Discrete" in kinds else ("MultiDiscrete", space.nvec)
-        )
-        start = _short(getattr(space, "start", 0))
-        return {"type": kind, **common, "n": _short(sizes), "start": start}
-    raise InputError(
-        f"No algorithm works with {space} as the space of the {name}. Wrap the environment so "
-        "that it is a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of these."
-    )
-
-
-def _short(values: Any) -> Any:
-    """One number if all are equal, as an image's bounds are."""
-    array = np.asarray(values)
-    return array.flat[0].item() if array.size and (array == array.flat[0]).all() else array.tolist()
-
-
-def _build(described: Mapping[str, Any]) -> Space:
-    def full(key: str) -> Array:
-        return np.full(described["shape"], described[key], described["dtype"])
-
-    match described["type"]:
-        case "Dict":
-            return gym.Dict([(key, _build(part)) for key, part in described["spaces"]])
-        case "Tuple":
-            return gym.Tuple(map(_build, described["spaces"]))
-        case "MultiBinary":
-            shape = described["shape"]
-            return gym.MultiBinary(shape[0] if len(shape) == 1 else shape)
-        case "Box":
-            return gym.Box(full("low"), full("high"), dtype=described["dtype"])
-        case "MultiDiscrete":
-            return gym.MultiDiscrete(full("n"), described["dtype"], start=full("start"))
-        case _:
-            return gym.Discrete(described["n"], start=described["start"], dtype=described["dtype"])
