@@ -2,7 +2,7 @@
 env:
   id: BipedalWalker-v3
 steps: 1_000_000
-target_return: 298
+target_return: 294
 algo:
   name: td3
   learning_rate: 3e-4
