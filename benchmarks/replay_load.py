@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from repertory.config.draft import Draft
-from repertory.plan import Plan
+from repertory.planning import resolve
 from repertory.rows import STEP
 from repertory.spaces import Spaces
 from repertory.v1 import replay_pb2 as pb
@@ -25,7 +25,7 @@ def td3_plan(settings):
         {"env": "Synthetic-v0", "algo": "td3", "env.timeout": 3600, **settings}, "benchmark"
     )
     observation = {"floats": Box(-1, 1, (45,)), "bytes": Box(0, 255, (3,), np.uint8)}
-    plan = Plan.resolve(draft, Spaces.of(Dict(observation), Box(-1, 1, (8,))))
+    plan = resolve(draft, Spaces.of(Dict(observation), Box(-1, 1, (8,))))
     assert plan.layout.dtype.itemsize == ROW_BYTES
     return plan
 

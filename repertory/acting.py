@@ -44,7 +44,8 @@ class Acting:
     """Each stream has a carry, which is passed in and out: the LSTM's state, then the scratch."""
 
     def __init__(self, policy: Policy, spaces: Spaces) -> None:
-        self._policy = policy.requires_grad_(False).eval()
+        self._policy: nn.Module = policy.requires_grad_(False).eval()
+        self._explore, self._exploit = policy.explore, policy.exploit
         self._features, self._torso = policy.features.forward, policy.torso
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
@@ -59,16 +60,19 @@ class Acting:
     def explore(
         self, observations: Observations, carry: Array, streams: Tensor
     ) -> tuple[dict[str, Array], Array]:
+        """The outputs include the `state` that an LSTM met the observations with."""
         with torch.inference_mode():
-            situation, carry = self._situation(observations, carry, streams)
-            outputs = self._policy.explore(situation)
-        return {name: tensor.numpy() for name, tensor in outputs.items()}, carry
+            situation, after = self._situation(observations, carry, streams)
+            outputs = {name: tensor.numpy() for name, tensor in self._explore(situation).items()}
+        if self._torso.state_size:
+            outputs["state"] = carry[:, : self._torso.state_size]
+        return outputs, after
 
     def exploit(self, observations: Observations, carry: Array) -> tuple[Array, Array]:
         with torch.inference_mode():
             streams = torch.zeros(len(carry), dtype=torch.int64)
             situation, carry = self._situation(observations, carry, streams)
-            return self._policy.exploit(situation).numpy(), carry
+            return self._exploit(situation).numpy(), carry
 
     def player(self) -> Player:
         """Exploits, for one group of copies."""

@@ -64,12 +64,16 @@ class Evaluation:
     def result(self) -> dict[str, Any]:
         returns = self.scores.returns
         spread = statistics.stdev(returns) if len(returns) > 1 else 0.0
+        parts = self._plan.summed_up([value for agents in self.scores.agents for value in agents])
+        total = {"team_sum": sum(parts["agents"].values())} if parts else {}
         return {
             "mean_return": statistics.fmean(returns),
             "ci95": 1.96 * spread / math.sqrt(len(returns)),
             "episodes": len(returns),
             "mean_length": statistics.fmean(self.scores.lengths),
             "returns": returns,
+            **parts,
+            **total,
         }
 
     def faults(self) -> list[str]:
@@ -92,8 +96,7 @@ class Evaluation:
         scores = finish(
             after_each_step(play(copies, acting.player(), seeds, max_steps), after_step)
         )
-        self.scores.returns += scores.returns
-        self.scores.lengths += scores.lengths
+        self.scores.extend(self._plan.scored(scores))
 
     def _show(self) -> None:
         if self._camera:

@@ -1,5 +1,7 @@
 """Refuses parts of a config that cannot work together, or with the environment's spaces."""
 
+from collections.abc import Mapping
+
 from repertory import algorithms
 from repertory.algorithms.interface import Algorithm, Buffer, Queue
 from repertory.config.draft import Draft
@@ -7,21 +9,45 @@ from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.networks.cnn import images
 from repertory.spaces import Spaces, summary
+from repertory.teams.cast import Cast
+from repertory.teams.spaces import TeamSpaces
 
 
-def check_spaces(config: Config, algorithm: Algorithm, spaces: Spaces) -> None:
-    if objection := algorithm.objection(spaces):
-        others = [name for name in algorithms.NAMES if not algorithms.find(name).objection(spaces)]
+def check_spaces(draft: Draft, algorithm: Algorithm, spaces: Spaces) -> None:
+    config = draft.config()
+    if objection := _objection(algorithm, spaces):
+        others = [n for n in algorithms.NAMES if not _objection(algorithms.find(n), spaces)]
+        cure = "Use" if "agents" in objection else "Change its action space, or use"
         raise InputError(
-            f"{config.env.id}: {config.algo.name} {objection}. "
-            f"Change its action space, or use --algo {' or '.join(others)}."
+            f"{config.env.id}: {config.algo.name} {objection}. {cure} --algo {' or '.join(others)}."
         )
+
+
+def check_game(draft: Draft, config: Config, algorithm: Algorithm, cast: Cast) -> None:
+    cast.check()
+    agents, name = config.agents, config.algo.name
+    conflicts = {
+        (
+            "symmetry",
+            "is for an environment with one agent. Remove it",
+        ): config.symmetry.is_declared,
+        ("agents.policies", f"cannot be central with {name}, whose policies act apart"): (
+            agents.policies == "central" and algorithm.scope != "agent"
+        ),
+        ("agents.follow", "needs evaluations, and evaluation.episodes is 0. Remove one"): (
+            agents.follow is not None and not config.evaluation.episodes
+        ),
+    }
+    _refuse_any(draft, conflicts)
 
 
 def check_keys(draft: Draft, config: Config, table: Queue | Buffer, spaces: Spaces) -> None:
     network, mirrors = config.network, config.symmetry.is_declared
     on_policy = f"needs a replay buffer, and {config.algo.name} is on-policy. Remove it"
     conflicts = {
+        ("agents", f"is for a game of several, and {config.env.id} has one. Remove it"): (
+            not isinstance(spaces, TeamSpaces) and config.agents.model_dump(exclude_defaults=True)
+        ),
         ("replay.prioritized", on_policy): config.replay.prioritized and isinstance(table, Queue),
         ("symmetry", on_policy): mirrors and isinstance(table, Queue),
         ("symmetry", "cannot mirror the stored state of network.lstm. Remove one"): (
@@ -45,6 +71,24 @@ def check_keys(draft: Draft, config: Config, table: Queue | Buffer, spaces: Spac
             config.video_steps and config.env.single_instance
         ),
     }
+    _refuse_any(draft, conflicts)
+
+
+def _objection(algorithm: Algorithm, spaces: Spaces) -> str | None:
+    if not isinstance(spaces, TeamSpaces):
+        is_for_teams = algorithm.scope != "agent"
+        return (
+            "trains several agents, and this has one"
+            if is_for_teams
+            else algorithm.objection(spaces)
+        )
+    if algorithm.scope == "team" and spaces.takes_turns:
+        return "needs agents that move at once, and these take turns"
+    objections = ((name, algorithm.objection(own)) for name, own in spaces.agents.items())
+    return next((f"{objection} for {name}" for name, objection in objections if objection), None)
+
+
+def _refuse_any(draft: Draft, conflicts: Mapping[tuple[str, str], object]) -> None:
     for (key, problem), applies in conflicts.items():
         if applies:
             raise InputError(f"{draft.place(key)}{key} {problem}.")

@@ -1,30 +1,26 @@
 """A run's plan: its config with every key filled in, and all that follows from that."""
 
-import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
-from repertory import algorithms
+from torch import nn
+
+from repertory.acting import Acting
 from repertory.algorithms.interface import Algorithm, Buffer, Policy, Queue, Settings, Trainer
-from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
-from repertory.errors import InputError
+from repertory.envs.play import Scores
 from repertory.layout import Layout
-from repertory.machine import usable_cores
-from repertory.networks.cnn import default_layers, images
-from repertory.pairing import check_keys, check_spaces
+from repertory.networks.features import Features
 from repertory.rows import Field, Rows, Window
 from repertory.spaces import Spaces
 from repertory.symmetry import mirror_for
-from repertory.user_code import add_import_path
 from repertory.v1 import experience_pb2 as pb
 from repertory.v1.run_pb2 import RunSpec
 
 _LEASE_MARGIN_SECONDS = 10
-_DEFAULT_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,40 +30,40 @@ class Plan:
     algorithm: Algorithm
     settings: Settings
 
-    @classmethod
-    def resolve(
-        cls, draft: Draft, spaces: Spaces, slot_streams: int | None = None, resumed: bool = False
-    ) -> Self:
-        """`slot_streams` is the size of a vector environment that cannot be given another.
+    def policy(self) -> nn.Module:
+        """All that is published."""
+        return self.lone_policy()
 
-        A `resumed` run has its defaults filled in, and must not get those of a later release.
-        """
-        given = draft.config()
-        algorithm = checked_algorithm(draft)
-        check_spaces(given, algorithm, spaces)
-        config = given if resumed else draft.config(_defaults(given, algorithm, spaces))
-        settings = _settings(draft, algorithm, config)
-        filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
-        config = Config.model_validate(merged(config.model_dump(), filled))
-        plan = cls(config, spaces, algorithm, settings)
-        check_keys(draft, config, plan.table, spaces)
-        plan.layout.validate()
-        return plan
-
-    @classmethod
-    def from_json(cls, config_json: str, spaces_json: str) -> Self:
-        """A plan that was resolved before, from a spec or a checkpoint."""
-        draft = Draft(json.loads(config_json))
-        config = draft.config()
-        algorithm = checked_algorithm(draft)
-        settings = _settings(draft, algorithm, config)
-        return cls(config, Spaces.from_json(spaces_json), algorithm, settings)
-
-    def policy(self) -> Policy:
+    def lone_policy(self) -> Policy:
         return self.algorithm.policy(self.settings, self.config, self.spaces)
 
-    def trainer(self, policy: Policy) -> Trainer:
+    def trainer(self, policy: nn.Module) -> Trainer:
         return self.algorithm.trainer(self.settings, self.config, policy)
+
+    def acting(self, policy: Any = None) -> Acting:
+        return Acting(policy or self.lone_policy(), self.spaces)
+
+    def encoders(self, policy: nn.Module) -> dict[str, Features]:
+        """By what the names of their normalisers' statistics start with."""
+        assert isinstance(policy, Policy)
+        return {"": policy.features}
+
+    def scored(self, scores: Scores) -> Scores:
+        """With the returns that a run is judged by."""
+        return scores
+
+    def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
+        """The means of a game's `agents` and `teams` by name, from [episodes, agents] in a row."""
+        return {}
+
+    @property
+    def agents(self) -> int:
+        return 1
+
+    @cached_property
+    def decisions(self) -> tuple[Field, ...]:
+        """What is stored of a policy's outputs."""
+        return (self.spaces.action_field, *self.algorithm.memory)
 
     def spec(self, run_id: str) -> RunSpec:
         return RunSpec(
@@ -127,9 +123,9 @@ class Plan:
         state = Field("state", "float32", (math.ceil(self.state_size / window.length),))
         fields = [
             *self.spaces.stored_fields,
-            self.spaces.action_field,
+            self.decisions[0],
             Field("reward", "float32"),
-            *self.algorithm.memory,
+            *self.decisions[1:],
             *([state] if self.state_size else []),
             Field("version", "uint32"),
             Field("flags", "uint8"),
@@ -147,68 +143,3 @@ class Plan:
             fetch_windows=windows,
         )
         return Layout(spec, collect.slots)
-
-
-def checked_algorithm(draft: Draft) -> Algorithm:
-    """The draft's algorithm, after checking all of its settings that need no spaces."""
-    given = draft.config()
-    add_import_path(given.env.import_path)
-    try:
-        algorithm = algorithms.find(given.algo.name)
-    except InputError as error:
-        raise InputError(f"{draft.place('algo.name')}{error}") from None
-    _settings(draft, algorithm, given)
-    return algorithm
-
-
-def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
-    keys = {"name": config.algo.name, **config.algo.model_dump(exclude_unset=True)}
-    return draft.validate(algorithm.settings, keys, "algo.")
-
-
-def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, Any]:
-    defaults = {"steps": _DEFAULT_STEPS, **algorithm.defaults(given, spaces)}
-    if images(spaces) and not given.network.module:
-        network = {"cnn": default_layers(spaces), "activation": "relu"}
-        defaults = merged({"network": network}, defaults)
-    if given.episodes or given.seconds:
-        del defaults["steps"]
-    return defaults
-
-
-def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[str, Any]:
-    """How streams are grouped into slots. Of the two numbers, a default yields to a choice."""
-    given = draft.config()
-    chosen = given.collect.model_fields_set
-    streams, slots = config.collect.streams, config.collect.slots
-    if config.env.single_instance:
-        for key, value, only in (
-            ("collect.streams", streams if "streams" in chosen else None, slot_streams or 1),
-            ("collect.slots", slots if "slots" in chosen else None, 1),
-        ):
-            if value not in (None, only):
-                raise InputError(
-                    f"{draft.place(key)}{key} must be {only} with env.single_instance. Remove it."
-                )
-        only_copy = {"streams": slot_streams or 1, "slots": 1}
-        return {"collect": only_copy, "evaluation": {"episodes": 0}}
-    if slot_streams:
-        streams = streams if "streams" in chosen else slots * slot_streams
-        slots = slots if "slots" in chosen else max(streams // slot_streams, 1)
-        if streams != slots * slot_streams:
-            raise InputError(
-                f"{draft.place('collect.streams')}{config.env.id} is a vector environment of "
-                f"{slot_streams} copies, so collect.streams must be {slot_streams} times "
-                "collect.slots. Change it, or let the factory take a `num_envs` argument."
-            )
-    elif "slots" not in chosen:
-        most = slots if config.lockstep else max(slots, usable_cores())
-        slots = max(count for count in range(1, most + 1) if streams % count == 0)
-    elif "streams" not in chosen:
-        streams += -streams % slots
-    elif streams % slots:
-        raise InputError(
-            f"{draft.place('collect.slots')}collect.slots is {slots}, which does not divide "
-            f"collect.streams, {streams}. Change one of them."
-        )
-    return {"collect": {"streams": streams, "slots": slots}}

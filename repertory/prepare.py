@@ -10,10 +10,11 @@ from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
 from repertory.folder import RunFolder
-from repertory.plan import Plan, checked_algorithm
+from repertory.plan import Plan
+from repertory.planning import checked_algorithm, resolve
 from repertory.rehearsal import rehearse
 from repertory.resuming import check_unchanged
-from repertory.spaces import Spaces
+from repertory.teams.spaces import TeamSpaces, read_spaces
 from repertory.tensorboard import require_tensorboard
 from repertory.watchdog import Pulse, watching
 
@@ -36,7 +37,7 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     given = draft.config()
     if given.tensorboard:
         require_tensorboard()
-    known = Spaces.from_json(resumed.spaces) if resumed and resumed.spaces else None
+    known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     faults: list[str] = []
     if spare_copy or not given.env.single_instance:
         pulse = Pulse()
@@ -46,16 +47,18 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
                 require_spaces(copies, known, given.env.id)
             try:
                 # First for its refusals, which should not have to wait for a slow environment.
-                plan = Plan.resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
+                plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
+                if isinstance(plan.spaces, TeamSpaces):  # So that `state()` is tried if it is used.
+                    require_spaces(copies, plan.spaces, given.env.id)
                 faults = probe(copies)
                 if not known and copies.infos.has_masks:
-                    plan = Plan.resolve(draft, found_spaces(copies), copies.fixed_size)
+                    plan = resolve(draft, found_spaces(copies), copies.fixed_size)
             finally:
                 copies.close()
         if given.video_steps:
             check_filmable(given.env)
     elif known:
-        plan = Plan.resolve(draft, known, given.collect.streams, resumed=True)
+        plan = resolve(draft, known, given.collect.streams, resumed=True)
     else:
         EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)

@@ -1,6 +1,6 @@
 """What a run tells the program that started it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from repertory.folder import RunFolder
@@ -25,6 +25,8 @@ class Progress:
     actors: int
     bottleneck: str
     """The stage that limits the speed: `actors`, `replay` or `learner`."""
+    returns: dict[str, float] = field(default_factory=dict)
+    """In a game, like `mean_return` for each named team and each agent."""
 
 
 def progress_in(status: GetStatusResponse) -> Progress:
@@ -44,6 +46,7 @@ def progress_in(status: GetStatusResponse) -> Progress:
         evaluation_return=optional("evaluation_return"),
         actors=len(status.actors),
         bottleneck=status.bottleneck,
+        returns={part.name: part.value for part in progress.returns},
     )
 
 
@@ -66,5 +69,5 @@ class Run:
 def run_in(folder: RunFolder) -> Run:
     summary = folder.summary
     assert summary is not None
-    names = [field.name for field in fields(Run) if field.name != "path"]
+    names = [key.name for key in fields(Run) if key.name != "path"]
     return Run(path=folder.path, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]

@@ -7,15 +7,17 @@ from repertory.checkpoint import Checkpoint
 from repertory.config.draft import Draft, flattened
 from repertory.errors import InputError
 from repertory.plan import Plan
+from repertory.planning import stored_plan
 
-_FIXED_KEYS = ("algo.name", "network.", "normalize.", "collect.", "replay.")
+_FIXED_KEYS = ("algo.name", "network.", "normalize.", "collect.", "replay.", "agents.")
+_FREE_KEYS = ("agents.pool_every",)
 
 
 def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
-    then = Plan.from_json(saved.config, saved.spaces)
+    then = stored_plan(saved.config, saved.spaces)
     before = dict(flattened(then.config.model_dump()))
     for key, value in flattened(now.config.model_dump()):
-        if key.startswith(_FIXED_KEYS) and value != before.get(key):
+        if key.startswith(_FIXED_KEYS) and key not in _FREE_KEYS and value != before.get(key):
             _refuse(draft, key, before.get(key))
     # Only trying shows which of an algorithm's own keys shape its networks or its windows.
     for key, value in now.settings:

@@ -20,6 +20,8 @@ Observations: TypeAlias = dict[str, Array]
 MASK = "action_mask"
 """The key of `info`, or of an observation, that says which choices are legal."""
 
+CONTEXT = "context/"
+
 _LEAVES = (gym.Box, gym.Discrete, gym.MultiDiscrete, gym.MultiBinary)
 # Environments often write "no bound" as the largest float.
 _HUGE = 1e18
@@ -66,6 +68,8 @@ class Spaces:
     stack: Stack | None = None
     mask: str | None = None
     """Where the legal choices are: MASK if they come from `info`, or else in the observation."""
+    context: "Spaces | None" = None
+    """What a central critic is shown of the agent's game. Its leaves' names start with CONTEXT."""
 
     @classmethod
     def of(cls, observation: Any, action: Any, stack: Stack | None = None) -> Self:

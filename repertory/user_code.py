@@ -12,8 +12,13 @@ from typing import Any
 
 from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
 
-_EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mujoco": "mujoco"}
-_INSTALL = {"atari": "ale-py", "box2d": '"gymnasium[box2d]"', "mujoco": '"gymnasium[mujoco]"'}
+_EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mpe2": "mpe", "mujoco": "mujoco"}
+_INSTALL = {
+    "atari": "ale-py",
+    "box2d": '"gymnasium[box2d]"',
+    "mpe": "mpe2",
+    "mujoco": '"gymnasium[mujoco]"',
+}
 
 
 @contextmanager

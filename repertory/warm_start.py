@@ -4,12 +4,15 @@ import math
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from repertory.acting import State, restore
-from repertory.algorithms.interface import Policy, Trainer
+from repertory.algorithms.interface import Trainer
 from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.errors import InputError
 from repertory.spaces import Spaces
+from repertory.teams.ensemble import TeamPolicy
+from repertory.teams.guests import learned
 
 
 class WarmStart:
@@ -29,10 +32,14 @@ class WarmStart:
         """Statistics of whole stacks are cut to those of the newest frame."""
         sizes = {field.name: math.prod(field.shape) for field in spaces.stored_fields}
         saved = self._parts.get("normalizer", {})
-        return {name: moments[:, -sizes.get(name, 1) :].copy() for name, moments in saved.items()}
+        return {name: moments[:, -sizes.get(name, 0) :].copy() for name, moments in saved.items()}
 
-    def load_policy(self, policy: Policy) -> None:
-        theirs = {name: array.shape for name, array in self._parts["policy"].items()}
+    def load_policy(self, policy: nn.Module) -> None:
+        """Of a game's policies, only those that learn."""
+        saved = self._parts["policy"]
+        if isinstance(policy, TeamPolicy):
+            policy, saved = policy.own, learned(saved)
+        theirs = {name: array.shape for name, array in saved.items()}
         ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
         for name in sorted(theirs | ours):
             if theirs.get(name) != ours.get(name):
@@ -42,7 +49,7 @@ class WarmStart:
                     "Use that run's spaces, kind of algorithm, and keys under `network` and "
                     "`normalize`."
                 )
-        restore(policy, self._parts["policy"])
+        restore(policy, saved)
 
     @torch.no_grad()
     def load_critics(self, trainer: Trainer) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from repertory.acting import Acting, encode, snapshot
+from repertory.acting import encode, snapshot
 from repertory.config.draft import Draft
-from repertory.envs.copies import make_copies
+from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
 from repertory.prepare import prepare
@@ -22,7 +22,11 @@ CPU = torch.device("cpu")
 
 
 def toy(name):
-    return f"{TOYS}:{name}"
+    return name if ":" in name or "-v" in name else f"{TOYS}:{name}"
+
+
+def game(name):
+    return f"{TOYS.with_name('games.py')}:{name}"
 
 
 def draft_for(name, kwargs=None, **keys):
@@ -41,15 +45,26 @@ def copies_of(name, kwargs=None, count=1, **keys):
     return make_copies(EnvFactory(draft_for(name, kwargs, **keys).config().env), 0, count)
 
 
+def copies_for(plan, count, first=0, factory=None):
+    copies = make_copies(factory or EnvFactory(plan.config.env), first, count)
+    require_spaces(copies, plan.spaces, plan.config.env.id)
+    return copies
+
+
 class Rollout:
     """An actor that holds every slot."""
 
     def __init__(self, plan, lease=1, factory=None):
         self.plan = plan
         self.collector = Collector(plan)
-        factory, width = factory or EnvFactory(plan.config.env), plan.config.collect.slot_streams
+        width = plan.config.collect.slot_streams
         self.slots = [
-            Slot(plan, Lease(slot=index, id=lease), 1, make_copies(factory, index * width, width))
+            Slot(
+                plan,
+                Lease(slot=index, id=lease),
+                1,
+                copies_for(plan, width, index * width, factory),
+            )
             for index in range(plan.layout.slots)
         ]
         self.weights = Training(plan, CPU).weights
@@ -98,15 +113,15 @@ def fit(plan, fetches):
 
 
 def acting_of(training):
-    acting = Acting(training.plan.policy(), training.plan.spaces)
+    acting = training.plan.acting()
     acting.load_encoded(encode(snapshot(training.policy)))
     return acting
 
 
 def score_of(training, episodes=20):
-    config = training.plan.config
-    copies = make_copies(EnvFactory(config.env), 0, episodes)
-    return np.mean(finish(play(copies, acting_of(training).player(), range(episodes), 100)).returns)
+    copies = copies_for(training.plan, episodes)
+    scores = finish(play(copies, acting_of(training).player(), range(episodes), 100))
+    return np.mean(training.plan.scored(scores).returns)
 
 
 def explored(training, streams, steps):

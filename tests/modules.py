@@ -52,3 +52,14 @@ class Hasty(a2c.A2CSettings):
 
 HASTY = dataclasses.replace(a2c.ALGORITHM, settings=Hasty)
 MUTE = dataclasses.replace(a2c.ALGORITHM, policy=Mute)
+
+
+class Critic(nn.Module):
+    def __init__(self, states, actions, width=32):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(states + actions, width), nn.ReLU(), nn.Linear(width, 1)
+        )
+
+    def forward(self, state, action):
+        return self.layers(torch.cat([state, action], dim=1))

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from repertory.config.draft import Draft
 from repertory.envs.factory import EnvFactory
 from repertory.networks.features import Features
-from repertory.plan import Plan
+from repertory.planning import resolve
 from repertory.spaces import Spaces
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
@@ -54,7 +54,7 @@ def round_trip(algo, observation_space, action_space):
     values = {"env": toy("Toy"), "algo": algo, "collect": {"streams": 1, "block_length": 32}}
     draft = Draft()
     draft.update(values, "test")
-    plan = Plan.resolve(draft, Spaces.of(observation_space, action_space))
+    plan = resolve(draft, Spaces.of(observation_space, action_space))
     env, factory = Spaced(observation_space, action_space), EnvFactory(plan.config.env)
     factory.make = lambda index, count: env
     rollout = Rollout(plan, factory=factory)

@@ -1,10 +1,9 @@
-"""Cuts the rows that a slot's streams produce into overlapping blocks, and sums each one up."""
+"""Cuts the rows that a slot's streams produce into overlapping blocks."""
 
 import numpy as np
 
 from repertory.plan import Plan
-from repertory.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows, is_step
-from repertory.v1.experience_pb2 import Moments, Report
+from repertory.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows
 
 
 def mark_steps(flags: Array) -> Array:
@@ -74,62 +73,3 @@ class Cutter:
         length = layout.spec.block_length
         segments["state"][:, :length] = parts.reshape(len(rows), length, -1)
         return segments
-
-
-class Tally:
-    """Follows each stream's episode from block to block."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._sums = np.zeros((3, plan.layout.spec.block_streams))
-
-    def report(self, segments: Rows) -> Report:
-        new, config = self._plan.layout.new_rows, self._plan.config
-        rows, after = segments[:, new].T, segments["flags"][:, new.start + 1 : new.stop + 1].T
-        step = is_step(rows["flags"])
-        reward = np.where(step, rows["reward"], 0)
-        going = rows["flags"] & FIRST == 0
-        discount = going * np.where(step, config.algo.gamma, 1)
-        sums = running_sums(
-            np.stack([reward, step, reward], axis=1, dtype=np.float64),
-            np.stack([going, going, discount], axis=1),
-            self._sums,
-        )
-        self._sums = sums[-1]
-        returns, lengths, discounted = sums.swapaxes(0, 1)
-
-        report = Report()
-        ends = step & (after & FINAL != 0) & (after & CUT == 0)
-        report.episodes.returns.extend(returns[ends].tolist())
-        report.episodes.lengths.extend(lengths[ends].astype(np.int64).tolist())
-        if step.any():
-            for name, values in self._normalized(rows, step).items():
-                _set_moments(report.moments[name], values)
-            if config.normalize.rewards:
-                _set_moments(report.moments["return"], discounted[step])
-        return report
-
-    def _normalized(self, rows: Rows, step: Array) -> dict[str, Array]:
-        """Mirror images are normalised like the rest, so they count in the statistics."""
-        names, mirror = self._plan.normalized_fields, self._plan.mirror
-        if not (names and mirror):
-            return {name: rows[name][step] for name in names}
-        both = np.stack([rows[step]] * 2)
-        mirror(both[1])
-        return {name: both.ravel()[name] for name in names}
-
-
-def running_sums(values: Array, decay: Array, before: Array) -> Array:
-    """sums[t] = decay[t] * sums[t - 1] + values[t], in log2(T) passes. Overwrites its inputs."""
-    values[0] += decay[0] * before
-    reach = 1
-    while reach < len(values):
-        values[reach:] += decay[reach:] * values[:-reach]
-        decay[reach:] *= decay[:-reach]
-        reach *= 2
-    return values
-
-
-def _set_moments(moments: Moments, values: Array) -> None:
-    values = values.astype(np.float64)
-    moments.mean, moments.variance = values.mean(axis=0).tobytes(), values.var(axis=0).tobytes()

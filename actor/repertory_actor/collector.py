@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from repertory.acting import Acting, carried
+from repertory.acting import carried
 from repertory.envs.copies import Copies
 from repertory.plan import Plan
 from repertory.rows import Array, is_step
 from repertory.seeds import training_seeds
+from repertory.teams.plan import TeamPlan
 from repertory.v1.experience_pb2 import Block, Total
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
-from repertory_actor.blocks import Cutter, Tally, collected_dtype, mark_steps
+from repertory_actor.blocks import Cutter, collected_dtype, mark_steps
+from repertory_actor.tallies import Tally, TeamTally
 
 
 class Slot:
@@ -24,7 +26,7 @@ class Slot:
         self.lease = lease
         self.copies = copies
         self.cutter = Cutter(plan)
-        self.tally = Tally(plan)
+        self.tally = TeamTally(plan) if isinstance(plan, TeamPlan) else Tally(plan)
         self.epoch = epoch
         self.sequence = 0
         self.streams = range(lease.slot * len(copies), (lease.slot + 1) * len(copies))
@@ -41,7 +43,7 @@ class Slot:
 class Collector:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._acting = Acting(plan.policy(), plan.spaces)
+        self._acting = plan.acting()
         self._weights = Weights()
         self._rows = np.empty((0, 0), plan.layout.dtype)
         self._columns: dict[str, Array] = {}
@@ -117,7 +119,7 @@ class Collector:
         """Fills the columns, [rows, streams, ...]. The last row gets only observation and flags."""
         plan, spaces, columns, stacks = self._plan, self._plan.spaces, self._columns, self._stacks
         shown = {field.name: columns[field.name] for field in spaces.stored_fields}
-        remembered = ["action", *(field.name for field in plan.algorithm.memory)]
+        remembered = [field.name for field in plan.decisions] + ["state"] * bool(plan.state_size)
         flags, reward, version = columns["flags"], columns["reward"], columns["version"]
 
         def observe(row: int, copies: Copies, part: slice) -> None:
@@ -139,8 +141,6 @@ class Collector:
             outputs, next_carry = self._acting.explore(observations, carry, streams)
             for name in remembered:
                 columns[name][row] = outputs[name]
-            if plan.state_size:
-                columns["state"][row] = carry[:, : plan.state_size]
             version[row] = weights.version
             actions = spaces.for_env(outputs["action"])
             in_policy += time.perf_counter() - started

@@ -4,13 +4,12 @@ from collections.abc import Generator, Sequence
 
 import torch
 
-from repertory.acting import Acting
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import film
 from repertory.envs.play import MAX_WAVE, play
 from repertory.errors import RepertoryError
-from repertory.plan import Plan
+from repertory.planning import stored_plan
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, Weights
 from repertory.watchdog import Pulse
@@ -21,13 +20,13 @@ class Workshop:
     def __init__(self, spec: RunSpec, pulse: Pulse, inspected: Copies | None) -> None:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
-        self.plan = Plan.from_json(spec.config, spec.spaces)
+        self.plan = stored_plan(spec.config, spec.spaces)
         self.collector = Collector(self.plan)
         self.slots: dict[int, Slot] = {}
         self._factory = EnvFactory(self.plan.config.env)
         self._pulse = pulse
         self._inspected = inspected
-        self._evaluating = Acting(self.plan.policy(), self.plan.spaces)
+        self._evaluating = self.plan.acting()
         self._job_copies: dict[int, Copies] = {}
 
     def serves(self, spec: RunSpec) -> bool:
@@ -39,6 +38,8 @@ class Workshop:
         if old := self.slots.get(lease.slot):
             copies = old.copies
         else:
+            if self._inspected:
+                require_spaces(self._inspected, self.plan.spaces, self.plan.config.env.id)
             copies = self._inspected or self._make(lease.slot * width, width)
             self._inspected = None
         slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies)
@@ -62,7 +63,10 @@ class Workshop:
             seeds,
             config.evaluation.max_episode_steps,
         )
-        return JobResult(episodes=Episodes(returns=scores.returns, lengths=scores.lengths))
+        scores = self.plan.scored(scores)
+        episodes = Episodes(returns=scores.returns, lengths=scores.lengths)
+        episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
+        return JobResult(episodes=episodes)
 
     def film(
         self, seed: int, weights: Weights, actor_index: int

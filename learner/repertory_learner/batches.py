@@ -1,52 +1,95 @@
 """Turns fetched rows into a batch on the learner's device."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from repertory.acting import legal_choices
-from repertory.algorithms.batch import Batch, Inputs
+from repertory.algorithms.batch import REPEATS, Batch, Inputs, TeamBatch
 from repertory.plan import Plan
-from repertory.rows import FIRST, TERMINATED, Array, Rows, is_step
-from repertory.spaces import Stack
+from repertory.rows import FIRST, TERMINATED, TRUNCATED, Array, Rows, is_step
+from repertory.spaces import CONTEXT, Stack
+from repertory.teams.plan import TeamPlan
+from repertory.teams.roles import closed_up
+from repertory.teams.spaces import ACTS, FLAGS, WAITS
 
 
 def to_batch(
     windows: Rows, plan: Plan, device: torch.device, weights: Array | None = None
-) -> Batch:
-    """Each field crosses in its own dtype, so pixels stay bytes until they are on the device."""
-
-    def moved(field: Array) -> Tensor:
-        tensor = torch.from_numpy(np.array(field.swapaxes(0, 1), order="C"))
-        if device.type == "cuda":
-            return tensor.pin_memory().to(device, non_blocking=True)
-        return tensor.to(device)
-
+) -> Batch | TeamBatch:
     if plan.mirror:
         # Windows come in a random order, so every second one is a random half.
         windows = windows.copy()
         plan.mirror(windows[1::2])
+    weights = np.ones(len(windows), np.float32) if weights is None else weights
+    state = np.empty((len(windows), 0), np.float32)
+    if plan.state_size:
+        parts = windows["state"][:, : plan.layout.window.length]
+        state = parts.reshape(len(windows), -1)[:, : plan.state_size]
+    if isinstance(plan, TeamPlan):
+        return _team_batch(windows, state, weights, plan, device)
+    columns = {name: windows[name] for name in windows.dtype.names or ()}
+    return _batch(columns, state, weights, plan, device)
+
+
+def _batch(
+    columns: Mapping[str, Array], state: Array, weights: Array, plan: Plan, device: torch.device
+) -> Batch:
+    moved = partial(_moved, device=device)
     spaces, past = plan.spaces, plan.past_frames
-    fields = {field.name: moved(windows[field.name]) for field in spaces.stored_fields}
-    is_first = moved(windows["flags"] & FIRST != 0)
+    fields = {field.name: moved(columns[field.name]) for field in spaces.stored_fields}
+    is_first = moved(columns["flags"] & FIRST != 0)
     mask = legal_choices({name: f[past:] for name, f in fields.items()}, spaces, batch_axes=2)
     observations = {leaf.name: fields[leaf.name] for leaf in spaces.leaves}
     if stack := spaces.stack:
         observations = {name: stacked(f, is_first, stack) for name, f in observations.items()}
-    state = None
-    if plan.state_size:
-        parts = windows["state"][:, : plan.layout.window.length]
-        state = moved(parts.reshape(len(windows), 1, -1)[..., : plan.state_size])
-    rows = windows[:, past:]
+    extras = (name for name in columns if name == REPEATS or name.startswith(CONTEXT))
+    observations |= {name: moved(columns[name]) for name in extras}
+    rows = {name: column[:, past:] for name, column in columns.items()}
     return Batch(
-        inputs=Inputs(observations, is_first[past:], mask, state),
+        inputs=Inputs(
+            observations, is_first[past:], mask, moved(state[:, None]) if state.size else None
+        ),
         action=moved(rows["action"]),
         reward=moved(rows["reward"]),
         is_step=moved(is_step(rows["flags"])),
         terminated=moved(rows["flags"] & TERMINATED != 0),
         memory={field.name: moved(rows[field.name]) for field in plan.algorithm.memory},
-        weight=moved((np.ones(len(rows), np.float32) if weights is None else weights)[:, None]),
+        weight=moved(weights[:, None]),
     )
+
+
+def _team_batch(
+    windows: Rows, state: Array, weights: Array, plan: TeamPlan, device: torch.device
+) -> TeamBatch:
+    is_ours, batches = plan.is_ours(windows), []
+    for role in plan.roles:
+        lanes, columns = role.view.lanes, role.lanes(windows, is_ours)
+        if plan.layout.is_queue:
+            columns = closed_up(columns)
+        ours, state = np.hsplit(state, [lanes * role.plan.state_size])
+        ours = ours.reshape(len(windows) * lanes, role.plan.state_size)
+        batches.append(_batch(columns, ours, weights.repeat(lanes), role.plan, device))
+    flags = (windows[FLAGS] * is_ours)[..., [agent for r in plan.roles for agent in r.agents]]
+    return TeamBatch(
+        batches,
+        is_step=_moved(is_step(windows["flags"]), device),
+        terminated=_moved(windows["flags"] & TERMINATED != 0, device),
+        weight=_moved(weights[:, None], device),
+        is_live=_moved(flags & (ACTS | WAITS | TRUNCATED) != 0, device),
+        acts=_moved(flags & ACTS != 0, device),
+    )
+
+
+def _moved(column: Array, device: torch.device) -> Tensor:
+    """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
+    tensor = torch.from_numpy(np.array(column.swapaxes(0, 1), order="C"))
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def stacked(frames: Tensor, is_first: Tensor, stack: Stack) -> Tensor:

@@ -92,4 +92,5 @@ class Evaluator:
         if self._referee.reaches_target(returns) and not is_certain:
             self._offer(dataclasses.replace(candidate, confirming=True), epoch)
         else:
-            self._referee.judge(candidate.checkpoint, returns)
+            agents = [value for result in results for value in result.episodes.agent_returns]
+            self._referee.judge(candidate.checkpoint, returns, agent_returns=agents)

@@ -55,7 +55,8 @@ class Logbook:
             "waiting_share": progress.waiting_share,
             "max_policy_lag": counters.max_policy_lag,
         }
-        self._records.training(vars(counters), pace | values | self._reported_means())
+        metrics.show_parts("training", parts := self._training.recent_parts)
+        self._records.training(vars(counters), pace | values | self._reported_means(), parts)
         if counters.version != self._measured_version:
             self._measured_version = counters.version
             self._write_distances()

@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any
 
-from repertory.algorithms.batch import Batch
+from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.errors import RunError
 from repertory.folder import RunFolder
 from repertory.rpc import Client
@@ -149,7 +149,7 @@ class Learner:
         epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
         return Session(self._client, epoch, self._decode)
 
-    def _decode(self, fetch: Fetch) -> Batch:
+    def _decode(self, fetch: Fetch) -> Batch | TeamBatch:
         training, plan, weights = self._training, self._training.plan, None
         if fetch.probabilities:
             weights = importance_weights(fetch.probabilities, plan.config.replay, training.progress)
@@ -171,7 +171,7 @@ class Learner:
         training, started = self._training, time.monotonic()
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
-        self._records.episodes(delivery.reports, self._counters.env_steps)
+        self._records.episodes(delivery.reports, self._counters.env_steps, training.plan)
         training.count(delivery.reports, self._epoch)
         self._logbook.count(delivery.reports)
         if delivery.batch is None:

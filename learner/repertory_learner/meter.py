@@ -4,7 +4,7 @@ import time
 from collections import deque
 from typing import NamedTuple
 
-from repertory.v1.run_pb2 import Progress
+from repertory.v1.run_pb2 import NamedReturn, Progress
 from repertory_learner.training import Training
 
 _WINDOW_SECONDS = 10.0
@@ -41,6 +41,8 @@ class Meter:
             max_policy_lag=counters.max_policy_lag,
             waiting_share=1.0,
         )
+        for group in self._training.recent_parts.values():
+            progress.returns.extend(NamedReturn(name=name, value=v) for name, v in group.items())
         if len(self._marks) > 1:
             first, last = self._marks[0], self._marks[-1]
             usual_gap = (last.time - first.time) / (len(self._marks) - 1)

@@ -1,7 +1,7 @@
 """The learner's Prometheus metrics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -15,6 +15,12 @@ RETURN = Gauge(
     "repertory_learner_return",
     "Mean return of the last training episodes, the latest evaluation, and the best one.",
     ["kind"],
+)
+_AGENT_RETURN = Gauge(
+    "repertory_learner_agent_return", "Each agent's mean return in a game.", ["kind", "agent"]
+)
+_TEAM_RETURN = Gauge(
+    "repertory_learner_team_return", "The mean over each named team's agents.", ["kind", "team"]
 )
 TRAINING = Gauge(
     "repertory_learner_training", "Losses and other numbers from the latest update.", ["name"]
@@ -38,6 +44,12 @@ UPDATE_TIME = _TIME.labels("update")
 PUBLISH_TIME = _TIME.labels("publish")
 CHECKPOINT_TIME = _TIME.labels("checkpoint")
 WAIT_TIME = _TIME.labels("waiting")
+
+
+def show_parts(kind: str, parts: Mapping[str, Mapping[str, float]]) -> None:
+    for group, gauge in (("agents", _AGENT_RETURN), ("teams", _TEAM_RETURN)):
+        for name, value in parts.get(group, {}).items():
+            gauge.labels(kind, name).set(value)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Running statistics of observations and returns, merged from the blocks' reports."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -23,7 +24,7 @@ class Normalizer:
     def adopt(self, state: Mapping[str, Array], rewards: bool) -> None:
         """Goes on from other statistics. Those of the return count only with `rewards`."""
         self.state = {
-            name: moments for name, moments in state.items() if rewards or name != _RETURN
+            name: moments for name, moments in state.items() if rewards or not _is_return(name)
         }
 
     def merge(self, reports: Iterable[Report]) -> None:
@@ -40,14 +41,19 @@ class Normalizer:
                 variance = (1 - share) * (variance + share * shift**2) + share * new_variance
                 self.state[name] = np.stack([total, mean + share * shift, variance])
 
-    def apply(self, features: Features) -> None:
+    def apply(self, features: Features, prefix: str = "") -> None:
+        """In a game, each policy's statistics have a prefix."""
         for name, (_, mean, variance) in self.state.items():
-            if name != _RETURN:
-                features.set_statistics(name, mean, np.sqrt(variance + _EPSILON))
+            if name.startswith(prefix) and not _is_return(name):
+                features.set_statistics(name[len(prefix) :], mean, np.sqrt(variance + _EPSILON))
 
-    def scaled(self, reward: Tensor) -> Tensor:
+    def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
         """Divides by the deviation of the discounted return (Engstrom et al. 2020)."""
-        if _RETURN not in self.state:
+        if prefix + _RETURN not in self.state:
             return reward
-        deviation = math.sqrt(self.state[_RETURN][2, 0] + _EPSILON)
+        deviation = math.sqrt(self.state[prefix + _RETURN][2, 0] + _EPSILON)
         return (reward / deviation).clamp_(-_REWARD_CLIP, _REWARD_CLIP)
+
+
+def _is_return(name: str) -> bool:
+    return re.fullmatch(rf"(policy\d+/)?{_RETURN}", name) is not None

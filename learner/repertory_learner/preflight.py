@@ -12,10 +12,11 @@ from repertory.errors import InputError, RunError
 from repertory.folder import RunFolder
 from repertory.local.control import Verdict
 from repertory.plan import Plan
+from repertory.planning import resolve, stored_plan
 from repertory.prepare import prepare
 from repertory.rehearsal import rehearse
 from repertory.rpc import Client
-from repertory.spaces import Spaces
+from repertory.teams.spaces import read_spaces
 from repertory.v1.replay_pb2 import RunJobsRequest
 from repertory.v1.run_pb2 import InspectJob, Job
 from repertory_learner.device import choose_device
@@ -42,7 +43,7 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     """The folder's plan. None if told to stop before an actor had inspected the environment."""
     draft = Draft.read(folder.config)
     if spaces := folder.spaces:
-        return Plan.from_json(draft.config().model_dump_json(), spaces)
+        return stored_plan(draft.config().model_dump_json(), spaces)
     log.info("Waiting for an actor to make the environment's only copy")
     request = RunJobsRequest(
         jobs=[Job(inspect=InspectJob(env=draft.config().env.model_dump_json()))]
@@ -59,7 +60,7 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     if result.error or result.refusal:
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
-    plan = Plan.resolve(draft, Spaces.from_json(found.spaces), found.streams)
+    plan = resolve(draft, read_spaces(found.spaces), found.streams)
     rehearse(plan, is_new=True)
-    folder.settle(plan.config.model_dump(mode="json"), found.spaces)
+    folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan

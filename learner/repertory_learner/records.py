@@ -5,11 +5,14 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from repertory.folder import RunFolder
+from repertory.plan import Plan
 from repertory.tensorboard import Board
 from repertory.v1.experience_pb2 import Report
+
+Parts: TypeAlias = Mapping[str, Mapping[str, float]]
 
 _PLACE = ("env_steps", "updates", "wall_seconds")
 
@@ -22,28 +25,32 @@ class Records:
         self._episodes = _open(folder.episodes)
         self._board = Board(folder.tensorboard) if tensorboard else None
 
-    def episodes(self, reports: Sequence[Report], env_steps: int) -> None:
+    def episodes(self, reports: Sequence[Report], env_steps: int, plan: Plan) -> None:
         """`env_steps` is the count before these reports."""
         for report in reports:
             env_steps += report.steps
             start = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}'
-            pairs = zip(report.episodes.returns, report.episodes.lengths, strict=True)
-            self._episodes.writelines(
-                f'{start}, "return": {total}, "length": {length}}}\n' for total, length in pairs
-            )
+            episodes, count = report.episodes, plan.agents
+            for i, (total, length) in enumerate(
+                zip(episodes.returns, episodes.lengths, strict=True)
+            ):
+                parts = plan.summed_up(episodes.agent_returns[i * count : (i + 1) * count])
+                end = f", {json.dumps(parts)[1:]}" if parts else "}"
+                self._episodes.write(f'{start}, "return": {total}, "length": {length}{end}\n')
 
-    def training(self, counters: Mapping[str, Any], values: Mapping[str, float | None]) -> None:
-        self._write("training", counters, {"episodes": counters["episodes"], **_finite(values)})
+    def training(
+        self, counters: Mapping[str, Any], values: Mapping[str, float | None], parts: Parts
+    ) -> None:
+        line = {"episodes": counters["episodes"], **_finite(values), **parts}
+        self._write("training", counters, line)
 
     def evaluation(
-        self, counters: Mapping[str, Any], mean_return: float, episodes: int, rolled_back: bool
+        self, counters: Mapping[str, Any], score: float, episodes: int, parts: Parts, undone: bool
     ) -> None:
-        values = {"evaluation_return": mean_return, "evaluation_episodes": episodes}
-        self._write("evaluation", counters, values | ({"rolled_back": True} if rolled_back else {}))
+        values = {"evaluation_return": score, "evaluation_episodes": episodes, **parts}
+        self._write("evaluation", counters, values | ({"rolled_back": True} if undone else {}))
 
-    def weights(
-        self, counters: Mapping[str, Any], distances: Mapping[str, Mapping[str, float]]
-    ) -> None:
+    def weights(self, counters: Mapping[str, Any], distances: Parts) -> None:
         self._write("weights", counters, {key: _finite(part) for key, part in distances.items()})
 
     def flush(self) -> None:

@@ -38,7 +38,11 @@ class Referee:
         return target is not None and statistics.fmean(returns) >= target
 
     def judge(
-        self, checkpoint: Checkpoint, returns: Sequence[float], is_provisional: bool = False
+        self,
+        checkpoint: Checkpoint,
+        returns: Sequence[float],
+        is_provisional: bool = False,
+        agent_returns: Sequence[float] = (),
     ) -> None:
         """A provisional score is of too few episodes. It only makes a `best` for want of one."""
         score = self.latest = statistics.fmean(returns)
@@ -57,7 +61,8 @@ class Referee:
 
         drop = self._config.evaluation.roll_back
         rolls_back = not is_provisional and drop is not None and score < self.best - drop
-        self._records.evaluation(checkpoint.counters, score, len(returns), rolls_back)
+        metrics.show_parts("evaluation", parts := self._training.plan.summed_up(agent_returns))
+        self._records.evaluation(checkpoint.counters, score, len(returns), parts, rolls_back)
         if rolls_back:
             log.info("The score fell from %g to %g. Going back to the best.", self.best, score)
             self._training.roll_back(Checkpoint.load(self._best_path))

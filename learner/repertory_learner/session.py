@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from repertory.algorithms.batch import Batch
+from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.errors import InputError, RunError
 from repertory.rpc import Client, Duplex, is_retryable
 from repertory.v1 import replay_pb2 as pb
@@ -20,7 +20,7 @@ _CLOSE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Delivery:
-    batch: Batch | None
+    batch: Batch | TeamBatch | None
     """None during a buffer's warm-up."""
     reports: Sequence[Report]
 
@@ -41,7 +41,9 @@ def open_run(
 class Session:
     """Fetches are decoded and moved to the device in the background, while the last one trains."""
 
-    def __init__(self, client: Client, epoch: Epoch, decode: Callable[[pb.Fetch], Batch]) -> None:
+    def __init__(
+        self, client: Client, epoch: Epoch, decode: Callable[[pb.Fetch], Batch | TeamBatch]
+    ) -> None:
         self.epoch = epoch
         self._client = client
         self._decode = decode

@@ -5,15 +5,19 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from repertory.acting import encode, restore, snapshot
-from repertory.algorithms.batch import Batch
+from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.algorithms.interface import Clock, Update
 from repertory.budget import shares_used
 from repertory.checkpoint import Checkpoint, require_finite
 from repertory.plan import Plan
+from repertory.teams.ensemble import TeamPolicy
+from repertory.teams.guests import load_guests
+from repertory.teams.plan import TeamPlan
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Weights
 from repertory.warm_start import WarmStart
@@ -37,6 +41,8 @@ class Counters:
     checks_without_gain: int = 0
     score_at_last_gain: float | None = None
     recent_returns: list[float] = field(default_factory=list)
+    recent_agent_returns: list[float] = field(default_factory=list)
+    """In a game, [episodes, agents] as one list."""
 
     @property
     def mean_return(self) -> float | None:
@@ -54,6 +60,8 @@ class Training:
         self.policy = plan.policy()
         if warm_start:  # First, so that the trainer's slow copies are of these weights.
             warm_start.load_policy(self.policy)
+        if isinstance(plan, TeamPlan) and isinstance(self.policy, TeamPolicy) and not saved:
+            load_guests(plan, self.policy)
         self.policy.to(device)
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
@@ -74,6 +82,11 @@ class Training:
     def progress(self) -> float:
         return min(max(self.shares_used.values(), default=0.0), 1.0)
 
+    @property
+    def recent_parts(self) -> dict[str, dict[str, float]]:
+        """The mean returns of a game's agents and teams in the last training episodes."""
+        return self.plan.summed_up(self.counters.recent_agent_returns)
+
     def clock(self) -> Clock:
         return Clock(self.progress, self.counters.updates, self.counters.env_steps)
 
@@ -83,6 +96,7 @@ class Training:
             counters.env_steps += report.steps
             counters.episodes += len(report.episodes.returns)
             counters.recent_returns += report.episodes.returns
+            counters.recent_agent_returns += report.episodes.agent_returns
             counters.next_report = report.position + 1
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))
@@ -90,16 +104,22 @@ class Training:
                 lag = counters.version - report.version
                 counters.max_policy_lag = max(counters.max_policy_lag, lag)
                 metrics.LAG.observe(lag)
-        del counters.recent_returns[: -self.plan.config.evaluation.training_episodes]
+        kept = self.plan.config.evaluation.training_episodes
+        del counters.recent_returns[:-kept]
+        del counters.recent_agent_returns[: -kept * self.plan.agents]
         self.normalizer.merge(reports)
 
-    def learn(self, batch: Batch, clock: Clock) -> Update:
+    def learn(self, batch: Batch | TeamBatch, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
-            self.normalizer.apply(self.policy.features)
-            reward = self.normalizer.scaled(batch.reward)
-            if clip := self.plan.config.normalize.reward_clip:
-                reward = reward.clamp(-clip, clip)
-            update = self.trainer.update(dataclasses.replace(batch, reward=reward), clock)
+            encoders = self.plan.encoders(self.policy)
+            for prefix, features in encoders.items():
+                self.normalizer.apply(features, prefix)
+            if isinstance(batch, TeamBatch):
+                parts = list(map(self._rescaled, batch.policies, encoders))
+                scaled: Any = dataclasses.replace(batch, policies=parts)
+            else:
+                scaled = self._rescaled(batch, "")
+            update = self.trainer.update(scaled, clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.version += 1
@@ -111,6 +131,7 @@ class Training:
         """Counters and schedules go on. Actors get the weights with the next update."""
         self._restore(best)
         self.counters.recent_returns.clear()
+        self.counters.recent_agent_returns.clear()
         self.is_published = False
 
     def checkpoint(self) -> Checkpoint:
@@ -121,6 +142,12 @@ class Training:
         }
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
+
+    def _rescaled(self, batch: Batch, prefix: str) -> Batch:
+        reward = self.normalizer.scaled(batch.reward, prefix)
+        if clip := self.plan.config.normalize.reward_clip:
+            reward = reward.clamp(-clip, clip)
+        return dataclasses.replace(batch, reward=reward)
 
     def _restore(self, saved: Checkpoint) -> None:
         restore(self.policy, saved.parts["policy"])

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+REPEATS = "repeats"
+"""Among an agent's observations in a buffer: it waits for its turn, so this row comes again."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -71,3 +74,19 @@ class Batch:
     """The fields that the policy asked to have remembered."""
     weight: Tensor
     """Makes up for prioritised sampling: [1, windows], with a mean of 1."""
+
+
+@dataclass(frozen=True)
+class TeamBatch:
+    """The windows of a game. Policies come in the order of their first agents."""
+
+    policies: list[Batch]
+    """For each policy that learns. Each window is there once for each of its agents, in turn."""
+    is_step: Tensor
+    terminated: Tensor
+    weight: Tensor
+    """These three are those of the game as a whole."""
+    is_live: Tensor
+    """[rows, windows, agents of these policies]: it has joined, and has not terminated."""
+    acts: Tensor
+    """Likewise: it chose its action on this row, and is not just waiting for the outcome."""

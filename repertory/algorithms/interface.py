@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from torch import Tensor, nn
 
-from repertory.algorithms.batch import Batch, Inputs
+from repertory.algorithms.batch import REPEATS, Batch, Inputs
 from repertory.config.schema import Config
 from repertory.config.types import AnyCase, Fraction, Positive, Section
 from repertory.networks.features import Features
@@ -116,7 +116,8 @@ class Policy(nn.Module, ABC):
         embedded = torso.embed(self.features.forward(flat))
         if inputs.state is None:
             return embedded, None
-        features, state = torso.recall(embedded, inputs.is_first, inputs.state[0])
+        repeats = inputs.observations.get(REPEATS)
+        features, state = torso.recall(embedded, inputs.is_first, inputs.state[0], repeats)
         return features, state[None]
 
 
@@ -142,3 +143,6 @@ class Algorithm:
     memory: tuple[Field, ...] = ()
     objection: Callable[[Spaces], str | None] = lambda spaces: None
     """Why it cannot work with these spaces, to follow its name in a sentence."""
+    scope: Literal["agent", "context", "team"] = "agent"
+    """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
+    A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches."""

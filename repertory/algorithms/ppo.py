@@ -90,7 +90,7 @@ class PPOTrainer(ActorCritic):
                 log_ratio = (log_prob - proximal).clamp(max=20)
                 ratio = log_ratio.exp()
                 objective = clipped_objective(ratio, advantage, settings.clip_range)
-                value = self.critic(features).squeeze(1)
+                value = self.value(features, inputs)
                 loss = (settings.value_weight * (value - target).square() - objective).sub(
                     entropy, alpha=settings.entropy_weight
                 )

@@ -26,10 +26,13 @@ from repertory.networks.optimizer import flatten
 from repertory.spaces import Spaces
 
 
-class TD3Settings(ContinuousSettings):
+class NoiseSettings(ContinuousSettings):
     noise: Annotated[Literal["gaussian", "ornstein-uhlenbeck"], AnyCase] = "gaussian"
     exploration_noise: NonNegative = 0.1
     noise_reversion: Fraction = 0.15
+
+
+class TD3Settings(NoiseSettings):
     critics: Size = 2
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
@@ -37,7 +40,7 @@ class TD3Settings(ContinuousSettings):
 
 
 class DeterministicPolicy(BoundedPolicy):
-    def __init__(self, settings: TD3Settings, config: Config, spaces: Spaces) -> None:
+    def __init__(self, settings: NoiseSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(settings, config, spaces)
         self.settings = settings
         self.network = MLP(self.torso.size, self.scale.size, config.network)

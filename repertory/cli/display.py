@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.console import Console, Group
@@ -16,6 +16,7 @@ from repertory.local.supervisor import Observer
 from repertory.results import Progress
 
 _LINE_SECONDS = 5.0
+_MAX_NAMES = 8
 
 
 def duration(seconds: float) -> str:
@@ -46,6 +47,12 @@ def facts(progress: Progress) -> dict[str, str]:
         "evaluation": score(progress.evaluation_return),
         "limited by": progress.bottleneck or "-",
     }
+
+
+def named_scores(returns: Mapping[str, float]) -> str:
+    shown = [f"{printable(name)} {score(value)}" for name, value in returns.items()]
+    more = [f"and {len(shown) - _MAX_NAMES} more"] * (len(shown) > _MAX_NAMES)
+    return ", ".join(shown[:_MAX_NAMES] + more)
 
 
 @contextmanager
@@ -94,7 +101,8 @@ def _panel(progress: Progress) -> Group:
     for name in values:
         table.add_column(name, min_width=10)
     table.add_row(*values.values(), style="bold")
-    return Group(Text(), bar, table)
+    parts = [Text(named_scores(progress.returns))] if progress.returns else []
+    return Group(Text(), bar, table, *parts)
 
 
 def _plain() -> Observer:
@@ -104,7 +112,8 @@ def _plain() -> Observer:
         nonlocal due
         if progress.steps_per_second and time.monotonic() >= due:
             due = time.monotonic() + _LINE_SECONDS
-            say(" | ".join(f"{name} {value}" for name, value in facts(progress).items()))
+            parts = [f"{name} {value}" for name, value in facts(progress).items()]
+            say(" | ".join(filter(None, [*parts, named_scores(progress.returns)])))
 
     return Observer(on_progress, say, say)
 

@@ -12,7 +12,7 @@ from typing import Annotated, TextIO
 from typer import Option
 
 from repertory.cli import options
-from repertory.cli.display import counting, say, score, warn
+from repertory.cli.display import counting, named_scores, say, score, warn
 from repertory.cli.signals import interrupt_on_signals
 from repertory.config.draft import Draft
 from repertory.config.schema import EnvConfig
@@ -94,6 +94,9 @@ def evaluate(
             f"(95%) over {count:,} episode{'s' * (count > 1)}, "
             f"mean length {result['mean_length']:,.0f}"
         )
+        for group in ("teams", "agents"):
+            if group in result:
+                say(f"{group}: {named_scores(result[group])}")
     if video:
         (warn if as_json else say)(f"Wrote {video}")
 

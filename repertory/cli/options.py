@@ -14,12 +14,17 @@ Source = Annotated[
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 Env = Annotated[
     str | None,
-    Option("--env", metavar="ENV", help="A Gymnasium id, file.py:Name or package.module:Name."),
+    Option(
+        "--env",
+        metavar="ENV",
+        help="A Gymnasium or PettingZoo id, file.py:Name or package.module:Name.",
+    ),
 ]
 Algo = Annotated[
     str | None,
     Option(
-        metavar="NAME", help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, or file.py:NAME."
+        metavar="NAME",
+        help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, mappo, maddpg, or file.py:NAME.",
     ),
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ByteSize
 
-from repertory.cli.display import duration, facts, score
+from repertory.cli.display import duration, facts, named_scores, score
 from repertory.folder import RunFolder
 from repertory.results import Run, progress_in, run_in
 from repertory.rpc import Client
@@ -67,7 +67,9 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
             f"{progress.updates:,} updates, waiting {progress.waiting_share:.0%} of the time, "
             f"policy lag at most {progress.max_policy_lag}, metrics at {progress.metrics_address}"
         )
-        rows |= facts(progress_in(status))
+        rows |= facts(shown := progress_in(status))
+        if shown.returns:
+            rows["returns"] = named_scores(shown.returns)
     rows["actors"] = str(len(status.actors))
     lines = [f"{name:<11} {value}" for name, value in rows.items()]
     for actor in status.actors:

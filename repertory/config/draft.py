@@ -9,19 +9,19 @@ from pydantic import BaseModel, ValidationError
 
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
-from repertory.config.schema import Config
+from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError, suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
+_CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
 _REFERENCES = (
     ("env", "id"),
     ("env", "wrappers"),
     ("algo", "name"),
-    ("network", "module"),
-    ("symmetry", "function"),
+    *_CALLABLES,
 )
 
 
@@ -72,7 +72,7 @@ class Draft:
             for part in reversed(parts):
                 value = {part: value}
             changes = merged(changes, value)
-        for section, key in (("network", "module"), ("symmetry", "function")):
+        for section, key in _CALLABLES:
             keys = changes.get(section)
             if isinstance(keys, dict) and isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
@@ -136,8 +136,9 @@ class Draft:
         for section, key in _REFERENCES:
             if isinstance(changes.get(section), dict) and key in changes[section]:
                 changes[section][key] = anchored(changes[section][key])
-        if isinstance(source := changes.get("warm_start"), str):
-            changes["warm_start"] = str(folder / Path(source).expanduser())
+        for keys, key in _checkpoints(changes):
+            if isinstance(source := keys.get(key), str) and source != RANDOM:
+                keys[key] = str(folder / Path(source).expanduser())
         env = merged(self.values, changes).get("env", {})
         paths = env.get("import_path", []) if isinstance(env, dict) else None
         if isinstance(paths, list) and (paths or found):
@@ -163,6 +164,15 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """The keys that may name one, each with the mapping that it is in."""
+    yield changes, "warm_start"
+    if isinstance(agents := changes.get("agents"), dict):
+        yield agents, "opponent"
+        if isinstance(frozen := agents.get("frozen"), dict):
+            yield from ((frozen, name) for name in frozen)
 
 
 def _dotted(key: str, value: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, JsonValue, field_validator, model_validator
+from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from repertory.config.types import (
     AnyCase,
@@ -16,6 +16,9 @@ from repertory.config.types import (
     Size,
     Whole,
 )
+
+RANDOM = "random"
+"""In place of a checkpoint that plays an agent."""
 
 
 class Reference(Section):
@@ -108,6 +111,38 @@ class SymmetryConfig(Section):
         return any(value is not None for _, value in self)
 
 
+class AgentsConfig(Section):
+    policies: str | dict[str, str] = "shared"
+    identify: bool = False
+    pad: bool = False
+    teams: dict[str, list[str]] = {}
+    rewards: Annotated[Literal["own", "shared"], AnyCase] = "own"
+    frozen: dict[str, str] = {}
+    pool: Annotated[Whole, Field(le=256)] = 0
+    pool_every: Count = 20_000
+    pool_share: Fraction = 0.5
+    follow: str | None = None
+    opponent: str = RANDOM
+
+    @field_validator("policies", "teams", "frozen", "follow", mode="before")
+    @classmethod
+    def _numbers_as_names(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): cls._numbers_as_names(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [cls._numbers_as_names(item) for item in value]
+        return str(value) if type(value) is int else value
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def _shorthand_or_map(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() in ("independent", "shared", "central"):
+            return value.lower()
+        if isinstance(value, dict) and all(type(name) in (str, int) for name in value.values()):
+            return value
+        raise ValueError("must be independent, shared, central, or a policy's name for each agent")
+
+
 class EvaluationConfig(Section):
     every: Count = 20_000
     episodes: Whole = 10
@@ -139,6 +174,7 @@ class Config(Section):
     collect: CollectConfig = CollectConfig.model_construct()
     replay: ReplayConfig = ReplayConfig.model_construct()
     symmetry: SymmetryConfig = SymmetryConfig.model_construct()
+    agents: AgentsConfig = AgentsConfig.model_construct()
     evaluation: EvaluationConfig = EvaluationConfig.model_construct()
     log_seconds: Positive = 2.0
     log_steps: Count | None = None

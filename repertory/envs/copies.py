@@ -1,6 +1,7 @@
 """Steps a group of environment copies as a batch, whatever kind of environment it is."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -8,12 +9,15 @@ from gymnasium.vector import VectorEnv
 
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
+from repertory.envs.games import Game
 from repertory.envs.infos import Infos
 from repertory.envs.single import SingleCopies
+from repertory.envs.team import TeamCopies
 from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
 from repertory.rows import Array
 from repertory.spaces import MASK, Observations, Spaces
+from repertory.teams.spaces import TeamSpaces
 from repertory.watchdog import Pulse
 
 
@@ -56,6 +60,8 @@ def make_copies(
     try:
         if isinstance(first, VectorEnv):
             return VectorCopies(first, faults, pulse, factory.takes_size)
+        if isinstance(first, Game):
+            return TeamCopies(first, faults, pulse, count)
         return SingleCopies(first, faults, pulse, count)
     except BaseException:
         with contextlib.suppress(Exception):
@@ -64,11 +70,14 @@ def make_copies(
 
 
 def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
-    if expected.mask == MASK:
-        copies.infos.expect_masks()
-    # A run that stores whole stacks, or ignores masks, can do so whatever the environment offers.
+    """A run may do without what the environment offers: stacks, masks, or a game's state."""
     found = copies.spaces
-    found = Spaces(found.observation, found.action, expected.stack and found.stack, expected.mask)
+    if isinstance(found, TeamSpaces) and isinstance(expected, TeamSpaces):
+        state = None if expected.state is None else found.state
+        found = dataclasses.replace(expected, agents=found.agents, state=state)
+    elif not isinstance(found, TeamSpaces):
+        stack = expected.stack and found.stack
+        found = Spaces(found.observation, found.action, stack, expected.mask)
     if found.json != expected.json:
         copies.close()
         same = str(found) == str(expected)
@@ -76,3 +85,7 @@ def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
             f"{env_id} has changed: it now has {'other bounds' if same else found}, and the run "
             f"has {expected}. Restore its code, or start a new run."
         )
+    if expected.mask == MASK:
+        copies.infos.expect_masks()
+    if isinstance(copies, TeamCopies) and isinstance(expected, TeamSpaces):
+        copies.adopt(expected)

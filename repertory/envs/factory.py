@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from repertory.config.schema import EnvConfig
 from repertory.envs.camera import Camera
 from repertory.envs.find import find_env, find_wrapper
+from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
 from repertory.errors import InputError
 from repertory.user_code import add_import_path, check_arguments, parameters_of, users_code
@@ -43,18 +44,14 @@ class EnvFactory:
         with users_code(f"Making {self.config.id}"):
             arguments = self._arguments(index, count)
             env = bare = self._instantiate(arguments)
-            if hasattr(env, "possible_agents"):
-                raise InputError(
-                    f"{self.config.id} is a PettingZoo environment, and this release trains "
-                    "single agents only. Wrap it as a Gymnasium environment."
-                )
+            is_game = as_game(env) is not None
             if isinstance(env, VectorEnv):
                 if self._limit:
                     raise InputError(
                         f"env.max_episode_steps cannot limit {self.config.id}, which is a vector "
                         "environment. Limit its copies where it makes them."
                     )
-            else:
+            elif not is_game:
                 env = AnyApi(env)
                 env.unwrapped.spec = self._spec
                 if self._limit:
@@ -64,6 +61,11 @@ class EnvFactory:
                     env = gymnasium.wrappers.TransformObservation(env, deepcopy, None)
             for wrapper, kwargs in self._wrappers:
                 env = wrapper(env, **kwargs)
+            if is_game and (game := as_game(env)):
+                env, game.limit = game, self._limit
+            elif is_game and not isinstance(env, VectorEnv):  # Its wrappers left one agent.
+                env = AnyApi(env)
+                env = gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
             if self._camera:
                 self._camera.attach(env, bare, arguments)
             return env

@@ -1,22 +1,16 @@
 """Tells an environment that fails now and then from one that cannot be trained on."""
 
-import math
 import time
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from repertory.envs.factory import EnvFactory
+from repertory.envs.values import BadValue
 from repertory.errors import RepertoryError, RunError, users_traceback
-from repertory.spaces import Leaf
 
 _MAX_IN_A_ROW = 10
 _FORGIVEN_AFTER_STEPS = 1_000
 _REMAKE_SECONDS = 0.2
-
-
-class BadValue(Exception):
-    """An environment returned something that must not be stored."""
 
 
 class Faults:
@@ -51,37 +45,25 @@ class Faults:
                 self.note(copy, 0, error)
                 time.sleep(_REMAKE_SECONDS)
 
+    def recover(
+        self,
+        copy: int,
+        step: int,
+        error: Exception,
+        remake: Callable[[], None],
+        start: Callable[[], None],
+    ) -> None:
+        """Notes the fault, and tries new copies until one starts or there have been too many."""
+        while True:
+            self.note(copy, step, error)
+            remake()
+            try:
+                start()
+            except Exception as another:
+                step, error = 0, another
+            else:
+                return
+
     def drain(self) -> list[str]:
         lines, self._lines = self._lines, []
         return lines
-
-
-def check_observation(leaves: tuple[Leaf, ...], observation: Any, batch: tuple[int, ...]) -> None:
-    """Catches what copying into an array would hide, by broadcasting or by cutting off decimals."""
-    for leaf in leaves:
-        try:
-            value = np.asarray(leaf.pick(observation))
-        except (KeyError, IndexError, TypeError):
-            raise BadValue(f"{leaf.name} is in observation_space, but is missing.") from None
-        field = leaf.field
-        if value.dtype.kind not in "biuf":
-            raise BadValue(f"{leaf.name} must be numbers, but is {value!r:.80}.")
-        if value.shape != (*batch, *field.shape):
-            raise BadValue(
-                f"{leaf.name} has shape {value.shape[len(batch) :]}, but observation_space says "
-                f"{field.shape}."
-            )
-        if value.dtype.kind == "f" and "float" not in field.dtype and (value % 1 != 0).any():
-            raise BadValue(f"{leaf.name} has fractions, but observation_space says {field.dtype}.")
-
-
-def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
-    """The copies that have a NaN or an infinity in one of these arrays, each with what it is."""
-    found = {}
-    for name, values in columns.items():
-        # This runs after every step, and one product is the quickest way to see that all is well.
-        if not math.isfinite(np.vdot(values, values)):
-            for copy, *index in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
-                element = f"{name}{index}" if index else name
-                found[copy] = BadValue(f"{element} is {values[(copy, *index)]}.")
-    return found

@@ -36,7 +36,7 @@ def find_wrapper(reference: str) -> Callable[..., Any]:
     return callable_in(import_module(module_name), module_name, name, set())
 
 
-def _registered(name: str) -> EnvSpec:
+def _registered(name: str) -> EnvSpec | Callable[..., Any]:
     try:
         namespace, base, version = parse_env_id(name)
     except gymnasium.error.Error:
@@ -48,7 +48,11 @@ def _registered(name: str) -> EnvSpec:
         if version is None:
             return gymnasium.registry[successor]
         raise InputError(f"Gymnasium does not offer {name}. Use {successor}.")
-    guess = suggestion(name, gymnasium.registry)
+    from repertory.envs.zoo import find_game, game_ids  # Most runs do without PettingZoo.
+
+    if game := find_game(name):
+        return game
+    guess = suggestion(name, {*gymnasium.registry, *game_ids()})
     raise InputError(
         f"No environment {name} is registered. {guess + ' ' if guess.endswith('?') else ''}"
         f"If your own code registers it, name that too: my_file.py:{name} or my_package:{name}."

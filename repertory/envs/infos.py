@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from repertory.envs.faults import BadValue
+from repertory.envs.values import BadValue
 from repertory.rows import Array
 from repertory.spaces import MASK, Observations, Spaces
 

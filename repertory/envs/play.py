@@ -10,6 +10,7 @@ from repertory.envs.copies import Copies
 from repertory.rows import FINAL, FIRST, IDLE, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Observations
+from repertory.teams.spaces import RETURNS
 
 MAX_WAVE = 50
 """The most copies that play at once."""
@@ -26,6 +27,14 @@ class Scores:
 
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
+    agents: list[list[float]] = field(default_factory=list)
+    """In a game, each agent's return."""
+    seeds: list[int] = field(default_factory=list)
+    """Those that were played in the end."""
+
+    def extend(self, more: "Scores") -> None:
+        for name, values in vars(more).items():
+            getattr(self, name).extend(values)
 
 
 def play(
@@ -41,6 +50,8 @@ def play(
     seeds, waiting = list(seeds), list(range(len(seeds)))
     rng = np.random.default_rng(seeds)
     attempts = np.zeros(len(seeds), np.int64)
+    so_far = copies.observations.get(RETURNS, np.zeros((len(copies), 0)))
+    agents = np.zeros((len(seeds), so_far.shape[1]))
     while waiting:
         wave, waiting = waiting[: len(copies)], waiting[len(copies) :]
         spare = [seeds[wave[0]]] * (len(copies) - len(wave))
@@ -48,15 +59,18 @@ def play(
         total, steps = np.zeros(len(copies)), np.zeros(len(copies), np.int64)
         playing = np.arange(len(copies)) < len(wave)
         cut = np.zeros_like(playing)
+        earned = np.zeros_like(so_far)
         while playing.any():
             copies.step(copies.spaces.for_env(act(copies.observations, copies.flags)), playing)
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved
             cut |= moved & (copies.flags & FIRST != 0)
+            earned[moved & ~cut] = so_far[moved & ~cut]
             playing &= ~cut & (copies.flags & FINAL == 0) & (steps < max_steps)
             yield
         returns[wave], lengths[wave] = total[: len(wave)], steps[: len(wave)]
+        agents[wave] = earned[: len(wave)]
         attempts[wave] += 1
         for copy, episode in enumerate(wave):
             if not cut[copy]:
@@ -64,7 +78,7 @@ def play(
             elif attempts[episode] < _MAX_ATTEMPTS:
                 seeds[episode] = replacement_seed(rng)
                 waiting.append(episode)
-    return Scores(returns.tolist(), lengths.tolist())
+    return Scores(returns.tolist(), lengths.tolist(), agents.tolist(), seeds)
 
 
 def finish(episodes: Generator[None, None, Scores]) -> Scores:

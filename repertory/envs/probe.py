@@ -6,10 +6,11 @@ import time
 import numpy as np
 from gymnasium.spaces import Box
 
+from repertory.envs.chance import random_actions
 from repertory.envs.copies import Copies
 from repertory.errors import InputError
-from repertory.rows import Array
-from repertory.spaces import MASK, Spaces, center_and_radius, choices
+from repertory.spaces import MASK, Spaces
+from repertory.teams.spaces import FLAGS, TeamSpaces
 
 _STEPS = 64
 _SECONDS = 2.0
@@ -22,7 +23,8 @@ def probe(copies: Copies) -> list[str]:
     copies.reset(range(len(copies)))
     _check_categories(copies)
     for _ in range(_STEPS):
-        copies.step(copies.spaces.for_env(_random_actions(copies, rng)))
+        actions = random_actions(found_spaces(copies), copies.observations, rng)
+        copies.step(copies.spaces.for_env(actions))
         _check_categories(copies)
         if time.monotonic() > deadline and not copies.faults.streaks:
             break
@@ -36,26 +38,20 @@ def found_spaces(copies: Copies) -> Spaces:
     return copies.spaces
 
 
-def _random_actions(copies: Copies, rng: np.random.Generator) -> Array:
-    spaces = found_spaces(copies)
-    shape = (len(copies), *spaces.action_field.shape)
-    if isinstance(spaces.action, Box):
-        center, radius = center_and_radius(spaces.action)
-        return (center + radius * rng.uniform(-1, 1, shape)).astype(np.float32)
-    draws = rng.random((len(copies), spaces.mask_size))
-    if spaces.mask:
-        shown, sizes = copies.observations, spaces.mask_fields.items()
-        draws += np.hstack([shown[name].reshape(len(copies), -1)[:, -n:] for name, n in sizes]) != 0
-    elements = np.split(draws, np.cumsum(choices(spaces.action))[:-1], axis=1)
-    return np.stack([element.argmax(1) for element in elements], axis=1).reshape(shape)
-
-
 def _check_categories(copies: Copies) -> None:
     """A Box's bounds are not used, but a category outside its space could not be encoded."""
-    for leaf in copies.spaces.leaves:
-        value = copies.observations[leaf.name][0]
-        if not isinstance(leaf.space, Box) and not leaf.space.contains(value):
-            raise InputError(
-                f"{leaf.name} is {value}, which is outside its space, {leaf.space}. "
-                "Correct observation_space."
-            )
+    spaces, shown = copies.spaces, copies.observations
+    observers = [("", spaces, shown)]
+    if isinstance(spaces, TeamSpaces):
+        observers = [
+            (f"{spaces.names[i]}: ", spaces.members[i], spaces.of_agent(i, shown))
+            for i in np.flatnonzero(shown[FLAGS][0]).tolist()
+        ]
+    for who, own, seen in observers:
+        for leaf in own.leaves:
+            value = seen[leaf.name][0]
+            if not isinstance(leaf.space, Box) and not leaf.space.contains(value):
+                raise InputError(
+                    f"{who}{leaf.name} is {value}, which is outside its space, {leaf.space}. "
+                    "Correct observation_space."
+                )

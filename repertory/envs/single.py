@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from repertory.envs.faults import BadValue, Faults, check_observation, non_finite
+from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos
 from repertory.envs.stacks import stack_of
+from repertory.envs.values import NUMBERS, check_observation, non_finite, scalar_reward
 from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Spaces
 from repertory.watchdog import Pulse
-
-_NUMBERS = (float, int, np.number)
 
 
 class SingleCopies:
@@ -69,7 +68,7 @@ class SingleCopies:
                 observation, reward, terminated, truncated, info = envs[copy].step(actions[copy])
                 for leaf, array in targets:
                     array[copy] = leaf.pick(observation) if leaf.path else observation
-                rewards[copy] = reward if isinstance(reward, _NUMBERS) else _scalar(reward)
+                rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED
                 if info or infos.has_masks:
@@ -103,22 +102,12 @@ class SingleCopies:
                 self._rebuild(copy, error)
 
     def _rebuild(self, copy: int, error: Exception) -> None:
-        while True:
-            self.faults.note(copy, self._ages[copy], error)
-            self._ages[copy] = 0
+        def remake() -> None:
             with contextlib.suppress(Exception):
                 self._envs[copy].close()
             self._envs[copy] = self.faults.make(copy, 1)
-            try:
-                self._start(copy, replacement_seed(self._rng))
-            except Exception as another:
-                error = another
-            else:
-                return
 
+        def start() -> None:
+            self._start(copy, replacement_seed(self._rng))
 
-def _scalar(reward: Any) -> Any:
-    value = np.asarray(reward)
-    if value.size != 1 or value.dtype.kind not in "biuf":
-        raise BadValue(f"reward must be one number, but is {reward!r:.80}.")
-    return value.item()
+        self.faults.recover(copy, self._ages[copy], error, remake, start)

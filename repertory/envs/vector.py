@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
-from repertory.envs.faults import Faults, check_observation, non_finite
+from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
+from repertory.envs.values import check_observation, non_finite
 from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.seeds import replacement_seed
 from repertory.spaces import Observations, Spaces
@@ -138,14 +139,11 @@ class VectorCopies:
             self._rebuild(*min(bad.items()))
 
     def _rebuild(self, copy: int, error: Exception) -> None:
-        while True:
-            self.faults.note(copy, int(self._ages[copy]), error)
-            self._ages.fill(0)
+        def remake() -> None:
             self.close()
             self._adopt(self.faults.make(0, len(self)))
-            try:
-                self._start(replacement_seed(self._rng))
-            except Exception as another:
-                error = another
-            else:
-                return
+
+        def start() -> None:
+            self._start(replacement_seed(self._rng))
+
+        self.faults.recover(copy, int(self._ages[copy]), error, remake, start)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
 from repertory.rows import Array
-from repertory.spaces import Leaf, Spaces, choices, first_choices
+from repertory.spaces import CONTEXT, Leaf, Spaces, choices, first_choices
 
 _CLIP = 10.0
 
@@ -21,6 +21,7 @@ class Features(nn.Module):
         self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
         self.encoders = nn.ModuleList(self._by_name.values())
         self.sizes: dict[str, int] = {name: e.size for name, e in self._by_name.items()}
+        self.context = Features(spaces.context, normalize) if spaces.context else None
 
     def forward(self, observations: Mapping[str, Tensor]) -> dict[str, Tensor]:
         leaves = {}
@@ -31,6 +32,9 @@ class Features(nn.Module):
 
     def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
         """Those of one frame serve a whole stack."""
+        if self.context and name.startswith(CONTEXT):
+            self.context.set_statistics(name.removeprefix(CONTEXT), mean, deviation)
+            return
         encoder = self._by_name[name]
         assert isinstance(encoder, Standardized)
         encoder.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))

@@ -13,19 +13,26 @@ class LSTM(nn.Module):
         self.input = nn.Linear(inputs, 4 * size)
         self.weight = nn.Parameter(torch.empty(size, 4 * size).uniform_(-1, 1) * size**-0.5)
 
-    def forward(self, x: Tensor, is_first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, is_first: Tensor, state: Tensor, repeats: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Outputs, [T, B, size], and the state after them, [B, 2 * size].
 
         `x` is [T, B, inputs], `is_first` [T, B], and `state` is the one before the first row.
+        A row that `repeats` comes again as the next, so it leaves the state as it was.
         """
         output, cell = state.chunk(2, dim=1)
         outputs = []
         keeps = (~is_first).unsqueeze(2).to(x.dtype)
-        for driven, keep in zip(self.input(x).unbind(), keeps.unbind(), strict=True):
+        for row, (driven, keep) in enumerate(zip(self.input(x), keeps, strict=True)):
+            before = output, cell
             gates = torch.addmm(driven, output * keep, self.weight).sigmoid()
             admit, retain, news, emit = gates.chunk(4, dim=1)
             # 2 sigmoid(x) - 1 is tanh(x / 2), so one sigmoid serves all four gates.
             cell = torch.addcmul(retain * keep * cell - admit, admit, news, value=2)
             output = emit * cell.tanh()
             outputs.append(output)
+            if repeats is not None:
+                output = torch.where(repeats[row, :, None], before[0], output)
+                cell = torch.where(repeats[row, :, None], before[1], cell)
         return torch.stack(outputs), torch.cat([output, cell], dim=1)

@@ -41,6 +41,7 @@ class MLP(nn.Module):
         self, inputs: int, outputs: int, config: NetworkConfig, members: int | None = None
     ) -> None:
         super().__init__()
+        self.outputs = outputs
         self._members = members
         self._activation = ACTIVATIONS[config.activation]
         sizes = enumerate(itertools.pairwise([inputs, *config.hidden, outputs]))

@@ -42,10 +42,13 @@ class Torso(nn.Module):
         parts = [self._cnns[name](x) if name in self._cnns else x for name, x in leaves.items()]
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
-    def recall(self, embedded: Tensor, is_first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def recall(
+        self, embedded: Tensor, is_first: Tensor, state: Tensor, repeats: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Adds the LSTM's outputs to [T * B, ...] embedded rows, and gives its next state."""
         assert self.lstm is not None
-        outputs, state = self.lstm.forward(embedded.view(*is_first.shape, -1), is_first, state)
+        rows = embedded.view(*is_first.shape, -1)
+        outputs, state = self.lstm.forward(rows, is_first, state, repeats)
         # The heads see the present directly, so the LSTM need only learn what to add to it.
         return torch.cat([embedded, outputs.flatten(0, 1)], dim=1), state
 

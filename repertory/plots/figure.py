@@ -30,7 +30,9 @@ _DIAGNOSTICS = (
     *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"),
     *("q_value", "temperature", "gradient_norm", "learning_rate", "steps_per_second"),
 )
+_INFOS = ("info/", "final_info/")
 _MAX_DIAGNOSTICS = 32
+_MAX_AGENTS = 20
 _SMOOTHING = 0.04
 _NOISY_POINTS = 150
 
@@ -123,12 +125,18 @@ def _draw(runs: Sequence[Found], histories: dict[Path, History]) -> Figure:
 def _one_run(run: Found, history: History) -> list[_Section]:
     last_step = _last_step([history])
     sections = [_Section(_ROW + _HEADING, partial(_returns, run, history, last_step))]
+    for group in ("teams", "agents"):
+        if names := list(history[f"training {group}"] or history[f"evaluation {group}"]):
+            styles = {name: panels.group_style(i) for i, name in enumerate(names[:_MAX_AGENTS])}
+            height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in styles])[0]
+            sections.append(_Section(height, partial(_parts, group, styles, history, last_step)))
     if layers := list(dict.fromkeys(name for source in _DISTANCES for name in history[source])):
         height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
         sections.append(_Section(height, partial(_layers, layers, history, last_step)))
     recorded = history["training"]
-    names = [name for name in _DIAGNOSTICS if name in recorded]
-    names += sorted(name for name in recorded if name.startswith(("info/", "final_info/")))
+    ours = [name for name in recorded if not name.startswith(_INFOS)]  # A policy's has a prefix.
+    names = [name for kind in _DIAGNOSTICS for name in ours if name.rpartition("/")[2] == kind]
+    names += sorted(name for name in recorded if name.startswith(_INFOS))
     if curves := {name: recorded[name] for name in names[:_MAX_DIAGNOSTICS]}:
         height = _SMALL_ROW * -(-len(curves) // 4)
         sections.append(_Section(height, partial(_diagnostics, curves, last_step)))
@@ -147,6 +155,19 @@ def _returns(run: Found, history: History, last_step: float, section: SubFigure)
         panels.draw_line(evaluation, scores, style, marked=True)
     panels.note_if_empty(training)
     panels.note_if_empty(evaluation)
+
+
+def _parts(
+    group: str, styles: dict[str, panels.Style], history: History, end: float, section: SubFigure
+) -> None:
+    kinds = ("training", "evaluation")
+    titles = [f"{kind.title()} return of each {group[:-1]}" for kind in kinds]
+    for axes, kind in zip(panels.panels(section, titles, 2, end), kinds, strict=True):
+        for name, curve in history[f"{kind} {group}"].items():
+            if name in styles:
+                panels.draw_line(axes, curve, styles[name], marked=kind == "evaluation")
+        panels.note_if_empty(axes)
+    panels.draw_legend(section, {_shown(name): style for name, style in styles.items()})
 
 
 def _layers(layers: list[str], history: History, last_step: float, section: SubFigure) -> None:

@@ -15,7 +15,8 @@ from repertory.runs import number, read_lines
 
 History: TypeAlias = dict[str, dict[str, Curve]]
 """By source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and
-`from_initial` and `from_previous`, whose names are layers."""
+`from_initial` and `from_previous`, whose names are layers. A game adds `training agents`,
+`evaluation teams` and so on."""
 
 _PLACE = ("kind", "epoch", "env_steps", "updates", "wall_seconds")
 
@@ -45,6 +46,9 @@ def _records(folder: RunFolder) -> Iterator[tuple[str, dict[str, Any], Mapping[s
         yield "episodes", line, {"return": line.get("return")}
     for line in read_lines(folder.metrics):
         yield str(line.get("kind")), line, {k: v for k, v in line.items() if k not in _PLACE}
+        for group in ("teams", "agents"):
+            if isinstance(returns := line.get(group), dict):
+                yield f"{line.get('kind')} {group}", line, returns
         for source in ("from_initial", "from_previous"):
             if isinstance(layers := line.get(source), dict):
                 yield source, line, layers

@@ -72,6 +72,14 @@ class Field(google.protobuf.message.Message):
     Of a stack of frames, a row holds only the newest. A recurrent state is stored only where a
     window starts: it is cut into `length` equal parts, one in the `state` field of each row from
     there on.
+
+    In a game, a row is one move of all its agents, or one turn, and `reward` is their mean. Agent I
+    has `observation/I`, and policy P has `policyP/action` for all of its agents. `agents/earned` is
+    what each has been paid since it last acted, and `agents/returns` its return so far.
+    `agents/flags` has FIRST, TERMINATED and TRUNCATED for each agent, and two bits more:
+
+      32  ACTS        it chose its action on this row
+      64  WAITS       it has not yet seen what came of its last; observation and action are repeated
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -369,19 +377,27 @@ class Episodes(google.protobuf.message.Message):
 
     RETURNS_FIELD_NUMBER: builtins.int
     LENGTHS_FIELD_NUMBER: builtins.int
+    AGENT_RETURNS_FIELD_NUMBER: builtins.int
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Sums of the environment's raw rewards."""
+        """Sums of the environment's raw rewards. In a game, the mean over its agents, or in an
+        evaluation over those that the run follows.
+        """
 
     @property
     def lengths(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def agent_returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """In a game, [episodes][agents]. NaN where an opponent stood in for the policy that is followed."""
+
     def __init__(
         self,
         *,
         returns: collections.abc.Iterable[builtins.float] | None = ...,
         lengths: collections.abc.Iterable[builtins.int] | None = ...,
+        agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

@@ -322,6 +322,7 @@ class Progress(google.protobuf.message.Message):
     WAITING_SHARE_FIELD_NUMBER: builtins.int
     MAX_POLICY_LAG_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
+    RETURNS_FIELD_NUMBER: builtins.int
     env_steps: builtins.int
     episodes: builtins.int
     updates: builtins.int
@@ -341,6 +342,10 @@ class Progress(google.protobuf.message.Message):
     """The most versions that any block's weights were behind when the learner heard of it."""
     metrics_address: builtins.str
     """HOST:PORT of the learner's Prometheus metrics."""
+    @property
+    def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
+        """Parts of `mean_return`: in a game, that of each named team and each agent."""
+
     def __init__(
         self,
         *,
@@ -355,9 +360,10 @@ class Progress(google.protobuf.message.Message):
         waiting_share: builtins.float = ...,
         max_policy_lag: builtins.int = ...,
         metrics_address: builtins.str = ...,
+        returns: collections.abc.Iterable[global___NamedReturn] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "metrics_address", b"metrics_address", "seconds_left", b"seconds_left", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_evaluation_return", b"_evaluation_return"]) -> typing.Literal["evaluation_return"] | None: ...
     @typing.overload
@@ -366,3 +372,23 @@ class Progress(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_seconds_left", b"_seconds_left"]) -> typing.Literal["seconds_left"] | None: ...
 
 global___Progress = Progress
+
+@typing.final
+class NamedReturn(google.protobuf.message.Message):
+    """A mean return, and whose it is."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    value: builtins.float
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        value: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "value", b"value"]) -> None: ...
+
+global___NamedReturn = NamedReturn

@@ -1,6 +1,5 @@
 """Settings with which each algorithm learns a toy in a second or two."""
 
-from repertory import algorithms
 from tests.builders import fit
 
 COMMON = {
@@ -21,7 +20,7 @@ OWN = {
     "td3": {**BUFFER, "algo__tau": 0.2},
     "sac": {**BUFFER, "algo__tau": 0.1},
 }
-SETTINGS = {name: {"algo__name": name, **OWN[name]} for name in algorithms.NAMES}
+SETTINGS = {name: {"algo__name": name, **OWN[name]} for name in OWN}
 DISCRETE = ["ppo", "a2c", "impala", "dqn"]
 CONTINUOUS = [name for name in SETTINGS if name != "dqn"]
 RAW = {"normalize__observations": False, "normalize__rewards": False}

@@ -7,7 +7,7 @@ import repertory
 from repertory.config.draft import Draft, presets
 from repertory.config.files import read_value, to_yaml
 from repertory.errors import InputError
-from repertory.plan import checked_algorithm
+from repertory.planning import checked_algorithm
 from repertory.prepare import prepare
 
 YAML = """\

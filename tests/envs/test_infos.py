@@ -4,8 +4,8 @@ import torch
 from gymnasium import spaces
 
 import repertory
-from repertory.envs.faults import BadValue
 from repertory.envs.infos import MAX_TOTALS, Infos, checked_mask
+from repertory.envs.values import BadValue
 from repertory.errors import InputError
 from repertory.networks.choices import Choices
 from repertory.spaces import Spaces

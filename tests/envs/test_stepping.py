@@ -5,9 +5,9 @@ from gymnasium import spaces
 from repertory.config.schema import EnvConfig
 from repertory.envs.copies import make_copies
 from repertory.envs.factory import EnvFactory
-from repertory.envs.faults import BadValue, check_observation
 from repertory.envs.play import finish, play
 from repertory.envs.probe import probe
+from repertory.envs.values import BadValue, check_observation
 from repertory.errors import RunError
 from repertory.rows import FIRST, TERMINATED, TRUNCATED
 from repertory.spaces import Spaces

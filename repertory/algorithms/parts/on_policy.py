@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from repertory.algorithms.batch import Batch
+from repertory.algorithms.batch import Batch, Inputs
 from repertory.algorithms.interface import (
     Clock,
     GradientSettings,
@@ -78,13 +78,22 @@ class ActorCritic(Trainer):
         super().__init__()
         # As on the actors, or dropout in a user's module would pass for a change of policy.
         self.policy = policy.eval()
-        self.critic = MLP(policy.torso.size, 1, config.network).orthogonal_(output_gain=1.0)
+        self.critic = MLP(self.critic_inputs(config), 1, config.network).orthogonal_(
+            output_gain=1.0
+        )
         self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+
+    def critic_inputs(self, config: Config) -> int:
+        return self.policy.torso.size
+
+    def value(self, features: Tensor, inputs: Inputs) -> Tensor:
+        """[rows * windows], from what the policy made of these inputs."""
+        return self.critic.forward(features).squeeze(1)
 
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Values, [T + 1, B], and the actions' log-probabilities and the entropy, [T, B]."""
         features = self.policy.encode(batch.inputs)
-        value = self.critic(features).view_as(batch.reward)
+        value = self.value(features, batch.inputs).view_as(batch.reward)
         log_prob, entropy = self.policy.log_prob_and_entropy(
             features, batch.inputs.flat_mask, batch.action.flatten(0, 1)
         )

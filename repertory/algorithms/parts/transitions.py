@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -111,7 +112,7 @@ class Transitions:
 
 def minibatches(batch: Batch, settings: OffPolicySettings, policy: Policy) -> list[Transitions]:
     inputs, count = batch.inputs, settings.updates_per_fetch
-    trained = _trained_rows(batch, settings)
+    trained = trained_rows(batch, settings)
     start = trained.start
     reward, discount, reach = n_step_returns(
         batch.reward[start:],
@@ -121,9 +122,7 @@ def minibatches(batch: Batch, settings: OffPolicySettings, policy: Policy) -> li
         settings.n_step,
     )
 
-    def shared_out(column: Tensor) -> Sequence[Tensor]:
-        return torch.unflatten(column, 1, (count, -1)).transpose(0, 1).flatten(1, 2).unbind()
-
+    shared_out = partial(by_minibatch, count=count)
     columns = {
         "action": shared_out(batch.action[trained]),
         "reward": shared_out(reward),
@@ -135,6 +134,11 @@ def minibatches(batch: Batch, settings: OffPolicySettings, policy: Policy) -> li
         Transitions(states, masks[i], **{name: parts[i] for name, parts in columns.items()})
         for i, states in enumerate(_states(policy, inputs, reach, start, count))
     ]
+
+
+def by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:
+    """[rows, windows, ...] as `count` flat parts, each with its share of the windows."""
+    return torch.unflatten(column, 1, (count, -1)).transpose(0, 1).flatten(1, 2).unbind()
 
 
 def _states(
@@ -154,7 +158,7 @@ def _states(
 
 def window_errors(batch: Batch, settings: OffPolicySettings, errors: Sequence[Tensor]) -> Tensor:
     """One number for each window, from each minibatch's errors, [critics, rows * windows]."""
-    is_step = batch.is_step[_trained_rows(batch, settings)]
+    is_step = batch.is_step[trained_rows(batch, settings)]
     by_row = torch.stack(list(errors)).abs().mean(1).view(len(errors), len(is_step), -1)
     by_row = by_row.transpose(0, 1).flatten(1) * is_step
     return torch.lerp(by_row.sum(0) / is_step.sum(0).clamp(min=1), by_row.amax(0), _WORST_SHARE)
@@ -172,7 +176,7 @@ def diagnostics(
     }
 
 
-def _trained_rows(batch: Batch, settings: OffPolicySettings) -> slice:
+def trained_rows(batch: Batch, settings: OffPolicySettings) -> slice:
     return slice(0 if batch.inputs.state is None else settings.burn_in, -settings.n_step)
 
 

@@ -1,0 +1,54 @@
+"""Checks the values that an environment returns."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from repertory.spaces import Leaf
+
+NUMBERS = (float, int, np.number)
+
+
+class BadValue(Exception):
+    """An environment returned something that must not be stored."""
+
+
+def check_observation(leaves: tuple[Leaf, ...], observation: Any, batch: tuple[int, ...]) -> None:
+    """Catches what copying into an array would hide, by broadcasting or by cutting off decimals."""
+    for leaf in leaves:
+        try:
+            value = np.asarray(leaf.pick(observation))
+        except (KeyError, IndexError, TypeError):
+            raise BadValue(f"{leaf.name} is in observation_space, but is missing.") from None
+        field = leaf.field
+        if value.dtype.kind not in "biuf":
+            raise BadValue(f"{leaf.name} must be numbers, but is {value!r:.80}.")
+        if value.shape != (*batch, *field.shape):
+            raise BadValue(
+                f"{leaf.name} has shape {value.shape[len(batch) :]}, but observation_space says "
+                f"{field.shape}."
+            )
+        if value.dtype.kind == "f" and "float" not in field.dtype and (value % 1 != 0).any():
+            raise BadValue(f"{leaf.name} has fractions, but observation_space says {field.dtype}.")
+
+
+def scalar_reward(reward: Any) -> Any:
+    if isinstance(reward, NUMBERS):
+        return reward
+    value = np.asarray(reward)
+    if value.size != 1 or value.dtype.kind not in "biuf":
+        raise BadValue(f"reward must be one number, but is {reward!r:.80}.")
+    return value.item()
+
+
+def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
+    """The copies that have a NaN or an infinity in one of these arrays, each with what it is."""
+    found = {}
+    for name, values in columns.items():
+        # This runs after every step, and one product is the quickest way to see that all is well.
+        if not math.isfinite(np.vdot(values, values)):
+            for copy, *index in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
+                element = f"{name}{index}" if index else name
+                found[copy] = BadValue(f"{element} is {values[(copy, *index)]}.")
+    return found

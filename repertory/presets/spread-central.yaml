@@ -1,0 +1,23 @@
+# One PPO policy for the whole team spreads three agents over three landmarks. Needs the mpe extra.
+env:
+  id: mpe/simple_spread-v4
+steps: 3_000_000
+target_return: -13.8
+algo:
+  name: ppo
+  gamma: 0.9
+  gae_lambda: 0.8
+  learning_rate: 2e-3
+  passes: 4
+  minibatch_size: 512
+agents:
+  policies: central
+network:
+  hidden: [128, 128]
+  activation: relu
+collect:
+  streams: 32
+  block_length: 26
+evaluation:
+  every: 25_000
+  episodes: 20

@@ -1,0 +1,14 @@
+# PPO defends the wall in Knights, Archers, Zombies, where agents die. Needs pymunk.
+env:
+  id: butterfly/knights_archers_zombies-v11
+steps: 1_000_000
+target_return: 1.5
+algo:
+  name: ppo
+  passes: 4
+collect:
+  streams: 16
+  block_length: 64
+evaluation:
+  every: 20_000
+  episodes: 8
