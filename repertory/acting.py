@@ -1,6 +1,6 @@
 """Runs a policy on batches of NumPy observations, and moves its weights to and from bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -43,9 +43,12 @@ def carried(before: Array, after: Array, flags: Array) -> Array:
 class Acting:
     """Each stream has a carry, which is passed in and out: the LSTM's state, then the scratch."""
 
-    def __init__(self, policy: Policy, spaces: Spaces) -> None:
+    def __init__(
+        self, policy: Policy, spaces: Spaces, exploit: Callable[[Situation], Tensor] | None = None
+    ) -> None:
+        """`exploit` takes the place of the policy's own."""
         self._policy: nn.Module = policy.requires_grad_(False).eval()
-        self._explore, self._exploit = policy.explore, policy.exploit
+        self._explore, self._exploit = policy.explore, exploit or policy.exploit
         self._features, self._torso = policy.features.forward, policy.torso
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size

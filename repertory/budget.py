@@ -1,4 +1,4 @@
-"""A run's budgets of steps, episodes and time. It stops when any one is spent."""
+"""A run's budgets of steps, episodes, time and generations. It stops when any one is spent."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,12 @@ from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.folder import RunFolder
 
-_COUNTERS = {"steps": "env_steps", "episodes": "episodes", "seconds": "wall_seconds"}
+_COUNTERS = {
+    "steps": "env_steps",
+    "episodes": "episodes",
+    "seconds": "wall_seconds",
+    "generations": "updates",
+}
 
 
 def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]:

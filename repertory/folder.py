@@ -27,6 +27,8 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
         self.episodes = path / "episodes.jsonl"
+        self.generations = path / "generations.jsonl"
+        self.populations = path / "generations"
         self.logs = path / "logs"
         self.redis = path / "redis"
         self.videos = path / "videos"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from repertory import algorithms
-from repertory.algorithms.interface import Algorithm, Buffer, Queue
+from repertory.algorithms.interface import Algorithm, Buffer, Queue, Trials
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
@@ -41,15 +41,31 @@ def check_game(draft: Draft, config: Config, algorithm: Algorithm, cast: Cast) -
     _refuse_any(draft, conflicts)
 
 
-def check_keys(draft: Draft, config: Config, table: Queue | Buffer, spaces: Spaces) -> None:
+def check_keys(
+    draft: Draft, config: Config, table: Queue | Buffer | Trials, spaces: Spaces
+) -> None:
     network, mirrors = config.network, config.symmetry.is_declared
-    on_policy = f"needs a replay buffer, and {config.algo.name} is on-policy. Remove it"
+    name, evolves = config.algo.name, isinstance(table, Trials)
+    kind = "stores no experience" if evolves else "is on-policy"
+    unbuffered = f"needs a replay buffer, and {name} {kind}. Remove it"
+    not_evolving = f"is for evolution, which {name} is not. Remove it"
+    unscaled = f"changes no rank, which is all that {name} goes by. Remove it"
     conflicts = {
         ("agents", f"is for a game of several, and {config.env.id} has one. Remove it"): (
             not isinstance(spaces, TeamSpaces) and config.agents.model_dump(exclude_defaults=True)
         ),
-        ("replay.prioritized", on_policy): config.replay.prioritized and isinstance(table, Queue),
-        ("symmetry", on_policy): mirrors and isinstance(table, Queue),
+        ("algo.name", f"is {name}, which evolves one agent, and this game has several"): (
+            evolves and isinstance(spaces, TeamSpaces)
+        ),
+        ("generations", not_evolving): config.generations and not evolves,
+        ("keep_generations", not_evolving): config.keep_generations and not evolves,
+        ("normalize.rewards", unscaled): config.normalize.rewards and evolves,
+        ("normalize.reward_clip", f"does not apply to {name}, which ranks raw returns"): (
+            config.normalize.reward_clip and evolves
+        ),
+        ("replay.prioritized", unbuffered): config.replay.prioritized
+        and not isinstance(table, Buffer),
+        ("symmetry", unbuffered): mirrors and not isinstance(table, Buffer),
         ("symmetry", "cannot mirror the stored state of network.lstm. Remove one"): (
             mirrors and network.lstm
         ),

@@ -9,7 +9,16 @@ from typing import Any
 from torch import nn
 
 from repertory.acting import Acting
-from repertory.algorithms.interface import Algorithm, Buffer, Policy, Queue, Settings, Trainer
+from repertory.algorithms.interface import (
+    Algorithm,
+    Breeder,
+    Buffer,
+    Policy,
+    Queue,
+    Settings,
+    Trainer,
+    Trials,
+)
 from repertory.config.schema import Config
 from repertory.envs.play import Scores
 from repertory.layout import Layout
@@ -37,7 +46,7 @@ class Plan:
     def lone_policy(self) -> Policy:
         return self.algorithm.policy(self.settings, self.config, self.spaces)
 
-    def trainer(self, policy: nn.Module) -> Trainer:
+    def trainer(self, policy: nn.Module) -> Trainer | Breeder:
         return self.algorithm.trainer(self.settings, self.config, policy)
 
     def acting(self, policy: Any = None) -> Acting:
@@ -66,19 +75,32 @@ class Plan:
         return (self.spaces.action_field, *self.algorithm.memory)
 
     def spec(self, run_id: str) -> RunSpec:
+        stores = self.trials is None
         return RunSpec(
             id=run_id,
             config=self.config.model_dump_json(),
             spaces=self.spaces.json,
-            slots=self.layout.slots,
-            tables=[self.layout.spec],
+            slots=self.layout.slots if stores else 0,
+            tables=[self.layout.spec] if stores else [],
             lease_seconds=self.config.env.timeout + _LEASE_MARGIN_SECONDS,
             lockstep_seed=self.config.seed if self.config.lockstep else None,
         )
 
     @cached_property
-    def table(self) -> Queue | Buffer:
+    def table(self) -> Queue | Buffer | Trials:
         return self.algorithm.table(self.settings, self.config)
+
+    @property
+    def trials(self) -> Trials | None:
+        """Such a run has no layout."""
+        return self.table if isinstance(self.table, Trials) else None
+
+    @cached_property
+    def trial_groups(self) -> list[range]:
+        """The candidates of each job. They never follow the actors, since rounding follows them."""
+        assert self.trials is not None
+        count, size = self.trials.candidates, self.config.collect.streams // self.trials.episodes
+        return [range(i, min(i + max(size, 1), count)) for i in range(0, count, max(size, 1))]
 
     @cached_property
     def mirror(self) -> Callable[[Rows], None] | None:
@@ -101,6 +123,7 @@ class Plan:
     @cached_property
     def layout(self) -> Layout:
         collect, table = self.config.collect, self.table
+        assert not isinstance(table, Trials)
         round_rows = collect.streams * collect.block_length
         if isinstance(table, Queue):
             sampler, window, windows = (

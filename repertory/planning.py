@@ -43,7 +43,8 @@ def resolve(
         spaces = _for_run(draft, config, algorithm, spaces)
     plan = _plan(config, spaces, algorithm, settings)
     check_keys(draft, config, plan.table, spaces)
-    plan.layout.validate()
+    if plan.trials is None:
+        plan.layout.validate()
     return plan
 
 
@@ -110,7 +111,7 @@ def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, 
     if images(spaces) and not given.network.module:
         network = {"cnn": default_layers(spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)
-    if given.episodes or given.seconds:
+    if given.episodes or given.seconds or given.generations:
         del defaults["steps"]
     return defaults
 

@@ -26,7 +26,8 @@ class Progress:
     bottleneck: str
     """The stage that limits the speed: `actors`, `replay` or `learner`."""
     returns: dict[str, float] = field(default_factory=dict)
-    """In a game, like `mean_return` for each named team and each agent."""
+    """In a game, like `mean_return` for each named team and each agent. In evolution, the
+    latest generation's `best`, `mean` and `worst`."""
 
 
 def progress_in(status: GetStatusResponse) -> Progress:
@@ -58,7 +59,7 @@ class Run:
     status: str
     """`finished`, `interrupted` or `failed`."""
     reason: str | None
-    """The key that finished it: `steps`, `episodes`, `seconds`, `target_return` or `patience`."""
+    """The key that finished it: `steps`, `episodes`, `target_return`, `patience` and so on."""
     env_steps: int
     episodes: int
     updates: int

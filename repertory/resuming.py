@@ -34,7 +34,9 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
 
 def _shapes(plan: Plan) -> tuple[object, dict[str, tuple[int, ...]]]:
     state = plan.trainer(plan.policy()).state_dict()
-    return plan.layout.window, {name: tuple(tensor.shape) for name, tensor in state.items()}
+    return None if plan.trials else plan.layout.window, {
+        name: tuple(tensor.shape) for name, tensor in state.items()
+    }
 
 
 def _refuse(draft: Draft, key: str, old: Any) -> NoReturn:

@@ -16,6 +16,12 @@ def training_seeds(run_seed: int, epoch: int, lease: int, streams: range) -> lis
     return [first + stream for stream in streams]
 
 
+def generation_seeds(run_seed: int, generation: int, episodes: int) -> list[int]:
+    """All its candidates share them. They follow no epoch, so that a crash changes nothing."""
+    first = _draw(2**30, run_seed, 0, generation)
+    return list(range(first, first + episodes))
+
+
 def selection_seeds(run_seed: int, epoch: int, evaluation: int, episodes: int) -> list[int]:
     """Fresh seeds for each evaluation, so that no one hard or easy set decides a whole run."""
     first = _draw(HELD_OUT_LIMIT, run_seed, epoch, evaluation)

@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 from repertory.acting import State, restore
-from repertory.algorithms.interface import Trainer
 from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.errors import InputError
 from repertory.spaces import Spaces
 from repertory.teams.ensemble import TeamPolicy
 from repertory.teams.guests import learned
+from repertory.weights_json import read_parts
 
 
 class WarmStart:
@@ -21,6 +21,9 @@ class WarmStart:
     def __init__(self, source: str) -> None:
         self._source = source
         try:
+            if source.lower().endswith(".json"):
+                self._parts = read_parts(Path(source))
+                return
             path = checkpoint_path(Path(source), None)
             self._parts = Checkpoint.load(path).parts
             if "trainer" not in self._parts:  # Such a `best` has the rest of its run beside it.
@@ -52,7 +55,7 @@ class WarmStart:
         restore(policy, saved)
 
     @torch.no_grad()
-    def load_critics(self, trainer: Trainer) -> None:
+    def load_critics(self, trainer: nn.Module) -> None:
         """Every other parameter, if they all fit. A related algorithm's may not."""
         saved, ours = self._parts["trainer"], dict(trainer.named_parameters())
         if all(name in saved and saved[name].shape == ours[name].shape for name in ours):

@@ -31,7 +31,7 @@ class Worker:
         self._cleanup = ExitStack()
         self._inspected: Copies | None = None
         self._job: LeasedJob | None = None
-        self._job_steps: Generator[None, None, JobResult] | None = None
+        self._job_steps: Generator[object, None, JobResult] | None = None
 
     def run(self, stop: threading.Event) -> None:
         """Returns when told to stop, or when the run that it took part in is over."""
@@ -134,13 +134,15 @@ class Worker:
         metrics.JOB_TIME.inc(time.monotonic() - started)
         return True
 
-    def _steps_of(self, leased: LeasedJob, actor_index: int) -> Generator[None, None, JobResult]:
+    def _steps_of(self, leased: LeasedJob, actor_index: int) -> Generator[object, None, JobResult]:
         kind = leased.job.WhichOneof("kind")
         if kind == "inspect":
             return self._inspect(EnvConfig.model_validate_json(leased.job.inspect.env))
         if kind == "evaluate" and self._workshop:
             seeds = leased.job.evaluate.seeds
             return (yield from self._workshop.evaluate(seeds, leased.weights, actor_index))
+        if kind == "trial" and self._workshop:
+            return (yield from self._workshop.trial(leased.job.trial, leased.weights, actor_index))
         if kind == "film" and self._workshop:
             seed = leased.job.film.seed
             return (yield from self._workshop.film(seed, leased.weights, actor_index))

@@ -1,6 +1,7 @@
 """All that an actor builds for one run: the policy, its slots' copies, and copies for jobs."""
 
 from collections.abc import Generator, Sequence
+from functools import cached_property
 
 import torch
 
@@ -11,9 +12,10 @@ from repertory.envs.play import MAX_WAVE, play
 from repertory.errors import RepertoryError
 from repertory.planning import stored_plan
 from repertory.v1.experience_pb2 import Episodes
-from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, Weights
+from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
 from repertory.watchdog import Pulse
 from repertory_actor.collector import Collector, Slot
+from repertory_actor.trials import Trials
 
 
 class Workshop:
@@ -21,13 +23,20 @@ class Workshop:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
         self.plan = stored_plan(spec.config, spec.spaces)
-        self.collector = Collector(self.plan)
         self.slots: dict[int, Slot] = {}
-        self._factory = EnvFactory(self.plan.config.env)
+        self._factory = EnvFactory(self.plan.config.env, seeds_each=bool(self.plan.trials))
         self._pulse = pulse
         self._inspected = inspected
         self._evaluating = self.plan.acting()
         self._job_copies: dict[int, Copies] = {}
+
+    @cached_property
+    def collector(self) -> Collector:
+        return Collector(self.plan)
+
+    @cached_property
+    def _trials(self) -> Trials:
+        return Trials(self.plan)
 
     def serves(self, spec: RunSpec) -> bool:
         return spec is self.spec or spec == self.spec
@@ -38,10 +47,7 @@ class Workshop:
         if old := self.slots.get(lease.slot):
             copies = old.copies
         else:
-            if self._inspected:
-                require_spaces(self._inspected, self.plan.spaces, self.plan.config.env.id)
-            copies = self._inspected or self._make(lease.slot * width, width)
-            self._inspected = None
+            copies = self._make(lease.slot * width, width)
         slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies)
         torch.manual_seed(slot.seeds[0])
 
@@ -50,27 +56,27 @@ class Workshop:
 
     def evaluate(
         self, seeds: Sequence[int], weights: Weights, actor_index: int
-    ) -> Generator[None, None, JobResult]:
-        config = self.plan.config
-        if actor_index not in self._job_copies:
-            self._close_job_copies()
-            count = min(config.collect.streams, config.evaluation.episodes, MAX_WAVE)
-            self._job_copies[actor_index] = self._make(self._first_job_index(actor_index), count)
-        self._evaluating.load_encoded(weights.tensors)
-        scores = yield from play(
-            self._job_copies[actor_index],
-            self._evaluating.player(),
-            seeds,
-            config.evaluation.max_episode_steps,
+    ) -> Generator[object, None, JobResult]:
+        copies, limit = (
+            self._copies_for_jobs(actor_index),
+            self.plan.config.evaluation.max_episode_steps,
         )
+        self._evaluating.load_encoded(weights.tensors)
+        scores = yield from play(copies, self._evaluating.player(), seeds, limit)
         scores = self.plan.scored(scores)
         episodes = Episodes(returns=scores.returns, lengths=scores.lengths)
         episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
         return JobResult(episodes=episodes)
 
+    def trial(
+        self, job: TrialJob, weights: Weights, actor_index: int
+    ) -> Generator[object, None, JobResult]:
+        report = yield from self._trials.play(job, weights, self._copies_for_jobs(actor_index))
+        return JobResult(report=report)
+
     def film(
         self, seed: int, weights: Weights, actor_index: int
-    ) -> Generator[None, None, JobResult]:
+    ) -> Generator[object, None, JobResult]:
         config, index = self.plan.config, self._first_job_index(actor_index)
         self._close_job_copies()  # The filmed copy takes the index of the first.
         self._evaluating.load_encoded(weights.tensors)
@@ -94,11 +100,25 @@ class Workshop:
         if self._inspected:
             self._inspected.close()
 
+    def _copies_for_jobs(self, actor_index: int) -> Copies:
+        config, trials = self.plan.config, self.plan.trials
+        if actor_index not in self._job_copies:
+            if config.env.single_instance and self._job_copies:
+                return next(iter(self._job_copies.values()))
+            self._close_job_copies()
+            count = min(config.evaluation.episodes, MAX_WAVE)
+            if trials:
+                count = len(self.plan.trial_groups[0]) * trials.episodes
+            first = 0 if config.env.single_instance else self._first_job_index(actor_index)
+            self._job_copies[actor_index] = self._make(first, min(count, config.collect.streams))
+        return self._job_copies[actor_index]
+
     def _first_job_index(self, actor_index: int) -> int:
         return self.plan.config.collect.streams * (1 + actor_index)
 
     def _make(self, first_index: int, count: int) -> Copies:
-        copies = make_copies(self._factory, first_index, count, self._pulse)
+        copies = self._inspected or make_copies(self._factory, first_index, count, self._pulse)
+        self._inspected = None
         require_spaces(copies, self.plan.spaces, self.plan.config.env.id)
         return copies
 

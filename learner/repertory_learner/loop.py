@@ -15,6 +15,7 @@ from repertory.v1.replay_pb2 import Fetch, GetStatusResponse, OpenRunRequest
 from repertory_learner import metrics
 from repertory_learner.batches import to_batch
 from repertory_learner.evaluation import Evaluator
+from repertory_learner.generations import Generations
 from repertory_learner.keeper import Keeper
 from repertory_learner.logbook import Logbook
 from repertory_learner.meter import Meter
@@ -62,6 +63,9 @@ class Learner:
         self._referee = Referee(training, folder, self._records)
         self._evaluator = Evaluator(training, self._referee, client, self._wake)
         self._videos = Videos(training, folder, client, self._wake)
+        self._generations = None
+        if training.plan.trials:
+            self._generations = Generations(training, folder, self._records, client, self._wake)
         self._meter = Meter(training)
         self._keeper = Keeper(training, folder, self._records)
         self._logbook = Logbook(training, self._records, self._meter, self._keeper.initial)
@@ -146,6 +150,8 @@ class Learner:
             training.device,
             opened.stored_rows,
         )
+        if self._generations:  # One may take minutes, and should have a pace to show for it.
+            self._meter.mark()
         epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
         return Session(self._client, epoch, self._decode)
 
@@ -156,8 +162,12 @@ class Learner:
         return to_batch(plan.layout.windows(fetch.rows), plan, training.device, weights)
 
     def _fetch(self, session: Session) -> None:
-        started = time.monotonic()
+        started, generations = time.monotonic(), self._generations
+        if generations:
+            generations.offer()
         delivery = session.next(_POLL_SECONDS)
+        if generations:
+            delivery = generations.take()
         waited = time.monotonic() - started
         metrics.WAIT_TIME.inc(waited)
         self._meter.waited += waited
@@ -176,6 +186,8 @@ class Learner:
         self._logbook.count(delivery.reports)
         if delivery.batch is None:
             session.acknowledge(None)
+        elif self._generations:
+            training.learn(delivery.batch, clock)
         else:
             is_first = not training.latest_metrics
             update, replay = training.learn(delivery.batch, clock), self._config.replay
@@ -190,8 +202,8 @@ class Learner:
             self._report()
         self._logbook.advance()
         self._keeper.advance()
-        if self._reminder.rings():
-            log.warning("Waiting. %s", self._status().stall)
+        if self._reminder.rings() and (stall := self._status().stall):
+            log.warning("Waiting. %s", stall)
 
     def _status(self) -> GetStatusResponse:
         try:
@@ -203,6 +215,8 @@ class Learner:
         if self._session:
             progress = self._meter.progress()
             progress.metrics_address = self._metrics_address
+            for name, score in self._generations.latest.items() if self._generations else ():
+                progress.returns.add(name=name, value=score)
             if self._referee.latest is not None:
                 progress.evaluation_return = self._referee.latest
             self._session.report(progress)
@@ -223,6 +237,8 @@ class Learner:
     def _cancel_jobs(self) -> None:
         self._evaluator.cancel()
         self._videos.cancel()
+        if self._generations:
+            self._generations.cancel()
 
     def _wake(self) -> None:
         if session := self._session:

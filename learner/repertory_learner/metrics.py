@@ -22,6 +22,9 @@ _AGENT_RETURN = Gauge(
 _TEAM_RETURN = Gauge(
     "repertory_learner_team_return", "The mean over each named team's agents.", ["kind", "team"]
 )
+GENERATION_SCORE = Gauge(
+    "repertory_learner_generation_score", "The latest generation's best, mean and worst.", ["kind"]
+)
 TRAINING = Gauge(
     "repertory_learner_training", "Losses and other numbers from the latest update.", ["name"]
 )

@@ -33,6 +33,9 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     verdict = Verdict(prepared.config, prepared.faults, str(device))
     if plan := prepared.plan:
         verdict.spaces, verdict.description = plan.spaces.json, str(plan.spaces)
+    if plan and plan.trials:
+        verdict.slots, verdict.evolves, verdict.is_persistent = len(plan.trial_groups), True, False
+    elif plan:
         verdict.slots = plan.layout.slots
         verdict.table_bytes = plan.layout.bytes_for(plan.layout.capacity_blocks)
         verdict.is_persistent = not plan.layout.is_queue

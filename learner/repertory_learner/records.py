@@ -1,4 +1,4 @@
-"""Appends to metrics.jsonl and episodes.jsonl, and passes the metrics on to TensorBoard."""
+"""Appends to the run's .jsonl files, and passes the metrics on to TensorBoard."""
 
 import json
 import math
@@ -23,6 +23,7 @@ class Records:
         """Tells lines apart that cover the same steps, after a crash went back to a checkpoint."""
         self._metrics = _open(folder.metrics)
         self._episodes = _open(folder.episodes)
+        self._generations = folder.generations
         self._board = Board(folder.tensorboard) if tensorboard else None
 
     def episodes(self, reports: Sequence[Report], env_steps: int, plan: Plan) -> None:
@@ -49,6 +50,16 @@ class Records:
     ) -> None:
         values = {"evaluation_return": score, "evaluation_episodes": episodes, **parts}
         self._write("evaluation", counters, values | ({"rolled_back": True} if undone else {}))
+
+    def generation(
+        self, counters: Mapping[str, Any], summary: Mapping[str, float], scores: list[float]
+    ) -> None:
+        self._write("generation", counters, summary)
+        line = {"epoch": self.epoch, "generation": counters["updates"]}
+        with _open(self._generations) as file:
+            file.write(
+                json.dumps(line | {"env_steps": counters["env_steps"], "scores": scores}) + "\n"
+            )
 
     def weights(self, counters: Mapping[str, Any], distances: Parts) -> None:
         self._write("weights", counters, {key: _finite(part) for key, part in distances.items()})
@@ -78,6 +89,12 @@ def _finite(values: Mapping[str, float | None]) -> dict[str, float | None]:
 def _open(path: Path) -> IO[str]:
     """Opens for appending, after removing the half line that a kill may have left."""
     with path.open("ab+") as file:
-        start = file.seek(max(file.seek(0, os.SEEK_END) - 2**16, 0))
-        file.truncate(start + file.read().rfind(b"\n") + 1)
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(end - 2**16, 0))
+            whole = file.read(end - start).rfind(b"\n") + 1
+            end = start + whole
+            if whole:
+                break
+        file.truncate(end)
     return path.open("a", encoding="utf-8")

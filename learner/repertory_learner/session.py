@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import grpc
+from torch import Tensor
 
 from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.errors import InputError, RunError
@@ -20,8 +21,8 @@ _CLOSE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Delivery:
-    batch: Batch | TeamBatch | None
-    """None during a buffer's warm-up."""
+    batch: Batch | TeamBatch | Tensor | None
+    """A tensor is a generation's scores. None during a buffer's warm-up."""
     reports: Sequence[Report]
 
 

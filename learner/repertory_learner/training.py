@@ -66,6 +66,7 @@ class Training:
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
         self.normalizer = Normalizer()
+        self.roll_backs = 0
         self.latest_metrics: dict[str, torch.Tensor] = {}
         if warm_start:
             warm_start.load_critics(self.trainer)
@@ -109,7 +110,7 @@ class Training:
         del counters.recent_agent_returns[: -kept * self.plan.agents]
         self.normalizer.merge(reports)
 
-    def learn(self, batch: Batch | TeamBatch, clock: Clock) -> Update:
+    def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
             encoders = self.plan.encoders(self.policy)
             for prefix, features in encoders.items():
@@ -118,7 +119,7 @@ class Training:
                 parts = list(map(self._rescaled, batch.policies, encoders))
                 scaled: Any = dataclasses.replace(batch, policies=parts)
             else:
-                scaled = self._rescaled(batch, "")
+                scaled = self._rescaled(batch, "") if isinstance(batch, Batch) else batch
             update = self.trainer.update(scaled, clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
@@ -132,6 +133,7 @@ class Training:
         self._restore(best)
         self.counters.recent_returns.clear()
         self.counters.recent_agent_returns.clear()
+        self.roll_backs += 1
         self.is_published = False
 
     def checkpoint(self) -> Checkpoint:

@@ -6,7 +6,7 @@ from repertory.algorithms.interface import Algorithm
 from repertory.errors import InputError, suggestion
 from repertory.user_code import import_module
 
-NAMES = ("ppo", "a2c", "impala", "dqn", "ddpg", "td3", "sac", "mappo", "maddpg")
+NAMES = ("ppo", "a2c", "impala", "dqn", "ddpg", "td3", "sac", "mappo", "maddpg", "ga", "es")
 
 
 def find(name: str) -> Algorithm:

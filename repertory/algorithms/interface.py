@@ -1,7 +1,7 @@
 """What an algorithm gives the services, and what it gets from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -68,6 +68,18 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Trials:
+    """No experience is stored. Each update takes the scores of one generation of candidates."""
+
+    candidates: int
+    episodes: int
+    """For each candidate. Its score is their mean return."""
+    give_up_after: int | None = None
+    """Ends an episode whose return has reached no new height for this many steps."""
+    give_up_below: float | None = None
+
+
+@dataclass(frozen=True)
 class Update:
     gradient_steps: int
     metrics: dict[str, Tensor]
@@ -129,14 +141,38 @@ class Trainer(nn.Module, ABC):
         """Trains on one batch."""
 
 
+class Population(nn.Module, ABC):
+    """What actors are sent for a generation. It holds the policy, and all that makes candidates."""
+
+    policy: Policy
+
+    @abstractmethod
+    def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
+        """Each one's parameters, [candidates, size], the same in whichever process asks."""
+
+    @abstractmethod
+    def players(self, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
+        """Acts for stream i with candidate i, in one pass. None if they must take turns."""
+
+
+class Breeder(nn.Module, ABC):
+    """The trainer of an algorithm whose table is Trials."""
+
+    population: Population
+
+    @abstractmethod
+    def update(self, scores: Tensor, clock: Clock) -> Update:
+        """Takes generation `clock.gradient_steps`'s scores. The policy becomes its winner."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
     settings: type[Settings]
-    table: Callable[[Any, Config], Queue | Buffer]
+    table: Callable[[Any, Config], Queue | Buffer | Trials]
     """From its settings and the config."""
     policy: Callable[[Any, Config, Spaces], Policy]
     """From its settings, the config and the spaces."""
-    trainer: Callable[[Any, Config, Any], Trainer]
+    trainer: Callable[[Any, Config, Any], Trainer | Breeder]
     """From its settings, the config and its policy. It is made on the learner's device."""
     defaults: Callable[[Config, Spaces], Mapping[str, Any]] = lambda config, spaces: {}
     """Values for the keys that the user has left out of this config."""

@@ -13,6 +13,7 @@ from repertory.budget import continuation
 from repertory.cli import options
 from repertory.cli.display import say, showing, warn
 from repertory.cli.evaluate import evaluate
+from repertory.cli.export import export
 from repertory.cli.listing import table
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
@@ -88,6 +89,7 @@ def resume(
 
 
 app.command()(evaluate)
+app.command()(export)
 
 
 @app.command()
@@ -101,10 +103,12 @@ def check(
     verdict = launcher.check(options.draft(source, assignments, env=env, algo=algo))
     config, collect = verdict.config, verdict.config["collect"]
     say(f"{config['env']['id']}: {verdict.description}")
-    say(
-        f"{config['algo']['name']}: {collect['streams']} streams in {collect['slots']} slots, "
+    work = (
+        f"{collect['streams']} streams in {collect['slots']} slots, "
         f"replay of up to {verdict.table_bytes / 1e6:,.1f} MB"
     )
+    jobs = f"{verdict.slots} jobs in each generation"
+    say(f"{config['algo']['name']}: {jobs if verdict.evolves else work}")
     if verdict.faults:
         say(f"It failed {len(verdict.faults)} times and recovered. The last: {verdict.faults[-1]}")
     say("Ready to train.")

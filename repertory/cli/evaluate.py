@@ -36,12 +36,7 @@ def evaluate(
             help=f"Default: {_SCORED_EPISODES}, or {_SHOWN_EPISODES} with --video or --render.",
         ),
     ] = None,
-    checkpoint: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="best, latest, initial or step-N. Default: best, if there is one."
-        ),
-    ] = None,
+    checkpoint: options.Checkpoint = None,
     seed: Annotated[int, Option(metavar="N", help="The first episode's seed.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     video: Annotated[

@@ -12,6 +12,10 @@ Source = Annotated[
     Argument(metavar="PRESET|CONFIG", help="A preset's name, or a YAML, TOML or JSON file."),
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+Checkpoint = Annotated[
+    str | None,
+    Option(metavar="NAME", help="best, latest, initial or step-N. Default: best, if there is one."),
+]
 Env = Annotated[
     str | None,
     Option(
@@ -24,7 +28,8 @@ Algo = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, mappo, maddpg, or file.py:NAME.",
+        help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, mappo, maddpg, ga, es, "
+ "or file.py:NAME.",
     ),
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]

@@ -18,6 +18,7 @@ _REASONS = {
     "steps": "its steps are spent",
     "episodes": "its episodes are spent",
     "seconds": "its time is spent",
+    "generations": "its generations are spent",
 }
 
 
@@ -73,7 +74,7 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
     rows["actors"] = str(len(status.actors))
     lines = [f"{name:<11} {value}" for name, value in rows.items()]
     for actor in status.actors:
-        slots = f"{len(actor.slots)} of {status.slots} slots"
+        slots = f"{len(actor.slots)} of {status.slots} slots" if status.slots else "jobs only"
         lines.append(f"{'':<11} {actor.id}: {slots}, metrics at {actor.metrics_address}")
     if status.faults:
         lines.append(f"{'faults':<11} {status.faults:,}, the last: {status.last_fault}")
@@ -85,6 +86,8 @@ def _advice(status: GetStatusResponse) -> str:
         return ""
     if status.bottleneck != "actors":
         return f"More actors cannot help: the {status.bottleneck} limits the speed."
+    if not status.slots:
+        return "More actors would help, up to the jobs in a generation, if they have cores."
     if len(status.actors) >= status.slots:
         return "More actors cannot help: each slot has its own. A new run can raise collect.slots."
     return f"More actors would help, up to {status.slots}, if they have cores to run on."

@@ -166,6 +166,7 @@ class Config(Section):
     steps: Count | None = None
     episodes: Count | None = None
     seconds: Positive | None = None
+    generations: Count | None = None
     target_return: Number | None = None
     warm_start: str | None = None
     lockstep: bool = False
@@ -181,5 +182,6 @@ class Config(Section):
     checkpoint_seconds: Positive = 30.0
     checkpoint_steps: Count | None = None
     keep_checkpoints: Whole = 3
+    keep_generations: bool = False
     video_steps: Count | None = None
     tensorboard: bool = False

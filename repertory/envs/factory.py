@@ -21,8 +21,14 @@ _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
 
 
 class EnvFactory:
-    def __init__(self, config: EnvConfig, camera: Camera | None = None) -> None:
-        """With a `camera`, the copies render. They are otherwise the same as in training."""
+    def __init__(
+        self, config: EnvConfig, camera: Camera | None = None, seeds_each: bool = False
+    ) -> None:
+        """With a `camera`, the copies render. They are otherwise the same as in training.
+
+        `seeds_each` passes over a native vector form whose copies draw from one generator.
+        """
+        self._seeds_each = seeds_each
         self.config = config
         self._camera = camera
         add_import_path(config.import_path)
@@ -101,7 +107,9 @@ class EnvFactory:
             native = _loaded(spec.vector_entry_point)
             accepted = parameters_of(native)
             wanted = self._kwargs | ({"max_episode_steps": self._limit} if self._limit else {})
-            if spec.entry_point is None or (not self._wrappers and set(wanted) <= set(accepted)):
+            fits = not self._wrappers and set(wanted) <= set(accepted)
+            fits &= not self._seeds_each or native.__module__.startswith("ale_py")
+            if spec.entry_point is None or fits:
                 self._kwargs = {k: v for k, v in _NATIVE_OPTIONS.items() if k in accepted} | wanted
                 self._limit = None
                 return native

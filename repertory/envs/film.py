@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.camera import Camera
@@ -52,7 +52,7 @@ def check_filmable(config: EnvConfig) -> None:
 
 
 def after_each_step(
-    steps: Generator[None, None, Result], then: Callable[[], None]
+    steps: Generator[Any, None, Result], then: Callable[[], None]
 ) -> Generator[None, None, Result]:
     while True:
         try:

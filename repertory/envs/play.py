@@ -1,8 +1,8 @@
 """Plays whole episodes, for evaluation."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -37,51 +37,84 @@ class Scores:
             getattr(self, name).extend(values)
 
 
+@dataclass(frozen=True)
+class Limits:
+    """When an episode is stopped, and counts with what it has earned."""
+
+    max_steps: int
+    patience: int | None = None
+    """In steps since its return reached a new height."""
+    floor: float | None = None
+
+
 def play(
     copies: Copies, act: Player, seeds: Sequence[int], max_steps: int
-) -> Generator[None, None, Scores]:
-    """Plays one episode for each seed, and yields after every step so that others get a turn.
+) -> Generator[Array, None, Scores]:
+    return play_each(copies, lambda _: act, seeds, Limits(max_steps))
+
+
+def play_each(
+    copies: Copies, players: Callable[[list[int]], Player], seeds: Sequence[int], limits: Limits
+) -> Generator[Array, None, Scores]:
+    """Plays one episode for each seed. After every step it yields which copies are playing on.
 
     Episodes start together in waves, and each is played to its end. Taking the first to finish
     would favour short ones. One that a fault cuts short is played again from another seed; only
-    if that keeps happening does it count with what it had earned.
+    if that keeps happening does it count with what it had earned. `players` is told the number of
+    each copy's episode.
     """
-    returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
     seeds, waiting = list(seeds), list(range(len(seeds)))
+    ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
     rng = np.random.default_rng(seeds)
     attempts = np.zeros(len(seeds), np.int64)
-    so_far = copies.observations.get(RETURNS, np.zeros((len(copies), 0)))
-    agents = np.zeros((len(seeds), so_far.shape[1]))
     while waiting:
-        wave, waiting = waiting[: len(copies)], waiting[len(copies) :]
-        spare = [seeds[wave[0]]] * (len(copies) - len(wave))
-        copies.reset([seeds[episode] for episode in wave] + spare)
-        total, steps = np.zeros(len(copies)), np.zeros(len(copies), np.int64)
-        playing = np.arange(len(copies)) < len(wave)
-        cut = np.zeros_like(playing)
-        earned = np.zeros_like(so_far)
+        episodes, waiting = waiting[: len(copies)], waiting[len(copies) :]
+        padded = episodes + episodes[:1] * (len(copies) - len(episodes))
+        copies.reset([seeds[episode] for episode in padded])
+        wave = _Wave(copies, len(episodes))
+        yield from wave.play(players(padded), limits)
+        ends[episodes] = wave.ends[: len(episodes)]
+        attempts[episodes] += 1
+        for copy, episode in enumerate(episodes):
+            if not wave.cut[copy]:
+                copies.faults.streaks.pop(copy, None)
+            elif attempts[episode] < _MAX_ATTEMPTS:
+                seeds[episode] = replacement_seed(rng)
+                waiting.append(episode)
+    return Scores(ends[:, 0].tolist(), ends[:, 1].astype(int).tolist(), ends[:, 2:].tolist(), seeds)
+
+
+class _Wave:
+    def __init__(self, copies: Copies, episodes: int) -> None:
+        self._copies = copies
+        self._agents = copies.observations.get(RETURNS, np.zeros((len(copies), 0)))
+        self._playing = np.arange(len(copies)) < episodes
+        self.cut = np.zeros_like(self._playing)
+        self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
+        """Each copy's return, its length, and its agents' returns."""
+
+    def play(self, act: Player, limits: Limits) -> Iterator[Array]:
+        copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
+        highest, reached_at = np.zeros((2, len(copies)))
         while playing.any():
             copies.step(copies.spaces.for_env(act(copies.observations, copies.flags)), playing)
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved
-            cut |= moved & (copies.flags & FIRST != 0)
-            earned[moved & ~cut] = so_far[moved & ~cut]
-            playing &= ~cut & (copies.flags & FINAL == 0) & (steps < max_steps)
-            yield
-        returns[wave], lengths[wave] = total[: len(wave)], steps[: len(wave)]
-        agents[wave] = earned[: len(wave)]
-        attempts[wave] += 1
-        for copy, episode in enumerate(wave):
-            if not cut[copy]:
-                copies.faults.streaks.pop(copy, None)
-            elif attempts[episode] < _MAX_ATTEMPTS:
-                seeds[episode] = replacement_seed(rng)
-                waiting.append(episode)
-    return Scores(returns.tolist(), lengths.tolist(), agents.tolist(), seeds)
+            self.cut |= moved & (copies.flags & FIRST != 0)
+            if self._agents.size:
+                np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
+            playing &= ~self.cut & (copies.flags & FINAL == 0) & (steps < limits.max_steps)
+            if limits.patience is not None:
+                np.copyto(reached_at, steps, where=total > highest)
+                np.maximum(highest, total, out=highest)
+                playing &= steps - reached_at < limits.patience
+            if limits.floor is not None:
+                playing &= total >= limits.floor
+            yield playing
 
 
-def finish(episodes: Generator[None, None, Scores]) -> Scores:
+def finish(episodes: Generator[Any, None, Scores]) -> Scores:
     while True:
         try:
             next(episodes)

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from repertory.envs.faults import Faults
@@ -47,7 +47,7 @@ class VectorCopies:
     def reset(self, seeds: Sequence[int]) -> None:
         self._rng = np.random.default_rng(seeds)
         try:
-            self._start(seeds[0])
+            self._start(seeds[0], seeds)
         except Exception as error:
             self._rebuild(0, error)
         self._screen()
@@ -121,9 +121,15 @@ class VectorCopies:
         self.flags |= IDLE
         self.reward.fill(0)
 
-    def _start(self, seed: int) -> None:
+    def _start(self, seed: int, each: Sequence[int] | None = None) -> None:
+        """Only some kinds are known to take a seed for each copy."""
         self._ages.fill(0)
-        observations, info = self._env.reset(seed=seed)
+        bare, given = self._env.unwrapped, cast(Any, seed)
+        if each and isinstance(bare, SyncVectorEnv | AsyncVectorEnv):
+            given = list(each)
+        elif each and type(bare).__module__.startswith("ale_py"):
+            given = np.array(each)
+        observations, info = self._env.reset(seed=given)
         self.infos.take_masks(batched(info), self._everyone)
         check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)

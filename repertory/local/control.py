@@ -23,6 +23,9 @@ class Verdict:
     spaces: str | None = None
     description: str = ""
     slots: int = 1
+    """How many actors can be kept busy."""
+    evolves: bool = False
+    """Its learner has next to nothing to do."""
     table_bytes: int = 0
     is_persistent: bool = True
 

@@ -71,7 +71,8 @@ class Launch:
             folder.clear_summary()
             self.has_started = True
             with _saving(fleet, folder):
-                fleet.resize(chosen or min(len(fleet.actors), verdict.slots))
+                wanted = cores if verdict.evolves else len(fleet.actors)
+                fleet.resize(chosen or min(wanted, verdict.slots))
                 self._introduce(observer, verdict, len(fleet.actors), redis_name)
                 if program:
                     fleet.redis = RedisServer(
@@ -98,9 +99,8 @@ class Launch:
             f"{actors} actor{'s' * (actors > 1)}, a learner on {verdict.device}, and {redis}"
         )
         if actors > verdict.slots:
-            observer.on_warning(
-                f"Only {verdict.slots} actors can collect. To use more, raise collect.slots."
-            )
+            cure = "lower collect.streams" if verdict.evolves else "raise collect.slots"
+            observer.on_warning(f"Only {verdict.slots} actors can collect. To use more, {cure}.")
         if verdict.faults:
             observer.on_warning(f"{verdict.faults[-1].rstrip('.')}. The copy was rebuilt.")
 

@@ -70,6 +70,16 @@ class MLP(nn.Module):
         fixed = [(layer.weight.detach()[0], layer.bias.detach()[0]) for layer in self._layers]
         return self._run(x, fixed, torch.addmm)
 
+    def with_weights(self, flat: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function of [B, inputs] in which row i meets the parameters `flat[i]`."""
+        parameters = list(self.parameters())
+        pieces = flat.split_with_sizes([parameter.numel() for parameter in parameters], dim=1)
+        shaped = [
+            p.reshape(-1, *like.shape).clone() for p, like in zip(pieces, parameters, strict=True)
+        ]
+        layers = list(zip(shaped[::2], shaped[1::2], strict=True))
+        return lambda x: self._run(x.unsqueeze(1), layers, torch.baddbmm).squeeze(1)
+
     def _run(
         self, x: Tensor, layers: Sequence[tuple[Tensor, Tensor]], affine: Callable[..., Tensor]
     ) -> Tensor:

@@ -28,7 +28,7 @@ _DISTANCES = {
 }
 _DIAGNOSTICS = (
     *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"),
-    *("q_value", "temperature", "gradient_norm", "learning_rate", "steps_per_second"),
+    *("q_value", "temperature", "gradient_norm", "learning_rate", "mutation", "steps_per_second"),
 )
 _INFOS = ("info/", "final_info/")
 _MAX_DIAGNOSTICS = 32
@@ -125,6 +125,8 @@ def _draw(runs: Sequence[Found], histories: dict[Path, History]) -> Figure:
 def _one_run(run: Found, history: History) -> list[_Section]:
     last_step = _last_step([history])
     sections = [_Section(_ROW + _HEADING, partial(_returns, run, history, last_step))]
+    if history["generation"]:
+        sections.append(_Section(_ROW + _LEGEND_ROW, partial(_generations, history, last_step)))
     for group in ("teams", "agents"):
         if names := list(history[f"training {group}"] or history[f"evaluation {group}"]):
             styles = {name: panels.group_style(i) for i, name in enumerate(names[:_MAX_AGENTS])}
@@ -155,6 +157,14 @@ def _returns(run: Found, history: History, last_step: float, section: SubFigure)
         panels.draw_line(evaluation, scores, style, marked=True)
     panels.note_if_empty(training)
     panels.note_if_empty(evaluation)
+
+
+def _generations(history: History, last_step: float, section: SubFigure) -> None:
+    (axes,) = panels.panels(section, ["Scores of each generation"], 1, last_step)
+    styles = {name: panels.group_style(i) for i, name in enumerate(history["generation"])}
+    for name, curve in history["generation"].items():
+        panels.draw_line(axes, curve, styles[name], marked=True)
+    panels.draw_legend(section, {_shown(name): style for name, style in styles.items()})
 
 
 def _parts(

@@ -1,4 +1,4 @@
-# PPO defends the wall in Knights, Archers, Zombies, where agents die. Needs pymunk.
+# PPO defends the wall in Knights, Archers, Zombies, where agents die.
 env:
   id: butterfly/knights_archers_zombies-v11
 steps: 1_000_000

@@ -45,7 +45,7 @@ class TeamTrainer(nn.Module):
         for past in policy.pool:
             past.load_state_dict(policy.own.state_dict())
         members, plan = policy.own.members, policy.own.members[0][0].plan
-        self._trainers = {}
+        self._trainers: dict[str, Any] = {}
         if plan.algorithm.scope == "team":
             team = [(its_policy, role.view.lanes) for role, its_policy in members]
             self.team = plan.algorithm.trainer(plan.settings, config, team)

@@ -77,7 +77,7 @@ class RunSpec(google.protobuf.message.Message):
     """
     @property
     def tables(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.TableSpec]:
-        """Exactly one."""
+        """One. A run that learns from jobs alone has none, and no slots."""
 
     def __init__(
         self,
@@ -173,22 +173,26 @@ class Job(google.protobuf.message.Message):
     EVALUATE_FIELD_NUMBER: builtins.int
     INSPECT_FIELD_NUMBER: builtins.int
     FILM_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
     @property
     def evaluate(self) -> global___EvaluateJob: ...
     @property
     def inspect(self) -> global___InspectJob: ...
     @property
     def film(self) -> global___FilmJob: ...
+    @property
+    def trial(self) -> global___TrialJob: ...
     def __init__(
         self,
         *,
         evaluate: global___EvaluateJob | None = ...,
         inspect: global___InspectJob | None = ...,
         film: global___FilmJob | None = ...,
+        trial: global___TrialJob | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect", "film"] | None: ...
+    def HasField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect", "film", "trial"] | None: ...
 
 global___Job = Job
 
@@ -209,6 +213,36 @@ class EvaluateJob(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["seeds", b"seeds"]) -> None: ...
 
 global___EvaluateJob = EvaluateJob
+
+@typing.final
+class TrialJob(google.protobuf.message.Message):
+    """Play one episode from each seed with each of some candidates. The weights that come with the job
+    are those of their population, from which a candidate's number and generation make its own.
+
+    One that takes more than twice as long as any recent one is also given to an idle actor. The
+    first result counts, and both would be the same.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GENERATION_FIELD_NUMBER: builtins.int
+    CANDIDATES_FIELD_NUMBER: builtins.int
+    SEEDS_FIELD_NUMBER: builtins.int
+    generation: builtins.int
+    @property
+    def candidates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        generation: builtins.int = ...,
+        candidates: collections.abc.Iterable[builtins.int] | None = ...,
+        seeds: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["candidates", b"candidates", "generation", b"generation", "seeds", b"seeds"]) -> None: ...
+
+global___TrialJob = TrialJob
 
 @typing.final
 class FilmJob(google.protobuf.message.Message):
@@ -278,6 +312,7 @@ class JobResult(google.protobuf.message.Message):
     ERROR_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
     VIDEO_FIELD_NUMBER: builtins.int
+    REPORT_FIELD_NUMBER: builtins.int
     error: builtins.str
     """Why the job cannot be done."""
     refusal: builtins.str
@@ -290,6 +325,10 @@ class JobResult(google.protobuf.message.Message):
 
     @property
     def inspection(self) -> global___Inspection: ...
+    @property
+    def report(self) -> repertory.v1.experience_pb2.Report:
+        """Of a TrialJob. Its episodes are [candidates][seeds]."""
+
     def __init__(
         self,
         *,
@@ -298,10 +337,11 @@ class JobResult(google.protobuf.message.Message):
         error: builtins.str = ...,
         refusal: builtins.str = ...,
         video: builtins.bytes = ...,
+        report: repertory.v1.experience_pb2.Report | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "video", b"video"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "video", b"video"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal", "video"] | None: ...
+    def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "report", b"report", "video", b"video"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "report", b"report", "video", b"video"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal", "video", "report"] | None: ...
 
 global___JobResult = JobResult
 
@@ -344,7 +384,9 @@ class Progress(google.protobuf.message.Message):
     """HOST:PORT of the learner's Prometheus metrics."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
-        """Parts of `mean_return`: in a game, that of each named team and each agent."""
+        """Parts of `mean_return`: in a game, that of each named team and each agent. In evolution, the
+        latest generation's `best`, `mean` and `worst`.
+        """
 
     def __init__(
         self,

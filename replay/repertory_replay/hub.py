@@ -64,7 +64,7 @@ class Hub:
         self.redis_failure = ""
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
-        self._announced_credit = run.table.credit
+        self._announced_credit = run.credit
         log.info("Opened epoch %d of run %s", request.epoch, run.spec.id)
         for member in self.members.values():
             self._restore_leases(member)
@@ -94,7 +94,7 @@ class Hub:
         return refusal
 
     def announce_credit(self) -> None:
-        if self.run and (credit := self.run.table.credit) != self._announced_credit:
+        if self.run and (credit := self.run.credit) != self._announced_credit:
             self._announced_credit = credit
             self._wake(self.members)
 
@@ -105,11 +105,11 @@ class Hub:
     async def run_jobs(self, request: pb.RunJobsRequest) -> list[JobResult]:
         offers = self.jobs.offer(request.jobs, request.weights)
         try:
-            self._lease_jobs()
+            self.lease_jobs()
             return [await offer.result for offer in offers]
         finally:
             self._wake(self.jobs.withdraw(offers))
-            self._lease_jobs()
+            self.lease_jobs()
 
     # The actors' side.
 
@@ -141,9 +141,11 @@ class Hub:
             self.faults += len(heartbeat.faults)
             self.last_fault = heartbeat.faults[-1]
         for job_id, result in heartbeat.results.items():
-            if self.jobs.finish(member.id, job_id, result):
-                member.wake.set()
-                self._lease_jobs()
+            if relieved := self.jobs.finish(member.id, job_id, result):
+                if self.run and not self.run.table:
+                    self.run.last_movement = time.monotonic()
+                self._wake(relieved)
+                self.lease_jobs()
         if run := self.run:
             if heartbeat.failure and heartbeat.run_id == run.spec.id:
                 run.fail(heartbeat.failure)
@@ -173,9 +175,9 @@ class Hub:
             if member.sent_run is not run:
                 member.sent_run = run
                 response.spec.CopyFrom(run.spec)
-            response.credit = 0 if run.outcome else run.table.credit
+            response.credit = 0 if run.outcome else run.credit
             response.leases.extend(
-                Lease(slot=i, id=run.slots[i].lease, next_sequence=run.table.next_sequence(i))
+                Lease(slot=i, id=run.slots[i].lease, next_sequence=run.next_sequence(i))
                 for i in run.slots.leased_to(member.id)
             )
             needed = any(lease.next_sequence < response.credit for lease in response.leases)
@@ -198,10 +200,10 @@ class Hub:
     def _rebalance(self) -> None:
         if self.run:
             self.run.slots.balance(self.members)
-        self._lease_jobs()
+        self.lease_jobs()
         self._wake(self.members)
 
-    def _lease_jobs(self) -> None:
+    def lease_jobs(self) -> None:
         """Prefers the actors with the fewest slots, since a job slows their collecting."""
         if self.jobs:
             run = self.run
@@ -214,5 +216,5 @@ class Hub:
 
 
 def _has_credit(run: Run, actor: str) -> bool:
-    credit = run.table.credit
-    return any(run.table.next_sequence(slot) < credit for slot in run.slots.leased_to(actor))
+    credit = run.credit
+    return any(run.next_sequence(slot) < credit for slot in run.slots.leased_to(actor))

@@ -1,21 +1,25 @@
-"""Leases jobs to actors, one at a time each, and offers a job again if its actor leaves."""
+"""Leases jobs to actors, one at a time each, and offers a job again if its actor leaves or lags."""
 
 import asyncio
 import itertools
 import random
+import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from repertory.v1.run_pb2 import Job, JobResult, Weights
 
+_LEAST_PATIENCE_SECONDS = 2.0
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Offer:
     id: int
     job: Job
     weights: Weights
     result: asyncio.Future[JobResult]
+    leased_at: float = 0.0
 
 
 class Jobs:
@@ -24,9 +28,10 @@ class Jobs:
         self._ids = itertools.count(random.getrandbits(62) + 1)
         self._waiting: deque[Offer] = deque()
         self._leased: dict[str, Offer] = {}
+        self._trial_seconds: deque[float] = deque(maxlen=64)
 
     def __len__(self) -> int:
-        return len(self._waiting) + len(self._leased)
+        return len(self._waiting) + len(set(self._leased.values()))
 
     def offer(self, jobs: Iterable[Job], weights: Weights) -> list[Offer]:
         offers = [Offer(next(self._ids), job, weights, asyncio.Future()) for job in jobs]
@@ -37,32 +42,46 @@ class Jobs:
         """Returns the actors that were at work on them."""
         gone = set(offers)
         self._waiting = deque(offer for offer in self._waiting if offer not in gone)
-        actors = [actor for actor, offer in self._leased.items() if offer in gone]
-        for actor in actors:
-            del self._leased[actor]
-        return actors
+        return self._recall(gone)
 
     def lease(self, actors: Iterable[str]) -> list[str]:
         """Gives waiting jobs to the first of these actors that have none, and returns those."""
-        idle = (actor for actor in actors if actor not in self._leased)
-        chosen = list(itertools.islice(idle, len(self._waiting)))
-        for actor in chosen:
-            self._leased[actor] = self._waiting.popleft()
+        chosen = []
+        for actor in (actor for actor in actors if actor not in self._leased):
+            if (offer := self._waiting.popleft() if self._waiting else self._overdue()) is None:
+                break
+            self._leased[actor], offer.leased_at = offer, time.monotonic()
+            chosen.append(actor)
         return chosen
 
     def leased_to(self, actor: str) -> Offer | None:
         return self._leased.get(actor)
 
-    def finish(self, actor: str, job_id: int, result: JobResult) -> bool:
-        """False if that job is no longer this actor's."""
+    def finish(self, actor: str, job_id: int, result: JobResult) -> list[str]:
+        """Returns the actors that were at work on it: none if it is no longer this actor's."""
         offer = self._leased.get(actor)
         if offer is None or offer.id != job_id:
-            return False
-        del self._leased[actor]
+            return []
+        if offer.job.HasField("trial"):
+            self._trial_seconds.append(time.monotonic() - offer.leased_at)
         if not offer.result.done():
             offer.result.set_result(result)
-        return True
+        return self._recall({offer})
 
     def release(self, actor: str) -> None:
-        if offer := self._leased.pop(actor, None):
+        if (offer := self._leased.pop(actor, None)) and offer not in self._leased.values():
             self._waiting.appendleft(offer)
+
+    def _recall(self, offers: set[Offer]) -> list[str]:
+        actors = [actor for actor, offer in self._leased.items() if offer in offers]
+        for actor in actors:
+            del self._leased[actor]
+        return actors
+
+    def _overdue(self) -> Offer | None:
+        """A whole generation waits for its slowest trial."""
+        if not self._trial_seconds:
+            return None
+        due = time.monotonic() - max(2 * max(self._trial_seconds), _LEAST_PATIENCE_SECONDS)
+        trials = (offer for offer in self._leased.values() if offer.job.HasField("trial"))
+        return next((offer for offer in trials if offer.leased_at < due), None)

@@ -21,15 +21,20 @@ _MAX_SLOTS = 2**16
 
 
 class Run:
-    def __init__(self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout) -> None:
+    def __init__(
+        self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout | None
+    ) -> None:
         self.spec = request.spec
         self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
         claim_run(client, self.spec, request.epoch)
-        self._store = TableStore(client, self.spec.id, layout)
         lockstep = self.spec.HasField("lockstep_seed")
         name = self.spec.lockstep_seed if lockstep else self.spec.id
         seed = zlib.crc32(f"{name} {request.epoch}".encode())
-        self.table = Table(layout, self._store, request.next_report, seed, lockstep)
+        self.table: Table | None = None
+        if layout:
+            store = TableStore(client, self.spec.id, layout)
+            self.table = Table(layout, store, request.next_report, seed, lockstep)
+            metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
         self.slots = Slots(self.spec.slots, request.epoch, recalls=not lockstep)
         self.weights = request.weights
         self.progress: Progress | None = None
@@ -41,7 +46,13 @@ class Run:
         self.learner_wake = asyncio.Event()
         self.ended_by: Refusal | None = None
         self._had_learner = False
-        metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
+
+    @property
+    def credit(self) -> int:
+        return self.table.credit if self.table else 0
+
+    def next_sequence(self, slot: int) -> int:
+        return self._table().next_sequence(slot)
 
     def attach_learner(self) -> None:
         if self._had_learner:
@@ -53,7 +64,7 @@ class Run:
         receipts = [self._receipt(block) if ours else pb.RECEIPT_STALE for block in request.blocks]
         pairs = zip(request.blocks, receipts, strict=True)
         if fresh := [block for block, receipt in pairs if receipt == pb.RECEIPT_STORED]:
-            metrics.INSERTED_STEPS.inc(self.table.insert(fresh))
+            metrics.INSERTED_STEPS.inc(self._table().insert(fresh))
             self.inserted_blocks += len(fresh)
             self.last_movement = time.monotonic()
             self.learner_wake.set()
@@ -67,7 +78,7 @@ class Run:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
             self.weights = request.weights
         if request.acknowledge:
-            self.table.acknowledge(request.priorities)
+            self._table().acknowledge(request.priorities)
             self.last_movement = time.monotonic()
             self.learner_wake.set()
 
@@ -83,8 +94,13 @@ class Run:
     def close(self, request: pb.CloseRunRequest) -> None:
         self.outcome = request.outcome
         # An interrupted run's queue is left for the next epoch, which counts what it drops.
-        if self.table.layout.is_queue and self.outcome != OUTCOME_INTERRUPTED:
-            self._store.clear()
+        if self.table and self.table.layout.is_queue and self.outcome != OUTCOME_INTERRUPTED:
+            self.table.clear()
+
+    def _table(self) -> Table:
+        if self.table is None:
+            raise Malformed("this run has no table")
+        return self.table
 
     def _receipt(self, block: Block) -> pb.Receipt.ValueType:
         if block.slot >= len(self.slots):
@@ -92,23 +108,25 @@ class Run:
         lease = self.slots[block.slot].lease
         if block.epoch != self.epoch.number or block.lease != lease or not lease:
             return pb.RECEIPT_STALE
-        if block.sequence < self.table.next_sequence(block.slot):
+        if block.sequence < self.next_sequence(block.slot):
             return pb.RECEIPT_DUPLICATE
         return pb.RECEIPT_STORED
 
 
-def checked_layout(request: pb.OpenRunRequest) -> Layout:
+def checked_layout(request: pb.OpenRunRequest) -> Layout | None:
     spec = request.spec
     if not 0 < request.epoch < 2**31:
         raise Malformed("epoch must be from 1 to 2^31")
     if not SAFE_NAME.fullmatch(spec.id):
         raise Malformed("spec.id must be letters, digits, _ and -")
-    if len(spec.tables) != 1:
-        raise Malformed("spec.tables must hold exactly one table")
+    if len(spec.tables) != bool(spec.slots):
+        raise Malformed("spec.tables must hold exactly one table, or none if there are no slots")
     if spec.slots > _MAX_SLOTS:
         raise Malformed(f"spec.slots must be at most {_MAX_SLOTS}")
     if not spec.lease_seconds > 0:
         raise Malformed("spec.lease_seconds must be positive")
+    if not spec.tables:
+        return None
     layout = Layout(spec.tables[0], spec.slots)
     try:
         layout.validate()

@@ -66,8 +66,9 @@ async def _watch(client: redis.Redis, hub: Hub, checks: Any) -> None:
             await checks.set(name, state)
         metrics.ACTORS.set(len(hub.members))
         metrics.EPOCH.set(hub.run.epoch.number if hub.run else 0)
-        if hub.run:
-            table, limiter = table_status(hub.run), hub.run.table.limiter
+        hub.lease_jobs()  # One may have become overdue.
+        if hub.run and hub.run.table:
+            table, limiter = table_status(hub.run, hub.run.table), hub.run.table.limiter
             metrics.ROWS.set(table.rows)
             metrics.CAPACITY.set(table.capacity_rows)
             metrics.BYTES.set(table.bytes)

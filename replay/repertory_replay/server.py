@@ -29,7 +29,8 @@ class ReplayService:
 
     async def OpenRun(self, request: pb.OpenRunRequest, context: Context) -> pb.OpenRunResponse:
         async with self._refusals(context):
-            table = self._hub.open(request).table
+            if (table := self._hub.open(request).table) is None:
+                return pb.OpenRunResponse()
             return pb.OpenRunResponse(
                 next_report=table.acknowledged,
                 dropped_blocks=table.dropped_blocks,
@@ -112,7 +113,7 @@ class ReplayService:
 
     async def _feed(self, run: Run, context: Context) -> None:
         while not (run.ended_by or run.failure):
-            if not run.outcome and (fetch := run.table.fetch()):
+            if run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 await context.write(pb.LearnResponse(fetch=fetch))
             else:

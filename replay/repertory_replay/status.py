@@ -5,6 +5,7 @@ import time
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay.hub import Hub
 from repertory_replay.run import Run
+from repertory_replay.table import Table
 
 STALL_SECONDS = 10.0
 
@@ -39,7 +40,8 @@ class Reporter:
             status.epoch.CopyFrom(run.epoch)
             status.outcome = run.outcome
             status.slots = len(run.slots)
-            status.tables.append(table_status(run))
+            if run.table:
+                status.tables.append(table_status(run, run.table))
             if run.progress:
                 status.progress.CopyFrom(run.progress)
                 status.bottleneck = self._bottleneck(run.progress.waiting_share)
@@ -67,6 +69,13 @@ class Reporter:
             return "The actors wait for the learner, which has disconnected."
         if not self._hub.members:
             return "The learner waits for actors, and none is connected."
+        if run.table is None:
+            # A job may well take longer than a block does.
+            is_late = time.monotonic() - run.last_movement > run.spec.lease_seconds
+            busy = [actor for actor in self._hub.members if self._hub.jobs.leased_to(actor)]
+            if not busy:
+                return "The actors wait for the learner, which has offered no job."
+            return f"The learner waits for the jobs of {', '.join(busy[:8])}." if is_late else ""
         if run.table.learner_has_work:
             doing = "waits for an evaluation" if self._hub.jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
@@ -74,8 +83,8 @@ class Reporter:
         return f"The learner waits for a block of slot {slot} from actor {run.slots[slot].actor}."
 
 
-def table_status(run: Run) -> pb.TableStatus:
-    layout, blocks = run.table.layout, run.table.stored_blocks
+def table_status(run: Run, table: Table) -> pb.TableStatus:
+    layout, blocks = table.layout, table.stored_blocks
     return pb.TableStatus(
         name=layout.spec.name,
         rows=blocks * layout.block_rows,

@@ -172,6 +172,9 @@ class Table:
         self.limiter.spend(cost)
         self._forget(until)
 
+    def clear(self) -> None:
+        self._store.clear()
+
     def _forget(self, until: int) -> None:
         if read := range(self.acknowledged, until):
             self._acknowledged_steps += sum(self._reports.pop(p).steps for p in read)

@@ -1,0 +1,105 @@
+"""Plays a group of candidates at once."""
+
+from collections.abc import Generator
+
+import numpy as np
+import safetensors.numpy
+from torch import Tensor
+
+from repertory.acting import Acting, restore
+from repertory.algorithms.interface import Breeder
+from repertory.envs.copies import Copies
+from repertory.envs.play import Limits, Player, play_each
+from repertory.networks.optimizer import flatten
+from repertory.plan import Plan
+from repertory.rows import Array
+from repertory.spaces import Observations
+from repertory.v1.experience_pb2 import Episodes, Report, Total
+from repertory.v1.run_pb2 import TrialJob, Weights
+from repertory_actor import metrics
+
+
+class Trials:
+    def __init__(self, plan: Plan) -> None:
+        breeder = plan.trainer(plan.policy())
+        assert isinstance(breeder, Breeder)
+        assert plan.trials is not None
+        self._plan = plan
+        self._population = breeder.population.requires_grad_(False)
+        longest = plan.config.evaluation.max_episode_steps
+        self._limits = Limits(longest, plan.trials.give_up_after, plan.trials.give_up_below)
+
+    def play(
+        self, job: TrialJob, weights: Weights, copies: Copies
+    ) -> Generator[None, None, Report]:
+        restore(self._population, safetensors.numpy.load(weights.tensors))
+        candidates = self._population.candidates(job.generation, job.candidates)
+
+        def players(episodes: list[int]) -> Player:
+            return self._player(candidates[[episode // len(job.seeds) for episode in episodes]])
+
+        copies.infos.drain()  # What an evaluation left is not this job's.
+        sums = {name: _Sums() for name in self._plan.normalized_fields}
+        steps = play_each(copies, players, list(job.seeds) * len(candidates), self._limits)
+        try:
+            while True:
+                playing = next(steps)
+                for name, its_sums in sums.items():
+                    seen = copies.observations[name][playing]
+                    its_sums.add(seen[:, -1] if self._plan.spaces.stack else seen)
+                yield
+        except StopIteration as end:
+            scores = end.value
+        episodes = Episodes(returns=scores.returns, lengths=scores.lengths)
+        report = Report(steps=sum(scores.lengths), episodes=episodes)
+        for name, its_sums in sums.items():
+            its_sums.write(report, name)
+        for name, (total, count) in copies.infos.drain().items():
+            report.totals[name].CopyFrom(Total(sum=total, count=int(count)))
+        metrics.STEPS.inc(report.steps)
+        metrics.EPISODES.inc(len(scores.returns))
+        return report
+
+    def _player(self, weights: Tensor) -> Player:
+        """For copies that each play by their own row of these weights."""
+        policy, spaces = self._population.policy, self._plan.spaces
+        if together := self._population.players(weights):
+            return Acting(policy, spaces, together).player()
+        players = []
+        for row in weights:
+            own = self._plan.lone_policy()
+            own.load_state_dict(policy.state_dict())
+            flatten(own.parameters()).copy_(row)
+            players.append(Acting(own, spaces).player())
+
+        def in_turn(shown: Observations, flags: Array) -> Array:
+            actions = [
+                act({name: array[i : i + 1] for name, array in shown.items()}, flags[i : i + 1])
+                for i, act in enumerate(players)
+            ]
+            return np.concatenate(actions)
+
+        return in_turn
+
+
+class _Sums:
+    """Taken about the first value, since a large mean would swamp a small variance."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, values: Array) -> None:
+        if len(values):
+            if not self._count:
+                self._origin = values[0].astype(np.float64)
+                self._sum, self._squares = np.zeros((2, *self._origin.shape))
+            shifted = values - self._origin
+            self._count += len(values)
+            self._sum += shifted.sum(axis=0)
+            self._squares += np.square(shifted).sum(axis=0)
+
+    def write(self, report: Report, name: str) -> None:
+        if self._count:
+            shift, moments = self._sum / self._count, report.moments[name]
+            moments.mean = (self._origin + shift).tobytes()
+            moments.variance = np.maximum(self._squares / self._count - shift**2, 0).tobytes()

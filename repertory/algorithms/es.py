@@ -1,0 +1,85 @@
+"""Evolution strategies (Salimans et al. 2017, arXiv 1703.03864).
+
+Candidates come in mirrored pairs around the policy, and Adam moves it toward those that rank high.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from repertory.algorithms.interface import Algorithm, Breeder, Clock, Trials, Update
+from repertory.algorithms.parts.evolution import EvolutionSettings, EvolvedPolicy, Mutants
+from repertory.config.schema import Config
+from repertory.config.types import NonNegative, Positive
+from repertory.errors import InputError
+from repertory.networks.optimizer import Adam
+from repertory.spaces import Spaces
+
+
+class ESSettings(EvolutionSettings):
+    learning_rate: Positive = 0.03
+    weight_decay: NonNegative = 0.005
+
+
+def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    return {
+        "steps": 10_000_000,
+        "network": {"hidden": [32]},
+        "normalize": {"observations": True},
+        "evaluation": {"every": 1},
+    }
+
+
+def table(settings: ESSettings, config: Config) -> Trials:
+    if settings.population % 2:
+        raise InputError(
+            f"algo.population is {settings.population}, but candidates come in mirrored pairs. "
+            "Make it even."
+        )
+    return settings.table()
+
+
+def centered_ranks(scores: Tensor) -> Tensor:
+    """From -0.5 for the lowest to 0.5 for the highest. Equal scores share their mean rank."""
+    ordered = scores.sort().values
+    below, up_to = (torch.searchsorted(ordered, scores, right=right) for right in (False, True))
+    return (below + up_to - 1) / (2 * (len(scores) - 1)) - 0.5
+
+
+class Pairs(Mutants):
+    """Candidate 2i adds the i-th noise to the policy, and 2i + 1 subtracts it."""
+
+    def direction(self, generation: int, pair: int) -> Tensor:
+        return self.noise(self.generator(generation, pair))
+
+    def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
+        steps = torch.stack([(-1) ** n * self.direction(generation, n // 2) for n in numbers])
+        return parameters_to_vector(self.evolved).detach() + self.mutation * steps
+
+
+class ESBreeder(Breeder):
+    population: Pairs
+
+    def __init__(self, settings: ESSettings, config: Config, policy: EvolvedPolicy) -> None:
+        super().__init__()
+        self.settings = settings
+        self.population = Pairs(settings, config, policy.requires_grad_())
+        self.optimizer = Adam(self.population.evolved, None, weight_decay=settings.weight_decay)
+
+    def update(self, scores: Tensor, clock: Clock) -> Update:
+        population, ranks = self.population, centered_ranks(scores)
+        ascent = torch.zeros_like(self.optimizer.flat)
+        for pair, gain in enumerate((ranks[::2] - ranks[1::2]).tolist()):
+            ascent.add_(population.direction(clock.gradient_steps, pair), alpha=gain)
+        used = population.mutation.clone()
+        self.optimizer.step(-ascent / (len(scores) * used), self.settings.learning_rate)
+        population.mutation.fill_(self.settings.next_mutation(clock))
+        return Update(1, {"mutation": used, "gradient_norm": self.optimizer.gradient_norm})
+
+
+ALGORITHM = Algorithm(
+    settings=ESSettings, defaults=defaults, table=table, policy=EvolvedPolicy, trainer=ESBreeder
+)

@@ -1,0 +1,53 @@
+"""A policy's weights as plain JSON. docs/formats.md has the layout."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from repertory.checkpoint import Checkpoint
+from repertory.errors import InputError
+from repertory.rows import Array
+
+FORMAT = 1
+
+_PARTS = {"weights": "policy", "normalizer": "normalizer"}
+
+
+def to_json(checkpoint: Checkpoint) -> str:
+    config = json.loads(checkpoint.config)
+    document = {
+        "format": FORMAT,
+        "algorithm": config["algo"]["name"],
+        "network": config["network"],
+        "spaces": json.loads(checkpoint.spaces),
+    }
+    for key, part in _PARTS.items():
+        tensors = checkpoint.parts.get(part, {})
+        document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
+    return json.dumps(document) + "\n"
+
+
+def read_parts(path: Path) -> dict[str, dict[str, Array]]:
+    """As a checkpoint has them, with nothing of the trainer."""
+    try:
+        document = json.loads(path.read_bytes())
+        if (stamp := document["format"]) != FORMAT:
+            raise InputError(
+                f"{path} has format {stamp}, and this release reads format {FORMAT}. "
+                "Upgrade Repertory."
+            )
+        given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
+        parts = {
+            part: {name: np.array(values, np.float64) for name, values in tensors.items()}
+            for part, tensors in given.items()
+        }
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path} is not what `repertory export` writes: {cause}.") from None
+    for name, array in (parts["policy"] | parts["normalizer"]).items():
+        if not np.isfinite(array).all():
+            raise InputError(f"{path}: {name} has something that is no finite number.")
+    return parts | {"trainer": {}}
