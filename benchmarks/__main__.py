@@ -2,11 +2,24 @@
 
 import argparse
 
-from benchmarks import actor, actor_counts, defaults, learning, pong, rates, replay, time_to_score
+from benchmarks import (
+    actor,
+    actor_counts,
+    defaults,
+    games,
+    generation,
+    learning,
+    pong,
+    rates,
+    replay,
+    time_to_score,
+)
 
 BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
+    "tictactoe": games.tictactoe,
+    "generation": generation.run,
     "pong": pong.run,
     "actor-counts": actor_counts.run,
     "time-to-score": time_to_score.run,

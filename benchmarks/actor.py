@@ -21,14 +21,16 @@ from benchmarks.common import (
 )
 from repertory.acting import encode, snapshot
 from repertory.config.draft import Draft
+from repertory.envs.zoo import find_game
 from repertory.prepare import prepare
 from repertory.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 
-SECONDS = 20
+SECONDS = 10
 CASES = {
     "LunarLander-v3": {},
     "BipedalWalker-v3": {},
+    "mpe/simple_spread-v4": {},
     "ALE/Pong-v5": {
         "network": {"cnn": [], "hidden": []},
         "collect": {"streams": 8, "block_length": 32},
@@ -51,6 +53,20 @@ def bare(plan, seed):
             if not width and (terminated or truncated):
                 env.reset()
         steps += 100 * (width or 1)
+    return steps / (time.process_time() - started)
+
+
+def bare_game(plan, seed):
+    env = find_game(plan.config.env.id)()
+    actions = [{a: env.action_space(a).sample() for a in env.possible_agents} for _ in range(100)]
+    env.reset(seed=seed)
+    steps, started = 0, time.process_time()
+    while time.process_time() - started < SECONDS:
+        for action in actions:
+            env.step(action)
+            if not env.agents:
+                env.reset()
+        steps += len(actions)
     return steps / (time.process_time() - started)
 
 
@@ -90,6 +106,6 @@ def run():
             draft.update({"env": name, "seed": seed, **settings}, "benchmark")
             plan = prepare(draft).plan
             ours.append(actor(plan))
-            theirs.append(bare(plan, seed))
+            theirs.append((bare_game if plan.agents > 1 else bare)(plan, seed))
         ratio = statistics.median(ours) / statistics.median(theirs)
         row(name, listed(ours, ".0f"), listed(theirs, ".0f"), f"{ratio:.0%}")

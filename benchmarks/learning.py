@@ -1,13 +1,22 @@
 """Whether each preset reaches its score."""
 
 import statistics
+from functools import partial
 
 import numpy as np
 
+from benchmarks import games
 from benchmarks.common import SEEDS, header, listed, row
-from benchmarks.scoring import baseline, train_and_score
+from benchmarks.scoring import EPISODES, baseline, train_and_score
 
 ONE_SEED_SECONDS = 600
+
+
+def reacher_goal():
+    still = baseline("Reacher-v5", lambda space: np.zeros(space.shape))
+    return f"{2 / 3 * still:.3g} (never moving: {still:.3g})"
+
+
 SCORES = {
     "cartpole-ppo": 475,
     "cartpole-a2c": 475,
@@ -20,19 +29,36 @@ SCORES = {
     "lunarlander-ddpg": 200,
     "bipedalwalker-ppo": 250,
     "bipedalwalker-td3": 290,
-    "reacher-a2c": lambda: 2 / 3 * baseline("Reacher-v5", lambda space: np.zeros(space.shape)),
+    "reacher-a2c": reacher_goal,
     "catch-ppo": 9,
     "catch-dqn": 9,
     "memory-ppo": 450,
     "memory-dqn": 450,
+    "speaker-maddpg": games.speaker_goal,
+    "speaker-mappo": games.speaker_goal,
+    "spread-maddpg": games.spread_goal,
+    "spread-mappo": games.spread_goal,
+    "spread-ippo": games.spread_goal,
+    "spread-central": games.spread_goal,
+    "zombies-ppo": games.zombies_goal,
+    "cartpole-ga": 475,
+    "cartpole-es": 475,
+    "lunarlander-es": 200,
+    "carracing-ga": 300,
 }
 WITHOUT_MEMORY = 150
 
 
 def report(title, goal, preset, settings=None):
-    runs = [train_and_score(preset, SEEDS[0], settings)]
+    train = partial(
+        train_and_score,
+        preset,
+        settings=settings,
+        episodes=20 if "carracing" in preset else EPISODES,
+    )
+    runs = [train(SEEDS[0])]
     if runs[0]["seconds"] < ONE_SEED_SECONDS:
-        runs += [train_and_score(preset, seed, settings) for seed in SEEDS[1:]]
+        runs += map(train, SEEDS[1:])
     by = {key: [result[key] for result in runs] for key in runs[0]}
     row(
         title,
@@ -48,7 +74,7 @@ def run(*presets):
     header("Preset", "Scores", "Median", "Goal", "Thousand steps", "Seconds")
     for preset in presets or SCORES:
         goal = SCORES[preset]
-        report(f"`{preset}`", f"{goal() if callable(goal) else goal:.3g}", preset)
+        report(f"`{preset}`", goal() if callable(goal) else goal, preset)
         if preset.startswith("memory-"):
             title = f"`{preset}` without its LSTM"
             report(title, f"under {WITHOUT_MEMORY}", preset, {"network.lstm": None})

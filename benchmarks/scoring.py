@@ -14,8 +14,13 @@ from benchmarks.common import BIN, scratch, train_command
 EPISODES = 100
 
 
-def train_and_score(source, seed, settings=None, actors=None, seconds=None):
-    """After `seconds` the run gets a Ctrl-C. The score is that of its best checkpoint."""
+def train_and_score(
+    source, seed, settings=None, actors=None, seconds=None, episodes=EPISODES, then=None
+):
+    """After `seconds` the run gets a Ctrl-C. The score is that of its best checkpoint.
+
+    `then` is called with the run's folder, before that is deleted.
+    """
     with scratch() as out:
         started = time.monotonic()
         command = train_command(source, out, seed, settings, actors)
@@ -27,11 +32,15 @@ def train_and_score(source, seed, settings=None, actors=None, seconds=None):
         if run.returncode not in (0, 130):
             raise subprocess.CalledProcessError(run.returncode, command)
         taken = time.monotonic() - started
-        score = json.loads(subprocess.check_output([BIN / "repertory", "evaluate", out, "--json"]))
+        scoring = [BIN / "repertory", "evaluate", out, "--json", f"--episodes={episodes}"]
+        score = json.loads(subprocess.check_output(scoring))
+        more = then(out) if then else None
         summary = json.loads((out / "summary.json").read_text())
         warmup = yaml.safe_load((out / "config.yaml").read_text())["algo"].get("warmup_steps", 0)
     return {
         "score": score["mean_return"],
+        "then": more,
+        "updates": summary["updates"],
         "steps": summary["env_steps"] / 1000,
         "seconds": taken,
         "ratio": summary["updates"] / (summary["env_steps"] - warmup),

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-# In the 96×96 frame: a point ahead of the car, the top of the dashboard, and the speedometer's column.
+# In the frame: a point ahead of the car, the top of the dashboard, and the speedometer's column.
 NOSE = (64, 47.5)
 DASHBOARD = 84
 SPEEDOMETER = 13

@@ -7,7 +7,7 @@ env:
     - {id: FrameStackObservation, kwargs: {stack_size: 3}}
     - repertory.demos.road:RoadFeatures
 generations: 150
-target_return: 340
+target_return: 330
 algo:
   name: ga
   population: 30

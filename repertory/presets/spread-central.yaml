@@ -5,11 +5,12 @@ steps: 3_000_000
 target_return: -13.8
 algo:
   name: ppo
-  gamma: 0.9
-  gae_lambda: 0.8
-  learning_rate: 2e-3
-  passes: 4
-  minibatch_size: 512
+  gamma: 0.8
+  gae_lambda: 0.7
+  learning_rate: 1e-3
+  passes: 5
+  entropy_weight: 0.003
+  minibatch_size: 208
 agents:
   policies: central
 network:

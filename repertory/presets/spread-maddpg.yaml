@@ -1,4 +1,4 @@
-# MADDPG spreads three agents over three landmarks, with one actor and one critic. Needs the mpe extra.
+# MADDPG spreads three agents over three landmarks. Needs the mpe extra.
 env:
   id: mpe/simple_spread-v4
 steps: 2_000_000

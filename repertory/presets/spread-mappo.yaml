@@ -5,10 +5,11 @@ steps: 3_000_000
 target_return: -13.8
 algo:
   name: mappo
-  gamma: 0.9
-  gae_lambda: 0.8
+  gamma: 0.8
+  gae_lambda: 0.7
   learning_rate: 2e-3
-  passes: 4
+  passes: 5
+  entropy_weight: 0.003
   minibatch_size: 512
 network:
   activation: relu
