@@ -1,7 +1,9 @@
 """Tiny environments whose right answers can be worked out by hand, and some that misbehave."""
 
+import contextlib
 import ctypes
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -286,3 +288,26 @@ def vector_of(num_envs, name, mode):
 def flipped(observation, action):
     """The symmetry of Match with discrete actions."""
     return -observation, -action
+
+
+class Stalling(Match):
+    """Pays by chance too. The process that finds the file `trigger` dies or stalls at once."""
+
+    def __init__(self, trigger, fault=None):
+        super().__init__()
+        self.trigger, self.fault = Path(trigger), fault
+
+    def pay(self, action):
+        if self.fault:
+            with contextlib.suppress(FileNotFoundError):
+                self.trigger.unlink()
+                os.kill(os.getpid(), signal.Signals[self.fault])
+        time.sleep(0.002)
+        return super().pay(action) + self.np_random.random()
+
+
+class Fading(Toy):
+    """Pays 1 for each of three steps, and from then on costs 1."""
+
+    def pay(self, action):
+        return 1.0 if self.t < 3 else -1.0
