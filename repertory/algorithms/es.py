@@ -49,6 +49,13 @@ def centered_ranks(scores: Tensor) -> Tensor:
     return (below + up_to - 1) / (2 * (len(scores) - 1)) - 0.5
 
 
+def undecided(settings: ESSettings, config: Config, spaces: Spaces) -> EvolvedPolicy:
+    """Where one choice starts far ahead, no mutation changes an action, and all scores tie."""
+    policy = EvolvedPolicy(settings, config, spaces)
+    policy.network.orthogonal_(output_gain=0.01)
+    return policy
+
+
 class Pairs(Mutants):
     """Candidate 2i adds the i-th noise to the policy, and 2i + 1 subtracts it."""
 
@@ -81,5 +88,5 @@ class ESBreeder(Breeder):
 
 
 ALGORITHM = Algorithm(
-    settings=ESSettings, defaults=defaults, table=table, policy=EvolvedPolicy, trainer=ESBreeder
+    settings=ESSettings, defaults=defaults, table=table, policy=undecided, trainer=ESBreeder
 )
