@@ -54,9 +54,6 @@ def check_keys(
         ("agents", f"is for a game of several, and {config.env.id} has one. Remove it"): (
             not isinstance(spaces, TeamSpaces) and config.agents.model_dump(exclude_defaults=True)
         ),
-        ("algo.name", f"is {name}, which evolves one agent, and this game has several"): (
-            evolves and isinstance(spaces, TeamSpaces)
-        ),
         ("generations", not_evolving): config.generations and not evolves,
         ("keep_generations", not_evolving): config.keep_generations and not evolves,
         ("normalize.rewards", unscaled): config.normalize.rewards and evolves,
@@ -92,12 +89,14 @@ def check_keys(
 
 def _objection(algorithm: Algorithm, spaces: Spaces) -> str | None:
     if not isinstance(spaces, TeamSpaces):
-        is_for_teams = algorithm.scope != "agent"
+        is_for_teams = algorithm.scope in ("context", "team")
         return (
             "trains several agents, and this has one"
             if is_for_teams
             else algorithm.objection(spaces)
         )
+    if algorithm.scope == "alone":
+        return "takes no game of several agents"
     if algorithm.scope == "team" and spaces.takes_turns:
         return "needs agents that move at once, and these take turns"
     objections = ((name, algorithm.objection(own)) for name, own in spaces.agents.items())

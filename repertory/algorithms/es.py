@@ -88,5 +88,10 @@ class ESBreeder(Breeder):
 
 
 ALGORITHM = Algorithm(
-    settings=ESSettings, defaults=defaults, table=table, policy=undecided, trainer=ESBreeder
+    settings=ESSettings,
+    defaults=defaults,
+    table=table,
+    policy=undecided,
+    trainer=ESBreeder,
+    scope="alone",
 )

@@ -118,5 +118,10 @@ class GABreeder(Breeder):
 
 
 ALGORITHM = Algorithm(
-    settings=GASettings, defaults=defaults, table=table, policy=EvolvedPolicy, trainer=GABreeder
+    settings=GASettings,
+    defaults=defaults,
+    table=table,
+    policy=EvolvedPolicy,
+    trainer=GABreeder,
+    scope="alone",
 )

@@ -179,6 +179,7 @@ class Algorithm:
     memory: tuple[Field, ...] = ()
     objection: Callable[[Spaces], str | None] = lambda spaces: None
     """Why it cannot work with these spaces, to follow its name in a sentence."""
-    scope: Literal["agent", "context", "team"] = "agent"
+    scope: Literal["alone", "agent", "context", "team"] = "agent"
     """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
-    A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches."""
+    A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
+    One for an agent that is `alone` takes no game."""

@@ -1,8 +1,6 @@
 """A batch made of games, in which each copy's agents share one row."""
 
-import contextlib
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,9 @@ import numpy as np
 from repertory.envs.faults import Faults
 from repertory.envs.games import Game, Turn
 from repertory.envs.infos import Infos, checked_mask
-from repertory.envs.values import BadValue, check_observation, non_finite, scalar_reward
+from repertory.envs.separate import SeparateCopies
+from repertory.envs.values import BadValue, check_observation, scalar_reward
 from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.seeds import replacement_seed
 from repertory.spaces import MASK, Observations, Spaces
 from repertory.teams.spaces import ACTS, DRAW, EARNED, FLAGS, RETURNS, WAITS, WORLD, TeamSpaces
 from repertory.watchdog import Pulse
@@ -44,30 +42,18 @@ class Seat:
             raise BadValue(f"{self._name}: {error}") from None
 
 
-class TeamCopies:
+class TeamCopies(SeparateCopies):
     """`reward` is the mean over the agents, and `flags` are those of the game as a whole."""
 
-    fixed_size: int | None = None
+    _envs: list[Game]
 
     def __init__(self, first: Game, faults: Faults, pulse: Pulse, count: int) -> None:
-        self.faults = faults
-        self.reward = np.zeros(count, np.float32)
-        self.flags = np.zeros(count, np.uint8)
-        self._pulse = pulse
-        self._games = [first]
         offered = first.spaces()
+        super().__init__(first, faults, pulse, count)
         self.adopt(dataclasses.replace(offered, state=None))
         self.spaces: Spaces = offered
         self.infos = Infos(self._spaces, {}, count)
-        for index in range(1, count):
-            pulse.beats += 1
-            self._games.append(faults.make(index, 1))
         self._agents = set(first.agents)
-        self._ages = [0] * count
-        self._rngs = [np.random.default_rng()] * count
-
-    def __len__(self) -> int:
-        return len(self.flags)
 
     def adopt(self, spaces: TeamSpaces) -> None:
         """A run's spaces say whether it needs the state, and which agents share their rewards."""
@@ -91,15 +77,6 @@ class TeamCopies:
         }
         self._floats |= {f"{n}: reward": self._rewards[:, i] for i, n in enumerate(spaces.names)}
 
-    def reset(self, seeds: Sequence[int]) -> None:
-        self._rngs = [np.random.default_rng(seed) for seed in seeds]
-        for copy, seed in enumerate(seeds):
-            try:
-                self._start(copy, seed)
-            except Exception as error:
-                self._rebuild(copy, error)
-        self._screen()
-
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         shown, by_agent = self.observations, self._spaces.each_for_env(actions)
         ended, before = (self.flags & FINAL).tolist(), shown[FLAGS].tolist()
@@ -113,7 +90,7 @@ class TeamCopies:
                     self.faults.streaks.pop(copy, None)
                     self._start(copy, None)
                     continue
-                game, flags = self._games[copy], before[copy]
+                game, flags = self._envs[copy], before[copy]
                 moves = {a: by_agent[i][copy] for i, a in enumerate(game.agents) if flags[i] & ACTS}
                 self._ages[copy] += 1
                 is_last = self._ages[copy] == game.limit
@@ -123,13 +100,8 @@ class TeamCopies:
         self._screen()
         self._pay()
 
-    def close(self) -> None:
-        for game in self._games:
-            with contextlib.suppress(Exception):
-                game.close()
-
     def _show(self, copy: int, turn: Turn, before: list[int], is_last: bool) -> None:
-        game, ending, flags = self._games[copy], 0, []
+        game, ending, flags = self._envs[copy], 0, []
         if not self._agents.issuperset(turn.acting):
             stranger = next(agent for agent in turn.acting if agent not in self._agents)
             raise BadValue(f"{stranger!r} is in `agents`, but not in `possible_agents`.")
@@ -168,26 +140,10 @@ class TeamCopies:
         shown = self.observations
         for array in shown.values():  # Late joiners must not show what an earlier episode left.
             array[copy] = array.dtype == np.bool_
-        self._show(copy, self._games[copy].reset(seed), [0] * len(self._seats), is_last=False)
-        shown[DRAW][copy] = self._rngs[copy].integers(2**32) if seed is None else seed
+        self._show(copy, self._envs[copy].reset(seed), [0] * len(self._seats), is_last=False)
+        shown[DRAW][copy] = self._rng.integers(2**32) if seed is None else seed
         self._rewards[copy] = self.reward[copy] = 0
         self.flags[copy] = FIRST
-
-    def _screen(self) -> None:
-        while bad := non_finite(self._floats):
-            for copy, error in bad.items():
-                self._rebuild(copy, error)
-
-    def _rebuild(self, copy: int, error: Exception) -> None:
-        def remake() -> None:
-            with contextlib.suppress(Exception):
-                self._games[copy].close()
-            self._games[copy] = self.faults.make(copy, 1)
-
-        def start() -> None:
-            self._start(copy, replacement_seed(self._rngs[copy]))
-
-        self.faults.recover(copy, self._ages[copy], error, remake, start)
 
 
 def agent_flags(before: int, may_act: bool, end: int) -> int:

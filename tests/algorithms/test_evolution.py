@@ -56,9 +56,7 @@ def bred(algo, scores):
 @pytest.mark.parametrize("algo", ["ga", "es"])
 @pytest.mark.parametrize("actions", ["box", "discrete", "multi_discrete", "multi_binary"])
 def test_every_kind_of_action_is_evolved(algo, actions):
-    plan = plan_for(
-        "Match", {"actions": actions}, algo={"name": algo, "population": 32, "trials": 4}
-    )
+    plan = plan_for("Match", {"actions": actions}, algo={"name": algo, "population": 32})
     assert score_of(evolve(plan, 25)) > 4.5
 
 
@@ -111,7 +109,7 @@ def test_config_that_cannot_evolve_is_refused(keys, message):
 
 
 def test_game_is_refused():
-    with pytest.raises(InputError, match="evolves one agent"):
+    with pytest.raises(InputError, match="takes no game"):
         plan_for(game("Twins"), algo="ga")
 
 

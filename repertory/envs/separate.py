@@ -1,0 +1,70 @@
+"""What batches have in common whose copies are objects of their own."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from repertory.envs.faults import Faults
+from repertory.envs.values import non_finite
+from repertory.rows import Array
+from repertory.seeds import replacement_seed
+from repertory.watchdog import Pulse
+
+
+class SeparateCopies(ABC):
+    """Unlike `SyncVectorEnv`, it rebuilds a copy that fails and leaves the others running."""
+
+    fixed_size: int | None = None
+    _floats: dict[str, Array]
+    """What is screened for NaN after every step, by the name to report it under."""
+
+    def __init__(self, first: Any, faults: Faults, pulse: Pulse, count: int) -> None:
+        self.faults = faults
+        self.reward = np.zeros(count, np.float32)
+        self.flags = np.zeros(count, np.uint8)
+        self._pulse = pulse
+        self._envs = [first]
+        for index in range(1, count):
+            pulse.beats += 1
+            self._envs.append(faults.make(index, 1))
+        self._ages = [0] * count
+        self._rng = np.random.default_rng()
+
+    def __len__(self) -> int:
+        return len(self._envs)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._rng = np.random.default_rng(seeds)
+        for copy, seed in enumerate(seeds):
+            try:
+                self._start(copy, seed)
+            except Exception as error:
+                self._rebuild(copy, error)
+        self._screen()
+
+    def close(self) -> None:
+        for env in self._envs:
+            with contextlib.suppress(Exception):
+                env.close()
+
+    @abstractmethod
+    def _start(self, copy: int, seed: int | None) -> None: ...
+
+    def _screen(self) -> None:
+        while bad := non_finite(self._floats):
+            for copy, error in bad.items():
+                self._rebuild(copy, error)
+
+    def _rebuild(self, copy: int, error: Exception) -> None:
+        def remake() -> None:
+            with contextlib.suppress(Exception):
+                self._envs[copy].close()
+            self._envs[copy] = self.faults.make(copy, 1)
+
+        def start() -> None:
+            self._start(copy, replacement_seed(self._rng))
+
+        self.faults.recover(copy, self._ages[copy], error, remake, start)
