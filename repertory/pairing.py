@@ -26,6 +26,10 @@ def check_spaces(draft: Draft, algorithm: Algorithm, spaces: Spaces) -> None:
 def check_game(draft: Draft, config: Config, algorithm: Algorithm, cast: Cast) -> None:
     cast.check()
     agents, name = config.agents, config.algo.name
+    unscored = (
+        f"is {agents.follow}, whose score needs evaluations, and evaluation.episodes is 0. "
+        "To go by all agents' training returns instead, set it to null"
+    )
     conflicts = {
         (
             "symmetry",
@@ -34,9 +38,7 @@ def check_game(draft: Draft, config: Config, algorithm: Algorithm, cast: Cast) -
         ("agents.policies", f"cannot be central with {name}, whose policies act apart"): (
             agents.policies == "central" and algorithm.scope != "agent"
         ),
-        ("agents.follow", "needs evaluations, and evaluation.episodes is 0. Remove one"): (
-            agents.follow is not None and not config.evaluation.episodes
-        ),
+        ("agents.follow", unscored): (agents.follow is not None and not config.evaluation.episodes),
     }
     _refuse_any(draft, conflicts)
 

@@ -83,6 +83,7 @@ class Plan:
             slots=self.layout.slots if stores else 0,
             tables=[self.layout.spec] if stores else [],
             lease_seconds=self.config.env.timeout + _LEASE_MARGIN_SECONDS,
+            single_instance=self.config.env.single_instance,
             lockstep_seed=self.config.seed if self.config.lockstep else None,
         )
 

@@ -79,7 +79,10 @@ def _following(config: Config, spaces: TeamSpaces, is_chosen: bool) -> Config:
     agents = config.agents
     in_turns = spaces.takes_turns and agents.rewards == "own"
     competes = in_turns or agents.pool or agents.frozen or len(agents.teams) > 1
-    if is_chosen or not (competes and config.evaluation.episodes):
+    evaluation = config.evaluation
+    controls = (config.target_return, evaluation.patience, evaluation.roll_back)
+    is_judged = evaluation.episodes or any(value is not None for value in controls)
+    if is_chosen or not (competes and is_judged):
         return config
     first = next(iter(Cast(agents, spaces).learners), None)
     return config.model_copy(update={"agents": agents.model_copy(update={"follow": first})})

@@ -20,12 +20,12 @@ def to_json(checkpoint: Checkpoint) -> str:
         "format": FORMAT,
         "algorithm": config["algo"]["name"],
         "network": config["network"],
-        "spaces": json.loads(checkpoint.spaces),
+        "spaces": json.loads(checkpoint.spaces, parse_constant=lambda _: None),
     }
     for key, part in _PARTS.items():
         tensors = checkpoint.parts.get(part, {})
         document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
-    return json.dumps(document) + "\n"
+    return json.dumps(document, allow_nan=False) + "\n"
 
 
 def read_parts(path: Path) -> dict[str, dict[str, Array]]:

@@ -282,3 +282,25 @@ class Nim(AECEnv):
             self.terminations = dict.fromkeys(self.agents, True)
         self._accumulate_rewards()
         self.inform()
+
+
+class Lingering(Twins):
+    """It leaves those that have ended in `agents`."""
+
+    def step(self, actions):
+        result = super().step(actions)
+        self.agents = list(self.possible_agents)
+        return result
+
+
+class Pair:
+    """Two agents in arrays, with one `done` for both."""
+
+    observation_space = [Box(0, 1, (2,))] * 2
+    action_space = [Discrete(2)] * 2
+
+    def reset(self):
+        return np.zeros((2, 2)), {}
+
+    def step(self, actions):
+        return np.ones((2, 2)), np.ones(2), True, {}

@@ -63,3 +63,9 @@ class Critic(nn.Module):
 
     def forward(self, state, action):
         return self.layers(torch.cat([state, action], dim=1))
+
+
+class HalfFrozen(nn.Sequential):
+    def __init__(self, space):
+        super().__init__(nn.Linear(space.shape[0], 4))
+        self[0].weight.requires_grad_(False)

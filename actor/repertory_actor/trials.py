@@ -69,7 +69,7 @@ class Trials:
         for row in weights:
             own = self._plan.lone_policy()
             own.load_state_dict(policy.state_dict())
-            flatten(own.parameters()).copy_(row)
+            flatten(map(own.get_parameter, self._population.evolved)).copy_(row)
             players.append(Acting(own, spaces).player())
 
         def in_turn(shown: Observations, flags: Array) -> Array:

@@ -92,7 +92,7 @@ class Generations:
 
     def _keep_weights(self, generation: int, scores: Array) -> None:
         flat = self._population.candidates(generation, range(len(scores))).cpu()
-        shapes = {name: p.shape for name, p in self._population.policy.named_parameters()}
+        shapes = {name: p.shape for name, p in self._population.evolved.items()}
         pieces = flat.split_with_sizes([shape.numel() for shape in shapes.values()], dim=1)
         tensors = {
             f"policy/{name}": piece.reshape(-1, *shape).contiguous().numpy()

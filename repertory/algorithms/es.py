@@ -64,7 +64,7 @@ class Pairs(Mutants):
 
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
         steps = torch.stack([(-1) ** n * self.direction(generation, n // 2) for n in numbers])
-        return parameters_to_vector(self.evolved).detach() + self.mutation * steps
+        return parameters_to_vector(self.evolved.values()).detach() + self.mutation * steps
 
 
 class ESBreeder(Breeder):
@@ -73,8 +73,10 @@ class ESBreeder(Breeder):
     def __init__(self, settings: ESSettings, config: Config, policy: EvolvedPolicy) -> None:
         super().__init__()
         self.settings = settings
-        self.population = Pairs(settings, config, policy.requires_grad_())
-        self.optimizer = Adam(self.population.evolved, None, weight_decay=settings.weight_decay)
+        self.population = Pairs(settings, config, policy)
+        self.optimizer = Adam(
+            self.population.evolved.values(), None, weight_decay=settings.weight_decay
+        )
 
     def update(self, scores: Tensor, clock: Clock) -> Update:
         population, ranks = self.population, centered_ranks(scores)

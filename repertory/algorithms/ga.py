@@ -73,11 +73,13 @@ class Families(Mutants):
         self._elites, offspring = settings.counts
         self._ranks = np.repeat(np.arange(len(offspring)), offspring)
         self._crossover = settings.crossover
-        start = parameters_to_vector(self.evolved).detach()
+        start = parameters_to_vector(self.evolved.values()).detach()
         self.parents = nn.Buffer(start.repeat(max(self._elites, len(offspring)), 1))
         self.has_parents = nn.Buffer(torch.tensor(config.warm_start is not None))
         # Without parents, each layer is drawn as widely as torch would start it, times the scale.
-        widths = [p.detach().square().mean().sqrt().expand(p.numel()) for p in self.evolved]
+        widths = [
+            p.detach().square().mean().sqrt().expand(p.numel()) for p in self.evolved.values()
+        ]
         self.spread = nn.Buffer(settings.initial_scale * torch.cat(widths))
 
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
@@ -103,7 +105,7 @@ class GABreeder(Breeder):
         super().__init__()
         self.settings = settings
         self.population = Families(settings, config, policy)
-        self._winner = flatten(self.population.evolved)
+        self._winner = flatten(self.population.evolved.values())
 
     def update(self, scores: Tensor, clock: Clock) -> Update:
         population = self.population

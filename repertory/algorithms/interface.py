@@ -145,6 +145,8 @@ class Population(nn.Module, ABC):
     """What actors are sent for a generation. It holds the policy, and all that makes candidates."""
 
     policy: Policy
+    evolved: dict[str, nn.Parameter]
+    """The policy's parameters that are not frozen, in the order in which a candidate has them."""
 
     @abstractmethod
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:

@@ -101,9 +101,9 @@ class Parallel(Game):
     def step(self, actions: dict[Any, Any], is_last: bool) -> Turn:
         observations, rewards, terminated, truncated, infos = _five(self.env.step(actions), _NONE)
         acting = self.env.agents
-        return Turn(
-            observations, infos or _NONE, acting, rewards, terminated, truncated, not acting
-        )
+        # Code that is written by hand often leaves those that have ended in `agents`.
+        is_over = all(terminated.get(agent) or truncated.get(agent) for agent in acting)
+        return Turn(observations, infos or _NONE, acting, rewards, terminated, truncated, is_over)
 
 
 class Turns(Game):
@@ -149,7 +149,10 @@ class Lists(Game):
         has_info = isinstance(result, tuple) and len(result) == 2 and _is_sequence(result[0])
         # Two agents' bare observations are a pair too.
         if has_info and len(self.agents) == 2:
-            has_info = isinstance(result[0], list | tuple) and isinstance(result[1], dict | list)
+            second = self._space("observation", self.agents[1])
+            is_odd = isinstance(result[1], dict) and not isinstance(second, Mapping)
+            is_odd |= isinstance(result[1], list) and all(isinstance(i, dict) for i in result[1])
+            has_info = is_odd or (isinstance(result[0], list) and isinstance(result[1], dict))
         observations, infos = result if has_info else (result, None)
         return Turn(self._each(observations, "observations"), self._infos(infos), self.agents)
 

@@ -1,18 +1,23 @@
-# PPO, with one policy and no central critic, spreads three agents over three landmarks. Needs the mpe extra.
+# PPO, with no central critic, spreads three agents over three landmarks. Needs the mpe extra.
 env:
   id: mpe/simple_spread-v4
 steps: 3_000_000
 target_return: -13.8
 algo:
   name: ppo
-  gamma: 0.8
-  gae_lambda: 0.7
+  gamma: 0.85
+  gae_lambda: 0.2
   learning_rate: 2e-3
-  passes: 5
-  entropy_weight: 0.003
+  passes: 6
   minibatch_size: 512
+  entropy_weight: 0.1
+  value_weight: 2
+  max_gradient_norm: 5
 network:
+  hidden: [128, 128]
   activation: relu
+normalize:
+  observations: false
 collect:
   streams: 32
   block_length: 26

@@ -5,14 +5,19 @@ steps: 3_000_000
 target_return: -13.8
 algo:
   name: mappo
-  gamma: 0.8
-  gae_lambda: 0.7
+  gamma: 0.85
+  gae_lambda: 0.5
   learning_rate: 2e-3
-  passes: 5
-  entropy_weight: 0.003
+  passes: 6
   minibatch_size: 512
+  entropy_weight: 0.08
+  value_weight: 2
+  max_gradient_norm: 5
 network:
+  hidden: [128, 128]
   activation: relu
+normalize:
+  observations: false
 collect:
   streams: 32
   block_length: 26

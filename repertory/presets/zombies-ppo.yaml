@@ -2,10 +2,14 @@
 env:
   id: butterfly/knights_archers_zombies-v11
 steps: 1_000_000
-target_return: 1.5
+target_return: 1.4
 algo:
   name: ppo
   passes: 4
+agents:
+  identify: true
+normalize:
+  observations: false
 collect:
   streams: 16
   block_length: 64

@@ -57,6 +57,8 @@ class Cast:
     @cached_property
     def sides(self) -> list[Agents]:
         """Those that play against each other, where any do."""
+        if self.config.frozen and not (self.teams or self.config.pool):
+            return [tuple(sorted(self._learning))]  # They all play with or against the frozen.
         if self.teams or len(self.policies) > 1:
             return list((self.teams or self.policies).values())
         return [(agent,) for agent in range(len(self.spaces.names))]

@@ -8,7 +8,7 @@ import numpy as np
 from repertory.algorithms.batch import REPEATS
 from repertory.plan import Plan
 from repertory.rows import FINAL, FIRST, STEP, Array, Field, Rows, is_step
-from repertory.spaces import CONTEXT
+from repertory.spaces import CONTEXT, MASK
 from repertory.teams.cast import Agents
 from repertory.teams.spaces import ACTS, EARNED, FLAGS, WAITS
 from repertory.teams.views import Central, Each, Joined, World
@@ -60,6 +60,9 @@ class Role:
             steps[:, -1] = False
             columns["flags"] = (flags & (FIRST | FINAL)) | (steps * np.uint8(STEP))
             columns["reward"] = _following(rows[EARNED][..., self.agents]) * steps
+        if MASK in columns:
+            # A seat that is cut off out of turn is shown no legal move, yet is bootstrapped from.
+            columns[MASK] |= ~columns[MASK].any(axis=-1, keepdims=True)
         columns[REPEATS] = repeats
         if self.context:
             # A critic must see the game as it was before the action, not after the wait.

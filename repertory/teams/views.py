@@ -22,7 +22,7 @@ from repertory.spaces import (
     first_choices,
     is_bounded,
 )
-from repertory.teams.spaces import ACTS, FLAGS, WORLD, TeamSpaces, column
+from repertory.teams.spaces import ACTS, FLAGS, WAITS, WORLD, TeamSpaces, column
 
 
 class Each:
@@ -109,14 +109,16 @@ class Joined:
 
     lanes = 1
 
-    def __init__(self, team: TeamSpaces) -> None:
+    def __init__(self, team: TeamSpaces, shown_if: int = ACTS | WAITS | FINAL) -> None:
+        """An agent whose flags have none of the bits `shown_if` is all zeros."""
         self._team = team
+        self._shown_if = shown_if
         parts = [(str(agent), own.observation) for agent, own in enumerate(team.members)]
         seen = gym.Dict([*parts, ("present", gym.MultiBinary(len(parts)))])
         self.spaces = Spaces(seen, gym.Discrete(1))
 
     def observations(self, columns: Any) -> Observations:
-        flags, shown = columns[FLAGS], {}
+        flags, shown = columns[FLAGS] & self._shown_if, {}
         for agent, own in enumerate(self._team.members):
             for leaf in own.leaves:
                 is_live = flags[..., agent].reshape(*flags.shape[:-1], *[1] * len(leaf.field.shape))
@@ -130,7 +132,8 @@ class Central(Joined):
     """It also chooses the joint action."""
 
     def __init__(self, team: TeamSpaces) -> None:
-        super().__init__(team)
+        # Only what `repertory.load`'s caller can show it too, or would after a time limit.
+        super().__init__(team, ACTS | TRUNCATED)
         _require_one_kind(team, range(len(team.members)))
         seen, actions = self.spaces.observation, [own.action for own in team.members]
         if boxes := [action for action in actions if isinstance(action, gym.Box)]:

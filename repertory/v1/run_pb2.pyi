@@ -61,6 +61,7 @@ class RunSpec(google.protobuf.message.Message):
     TABLES_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     LOCKSTEP_SEED_FIELD_NUMBER: builtins.int
+    SINGLE_INSTANCE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Letters, digits, `_` and `-`. Runs with different ids can share a Redis."""
     config: builtins.str
@@ -75,6 +76,8 @@ class RunSpec(google.protobuf.message.Message):
     """If set, the run is in lockstep, and this seeds the sampler. Credit is for one round at a time,
     and comes only while the learner has nothing to do. A slot stays with its first actor.
     """
+    single_instance: builtins.bool
+    """Only one copy of the environment can exist, so all jobs go to the actor that came first."""
     @property
     def tables(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.TableSpec]:
         """One. A run that learns from jobs alone has none, and no slots."""
@@ -89,9 +92,10 @@ class RunSpec(google.protobuf.message.Message):
         tables: collections.abc.Iterable[repertory.v1.experience_pb2.TableSpec] | None = ...,
         lease_seconds: builtins.float = ...,
         lockstep_seed: builtins.int | None = ...,
+        single_instance: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "lockstep_seed", b"lockstep_seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "config", b"config", "id", b"id", "lease_seconds", b"lease_seconds", "lockstep_seed", b"lockstep_seed", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "config", b"config", "id", b"id", "lease_seconds", b"lease_seconds", "lockstep_seed", b"lockstep_seed", "single_instance", b"single_instance", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_lockstep_seed", b"_lockstep_seed"]) -> typing.Literal["lockstep_seed"] | None: ...
 
 global___RunSpec = RunSpec

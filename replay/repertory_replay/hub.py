@@ -208,6 +208,8 @@ class Hub:
         if self.jobs:
             run = self.run
             actors = sorted(self.members, key=lambda a: len(run.slots.leased_to(a)) if run else 0)
+            if run and run.spec.single_instance:
+                actors = list(self.members)[:1]
             self._wake(self.jobs.lease(actors))
 
     def _wake(self, actors: Iterable[str]) -> None:

@@ -18,7 +18,7 @@ from repertory.v1.run_pb2 import TrialJob, Weights
 from repertory.weights_json import to_json
 from repertory_actor.trials import Trials
 from repertory_learner.training import Training
-from tests.builders import CPU, copies_for, game, plan_for, score_of
+from tests.builders import CPU, TOYS, copies_for, game, plan_for, score_of
 
 FAMILY = {"name": "ga", "population": 30, "elites": 5, "offspring": [10, 5, 4, 3, 2, 1]}
 
@@ -197,3 +197,16 @@ def test_json_that_holds_no_such_policy_is_refused(document, message, tmp_path):
     (path := tmp_path / "weights.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=message):
         plan_for("Match", algo="ga", warm_start=str(path))
+
+
+def test_exported_json_is_strict_even_with_infinite_bounds():
+    text = to_json(Training(plan_for("Match", algo="ga"), CPU).checkpoint())
+    assert json.loads(text, parse_constant=pytest.fail)["spaces"]["observation"]["low"] is None
+
+
+@pytest.mark.parametrize("algo", ["ga", "es"])
+def test_frozen_parameters_stay_frozen(algo):
+    module = f"{TOYS.with_name('modules.py')}:HalfFrozen"
+    plan = plan_for("Match", algo={"name": algo, "population": 8}, network__module=module)
+    before, after = (snapshot(evolve(plan, n).policy.torso.own.module) for n in (0, 2))
+    assert [name for name in before if np.array_equal(before[name], after[name])] == ["0.weight"]

@@ -160,3 +160,13 @@ def test_loaded_team_takes_and_gives_dicts_or_lists(tmp_path):
     policy = repertory.load(saved(always(Training(plan, CPU), 1), tmp_path))
     assert policy.act({"player_2": 1}) == {"player_2": 1}
     assert policy.act({"player_2": 1}, action_mask={"player_2": [1, 0]}) == {"player_2": 0}
+
+
+def test_those_that_learn_beside_a_frozen_policy_are_evaluated_together():
+    plan = plan_for("mpe/simple_tag-v4", agents=APART | {"frozen": {"agent_0": "random"}})
+    assert plan.cast.in_contest(np.arange(3)).tolist() == [[0, 0, 0, 1]] * 3
+
+
+def test_self_play_without_evaluations_can_have_no_target():
+    with pytest.raises(InputError, match="needs evaluations"):
+        plan_for(game("Nim"), evaluation__episodes=0, target_return=0.5)

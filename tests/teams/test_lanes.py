@@ -160,3 +160,21 @@ def test_each_policy_is_called_once_for_all_its_agents_and_copies(policies, call
     monkeypatch.setattr(kind, "explore", lambda p, s: sizes.append(len(s.stream)) or explore(p, s))
     Rollout(plan).blocks()
     assert sizes == [24 if policies == "shared" else 8] * calls * 10
+
+
+@pytest.mark.parametrize("name", ["Lingering", "Pair"])
+def test_game_that_is_written_loosely_still_ends(name):
+    (block,) = Rollout(plan_for(game(name), collect__block_length=8, **ONE)).blocks()
+    assert block.report.episodes.lengths == [1] * 4
+
+
+def test_seat_that_is_cut_off_out_of_turn_has_moves_to_bootstrap_from():
+    plan = plan_for("classic/tictactoe-v3", env__max_episode_steps=4, **ONE, **BUFFER)
+    batch = next(batches(plan, 1)).policies[0]
+    assert batch.inputs.mask[1][batch.is_step[0]].any(1).all()
+
+
+def test_central_policy_is_shown_nothing_of_an_agent_that_is_absent():
+    plan = plan_for(game("Shifts"), agents__policies="central", collect__block_length=8, **ONE)
+    shown = next(batches(plan, 1)).policies[0].inputs.observations
+    assert shown["observation/3"][:8, 0, 0].tolist() == [0, 1, 0, 0, 4, 0, 6, 7]

@@ -75,17 +75,14 @@ class Mutants(Population):
         super().__init__()
         self.policy = policy
         self.mutation = nn.Buffer(torch.tensor(settings.mutation))
+        self.evolved = {name: p for name, p in policy.named_parameters() if p.requires_grad}
         self._seed = config.seed
-
-    @property
-    def evolved(self) -> list[nn.Parameter]:
-        return list(self.policy.parameters())
 
     def generator(self, generation: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, generation, number])
 
     def noise(self, rng: np.random.Generator) -> Tensor:
-        size = sum(parameter.numel() for parameter in self.evolved)
+        size = sum(parameter.numel() for parameter in self.evolved.values())
         return torch.from_numpy(rng.standard_normal(size, np.float32)).to(self.mutation.device)
 
     def players(self, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
