@@ -12,6 +12,7 @@ from benchmarks import (
     pong,
     rates,
     replay,
+    sizing,
     time_to_score,
 )
 
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "rates": rates.run,
     "actor": actor.run,
     "replay": replay.run,
+    "sizing": sizing.run,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,6 +1,7 @@
 """Checkpoints: one safetensors file each, complete in itself. docs/formats.md has the layout."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -26,13 +27,24 @@ class Checkpoint:
     parts: dict[str, dict[str, Array]]
     """`policy`, `trainer` and `normalizer`. Acting needs only the first."""
 
-    def save(self, path: Path) -> None:
-        tensors = {
+    @property
+    def tensors(self) -> dict[str, Array]:
+        return {
             f"{part}/{name}": array
             for part, state in self.parts.items()
             for name, array in state.items()
         }
-        require_finite(tensors)
+
+    @staticmethod
+    def parts_in(tensors: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+        parts: dict[str, dict[str, Array]] = {}
+        for key, array in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = array
+        return parts
+
+    def save(self, path: Path) -> None:
+        require_finite(tensors := self.tensors)
         metadata = {
             "format": str(FORMAT),
             "config": self.config,
@@ -54,10 +66,8 @@ class Checkpoint:
                         f"{path} has format {metadata['format']}, and this release reads format "
                         f"{FORMAT}. Upgrade Repertory."
                     )
-                parts: dict[str, dict[str, Array]] = {}
-                for key in file.keys():  # noqa: SIM118 (It is not a dict.)
-                    part, _, name = key.partition("/")
-                    parts.setdefault(part, {})[name] = file.get_tensor(key)
+                names = file.keys()
+                parts = cls.parts_in({name: file.get_tensor(name) for name in names})
             counters = json.loads(metadata["counters"])
             return cls(metadata["config"], metadata["spaces"], counters, parts)
         except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:

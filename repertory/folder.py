@@ -151,11 +151,17 @@ class RunFolder:
 
     @property
     def live_address(self) -> str | None:
-        """The replay service's address, if a learner is at work here."""
+        """The replay services' addresses, with commas between, if a learner is at work here."""
         if lock := self._try_lock("learner"):
             lock.close()
             return None
         return self._address.read_text().strip() if self._address.exists() else None
+
+    @property
+    def has_launcher(self) -> bool:
+        if lock := self._try_lock("launcher"):
+            lock.close()
+        return lock is None
 
     def lock(self, owner: str) -> IO[bytes]:
         """Held until the file is closed in every process that has it."""

@@ -48,6 +48,7 @@ def check_keys(
 ) -> None:
     network, mirrors = config.network, config.symmetry.is_declared
     name, evolves = config.algo.name, isinstance(table, Trials)
+    shards = config.replay.shards
     kind = "stores no experience" if evolves else "is on-policy"
     unbuffered = f"needs a replay buffer, and {name} {kind}. Remove it"
     not_evolving = f"is for evolution, which {name} is not. Remove it"
@@ -55,6 +56,14 @@ def check_keys(
     conflicts = {
         ("agents", f"is for a game of several, and {config.env.id} has one. Remove it"): (
             not isinstance(spaces, TeamSpaces) and config.agents.model_dump(exclude_defaults=True)
+        ),
+        ("replay.shards", f"must be 1, since {name} stores no experience"): shards > 1 and evolves,
+        ("replay.shards", "must be 1 in lockstep"): shards > 1 and config.lockstep,
+        ("replay.shards", f"is {shards}, and must divide collect.streams and collect.slots"): (
+            config.collect.slots % shards
+        ),
+        ("replay.shards", f"is {shards}, and must divide the windows of a batch"): (
+            isinstance(table, Buffer) and table.windows % shards
         ),
         ("generations", not_evolving): config.generations and not evolves,
         ("keep_generations", not_evolving): config.keep_generations and not evolves,

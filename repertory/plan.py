@@ -19,6 +19,7 @@ from repertory.algorithms.interface import (
     Trainer,
     Trials,
 )
+from repertory.code_hashes import code_hashes
 from repertory.config.schema import Config
 from repertory.envs.play import Scores
 from repertory.layout import Layout
@@ -74,10 +75,12 @@ class Plan:
         """What is stored of a policy's outputs."""
         return (self.spaces.action_field, *self.algorithm.memory)
 
-    def spec(self, run_id: str) -> RunSpec:
+    def spec(self, run_id: str, shard: int = 0) -> RunSpec:
         stores = self.trials is None
         return RunSpec(
-            id=run_id,
+            id=shard_id(run_id, shard),
+            first_slot=shard * self.layout.slots if stores else 0,
+            code=code_hashes(self.config),
             config=self.config.model_dump_json(),
             spaces=self.spaces.json,
             slots=self.layout.slots if stores else 0,
@@ -123,25 +126,28 @@ class Plan:
 
     @cached_property
     def layout(self) -> Layout:
-        collect, table = self.config.collect, self.table
+        """Of each shard, which has an equal share of the slots, the budgets and every fetch."""
+        collect, table, shards = self.config.collect, self.table, self.config.replay.shards
         assert not isinstance(table, Trials)
-        round_rows = collect.streams * collect.block_length
+        round_rows = collect.streams // shards * collect.block_length
         if isinstance(table, Queue):
             sampler, window, windows = (
                 pb.SAMPLER_FIFO,
                 Window(collect.block_length),
-                collect.streams,
+                collect.streams // shards,
             )
             limiter = pb.Limiter(ratio=1, band=(1 + table.max_lag) * round_rows)
         else:
             prioritized = self.config.replay.prioritized
             sampler = pb.SAMPLER_PRIORITIZED if prioritized else pb.SAMPLER_UNIFORM
-            window, windows = table.window, table.windows
+            window, windows = table.window, table.windows // shards
             # One fetch and one round is the least that cannot deadlock. A second of the larger
             # lets whichever side is slower work without a pause.
             costs = (windows * window.length, table.ratio * round_rows)
             limiter = pb.Limiter(
-                ratio=table.ratio, warmup_steps=table.warmup_steps, band=sum(costs) + max(costs)
+                ratio=table.ratio,
+                warmup_steps=table.warmup_steps // shards,
+                band=sum(costs) + max(costs),
             )
         window = replace(window, history=self.past_frames + window.history)
         state = Field("state", "float32", (math.ceil(self.state_size / window.length),))
@@ -161,9 +167,14 @@ class Plan:
             block_streams=collect.slot_streams,
             block_length=collect.block_length,
             sampler=sampler,
-            max_rows=self.config.replay.rows,
-            max_bytes=self.config.replay.bytes,
+            max_rows=self.config.replay.rows // shards,
+            max_bytes=self.config.replay.bytes // shards,
             limiter=limiter,
             fetch_windows=windows,
         )
-        return Layout(spec, collect.slots)
+        return Layout(spec, collect.slots // shards)
+
+
+def shard_id(run_id: str, shard: int) -> str:
+    """To Redis each shard is a run of its own, so they can share one."""
+    return f"{run_id}-{shard}" if shard else run_id

@@ -44,7 +44,11 @@ def resolve(
     plan = _plan(config, spaces, algorithm, settings)
     check_keys(draft, config, plan.table, spaces)
     if plan.trials is None:
-        plan.layout.validate()
+        try:
+            plan.layout.validate()
+        except InputError as error:
+            each = f"For each of the {config.replay.shards} shards: " * (config.replay.shards > 1)
+            raise InputError(f"{each}{error}") from None
     return plan
 
 
@@ -124,6 +128,7 @@ def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[st
     given = draft.config()
     chosen = given.collect.model_fields_set
     streams, slots = config.collect.streams, config.collect.slots
+    shards = config.replay.shards
     if config.env.single_instance:
         for key, value, only in (
             ("collect.streams", streams if "streams" in chosen else None, slot_streams or 1),
@@ -146,7 +151,8 @@ def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[st
             )
     elif "slots" not in chosen:
         most = slots if config.lockstep else max(slots, usable_cores())
-        slots = max(count for count in range(1, most + 1) if streams % count == 0)
+        counts = range(shards, max(most, shards) + 1, shards)
+        slots = max((count for count in counts if streams % count == 0), default=1)
     elif "streams" not in chosen:
         streams += -streams % slots
     elif streams % slots:

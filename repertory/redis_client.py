@@ -1,5 +1,6 @@
 """Connects to Redis."""
 
+import os
 import re
 import time
 
@@ -12,17 +13,24 @@ _LOADING_SECONDS = 600
 
 def connect(url: str) -> redis.Redis:
     """A client that has answered, and that never repeats a command: that could apply it twice."""
-    shown = re.sub(r"(?<=//).*@|\?.*", "", url)  # Without the password.
+    shown = re.sub(r"(?<=//).*@|^[^/]*@|\?.*", "", url)  # Without the password.
     try:
-        client = redis.Redis.from_url(url, socket_timeout=10, socket_connect_timeout=3)
+        password = os.environ.get("REPERTORY_REDIS_PASSWORD", "").rstrip("\r\n") or None
+        client = redis.Redis.from_url(
+            url, password=password, socket_timeout=10, socket_connect_timeout=3
+        )
     except ValueError:
         raise InputError(
-            f"{shown!r} is not a Redis URL. Write redis://HOST:PORT or unix:///PATH."
+            f"{shown!r} is not a Redis URL. Write redis://HOST:PORT, rediss:// for TLS, or unix:///PATH."
         ) from None
     deadline = time.monotonic() + _LOADING_SECONDS
     while True:
         try:
             client.ping()
+        except redis.AuthenticationError:
+            raise InputError(
+                f"Redis at {shown} does not accept the password. Set REPERTORY_REDIS_PASSWORD."
+            ) from None
         except redis.RedisError as error:
             if not isinstance(error, redis.BusyLoadingError) or time.monotonic() > deadline:
                 raise InputError(

@@ -4,18 +4,21 @@ import queue
 import re
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from repertory.access import Access
 from repertory.errors import InputError, RunError
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
 from repertory.v1.replay_pb2_grpc import ReplayServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+DEFAULT_METRICS = "127.0.0.1:0"
+TLS_HINT = "If it uses TLS, REPERTORY_TLS_CA must name who signed its certificate."
 
 _COMMON_OPTIONS = [
     ("grpc.max_receive_message_length", 512 * 2**20),
@@ -44,6 +47,7 @@ _RETRYABLE = (
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,
 )
+_FORBIDDEN = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -72,17 +76,19 @@ def is_retryable(error: grpc.RpcError) -> bool:
 class Client:
     """A channel to one replay service."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, access: Access | None = None) -> None:
         split_address(address)
         self.address = address
-        self._channel = grpc.insecure_channel(address, _CLIENT_OPTIONS)
+        self._channel = (access or Access()).channel(address, _CLIENT_OPTIONS)
         self.stub = ReplayServiceStub(self._channel)
 
     def status(self, timeout: float = 2.0) -> GetStatusResponse:
         try:
             return self.stub.GetStatus(GetStatusRequest(), timeout=timeout, wait_for_ready=True)
         except grpc.RpcError as error:
-            raise RunError(f"No replay service answers at {self.address}.") from error
+            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                raise InputError(f"{self.address}: {error.details()}") from None
+            raise RunError(f"No replay service answers at {self.address}. {TLS_HINT}") from error
 
     def is_serving(self) -> bool:
         """Whether the service answers, and Redis answers it."""
@@ -95,6 +101,33 @@ class Client:
 
     def close(self) -> None:
         self._channel.close()
+
+
+def connect_shards(addresses: str, access: Access | None = None) -> list[Client]:
+    """From a list with commas between."""
+    listed = [address.strip() for address in addresses.split(",")]
+    if len(set(listed)) < len(listed):
+        raise InputError(f"{addresses} names a replay service twice. Give each shard its own.")
+    return [Client(address, access) for address in listed]
+
+
+def joint_status(shards: Sequence[Client], timeout: float = 2.0) -> GetStatusResponse:
+    """The first shard's, with the others' tables, slots, actors and troubles added."""
+    whole, *others = (shard.status(timeout) for shard in shards)
+    for number, status in enumerate(others, 1):
+        whole.tables.extend(status.tables)
+        whole.actors.extend(status.actors)
+        whole.slots += status.slots
+        whole.faults += status.faults
+        whole.last_fault = whole.last_fault or status.last_fault
+        # The first shard cannot tell that the learner, which it waits for, waits for another.
+        if status.stall and not whole.stall.startswith("Shard") and _is_cause(status, whole):
+            whole.stall = f"Shard {number}: {status.stall}"
+    return whole
+
+
+def _is_cause(status: GetStatusResponse, whole: GetStatusResponse) -> bool:
+    return not status.stall.startswith("The actors wait") and whole.stall.startswith("The actors")
 
 
 class Duplex(Generic[Request, Response]):
@@ -131,7 +164,8 @@ class Duplex(Generic[Request, Response]):
             return self.error
         if is_retryable(self.error):
             return None
-        return RunError(f"The replay service refused: {self.error.details()}")
+        kind = InputError if self.error.code() in _FORBIDDEN else RunError
+        return kind(f"The replay service refused: {self.error.details()}")
 
     def _read(
         self,

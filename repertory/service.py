@@ -18,9 +18,8 @@ import typer
 
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.local.control import STANDBY_FLAG, Control
+from repertory.probes import PROBES
 from repertory.rpc import split_address
-
-DEFAULT_METRICS = "127.0.0.1:0"
 
 ReplayOption = Annotated[
     str, typer.Option(envvar="REPERTORY_REPLAY", metavar="HOST:PORT", help="The replay service.")
@@ -37,9 +36,11 @@ MetricsOption = Annotated[
 log = logging.getLogger("repertory")
 
 
-def serve_metrics(address: str) -> str:
-    """Returns the address, in which port 0 has been filled in."""
+def serve_metrics(address: str, offset: int = 0) -> str:
+    """Also the probes. Returns the address, in which port 0 has been filled in."""
     host, port = split_address(address)
+    port += offset if port else 0
+    app = PROBES.around(prometheus_client.make_wsgi_app())
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     try:
         server, _ = prometheus_client.start_http_server(port, host.strip("[]"))
@@ -47,6 +48,7 @@ def serve_metrics(address: str) -> str:
         raise InputError(
             f"Cannot serve metrics on {address}: {error.strerror}. Choose another with --metrics."
         ) from None
+    server.set_app(app)
     log.info("Metrics are at http://%s:%d/metrics", host, server.server_port)
     return f"{host}:{server.server_port}"
 

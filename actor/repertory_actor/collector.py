@@ -22,14 +22,17 @@ from repertory_actor.tallies import Tally, TeamTally
 class Slot:
     """The streams of one lease, in mid-episode."""
 
-    def __init__(self, plan: Plan, lease: Lease, epoch: int, copies: Copies) -> None:
+    def __init__(
+        self, plan: Plan, lease: Lease, epoch: int, copies: Copies, first_slot: int = 0
+    ) -> None:
         self.lease = lease
         self.copies = copies
         self.cutter = Cutter(plan)
         self.tally = TeamTally(plan) if isinstance(plan, TeamPlan) else Tally(plan)
         self.epoch = epoch
         self.sequence = 0
-        self.streams = range(lease.slot * len(copies), (lease.slot + 1) * len(copies))
+        first = (first_slot + lease.slot) * len(copies)
+        self.streams = range(first, first + len(copies))
         self.carry: Array | None = None
         self.seeds = training_seeds(plan.config.seed, epoch, lease.id, self.streams)
         copies.reset(self.seeds)

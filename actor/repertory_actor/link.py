@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from repertory.rpc import Client, Duplex
+from repertory.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Job, JobResult, Lease, RunSpec, Weights
@@ -181,5 +181,7 @@ class Link:
             if (since := self._silent_since) is None:
                 self._heartbeat()
             elif time.monotonic() - since > _REMINDER_SECONDS:
-                log.warning("Waiting for the replay service at %s", self._client.address)
+                log.warning(
+                    "Waiting for the replay service at %s. %s", self._client.address, TLS_HINT
+                )
                 self._silent_since = time.monotonic()

@@ -11,6 +11,7 @@ from repertory.envs.copies import Copies, make_copies
 from repertory.envs.factory import EnvFactory
 from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError, RunError
+from repertory.probes import PROBES
 from repertory.v1.run_pb2 import OUTCOME_FAILED, OUTCOME_FINISHED, Inspection, JobResult, Weights
 from repertory.watchdog import Pulse, watching
 from repertory_actor import metrics
@@ -24,7 +25,9 @@ _JOB_TURN_SECONDS = 0.005
 
 
 class Worker:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, until_done: bool = False) -> None:
+        """Without `until_done`, it waits for the next run if one was over before it came."""
+        self._until_done = until_done
         self._link = link
         self._pulse = Pulse()
         self._workshop: Workshop | None = None
@@ -33,11 +36,13 @@ class Worker:
         self._job: LeasedJob | None = None
         self._job_steps: Generator[object, None, JobResult] | None = None
 
-    def run(self, stop: threading.Event) -> None:
-        """Returns when told to stop, or when the run that it took part in is over."""
+    def run(self, stop: threading.Event) -> bool:
+        """Returns True when the run is over, and False when told to stop."""
+        PROBES.follow(lambda: self._pulse.beats)
         try:
             while not (stop.is_set() or self._is_over(self._link.assignment)):
                 self._turn()
+            return self._is_over(self._link.assignment)
         except RunError as error:
             # An actor that cannot even import the environment is itself what is wrong.
             if self._workshop:
@@ -50,7 +55,8 @@ class Worker:
 
     def _is_over(self, assignment: Assignment) -> bool:
         took_part = self._workshop and assignment.spec and self._workshop.serves(assignment.spec)
-        return bool(took_part) and assignment.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
+        has_ended = assignment.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
+        return has_ended and bool(took_part or self._until_done)
 
     def _turn(self) -> None:
         link = self._link

@@ -1,15 +1,18 @@
 """All that an actor builds for one run: the policy, its slots' copies, and copies for jobs."""
 
+import logging
 from collections.abc import Generator, Sequence
 from functools import cached_property
 
 import torch
 
+from repertory.code_hashes import difference
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import film
 from repertory.envs.play import MAX_WAVE, play
-from repertory.errors import RepertoryError
+from repertory.errors import InputError, RepertoryError
+from repertory.local.control import is_launched
 from repertory.planning import stored_plan
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
@@ -17,12 +20,18 @@ from repertory.watchdog import Pulse
 from repertory_actor.collector import Collector, Slot
 from repertory_actor.trials import Trials
 
+log = logging.getLogger(__name__)
+
 
 class Workshop:
     def __init__(self, spec: RunSpec, pulse: Pulse, inspected: Copies | None) -> None:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
         self.plan = stored_plan(spec.config, spec.spaces)
+        if problem := difference(self.plan.config, spec.code):
+            if not is_launched():
+                raise InputError(problem)
+            log.warning("%s", problem)  # On one machine, an edit to a file should not end a run.
         self.slots: dict[int, Slot] = {}
         self._factory = EnvFactory(self.plan.config.env, seeds_each=bool(self.plan.trials))
         self._pulse = pulse
@@ -47,8 +56,8 @@ class Workshop:
         if old := self.slots.get(lease.slot):
             copies = old.copies
         else:
-            copies = self._make(lease.slot * width, width)
-        slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies)
+            copies = self._make((self.spec.first_slot + lease.slot) * width, width)
+        slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies, self.spec.first_slot)
         torch.manual_seed(slot.seeds[0])
 
     def give_up(self, index: int) -> None:

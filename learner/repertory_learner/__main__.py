@@ -2,25 +2,27 @@
 
 import logging
 import sys
-from contextlib import closing
+from contextlib import ExitStack
+from functools import partial
 from typing import Annotated
 
 import torch
 import typer
 
 from repertory import service
-from repertory.budget import continuation
+from repertory.access import Access
 from repertory.checkpoint import starting_point
 from repertory.cli import options
+from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
-from repertory.folder import RunFolder
-from repertory.local.control import is_launched
 from repertory.machine import usable_cores
-from repertory.prepare import prepare
-from repertory.rpc import DEFAULT_ADDRESS, Client
+from repertory.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory_learner.device import choose_device
+from repertory_learner.group import Group
 from repertory_learner.loop import Learner
+from repertory_learner.opening import open_folder
 from repertory_learner.preflight import answer_launcher, plan_of
+from repertory_learner.ranks import Follower, dismiss
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 
@@ -37,54 +39,77 @@ def learner(
     out: options.Out = None,
     resume: Annotated[
         bool,
-        typer.Option("--resume", envvar="REPERTORY_RESUME", help="Continue the run in --out."),
+        typer.Option(
+            "--resume",
+            envvar="REPERTORY_RESUME",
+            help="Continue the run in --out. With a config, start it if there is none.",
+        ),
     ] = False,
-    replay: service.ReplayOption = DEFAULT_ADDRESS,
+    replay: Annotated[
+        str,
+        typer.Option(
+            envvar="REPERTORY_REPLAY", metavar="HOST:PORT,...", help="Each shard's replay service."
+        ),
+    ] = DEFAULT_ADDRESS,
     device: options.Device = "auto",
     threads: Annotated[
         int | None,
         typer.Option(envvar="REPERTORY_THREADS", min=1, help="For updates. Default: by trial."),
     ] = None,
-    metrics: service.MetricsOption = service.DEFAULT_METRICS,
+    metrics: service.MetricsOption = DEFAULT_METRICS,
 ) -> None:
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
-    chosen, client = choose_device(device), Client(replay)
+    group = Group.from_environment()
+    chosen = choose_device(device, group.local_rank)
+    clients = connect_shards(replay, Access.from_environment())
     torch.set_num_threads(threads or 1)
     # Adam's moments decay into denormal numbers wherever a unit is idle, and those are slow.
     torch.set_flush_denormal(True)
-    metrics_address = service.serve_metrics(metrics)
-    draft = options.draft(source, env=env, algo=algo, steps=steps, seed=seed, sets=assignments)
-    if resume:
-        if out is None or source is not None:
-            raise InputError("--resume needs --out, and takes its config from there.")
-        folder = RunFolder.existing(out)
-        lock = folder.lock("learner")
-        if not is_launched():  # A launcher has done this already.
-            if (continued := continuation(folder, draft)) is None:
-                log.info("The run in %s has finished. Give a larger total with --steps.", out)
-                return
-            prepare(continued, folder).settle(folder)
-    else:
-        vacant = RunFolder.vacant(out) if out else None
-        prepared, config = prepare(draft), draft.config()
-        folder = vacant or RunFolder.unnamed(config.env.id, config.algo.name)
-        folder.create()
-        lock = folder.lock("learner")
-        prepared.settle(folder)
+    metrics_address = service.serve_metrics(metrics, offset=group.local_rank)
+    if group.rank:
+        service.stop_on_signals()  # The first learner saves, and then dismisses this one.
+        group.join(chosen)
+        Follower(group, clients, chosen).run()
+        group.leave()
+        return
 
-    stop = service.stop_on_signals()
-    with lock, closing(client):
-        folder.announce(replay)
-        log.info("The run is in %s", folder.path)
-        status = "interrupted"
-        if plan := plan_of(folder, client, stop):
-            training = Training(plan, chosen, starting_point(folder))
+    draft = options.draft(source, env=env, algo=algo, steps=steps, seed=seed, sets=assignments)
+    status = "finished"
+    with ExitStack() as cleanup:
+        for client in clients:
+            cleanup.callback(client.close)
+        check = partial(_check_shards, clients=len(clients), learners=group.size)
+        folder = open_folder(draft, out, resume, source is not None, check, cleanup)
+        stop = service.stop_on_signals()
+        if folder:
+            folder.announce(replay)
+            log.info("The run is in %s", folder.path)
+            status = "interrupted"
+        plan = folder and plan_of(folder, clients[0], stop)
+        training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
+        group.join(chosen)
+        if folder and training:
             # Sums come out differently with another number of threads.
-            is_fixed = threads or chosen.type != "cpu" or plan.config.lockstep
-            tuner = None if is_fixed else ThreadTuner(usable_cores())
-            status = Learner(training, folder, client, tuner, metrics_address).run(stop)
+            is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep
+            tuner = None if is_fixed or group.size > 1 else ThreadTuner(usable_cores())
+            status = Learner(training, folder, clients, tuner, metrics_address, group).run(stop)
+    dismiss(group)
+    group.leave()
     if status == "interrupted":
         sys.exit(EXIT_INTERRUPTED)
+
+
+def _check_shards(config: Config, clients: int, learners: int) -> None:
+    if (shards := config.replay.shards) != clients:
+        raise InputError(
+            f"replay.shards is {shards}, but --replay names {clients}. List one address for each, "
+            "with commas between."
+        )
+    if shards % learners:
+        raise InputError(
+            f"Each of the {learners} learners needs shards of its own, and replay.shards is "
+            f"{shards}. Make it a multiple of {learners}."
+        )
 
 
 def main() -> None:

@@ -13,11 +13,11 @@ from repertory.folder import RunFolder, write_atomically
 from repertory.rows import Array
 from repertory.rpc import Client
 from repertory.seeds import generation_seeds
+from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Job, TrialJob, Weights
 from repertory_learner import metrics
 from repertory_learner.job_call import JobCall
 from repertory_learner.records import Records
-from repertory_learner.session import Delivery
 from repertory_learner.training import Training
 
 FORMAT = 1
@@ -60,8 +60,8 @@ class Generations:
             weights = Weights(tensors=encode(snapshot(self._population)))
             self._pending = training.roll_backs, JobCall(self._client, jobs, weights, self._on_done)
 
-    def take(self) -> Delivery | None:
-        """The scores, once all are in."""
+    def take(self) -> tuple[torch.Tensor, list[Report]] | None:
+        """The scores and the jobs' reports, once all are in."""
         if not (self._pending and self._pending[1].is_done):
             return None
         (_, call), self._pending = self._pending, None
@@ -73,7 +73,7 @@ class Generations:
         returns = np.concatenate([report.episodes.returns for report in reports])
         scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
         self._keep(scores, sum(report.steps for report in reports))
-        return Delivery(torch.from_numpy(scores), reports)
+        return torch.from_numpy(scores), reports
 
     def cancel(self) -> None:
         if self._pending:

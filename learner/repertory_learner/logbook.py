@@ -1,8 +1,12 @@
 """Takes the run's numbers when they are due, for its records, Prometheus and the log."""
 
 import logging
+import math
 from collections.abc import Iterable
 
+import numpy as np
+
+from repertory.algorithms.interface import Buffer, Queue, Trials
 from repertory.checkpoint import Checkpoint
 from repertory.envs.infos import MAX_TOTALS
 from repertory.v1.experience_pb2 import Report
@@ -14,6 +18,8 @@ from repertory_learner.records import Records
 from repertory_learner.training import Training
 
 log = logging.getLogger(__name__)
+
+_TABLES = ((Queue, "queue"), (Buffer, "buffer"), (Trials, "none"))
 
 
 class Logbook:
@@ -29,6 +35,11 @@ class Logbook:
         self._distances = Distances(training.trainer, initial.parts["trainer"] if initial else None)
         self._measured_version = training.counters.version
         self._totals: dict[str, tuple[float, int]] = {}
+        self._lowest_return, self._highest_return = math.inf, -math.inf
+        algorithm = config.algo.name.rpartition(":")[2]
+        table = next(name for kind, name in _TABLES if isinstance(training.plan.table, kind))
+        metrics.RUN.labels(algorithm, table).set(1)
+        metrics.SHARD_BUDGET.set(config.replay.rows // config.replay.shards)
 
     def count(self, reports: Iterable[Report]) -> None:
         for report in reports:
@@ -49,6 +60,7 @@ class Logbook:
         metrics.PROGRESS.set(progress.fraction)
         if counters.mean_return is not None:
             metrics.RETURN.labels("training").set(counters.mean_return)
+            self._show_range(counters.mean_return, counters.recent_returns)
         pace = {
             "mean_return": counters.mean_return,
             "steps_per_second": progress.steps_per_second,
@@ -64,6 +76,16 @@ class Logbook:
         log.info(
             "%d steps, %.0f/s, return %s", counters.env_steps, progress.steps_per_second, shown
         )
+
+    def _show_range(self, mean: float, returns: list[float]) -> None:
+        """What a fall of the return is measured against."""
+        if len(returns) < self._training.plan.config.evaluation.training_episodes:
+            return  # A lucky first episode would stand as the highest mean.
+        self._lowest_return = min(self._lowest_return, mean)
+        self._highest_return = max(self._highest_return, mean)
+        metrics.TRAINING_RETURN.labels("lowest").set(self._lowest_return)
+        metrics.TRAINING_RETURN.labels("highest").set(self._highest_return)
+        metrics.TRAINING_RETURN.labels("deviation").set(float(np.std(returns)))
 
     def _reported_means(self) -> dict[str, float]:
         """Of the environment's own numbers, since the last line."""

@@ -4,26 +4,33 @@ import contextlib
 import logging
 import threading
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from repertory.algorithms.batch import Batch, TeamBatch
+import grpc
+
+from repertory.algorithms.interface import Clock
 from repertory.errors import RunError
 from repertory.folder import RunFolder
-from repertory.rpc import Client
+from repertory.plan import shard_id
+from repertory.probes import PROBES
+from repertory.rpc import Client, joint_status
 from repertory.v1 import run_pb2
-from repertory.v1.replay_pb2 import Fetch, GetStatusResponse, OpenRunRequest
+from repertory.v1.experience_pb2 import Report
+from repertory.v1.replay_pb2 import CloseRunRequest, GetStatusResponse
 from repertory_learner import metrics
-from repertory_learner.batches import to_batch
 from repertory_learner.evaluation import Evaluator
 from repertory_learner.generations import Generations
+from repertory_learner.group import Group
+from repertory_learner.intake import Intake
 from repertory_learner.keeper import Keeper
 from repertory_learner.logbook import Logbook
 from repertory_learner.meter import Meter
 from repertory_learner.periods import Timer
-from repertory_learner.priorities import importance_weights, priorities
+from repertory_learner.ranks import Leader
 from repertory_learner.records import Records
 from repertory_learner.referee import Referee
-from repertory_learner.session import Delivery, Session, open_run
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 from repertory_learner.videos import Videos
@@ -32,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 0.25
+_CLOSE_SECONDS = 2.0
 _REMINDER_SECONDS = 10.0
 _FINAL_EVALUATION_SECONDS = 60.0
 _OUTCOMES = {
@@ -46,19 +54,27 @@ class Learner:
         self,
         training: Training,
         folder: RunFolder,
-        client: Client,
+        clients: Sequence[Client],
         tuner: ThreadTuner | None = None,
         metrics_address: str = "",
+        group: Group | None = None,
     ) -> None:
+        """`clients` are for all shards. Jobs go to the first."""
+        client, group = clients[0], group or Group()
         self._training = training
         self._config = training.plan.config
         self._counters = training.counters
         self._folder = folder
-        self._client = client
+        self._clients = clients
         self._tuner = tuner
         self._metrics_address = metrics_address
         self._epoch = 0
-        self._session: Session | None = None
+        ours = {shard: clients[shard] for shard in group.shards(len(clients))}
+        self._intake = Intake(training, folder.run_id, ours)
+        if group.size > 1:
+            self._intake = Leader(training, folder.run_id, ours, group)
+        self._is_open = False
+        self._unread: list[Report] = []
         self._records = Records(folder, self._config.tensorboard)
         self._referee = Referee(training, folder, self._records)
         self._evaluator = Evaluator(training, self._referee, client, self._wake)
@@ -98,7 +114,10 @@ class Learner:
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
-            if session := self._connected():
+            PROBES.beat()
+            if not self._is_open:
+                self._connect()
+            if self._is_open:
                 evaluator.advance(self._epoch, regardless=spent is not None)
                 videos.advance()
             if reason := self._referee.stop_reason or spent:
@@ -109,93 +128,77 @@ class Learner:
                 if deadline.rings() and not self._status().actors:
                     log.warning("No actor is left to evaluate the final weights")
                     return reason
-            if reason or (self._config.lockstep and evaluator.is_busy):
-                time.sleep(_POLL_SECONDS / 20)
-            elif session:
-                self._fetch(session)
+            if self._is_open:
+                self._fetch(wanted=not (reason or (self._config.lockstep and evaluator.is_busy)))
             self._keep_house()
         return None
 
-    def _connected(self) -> Session | None:
-        if self._session and self._session.is_broken():
-            log.warning("Lost the replay service at %s", self._client.address)
-            self._cancel_jobs()
-            self._session.abandon()
-            self._session = None
-        if self._session is None and self._client.is_serving():
-            self._session = self._open()
-        if self._session is None:
+    def _connect(self) -> None:
+        if not (all(client.is_serving() for client in self._clients) and self._open()):
             time.sleep(_POLL_SECONDS)
-        return self._session
 
-    def _open(self) -> Session | None:
-        training, counters = self._training, self._counters
+    def _open(self) -> bool:
+        counters = self._counters
         # Each attempt gets a number: actors may have started on one whose answer was lost.
         self._epoch = self._folder.next_epoch()
-        request = OpenRunRequest(
-            spec=training.plan.spec(self._folder.run_id),
-            epoch=self._epoch,
-            weights=training.weights,
-            next_report=counters.next_report,
-        )
-        if (opened := open_run(self._client, request, is_first=not self._records.epoch)) is None:
-            return None
-        counters.next_report = opened.next_report
-        counters.dropped_blocks += opened.dropped_blocks
-        self._records.epoch = self._epoch
+        next_reports = counters.next_reports(len(self._clients))
+        opened = self._intake.open(self._epoch, next_reports, is_first=not self._records.epoch)
+        if opened is None:
+            return False
+        for shard, response in opened.items():
+            counters.expect(shard, response.next_report)
+            counters.dropped_blocks += response.dropped_blocks
+        self._records.epoch, self._is_open = self._epoch, True
         log.info(
             "Epoch %d starts at step %d on %s, with %d rows in replay",
             self._epoch,
             counters.env_steps,
-            training.device,
-            opened.stored_rows,
+            self._training.device,
+            sum(response.stored_rows for response in opened.values()),
         )
         if self._generations:  # One may take minutes, and should have a pace to show for it.
             self._meter.mark()
-        epoch = run_pb2.Epoch(run_id=request.spec.id, number=self._epoch)
-        return Session(self._client, epoch, self._decode)
+        return True
 
-    def _decode(self, fetch: Fetch) -> Batch | TeamBatch:
-        training, plan, weights = self._training, self._training.plan, None
-        if fetch.probabilities:
-            weights = importance_weights(fetch.probabilities, plan.config.replay, training.progress)
-        return to_batch(plan.layout.windows(fetch.rows), plan, training.device, weights)
-
-    def _fetch(self, session: Session) -> None:
+    def _fetch(self, wanted: bool) -> None:
+        """If nothing is `wanted`, it only looks whether the replay service is still there."""
         started, generations = time.monotonic(), self._generations
-        if generations:
+        if generations and wanted:
             generations.offer()
-        delivery = session.next(_POLL_SECONDS)
-        if generations:
-            delivery = generations.take()
+        news = self._intake.poll(_POLL_SECONDS if wanted else 0)
         waited = time.monotonic() - started
         metrics.WAIT_TIME.inc(waited)
         self._meter.waited += waited
         self._waited_for_batch += waited
-        if delivery:
-            self._learn(session, delivery)
-            self._meter.mark()
-            self._reminder.reset()
+        self._unread += news.reports
+        if news.is_broken:
+            log.warning("Lost the replay service")
+            self._cancel_jobs()
+            self._intake.close()
+            self._is_open, self._unread = False, []
+        elif not wanted:
+            time.sleep(_POLL_SECONDS / 20)
+        elif generations and (scored := generations.take()):
+            self._learn(scored[1], partial(self._training.learn, scored[0]))
+        elif self._unread or news.has_batch:
+            reports, self._unread = self._unread, []
+            self._learn(reports, self._intake.learn if news.has_batch else None)
 
-    def _learn(self, session: Session, delivery: Delivery) -> None:
+    def _learn(self, reports: Sequence[Report], update: Callable[[Clock], object] | None) -> None:
         training, started = self._training, time.monotonic()
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
-        self._records.episodes(delivery.reports, self._counters.env_steps, training.plan)
-        training.count(delivery.reports, self._epoch)
-        self._logbook.count(delivery.reports)
-        if delivery.batch is None:
-            session.acknowledge(None)
-        elif self._generations:
-            training.learn(delivery.batch, clock)
-        else:
+        self._records.episodes(reports, self._counters.env_steps, training.plan)
+        training.count(reports, self._epoch)
+        self._logbook.count(reports)
+        if update:
             is_first = not training.latest_metrics
-            update, replay = training.learn(delivery.batch, clock), self._config.replay
-            new_priorities = priorities(update.errors, replay) if replay.prioritized else b""
-            session.acknowledge(training.weights, new_priorities)
+            update(clock)
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
-        self._waited_for_batch = 0.0
+            self._waited_for_batch = 0.0
+        self._meter.mark()
+        self._reminder.reset()
 
     def _keep_house(self) -> None:
         if self._report_timer.rings():
@@ -207,19 +210,19 @@ class Learner:
 
     def _status(self) -> GetStatusResponse:
         try:
-            return self._client.status(timeout=0.5)
+            return joint_status(self._clients, timeout=0.5)
         except RunError as error:
             return GetStatusResponse(stall=str(error))
 
     def _report(self) -> None:
-        if self._session:
+        if self._is_open:
             progress = self._meter.progress()
             progress.metrics_address = self._metrics_address
             for name, score in self._generations.latest.items() if self._generations else ():
                 progress.returns.add(name=name, value=score)
             if self._referee.latest is not None:
                 progress.evaluation_return = self._referee.latest
-            self._session.report(progress)
+            self._intake.report(progress)
 
     def _end(self, status: str, **details: Any) -> None:
         self._cancel_jobs()
@@ -230,9 +233,17 @@ class Learner:
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
         best = {"best_return": self._referee.best}
         self._folder.write_summary({"status": status, **details, **summary, **best})
-        if self._session:
-            self._session.close(_OUTCOMES[status])
+        if self._is_open:
+            self._intake.close(grace=_CLOSE_SECONDS)
+            self._close_run(status)
         log.info("Stopped with status %s", status)
+
+    def _close_run(self, status: str) -> None:
+        for shard, client in enumerate(self._clients):
+            epoch = run_pb2.Epoch(run_id=shard_id(self._folder.run_id, shard), number=self._epoch)
+            request = CloseRunRequest(epoch=epoch, outcome=_OUTCOMES[status])
+            with contextlib.suppress(grpc.RpcError):  # The run is saved, whether or not it hears.
+                client.stub.CloseRun(request, timeout=_CLOSE_SECONDS)
 
     def _cancel_jobs(self) -> None:
         self._evaluator.cancel()
@@ -241,5 +252,4 @@ class Learner:
             self._generations.cancel()
 
     def _wake(self) -> None:
-        if session := self._session:
-            session.interrupt()
+        self._intake.interrupt()

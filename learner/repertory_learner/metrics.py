@@ -11,10 +11,19 @@ EPISODES = Counter("repertory_learner_episodes", "Training episodes counted by t
 UPDATES = Counter("repertory_learner_updates", "Gradient steps taken by this process.")
 PROGRESS = Gauge("repertory_learner_progress_ratio", "Share of the run's budget that is spent.")
 VERSION = Gauge("repertory_learner_weights_version", "Version of the newest weights.")
+RUN = Gauge(
+    "repertory_learner_run_info", "The run's algorithm and kind of table.", ["algorithm", "table"]
+)
+SHARD_BUDGET = Gauge("repertory_learner_shard_budget_rows", "Each shard's share of replay.rows.")
 RETURN = Gauge(
     "repertory_learner_return",
     "Mean return of the last training episodes, the latest evaluation, and the best one.",
     ["kind"],
+)
+TRAINING_RETURN = Gauge(
+    "repertory_learner_training_return",
+    "The lowest and highest mean of the last training episodes, and their standard deviation.",
+    ["statistic"],
 )
 _AGENT_RETURN = Gauge(
     "repertory_learner_agent_return", "Each agent's mean return in a game.", ["kind", "agent"]

@@ -36,8 +36,8 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     if plan and plan.trials:
         verdict.slots, verdict.evolves, verdict.is_persistent = len(plan.trial_groups), True, False
     elif plan:
-        verdict.slots = plan.layout.slots
-        verdict.table_bytes = plan.layout.bytes_for(plan.layout.capacity_blocks)
+        shards, verdict.slots = plan.config.replay.shards, plan.config.collect.slots
+        verdict.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
         verdict.is_persistent = not plan.layout.is_queue
     return vars(verdict)
 

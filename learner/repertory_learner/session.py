@@ -1,29 +1,25 @@
-"""The learner's connection to the replay service, for one epoch."""
+"""The learner's connection to one shard of the replay service, for one epoch."""
 
-import contextlib
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import grpc
-from torch import Tensor
 
-from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.errors import InputError, RunError
 from repertory.rpc import Client, Duplex, is_retryable
 from repertory.v1 import replay_pb2 as pb
-from repertory.v1.experience_pb2 import Report
-from repertory.v1.run_pb2 import Epoch, Outcome, Progress, Weights
+from repertory.v1.run_pb2 import Epoch, Progress, Weights
 
 _OPEN_SECONDS = 30.0
-_CLOSE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Delivery:
-    batch: Batch | TeamBatch | Tensor | None
-    """A tensor is a generation's scores. None during a buffer's warm-up."""
-    reports: Sequence[Report]
+    fetch: pb.Fetch
+    batch: Any
+    """What was made of it in the background. None during a buffer's warm-up."""
 
 
 def open_run(
@@ -40,17 +36,18 @@ def open_run(
 
 
 class Session:
-    """Fetches are decoded and moved to the device in the background, while the last one trains."""
-
     def __init__(
-        self, client: Client, epoch: Epoch, decode: Callable[[pb.Fetch], Batch | TeamBatch]
+        self,
+        client: Client,
+        epoch: Epoch,
+        decode: Callable[[pb.Fetch], Any],
+        on_news: Callable[[], None],
     ) -> None:
-        self.epoch = epoch
-        self._client = client
         self._decode = decode
-        self._deliveries: queue.SimpleQueue[Delivery | None] = queue.SimpleQueue()
+        self._on_news = on_news
+        self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
         self._call: Duplex[pb.LearnRequest, pb.LearnResponse] = Duplex(
-            client.stub.Learn, self._receive, self.interrupt
+            client.stub.Learn, self._receive, on_news
         )
         self._call.send(pb.LearnRequest(epoch=epoch))
 
@@ -60,15 +57,8 @@ class Session:
             raise error
         return self._call.ended
 
-    def next(self, timeout: float) -> Delivery | None:
-        try:
-            return self._deliveries.get(timeout=timeout)
-        except queue.Empty:
-            return None
-
-    def interrupt(self) -> None:
-        """Makes `next` return now."""
-        self._deliveries.put(None)
+    def take(self) -> Delivery | None:
+        return None if self._deliveries.empty() else self._deliveries.get()
 
     def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
         self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
@@ -76,17 +66,12 @@ class Session:
     def report(self, progress: Progress) -> None:
         self._call.send(pb.LearnRequest(progress=progress))
 
-    def abandon(self) -> None:
-        self._call.close()
-
-    def close(self, outcome: Outcome.ValueType) -> None:
-        self._call.close(grace=_CLOSE_SECONDS)
-        request = pb.CloseRunRequest(epoch=self.epoch, outcome=outcome)
-        with contextlib.suppress(grpc.RpcError):  # The run is saved, whether or not it hears.
-            self._client.stub.CloseRun(request, timeout=_CLOSE_SECONDS)
+    def close(self, grace: float = 0.0) -> None:
+        self._call.close(grace)
 
     def _receive(self, response: pb.LearnResponse) -> None:
         if response.HasField("failure"):
             raise RunError(response.failure)
-        batch = self._decode(response.fetch) if response.fetch.rows else None
-        self._deliveries.put(Delivery(batch, response.fetch.reports))
+        fetch = response.fetch
+        self._deliveries.put(Delivery(fetch, self._decode(fetch) if fetch.rows else None))
+        self._on_news()

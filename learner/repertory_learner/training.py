@@ -33,6 +33,8 @@ class Counters:
     wall_seconds: float = 0.0
     version: int = 0
     next_report: int = 0
+    further_next_reports: dict[str, int] = field(default_factory=dict)
+    """Likewise for each shard after the first, by its number."""
     evaluations: int = 0
     evaluated_at: int = 0
     """In environment steps."""
@@ -43,6 +45,16 @@ class Counters:
     recent_returns: list[float] = field(default_factory=list)
     recent_agent_returns: list[float] = field(default_factory=list)
     """In a game, [episodes, agents] as one list."""
+
+    def next_reports(self, shards: int) -> list[int]:
+        further = (self.further_next_reports.get(str(shard), 0) for shard in range(1, shards))
+        return [self.next_report, *further]
+
+    def expect(self, shard: int, position: int) -> None:
+        if shard:
+            self.further_next_reports[str(shard)] = position
+        else:
+            self.next_report = position
 
     @property
     def mean_return(self) -> float | None:
@@ -67,6 +79,8 @@ class Training:
             self.trainer = plan.trainer(self.policy)
         self.normalizer = Normalizer()
         self.roll_backs = 0
+        self.told_progress: float | None = None
+        """For a learner that follows another, and counts no steps itself."""
         self.latest_metrics: dict[str, torch.Tensor] = {}
         if warm_start:
             warm_start.load_critics(self.trainer)
@@ -81,6 +95,8 @@ class Training:
 
     @property
     def progress(self) -> float:
+        if self.told_progress is not None:
+            return self.told_progress
         return min(max(self.shares_used.values(), default=0.0), 1.0)
 
     @property
@@ -98,7 +114,7 @@ class Training:
             counters.episodes += len(report.episodes.returns)
             counters.recent_returns += report.episodes.returns
             counters.recent_agent_returns += report.episodes.agent_returns
-            counters.next_report = report.position + 1
+            counters.expect(report.shard, report.position + 1)
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))
             if report.epoch == epoch:  # Versions of different epochs cannot be compared.

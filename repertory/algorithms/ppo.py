@@ -28,6 +28,7 @@ from repertory.algorithms.parts.on_policy import (
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Positive, Size, Whole
 from repertory.networks.cnn import images
+from repertory.networks.ranks import learners
 from repertory.spaces import Spaces
 
 
@@ -57,11 +58,11 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip_range: float) -> Te
 def minibatches(
     inputs: Inputs, columns: Sequence[Tensor], size: int
 ) -> Iterator[tuple[Inputs, Sequence[Tensor]]]:
-    """About `size` rows at a time, in a random order. For an LSTM, windows are kept whole."""
+    """About `size` rows over all learners, in a random order. An LSTM gets whole windows."""
     rows, windows = inputs.is_first.shape
     whole = inputs.state is not None
     order = torch.randperm(windows if whole else rows * windows, device=inputs.is_first.device)
-    count = min(math.ceil(rows * windows / size), len(order))
+    count = min(math.ceil(learners() * rows * windows / size), len(order))
 
     def shuffled(tensor: Tensor) -> Tensor:
         return (tensor if whole else tensor.flatten(0, 1)[None]).index_select(1, order)

@@ -14,6 +14,7 @@ from repertory.cli import options
 from repertory.cli.display import say, showing, warn
 from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
+from repertory.cli.k8s import k8s
 from repertory.cli.listing import table
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
@@ -22,6 +23,7 @@ from repertory.errors import EXIT_INTERRUPTED, InputError, RepertoryError
 from repertory.folder import RunFolder
 from repertory.local import launcher
 from repertory.results import run_in
+from repertory.rpc import DEFAULT_METRICS
 from repertory.runs import find_runs
 
 app = typer.Typer(
@@ -61,13 +63,14 @@ def train(
     device: options.Device = "auto",
     redis: options.Redis = None,
     lockstep: options.Lockstep = False,
+    metrics: options.Metrics = DEFAULT_METRICS,
 ) -> None:
     """Start Redis and the services, and train. Ctrl-C saves."""
     draft = options.draft(
         source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
     )
     folder = RunFolder.vacant(out) if out else None
-    _launch(draft, folder, launcher.Resources(actors, device, redis))
+    _launch(draft, folder, launcher.Resources(actors, device, redis, metrics))
 
 
 @app.command()
@@ -78,11 +81,12 @@ def resume(
     actors: options.Actors = None,
     device: options.Device = "auto",
     redis: options.Redis = None,
+    metrics: options.Metrics = DEFAULT_METRICS,
 ) -> None:
     """Continue a run from its latest checkpoint."""
     folder = RunFolder.existing(path)
     if draft := continuation(folder, options.draft(None, assignments, steps=steps)):
-        _launch(draft, folder, launcher.Resources(actors, device, redis))
+        _launch(draft, folder, launcher.Resources(actors, device, redis, metrics))
     else:
         say(outcome(run_in(folder)))
         say("To train it further, give a larger total with --steps N.")
@@ -90,6 +94,7 @@ def resume(
 
 app.command()(evaluate)
 app.command()(export)
+app.command()(k8s)
 
 
 @app.command()

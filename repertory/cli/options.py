@@ -50,6 +50,10 @@ Redis = Annotated[
     str | None,
     Option(envvar="REPERTORY_REDIS", metavar="URL", help="A running Redis. Default: start one."),
 ]
+Metrics = Annotated[
+    str,
+    Option(metavar="HOST:PORT", help="Where to serve the run's /metrics. Port 0 takes a free one."),
+]
 Lockstep = Annotated[
     bool,
     Option("--lockstep", help="Take turns, so that a seed gives the same weights, bit for bit."),

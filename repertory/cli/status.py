@@ -1,14 +1,15 @@
 """Describes a run, from its replay service or from its folder."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from pydantic import ByteSize
 
+from repertory.access import Access
 from repertory.cli.display import duration, facts, named_scores, score
 from repertory.folder import RunFolder
 from repertory.results import Run, progress_in, run_in
-from repertory.rpc import Client
+from repertory.rpc import connect_shards, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
 
@@ -24,13 +25,18 @@ _REASONS = {
 
 def describe(target: str) -> list[str]:
     address: str | None = target
+    access = Access.from_environment()
     if ":" not in target or Path(target).exists():
         folder = RunFolder.existing(Path(target))
         if (address := folder.live_address) is None:
             return _stopped(folder)
+        access = Access() if folder.has_launcher else access
     assert address is not None
-    with closing(Client(address)) as client:
-        return _live(client.status(), address)
+    with ExitStack() as cleanup:
+        shards = [
+            cleanup.enter_context(closing(shard)) for shard in connect_shards(address, access)
+        ]
+        return _live(joint_status(shards), address)
 
 
 def outcome(run: Run) -> str:
@@ -59,9 +65,11 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
         state = Outcome.Name(status.outcome).removeprefix("OUTCOME_").lower()
         state = state if status.outcome else "training"
         rows = {"run": f"{status.epoch.run_id}, epoch {status.epoch.number}, {state}", **rows}
-    for table in status.tables:
+    for shard, table in enumerate(status.tables):
         size = ByteSize(table.bytes).human_readable(decimal=True, separator=" ")
-        rows["table"] = f"{table.rows:,} of {table.capacity_rows:,} rows, {size}"
+        rows[f"table {shard}" if len(status.tables) > 1 else "table"] = (
+            f"{table.rows:,} of {table.capacity_rows:,} rows, {size}"
+        )
     if status.HasField("progress"):
         progress = status.progress
         rows["learner"] = (

@@ -94,6 +94,7 @@ class CollectConfig(Section):
 class ReplayConfig(Section):
     rows: Count = 1_000_000
     bytes: Bytes = Bytes(2**31)
+    shards: Annotated[Size, Field(le=256)] = 1
     prioritized: bool = False
     priority_exponent: Fraction = 0.6
     importance_exponent: Fraction = 0.4

@@ -14,24 +14,28 @@ _REDIS_EXIT_SECONDS = 60.0
 class Fleet:
     """The services begin to import at once, which takes seconds, and to work on `start`."""
 
-    def __init__(self, actors: int) -> None:
-        self.group = Group()
+    def __init__(self, actors: int, shards: int, has_own_redis: bool) -> None:
+        self.group = Group(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
         self.learner = Service(self.group, "learner", "learner")
         self.actors: list[Service] = []
         self.resize(actors)
-        self.replay = Service(self.group, "replay", "replay")
+        names = ["replay", *(f"replay-{shard}" for shard in range(1, shards))]
+        self.replays = [Service(self.group, "replay", name) for name in names]
         self.redis: RedisServer | None = None
-        self.address = ""
+        self.addresses: list[str] = []
 
     @property
     def children(self) -> list[Child]:
-        return [*filter(None, [self.redis]), self.replay, self.learner, *self.actors]
+        return [*filter(None, [self.redis]), *self.replays, self.learner, *self.actors]
 
     def start(self, folder: RunFolder, device: str, redis_url: str) -> None:
-        self.address = free_address()
-        self.replay.start(["--redis", redis_url, "--listen", self.address], folder.logs)
+        for replay in self.replays:
+            while (address := free_address()) in self.addresses:
+                continue
+            self.addresses.append(address)
+            replay.start(["--redis", redis_url, "--listen", address], folder.logs)
         run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
-        self.learner.start([*run, "--replay", self.address], folder.logs)
+        self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
         for actor in self.actors:
             self._start_actor(actor)
 
@@ -57,15 +61,17 @@ class Fleet:
         deadline = time.monotonic() + _ACTOR_EXIT_SECONDS
         for actor in self.actors:
             actor.wait(max(deadline - time.monotonic(), 0))
-        self.replay.process.kill()  # It holds nothing of its own.
+        for replay in self.replays:
+            replay.process.kill()  # It holds nothing of its own.
         if self.redis:
             self.redis.terminate()
             self.redis.wait(_REDIS_EXIT_SECONDS)
 
     def close(self) -> None:
         self.group.close()
-        for service in (self.learner, self.replay, *self.actors):
+        for service in (self.learner, *self.replays, *self.actors):
             service.close()
 
     def _start_actor(self, actor: Service) -> None:
-        actor.start(["--replay", self.address], self.learner.log.parent)
+        address = self.addresses[self.actors.index(actor) % len(self.addresses)]
+        actor.start(["--replay", address], self.learner.log.parent)

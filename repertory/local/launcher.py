@@ -11,9 +11,10 @@ from repertory.local.control import Verdict
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Group, Service
 from repertory.local.redis_server import RedisServer, find_server
+from repertory.local.scrape import Scrape
 from repertory.local.supervisor import Observer, Supervisor
 from repertory.machine import usable_cores, usable_memory
-from repertory.rpc import Client
+from repertory.rpc import DEFAULT_METRICS, Client
 
 # Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
 _FIRST_ACTORS = 4
@@ -26,6 +27,7 @@ class Resources:
     actors: int | None = None
     device: str = "auto"
     redis: str | None = None
+    metrics: str = DEFAULT_METRICS
 
     def __post_init__(self) -> None:
         if self.actors is not None and self.actors < 1:
@@ -54,13 +56,19 @@ class Launch:
         resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and self.folder.exists() else None
         chosen = 1 if self._config.env.single_instance else resources.actors
+        shards = self._config.replay.shards
+        if chosen and chosen < shards:
+            raise InputError(
+                f"Each of the {shards} replay.shards needs an actor, and there are {chosen}."
+            )
         with ExitStack() as cleanup:
             lock = cleanup.enter_context(resumed.lock("launcher")) if resumed else None
             if resumed:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
-            fleet = Fleet(min(chosen or max(cores - 1, 1), _FIRST_ACTORS))
+            fleet = Fleet(min(chosen or max(cores - 1, 1), _FIRST_ACTORS), shards, bool(program))
             cleanup.callback(fleet.close)
+            scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
             verdict = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
             if program:
                 _check_memory(verdict)
@@ -72,7 +80,7 @@ class Launch:
             self.has_started = True
             with _saving(fleet, folder):
                 wanted = cores if verdict.evolves else len(fleet.actors)
-                fleet.resize(chosen or min(wanted, verdict.slots))
+                fleet.resize(chosen or max(min(wanted, verdict.slots), shards))
                 self._introduce(observer, verdict, len(fleet.actors), redis_name)
                 if program:
                     fleet.redis = RedisServer(
@@ -81,8 +89,12 @@ class Launch:
                     fleet.redis.wait_until_listening()
                 url = fleet.redis.url if fleet.redis else str(resources.redis)
                 fleet.start(folder, resources.device, url)
-                with closing(Client(fleet.address)) as client:
-                    Supervisor(fleet, client, observer, chosen or min(cores, verdict.slots)).watch()
+                clients = [cleanup.enter_context(closing(Client(a))) for a in fleet.addresses]
+                scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
+                cleanup.callback(scrape.close)  # Before the clients that it asks.
+                observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
+                most = chosen or max(min(cores, verdict.slots), shards)
+                Supervisor(fleet, clients, observer, most).watch()
         return folder
 
     def _create_folder(self) -> RunFolder:

@@ -9,10 +9,11 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from repertory.access import VARIABLES
 from repertory.errors import RepertoryError, RunError, error_for
 from repertory.local.control import STANDBY_FLAG, Control
 from repertory.machine import ONE_THREAD
@@ -29,7 +30,12 @@ command -p sleep 3; command -p rm -rf "$1"; kill -KILL 0
 class Group:
     """A process group of its own, so that Ctrl-C reaches the launcher alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: Collection[str] = ()) -> None:
+        """The services are not given the `hidden` variables, nor those meant for a cluster."""
+        # Each would claim the same port for its metrics.
+        unwanted = {*hidden, *VARIABLES, "REPERTORY_METRICS", "REPERTORY_UNTIL_DONE"}
+        inherited = {key: value for key, value in os.environ.items() if key not in unwanted}
+        self.environment = ONE_THREAD | inherited
         self.scratch = Path(tempfile.mkdtemp(prefix="repertory-"))
         self._reaper = subprocess.Popen(
             ["/bin/sh", "-c", _REAPER, "repertory-reaper", self.scratch],
@@ -140,10 +146,8 @@ class Service(Child):
         self._control = Control(ours)
         # -P: a user's own random.py or queue.py in this directory must not hide Python's.
         command = [sys.executable, "-P", "-u", "-m", f"repertory_{self._role}", STANDBY_FLAG]
-        # Each service has its own variables, and they must not all claim the same port.
-        inherited = {key: value for key, value in os.environ.items() if key != "REPERTORY_METRICS"}
         with theirs:
-            return self._group.spawn(command, log, stdin=theirs, env=ONE_THREAD | inherited)
+            return self._group.spawn(command, log, stdin=theirs, env=self._group.environment)
 
 
 def _error_in(message: dict[str, Any]) -> RepertoryError | None:

@@ -1,14 +1,14 @@
 """Watches a local run: reports its progress, and starts again whatever dies."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from repertory.errors import EXIT_INTERRUPTED, RunError
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Child
 from repertory.results import Progress, progress_in
-from repertory.rpc import Client
+from repertory.rpc import Client, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 _POLL_SECONDS = 0.25
@@ -28,10 +28,12 @@ class Observer:
 
 
 class Supervisor:
-    def __init__(self, fleet: Fleet, client: Client, observer: Observer, most_actors: int) -> None:
+    def __init__(
+        self, fleet: Fleet, clients: Sequence[Client], observer: Observer, most_actors: int
+    ) -> None:
         self._fleet = fleet
         self._learner = fleet.learner
-        self._client = client
+        self._clients = clients
         self._observer = observer
         self._most_actors = most_actors
         self._busy_at = time.monotonic()
@@ -56,7 +58,7 @@ class Supervisor:
 
     def _status(self) -> GetStatusResponse:
         try:
-            return self._client.status(timeout=0.5)
+            return joint_status(self._clients, timeout=0.5)
         except RunError:
             return GetStatusResponse(
                 stall="The learner and the actors wait for the replay service."

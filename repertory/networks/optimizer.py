@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from repertory.networks.ranks import averaged
+
 
 def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
     """Moves the parameters into one vector, of which they become views."""
@@ -19,7 +21,7 @@ class Adam(nn.Module):
     """Clips and steps in a few operations, however many layers there are.
 
     It is a module so that its moments are saved with the trainer that holds it. Make it after the
-    parameters are on their device.
+    parameters are on their device. With several learners, it steps on their mean gradient.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class Adam(nn.Module):
         return error
 
     def step(self, gradient: Tensor, learning_rate: float) -> None:
-        self._gradient = gradient
+        self._gradient = gradient = averaged(gradient)
         if self._max_norm is not None:
             gradient = gradient / self.gradient_norm.div_(self._max_norm).clamp_(min=1)
         # The functional form, because the class imports torch's compiler, which takes a second.

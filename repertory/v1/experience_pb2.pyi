@@ -309,6 +309,7 @@ class Report(google.protobuf.message.Message):
     EPISODES_FIELD_NUMBER: builtins.int
     MOMENTS_FIELD_NUMBER: builtins.int
     TOTALS_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
     position: builtins.int
     """Set by the service: sequence * slots + slot."""
     epoch: builtins.int
@@ -317,6 +318,8 @@ class Report(google.protobuf.message.Message):
     """Set by the service: the number of new rows that are steps."""
     version: builtins.int
     """The oldest weights that acted while the block was collected."""
+    shard: builtins.int
+    """Set by the learner: which of the run's services it came from."""
     @property
     def episodes(self) -> global___Episodes:
         """The episodes that ended."""
@@ -343,9 +346,10 @@ class Report(google.protobuf.message.Message):
         episodes: global___Episodes | None = ...,
         moments: collections.abc.Mapping[builtins.str, global___Moments] | None = ...,
         totals: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
+        shard: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["episodes", b"episodes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "shard", b"shard", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
 
 global___Report = Report
 

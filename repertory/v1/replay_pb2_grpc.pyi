@@ -4,6 +4,10 @@ isort:skip_file
 The replay service, through which actors and the learner meet.
 
 Messages may hold up to 512 MiB. The server also offers gRPC's health and reflection services.
+
+A service with tokens wants the metadata `authorization: Bearer TOKEN`, and else answers
+UNAUTHENTICATED. The actors' token allows Attend, Insert and GetStatus, and a client's allows
+GetStatus. Any other call with those gets PERMISSION_DENIED.
 """
 
 import abc

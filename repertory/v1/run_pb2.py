@@ -25,39 +25,43 @@ _sym_db = _symbol_database.Default()
 from repertory.v1 import experience_pb2 as repertory_dot_v1_dot_experience__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16repertory/v1/run.proto\x12\x0crepertory.v1\x1a\x1drepertory/v1/experience.proto\"\xcb\x01\n\x07RunSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\x0e\n\x06spaces\x18\x03 \x01(\t\x12\r\n\x05slots\x18\x04 \x01(\r\x12\'\n\x06tables\x18\x05 \x03(\x0b\x32\x17.repertory.v1.TableSpec\x12\x15\n\rlease_seconds\x18\x06 \x01(\x01\x12\x1a\n\rlockstep_seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fsingle_instance\x18\x08 \x01(\x08\x42\x10\n\x0e_lockstep_seed\"\'\n\x05\x45poch\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\"+\n\x07Weights\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x01(\x0c\"8\n\x05Lease\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\"\xb9\x01\n\x03Job\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.repertory.v1.EvaluateJobH\x00\x12+\n\x07inspect\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectJobH\x00\x12%\n\x04\x66ilm\x18\x03 \x01(\x0b\x32\x15.repertory.v1.FilmJobH\x00\x12\'\n\x05trial\x18\x04 \x01(\x0b\x32\x16.repertory.v1.TrialJobH\x00\x42\x06\n\x04kind\"\x1c\n\x0b\x45valuateJob\x12\r\n\x05seeds\x18\x01 \x03(\r\"A\n\x08TrialJob\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\x12\n\ncandidates\x18\x02 \x03(\r\x12\r\n\x05seeds\x18\x03 \x03(\r\"\x17\n\x07\x46ilmJob\x12\x0c\n\x04seed\x18\x01 \x01(\r\"\x19\n\nInspectJob\x12\x0b\n\x03\x65nv\x18\x01 \x01(\t\"-\n\nInspection\x12\x0e\n\x06spaces\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\r\"\xcc\x01\n\tJobResult\x12*\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x16.repertory.v1.EpisodesH\x00\x12.\n\ninspection\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectionH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x11\n\x07refusal\x18\x04 \x01(\tH\x00\x12\x0f\n\x05video\x18\x05 \x01(\x0cH\x00\x12&\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.ReportH\x00\x42\x06\n\x04kind\"\xec\x02\n\x08Progress\x12\x11\n\tenv_steps\x18\x01 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x0f\n\x07updates\x18\x03 \x01(\x04\x12\x18\n\x10steps_per_second\x18\x04 \x01(\x01\x12\x10\n\x08\x66raction\x18\x05 \x01(\x01\x12\x19\n\x0cseconds_left\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bmean_return\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11\x65valuation_return\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwaiting_share\x18\t \x01(\x01\x12\x16\n\x0emax_policy_lag\x18\n \x01(\x04\x12\x17\n\x0fmetrics_address\x18\x0b \x01(\t\x12*\n\x07returns\x18\x0c \x03(\x0b\x32\x19.repertory.v1.NamedReturnB\x0f\n\r_seconds_leftB\x0e\n\x0c_mean_returnB\x14\n\x12_evaluation_return\"*\n\x0bNamedReturn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_FINISHED\x10\x01\x12\x17\n\x13OUTCOME_INTERRUPTED\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16repertory/v1/run.proto\x12\x0crepertory.v1\x1a\x1drepertory/v1/experience.proto\"\xbb\x02\n\x07RunSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\x0e\n\x06spaces\x18\x03 \x01(\t\x12\r\n\x05slots\x18\x04 \x01(\r\x12\'\n\x06tables\x18\x05 \x03(\x0b\x32\x17.repertory.v1.TableSpec\x12\x15\n\rlease_seconds\x18\x06 \x01(\x01\x12\x1a\n\rlockstep_seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fsingle_instance\x18\x08 \x01(\x08\x12\x12\n\nfirst_slot\x18\t \x01(\r\x12-\n\x04\x63ode\x18\n \x03(\x0b\x32\x1f.repertory.v1.RunSpec.CodeEntry\x1a+\n\tCodeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x10\n\x0e_lockstep_seed\"\'\n\x05\x45poch\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\"+\n\x07Weights\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x01(\x0c\"8\n\x05Lease\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\"\xb9\x01\n\x03Job\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.repertory.v1.EvaluateJobH\x00\x12+\n\x07inspect\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectJobH\x00\x12%\n\x04\x66ilm\x18\x03 \x01(\x0b\x32\x15.repertory.v1.FilmJobH\x00\x12\'\n\x05trial\x18\x04 \x01(\x0b\x32\x16.repertory.v1.TrialJobH\x00\x42\x06\n\x04kind\"\x1c\n\x0b\x45valuateJob\x12\r\n\x05seeds\x18\x01 \x03(\r\"A\n\x08TrialJob\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\x12\n\ncandidates\x18\x02 \x03(\r\x12\r\n\x05seeds\x18\x03 \x03(\r\"\x17\n\x07\x46ilmJob\x12\x0c\n\x04seed\x18\x01 \x01(\r\"\x19\n\nInspectJob\x12\x0b\n\x03\x65nv\x18\x01 \x01(\t\"-\n\nInspection\x12\x0e\n\x06spaces\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\r\"\xcc\x01\n\tJobResult\x12*\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x16.repertory.v1.EpisodesH\x00\x12.\n\ninspection\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectionH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x11\n\x07refusal\x18\x04 \x01(\tH\x00\x12\x0f\n\x05video\x18\x05 \x01(\x0cH\x00\x12&\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.ReportH\x00\x42\x06\n\x04kind\"\xec\x02\n\x08Progress\x12\x11\n\tenv_steps\x18\x01 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x0f\n\x07updates\x18\x03 \x01(\x04\x12\x18\n\x10steps_per_second\x18\x04 \x01(\x01\x12\x10\n\x08\x66raction\x18\x05 \x01(\x01\x12\x19\n\x0cseconds_left\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bmean_return\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11\x65valuation_return\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwaiting_share\x18\t \x01(\x01\x12\x16\n\x0emax_policy_lag\x18\n \x01(\x04\x12\x17\n\x0fmetrics_address\x18\x0b \x01(\t\x12*\n\x07returns\x18\x0c \x03(\x0b\x32\x19.repertory.v1.NamedReturnB\x0f\n\r_seconds_leftB\x0e\n\x0c_mean_returnB\x14\n\x12_evaluation_return\"*\n\x0bNamedReturn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_FINISHED\x10\x01\x12\x17\n\x13OUTCOME_INTERRUPTED\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'repertory.v1.run_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_OUTCOME']._serialized_start=1423
-  _globals['_OUTCOME']._serialized_end=1524
+  _globals['_RUNSPEC_CODEENTRY']._loaded_options = None
+  _globals['_RUNSPEC_CODEENTRY']._serialized_options = b'8\001'
+  _globals['_OUTCOME']._serialized_start=1535
+  _globals['_OUTCOME']._serialized_end=1636
   _globals['_RUNSPEC']._serialized_start=72
-  _globals['_RUNSPEC']._serialized_end=275
-  _globals['_EPOCH']._serialized_start=277
-  _globals['_EPOCH']._serialized_end=316
-  _globals['_WEIGHTS']._serialized_start=318
-  _globals['_WEIGHTS']._serialized_end=361
-  _globals['_LEASE']._serialized_start=363
-  _globals['_LEASE']._serialized_end=419
-  _globals['_JOB']._serialized_start=422
-  _globals['_JOB']._serialized_end=607
-  _globals['_EVALUATEJOB']._serialized_start=609
-  _globals['_EVALUATEJOB']._serialized_end=637
-  _globals['_TRIALJOB']._serialized_start=639
-  _globals['_TRIALJOB']._serialized_end=704
-  _globals['_FILMJOB']._serialized_start=706
-  _globals['_FILMJOB']._serialized_end=729
-  _globals['_INSPECTJOB']._serialized_start=731
-  _globals['_INSPECTJOB']._serialized_end=756
-  _globals['_INSPECTION']._serialized_start=758
-  _globals['_INSPECTION']._serialized_end=803
-  _globals['_JOBRESULT']._serialized_start=806
-  _globals['_JOBRESULT']._serialized_end=1010
-  _globals['_PROGRESS']._serialized_start=1013
-  _globals['_PROGRESS']._serialized_end=1377
-  _globals['_NAMEDRETURN']._serialized_start=1379
-  _globals['_NAMEDRETURN']._serialized_end=1421
+  _globals['_RUNSPEC']._serialized_end=387
+  _globals['_RUNSPEC_CODEENTRY']._serialized_start=326
+  _globals['_RUNSPEC_CODEENTRY']._serialized_end=369
+  _globals['_EPOCH']._serialized_start=389
+  _globals['_EPOCH']._serialized_end=428
+  _globals['_WEIGHTS']._serialized_start=430
+  _globals['_WEIGHTS']._serialized_end=473
+  _globals['_LEASE']._serialized_start=475
+  _globals['_LEASE']._serialized_end=531
+  _globals['_JOB']._serialized_start=534
+  _globals['_JOB']._serialized_end=719
+  _globals['_EVALUATEJOB']._serialized_start=721
+  _globals['_EVALUATEJOB']._serialized_end=749
+  _globals['_TRIALJOB']._serialized_start=751
+  _globals['_TRIALJOB']._serialized_end=816
+  _globals['_FILMJOB']._serialized_start=818
+  _globals['_FILMJOB']._serialized_end=841
+  _globals['_INSPECTJOB']._serialized_start=843
+  _globals['_INSPECTJOB']._serialized_end=868
+  _globals['_INSPECTION']._serialized_start=870
+  _globals['_INSPECTION']._serialized_end=915
+  _globals['_JOBRESULT']._serialized_start=918
+  _globals['_JOBRESULT']._serialized_end=1122
+  _globals['_PROGRESS']._serialized_start=1125
+  _globals['_PROGRESS']._serialized_end=1489
+  _globals['_NAMEDRETURN']._serialized_start=1491
+  _globals['_NAMEDRETURN']._serialized_end=1533
 # @@protoc_insertion_point(module_scope)

@@ -54,6 +54,22 @@ class RunSpec(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class CodeEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ID_FIELD_NUMBER: builtins.int
     CONFIG_FIELD_NUMBER: builtins.int
     SPACES_FIELD_NUMBER: builtins.int
@@ -62,6 +78,8 @@ class RunSpec(google.protobuf.message.Message):
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     LOCKSTEP_SEED_FIELD_NUMBER: builtins.int
     SINGLE_INSTANCE_FIELD_NUMBER: builtins.int
+    FIRST_SLOT_FIELD_NUMBER: builtins.int
+    CODE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Letters, digits, `_` and `-`. Runs with different ids can share a Redis."""
     config: builtins.str
@@ -78,9 +96,19 @@ class RunSpec(google.protobuf.message.Message):
     """
     single_instance: builtins.bool
     """Only one copy of the environment can exist, so all jobs go to the actor that came first."""
+    first_slot: builtins.int
+    """A run may be spread over several services, each with a spec of its own. This one's slots are
+    numbered from 0, and are the run's from this one on.
+    """
     @property
     def tables(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.TableSpec]:
         """One. A run that learns from jobs alone has none, and no slots."""
+
+    @property
+    def code(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The SHA-256 of each source file that the config names, by module. An actor whose own differ
+        must not take part.
+        """
 
     def __init__(
         self,
@@ -93,9 +121,11 @@ class RunSpec(google.protobuf.message.Message):
         lease_seconds: builtins.float = ...,
         lockstep_seed: builtins.int | None = ...,
         single_instance: builtins.bool = ...,
+        first_slot: builtins.int = ...,
+        code: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "lockstep_seed", b"lockstep_seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "config", b"config", "id", b"id", "lease_seconds", b"lease_seconds", "lockstep_seed", b"lockstep_seed", "single_instance", b"single_instance", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_lockstep_seed", b"_lockstep_seed", "code", b"code", "config", b"config", "first_slot", b"first_slot", "id", b"id", "lease_seconds", b"lease_seconds", "lockstep_seed", b"lockstep_seed", "single_instance", b"single_instance", "slots", b"slots", "spaces", b"spaces", "tables", b"tables"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_lockstep_seed", b"_lockstep_seed"]) -> typing.Literal["lockstep_seed"] | None: ...
 
 global___RunSpec = RunSpec

@@ -22,4 +22,5 @@ BAND_FILL = Gauge(
     "How full the limiter's band is. Near 0 the learner waits, and near 1 the actors do.",
 )
 ACTORS = Gauge("repertory_replay_actors", "Connected actors.")
+ACTIVE = Gauge("repertory_replay_run_active", "1 while a run is open and has not ended, else 0.")
 EPOCH = Gauge("repertory_replay_epoch", "The open epoch, or 0 if there is none.")

@@ -57,9 +57,9 @@ def test_actor_follows_a_learner_that_went_back_to_an_older_checkpoint(client, t
     older.policy.network.layers[-1].bias.data[0, 1] = 10**6
     older = Training(plan, CPU, older.checkpoint())
     with an_actor(client.address):
-        with running(Learner(newer, folder, client).run):
+        with running(Learner(newer, folder, [client]).run):
             until(lambda: (newer.counters.mean_return or 0) > 4)
-        with running(Learner(older, folder, client).run):
+        with running(Learner(older, folder, [client]).run):
             until(lambda: older.counters.episodes > 10)
     returns = [line["return"] for line in lines(folder.episodes) if line["epoch"] == 2]
     assert sum(value > 0 for value in returns) <= 4  # Those that were under way.
@@ -68,7 +68,7 @@ def test_actor_follows_a_learner_that_went_back_to_an_older_checkpoint(client, t
 def test_run_refills_a_redis_that_came_back_empty(client, store, tmp_path):
     keys = {"algo__batch_size": 16, "algo__warmup_steps": 100, "steps": 10**9, **SMALL}
     training = Training(plan_for("Match", algo__name="td3", **keys), CPU)
-    with an_actor(client.address), running(Learner(training, new_folder(tmp_path), client).run):
+    with an_actor(client.address), running(Learner(training, new_folder(tmp_path), [client]).run):
         until(lambda: training.counters.env_steps > 1000)
         updates = training.counters.updates
         store.flushall()
@@ -89,7 +89,9 @@ def test_lost_answer_to_opening_the_run_does_not_stall_it(client, tmp_path, monk
     monkeypatch.setattr("repertory_learner.loop.open_run", first_answer_lost)
     training = Training(plan_for("Match", steps=300, **SMALL), CPU)
     with an_actor(client.address):
-        assert Learner(training, new_folder(tmp_path), client).run(threading.Event()) == "finished"
+        assert (
+            Learner(training, new_folder(tmp_path), [client]).run(threading.Event()) == "finished"
+        )
     assert training.counters.dropped_blocks == 8
 
 
@@ -97,7 +99,7 @@ def test_update_that_raises_fails_the_run_and_is_not_saved(client, tmp_path):
     training, folder = Training(plan_for("Match", **SMALL), CPU), new_folder(tmp_path)
     training.trainer.update = lambda batch, clock: 1 / 0
     with an_actor(client.address), pytest.raises(ZeroDivisionError):
-        Learner(training, folder, client).run(threading.Event())
+        Learner(training, folder, [client]).run(threading.Event())
     assert folder.summary["status"] == "failed"
     assert not folder.checkpoint("latest").exists()
 
@@ -115,7 +117,7 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
     plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
     folder = new_folder(tmp_path)
     with an_actor(client.address):
-        assert Learner(Training(plan, CPU), folder, client).run(threading.Event()) == "finished"
+        assert Learner(Training(plan, CPU), folder, [client]).run(threading.Event()) == "finished"
     scored = [line for line in lines(folder.metrics) if line["kind"] == "evaluation"]
     assert [line["evaluation_return"] for line in scored] == [1, 3, 2, 6]
     best = Checkpoint.load(folder.checkpoint("best")).counters

@@ -1,15 +1,17 @@
 """Runs the installed commands as a user would."""
 
 import json
+import os
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import psutil
 
 from repertory.errors import RunError
 from repertory.folder import RunFolder
-from repertory.rpc import Client
+from repertory.rpc import connect_shards, joint_status
 from tests.builders import toy
 from tests.waiting import until
 
@@ -32,6 +34,11 @@ def repertory(*arguments, status=0, **options):
     return result
 
 
+def get(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        return response.read()
+
+
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
@@ -40,24 +47,27 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def status_when(target, condition):
+def status_when(target, condition, access=None):
     """Waits for a status of a run's folder, or of an address, that meets the condition."""
     if isinstance(target, Path):
         folder = RunFolder(target)
         target = until(lambda: folder.exists() and folder.live_address)
-    client = Client(target)
+    shards = connect_shards(target, access)
     try:
-        return until(lambda: condition(status := client.status()) and status, ignoring=RunError)
+        return until(lambda: condition(s := joint_status(shards)) and s, ignoring=RunError)
     finally:
-        client.close()
+        for shard in shards:
+            shard.close()
 
 
 class Background:
-    def __init__(self, output, program, *arguments):
+    def __init__(self, output, program, *arguments, **variables):
         self._output = output
         with output.open("w") as file:
             command = [BIN / program, *map(str, arguments)]
-            self.process = psutil.Popen(command, stdout=file, stderr=file)
+            self.process = psutil.Popen(
+                command, stdout=file, stderr=file, env=os.environ | variables
+            )
 
     @property
     def output(self):

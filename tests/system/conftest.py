@@ -18,8 +18,10 @@ def start(tmp_path):
     """Starts a command in the background, and ends it with the test."""
     started = []
 
-    def start(program, *arguments):
-        started.append(Background(tmp_path / f"output-{len(started)}", program, *arguments))
+    def start(program, *arguments, **variables):
+        started.append(
+            Background(tmp_path / f"output-{len(started)}", program, *arguments, **variables)
+        )
         return started[-1]
 
     yield start

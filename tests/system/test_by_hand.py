@@ -10,13 +10,8 @@ import urllib.request
 import pytest
 
 from repertory.rpc import free_address
-from tests.system.commands import PPO, TD3, flags, repertory, status_when, summary
+from tests.system.commands import PPO, TD3, flags, get, repertory, status_when, summary
 from tests.waiting import until
-
-
-def get(url):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
-        return response.read()
 
 
 def test_services_train_in_any_order_of_starting_while_actors_join_and_leave(out, start, redis_url):

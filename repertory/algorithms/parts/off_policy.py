@@ -50,6 +50,11 @@ def buffer(settings: OffPolicySettings, config: Config) -> Buffer:
                 f"{config.collect.block_length}. Change one of them."
             )
     windows = max(settings.batch_size // window.length, 1)
+    if windows % config.replay.shards:
+        raise InputError(
+            f"algo.batch_size makes {windows} windows, which the {config.replay.shards} of "
+            "replay.shards cannot share equally. Change one of them."
+        )
     return Buffer(
         window=window,
         windows=windows * settings.updates_per_fetch,

@@ -21,6 +21,7 @@ from repertory.config.types import NonNegative, Positive
 from repertory.networks.distributions import Categorical, Gaussian
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
+from repertory.networks.ranks import averaged
 from repertory.rows import Field
 from repertory.spaces import Spaces
 
@@ -152,14 +153,18 @@ def advantages(reward: Tensor, discount: Tensor, value: Tensor, trace: Tensor) -
 
 def step_weights(is_step: Tensor) -> Tensor:
     """Rows that are no steps stay in with weight 0, so that shapes never change. The mean is 1."""
-    return is_step * (is_step.numel() / is_step.sum().clamp(min=1))
+    return is_step * (is_step.numel() / averaged(is_step.sum()).clamp(min=1e-3))
+
+
+def mean(values: Tensor, weight: Tensor) -> Tensor:
+    """Over all learners' rows, under weights whose mean is 1."""
+    return averaged((weight * values).mean())
 
 
 def variance(values: Tensor, weight: Tensor) -> Tensor:
-    """Under weights whose mean is 1."""
-    return (weight * (values - (weight * values).mean()).square()).mean()
+    return mean(mean(values, weight).sub(values).square(), weight)
 
 
 def standardized(values: Tensor, weight: Tensor) -> Tensor:
     """Zero mean and unit deviation, under weights whose mean is 1."""
-    return (values - (weight * values).mean()) / (variance(values, weight).sqrt() + 1e-8)
+    return (values - mean(values, weight)) / (variance(values, weight).sqrt() + 1e-8)

@@ -1,0 +1,137 @@
+# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: example-actors-0
+  labels:
+    app.kubernetes.io/name: repertory
+    app.kubernetes.io/instance: example
+    app.kubernetes.io/component: actor
+    repertory/shard: '0'
+spec:
+  completionMode: Indexed
+  completions: 4
+  parallelism: 4
+  backoffLimitPerIndex: 10
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions:
+      - type: DisruptionTarget
+        status: 'True'
+    - action: Ignore
+      onExitCodes:
+        operator: In
+        values:
+        - 130
+    - action: FailJob
+      onExitCodes:
+        operator: In
+        values:
+        - 2
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: repertory
+        app.kubernetes.io/instance: example
+        app.kubernetes.io/component: actor
+        repertory/shard: '0'
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      restartPolicy: Never
+      containers:
+      - name: actor
+        image: repertory
+        command:
+        - repertory-actor
+        - --until-done
+        env:
+        - name: REPERTORY_REPLAY
+          value: example-replay-0:50051
+        - name: REPERTORY_TOKEN
+          valueFrom:
+            secretKeyRef:
+              name: repertory
+              key: actor-token
+        - name: REPERTORY_METRICS
+          value: 0.0.0.0:9100
+        - name: OMP_NUM_THREADS
+          value: '1'
+        - name: OPENBLAS_NUM_THREADS
+          value: '1'
+        - name: MKL_NUM_THREADS
+          value: '1'
+        ports:
+        - name: metrics
+          containerPort: 9100
+        resources:
+          requests:
+            cpu: '1'
+            memory: 1024Mi
+          limits:
+            cpu: '2'
+            memory: 1024Mi
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 300
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+          terminationGracePeriodSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 10
+          timeoutSeconds: 5
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+      volumes:
+      - name: tmp
+        emptyDir: {}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: example-actors-0
+  labels:
+    app.kubernetes.io/name: repertory
+    app.kubernetes.io/instance: example
+    app.kubernetes.io/component: actor
+    repertory/shard: '0'
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: repertory
+      app.kubernetes.io/instance: example
+      app.kubernetes.io/component: actor
+      repertory/shard: '0'
+  minAvailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow

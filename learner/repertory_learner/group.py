@@ -1,0 +1,81 @@
+"""Messages within a group of learners that torchrun has started. Nothing is pickled."""
+
+import datetime
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+# The others wait in silence while the first evaluates, and torchrun notices any death.
+_PATIENCE = datetime.timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Message:
+    values: dict[str, Any]
+    payload: bytes = b""
+
+    def packed(self) -> torch.Tensor:
+        content = json.dumps(self.values).encode() + b"\n" + self.payload
+        return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+
+    @classmethod
+    def unpacked(cls, tensor: torch.Tensor) -> "Message":
+        head, _, payload = tensor.numpy().tobytes().partition(b"\n")
+        return cls(json.loads(head), payload)
+
+
+@dataclass(frozen=True)
+class Group:
+    rank: int = 0
+    local_rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Group":
+        if "TORCHELASTIC_RUN_ID" not in os.environ:
+            return cls()
+        return cls(*(int(os.environ[name]) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")))
+
+    def join(self, device: torch.device) -> None:
+        if self.size > 1:
+            if device.type == "cuda":
+                torch.cuda.set_device(device.index or 0)
+            backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+            dist.init_process_group(backend, timeout=_PATIENCE)
+
+    def leave(self) -> None:
+        if self.size > 1:
+            dist.destroy_process_group()
+
+    def shards(self, count: int) -> range:
+        """Those that this learner takes its share of each batch from."""
+        return range(self.rank, count, self.size)
+
+    def tell(self, message: Message) -> None:
+        """From the first to all others, which `listen`."""
+        packed = message.packed()
+        dist.broadcast(torch.tensor([len(packed)]), 0)
+        dist.broadcast(packed, 0)
+
+    def listen(self) -> Message:
+        dist.broadcast(size := torch.tensor([0]), 0)
+        dist.broadcast(packed := torch.empty(int(size), dtype=torch.uint8), 0)
+        return Message.unpacked(packed)
+
+    def answer(self, message: Message) -> None:
+        """To the first, which `collect`s."""
+        packed = message.packed()
+        dist.send(torch.tensor([len(packed)]), 0)
+        dist.send(packed, 0)
+
+    def collect(self) -> list[Message]:
+        messages = []
+        for rank in range(1, self.size):
+            dist.recv(size := torch.tensor([0]), rank)
+            dist.recv(packed := torch.empty(int(size), dtype=torch.uint8), rank)
+            messages.append(Message.unpacked(packed))
+        return messages

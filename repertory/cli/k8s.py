@@ -1,0 +1,96 @@
+"""The command `repertory k8s`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+from typer import Option
+
+from repertory.cli import options
+from repertory.cli.display import warn
+from repertory.errors import InputError
+from repertory.k8s.manifests import manifests, sized_run
+from repertory.k8s.objects import MIB, render
+from repertory.k8s.run import Allowance, checked_name, name_from
+from repertory.k8s.shipment import Shipment
+from repertory.local import launcher
+
+
+def k8s(
+    image: Annotated[str, Option("--image", metavar="IMAGE", help="Built from the Dockerfile.")],
+    source: options.Source = None,
+    env: options.Env = None,
+    algo: options.Algo = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The run's. Default: the config's.")
+    ] = None,
+    actors: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="In all. Default: one for each slot, up to 8 a shard."),
+    ] = None,
+    learners: Annotated[int, Option(metavar="N", min=1, help="In one pod, under torchrun.")] = 1,
+    gpu: Annotated[bool, Option("--gpu", help="Give each learner a GPU.")] = False,
+    learner_image: Annotated[
+        str | None, Option(metavar="IMAGE", help="Such as the CUDA one. Default: --image.")
+    ] = None,
+    learner_cpus: Annotated[int, Option(metavar="N", min=1, help="For each learner.")] = 2,
+    learner_memory: Annotated[str, Option(metavar="SIZE", help="For each learner.")] = "4Gi",
+    actor_memory: Annotated[str, Option(metavar="SIZE", help="For each actor.")] = "1Gi",
+    storage: Annotated[str, Option(metavar="SIZE", help="For the run folder.")] = "10Gi",
+    secret: Annotated[
+        str, Option(metavar="NAME", help="The Secret with the tokens and Redis's password.")
+    ] = "repertory",
+    tls_secret: Annotated[
+        str | None, Option(metavar="NAME", help="A Secret with tls.crt, tls.key and ca.crt.")
+    ] = None,
+    redis: Annotated[
+        str | None, Option(metavar="URL", help="A running Redis. Default: one for each shard.")
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        Option("--file", metavar="PATH", help="A file or folder to ship too. May be repeated."),
+    ] = None,
+    in_image: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A file or folder that the image has. May be repeated."),
+    ] = None,
+) -> None:
+    """Print the Kubernetes manifests for a run."""
+    draft = options.draft(source, assignments, env=env, algo=algo, steps=steps, seed=seed)
+    if name is None:
+        name = name_from(Path(source).stem if source else draft.config().env.id.rpartition(":")[2])
+    name = checked_name(name)
+    allowance = Allowance(
+        image=image,
+        learner_image=learner_image,
+        learners=learners,
+        gpu=gpu,
+        learner_cpus=learner_cpus,
+        learner_memory=_size("--learner-memory", learner_memory),
+        actor_memory=_size("--actor-memory", actor_memory),
+        storage=_size("--storage", storage),
+        secret=secret,
+        tls_secret=tls_secret,
+        redis=redis,
+    )
+    shipment = Shipment.pack(draft, files or [], in_image or [])
+    verdict = launcher.check(draft)
+    run = sized_run(name, allowance, verdict, shipment, actors)
+    if run.actors > verdict.slots:
+        cure = "lower collect.streams" if verdict.evolves else "raise collect.slots"
+        warn(f"Only {verdict.slots} actors can collect. To use more, {cure}.")
+    sys.stdout.write(render(manifests(run, shipment)))
+
+
+def _size(flag: str, text: str) -> int:
+    try:
+        size = TypeAdapter(ByteSize).validate_python(f"{text.removesuffix('B')}B")
+    except ValidationError:
+        size = ByteSize(0)
+    if size < MIB:
+        raise InputError(f"{flag} {text}: write a size like 512Mi or 4Gi.")
+    return int(size)

@@ -1,0 +1,76 @@
+"""Writes the kustomize base and overlays: `python -m repertory.k8s FOLDER`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from repertory.config.draft import preset
+from repertory.config.schema import ReplayConfig
+from repertory.k8s.actors import actors
+from repertory.k8s.learner import CONFIG_KEY, learner, learner_job
+from repertory.k8s.monitoring import grafana, prometheus
+from repertory.k8s.network import network
+from repertory.k8s.objects import render
+from repertory.k8s.replay import replay
+from repertory.k8s.run import Allowance, Run, Table
+
+_HEADER = (
+    "# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.\n"
+)
+
+
+def tree() -> dict[str, str]:
+    """Each file's path and text."""
+    # Sized for any config with the default budget, since an overlay may swap the config.
+    budget = ReplayConfig()
+    table = Table(budget.bytes, is_persistent=True, prioritized_rows=budget.rows)
+    run = Run("example", Allowance("repertory"), table, actors=4, config_map="example-config")
+    on_gpu = replace(run, allowance=Allowance("repertory", "repertory-cuda", gpu=True))
+
+    parts = {
+        f"{part.__name__}.yaml": render(part(run)) for part in (network, replay, learner, actors)
+    }
+    monitors = {f"{part.__name__}.yaml": render(part()) for part in (prometheus, grafana)}
+    options = {"immutable": True, "labels": run.labels()}
+    config = {"name": run.config_map, "files": [CONFIG_KEY], "options": options}
+    cpu = {"name": "repertory", "newName": "repertory", "newTag": "cpu"}
+    cuda = {"name": "repertory-cuda", "newName": "repertory", "newTag": "cuda"}
+    folders = {
+        "base": {
+            **_kustomization(resources=list(parts), configMapGenerator=[config]),
+            **parts,
+            CONFIG_KEY: preset("cartpole-ppo").read_text(),
+        },
+        "overlays/cpu": _kustomization(resources=["../../base"], images=[cpu]),
+        "overlays/gpu": {
+            **_kustomization(
+                resources=["../../base"], patches=[{"path": "learner.yaml"}], images=[cpu, cuda]
+            ),
+            "learner.yaml": render([learner_job(on_gpu)]),
+        },
+        "overlays/monitoring": {
+            **_kustomization(resources=["../../monitoring", *monitors]),
+            **monitors,
+        },
+    }
+    return {
+        f"{folder}/{name}": _HEADER + text
+        for folder, files in folders.items()
+        for name, text in files.items()
+    }
+
+
+def _kustomization(**fields: Any) -> dict[str, str]:
+    kind = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+    return {"kustomization.yaml": render([kind | fields])}
+
+
+def write(folder: Path) -> None:
+    for name, text in tree().items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

@@ -1,0 +1,97 @@
+"""The learner's Job, the volume with the run folder, and a pod from which to copy that."""
+
+from collections.abc import Iterator
+
+from repertory.errors import InputError, RunError
+from repertory.k8s.objects import MIB, Object, claim, resource
+from repertory.k8s.pods import SCRATCH, Volume, container, pod, resources, variables
+from repertory.k8s.run import Run
+from repertory.k8s.services import (
+    client_variables,
+    failure_policy,
+    file_volumes,
+    service_container,
+    tls_volumes,
+)
+
+CONFIG_KEY = "config.yaml"
+
+_CONFIG = f"/etc/repertory/{CONFIG_KEY}"
+_RUNS = "/runs"
+
+
+def learner(run: Run) -> Iterator[Object]:
+    yield claim(f"{run.name}-folder", run.labels("learner"), run.allowance.storage)
+    yield learner_job(run)
+    yield _results(run)
+
+
+def learner_job(run: Run) -> Object:
+    spec = {
+        "backoffLimit": 6,
+        # The actors leave a run that has failed, so a new learner would wait for ever.
+        "podFailurePolicy": failure_policy(RunError.exit_status, InputError.exit_status),
+        "template": _pod(run),
+    }
+    return resource("Job", f"{run.name}-learner", run.labels("learner"), spec=spec)
+
+
+def _pod(run: Run) -> Object:
+    given, count = run.allowance, run.allowance.learners
+    volumes = [
+        SCRATCH,
+        _folder(run),
+        *file_volumes(run, {CONFIG_KEY: _CONFIG, **run.files}),
+        *tls_volumes(run, "ca.crt"),
+    ]
+    program = ["repertory-learner"]
+    if count > 1:
+        program = [
+            "torchrun",
+            "--standalone",
+            f"--nproc-per-node={count}",
+            "-m",
+            "repertory_learner",
+        ]
+        # NCCL needs more than the 64 MiB that a container has.
+        volumes.append(Volume.at("/dev/shm", "shm", emptyDir={"medium": "Memory"}))
+    cpus = count * given.learner_cpus
+    main = service_container(
+        "learner",
+        given.learner_image or given.image,
+        volumes,
+        [*program, _CONFIG, "--out", f"{_RUNS}/{run.name}", "--resume"],
+        client_variables(run, "learner-token", range(run.shards))
+        + variables({"REPERTORY_DEVICE": "cuda" if given.gpu else "cpu"}),
+        resources=resources(cpus, cpus, count * given.learner_memory, count * given.gpu),
+    )
+    on_gpus = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+    return pod(
+        run.labels("learner"),
+        main,
+        volumes,
+        is_movable=False,
+        restartPolicy="Never",
+        terminationGracePeriodSeconds=120,
+        **({"tolerations": [on_gpus]} if given.gpu else {}),
+    )
+
+
+def _results(run: Run) -> Object:
+    """Nothing can be copied out of a pod that has ended, so this one can be scaled up for it."""
+    labels, volumes = run.labels("results"), [_folder(run)]
+    main = container(
+        "results",
+        run.allowance.image,
+        volumes,
+        command=["sleep", "infinity"],
+        workingDir=_RUNS,
+        resources=resources(0.1, 1, 128 * MIB),
+    )
+    template = pod(labels, main, volumes, is_movable=True, terminationGracePeriodSeconds=1)
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+    return resource("Deployment", f"{run.name}-results", labels, spec=spec)
+
+
+def _folder(run: Run) -> Volume:
+    return Volume.at(_RUNS, "runs", persistentVolumeClaim={"claimName": f"{run.name}-folder"})

@@ -1,0 +1,94 @@
+"""What all Kubernetes objects have in common, and their form as YAML."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+Object = dict[str, Any]
+
+NAME = "app.kubernetes.io/name"
+INSTANCE = "app.kubernetes.io/instance"
+COMPONENT = "app.kubernetes.io/component"
+
+MIB = 2**20
+GIB = 2**30
+
+_API_VERSIONS = {
+    "ConfigMap": "v1",
+    "Deployment": "apps/v1",
+    "Job": "batch/v1",
+    "NetworkPolicy": "networking.k8s.io/v1",
+    "PersistentVolumeClaim": "v1",
+    "PodDisruptionBudget": "policy/v1",
+    "Role": "rbac.authorization.k8s.io/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
+    "Service": "v1",
+    "ServiceAccount": "v1",
+    "StatefulSet": "apps/v1",
+}
+
+
+def resource(kind: str, name: str, labels: dict[str, str], **body: Any) -> Object:
+    metadata = {"name": name, "labels": labels}
+    return {"apiVersion": _API_VERSIONS[kind], "kind": kind, "metadata": metadata, **body}
+
+
+def service(
+    name: str, labels: dict[str, str], selector: dict[str, str], port_name: str, port: int
+) -> Object:
+    ports = [{"name": port_name, "port": port, "targetPort": port_name}]
+    return resource("Service", name, labels, spec={"selector": selector, "ports": ports})
+
+
+def claim(name: str, labels: dict[str, str], size: int) -> Object:
+    storage = {"storage": f"{math.ceil(size / GIB)}Gi"}
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": storage}}
+    return resource("PersistentVolumeClaim", name, labels, spec=spec)
+
+
+def admitting(port_name: str, *callers: dict[str, str]) -> Object:
+    """A network policy's rule that lets pods with these labels reach a port."""
+    peers = [{"podSelector": {"matchLabels": labels}} for labels in callers]
+    return {"from": peers, "ports": [{"port": port_name}]}
+
+
+def network_policy(
+    name: str, labels: dict[str, str], selector: dict[str, str], *rules: Object
+) -> Object:
+    spec = {
+        "podSelector": {"matchLabels": selector},
+        "policyTypes": ["Ingress"],
+        "ingress": list(rules),
+    }
+    return resource("NetworkPolicy", name, labels, spec=spec)
+
+
+def disruption_budget(name: str, labels: dict[str, str], **bound: int) -> Object:
+    spec = {
+        "selector": {"matchLabels": labels},
+        **bound,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    return resource("PodDisruptionBudget", name, labels, spec=spec)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # Kubernetes takes these for a boolean or a number, though PyYAML does not.
+    is_ambiguous = re.fullmatch(r"[yYnN]|0o[0-7]+|[-+]?[\d.]+[eE][-+]?\d+", text)
+    style = "|" if "\n" in text else "'" if is_ambiguous else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def render(objects: Iterable[Object]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100)

@@ -1,0 +1,77 @@
+"""What the containers of the actors, the replay service and the learner share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from repertory.errors import EXIT_INTERRUPTED
+from repertory.k8s.objects import Object
+from repertory.k8s.pods import Volume, container, http_get, probes, secret_variable, variables
+from repertory.k8s.run import Run
+from repertory.machine import ONE_THREAD
+
+METRICS_PORT = 9100
+GRPC_PORT = 50051
+TLS_FOLDER = "/etc/repertory-tls"
+
+
+def service_container(
+    name: str,
+    image: str,
+    volumes: Sequence[Volume],
+    command: list[str],
+    env: list[Object],
+    ports: Sequence[Object] = (),
+    **fields: Any,
+) -> Object:
+    return container(
+        name,
+        image,
+        volumes,
+        command=command,
+        env=env + variables({"REPERTORY_METRICS": f"0.0.0.0:{METRICS_PORT}", **ONE_THREAD}),
+        ports=[*ports, {"name": "metrics", "containerPort": METRICS_PORT}],
+        **fields,
+        **probes(http_get("metrics", "/healthz"), http_get("metrics", "/readyz")),
+    )
+
+
+def shard_name(run: Run, shard: int) -> str:
+    """Of its pod, and of its Service."""
+    return f"{run.name}-replay-{shard}"
+
+
+def client_variables(run: Run, token_key: str, shards: Sequence[int]) -> list[Object]:
+    values = {"REPERTORY_REPLAY": ",".join(f"{shard_name(run, s)}:{GRPC_PORT}" for s in shards)}
+    if run.allowance.tls_secret:
+        values["REPERTORY_TLS_CA"] = f"{TLS_FOLDER}/ca.crt"
+    return [*variables(values), secret_variable("REPERTORY_TOKEN", run.allowance.secret, token_key)]
+
+
+def tls_volumes(run: Run, *keys: str) -> list[Volume]:
+    if not run.allowance.tls_secret:
+        return []
+    items = [{"key": key, "path": key} for key in keys]
+    secret = {"secretName": run.allowance.tls_secret, "items": items}
+    return [Volume.at(TLS_FOLDER, "tls", secret=secret)]
+
+
+def file_volumes(run: Run, files: dict[str, str]) -> list[Volume]:
+    """Each file is mounted by itself, so that it hides nothing else of the image."""
+    mounts = [{"mountPath": path, "subPath": key} for key, path in files.items()]
+    return [Volume("files", {"configMap": {"name": run.config_map}}, mounts)] if files else []
+
+
+def failure_policy(*final_statuses: int) -> Object:
+    """A pod that is told to leave is always replaced, and one with a final status never."""
+
+    def on_exit(action: str, statuses: Sequence[int]) -> Object:
+        return {"action": action, "onExitCodes": {"operator": "In", "values": list(statuses)}}
+
+    evicted = {"type": "DisruptionTarget", "status": "True"}
+    return {
+        "rules": [
+            {"action": "Ignore", "onPodConditions": [evicted]},
+            on_exit("Ignore", [EXIT_INTERRUPTED]),
+            on_exit("FailJob", final_statuses),
+        ]
+    }

@@ -1,0 +1,120 @@
+"""One address at which Prometheus finds the metrics of all a local run's processes."""
+
+import socket
+import socketserver
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from repertory.errors import InputError, RunError
+from repertory.rpc import split_address
+from repertory.v1.replay_pb2 import GetStatusResponse
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+_ANSWER_SECONDS = 2.0
+_SHUTDOWN_SECONDS = 0.05
+
+
+class _Process(NamedTuple):
+    service: str
+    instance: str
+    address: str
+
+
+class Scrape:
+    """It takes its port at once, so that a run is refused before anything of it exists."""
+
+    def __init__(self, address: str) -> None:
+        from prometheus_client import CollectorRegistry, MetricsHandler  # Most commands do without.
+
+        self._registry = CollectorRegistry()
+        host, port = split_address(address)
+        try:
+            self._server = _Server(host.strip("[]"), port, MetricsHandler.factory(self._registry))
+        except OSError as error:
+            raise InputError(
+                f"Cannot serve metrics on {address}: {error.strerror}. "
+                "Choose another with --metrics."
+            ) from None
+        self.address = f"{host}:{self._server.server_address[1]}"
+        self._thread = threading.Thread(
+            target=self._server.serve_forever, args=[_SHUTDOWN_SECONDS], daemon=True
+        )
+
+    def start(self, run: str, statuses: Callable[[], list[GetStatusResponse]]) -> None:
+        self._registry.register(_Merger(run, statuses))
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._server.shutdown()
+        self._server.server_close()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """prometheus_client's own takes up to half a second to stop, which every run would pay."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, host: str, port: int, handler: Any) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), handler)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        # A scraper that hangs up is no reason to print over the run's display.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Merger:
+    """Asks every process at each scrape, and labels its series as a cluster's Prometheus would."""
+
+    def __init__(self, run: str, statuses: Callable[[], list[GetStatusResponse]]) -> None:
+        self._run = run
+        self._statuses = statuses
+        self._processes: list[_Process] = []
+
+    def collect(self) -> Iterable["Metric"]:
+        with suppress(RunError):  # While replay is down, the others are still where they were.
+            self._processes = _processes_in(self._statuses())
+        processes = self._processes
+        with ThreadPoolExecutor(len(processes) or 1) as pool:
+            pages = pool.map(_metrics_at, [process.address for process in processes])
+        merged: dict[str, Metric] = {}
+        for process, page in zip(processes, pages, strict=True):
+            labels = {"run": self._run, "service": process.service, "instance": process.instance}
+            for metric in page:
+                samples = [each._replace(labels=each.labels | labels) for each in metric.samples]
+                metric.samples = []
+                merged.setdefault(metric.name, metric).samples += samples
+        return merged.values()
+
+
+def _processes_in(statuses: list[GetStatusResponse]) -> list[_Process]:
+    found = []
+    for shard, status in enumerate(statuses):
+        found.append(_Process("replay", f"replay-{shard}", status.metrics_address))
+        found.append(_Process("learner", "learner", status.progress.metrics_address))
+        found += [_Process("actor", actor.id, actor.metrics_address) for actor in status.actors]
+    # Every shard may name the learner.
+    return list({each.instance: each for each in found if each.address}.values())
+
+
+def _metrics_at(address: str) -> list["Metric"]:
+    """Empty if the process has died or is frozen."""
+    from http.client import HTTPConnection, HTTPException
+
+    from prometheus_client.parser import text_string_to_metric_families
+
+    try:
+        with closing(HTTPConnection(address, timeout=_ANSWER_SECONDS)) as connection:
+            connection.request("GET", "/metrics")
+            return list(text_string_to_metric_families(connection.getresponse().read().decode()))
+    except (OSError, HTTPException, ValueError):
+        return []

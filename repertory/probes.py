@@ -1,0 +1,65 @@
+"""Answers /healthz and /readyz, by whether a service's main loop still goes round."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from repertory.errors import InputError
+
+_HANG_SECONDS = 300.0
+
+
+class Probes:
+    """Until the first beat, a service counts as starting, and so as alive."""
+
+    def __init__(self) -> None:
+        self.is_ready = True
+        self._beaten_at: float | None = None
+        self._count: Callable[[], int] = int
+        self._counted = 0
+
+    def beat(self, is_ready: bool = True) -> None:
+        self._beaten_at, self.is_ready = time.monotonic(), is_ready
+
+    def follow(self, count: Callable[[], int]) -> None:
+        """Takes any change in this number for a beat."""
+        self._count = count
+
+    def around(self, others: WSGIApplication) -> WSGIApplication:
+        patience = _hang_seconds()
+
+        def app(request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+            if (path := request["PATH_INFO"]) not in ("/healthz", "/readyz"):
+                return others(request, start)
+            problem = self._hang(patience) or (
+                path == "/readyz" and not self.is_ready and "not ready"
+            )
+            start(
+                "503 Service Unavailable" if problem else "200 OK", [("Content-Type", "text/plain")]
+            )
+            return [f"{problem or 'ok'}\n".encode()]
+
+        return app
+
+    def _hang(self, patience: float) -> str:
+        if (count := self._count()) != self._counted:
+            self._counted = count
+            self.beat(self.is_ready)
+        quiet = 0 if self._beaten_at is None else time.monotonic() - self._beaten_at
+        return f"stuck for {quiet:.0f} s" if quiet > patience else ""
+
+
+def _hang_seconds() -> float:
+    given = os.environ.get("REPERTORY_HANG_SECONDS", str(_HANG_SECONDS))
+    try:
+        seconds = float(given)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise InputError(f"REPERTORY_HANG_SECONDS must be a positive number, but is {given!r}.")
+    return seconds
+
+
+PROBES = Probes()

@@ -1,0 +1,92 @@
+"""The programs that these tests need, and the manifests that they try."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from repertory.config.draft import Draft
+from repertory.k8s.manifests import manifests, sized_run
+from repertory.k8s.objects import render
+from repertory.k8s.run import Allowance
+from repertory.k8s.shipment import Shipment
+from repertory.local.control import Verdict
+
+ROOT = Path(__file__).parent.parent.parent
+
+# As docs/kubernetes.md tells users to make them.
+SECRETS = {
+    "repertory": ["learner-token", "actor-token", "redis-password"],
+    "repertory-tls": ["tls.crt", "tls.key", "ca.crt"],
+    "grafana": ["admin-password"],
+}
+
+
+def program(name):
+    if not (path := shutil.which(name)):
+        assert not os.environ.get("CI"), f"{name} is not installed"
+        pytest.skip(f"{name} is not installed. See docs/kubernetes.md.")
+    return path
+
+
+def output(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def kustomized(folder):
+    return output(program("kubectl"), "kustomize", ROOT / "k8s" / folder)
+
+
+def printed(name="run", shards=1, actors=None, table_bytes=2**30, is_persistent=True, **given):
+    """What the command prints, without the seconds that its check takes."""
+    draft = Draft({"env": {"id": "CartPole-v1"}, "replay": {"shards": shards}})
+    verdict = Verdict(
+        draft.values, [], "cpu", slots=4, table_bytes=table_bytes, is_persistent=is_persistent
+    )
+    shipment = Shipment.pack(draft, [], [])
+    run = sized_run(name, Allowance("repertory:cpu", **given), verdict, shipment, actors)
+    return render(manifests(run, shipment))
+
+
+def parsed(text):
+    return list(yaml.safe_load_all(text))
+
+
+def of_kind(objects, *kinds):
+    return {item["metadata"]["name"]: item for item in objects if item["kind"] in kinds}
+
+
+def containers(pod):
+    return pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
+
+
+def selected(labels, pods):
+    return [pod for pod in pods if labels.items() <= pod["metadata"]["labels"].items()]
+
+
+def port_number(pod, name):
+    ports = [port for each in containers(pod) for port in each.get("ports", [])]
+    (number,) = (port["containerPort"] for port in ports if port["name"] == name)
+    return number
+
+
+def pods_of(objects):
+    """The first pod of each Job and Deployment, and every pod of a StatefulSet."""
+    for name, owner in of_kind(objects, "Deployment", "Job", "StatefulSet").items():
+        spec, is_stateful = owner["spec"], owner["kind"] == "StatefulSet"
+        metadata, pod = spec["template"]["metadata"], spec["template"]["spec"]
+        for own in [f"{name}-{n}" for n in range(spec["replicas"])] if is_stateful else [name]:
+            labels = {"statefulset.kubernetes.io/pod-name": own} if is_stateful else {}
+            claimed = [
+                {"name": claim["metadata"]["name"], "claimTemplate": claim}
+                for claim in spec.get("volumeClaimTemplates", [])
+            ]
+            yield {
+                "metadata": {"name": own, "labels": metadata["labels"] | labels},
+                "spec": pod | {"volumes": pod["volumes"] + claimed},
+            }
