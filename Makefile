@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO_BIN := .venv-proto/bin
-K8S_BIN := .venv-k8s/bin
+TOOLS_BIN := .venv-tools/bin
 
-.PHONY: install demo test lint format proto proto-check benchmark k8s k8s-tools
+.PHONY: install demo test lint format proto proto-check benchmark k8s tools
 
 install: .venv/installed
 
@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/repertory train cartpole-ppo
 
 test: lint proto-check
-	PATH="$(CURDIR)/$(K8S_BIN):$$PATH" $(BIN)/pytest
+	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -30,7 +30,7 @@ k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu k8s/overlays/monitoring
 	$(BIN)/python -m repertory.k8s k8s
 
-k8s-tools: $(K8S_BIN)/kube-apiserver
+tools: $(TOOLS_BIN)/buf examples/node/node_modules
 
 protoc = PATH="$(CURDIR)/$(PROTO_BIN):$$PATH" $(PROTO_BIN)/python -m grpc_tools.protoc -I proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
@@ -61,7 +61,10 @@ $(BIN)/python:
 	$(PROTO_BIN)/pip install --quiet -r proto/requirements.txt
 	touch $@
 
-$(K8S_BIN)/kube-apiserver:
-	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the Kubernetes tools." >&2; exit 1; }
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-k8s" --channel conda-forge \
-		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose
+examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/buf
+	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" npm ci --silent --prefix examples/node
+
+$(TOOLS_BIN)/buf:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the tests' tools." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-tools" --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose buf grpcurl nodejs

@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks import (
+    acting,
     actor,
     actor_counts,
     defaults,
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "rates": rates.run,
     "actor": actor.run,
     "replay": replay.run,
+    "acting": acting.run,
     "sizing": sizing.run,
 }
 

@@ -35,6 +35,7 @@ def train(
     redis: str | None = None,
     progress: Callable[[Progress], None] | None = None,
     lockstep: bool | None = None,
+    listen: str | None = None,
 ) -> Run:
     """Trains until a budget is spent or the target is reached, as `repertory train` does.
 
@@ -49,7 +50,7 @@ def train(
     named = {"env": reference, "algo": algo, "steps": steps, "seed": seed, "lockstep": lockstep}
     _override(draft, named, overrides)
     folder = None if out is None else RunFolder.vacant(Path(out))
-    return _launch(draft, folder, Resources(actors, device, redis), progress)
+    return _launch(draft, folder, Resources(actors, device, redis, listen=listen), progress)
 
 
 def resume(
@@ -61,13 +62,14 @@ def resume(
     device: str = "auto",
     redis: str | None = None,
     progress: Callable[[Progress], None] | None = None,
+    listen: str | None = None,
 ) -> Run:
     """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
     folder, changes = RunFolder.existing(Path(path)), Draft()
     _override(changes, {"steps": steps}, overrides)
     if (draft := continuation(folder, changes)) is None:
         return run_in(folder)
-    return _launch(draft, folder, Resources(actors, device, redis), progress)
+    return _launch(draft, folder, Resources(actors, device, redis, listen=listen), progress)
 
 
 def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] | None) -> None:

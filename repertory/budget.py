@@ -27,7 +27,7 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
     draft = Draft.read(folder.config)
     summary = folder.summary or {}
     if summary.get("status") == "finished":
-        if not changes.values:
+        if not changes.values and summary["reason"] != "stopped":
             return None
         if summary["reason"] == "target_return":
             # Whoever asks for more than a target that was reached does not want to stop at it.

@@ -197,6 +197,11 @@ class RunFolder:
         write_atomically(path, (json.dumps(values, indent=2) + "\n").encode())
 
 
+def shard_id(run_id: str, shard: int) -> str:
+    """To Redis each shard is a run of its own, so they can share one."""
+    return f"{run_id}-{shard}" if shard else run_id
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """A reader, or a crash, finds the old contents or the new, never a part."""
     partial = path.with_name(f".{path.name}.partial")

@@ -98,6 +98,25 @@ def check_keys(
     _refuse_any(draft, conflicts)
 
 
+def check_outside(draft: Draft, config: Config, table: Queue | Buffer | Trials) -> None:
+    env = config.env
+    if env.spaces is None:
+        _refuse_any(draft, {("env.realtime", "is for env.spaces. Remove it"): env.realtime})
+        return
+    unplayable = "needs an environment that actors can make, and env.spaces stands for none"
+    given = {
+        "env.kwargs": env.kwargs,
+        "env.wrappers": env.wrappers,
+        "env.max_episode_steps": env.max_episode_steps,
+        "env.single_instance": env.single_instance,
+        "lockstep": config.lockstep,
+        "video_steps": config.video_steps,
+    }
+    conflicts = {(key, f"{unplayable}. Remove it"): value for key, value in given.items()}
+    evolving = ("algo.name", f"is {config.algo.name}, which {unplayable}. Choose another")
+    _refuse_any(draft, {**conflicts, evolving: isinstance(table, Trials)})
+
+
 def _objection(algorithm: Algorithm, spaces: Spaces) -> str | None:
     if not isinstance(spaces, TeamSpaces):
         is_for_teams = algorithm.scope in ("context", "team")

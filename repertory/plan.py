@@ -22,6 +22,7 @@ from repertory.algorithms.interface import (
 from repertory.code_hashes import code_hashes
 from repertory.config.schema import Config
 from repertory.envs.play import Scores
+from repertory.folder import shard_id
 from repertory.layout import Layout
 from repertory.networks.features import Features
 from repertory.rows import Field, Rows, Window
@@ -173,8 +174,3 @@ class Plan:
             fetch_windows=windows,
         )
         return Layout(spec, collect.slots // shards)
-
-
-def shard_id(run_id: str, shard: int) -> str:
-    """To Redis each shard is a run of its own, so they can share one."""
-    return f"{run_id}-{shard}" if shard else run_id

@@ -13,7 +13,7 @@ from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError
 from repertory.machine import usable_cores
 from repertory.networks.cnn import default_layers, images
-from repertory.pairing import check_game, check_keys, check_spaces
+from repertory.pairing import check_game, check_keys, check_outside, check_spaces
 from repertory.plan import Plan
 from repertory.spaces import Spaces
 from repertory.teams.cast import Cast
@@ -43,6 +43,7 @@ def resolve(
         spaces = _for_run(draft, config, algorithm, spaces)
     plan = _plan(config, spaces, algorithm, settings)
     check_keys(draft, config, plan.table, spaces)
+    check_outside(draft, config, plan.table)
     if plan.trials is None:
         try:
             plan.layout.validate()
@@ -129,6 +130,12 @@ def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[st
     chosen = given.collect.model_fields_set
     streams, slots = config.collect.streams, config.collect.slots
     shards = config.replay.shards
+    if config.env.spaces is not None:
+        # An actor without simulators would hold up its slots, so there are as few as can be.
+        slots = slots if "slots" in chosen else shards
+        streams += 0 if "streams" in chosen else -streams % slots
+        if streams % slots == 0:
+            return {"collect": {"streams": streams, "slots": slots}, "evaluation": {"episodes": 0}}
     if config.env.single_instance:
         for key, value, only in (
             ("collect.streams", streams if "streams" in chosen else None, slot_streams or 1),

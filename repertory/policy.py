@@ -12,7 +12,7 @@ from gymnasium.spaces import Dict
 from repertory.acting import Acting, restore
 from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.envs.infos import checked_mask
-from repertory.envs.team import Seat
+from repertory.envs.scene import Seat
 from repertory.envs.values import BadValue, check_observation, non_finite
 from repertory.errors import InputError, suggestion
 from repertory.plan import Plan

@@ -5,10 +5,12 @@ from typing import Any
 
 from repertory.checkpoint import starting_point
 from repertory.config.draft import Draft
-from repertory.envs.copies import make_copies, require_spaces
+from repertory.declared import declared_spaces
+from repertory.envs.copies import has_spaces, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
+from repertory.errors import InputError
 from repertory.folder import RunFolder
 from repertory.plan import Plan
 from repertory.planning import checked_algorithm, resolve
@@ -39,7 +41,11 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
         require_tensorboard()
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     faults: list[str] = []
-    if spare_copy or not given.env.single_instance:
+    if given.env.spaces is not None:
+        plan = resolve(draft, known or declared_spaces(draft), resumed=bool(known))
+        if known and not has_spaces(declared_spaces(draft), known):
+            raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
+    elif spare_copy or not given.env.single_instance:
         pulse = Pulse()
         with watching(pulse, given.env.timeout):
             copies = make_copies(EnvFactory(given.env), 0, 1, pulse)

@@ -11,8 +11,11 @@ from repertory.errors import InputError
 _LOADING_SECONDS = 600
 
 
-def connect(url: str) -> redis.Redis:
-    """A client that has answered, and that never repeats a command: that could apply it twice."""
+def connect(url: str, is_expected: bool = False) -> redis.Redis:
+    """A client that has answered, and that never repeats a command: that could apply it twice.
+
+    A server that `is_expected` is waited for, since it may be restarting.
+    """
     shown = re.sub(r"(?<=//).*@|^[^/]*@|\?.*", "", url)  # Without the password.
     try:
         password = os.environ.get("REPERTORY_REDIS_PASSWORD", "").rstrip("\r\n") or None
@@ -32,7 +35,8 @@ def connect(url: str) -> redis.Redis:
                 f"Redis at {shown} does not accept the password. Set REPERTORY_REDIS_PASSWORD."
             ) from None
         except redis.RedisError as error:
-            if not isinstance(error, redis.BusyLoadingError) or time.monotonic() > deadline:
+            is_coming = is_expected or isinstance(error, redis.BusyLoadingError)
+            if not is_coming or time.monotonic() > deadline:
                 raise InputError(
                     f"Redis does not answer at {shown}: {error} Start it, or correct --redis."
                 ) from None

@@ -1,4 +1,4 @@
-"""Connections to the replay service."""
+"""Connections to the services."""
 
 import queue
 import re
@@ -12,11 +12,12 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from repertory.access import Access
-from repertory.errors import InputError, RunError
+from repertory.errors import InputError, RepertoryError, RunError
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
 from repertory.v1.replay_pb2_grpc import ReplayServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+DEFAULT_ACTING = "127.0.0.1:50061"
 DEFAULT_METRICS = "127.0.0.1:0"
 TLS_HINT = "If it uses TLS, REPERTORY_TLS_CA must name who signed its certificate."
 
@@ -42,6 +43,7 @@ _CLIENT_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
 ]
 
+_CALL_SECONDS = 60.0
 _RETRYABLE = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DEADLINE_EXCEEDED,
@@ -73,13 +75,24 @@ def is_retryable(error: grpc.RpcError) -> bool:
     return error.code() in _RETRYABLE
 
 
+def as_error(error: grpc.RpcError, address: str) -> RepertoryError:
+    """An InputError where the request itself was at fault."""
+    codes = grpc.StatusCode
+    is_ours = error.code() in (*_FORBIDDEN, codes.INVALID_ARGUMENT, codes.NOT_FOUND)
+    return (InputError if is_ours else RunError)(f"{address}: {error.details()}")
+
+
+def open_channel(address: str, access: Access | None) -> grpc.Channel:
+    split_address(address)
+    return (access or Access()).channel(address, _CLIENT_OPTIONS)
+
+
 class Client:
     """A channel to one replay service."""
 
     def __init__(self, address: str, access: Access | None = None) -> None:
-        split_address(address)
         self.address = address
-        self._channel = (access or Access()).channel(address, _CLIENT_OPTIONS)
+        self._channel = open_channel(address, access)
         self.stub = ReplayServiceStub(self._channel)
 
     def status(self, timeout: float = 2.0) -> GetStatusResponse:
@@ -89,6 +102,14 @@ class Client:
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                 raise InputError(f"{self.address}: {error.details()}") from None
             raise RunError(f"No replay service answers at {self.address}. {TLS_HINT}") from error
+
+    def call(
+        self, method: "grpc.UnaryUnaryMultiCallable[Request, Response]", request: Request
+    ) -> Response:
+        try:
+            return method(request, timeout=_CALL_SECONDS, wait_for_ready=True)
+        except grpc.RpcError as error:
+            raise as_error(error, self.address) from None
 
     def is_serving(self) -> bool:
         """Whether the service answers, and Redis answers it."""

@@ -66,6 +66,9 @@ def run(command: Callable[..., None], answer: Callable[[Any], Any] | None = None
     # What the imports made lives for ever, and a full collection over torch takes 0.1 s.
     gc.freeze()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    if os.environ.get("REPERTORY_LOG_BLOCKS"):
+        for name in ("repertory_actor.link", "repertory_learner.loop"):
+            logging.getLogger(name).setLevel(logging.DEBUG)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command()(command)
     arguments, launcher = sys.argv[1:], None

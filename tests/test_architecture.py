@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import repertory
-from repertory import algorithms, extend
+from repertory import algorithms, client, extend
+from tests.programs import output, program
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,7 +18,8 @@ def sources(*folders):
 
 def test_launcher_and_replay_service_load_no_torch():
     code = (
-        "import sys, repertory.cli.app, repertory_replay.__main__; from repertory import train;"
+        "import sys, repertory.cli.app, repertory_replay.__main__, repertory.client;"
+        "from repertory import train;"
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
@@ -28,6 +30,18 @@ def test_services_name_no_algorithm():
     files = sources("actor", "learner", "replay")
     assert len(files) > 10
     assert [path for path in files if names.search(path.read_text())] == []
+
+
+def test_protos_pass_buf_lint():
+    assert output(program("buf"), "lint", ROOT / "proto") == ""
+
+
+def test_every_rpc_and_client_is_documented():
+    protos = "".join(path.read_text() for path in ROOT.glob("proto/**/*.proto"))
+    names = re.findall(r"rpc (\w+)", protos) + client.__all__
+    manual = (ROOT / "docs/api.md").read_text()
+    assert len(names) > 20
+    assert [name for name in names if f"`{name}" not in manual] == []
 
 
 def test_nothing_is_pickled():
@@ -46,7 +60,7 @@ def test_every_public_name_exists_and_is_documented():
 
 
 def test_every_config_key_and_metric_is_documented():
-    pages = ("config", "algorithms", "teams", "evolution")
+    pages = ("config", "algorithms", "teams", "evolution", "outside")
     manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     keys = [f"algo.{k}" for n in algorithms.NAMES for k in algorithms.find(n).settings.model_fields]
     for name, field in repertory.Config.model_fields.items():

@@ -1,5 +1,7 @@
 """The `repertory-actor` command."""
 
+import asyncio
+import logging
 import os
 import secrets
 import socket
@@ -12,10 +14,17 @@ import typer
 
 from repertory import service
 from repertory.access import Access
+from repertory.cli import options
 from repertory.errors import EXIT_INTERRUPTED
-from repertory.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, Client
+from repertory.gate import Gate
+from repertory.grpc_server import stop_event
+from repertory.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, Client
 from repertory_actor.link import Link
+from repertory_actor.outside import serving, training
+from repertory_actor.outside.service import acting_service
 from repertory_actor.worker import Worker
+
+log = logging.getLogger("repertory_actor")
 
 
 def actor(
@@ -29,19 +38,47 @@ def actor(
             help="Exit with 0 only once the run is over, even if that was before this actor came.",
         ),
     ] = False,
+    listen: options.Listen = None,
+    insecure: options.Insecure = False,
+    # These three are how `repertory serve` starts it.
+    serve: Annotated[str | None, typer.Option(hidden=True)] = None,
+    checkpoint: Annotated[str | None, typer.Option(hidden=True)] = None,
+    explore: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Collects experience and works off jobs for the run that a replay service is serving."""
     stop = service.stop_on_signals()
     torch.set_num_threads(1)
+    if serve:
+        source, listen = serving.Source(serve, checkpoint), listen or DEFAULT_ACTING
+        gate = Gate.for_simulators(listen, insecure)
+        service.serve_metrics(metrics)
+        asyncio.run(_serve(listen, gate, source, explore))
+        return
     # Containers can share a host name and a process id.
     actor_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+    outside = (listen, Gate.for_simulators(listen, insecure)) if listen else None
     with (
         closing(Client(replay, Access.from_environment())) as client,
         closing(Link(client, actor_id, service.serve_metrics(metrics))) as link,
     ):
-        is_over = Worker(link, until_done).run(stop)
+        if outside:
+            is_over = asyncio.run(_train(*outside, link, until_done))
+        else:
+            is_over = Worker(link, until_done).run(stop)
     if until_done and not is_over:
         sys.exit(EXIT_INTERRUPTED)
+
+
+async def _train(listen: str, gate: Gate, link: Link, until_done: bool) -> bool:
+    async with acting_service(listen, gate) as (acting, address):
+        log.info("Simulators connect to %s", address)
+        return await training.train(acting, address, link, until_done, stop_event())
+
+
+async def _serve(listen: str, gate: Gate, source: serving.Source, explores: bool) -> None:
+    async with acting_service(listen, gate) as (acting, address):
+        log.info("Simulators connect to %s", address)
+        await serving.serve(acting, source, explores, stop_event())
 
 
 def main() -> None:

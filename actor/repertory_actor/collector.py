@@ -11,12 +11,11 @@ from repertory.envs.copies import Copies
 from repertory.plan import Plan
 from repertory.rows import Array, is_step
 from repertory.seeds import training_seeds
-from repertory.teams.plan import TeamPlan
-from repertory.v1.experience_pb2 import Block, Total
+from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
 from repertory_actor.blocks import Cutter, collected_dtype, mark_steps
-from repertory_actor.tallies import Tally, TeamTally
+from repertory_actor.tallies import add_totals, tally_for
 
 
 class Slot:
@@ -28,7 +27,7 @@ class Slot:
         self.lease = lease
         self.copies = copies
         self.cutter = Cutter(plan)
-        self.tally = TeamTally(plan) if isinstance(plan, TeamPlan) else Tally(plan)
+        self.tally = tally_for(plan)
         self.epoch = epoch
         self.sequence = 0
         first = (first_slot + lease.slot) * len(copies)
@@ -82,8 +81,7 @@ class Collector:
             segments = slot.cutter.cut(rows[part], void[part])
             report = slot.tally.report(segments)
             report.version = int(columns["version"][0, 0])
-            for name, (total, count) in slot.copies.infos.drain().items():
-                report.totals[name].CopyFrom(Total(sum=total, count=int(count)))
+            add_totals(report, slot.copies.infos)
             block = Block(
                 epoch=slot.epoch,
                 slot=slot.lease.slot,

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import threading
 import time
+import zlib
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,15 @@ from typing import Any
 from repertory.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import Job, JobResult, Lease, RunSpec, Weights
+from repertory.v1.run_pb2 import (
+    OUTCOME_FAILED,
+    OUTCOME_FINISHED,
+    Job,
+    JobResult,
+    Lease,
+    RunSpec,
+    Weights,
+)
 from repertory_actor import metrics
 
 log = logging.getLogger(__name__)
@@ -43,6 +52,11 @@ class Assignment:
     actor_index: int = 0
     outcome: int = 0
 
+    @property
+    def has_ended(self) -> bool:
+        """For good, so that actors leave."""
+        return self.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
+
     def updated(self, news: pb.AttendResponse) -> "Assignment":
         job = self.job if news.job_id else None
         if news.HasField("job"):
@@ -68,6 +82,7 @@ class Link:
         self.assignment = Assignment()
         self.changed = threading.Event()
         self.error: Exception | None = None
+        self.waits_for = ""
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
         self._holding: dict[int, Lease] = {}
@@ -122,6 +137,7 @@ class Link:
             request = pb.AttendRequest(
                 run_id=assignment.spec.id if assignment.spec else "",
                 leases={**self._holding, **assignment.leases}.values(),
+                waits_for=self.waits_for,
                 **news,
             )
             if assignment.spec:
@@ -153,9 +169,15 @@ class Link:
 
     def _on_receipts(self, response: pb.InsertResponse) -> None:
         with self._lock:
-            answered = len(response.receipts)
-            while answered:  # The blocks of one request are answered together.
-                answered -= len(self._unanswered.popleft().blocks)
+            answered: list[Block] = []
+            while len(answered) < len(response.receipts):  # A request is answered as a whole.
+                answered += self._unanswered.popleft().blocks
+            if log.isEnabledFor(logging.DEBUG):
+                for block, receipt in zip(answered, response.receipts, strict=True):
+                    place = (block.epoch, block.slot, block.sequence, zlib.crc32(block.rows))
+                    log.debug(
+                        "%s epoch %d slot %d round %d crc %d", pb.Receipt.Name(receipt), *place
+                    )
             self._lock.notify_all()
 
     def _keep_up(self) -> None:

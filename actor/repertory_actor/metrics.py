@@ -7,6 +7,8 @@ EPISODES = Counter("repertory_actor_episodes", "Training episodes finished.")
 FAULTS = Counter("repertory_actor_env_faults", "Environment copies that failed and were rebuilt.")
 JOBS = Counter("repertory_actor_jobs", "Jobs finished.")
 RECONNECTS = Counter("repertory_actor_reconnects", "Calls to the replay service made again.")
+UNRECORDED = Counter("repertory_actor_unrecorded_steps", "Steps dropped for want of credit.")
+CALLS = Gauge("repertory_actor_simulators", "Simulators connected.")
 SLOTS = Gauge("repertory_actor_slots", "Slots held.")
 VERSION = Gauge("repertory_actor_weights_version", "Version of the weights in use.")
 

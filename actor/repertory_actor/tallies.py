@@ -1,12 +1,15 @@
 """Sums a block up: the episodes that ended in it, and moments for the normalisers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from repertory.envs.infos import Infos
 from repertory.plan import Plan
 from repertory.rows import CUT, FINAL, FIRST, Array, Rows, is_step
 from repertory.teams.plan import TeamPlan
 from repertory.teams.spaces import RETURNS
-from repertory.v1.experience_pb2 import Moments, Report
+from repertory.v1.experience_pb2 import Moments, Report, Total
 
 
 class Tally:
@@ -80,6 +83,31 @@ class TeamTally:
             for name, column in values.items() if step.any() else ():
                 _set_moments(report.moments[role.prefix + name], column)
         return report
+
+
+def tally_for(plan: Plan) -> Tally | TeamTally:
+    return TeamTally(plan) if isinstance(plan, TeamPlan) else Tally(plan)
+
+
+def add_totals(report: Report, infos: Infos) -> None:
+    for name, (total, count) in infos.drain().items():
+        report.totals[name].CopyFrom(Total(sum=total, count=int(count)))
+
+
+def joined(reports: Sequence[Report]) -> Report:
+    """One for all their segments together. Each must have its `steps`."""
+    whole = Report(steps=sum(r.steps for r in reports), version=min(r.version for r in reports))
+    for report in reports:
+        whole.episodes.MergeFrom(report.episodes)
+    for name in {name for report in reports for name in report.moments}:
+        parts = [(r.steps, r.moments[name]) for r in reports if name in r.moments]
+        weights = [steps for steps, _ in parts]
+        means = np.stack([np.frombuffer(moments.mean) for _, moments in parts])
+        variances = np.stack([np.frombuffer(moments.variance) for _, moments in parts])
+        mean = np.average(means, 0, weights)
+        variance = np.average(variances + (means - mean) ** 2, 0, weights)
+        whole.moments[name].CopyFrom(Moments(mean=mean.tobytes(), variance=variance.tobytes()))
+    return whole
 
 
 def _is_end(flags: Array) -> Array:

@@ -12,7 +12,7 @@ from repertory.envs.factory import EnvFactory
 from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError, RunError
 from repertory.probes import PROBES
-from repertory.v1.run_pb2 import OUTCOME_FAILED, OUTCOME_FINISHED, Inspection, JobResult, Weights
+from repertory.v1.run_pb2 import Inspection, JobResult, Weights
 from repertory.watchdog import Pulse, watching
 from repertory_actor import metrics
 from repertory_actor.link import Assignment, LeasedJob, Link
@@ -55,8 +55,7 @@ class Worker:
 
     def _is_over(self, assignment: Assignment) -> bool:
         took_part = self._workshop and assignment.spec and self._workshop.serves(assignment.spec)
-        has_ended = assignment.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
-        return has_ended and bool(took_part or self._until_done)
+        return assignment.has_ended and bool(took_part or self._until_done)
 
     def _turn(self) -> None:
         link = self._link

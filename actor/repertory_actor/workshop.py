@@ -13,6 +13,7 @@ from repertory.envs.film import film
 from repertory.envs.play import MAX_WAVE, play
 from repertory.errors import InputError, RepertoryError
 from repertory.local.control import is_launched
+from repertory.plan import Plan
 from repertory.planning import stored_plan
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
@@ -23,15 +24,24 @@ from repertory_actor.trials import Trials
 log = logging.getLogger(__name__)
 
 
+def plan_in(spec: RunSpec) -> Plan:
+    plan = stored_plan(spec.config, spec.spaces)
+    if problem := difference(plan.config, spec.code):
+        if not is_launched():
+            raise InputError(problem)
+        log.warning("%s", problem)  # On one machine, an edit to a file should not end a run.
+    return plan
+
+
 class Workshop:
     def __init__(self, spec: RunSpec, pulse: Pulse, inspected: Copies | None) -> None:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
-        self.plan = stored_plan(spec.config, spec.spaces)
-        if problem := difference(self.plan.config, spec.code):
-            if not is_launched():
-                raise InputError(problem)
-            log.warning("%s", problem)  # On one machine, an edit to a file should not end a run.
+        self.plan = plan_in(spec)
+        if self.plan.config.env.spaces is not None:
+            raise InputError(
+                "This run's simulators are outside. Give the actor --listen HOST:PORT."
+            )
         self.slots: dict[int, Slot] = {}
         self._factory = EnvFactory(self.plan.config.env, seeds_each=bool(self.plan.trials))
         self._pulse = pulse

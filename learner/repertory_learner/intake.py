@@ -80,6 +80,11 @@ class Intake:
                 training.weights, priorities(own, replay) if replay.prioritized else b""
             )
 
+    @property
+    def first_shard(self) -> Session | None:
+        """Clients' orders come through it."""
+        return self._sessions.get(0)
+
     def report(self, progress: Progress) -> None:
         for session in self._sessions.values():
             session.report(progress)

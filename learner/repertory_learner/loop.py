@@ -12,13 +12,12 @@ import grpc
 
 from repertory.algorithms.interface import Clock
 from repertory.errors import RunError
-from repertory.folder import RunFolder
-from repertory.plan import shard_id
+from repertory.folder import RunFolder, shard_id
 from repertory.probes import PROBES
 from repertory.rpc import Client, joint_status
 from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.replay_pb2 import CloseRunRequest, GetStatusResponse
+from repertory.v1.replay_pb2 import ORDER_STOP, CloseRunRequest, GetStatusResponse, Saved
 from repertory_learner import metrics
 from repertory_learner.evaluation import Evaluator
 from repertory_learner.generations import Generations
@@ -73,7 +72,7 @@ class Learner:
         self._intake = Intake(training, folder.run_id, ours)
         if group.size > 1:
             self._intake = Leader(training, folder.run_id, ours, group)
-        self._is_open = False
+        self._is_open = self._is_dismissed = False
         self._unread: list[Report] = []
         self._records = Records(folder, self._config.tensorboard)
         self._referee = Referee(training, folder, self._records)
@@ -108,12 +107,13 @@ class Learner:
         return status
 
     def _train(self, stop: threading.Event) -> str | None:
-        """Returns the config key that ended the run, or None if it was told to stop."""
+        """Returns the config key that ended the run, `stopped` for a client, or None for `stop`."""
         evaluator, videos = self._evaluator, self._videos
         deadline = None
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
+            spent = spent or ("stopped" if self._is_dismissed else None)
             PROBES.beat()
             if not self._is_open:
                 self._connect()
@@ -191,6 +191,10 @@ class Learner:
         self._records.episodes(reports, self._counters.env_steps, training.plan)
         training.count(reports, self._epoch)
         self._logbook.count(reports)
+        for report in reports if log.isEnabledFor(logging.DEBUG) else ():
+            log.debug(
+                "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
+            )
         if update:
             is_first = not training.latest_metrics
             update(clock)
@@ -205,8 +209,16 @@ class Learner:
             self._report()
         self._logbook.advance()
         self._keeper.advance()
+        self._obey()
         if self._reminder.rings() and (stall := self._status().stall):
             log.warning("Waiting. %s", stall)
+
+    def _obey(self) -> None:
+        if (session := self._intake.first_shard) and (order := session.take_order()):
+            self._keeper.save()
+            counters = self._counters
+            session.answer(Saved(env_steps=counters.env_steps, weights_version=counters.version))
+            self._is_dismissed |= order == ORDER_STOP
 
     def _status(self) -> GetStatusResponse:
         try:

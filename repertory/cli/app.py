@@ -12,10 +12,12 @@ import typer
 from repertory.budget import continuation
 from repertory.cli import options
 from repertory.cli.display import say, showing, warn
+from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
 from repertory.cli.k8s import k8s
 from repertory.cli.listing import table
+from repertory.cli.serve import serve
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
 from repertory.config import draft as drafts
@@ -64,13 +66,15 @@ def train(
     redis: options.Redis = None,
     lockstep: options.Lockstep = False,
     metrics: options.Metrics = DEFAULT_METRICS,
+    listen: options.Listen = None,
+    insecure: options.Insecure = False,
 ) -> None:
     """Start Redis and the services, and train. Ctrl-C saves."""
     draft = options.draft(
         source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
     )
     folder = RunFolder.vacant(out) if out else None
-    _launch(draft, folder, launcher.Resources(actors, device, redis, metrics))
+    _launch(draft, folder, launcher.Resources(actors, device, redis, metrics, listen, insecure))
 
 
 @app.command()
@@ -82,11 +86,13 @@ def resume(
     device: options.Device = "auto",
     redis: options.Redis = None,
     metrics: options.Metrics = DEFAULT_METRICS,
+    listen: options.Listen = None,
+    insecure: options.Insecure = False,
 ) -> None:
     """Continue a run from its latest checkpoint."""
     folder = RunFolder.existing(path)
     if draft := continuation(folder, options.draft(None, assignments, steps=steps)):
-        _launch(draft, folder, launcher.Resources(actors, device, redis, metrics))
+        _launch(draft, folder, launcher.Resources(actors, device, redis, metrics, listen, insecure))
     else:
         say(outcome(run_in(folder)))
         say("To train it further, give a larger total with --steps N.")
@@ -94,6 +100,8 @@ def resume(
 
 app.command()(evaluate)
 app.command()(export)
+app.command()(serve)
+app.command()(dump)
 app.command()(k8s)
 
 
@@ -200,7 +208,10 @@ def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.R
         redis = " --redis URL" if resources.redis else ""
         say(f"It is saved. Continue it with: {launch.folder.resume_command}{redis}")
         raise typer.Exit(EXIT_INTERRUPTED)
-    say(f"Score it with: repertory evaluate {shlex.quote(str(run.path))}")
+    use = (
+        "Use it with: repertory serve" if launch.is_outside else "Score it with: repertory evaluate"
+    )
+    say(f"{use} {shlex.quote(str(run.path))}")
 
 
 def main() -> None:

@@ -54,6 +54,17 @@ Metrics = Annotated[
     str,
     Option(metavar="HOST:PORT", help="Where to serve the run's /metrics. Port 0 takes a free one."),
 ]
+Listen = Annotated[
+    str | None,
+    Option(
+        "--listen",
+        metavar="HOST:PORT",
+        help="Where simulators connect, for a run with env.spaces.",
+    ),
+]
+Insecure = Annotated[
+    bool, Option("--insecure", help="Listen beyond loopback without REPERTORY_CLIENT_TOKEN.")
+]
 Lockstep = Annotated[
     bool,
     Option("--lockstep", help="Take turns, so that a seed gives the same weights, bit for bit."),

@@ -39,6 +39,14 @@ class EnvConfig(Reference):
     single_instance: bool = False
     timeout: Positive = 60.0
     import_path: list[str] = []
+    spaces: dict[str, JsonValue] | None = None
+    realtime: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, value: Any) -> Any:
+        is_outside = isinstance(value, dict) and value.get("spaces") is not None
+        return {"id": "outside", **value} if is_outside else value
 
 
 class AlgoConfig(Section):

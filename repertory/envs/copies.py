@@ -69,16 +69,23 @@ def make_copies(
         raise
 
 
-def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
+def has_spaces(found: Spaces, expected: Spaces) -> bool:
+    return _as_used(found, expected).json == expected.json
+
+
+def _as_used(found: Spaces, expected: Spaces) -> Spaces:
     """A run may do without what the environment offers: stacks, masks, or a game's state."""
-    found = copies.spaces
     if isinstance(found, TeamSpaces) and isinstance(expected, TeamSpaces):
         state = None if expected.state is None else found.state
         found = dataclasses.replace(expected, agents=found.agents, state=state)
     elif not isinstance(found, TeamSpaces):
         stack = expected.stack and found.stack
         found = Spaces(found.observation, found.action, stack, expected.mask)
-    if found.json != expected.json:
+    return found
+
+
+def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
+    if (found := _as_used(copies.spaces, expected)).json != expected.json:
         copies.close()
         same = str(found) == str(expected)
         raise InputError(

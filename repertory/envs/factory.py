@@ -28,6 +28,11 @@ class EnvFactory:
 
         `seeds_each` passes over a native vector form whose copies draw from one generator.
         """
+        if config.spaces is not None:
+            raise InputError(
+                "This run's environment is outside (env.spaces), so Repertory cannot play it. "
+                "Start `repertory serve DIR`, and let your simulator connect."
+            )
         self._seeds_each = seeds_each
         self.config = config
         self._camera = camera

@@ -3,6 +3,7 @@
 import time
 
 from repertory.folder import RunFolder
+from repertory.local.door import Door
 from repertory.local.processes import Child, Group, Service
 from repertory.local.redis_server import RedisServer
 from repertory.rpc import free_address
@@ -14,7 +15,10 @@ _REDIS_EXIT_SECONDS = 60.0
 class Fleet:
     """The services begin to import at once, which takes seconds, and to work on `start`."""
 
-    def __init__(self, actors: int, shards: int, has_own_redis: bool) -> None:
+    def __init__(
+        self, actors: int, shards: int, has_own_redis: bool, door: Door | None = None
+    ) -> None:
+        self._door = door
         self.group = Group(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
         self.learner = Service(self.group, "learner", "learner")
         self.actors: list[Service] = []
@@ -43,7 +47,11 @@ class Fleet:
         while len(self.actors) > actors:
             self.actors.pop().close()
         while len(self.actors) < actors:
-            self.actors.append(Service(self.group, "actor", f"actor-{len(self.actors) + 1}"))
+            name, variables = (
+                f"actor-{len(self.actors) + 1}",
+                self._door.variables if self._door else {},
+            )
+            self.actors.append(Service(self.group, "actor", name, variables))
 
     def grow(self, actors: int) -> None:
         """Adds to a fleet that has been started."""
@@ -74,4 +82,5 @@ class Fleet:
 
     def _start_actor(self, actor: Service) -> None:
         address = self.addresses[self.actors.index(actor) % len(self.addresses)]
-        actor.start(["--replay", address], self.learner.log.parent)
+        flags = self._door.flags if self._door else []
+        actor.start(["--replay", address, *flags], self.learner.log.parent)

@@ -8,6 +8,7 @@ from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.folder import RunFolder
 from repertory.local.control import Verdict
+from repertory.local.door import Door
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Group, Service
 from repertory.local.redis_server import RedisServer, find_server
@@ -28,6 +29,8 @@ class Resources:
     device: str = "auto"
     redis: str | None = None
     metrics: str = DEFAULT_METRICS
+    listen: str | None = None
+    insecure: bool = False
 
     def __post_init__(self) -> None:
         if self.actors is not None and self.actors < 1:
@@ -50,12 +53,14 @@ class Launch:
         self._draft = draft
         self._config = draft.config()
         self._resources = resources
+        self.is_outside = self._config.env.spaces is not None
 
     def run(self, observer: Observer) -> RunFolder:
         """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
         resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and self.folder.exists() else None
-        chosen = 1 if self._config.env.single_instance else resources.actors
+        door = self._door()
+        chosen = 1 if self._config.env.single_instance or door else resources.actors
         shards = self._config.replay.shards
         if chosen and chosen < shards:
             raise InputError(
@@ -66,7 +71,8 @@ class Launch:
             if resumed:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
-            fleet = Fleet(min(chosen or max(cores - 1, 1), _FIRST_ACTORS), shards, bool(program))
+            first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
+            fleet = Fleet(first_actors, shards, bool(program), door)
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
             verdict = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
@@ -93,9 +99,24 @@ class Launch:
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
                 cleanup.callback(scrape.close)  # Before the clients that it asks.
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
+                if door:
+                    observer.on_notice(f"Simulators connect to {door.address}")
                 most = chosen or max(min(cores, verdict.slots), shards)
                 Supervisor(fleet, clients, observer, most).watch()
         return folder
+
+    def _door(self) -> Door | None:
+        resources = self._resources
+        if not self.is_outside:
+            if resources.listen:
+                raise InputError("--listen is for a config with env.spaces. Remove it.")
+            return None
+        if max(resources.actors or 1, self._config.replay.shards) > 1:
+            raise InputError(
+                "With env.spaces, one actor serves all simulators, on one shard. For more, start "
+                "the services by hand, each actor with its own --listen."
+            )
+        return Door.checked(resources.listen, resources.insecure)
 
     def _create_folder(self) -> RunFolder:
         self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._config.algo.name)

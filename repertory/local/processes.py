@@ -108,7 +108,10 @@ class Child:
 class Service(Child):
     """One of the three services. It starts importing at once, and working when it is told to."""
 
-    def __init__(self, group: Group, role: str, name: str) -> None:
+    def __init__(
+        self, group: Group, role: str, name: str, variables: dict[str, str] | None = None
+    ) -> None:
+        self._environment = group.environment | (variables or {})
         self._group = group
         self._role = role
         self._arguments: list[str] = []
@@ -147,7 +150,7 @@ class Service(Child):
         # -P: a user's own random.py or queue.py in this directory must not hide Python's.
         command = [sys.executable, "-P", "-u", "-m", f"repertory_{self._role}", STANDBY_FLAG]
         with theirs:
-            return self._group.spawn(command, log, stdin=theirs, env=self._group.environment)
+            return self._group.spawn(command, log, stdin=theirs, env=self._environment)
 
 
 def _error_in(message: dict[str, Any]) -> RepertoryError | None:

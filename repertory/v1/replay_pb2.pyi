@@ -6,8 +6,9 @@ The replay service, through which actors and the learner meet.
 Messages may hold up to 512 MiB. The server also offers gRPC's health and reflection services.
 
 A service with tokens wants the metadata `authorization: Bearer TOKEN`, and else answers
-UNAUTHENTICATED. The actors' token allows Attend, Insert and GetStatus, and a client's allows
-GetStatus. Any other call with those gets PERMISSION_DENIED.
+UNAUTHENTICATED. A client's token allows the calls that only read: GetStatus, GetWeights,
+GetTable, Sample and ReadBlocks. The actors' also allows Attend, Insert and Append. Any other
+call with those gets PERMISSION_DENIED.
 """
 
 import builtins
@@ -27,6 +28,24 @@ else:
     import typing_extensions
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _Order:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _OrderEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Order.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ORDER_UNSPECIFIED: _Order.ValueType  # 0
+    ORDER_SAVE: _Order.ValueType  # 1
+    ORDER_STOP: _Order.ValueType  # 2
+
+class Order(_Order, metaclass=_OrderEnumTypeWrapper):
+    """What a client has asked of the learner. Either way, it saves a checkpoint."""
+
+ORDER_UNSPECIFIED: Order.ValueType  # 0
+ORDER_SAVE: Order.ValueType  # 1
+ORDER_STOP: Order.ValueType  # 2
+global___Order = Order
 
 class _Receipt:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -114,6 +133,7 @@ class LearnRequest(google.protobuf.message.Message):
     ACKNOWLEDGE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
     PRIORITIES_FIELD_NUMBER: builtins.int
+    SAVED_FIELD_NUMBER: builtins.int
     acknowledge: builtins.bool
     """The learner is done with the oldest unacknowledged fetch."""
     priorities: builtins.bytes
@@ -132,6 +152,10 @@ class LearnRequest(google.protobuf.message.Message):
 
     @property
     def progress(self) -> repertory.v1.run_pb2.Progress: ...
+    @property
+    def saved(self) -> global___Saved:
+        """The oldest unanswered order has been carried out."""
+
     def __init__(
         self,
         *,
@@ -140,11 +164,32 @@ class LearnRequest(google.protobuf.message.Message):
         acknowledge: builtins.bool = ...,
         progress: repertory.v1.run_pb2.Progress | None = ...,
         priorities: builtins.bytes = ...,
+        saved: global___Saved | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
 
 global___LearnRequest = LearnRequest
+
+@typing.final
+class Saved(google.protobuf.message.Message):
+    """How far a checkpoint is."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENV_STEPS_FIELD_NUMBER: builtins.int
+    WEIGHTS_VERSION_FIELD_NUMBER: builtins.int
+    env_steps: builtins.int
+    weights_version: builtins.int
+    def __init__(
+        self,
+        *,
+        env_steps: builtins.int = ...,
+        weights_version: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["env_steps", b"env_steps", "weights_version", b"weights_version"]) -> None: ...
+
+global___Saved = Saved
 
 @typing.final
 class LearnResponse(google.protobuf.message.Message):
@@ -152,8 +197,10 @@ class LearnResponse(google.protobuf.message.Message):
 
     FETCH_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
     failure: builtins.str
     """An actor found that the run cannot go on."""
+    order: global___Order.ValueType
     @property
     def fetch(self) -> global___Fetch: ...
     def __init__(
@@ -161,10 +208,11 @@ class LearnResponse(google.protobuf.message.Message):
         *,
         fetch: global___Fetch | None = ...,
         failure: builtins.str = ...,
+        order: global___Order.ValueType = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure"] | None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order"] | None: ...
 
 global___LearnResponse = LearnResponse
 
@@ -299,6 +347,7 @@ class AttendRequest(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
     ACTOR_INDEX_FIELD_NUMBER: builtins.int
+    WAITS_FOR_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -309,6 +358,8 @@ class AttendRequest(google.protobuf.message.Message):
     """HOST:PORT of the actor's Prometheus metrics."""
     actor_index: builtins.int
     """The index that it had before it reconnected, which it keeps if that is free."""
+    waits_for: builtins.str
+    """What it needs to collect besides credit, such as a simulator. It is quoted in a stall."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -334,9 +385,10 @@ class AttendRequest(google.protobuf.message.Message):
         failure: builtins.str = ...,
         metrics_address: builtins.str = ...,
         actor_index: builtins.int | None = ...,
+        waits_for: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "results", b"results", "run_id", b"run_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
@@ -560,3 +612,317 @@ class ActorStatus(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["id", b"id", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
 
 global___ActorStatus = ActorStatus
+
+@typing.final
+class GetWeightsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KNOWN_EPOCH_FIELD_NUMBER: builtins.int
+    KNOWN_VERSION_FIELD_NUMBER: builtins.int
+    known_version: builtins.int
+    @property
+    def known_epoch(self) -> repertory.v1.run_pb2.Epoch:
+        """If this and `known_version` are still the newest, the response leaves out spec and weights."""
+
+    def __init__(
+        self,
+        *,
+        known_epoch: repertory.v1.run_pb2.Epoch | None = ...,
+        known_version: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["known_epoch", b"known_epoch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["known_epoch", b"known_epoch", "known_version", b"known_version"]) -> None: ...
+
+global___GetWeightsRequest = GetWeightsRequest
+
+@typing.final
+class GetWeightsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: builtins.int
+    SPEC_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    @property
+    def epoch(self) -> repertory.v1.run_pb2.Epoch: ...
+    @property
+    def spec(self) -> repertory.v1.run_pb2.RunSpec:
+        """Its config and spaces say what network the weights are for."""
+
+    @property
+    def weights(self) -> repertory.v1.run_pb2.Weights: ...
+    def __init__(
+        self,
+        *,
+        epoch: repertory.v1.run_pb2.Epoch | None = ...,
+        spec: repertory.v1.run_pb2.RunSpec | None = ...,
+        weights: repertory.v1.run_pb2.Weights | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["epoch", b"epoch", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "spec", b"spec", "weights", b"weights"]) -> None: ...
+
+global___GetWeightsResponse = GetWeightsResponse
+
+@typing.final
+class SaveCheckpointRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SaveCheckpointRequest = SaveCheckpointRequest
+
+@typing.final
+class SaveCheckpointResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SAVED_FIELD_NUMBER: builtins.int
+    @property
+    def saved(self) -> global___Saved: ...
+    def __init__(
+        self,
+        *,
+        saved: global___Saved | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["saved", b"saved"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["saved", b"saved"]) -> None: ...
+
+global___SaveCheckpointResponse = SaveCheckpointResponse
+
+@typing.final
+class StopRunRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___StopRunRequest = StopRunRequest
+
+@typing.final
+class StopRunResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SAVED_FIELD_NUMBER: builtins.int
+    @property
+    def saved(self) -> global___Saved: ...
+    def __init__(
+        self,
+        *,
+        saved: global___Saved | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["saved", b"saved"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["saved", b"saved"]) -> None: ...
+
+global___StopRunResponse = StopRunResponse
+
+@typing.final
+class CreateTableRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: builtins.int
+    @property
+    def spec(self) -> repertory.v1.experience_pb2.TableSpec:
+        """It needs a name of at most 58 characters, fields, a window, block_length, max_rows and
+        max_bytes. The service sets the rest: one stream in a block, sampled uniformly.
+        """
+
+    def __init__(
+        self,
+        *,
+        spec: repertory.v1.experience_pb2.TableSpec | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["spec", b"spec"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["spec", b"spec"]) -> None: ...
+
+global___CreateTableRequest = CreateTableRequest
+
+@typing.final
+class CreateTableResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___CreateTableResponse = CreateTableResponse
+
+@typing.final
+class DeleteTableRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    table: builtins.str
+    def __init__(
+        self,
+        *,
+        table: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["table", b"table"]) -> None: ...
+
+global___DeleteTableRequest = DeleteTableRequest
+
+@typing.final
+class DeleteTableResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DeleteTableResponse = DeleteTableResponse
+
+@typing.final
+class AppendRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    table: builtins.str
+    rows: builtins.bytes
+    """Any number of consecutive rows of one stream. They are cut into blocks, whose spare rows are
+    zeros, so no window spans two requests.
+    """
+    def __init__(
+        self,
+        *,
+        table: builtins.str = ...,
+        rows: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["rows", b"rows", "table", b"table"]) -> None: ...
+
+global___AppendRequest = AppendRequest
+
+@typing.final
+class AppendResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BLOCKS_FIELD_NUMBER: builtins.int
+    blocks: builtins.int
+    def __init__(
+        self,
+        *,
+        blocks: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["blocks", b"blocks"]) -> None: ...
+
+global___AppendResponse = AppendResponse
+
+@typing.final
+class GetTableRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    table: builtins.str
+    def __init__(
+        self,
+        *,
+        table: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["table", b"table"]) -> None: ...
+
+global___GetTableRequest = GetTableRequest
+
+@typing.final
+class GetTableResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    start: builtins.int
+    """It holds the blocks from this position on, up to and without `end`."""
+    end: builtins.int
+    @property
+    def spec(self) -> repertory.v1.experience_pb2.TableSpec: ...
+    def __init__(
+        self,
+        *,
+        spec: repertory.v1.experience_pb2.TableSpec | None = ...,
+        start: builtins.int = ...,
+        end: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["spec", b"spec"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["end", b"end", "spec", b"spec", "start", b"start"]) -> None: ...
+
+global___GetTableResponse = GetTableResponse
+
+@typing.final
+class SampleRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    WINDOWS_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    table: builtins.str
+    windows: builtins.int
+    """At most 65,536, in at most 480 MiB."""
+    seed: builtins.int
+    """With it, the same contents give the same draw."""
+    def __init__(
+        self,
+        *,
+        table: builtins.str = ...,
+        windows: builtins.int = ...,
+        seed: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed", "table", b"table", "windows", b"windows"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+
+global___SampleRequest = SampleRequest
+
+@typing.final
+class SampleResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    rows: builtins.bytes
+    """[windows][history + length + lookahead] rows."""
+    def __init__(
+        self,
+        *,
+        rows: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["rows", b"rows"]) -> None: ...
+
+global___SampleResponse = SampleResponse
+
+@typing.final
+class ReadBlocksRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    table: builtins.str
+    start: builtins.int
+    """A position. Blocks that have been overwritten are skipped."""
+    def __init__(
+        self,
+        *,
+        table: builtins.str = ...,
+        start: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["start", b"start", "table", b"table"]) -> None: ...
+
+global___ReadBlocksRequest = ReadBlocksRequest
+
+@typing.final
+class ReadBlocksResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    START_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    start: builtins.int
+    """The position of the first block in `rows`."""
+    rows: builtins.bytes
+    """Whole blocks, back to back. Empty at the end."""
+    def __init__(
+        self,
+        *,
+        start: builtins.int = ...,
+        rows: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["rows", b"rows", "start", b"start"]) -> None: ...
+
+global___ReadBlocksResponse = ReadBlocksResponse

@@ -71,6 +71,51 @@ class ReplayServiceStub(object):
                 request_serializer=repertory_dot_v1_dot_replay__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=repertory_dot_v1_dot_replay__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.GetWeights = channel.unary_unary(
+                '/repertory.v1.ReplayService/GetWeights',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.GetWeightsRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.GetWeightsResponse.FromString,
+                _registered_method=True)
+        self.SaveCheckpoint = channel.unary_unary(
+                '/repertory.v1.ReplayService/SaveCheckpoint',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.SaveCheckpointRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.SaveCheckpointResponse.FromString,
+                _registered_method=True)
+        self.StopRun = channel.unary_unary(
+                '/repertory.v1.ReplayService/StopRun',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.StopRunRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.StopRunResponse.FromString,
+                _registered_method=True)
+        self.CreateTable = channel.unary_unary(
+                '/repertory.v1.ReplayService/CreateTable',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.CreateTableRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.CreateTableResponse.FromString,
+                _registered_method=True)
+        self.DeleteTable = channel.unary_unary(
+                '/repertory.v1.ReplayService/DeleteTable',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.DeleteTableRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.DeleteTableResponse.FromString,
+                _registered_method=True)
+        self.Append = channel.unary_unary(
+                '/repertory.v1.ReplayService/Append',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.AppendRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.AppendResponse.FromString,
+                _registered_method=True)
+        self.GetTable = channel.unary_unary(
+                '/repertory.v1.ReplayService/GetTable',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.GetTableRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.GetTableResponse.FromString,
+                _registered_method=True)
+        self.Sample = channel.unary_unary(
+                '/repertory.v1.ReplayService/Sample',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.SampleRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.SampleResponse.FromString,
+                _registered_method=True)
+        self.ReadBlocks = channel.unary_unary(
+                '/repertory.v1.ReplayService/ReadBlocks',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.ReadBlocksRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.ReadBlocksResponse.FromString,
+                _registered_method=True)
 
 
 class ReplayServiceServicer(object):
@@ -141,6 +186,81 @@ class ReplayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetWeights(self, request, context):
+        """The newest weights. FAILED_PRECONDITION: no run is open.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveCheckpoint(self, request, context):
+        """Has the learner write `latest`, and returns when it has.
+
+        FAILED_PRECONDITION: no run is training, or this is not its first shard.
+        UNAVAILABLE: the learner is not connected, or was lost before it answered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StopRun(self, request, context):
+        """Likewise, and then the run finishes as if its steps were spent. It can be resumed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateTable(self, request, context):
+        """Makes a table that belongs to no run, and has no limiter. Making it again changes nothing.
+
+        INVALID_ARGUMENT: the spec cannot work. FAILED_PRECONDITION: the name has another spec.
+        RESOURCE_EXHAUSTED: Redis has no room.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteTable(self, request, context):
+        """Deletes one that CreateTable made. Errors are those of Append.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Append(self, request, context):
+        """Adds rows to one that CreateTable made, and returns when Redis has them.
+
+        NOT_FOUND: there is no such table. FAILED_PRECONDITION: it is a run's, which takes Insert.
+        INVALID_ARGUMENT: a wrong length, or a number that is not finite. Nothing is stored.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTable(self, request, context):
+        """Describes a table. In this call and the next two, a run's id names its table, also after the
+        run, and no name stands for that of the open run. NOT_FOUND: there is no such table.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Sample(self, request, context):
+        """Draws windows that hold a step, uniformly and with replacement. A learner does not notice.
+
+        INVALID_ARGUMENT: none or too many are asked for. FAILED_PRECONDITION: the table is empty.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadBlocks(self, request, context):
+        """Reads a table's blocks in order, about 2 MiB at a time, or one block if that is more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ReplayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -178,6 +298,51 @@ def add_ReplayServiceServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=repertory_dot_v1_dot_replay__pb2.GetStatusRequest.FromString,
                     response_serializer=repertory_dot_v1_dot_replay__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'GetWeights': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetWeights,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.GetWeightsRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.GetWeightsResponse.SerializeToString,
+            ),
+            'SaveCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveCheckpoint,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.SaveCheckpointRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.SaveCheckpointResponse.SerializeToString,
+            ),
+            'StopRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.StopRun,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.StopRunRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.StopRunResponse.SerializeToString,
+            ),
+            'CreateTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateTable,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.CreateTableRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.CreateTableResponse.SerializeToString,
+            ),
+            'DeleteTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteTable,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.DeleteTableRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.DeleteTableResponse.SerializeToString,
+            ),
+            'Append': grpc.unary_unary_rpc_method_handler(
+                    servicer.Append,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.AppendRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.AppendResponse.SerializeToString,
+            ),
+            'GetTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTable,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.GetTableRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.GetTableResponse.SerializeToString,
+            ),
+            'Sample': grpc.unary_unary_rpc_method_handler(
+                    servicer.Sample,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.SampleRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.SampleResponse.SerializeToString,
+            ),
+            'ReadBlocks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadBlocks,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.ReadBlocksRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.ReadBlocksResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -371,6 +536,249 @@ class ReplayService(object):
             '/repertory.v1.ReplayService/GetStatus',
             repertory_dot_v1_dot_replay__pb2.GetStatusRequest.SerializeToString,
             repertory_dot_v1_dot_replay__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWeights(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/GetWeights',
+            repertory_dot_v1_dot_replay__pb2.GetWeightsRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.GetWeightsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/SaveCheckpoint',
+            repertory_dot_v1_dot_replay__pb2.SaveCheckpointRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.SaveCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StopRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/StopRun',
+            repertory_dot_v1_dot_replay__pb2.StopRunRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.StopRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/CreateTable',
+            repertory_dot_v1_dot_replay__pb2.CreateTableRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.CreateTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/DeleteTable',
+            repertory_dot_v1_dot_replay__pb2.DeleteTableRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.DeleteTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Append(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/Append',
+            repertory_dot_v1_dot_replay__pb2.AppendRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.AppendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/GetTable',
+            repertory_dot_v1_dot_replay__pb2.GetTableRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.GetTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Sample(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/Sample',
+            repertory_dot_v1_dot_replay__pb2.SampleRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.SampleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadBlocks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/ReadBlocks',
+            repertory_dot_v1_dot_replay__pb2.ReadBlocksRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.ReadBlocksResponse.FromString,
             options,
             channel_credentials,
             insecure,

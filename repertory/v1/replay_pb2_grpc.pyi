@@ -6,8 +6,9 @@ The replay service, through which actors and the learner meet.
 Messages may hold up to 512 MiB. The server also offers gRPC's health and reflection services.
 
 A service with tokens wants the metadata `authorization: Bearer TOKEN`, and else answers
-UNAUTHENTICATED. The actors' token allows Attend, Insert and GetStatus, and a client's allows
-GetStatus. Any other call with those gets PERMISSION_DENIED.
+UNAUTHENTICATED. A client's token allows the calls that only read: GetStatus, GetWeights,
+GetTable, Sample and ReadBlocks. The actors' also allows Attend, Insert and Append. Any other
+call with those gets PERMISSION_DENIED.
 """
 
 import abc
@@ -90,6 +91,77 @@ class ReplayServiceStub:
     ]
     """Describes the run, and changes nothing."""
 
+    GetWeights: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.GetWeightsRequest,
+        repertory.v1.replay_pb2.GetWeightsResponse,
+    ]
+    """The newest weights. FAILED_PRECONDITION: no run is open."""
+
+    SaveCheckpoint: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SaveCheckpointRequest,
+        repertory.v1.replay_pb2.SaveCheckpointResponse,
+    ]
+    """Has the learner write `latest`, and returns when it has.
+
+    FAILED_PRECONDITION: no run is training, or this is not its first shard.
+    UNAVAILABLE: the learner is not connected, or was lost before it answered.
+    """
+
+    StopRun: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.StopRunRequest,
+        repertory.v1.replay_pb2.StopRunResponse,
+    ]
+    """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
+
+    CreateTable: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.CreateTableRequest,
+        repertory.v1.replay_pb2.CreateTableResponse,
+    ]
+    """Makes a table that belongs to no run, and has no limiter. Making it again changes nothing.
+
+    INVALID_ARGUMENT: the spec cannot work. FAILED_PRECONDITION: the name has another spec.
+    RESOURCE_EXHAUSTED: Redis has no room.
+    """
+
+    DeleteTable: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.DeleteTableRequest,
+        repertory.v1.replay_pb2.DeleteTableResponse,
+    ]
+    """Deletes one that CreateTable made. Errors are those of Append."""
+
+    Append: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.AppendRequest,
+        repertory.v1.replay_pb2.AppendResponse,
+    ]
+    """Adds rows to one that CreateTable made, and returns when Redis has them.
+
+    NOT_FOUND: there is no such table. FAILED_PRECONDITION: it is a run's, which takes Insert.
+    INVALID_ARGUMENT: a wrong length, or a number that is not finite. Nothing is stored.
+    """
+
+    GetTable: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.GetTableRequest,
+        repertory.v1.replay_pb2.GetTableResponse,
+    ]
+    """Describes a table. In this call and the next two, a run's id names its table, also after the
+    run, and no name stands for that of the open run. NOT_FOUND: there is no such table.
+    """
+
+    Sample: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SampleRequest,
+        repertory.v1.replay_pb2.SampleResponse,
+    ]
+    """Draws windows that hold a step, uniformly and with replacement. A learner does not notice.
+
+    INVALID_ARGUMENT: none or too many are asked for. FAILED_PRECONDITION: the table is empty.
+    """
+
+    ReadBlocks: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.ReadBlocksRequest,
+        repertory.v1.replay_pb2.ReadBlocksResponse,
+    ]
+    """Reads a table's blocks in order, about 2 MiB at a time, or one block if that is more."""
+
 class ReplayServiceAsyncStub:
     """Serves one run at a time. Any call may fail with UNAVAILABLE while Redis or the service
     restarts. Actors then call again, and the learner opens a new epoch.
@@ -154,6 +226,77 @@ class ReplayServiceAsyncStub:
         repertory.v1.replay_pb2.GetStatusResponse,
     ]
     """Describes the run, and changes nothing."""
+
+    GetWeights: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.GetWeightsRequest,
+        repertory.v1.replay_pb2.GetWeightsResponse,
+    ]
+    """The newest weights. FAILED_PRECONDITION: no run is open."""
+
+    SaveCheckpoint: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SaveCheckpointRequest,
+        repertory.v1.replay_pb2.SaveCheckpointResponse,
+    ]
+    """Has the learner write `latest`, and returns when it has.
+
+    FAILED_PRECONDITION: no run is training, or this is not its first shard.
+    UNAVAILABLE: the learner is not connected, or was lost before it answered.
+    """
+
+    StopRun: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.StopRunRequest,
+        repertory.v1.replay_pb2.StopRunResponse,
+    ]
+    """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
+
+    CreateTable: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.CreateTableRequest,
+        repertory.v1.replay_pb2.CreateTableResponse,
+    ]
+    """Makes a table that belongs to no run, and has no limiter. Making it again changes nothing.
+
+    INVALID_ARGUMENT: the spec cannot work. FAILED_PRECONDITION: the name has another spec.
+    RESOURCE_EXHAUSTED: Redis has no room.
+    """
+
+    DeleteTable: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.DeleteTableRequest,
+        repertory.v1.replay_pb2.DeleteTableResponse,
+    ]
+    """Deletes one that CreateTable made. Errors are those of Append."""
+
+    Append: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.AppendRequest,
+        repertory.v1.replay_pb2.AppendResponse,
+    ]
+    """Adds rows to one that CreateTable made, and returns when Redis has them.
+
+    NOT_FOUND: there is no such table. FAILED_PRECONDITION: it is a run's, which takes Insert.
+    INVALID_ARGUMENT: a wrong length, or a number that is not finite. Nothing is stored.
+    """
+
+    GetTable: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.GetTableRequest,
+        repertory.v1.replay_pb2.GetTableResponse,
+    ]
+    """Describes a table. In this call and the next two, a run's id names its table, also after the
+    run, and no name stands for that of the open run. NOT_FOUND: there is no such table.
+    """
+
+    Sample: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SampleRequest,
+        repertory.v1.replay_pb2.SampleResponse,
+    ]
+    """Draws windows that hold a step, uniformly and with replacement. A learner does not notice.
+
+    INVALID_ARGUMENT: none or too many are asked for. FAILED_PRECONDITION: the table is empty.
+    """
+
+    ReadBlocks: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.ReadBlocksRequest,
+        repertory.v1.replay_pb2.ReadBlocksResponse,
+    ]
+    """Reads a table's blocks in order, about 2 MiB at a time, or one block if that is more."""
 
 class ReplayServiceServicer(metaclass=abc.ABCMeta):
     """Serves one run at a time. Any call may fail with UNAVAILABLE while Redis or the service
@@ -233,5 +376,94 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[repertory.v1.replay_pb2.GetStatusResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.GetStatusResponse]]:
         """Describes the run, and changes nothing."""
+
+    @abc.abstractmethod
+    def GetWeights(
+        self,
+        request: repertory.v1.replay_pb2.GetWeightsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.GetWeightsResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.GetWeightsResponse]]:
+        """The newest weights. FAILED_PRECONDITION: no run is open."""
+
+    @abc.abstractmethod
+    def SaveCheckpoint(
+        self,
+        request: repertory.v1.replay_pb2.SaveCheckpointRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.SaveCheckpointResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.SaveCheckpointResponse]]:
+        """Has the learner write `latest`, and returns when it has.
+
+        FAILED_PRECONDITION: no run is training, or this is not its first shard.
+        UNAVAILABLE: the learner is not connected, or was lost before it answered.
+        """
+
+    @abc.abstractmethod
+    def StopRun(
+        self,
+        request: repertory.v1.replay_pb2.StopRunRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.StopRunResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.StopRunResponse]]:
+        """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
+
+    @abc.abstractmethod
+    def CreateTable(
+        self,
+        request: repertory.v1.replay_pb2.CreateTableRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.CreateTableResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.CreateTableResponse]]:
+        """Makes a table that belongs to no run, and has no limiter. Making it again changes nothing.
+
+        INVALID_ARGUMENT: the spec cannot work. FAILED_PRECONDITION: the name has another spec.
+        RESOURCE_EXHAUSTED: Redis has no room.
+        """
+
+    @abc.abstractmethod
+    def DeleteTable(
+        self,
+        request: repertory.v1.replay_pb2.DeleteTableRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.DeleteTableResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.DeleteTableResponse]]:
+        """Deletes one that CreateTable made. Errors are those of Append."""
+
+    @abc.abstractmethod
+    def Append(
+        self,
+        request: repertory.v1.replay_pb2.AppendRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.AppendResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.AppendResponse]]:
+        """Adds rows to one that CreateTable made, and returns when Redis has them.
+
+        NOT_FOUND: there is no such table. FAILED_PRECONDITION: it is a run's, which takes Insert.
+        INVALID_ARGUMENT: a wrong length, or a number that is not finite. Nothing is stored.
+        """
+
+    @abc.abstractmethod
+    def GetTable(
+        self,
+        request: repertory.v1.replay_pb2.GetTableRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.GetTableResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.GetTableResponse]]:
+        """Describes a table. In this call and the next two, a run's id names its table, also after the
+        run, and no name stands for that of the open run. NOT_FOUND: there is no such table.
+        """
+
+    @abc.abstractmethod
+    def Sample(
+        self,
+        request: repertory.v1.replay_pb2.SampleRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.SampleResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.SampleResponse]]:
+        """Draws windows that hold a step, uniformly and with replacement. A learner does not notice.
+
+        INVALID_ARGUMENT: none or too many are asked for. FAILED_PRECONDITION: the table is empty.
+        """
+
+    @abc.abstractmethod
+    def ReadBlocks(
+        self,
+        request: repertory.v1.replay_pb2.ReadBlocksRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.ReadBlocksResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.ReadBlocksResponse]]:
+        """Reads a table's blocks in order, about 2 MiB at a time, or one block if that is more."""
 
 def add_ReplayServiceServicer_to_server(servicer: ReplayServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

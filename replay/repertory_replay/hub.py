@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import redis
 
+from repertory.refusals import Conflict, NoRoom, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
 from repertory_replay import metrics
-from repertory_replay.errors import Conflict, NoRoom, Unavailable
 from repertory_replay.jobs import Jobs
 from repertory_replay.run import Run, checked_layout
 
@@ -65,11 +65,19 @@ class Hub:
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
         self._announced_credit = run.credit
-        log.info("Opened epoch %d of run %s", request.epoch, run.spec.id)
+        flushed = run.table.dropped_blocks if run.table else 0
+        log.info(
+            "Opened epoch %d of run %s, flushing %d blocks", request.epoch, run.spec.id, flushed
+        )
         for member in self.members.values():
             self._restore_leases(member)
         self._rebalance()
         return run
+
+    def open_run(self) -> Run:
+        if self.run is None:
+            raise Conflict("No run is open. Wait for its learner.")
+        return self.run
 
     def run_in(self, epoch: Epoch) -> Run:
         if self.run and self.run.epoch == epoch:

@@ -8,11 +8,12 @@ import redis
 
 from repertory.errors import InputError
 from repertory.layout import SAFE_NAME, Layout
+from repertory.refusals import Conflict, Malformed, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress
 from repertory_replay import metrics
-from repertory_replay.errors import Conflict, Malformed, Refusal
+from repertory_replay.orders import Orders
 from repertory_replay.slots import Slots
 from repertory_replay.store import TableStore, claim_run
 from repertory_replay.table import Table
@@ -44,6 +45,7 @@ class Run:
         self.last_movement = time.monotonic()
         self.has_learner = False
         self.learner_wake = asyncio.Event()
+        self.orders = Orders()
         self.ended_by: Refusal | None = None
         self._had_learner = False
 
@@ -58,6 +60,20 @@ class Run:
         if self._had_learner:
             raise Conflict("This epoch has had its Learn call. Open a new epoch.")
         self.has_learner = self._had_learner = True
+
+    def detach_learner(self) -> None:
+        self.has_learner = False
+        self.orders.abandon()
+
+    async def order(self, order: pb.Order.ValueType) -> pb.Saved:
+        if self.outcome:
+            raise Conflict("The run has stopped.")
+        if self.spec.first_slot:
+            raise Conflict("This is not the run's first shard. Ask that one.")
+        if not self.has_learner:
+            raise Unavailable("The learner is not connected.")
+        self.learner_wake.set()
+        return await self.orders.place(order)
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         ours = request.run_id == self.spec.id and not self.outcome
@@ -77,6 +93,8 @@ class Run:
             if request.weights.version <= self.weights.version:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
             self.weights = request.weights
+        if request.HasField("saved"):
+            self.orders.answer(request.saved)
         if request.acknowledge:
             self._table().acknowledge(request.priorities)
             self.last_movement = time.monotonic()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from repertory.layout import Layout
+from repertory.refusals import Malformed
 from repertory.rows import Array, is_step
-from repertory_replay.errors import Malformed
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree
 

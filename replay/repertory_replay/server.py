@@ -2,28 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeAlias
 
-import grpc
 import redis
 
+from repertory.grpc_server import Context, until_one_ends
+from repertory.refusals import Malformed, NoRoom, Refusal, Silent, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay import metrics
-from repertory_replay.errors import Malformed, NoRoom, Refusal, Silent, Unavailable
 from repertory_replay.hub import Hub, Member
 from repertory_replay.run import Run
+from repertory_replay.shelf import Shelf
 from repertory_replay.status import Reporter
-
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _RECEIPT_SECONDS = 0.04
 _MAX_UNSENT_RECEIPTS = 2**20
 
 
 class ReplayService:
-    def __init__(self, hub: Hub, reporter: Reporter) -> None:
+    def __init__(self, hub: Hub, reporter: Reporter, shelf: Shelf) -> None:
+        self._shelf = shelf
         self._hub = hub
         self._reporter = reporter
 
@@ -46,9 +45,9 @@ class ReplayService:
             run.attach_learner()
             try:
                 run.hear(first)
-                await _until_one_ends(self._hear_learner(run, requests), self._feed(run, context))
+                await until_one_ends(self._hear_learner(run, requests), self._feed(run, context))
             finally:
-                run.has_learner = False
+                run.detach_learner()
 
     async def RunJobs(self, request: pb.RunJobsRequest, context: Context) -> pb.RunJobsResponse:
         return pb.RunJobsResponse(results=await self._hub.run_jobs(request))
@@ -65,7 +64,7 @@ class ReplayService:
                 raise Malformed("actor_id must be set")
             member = self._hub.join(first)
             try:
-                await _until_one_ends(
+                await until_one_ends(
                     self._hear_actor(member, requests),
                     self._assign(member, context),
                     self._expire(member),
@@ -97,10 +96,59 @@ class ReplayService:
                     news.clear()
 
         async with self._refusals(context):
-            await _until_one_ends(store(), answer())
+            await until_one_ends(store(), answer())
 
     async def GetStatus(self, request: object, context: Context) -> pb.GetStatusResponse:
         return self._reporter.status()
+
+    async def GetWeights(
+        self, request: pb.GetWeightsRequest, context: Context
+    ) -> pb.GetWeightsResponse:
+        async with self._refusals(context):
+            run = self._hub.open_run()
+            if (request.known_epoch, request.known_version) == (run.epoch, run.weights.version):
+                return pb.GetWeightsResponse(epoch=run.epoch)
+            return pb.GetWeightsResponse(epoch=run.epoch, spec=run.spec, weights=run.weights)
+
+    async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
+        async with self._refusals(context):
+            return pb.SaveCheckpointResponse(saved=await self._hub.open_run().order(pb.ORDER_SAVE))
+
+    async def StopRun(self, request: object, context: Context) -> pb.StopRunResponse:
+        async with self._refusals(context):
+            return pb.StopRunResponse(saved=await self._hub.open_run().order(pb.ORDER_STOP))
+
+    async def CreateTable(
+        self, request: pb.CreateTableRequest, context: Context
+    ) -> pb.CreateTableResponse:
+        async with self._refusals(context):
+            self._shelf.create(request.spec)
+            return pb.CreateTableResponse()
+
+    async def DeleteTable(
+        self, request: pb.DeleteTableRequest, context: Context
+    ) -> pb.DeleteTableResponse:
+        async with self._refusals(context):
+            self._shelf.delete(request.table)
+            return pb.DeleteTableResponse()
+
+    async def Append(self, request: pb.AppendRequest, context: Context) -> pb.AppendResponse:
+        async with self._refusals(context):
+            return pb.AppendResponse(blocks=self._shelf.append(request.table, request.rows))
+
+    async def GetTable(self, request: pb.GetTableRequest, context: Context) -> pb.GetTableResponse:
+        async with self._refusals(context):
+            return self._shelf.describe(request.table)
+
+    async def Sample(self, request: pb.SampleRequest, context: Context) -> pb.SampleResponse:
+        async with self._refusals(context):
+            return pb.SampleResponse(rows=self._shelf.sample(request))
+
+    async def ReadBlocks(
+        self, request: pb.ReadBlocksRequest, context: Context
+    ) -> pb.ReadBlocksResponse:
+        async with self._refusals(context):
+            return self._shelf.read(request.table, request.start)
 
     async def _hear_learner(self, run: Run, requests: AsyncIterator[pb.LearnRequest]) -> None:
         async for request in requests:
@@ -113,7 +161,9 @@ class ReplayService:
 
     async def _feed(self, run: Run, context: Context) -> None:
         while not (run.ended_by or run.failure):
-            if run.table and not run.outcome and (fetch := run.table.fetch()):
+            if order := run.orders.next():
+                await context.write(pb.LearnResponse(order=order))
+            elif run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 await context.write(pb.LearnResponse(fetch=fetch))
             else:
@@ -151,14 +201,3 @@ class ReplayService:
             await context.abort(refusal.code, str(refusal))
         except Refusal as refusal:
             await context.abort(refusal.code, str(refusal))
-
-
-async def _until_one_ends(*coroutines: Coroutine[Any, Any, None]) -> None:
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        if errors := [error for task in done if (error := task.exception())]:
-            raise errors[0]
-    finally:
-        for task in tasks:
-            task.cancel()

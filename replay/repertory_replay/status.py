@@ -80,7 +80,10 @@ class Reporter:
             doing = "waits for an evaluation" if self._hub.jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
         slot = run.table.committed % len(run.slots)
-        return f"The learner waits for a block of slot {slot} from actor {run.slots[slot].actor}."
+        member = self._hub.members.get(actor := run.slots[slot].actor or "")
+        need = member and member.heartbeat.waits_for[:200]
+        cause = f", which waits for {need}" if need else ""
+        return f"The learner waits for a block of slot {slot} from actor {actor}{cause}."
 
 
 def table_status(run: Run, table: Table) -> pb.TableStatus:

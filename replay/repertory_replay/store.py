@@ -16,11 +16,11 @@ import redis
 from numpy.lib.stride_tricks import sliding_window_view
 
 from repertory.layout import Layout
+from repertory.refusals import Conflict, NoRoom
 from repertory.rows import Array
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import RunSpec
 from repertory_replay import metrics
-from repertory_replay.errors import Conflict, NoRoom
 
 FORMAT = 1
 
@@ -50,16 +50,32 @@ class Journal:
     steps: int
     reports: dict[int, Report]
 
+    def held(self, layout: Layout) -> range:
+        """The positions of the blocks that can be read."""
+        committed = self.position
+        while committed in self.reports:
+            committed += 1
+        end = max(self.reports, default=self.position - 1) + 1
+        return range(
+            self.position if layout.is_queue else max(end - layout.capacity_blocks, 0), committed
+        )
+
+
+def stored_spec(client: redis.Redis, run_id: str) -> RunSpec | None:
+    stored_format, spec = _hmget(client, _prefix(run_id) + "run", "format", "spec")
+    _check_format(run_id, stored_format)
+    return RunSpec.FromString(spec) if spec else None
+
+
+def forget_run(client: redis.Redis, run_id: str) -> None:
+    client.unlink(_prefix(run_id) + "run")
+
 
 def claim_run(client: redis.Redis, spec: RunSpec, epoch: int) -> None:
     """Records the new epoch, unless another learner has got there first."""
     key = _prefix(spec.id) + "run"
     stored_format, stored_epoch = _hmget(client, key, "format", "epoch")
-    if stored_format is not None and int(stored_format) != FORMAT:
-        raise Conflict(
-            f"Redis holds run {spec.id} in format {int(stored_format)}, and this release reads "
-            f"format {FORMAT}. Upgrade Repertory."
-        )
+    _check_format(spec.id, stored_format)
     reached = int(stored_epoch or 0)
     if epoch <= reached:
         raise Conflict(
@@ -91,7 +107,7 @@ class TableStore:
             f"{layout.dtype.descr} slots={layout.slots} streams={layout.spec.block_streams} "
             f"rows={layout.segment_rows} page={layout.page_blocks} ring={layout.capacity_blocks}"
         ).encode()
-        stored, position, steps = _hmget(self._client, self._state, "geometry", "position", "steps")
+        (stored,) = _hmget(self._client, self._state, "geometry")
         if stored not in (None, geometry) and not layout.is_queue:
             raise Conflict(
                 f"Redis holds this run's table as {stored!r}, which does not match {geometry!r}. "
@@ -100,6 +116,10 @@ class TableStore:
         if stored is None:
             self._check_room()
         self._client.hset(self._state, "geometry", geometry)
+        return self.journal()
+
+    def journal(self) -> Journal:
+        position, steps = _hmget(self._client, self._state, "position", "steps")
         encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore
         start = int(position or 0)
         reports = {r.position: r for r in map(Report.FromString, encoded) if r.position >= start}
@@ -176,6 +196,9 @@ class TableStore:
         self._client.unlink(self._state, self._reports, *self._pages)
         self._allocated.clear()
 
+    def close(self) -> None:
+        self._client.close()
+
     def _send(self, commands: list[tuple[bytes | int, ...]]) -> None:
         """One round trip, on a connection that is kept. redis-py's pipeline costs twice as much."""
         connection: Any = self._client.connection
@@ -210,6 +233,14 @@ def _waiting() -> Iterator[None]:
     started = time.monotonic()
     yield
     metrics.REDIS_WAIT.inc(time.monotonic() - started)
+
+
+def _check_format(run_id: str, stored: bytes | None) -> None:
+    if stored is not None and int(stored) != FORMAT:
+        raise Conflict(
+            f"Redis holds run {run_id} in format {int(stored)}, and this release reads "
+            f"format {FORMAT}. Upgrade Repertory."
+        )
 
 
 def _prefix(run_id: str) -> str:

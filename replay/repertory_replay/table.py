@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from repertory.layout import ROUNDS_AHEAD, Layout
+from repertory.refusals import Malformed
 from repertory.rows import Array, is_step
 from repertory.v1.experience_pb2 import Block, Report
 from repertory.v1.replay_pb2 import Fetch
-from repertory_replay.errors import Malformed
 from repertory_replay.limiter import Limiter
 from repertory_replay.samplers import Draw, Fifo, Prioritized, Uniform
 from repertory_replay.store import Journal, TableStore

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 
 from repertory.rpc import free_address
-from tests.k8s.tools import output, program
+from tests.programs import output, program
 from tests.waiting import until
 
 CONTROLLERS = "deployment,replicaset,statefulset,job,serviceaccount,disruption,garbagecollector"

@@ -5,7 +5,8 @@ from secrets import token_hex
 import pytest
 
 from tests.k8s.node import Node
-from tests.k8s.tools import SECRETS, kustomized, output, parsed, program
+from tests.k8s.tools import SECRETS, kustomized, parsed
+from tests.programs import output, program
 from tests.system.commands import summary
 from tests.waiting import until
 

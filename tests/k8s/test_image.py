@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from repertory.k8s.pods import USER
-from tests.k8s.tools import ROOT, containers, kustomized, output, parsed, pods_of, program
+from tests.k8s.tools import ROOT, containers, kustomized, parsed, pods_of
+from tests.programs import output, program
 
 
 def stages():

@@ -1,11 +1,7 @@
-"""The programs that these tests need, and the manifests that they try."""
+"""The manifests that these tests try."""
 
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
-import pytest
 import yaml
 
 from repertory.config.draft import Draft
@@ -14,6 +10,7 @@ from repertory.k8s.objects import render
 from repertory.k8s.run import Allowance
 from repertory.k8s.shipment import Shipment
 from repertory.local.control import Verdict
+from tests.programs import output, program
 
 ROOT = Path(__file__).parent.parent.parent
 
@@ -23,19 +20,6 @@ SECRETS = {
     "repertory-tls": ["tls.crt", "tls.key", "ca.crt"],
     "grafana": ["admin-password"],
 }
-
-
-def program(name):
-    if not (path := shutil.which(name)):
-        assert not os.environ.get("CI"), f"{name} is not installed"
-        pytest.skip(f"{name} is not installed. See docs/kubernetes.md.")
-    return path
-
-
-def output(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def kustomized(folder):

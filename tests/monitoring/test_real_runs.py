@@ -11,7 +11,8 @@ import pytest
 
 from repertory.rpc import free_address
 from tests.builders import game
-from tests.monitoring.tools import MONITORING, dashboards, installed, promtool, read
+from tests.monitoring.tools import MONITORING, dashboards, promtool, read
+from tests.programs import program
 from tests.system.commands import PPO, Background, flags
 from tests.waiting import until
 
@@ -53,7 +54,7 @@ class Prometheus:
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    program, folder = installed("prometheus"), tmp_path_factory.mktemp("monitoring")
+    program, folder = program("prometheus"), tmp_path_factory.mktemp("monitoring")
     with ExitStack() as cleanup:
 
         def start(name, *command):

@@ -1,29 +1,18 @@
 """The monitoring files, and the programs that read them."""
 
 import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
-import pytest
 import yaml
+
+from tests.programs import output, program
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "k8s/monitoring"
 
 
-def installed(program):
-    if not (path := shutil.which(program)):
-        assert not os.environ.get("CI"), f"{program} is not installed"
-        pytest.skip(f"{program} is not installed")
-    return path
-
-
 def promtool(*arguments, page=None):
-    command = [installed("promtool"), *map(str, arguments)]
-    result = subprocess.run(command, input=page, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    output(program("promtool"), *arguments, input=page)
 
 
 def read(name):

@@ -3,9 +3,9 @@ import collections
 import numpy as np
 import pytest
 
+from repertory.refusals import Malformed
 from repertory.rows import is_step
 from repertory.v1.experience_pb2 import SAMPLER_PRIORITIZED
-from repertory_replay.errors import Malformed
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree
 from repertory_replay.table import Table

@@ -10,11 +10,11 @@ import trustme
 
 from repertory.access import Access
 from repertory.errors import InputError, RunError
+from repertory.gate import Gate
 from repertory.redis_client import connect
 from repertory.rpc import Client, free_address
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import OUTCOME_FAILED
-from repertory_replay.gate import Gate
 from tests.builders import plan_for
 from tests.system.commands import PPO, flags, get, status_when, summary
 from tests.waiting import until

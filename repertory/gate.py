@@ -1,6 +1,7 @@
 """Decides who may make which call."""
 
 import hmac
+import ipaddress
 import os
 import ssl
 from collections.abc import Mapping
@@ -11,9 +12,11 @@ import grpc
 
 from repertory.access import file_in, token_in
 from repertory.errors import InputError
+from repertory.rpc import split_address
 
 # Any call that is not listed needs the learner's token.
-_ROLES = {"Attend": {"actor"}, "Insert": {"actor"}, "GetStatus": {"actor", "client"}}
+_READS = {"GetStatus", "GetWeights", "GetTable", "Sample", "ReadBlocks"}
+_CALLS = {"client": _READS | {"Describe", "Act"}, "actor": _READS | {"Attend", "Insert", "Append"}}
 _PUBLIC = ("/grpc.health.v1.", "/grpc.reflection.v1alpha.")
 
 
@@ -33,6 +36,20 @@ class Gate(grpc.aio.ServerInterceptor):
             raise InputError("Two roles have the same token. Give each its own.")
         return cls(tokens, _credentials())
 
+    @classmethod
+    def for_simulators(cls, listen: str, insecure: bool) -> Self:
+        token = token_in("REPERTORY_CLIENT_TOKEN")
+        gate = cls({"client": token} if token else {}, _credentials())
+        gate.check_exposure(listen, insecure, "REPERTORY_CLIENT_TOKEN")
+        return gate
+
+    def check_exposure(self, listen: str, insecure: bool, variables: str) -> None:
+        if not (_is_loopback(split_address(listen)[0]) or self.tokens or insecure):
+            raise InputError(
+                f"--listen {listen} reaches beyond this machine. Set {variables}, or on a network "
+                "that you trust, add --insecure."
+            )
+
     async def intercept_service(self, continuation: Any, details: Any) -> Any:
         handler = await continuation(details)
         if handler is None or not self.tokens or details.method.startswith(_PUBLIC):
@@ -41,7 +58,7 @@ class Gate(grpc.aio.ServerInterceptor):
             details.method.rpartition("/")[2],
             self._role(dict(details.invocation_metadata)),
         )
-        if role == "learner" or role in _ROLES.get(call, ()):
+        if role == "learner" or call in _CALLS.get(role or "", ()):
             return handler
 
         async def refuse(_: Any, context: Any) -> None:
@@ -63,6 +80,13 @@ class Gate(grpc.aio.ServerInterceptor):
             r for r, token in self.tokens.items() if hmac.compare_digest(shown, token.encode())
         )
         return next(matches, None)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _credentials() -> grpc.ServerCredentials | None:

@@ -25,3 +25,11 @@ class Silent(Refusal):
 
 class Unavailable(Refusal):
     code = grpc.StatusCode.UNAVAILABLE
+
+
+class Missing(Refusal):
+    code = grpc.StatusCode.NOT_FOUND
+
+
+class Aborted(Refusal):
+    code = grpc.StatusCode.ABORTED

@@ -1,0 +1,1 @@
+"""The actor's mode for simulators that drive themselves, and ask it for actions."""

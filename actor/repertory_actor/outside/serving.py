@@ -1,0 +1,107 @@
+"""Acts with a checkpoint, or with a live run's newest weights, and records nothing."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from repertory.access import Access
+from repertory.acting import encode
+from repertory.checkpoint import Checkpoint, checkpoint_path
+from repertory.errors import InputError, RepertoryError
+from repertory.folder import RunFolder
+from repertory.planning import stored_plan
+from repertory.rpc import Client, as_error
+from repertory.runs import is_training
+from repertory.v1.replay_pb2 import GetWeightsRequest
+from repertory.v1.run_pb2 import Weights
+from repertory_actor.outside.desk import Desk
+from repertory_actor.outside.service import ActingService
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.25
+_FETCH_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Edition:
+    run: str
+    """Calls go on for as long as this stays the same."""
+    config: str
+    spaces: str
+    weights: Weights
+
+
+class Source:
+    def __init__(self, target: str, checkpoint: str | None) -> None:
+        self._target = target
+        self._checkpoint = checkpoint
+        self._path = Path(target) if ":" not in target or Path(target).exists() else None
+        is_file = self._path is None or self._path.is_file()
+        self._folder = None if is_file else RunFolder.existing(Path(target))
+        if checkpoint and not self._folder:
+            raise InputError("--checkpoint chooses among those of a run's folder. Remove it.")
+        self._client: Client | None = None
+        self._known = GetWeightsRequest()
+        self._stamp: tuple[int, int] | None = None
+
+    def poll(self) -> Edition | None:
+        """None if there is nothing new."""
+        folder = self._folder
+        if self._path is None:
+            return self._fetch(self._target, Access.from_environment())
+        if folder and not self._checkpoint and is_training(folder):
+            access = Access() if folder.has_launcher else Access.from_environment()
+            addresses = folder.live_address
+            return self._fetch(addresses.partition(",")[0], access) if addresses else None
+        file = checkpoint_path(self._path, self._checkpoint)
+        if (stamp := (file.stat().st_ino, file.stat().st_mtime_ns)) == self._stamp:
+            return None
+        self._stamp, self._known, saved = stamp, GetWeightsRequest(), Checkpoint.load(file)
+        log.info("Acting with %s", file)
+        weights = Weights(
+            version=saved.counters.get("version", 0), tensors=encode(saved.parts["policy"])
+        )
+        return Edition("", saved.config, saved.spaces, weights)
+
+    def _fetch(self, address: str, access: Access) -> Edition | None:
+        if not (self._client and self._client.address == address):
+            if self._client:
+                self._client.close()
+            self._client = Client(address, access)
+            log.info("Following the run at %s", address)
+        try:
+            news = self._client.stub.GetWeights(self._known, timeout=_FETCH_SECONDS)
+        except grpc.RpcError as error:
+            raise as_error(error, address) from None
+        if not news.HasField("weights"):
+            return None
+        self._known = GetWeightsRequest(known_epoch=news.epoch, known_version=news.weights.version)
+        self._stamp, run = None, "" if self._folder else news.epoch.run_id
+        return Edition(run, news.spec.config, news.spec.spaces, news.weights)
+
+
+async def serve(
+    service: ActingService, source: Source, explores: bool, stop: asyncio.Event
+) -> None:
+    """Once it has weights, it keeps acting with them whatever happens to their source."""
+    run, problem = None, ""
+    while not stop.is_set():
+        try:
+            edition, problem = await asyncio.to_thread(source.poll), ""
+        except (RepertoryError, OSError) as error:
+            if service.desk is None and isinstance(error, InputError):
+                raise
+            if str(error) != problem:
+                log.warning("%s", problem := str(error))
+            edition = None
+        if edition and edition.run != run:
+            run = edition.run
+            service.open(Desk(stored_plan(edition.config, edition.spaces), explores=explores))
+        if edition and service.desk:
+            service.desk.weights = edition.weights
+        service.tick()
+        await asyncio.sleep(_POLL_SECONDS)

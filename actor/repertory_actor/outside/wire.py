@@ -1,0 +1,190 @@
+"""Reads and checks what simulators send. proto/repertory/v1/acting.proto has the rules."""
+
+import json
+import math
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from repertory.envs.infos import MAX_TOTALS
+from repertory.errors import suggestion
+from repertory.refusals import Malformed
+from repertory.rows import Array
+from repertory.space_json import describe
+from repertory.spaces import MASK, Observations, Space, Spaces, choices, first_choices
+from repertory.teams.spaces import TeamSpaces
+from repertory.v1 import acting_pb2 as pb
+
+LARGEST = 1e15
+"""Its square still fits a float32, so one client's number cannot overflow in a network."""
+
+
+class Step(NamedTuple):
+    agent: int
+    shown: Observations | None
+    """With a first axis of one, and with the mask."""
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, float]
+
+    @property
+    def ends(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def acts(self) -> bool:
+        return self.shown is not None and not self.ends
+
+
+class Part:
+    def __init__(self, name: str, space: Space) -> None:
+        self._space, self._shape = space, space.shape or ()
+        self._dtype, self._size = np.dtype(space.dtype), math.prod(self._shape)
+        self._raw = np.dtype(np.uint8) if self._dtype == np.bool_ else self._dtype
+        self._low, self._high = _range(space)
+        self._is_any_raw_valid = isinstance(space, Box) and self._dtype.kind in "iu"
+        self._is_any_raw_valid &= self._dtype.itemsize < 8
+        self.name = name
+
+    def description(self) -> pb.PartDescription:
+        plain = json.loads(json.dumps(describe(self._space, "")), parse_constant=lambda _: None)
+        return pb.PartDescription(
+            name=self.name, dtype=self._dtype.name, shape=self._shape, space=json.dumps(plain)
+        )
+
+    def read(self, tensor: pb.Tensor) -> Array:
+        """A message starts with the name of the tensor's field."""
+        if tensor.dtype and tensor.dtype != self._dtype.name:
+            raise Malformed(f"dtype is {tensor.dtype!r:.40}, but the space has {self._dtype}.")
+        if tensor.shape and tuple(tensor.shape[:40]) != self._shape:
+            raise Malformed(f"shape is {tensor.shape[:8]}, but the space has {list(self._shape)}.")
+        data, values = tensor.data, tensor.values
+        if data and values:
+            raise Malformed("data is set beside values. Send one of them.")
+        if data:
+            if len(data) != (size := self._size * self._dtype.itemsize):
+                raise Malformed(
+                    f"data has {len(data)} bytes, but {self._size} {self._dtype} take {size}."
+                )
+            array = np.frombuffer(data, self._raw)
+        elif len(values) != self._size:
+            raise Malformed(f"values has {len(values)} numbers, but the space has {self._size}.")
+        else:
+            array = np.fromiter(values, np.float64, self._size)
+        if not (data and self._is_any_raw_valid):
+            self._check(array, "data" if data else "values")
+        return array.astype(self._dtype, copy=False).reshape(1, *self._shape)
+
+    def _check(self, array: Array, field: str) -> None:
+        fits = (array >= self._low) & (array <= self._high)
+        if self._dtype.kind != "f":
+            fits &= array == np.floor(array)
+        if not fits.all():
+            index = int(fits.argmin())
+            low, high = (
+                np.broadcast_to(end, array.shape)[index] for end in (self._low, self._high)
+            )
+            kind = "finite" if self._dtype.kind == "f" else "whole"
+            raise Malformed(
+                f"{field}[{index}] is {array[index]}, and must be a {kind} number from {low:g} "
+                f"to {high:g}."
+            )
+
+
+class Reader:
+    def __init__(self, spaces: Spaces) -> None:
+        self.is_game = isinstance(spaces, TeamSpaces)
+        self._agents = spaces.agents if isinstance(spaces, TeamSpaces) else {"": spaces}
+        self.names = list(self._agents)
+        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._parts = {
+            agent: {leaf.name: Part(leaf.name.partition("/")[2], leaf.space) for leaf in own.leaves}
+            for agent, own in self._agents.items()
+        }
+
+    def descriptions(self) -> list[pb.AgentDescription]:
+        return [
+            pb.AgentDescription(
+                name=name,
+                observation=[part.description() for part in self._parts[name].values()],
+                action=Part("", own.action).description(),
+                mask_size=own.mask_size * (own.mask == MASK),
+            )
+            for name, own in self._agents.items()
+        ]
+
+    def read(self, step: pb.Step) -> Step:
+        """A message starts with the name of the step's field."""
+        if (agent := self._numbers.get(step.agent)) is None:
+            cure = suggestion(step.agent[:80], self.names) if self.is_game else "Leave it out."
+            raise Malformed(f"agent is {step.agent!r:.80}, and the run has no such agent. {cure}")
+        if not abs(reward := step.reward) <= LARGEST:
+            raise Malformed(f"reward is {reward}, and must be a finite number within {LARGEST:g}.")
+        read = Step(agent, self._shown(step), reward, step.terminated, step.truncated, _info(step))
+        if step.first and (reward or not read.acts):
+            raise Malformed("first is set, so it needs an observation, and no reward or end.")
+        if read.shown and read.acts and step.action_mask:
+            self._check_mask(self._agents[step.agent], read.shown[MASK][0])
+        return read
+
+    def _shown(self, step: pb.Step) -> Observations | None:
+        spaces, parts = self._agents[step.agent], self._parts[step.agent]
+        is_whole = step.HasField("observation")
+        if self.is_game and not (is_whole or step.parts):
+            return None
+        if "observation" in parts:
+            if step.parts or not is_whole:
+                raise Malformed("observation must be set, and parts must not.")
+            shown = {"observation": _read(parts["observation"], step.observation, "observation")}
+        else:
+            names = [part.name for part in parts.values()]
+            if is_whole or set(step.parts) != set(names):
+                raise Malformed(
+                    f"parts must have exactly {', '.join(names)}, and observation must not be set."
+                )
+            shown = {k: _read(p, step.parts[p.name], f"parts[{p.name}]") for k, p in parts.items()}
+        size, mask = spaces.mask_size * (spaces.mask == MASK), step.action_mask
+        if mask and len(mask) != size:
+            raise Malformed(f"action_mask has {len(mask)} flags, but the run takes {size}.")
+        if size:
+            shown[MASK] = np.array([mask[:] or [True] * size])
+        return shown
+
+    def _check_mask(self, spaces: Spaces, mask: Array) -> None:
+        counts = choices(spaces.action).ravel()
+        if not np.logical_or.reduceat(mask, counts.cumsum() - counts).all():
+            raise Malformed("action_mask allows no choice for an element of the action.")
+
+
+def _read(part: Part, tensor: pb.Tensor, field: str) -> Array:
+    try:
+        return part.read(tensor)
+    except Malformed as error:
+        raise Malformed(f"{field}.{error}") from None
+
+
+def _info(step: pb.Step) -> dict[str, float]:
+    if not step.info:
+        return {}
+    if len(step.info) > MAX_TOTALS:
+        raise Malformed(f"info has {len(step.info)} keys, and may have {MAX_TOTALS}.")
+    for key, value in step.info.items():
+        if not abs(value) <= LARGEST or len(key) > 80:
+            raise Malformed(
+                f"info[{key!r:.80}] must be a finite number, and its key at most 80 characters."
+            )
+    return dict(step.info)
+
+
+def _range(space: Space) -> tuple[Array, Array]:
+    """A Box's own bounds are not enforced, here or for an environment in Python."""
+    if not isinstance(space, Box):
+        low = first_choices(space).ravel()
+        return low, low + choices(space).ravel() - 1
+    dtype = np.dtype(space.dtype)
+    if dtype == np.bool_:
+        return np.array(0), np.array(1)
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return np.array(max(float(limits.min), -LARGEST)), np.array(min(float(limits.max), LARGEST))

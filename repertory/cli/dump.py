@@ -1,0 +1,87 @@
+"""The command `repertory dump`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from repertory.access import Access
+from repertory.cli import options
+from repertory.cli.display import say
+from repertory.config.draft import Draft
+from repertory.errors import InputError, RunError
+from repertory.folder import RunFolder, shard_id
+from repertory.local.processes import Group, Service
+from repertory.local.redis_server import RedisServer, find_server
+from repertory.rpc import Client, free_address
+
+
+def dump(
+    path: options.Folder,
+    to: Annotated[Path, Option(metavar="FILE", help="The .npz file to write.")],
+    redis: Annotated[
+        str | None,
+        Option(envvar="REPERTORY_REDIS", metavar="URL", help="The Redis that the run was given."),
+    ] = None,
+) -> None:
+    """Write the experience that a run's replay holds, whether it is training or not."""
+    # These load NumPy, which most commands do without.
+    import numpy as np
+
+    from repertory.client import Table
+    from repertory.npz import write_npz
+
+    folder = RunFolder.existing(path)
+    shards = Draft.read(folder.config).config().replay.shards
+    with _services(folder, shards, redis) as clients:
+        try:
+            tables = [Table(c, shard_id(folder.run_id, i)) for i, c in enumerate(clients)]
+            parts = [table.read() for table in tables]
+        except InputError as error:
+            raise _nothing_in(folder, f" ({error})") from None
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if not len(columns["flags"]):
+        raise _nothing_in(folder)
+    spec = tables[0].spec
+    new_rows = np.array([spec.window.history, spec.window.history + spec.block_length])
+    write_npz(to, {**columns, "new_rows": new_rows, "spaces": np.array(folder.spaces)})
+    steps = np.count_nonzero(columns["flags"][:, slice(*new_rows)] & 1)
+    say(f"Wrote {steps:,} steps to {to}")
+
+
+@contextmanager
+def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[Client]]:
+    """One for each shard: the run's own, or else one that is started on its Redis."""
+    with ExitStack() as cleanup:
+        if addresses := folder.live_address:
+            access = Access() if folder.has_launcher else Access.from_environment()
+            yield [cleanup.enter_context(closing(Client(a, access))) for a in addresses.split(",")]
+            return
+        if not (url or any(folder.redis.glob("*"))):
+            raise _nothing_in(folder)
+        lock = cleanup.enter_context(folder.lock("launcher"))
+        group = cleanup.enter_context(closing(Group(["REPERTORY_REDIS_PASSWORD"] * (not url))))
+        replay = cleanup.enter_context(closing(Service(group, "replay", "dump")))
+        if url:
+            from repertory.redis_client import connect
+
+            connect(url).close()
+        else:
+            server = RedisServer(group, find_server()[0], folder, True, lock)
+            server.wait_until_listening()
+            url = server.url
+        replay.start(["--redis", url, "--listen", address := free_address()], group.scratch)
+        client = cleanup.enter_context(closing(Client(address)))
+        while not client.is_serving():
+            if replay.process.poll() is not None:
+                raise replay.reported_error() or RunError(f"The reader {replay.cause_of_death()}.")
+        yield [client] * shards
+
+
+def _nothing_in(folder: RunFolder, detail: str = "") -> InputError:
+    return InputError(
+        f"{folder.path} has no experience to dump{detail}. Only an off-policy run keeps it. If it "
+        "was given a Redis, name that with --redis. For new episodes, use `evaluate --record`."
+    )

@@ -1,0 +1,94 @@
+"""Asks an actor for actions, for one copy of an environment with one agent."""
+
+import queue
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, SupportsFloat
+
+import grpc
+import numpy as np
+
+from repertory.access import Access
+from repertory.errors import InputError
+from repertory.rpc import DEFAULT_ACTING, as_error, open_channel
+from repertory.v1 import acting_pb2 as pb
+from repertory.v1.acting_pb2_grpc import ActingServiceStub
+
+
+class Simulator:
+    def __init__(self, address: str = DEFAULT_ACTING, *, timeout: float = 60) -> None:
+        """Waits up to `timeout` seconds for the actor and its policy."""
+        self.is_over = False
+        """The run has finished."""
+        self._address = address
+        self._channel = open_channel(address, Access.from_environment())
+        stub = ActingServiceStub(self._channel)
+        try:
+            described = stub.Describe(pb.DescribeRequest(), timeout=timeout, wait_for_ready=True)
+        except grpc.RpcError as error:
+            self._channel.close()
+            raise as_error(error, address) from None
+        self._agent = described.agents[0]
+        if self._agent.name:
+            self._channel.close()
+            raise InputError(f"{address} serves a game. For that, use acting.proto itself.")
+        self._requests: queue.SimpleQueue[pb.ActRequest | None] = queue.SimpleQueue()
+        self._responses = stub.Act(iter(self._requests.get, None))
+
+    def start(self, observation: Any, *, action_mask: Sequence[bool] = ()) -> Any:
+        """Starts an episode, and returns its first action, or None if the run has finished."""
+        return self._exchange(pb.Step(first=True), observation, action_mask)
+
+    def step(
+        self,
+        observation: Any,
+        reward: SupportsFloat,
+        terminated: bool = False,
+        truncated: bool = False,
+        *,
+        action_mask: Sequence[bool] = (),
+    ) -> Any:
+        """The next action, or None if the episode or the run is over."""
+        step = pb.Step(reward=float(reward), terminated=bool(terminated), truncated=bool(truncated))
+        return self._exchange(step, observation, action_mask)
+
+    def close(self) -> None:
+        self._requests.put(None)
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool]) -> Any:
+        step.action_mask.extend(map(bool, mask))
+        for part in self._agent.observation:
+            array = np.asarray(_picked(observation, part.name))
+            tensor = step.parts[part.name] if part.name else step.observation
+            tensor.shape.extend(array.shape)
+            if array.dtype == np.dtype(part.dtype):
+                tensor.data = array.tobytes()
+            else:
+                tensor.values.extend(array.ravel().astype(float).tolist())
+        self._requests.put(pb.ActRequest(steps=[step]))
+        try:
+            response = next(self._responses, None)
+        except grpc.RpcError as error:
+            raise as_error(error, self._address) from None
+        self.is_over = response is None
+        if not (response and response.actions):
+            return None
+        kind = self._agent.action
+        return np.array(response.actions[0].values, kind.dtype).reshape(kind.shape)[()]
+
+
+def _picked(observation: Any, name: str) -> Any:
+    for escaped in name.split("/") if name else ():
+        key = escaped.replace("%2F", "/").replace("%25", "%")
+        try:
+            is_named = isinstance(observation, Mapping) and key in observation
+            observation = observation[key if is_named else int(key)]
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"The observation has no {name}.") from None
+    return observation
