@@ -19,7 +19,8 @@ from repertory.envs.film import after_each_step
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
 from repertory.errors import InputError
 from repertory.policy import acting_from
-from repertory.rows import FINAL
+from repertory.recording import Recording
+from repertory.rows import FINAL, Array
 from repertory.screen import Screen
 from repertory.seeds import HELD_OUT_LIMIT
 from repertory.video import Video
@@ -35,12 +36,14 @@ class Evaluation:
         env: EnvConfig | None = None,
         video: Video | None = None,
         window: Screen | None = None,
+        records: bool = False,
     ) -> None:
         """`episodes` only limits the number of copies. `env` replaces the saved one."""
         torch.set_num_threads(1)
         self.load(checkpoint)
         config, env = self._plan.config, env or self._plan.config.env
         self.scores = Scores()
+        self._recording = Recording(self._plan.spaces) if records else None
         self._window = window
         self._screens = [screen for screen in (video, window) if screen]
         self._camera = Camera(env.id, own_window=video is None) if self._screens else None
@@ -76,6 +79,11 @@ class Evaluation:
             **total,
         }
 
+    def recorded(self) -> dict[str, Array]:
+        """The episodes that are in the result, if it `records`."""
+        assert self._recording is not None
+        return self._recording.arrays(self.scores)
+
     def faults(self) -> list[str]:
         """Those that the environment got over."""
         return self._copies.faults.drain()
@@ -93,9 +101,10 @@ class Evaluation:
             ended[copies.flags[: len(seeds)] & FINAL != 0] = True
             on_step(len(self.scores.returns) + int(ended.sum()))
 
-        scores = finish(
-            after_each_step(play(copies, acting.player(), seeds, max_steps), after_step)
-        )
+        steps = play(copies, acting.player(), seeds, max_steps, self._recording)
+        scores = finish(after_each_step(steps, after_step))
+        if self._recording:
+            self._recording.keep()
         self.scores.extend(self._plan.scored(scores))
 
     def _show(self) -> None:

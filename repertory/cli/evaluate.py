@@ -45,12 +45,17 @@ def evaluate(
     render: Annotated[
         bool, Option("--render", help="Show the episodes, and follow a run that is training.")
     ] = False,
+    record: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save the observations, actions and rewards, as .npz."),
+    ] = None,
 ) -> None:
-    """Score a checkpoint on episodes that its run never saw, and film or show them."""
+    """Score a checkpoint on episodes that its run never saw, and film, show or record them."""
     # These load NumPy and torch, which the other commands do without.
     from repertory.checkpoint import checkpoint_path
     from repertory.cli.watch import wait_for_checkpoint, watch
     from repertory.evaluation import Evaluation, held_out
+    from repertory.npz import require_writable, write_npz
     from repertory.screen import Screen
     from repertory.video import writing
 
@@ -59,6 +64,8 @@ def evaluate(
     is_watching = render and checkpoint in (None, "latest") and folder and is_training(folder)
     usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
     seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
+    if record:
+        require_writable(record)
     interrupt_on_signals()
     with _output_to_stderr() as stdout, ExitStack() as stack:
         film = stack.enter_context(writing(video)) if video else None
@@ -66,7 +73,8 @@ def evaluate(
         if folder and is_watching:
             wait_for_checkpoint(folder)
         file = checkpoint_path(path, "latest" if is_watching else checkpoint)
-        evaluation = stack.enter_context(closing(Evaluation(file, len(seeds), env, film, window)))
+        evaluation = Evaluation(file, len(seeds), env, film, window, records=record is not None)
+        stack.callback(evaluation.close)
         try:
             if folder and is_watching:
                 watch(evaluation, folder, seeds, not episodes, sys.stderr if as_json else stdout)
@@ -92,8 +100,10 @@ def evaluate(
         for group in ("teams", "agents"):
             if group in result:
                 say(f"{group}: {named_scores(result[group])}")
-    if video:
-        (warn if as_json else say)(f"Wrote {video}")
+    if record:
+        write_npz(record, evaluation.recorded())
+    for written in filter(None, [video, record]):
+        (warn if as_json else say)(f"Wrote {written}")
 
 
 def _env_of(folder: RunFolder) -> EnvConfig:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -47,14 +47,37 @@ class Limits:
     floor: float | None = None
 
 
+class Witness(Protocol):
+    """Is shown each wave of episodes as it is played."""
+
+    def begin(self, copies: Copies) -> None: ...
+
+    def act(self, actions: Array) -> None:
+        """Before the environment gets them, since it may change them in place."""
+
+    def see(self, copies: Copies, moved: Array) -> None:
+        """The copies that have `moved` show what came of their actions."""
+
+    def end(self, copy: int, episode: int, is_cut: bool) -> None:
+        """Only for an episode that counts, and is not played again."""
+
+
 def play(
-    copies: Copies, act: Player, seeds: Sequence[int], max_steps: int
+    copies: Copies,
+    act: Player,
+    seeds: Sequence[int],
+    max_steps: int,
+    witness: Witness | None = None,
 ) -> Generator[Array, None, Scores]:
-    return play_each(copies, lambda _: act, seeds, Limits(max_steps))
+    return play_each(copies, lambda _: act, seeds, Limits(max_steps), witness)
 
 
 def play_each(
-    copies: Copies, players: Callable[[list[int]], Player], seeds: Sequence[int], limits: Limits
+    copies: Copies,
+    players: Callable[[list[int]], Player],
+    seeds: Sequence[int],
+    limits: Limits,
+    witness: Witness | None = None,
 ) -> Generator[Array, None, Scores]:
     """Plays one episode for each seed. After every step it yields which copies are playing on.
 
@@ -72,7 +95,7 @@ def play_each(
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
         copies.reset([seeds[episode] for episode in padded])
         wave = _Wave(copies, len(episodes))
-        yield from wave.play(players(padded), limits)
+        yield from wave.play(players(padded), limits, witness)
         ends[episodes] = wave.ends[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
@@ -81,6 +104,9 @@ def play_each(
             elif attempts[episode] < _MAX_ATTEMPTS:
                 seeds[episode] = replacement_seed(rng)
                 waiting.append(episode)
+                continue
+            if witness:
+                witness.end(copy, episode, bool(wave.cut[copy]))
     return Scores(ends[:, 0].tolist(), ends[:, 1].astype(int).tolist(), ends[:, 2:].tolist(), seeds)
 
 
@@ -93,15 +119,22 @@ class _Wave:
         self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
         """Each copy's return, its length, and its agents' returns."""
 
-    def play(self, act: Player, limits: Limits) -> Iterator[Array]:
+    def play(self, act: Player, limits: Limits, witness: Witness | None) -> Iterator[Array]:
         copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
         highest, reached_at = np.zeros((2, len(copies)))
+        if witness:
+            witness.begin(copies)
         while playing.any():
-            copies.step(copies.spaces.for_env(act(copies.observations, copies.flags)), playing)
+            actions = copies.spaces.for_env(act(copies.observations, copies.flags))
+            if witness:
+                witness.act(actions)
+            copies.step(actions, playing)
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved
             self.cut |= moved & (copies.flags & FIRST != 0)
+            if witness:
+                witness.see(copies, moved & ~self.cut)
             if self._agents.size:
                 np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
             playing &= ~self.cut & (copies.flags & FINAL == 0) & (steps < limits.max_steps)
