@@ -1,5 +1,8 @@
 """The command `repertory export`."""
 
+import importlib.util
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,25 +13,64 @@ from repertory.cli.display import say
 from repertory.errors import InputError
 from repertory.folder import write_atomically
 
+_ONNX_PACKAGES = ("onnx", "onnxscript")
+
 
 def export(
     path: options.Folder,
+    onnx: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An ONNX model, or in a game one for each policy."),
+    ] = None,
     weights_json: Annotated[
         Path | None, Option(metavar="FILE", help="Plain JSON, which warm_start can read back.")
     ] = None,
     checkpoint: options.Checkpoint = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="Of a game's policies, the only one for --onnx.")
+    ] = None,
 ) -> None:
     """Write a checkpoint's policy for other programs."""
     # These load NumPy, which most commands do without.
     from repertory.checkpoint import Checkpoint, checkpoint_path
     from repertory.weights_json import to_json
 
-    if weights_json is None:
-        raise InputError("Name the file to write, with --weights-json FILE.")
-    content = to_json(Checkpoint.load(checkpoint_path(path, checkpoint))).encode()
-    try:
-        weights_json.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(weights_json, content)
-    except OSError as error:
-        raise InputError(f"Cannot write {weights_json}: {error.strerror}.") from None
-    say(f"Wrote {weights_json}")
+    _check_flags(onnx, weights_json, policy)
+    saved = Checkpoint.load(checkpoint_path(path, checkpoint))
+    files = {weights_json: to_json(saved).encode()} if weights_json else {}
+    if onnx:
+        _require_onnx()
+        from repertory.onnx_export.files import onnx_files
+
+        files |= onnx_files(saved, onnx, policy)
+    for file, content in files.items():
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(file, content)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {file}: {error.strerror}. Choose another path."
+            ) from None
+        say(f"Wrote {file}")
+
+
+def _check_flags(onnx: Path | None, weights_json: Path | None, policy: str | None) -> None:
+    if not (onnx or weights_json):
+        raise InputError("Name the file to write, with --onnx FILE or --weights-json FILE.")
+    if policy is not None and not onnx:
+        raise InputError("--policy is for --onnx, and JSON holds every policy. Leave it out.")
+    if onnx and weights_json and onnx.resolve() == weights_json.resolve():
+        raise InputError(f"--onnx and --weights-json both name {onnx}. Give each its own file.")
+    for file in filter(None, [onnx, weights_json]):
+        # Any other problem with the path is reported when it is written.
+        with suppress(OSError):
+            if file.is_dir():
+                raise InputError(f"Cannot write {file}: it is a folder. Name a file in it.")
+
+
+def _require_onnx() -> None:
+    if missing := [name for name in _ONNX_PACKAGES if not importlib.util.find_spec(name)]:
+        raise InputError(
+            f"--onnx needs {' and '.join(missing)}, from the extra repertory[onnx]. "
+            f"Install it: {sys.executable} -m pip install {' '.join(_ONNX_PACKAGES)}"
+        )

@@ -86,8 +86,9 @@ class OwnModule(nn.Module):
 
     def forward(self, leaves: Mapping[str, Tensor]) -> Tensor:
         # Copies, because a module may work in place, and a batch is used more than once.
+        # `len` would fix the size of the batch in an exported graph.
         shaped = {
-            name: x.clone().view(len(x), *self._shapes.get(name, (-1,)))
+            name: x.clone().view(x.shape[0], *self._shapes.get(name, (-1,)))
             for name, x in leaves.items()
         }
         output: Tensor = self.module(self._spaces.nested(shaped))

@@ -33,15 +33,15 @@ class Each:
         self._team = team
         self._agents = agents
         self._members = members = [team.members[agent] for agent in agents]
-        self._identify = identify
+        self.identifies = identify
         observation, action = members[0].observation, members[0].action
-        self._width = 0
+        self.width = 0
         self._grid: tuple[int, int] | None = None
         if any(own.observation != observation for own in members):
-            self._width = max(gym.flatdim(own.observation) for own in members)
-            observation = gym.Box(-np.inf, np.inf, (self._width,))
-        self._pads_actions = any(own.action != action for own in members)
-        if self._pads_actions:
+            self.width = max(gym.flatdim(own.observation) for own in members)
+            observation = gym.Box(-np.inf, np.inf, (self.width,))
+        self.pads_actions = any(own.action != action for own in members)
+        if self.pads_actions:
             action = self._padded_action()
         if identify:
             observation = gym.Dict(agent=gym.Discrete(self.lanes), own=observation)
@@ -55,7 +55,7 @@ class Each:
     def actions(self, action: Array) -> list[Array]:
         """From [copies, lanes, ...], each agent's as [copies, elements]."""
         flat = action.reshape(len(action), self.lanes, -1)
-        if not self._pads_actions:
+        if not self.pads_actions:
             return list(flat.swapaxes(0, 1))
         result = []
         for lane, own in enumerate(self._members):
@@ -69,15 +69,15 @@ class Each:
     def _lane(self, lane: int, columns: Any, batch: tuple[int, ...]) -> Observations:
         own, seen = self._members[lane], self._team.of_agent(self._agents[lane], columns)
         shown = {leaf.name: seen[leaf.name] for leaf in own.leaves}
-        if self._width:
+        if self.width:
             flat = np.concatenate([_flat(f.space, seen[f.name], batch) for f in own.leaves], -1)
-            shown = {"observation": np.zeros((*batch, self._width), np.float32)}
+            shown = {"observation": np.zeros((*batch, self.width), np.float32)}
             shown["observation"][..., : flat.shape[-1]] = flat
-        if self._identify:
+        if self.identifies:
             shown = {n.replace("observation", "observation/own", 1): a for n, a in shown.items()}
             shown["observation/agent"] = np.full(batch, lane)
         if own.mask:
-            shown[MASK] = self._padded_mask(own, _mask(own, seen, batch))
+            shown[MASK] = self.padded_mask(own, _mask(own, seen, batch))
         return shown
 
     def _padded_action(self) -> Space:
@@ -91,7 +91,7 @@ class Each:
         self._grid = (elements, most)
         return gym.MultiDiscrete([most] * elements)
 
-    def _padded_mask(self, own: Spaces, mask: Array) -> Array:
+    def padded_mask(self, own: Spaces, mask: Array) -> Array:
         """An element that the agent lacks has one legal choice, and so no effect on any loss."""
         if self._grid is None:
             return mask
@@ -149,9 +149,8 @@ class Central(Joined):
         if self.spaces.mask:
             for agent, own in enumerate(self._team.members):
                 mask = _mask(own, self._team.of_agent(agent, columns), flags.shape[:-1])
-                # One that is absent, and will stay so, gets no choice.
-                is_first = np.concatenate([np.arange(n) == 0 for n in choices(own.action).flat])
-                masks.append(np.where(flags[..., agent, None] & (ACTS | TRUNCATED), mask, is_first))
+                is_live = flags[..., agent, None] & (ACTS | TRUNCATED)
+                masks.append(np.where(is_live, mask, idle_mask(own)))
             shown[MASK] = np.concatenate(masks, -1)[..., None, :]
         return shown
 
@@ -168,6 +167,11 @@ class World:
     def observations(self, columns: Any) -> Observations:
         axis = columns[FLAGS].ndim - 1
         return {f.name: np.expand_dims(columns[WORLD + f.name], axis) for f in self.spaces.leaves}
+
+
+def idle_mask(own: Spaces) -> Array:
+    """An agent that is absent, and will stay so, gets no choice."""
+    return np.concatenate([np.arange(n) == 0 for n in choices(own.action).flat])
 
 
 def _mask(own: Spaces, seen: Observations, batch: tuple[int, ...]) -> Array:

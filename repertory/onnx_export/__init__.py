@@ -1,0 +1,1 @@
+"""Writes trained policies as ONNX files, which run without Repertory or torch."""
