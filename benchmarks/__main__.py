@@ -6,6 +6,7 @@ from benchmarks import (
     acting,
     actor,
     actor_counts,
+    chaos,
     defaults,
     games,
     generation,
@@ -14,6 +15,7 @@ from benchmarks import (
     rates,
     replay,
     sizing,
+    soak,
     time_to_score,
 )
 
@@ -30,6 +32,8 @@ BENCHMARKS = {
     "replay": replay.run,
     "acting": acting.run,
     "sizing": sizing.run,
+    "chaos": chaos.run,
+    "soak": soak.run,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

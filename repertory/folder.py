@@ -1,5 +1,6 @@
 """The run folder. docs/formats.md describes its files."""
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -211,5 +212,16 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sync_folder(path: Path) -> None:
+    """So that the new name outlasts a power cut. Some file systems cannot, and need not."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

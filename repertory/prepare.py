@@ -1,6 +1,6 @@
 """Checks a config, its environment and its algorithm, without starting any service."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from repertory.checkpoint import starting_point
@@ -28,6 +28,7 @@ class Prepared:
     """None for a single-instance environment that no actor has made yet."""
     faults: list[str]
     """Those that the environment got over."""
+    warnings: list[str] = field(default_factory=list)
 
     def settle(self, folder: RunFolder) -> None:
         folder.settle(self.config, self.plan.spaces.json if self.plan else None)
@@ -68,8 +69,9 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     else:
         EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
-    saved = starting_point(resumed) if resumed else None
+    warnings: list[str] = []
+    saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
     rehearse(plan, is_new=saved is None)
-    return Prepared(plan.config.model_dump(mode="json"), plan, faults)
+    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings)

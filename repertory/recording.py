@@ -4,7 +4,7 @@ import numpy as np
 
 from repertory.envs.copies import Copies
 from repertory.envs.play import Scores
-from repertory.envs.team import agent_flags
+from repertory.envs.scene import agent_flags
 from repertory.rows import CUT, FINAL, STEP, TRUNCATED, Array, Field, Rows
 from repertory.spaces import MASK, Spaces
 from repertory.teams.spaces import ACTS, FLAGS, TeamSpaces, column

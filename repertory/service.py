@@ -80,7 +80,8 @@ def run(command: Callable[..., None], answer: Callable[[Any], Any] | None = None
     except Exception as error:
         # Starting the process again would only repeat it.
         failure = error if isinstance(error, RepertoryError) else RunError(traceback.format_exc())
-        print(failure, file=sys.stderr)
+        with contextlib.suppress(OSError):  # Its log may be on a full disk.
+            print(failure, file=sys.stderr)
         if launcher:
             with contextlib.suppress(OSError):
                 launcher.send({"error": str(failure), "exit_status": failure.exit_status})

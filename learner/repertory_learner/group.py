@@ -1,4 +1,4 @@
-"""Messages within a group of learners that torchrun has started. Nothing is pickled."""
+"""Messages within a group of learners that torchrun has started. Each is JSON and bytes."""
 
 import datetime
 import json

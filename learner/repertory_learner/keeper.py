@@ -1,6 +1,6 @@
 """Saves checkpoints when they are due, and deletes the numbered ones beyond the limit."""
 
-from repertory.checkpoint import Checkpoint
+from repertory.checkpoint import save_latest, whole_or_set_aside
 from repertory.folder import RunFolder
 from repertory_learner import metrics
 from repertory_learner.periods import Milestones, Timer
@@ -16,10 +16,11 @@ class Keeper:
         self._records = records
         self._timer = Timer(config.checkpoint_seconds)
         self._milestones = Milestones(config.checkpoint_steps, training.counters.env_steps)
+        whole_or_set_aside(folder.checkpoint("latest"))  # Or it would become `previous`.
         path = folder.checkpoint("initial")
         if not (training.counters.version or path.exists()):
             training.checkpoint().save(path)
-        self.initial = Checkpoint.load(path) if path.exists() else None
+        self.initial = whole_or_set_aside(path)
 
     def advance(self) -> None:
         is_milestone = self._milestones.passed(self._training.counters.env_steps)
@@ -31,7 +32,7 @@ class Keeper:
         with metrics.timing(metrics.CHECKPOINT_TIME):
             self._records.flush()
             checkpoint = self._training.checkpoint()
-            checkpoint.save(folder.checkpoint("latest"))
+            save_latest(checkpoint, folder)
             if config.keep_checkpoints and (is_milestone or not config.checkpoint_steps):
                 checkpoint.save(folder.checkpoint(f"step-{checkpoint.counters['env_steps']}"))
             numbered = folder.numbered_checkpoints()

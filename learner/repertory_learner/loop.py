@@ -1,6 +1,7 @@
 """The training loop: fetch, update, publish, evaluate, log and checkpoint."""
 
 import contextlib
+import errno
 import logging
 import threading
 import time
@@ -98,10 +99,20 @@ class Learner:
         except Exception as error:
             # Any other error may have struck in the middle of an update.
             if isinstance(error, RunError):
-                with contextlib.suppress(RunError):  # State that has diverged is not saved.
+                # State that has diverged is not saved.
+                with contextlib.suppress(RunError, OSError):
                     self._keeper.save()
-            self._end("failed", error=str(error) or repr(error))
-            raise
+            failure = error
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                failure = RunError(
+                    f"Cannot write to {self._folder.path}: {error.strerror}. Its checkpoints are "
+                    f"whole. Make room, and run `{self._folder.resume_command}`."
+                )
+            with contextlib.suppress(OSError):
+                self._end("failed", error=str(failure) or repr(failure))
+            if failure is error:
+                raise
+            raise failure from None
         status = "finished" if reason else "interrupted"
         self._end(status, reason=reason)
         return status
@@ -142,7 +153,11 @@ class Learner:
         # Each attempt gets a number: actors may have started on one whose answer was lost.
         self._epoch = self._folder.next_epoch()
         next_reports = counters.next_reports(len(self._clients))
-        opened = self._intake.open(self._epoch, next_reports, is_first=not self._records.epoch)
+        is_first, plan = not self._records.epoch, self._training.plan
+        if is_first and not plan.trials and plan.layout.is_queue:
+            # A checkpoint's positions may be of an older epoch, and all that is left is dropped.
+            next_reports = [0] * len(next_reports)
+        opened = self._intake.open(self._epoch, next_reports, is_first)
         if opened is None:
             return False
         for shard, response in opened.items():

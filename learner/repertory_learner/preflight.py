@@ -30,7 +30,7 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
     prepared = prepare(draft, resumed, question["spare_copy"])
-    verdict = Verdict(prepared.config, prepared.faults, str(device))
+    verdict = Verdict(prepared.config, prepared.faults, str(device), warnings=prepared.warnings)
     if plan := prepared.plan:
         verdict.spaces, verdict.description = plan.spaces.json, str(plan.spaces)
     if plan and plan.trials:

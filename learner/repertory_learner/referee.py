@@ -5,7 +5,7 @@ import logging
 import statistics
 from collections.abc import Sequence
 
-from repertory.checkpoint import Checkpoint
+from repertory.checkpoint import Checkpoint, whole_or_set_aside
 from repertory.folder import RunFolder
 from repertory_learner import metrics
 from repertory_learner.records import Records
@@ -26,10 +26,9 @@ class Referee:
         self.latest: float | None = None
         self.best: float | None = None
         self._best_is_provisional = True
-        if self._best_path.exists():
-            saved = Checkpoint.load(self._best_path).counters
-            self.best = saved["mean_return"]
-            self._best_is_provisional = saved.get("is_provisional", False)
+        if saved := whole_or_set_aside(self._best_path):
+            self.best = saved.counters["mean_return"]
+            self._best_is_provisional = saved.counters.get("is_provisional", False)
         if self._is_out_of_patience:  # Whoever resumes such a run wants it to try again.
             self._counters.checks_without_gain = 0
 

@@ -65,7 +65,11 @@ class Training:
     def __init__(self, plan: Plan, device: torch.device, saved: Checkpoint | None = None) -> None:
         self.plan = plan
         self.device = device
-        self.counters = Counters(**saved.counters) if saved else Counters()
+        # `best` has its score among them.
+        counted = (
+            {k: v for k, v in saved.counters.items() if k in vars(Counters())} if saved else {}
+        )
+        self.counters = Counters(**counted)
         torch.manual_seed(hash((plan.config.seed, self.counters.version)))
         source = None if saved else plan.config.warm_start
         warm_start = WarmStart(source) if source else None

@@ -31,9 +31,10 @@ def dump(
     import numpy as np
 
     from repertory.client import Table
-    from repertory.npz import write_npz
+    from repertory.npz import require_writable, write_npz
 
     folder = RunFolder.existing(path)
+    require_writable(to)
     shards = Draft.read(folder.config).config().replay.shards
     with _services(folder, shards, redis) as clients:
         try:

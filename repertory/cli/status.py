@@ -16,6 +16,7 @@ from repertory.v1.run_pb2 import Outcome
 _REASONS = {
     "target_return": "it reached its target return",
     "patience": "its score stopped rising",
+    "stopped": "a client stopped it",
     "steps": "its steps are spent",
     "episodes": "its episodes are spent",
     "seconds": "its time is spent",

@@ -3,7 +3,7 @@
 import json
 import socket
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 STANDBY_FLAG = "--standby"
@@ -28,6 +28,7 @@ class Verdict:
     """Its learner has next to nothing to do."""
     table_bytes: int = 0
     is_persistent: bool = True
+    warnings: list[str] = field(default_factory=list)
 
 
 class Control:

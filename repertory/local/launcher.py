@@ -1,7 +1,7 @@
 """Checks the input, then runs Redis and the three services until the run stops."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from repertory.config.draft import Draft
@@ -134,6 +134,8 @@ class Launch:
         if actors > verdict.slots:
             cure = "lower collect.streams" if verdict.evolves else "raise collect.slots"
             observer.on_warning(f"Only {verdict.slots} actors can collect. To use more, {cure}.")
+        for warning in verdict.warnings:
+            observer.on_warning(warning)
         if verdict.faults:
             observer.on_warning(f"{verdict.faults[-1].rstrip('.')}. The copy was rebuilt.")
 
@@ -189,4 +191,7 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
                 from repertory.checkpoint import saved_counters  # Slow to import, rarely needed.
 
                 summary = {"status": "interrupted", **saved_counters(folder)}
-            folder.write_summary(summary | (failure if summary["status"] == "interrupted" else {}))
+            with suppress(OSError):  # On a full disk, the error that says so must get through.
+                folder.write_summary(
+                    summary | (failure if summary["status"] == "interrupted" else {})
+                )

@@ -83,6 +83,18 @@ class Child:
         self.process.terminate()
         self.process.send_signal(signal.SIGCONT)
 
+    @property
+    def is_stopped(self) -> bool:
+        """By a signal. A debugger's or a profiler's pause does not count."""
+        if self.process.returncode is not None or not hasattr(os, "waitid"):
+            return False
+        try:
+            return bool(
+                os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+            )
+        except ChildProcessError:
+            return False
+
     def wait(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)

@@ -1,4 +1,4 @@
-"""Watches a local run: reports its progress, and starts again whatever dies."""
+"""Watches a local run: reports its progress, and starts again whatever dies or freezes."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from repertory.v1.replay_pb2 import GetStatusResponse
 
 _POLL_SECONDS = 0.25
 _MAX_FRUITLESS_DEATHS = 3
+_FROZEN_SECONDS = 5.0
 _REPEAT_SECONDS = 30.0
 # A learner that waits this much of the time, for this long, gets more actors if there are cores.
 _IDLE_SHARE, _IDLE_SECONDS = 0.35, 3.0
@@ -38,6 +39,7 @@ class Supervisor:
         self._most_actors = most_actors
         self._busy_at = time.monotonic()
         self._deaths: dict[str, int] = {}
+        self._stopped_at: dict[str, float] = {}
         self._env_steps = 0
         self._faults = 0
         self._quiet_until = {"stall": time.monotonic() + _REPEAT_SECONDS / 2, "fault": 0.0}
@@ -46,6 +48,7 @@ class Supervisor:
         """Returns when the learner has finished or saved."""
         while True:
             self._learner.wait(_POLL_SECONDS)
+            frozen = self._kill_frozen()
             dead = [c for c in self._fleet.children if c.process.poll() is not None]
             status = self._status()
             self._observe(status)
@@ -54,7 +57,16 @@ class Supervisor:
             for child in dead:
                 # Actors leave by themselves when the run is over.
                 if child is self._learner or not status.outcome:
-                    self._revive(child)
+                    self._revive(child, child in frozen)
+
+    def _kill_frozen(self) -> list[Child]:
+        now, stopped = time.monotonic(), [c for c in self._fleet.children if c.is_stopped]
+        self._stopped_at = {c.name: self._stopped_at.get(c.name, now) for c in stopped}
+        frozen = [c for c in stopped if now - self._stopped_at[c.name] > _FROZEN_SECONDS]
+        for child in frozen:
+            child.process.kill()
+            child.process.wait()
+        return frozen
 
     def _status(self) -> GetStatusResponse:
         try:
@@ -98,11 +110,12 @@ class Supervisor:
                 f"The learner waits for experience, so it gets {total} actors."
             )
 
-    def _revive(self, child: Child) -> None:
+    def _revive(self, child: Child, was_frozen: bool) -> None:
         if error := child.reported_error():
             raise error
         deaths = self._deaths[child.name] = self._deaths.get(child.name, 0) + 1
-        death = f"{child.name} {child.cause_of_death()}"
+        frozen = f"was frozen for {_FROZEN_SECONDS:g} s"
+        death = f"{child.name} {frozen if was_frozen else child.cause_of_death()}"
         if deaths == _MAX_FRUITLESS_DEATHS:
             raise RunError(
                 f"{death}, and has died {deaths} times with no progress. See {child.log}."

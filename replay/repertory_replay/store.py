@@ -7,7 +7,7 @@ before the next begins, without locks.
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,6 +102,7 @@ class TableStore:
         self._gather = self._client.register_script(_GATHER)
 
     def open(self) -> Journal:
+        self._fence()
         layout = self._layout
         geometry = (
             f"{layout.dtype.descr} slots={layout.slots} streams={layout.spec.block_streams} "
@@ -210,6 +211,14 @@ class TableStore:
             except redis.RedisError:
                 connection.disconnect()  # Or the unread replies would answer later commands.
                 raise
+
+    def _fence(self) -> None:
+        """Cuts off earlier writers, whose delayed commands would land on this epoch's blocks."""
+        with suppress(redis.ResponseError):  # A managed Redis may not allow it.
+            for other in self._client.client_list():
+                if other["name"] == self._state.decode():
+                    self._client.client_kill_filter(_id=other["id"])
+            self._client.client_setname(self._state.decode())
 
     def _check_room(self) -> None:
         memory: dict[str, int] = self._client.info("memory")

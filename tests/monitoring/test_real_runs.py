@@ -54,7 +54,7 @@ class Prometheus:
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    program, folder = program("prometheus"), tmp_path_factory.mktemp("monitoring")
+    server, folder = program("prometheus"), tmp_path_factory.mktemp("monitoring")
     with ExitStack() as cleanup:
 
         def start(name, *command):
@@ -80,7 +80,7 @@ def prometheus(tmp_path_factory):
         (folder / "prometheus.yml").write_text(json.dumps(config))
         start(
             "prometheus",
-            program,
+            server,
             f"--config.file={folder}/prometheus.yml",
             f"--storage.tsdb.path={folder}/data",
             f"--web.listen-address={server.address}",

@@ -1,7 +1,7 @@
 """The contract, over real gRPC sockets, as an outside client meets it."""
 
 import queue as queues
-from contextlib import closing
+from contextlib import closing, suppress
 
 import grpc
 import pytest
@@ -249,3 +249,32 @@ def test_stall_says_who_waits_for_whom(client, monkeypatch):
     assert "wait for the learner, which has not finished" in client.status().stall
     learner.call.cancel()
     until(lambda: "which has disconnected" in client.status().stall)
+
+
+def test_service_of_an_earlier_epoch_cannot_write_over_the_new_one(client, start_service, store):
+    layout = buffer()
+    open_run(client, layout)
+    actor = attend(client)
+    late = blocks_for(layout, actor.read())
+    with start_service() as address, closing(Client(address)) as successor:
+        open_run(successor, layout, epoch=2)
+        assert refusal(insert, client, late)[0] == Code.UNAVAILABLE
+    assert store.keys("*page*") == []
+
+
+def test_order_fails_if_the_learner_leaves_without_answering(client):
+    learner = learn(client, open_run(client, buffer()))
+
+    def placed():
+        order = client.stub.SaveCheckpoint.future(pb.SaveCheckpointRequest())
+        with suppress(grpc.FutureTimeoutError):
+            return not order.exception(timeout=0.5)  # Refused, until the learner's call has come.
+        return order
+
+    order = until(placed)
+    assert learner.read().order == pb.ORDER_SAVE
+    learner.call.cancel()
+    assert (order.code(), order.details()) == (
+        Code.UNAVAILABLE,
+        "The learner left before it had answered.",
+    )

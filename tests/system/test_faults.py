@@ -1,10 +1,8 @@
-"""Environments that misbehave, and processes that die."""
+"""Environments that misbehave."""
 
-import psutil
 import pytest
 
-from tests.system.commands import PPO, TD3, flags, lines, repertory, status_when, summary
-from tests.waiting import until
+from tests.system.commands import PPO, flags, lines, repertory, summary
 
 # The check plays about ten episodes of each copy, so it does not get this far.
 LATE = {"env.kwargs.every": 30, "steps": 3000, **PPO}
@@ -69,39 +67,3 @@ def test_single_instance_is_made_once_and_scored_by_its_training_episodes(out, t
     assert summary(out)["reason"] == "target_return"
     repertory("resume", out, "--steps", summary(out)["env_steps"] + 100)
     assert len((tmp_path / "made").read_text().splitlines()) == 2
-
-
-def test_no_child_outlives_a_killed_launcher_and_the_run_resumes(out, start):
-    run = start("repertory", "train", *flags("Match", TD3), "--out", out)
-    steps = status_when(out, lambda status: status.progress.updates).progress.env_steps
-    children = run.process.children(recursive=True)
-    assert len(children) >= 5
-    run.process.kill()
-
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    until(lambda: all(map(is_gone, children)), seconds=30)
-    assert summary(out)["env_steps"] >= steps
-    repertory("resume", out, "--steps", summary(out)["env_steps"] + 200)
-
-
-@pytest.mark.parametrize("keys", [PPO, TD3], ids=["ppo", "td3"])
-def test_run_goes_on_after_each_kind_of_process_is_killed(out, start, keys):
-    keys = {**keys, "steps": 10**9, "checkpoint_seconds": 0.2}
-    run = start("repertory", "train", *flags("Match", keys), "--actors", 1, "--out", out)
-    status = status_when(out, lambda status: status.progress.updates > 300)
-    victims = {"repertory_actor": 0, "repertory_replay": 1, "redis.sock": 1, "repertory_learner": 1}
-    for deaths, (victim, new_epochs) in enumerate(victims.items(), 1):
-        run.child(victim).kill()
-        until(lambda deaths=deaths: run.output.count("and was replaced") == deaths)
-        epoch = status.epoch.number + new_epochs
-        steps = status_when(out, lambda s, e=epoch: s.epoch.number >= e and s.progress.updates)
-        goal = steps.progress.env_steps + 500
-        status = status_when(out, lambda s, goal=goal: s.progress.env_steps > goal)
-    run.process.terminate()
-    run.finish(130)
-    assert lines(out / "metrics.jsonl")[-1]["mean_return"] > 3.5
