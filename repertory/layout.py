@@ -23,11 +23,19 @@ ROUNDS_AHEAD = 2
 MAX_PAYLOAD_BYTES = 480 * 2**20
 """Leaves room in a 512 MiB message, which is also the most that Redis takes as one value."""
 
+MAX_TABLE_BYTES = 2**40
+"""The service names every page before it asks Redis for room, so their number needs a limit."""
+
 SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # Redis adds a header to each string. A page leaves room for it under a power of two, which
 # allocators serve without rounding up.
 _PAGE_HEADER_BYTES = 64
+
+_MAX_FIELDS = 2**16
+_MAX_AXES = 32
+_MAX_WINDOWS = 2**24
+_MAX_RATIO = 1e9
 
 
 @dataclass(frozen=True)
@@ -160,6 +168,11 @@ class Layout:
                 f"{MAX_PAYLOAD_BYTES:,}. Lower collect.streams, collect.block_length or the "
                 "batch size."
             )
+        if self.spec.fetch_windows > _MAX_WINDOWS:
+            raise InputError(
+                f"A fetch would have {self.spec.fetch_windows:,} windows, and the limit is "
+                f"{_MAX_WINDOWS:,}. Lower the batch size or algo.updates_per_fetch."
+            )
         needed = self._needed_blocks
         for key, budget, least in (
             ("rows", self.spec.max_rows, needed * self.block_rows),
@@ -170,21 +183,36 @@ class Layout:
                     f"replay.{key} is {budget:,}, too little for the warm-up and the blocks that "
                     f"actors collect ahead. Raise it to {least:,} or more."
                 )
+        if (full := self.bytes_for(self.capacity_blocks)) > MAX_TABLE_BYTES:
+            raise InputError(
+                f"The table would take {full:,} bytes when full, and the limit is "
+                f"{MAX_TABLE_BYTES:,}. Lower replay.rows or replay.bytes, or raise replay.shards."
+            )
 
     def _validate_shapes(self) -> None:
         spec, window = self.spec, self.window
+        _require(len(spec.fields) <= _MAX_FIELDS, f"fields must be at most {_MAX_FIELDS:,}")
         fields = {f.name: (f.dtype, tuple(f.shape)) for f in spec.fields}
         sizes = (self.slots, self.block_rows, self.fetch_rows, window.lookahead, window.stride)
         _require(bool(SAFE_NAME.fullmatch(spec.name)), "name must be letters, digits, _ and -")
         samplers = (SAMPLER_FIFO, SAMPLER_UNIFORM, SAMPLER_PRIORITIZED)
         _require(spec.sampler in samplers, "sampler must be set")
         _require(min(sizes) > 0, "slots, blocks, windows and fetches must not be empty")
-        _require(len(fields) == len(spec.fields), "fields must have different names")
+        _require(len(fields.keys() - {""}) == len(spec.fields), "fields must have different names")
         _require(all(f.dtype in DTYPES for f in spec.fields), "fields must have known dtypes")
         _require(fields.get("flags") == ("uint8", ()), "fields must include flags, one uint8")
         _require(
-            all(math.prod(f.shape) <= MAX_PAYLOAD_BYTES // 8 for f in spec.fields),
-            "fields must fit in a message",
+            all(len(f.shape) <= _MAX_AXES for f in spec.fields),
+            f"fields must have at most {_MAX_AXES} axes",
+        )
+        # Before NumPy sees them, whose sizes overflow even beside an axis of length 0.
+        row_bytes = sum(
+            np.dtype(f.dtype).itemsize * math.prod(filter(None, f.shape)) for f in spec.fields
+        )
+        _require(
+            row_bytes <= MAX_PAYLOAD_BYTES,
+            f"rows would take {row_bytes:,} bytes each, and must fit in {MAX_PAYLOAD_BYTES:,}. "
+            "Make the observations smaller",
         )
         _require(
             window.length <= spec.block_length
@@ -201,12 +229,17 @@ class Layout:
 
     def _validate_band(self) -> None:
         limiter = self.spec.limiter
-        _require(0 < limiter.ratio < math.inf, "limiter.ratio must be positive")
+        _require(
+            1 / _MAX_RATIO <= limiter.ratio <= _MAX_RATIO,
+            f"limiter.ratio, the rows sampled for each step, must be from {1 / _MAX_RATIO:g} to "
+            f"{_MAX_RATIO:g}",
+        )
+        _require(limiter.band < 2**64, "limiter.band must be below 2^64")
         round_cost = limiter.ratio * self.slots * self.block_rows
         exact = self.is_queue and self.fetch_rows % round_cost == 0
         least = self.fetch_rows + (0 if exact else round_cost)
         _require(
-            least <= limiter.band < math.inf,
+            least <= limiter.band,
             f"limiter.band must be at least {least:g}, or actors and learner wait for each other",
         )
 

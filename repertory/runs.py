@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,10 @@ from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.errors import InputError
 from repertory.folder import RunFolder
+
+_MAX_LINE = 2**24
+_MAX_MAGNITUDE = 1e100
+"""Keeps the sums and squares that a plot takes finite."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +109,15 @@ def standing(folder: RunFolder) -> Standing:
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
     """The objects in a JSON Lines file, which may be absent, or end in a half-written line."""
     try:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            for text in file:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            while text := file.readline(_MAX_LINE):
+                if len(text) == _MAX_LINE:
+                    while text and not text.endswith("\n"):
+                        text = file.readline(_MAX_LINE)
+                    continue
                 try:
                     line = json.loads(text)
-                except ValueError:
+                except (RecursionError, ValueError):
                     continue
                 if isinstance(line, dict):
                     yield line
@@ -121,7 +128,7 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def number(value: Any) -> float | None:
-    return value if isinstance(value, int | float) and math.isfinite(value) else None
+    return value if isinstance(value, int | float) and abs(value) <= _MAX_MAGNITUDE else None
 
 
 def _by_number(name: str) -> str:

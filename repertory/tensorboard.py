@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from repertory.errors import InputError
+from repertory.text import one_line
 
 _FLUSH_SECONDS = 5
 
@@ -30,9 +31,13 @@ class Board:
         """A name with a slash has a group of its own, and so has a nested mapping."""
         for name, value in values.items():
             if isinstance(value, Mapping):
-                self.add(f"{group}_{name}", step, value)
+                # The names within are the user's, so a slash must not take them out of the group.
+                self.add(
+                    group, step, {f"{group}_{name}/{key}": item for key, item in value.items()}
+                )
             elif value is not None:
-                self._writer.add_scalar(name if "/" in name else f"{group}/{name}", value, step)
+                tag = one_line(name if "/" in name else f"{group}/{name}")
+                self._writer.add_scalar(tag, value, step)
 
     def close(self) -> None:
         self._writer.close()

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
+from repertory.text import printable, shortened
 
+_MAX_TRACEBACK = 20_000
 _EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mpe2": "mpe", "mujoco": "mujoco"}
 _INSTALL = {
     "atari": "ale-py",
@@ -35,7 +38,12 @@ def users_code(doing: str) -> Iterator[None]:
                 f"{doing} needs {missing.name}, from Repertory's {extra} extra. "
                 f"Install it: {sys.executable} -m pip install {_INSTALL[extra]}"
             ) from None
-        raise RunError(f"{doing} failed:\n{users_traceback(error)}") from None
+        raise RunError(f"{doing} failed:\n{shown_traceback(error)}") from None
+
+
+def shown_traceback(error: BaseException) -> str:
+    """Fit for a message to the replay service, a log and a terminal."""
+    return printable(shortened(users_traceback(error), _MAX_TRACEBACK))
 
 
 def add_import_path(folders: Iterable[str]) -> None:
@@ -56,7 +64,7 @@ def callable_in(module: ModuleType, source: str, name: str, ids: set[str]) -> Ca
     choices = ids | {
         key
         for key, value in vars(module).items()
-        if callable(value) and getattr(value, "__module__", "").startswith(module.__name__)
+        if callable(value) and str(getattr(value, "__module__", "")).startswith(module.__name__)
     }
     cure = suggestion(name, choices) if choices else "Define it there."
     raise InputError(f"{source} has no class or function {name}. {cure}")
@@ -109,7 +117,7 @@ def import_module(name: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     """Imports a file so that it can import its neighbours, by absolute or relative name."""
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name.)
         raise InputError(f"There is no file {path}. Correct the path, or put the file there.")
     path = path.resolve()
     root, name = path.parent, path.stem

@@ -11,6 +11,7 @@ from repertory.rows import Array
 
 FORMAT = 1
 
+_MAX_BYTES = 2**30
 _PARTS = {"weights": "policy", "normalizer": "normalizer"}
 
 
@@ -31,10 +32,16 @@ def to_json(checkpoint: Checkpoint) -> str:
 def read_parts(path: Path) -> dict[str, dict[str, Array]]:
     """As a checkpoint has them, with nothing of the trainer."""
     try:
-        document = json.loads(path.read_bytes())
+        if (size := path.stat().st_size) > _MAX_BYTES:
+            raise InputError(
+                f"{path} has {size:,} bytes, and weights as JSON may have {_MAX_BYTES:,}. "
+                "Name the run's folder or its checkpoint."
+            )
+        with path.open("rb") as file:
+            document = json.loads(file.read(size or _MAX_BYTES))  # A pipe has no size.
         if (stamp := document["format"]) != FORMAT:
             raise InputError(
-                f"{path} has format {stamp}, and this release reads format {FORMAT}. "
+                f"{path} has format {stamp!s:.20}, and this release reads format {FORMAT}. "
                 "Upgrade Repertory."
             )
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
@@ -44,8 +51,15 @@ def read_parts(path: Path) -> dict[str, dict[str, Array]]:
         }
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
         raise InputError(f"{path} is not what `repertory export` writes: {cause}.") from None
     for name, array in (parts["policy"] | parts["normalizer"]).items():
         if not np.isfinite(array).all():

@@ -8,7 +8,8 @@ import numpy as np
 
 from repertory.algorithms.interface import Buffer, Queue, Trials
 from repertory.checkpoint import Checkpoint
-from repertory.envs.infos import MAX_TOTALS
+from repertory.envs.infos import MAX_NAME, MAX_TOTALS
+from repertory.text import encodable
 from repertory.v1.experience_pb2 import Report
 from repertory_learner import metrics
 from repertory_learner.distances import Distances
@@ -44,7 +45,8 @@ class Logbook:
     def count(self, reports: Iterable[Report]) -> None:
         for report in reports:
             for name, total in report.totals.items():
-                if name in self._totals or len(self._totals) < MAX_TOTALS:
+                has_room = name in self._totals or len(self._totals) < MAX_TOTALS
+                if has_room and len(name) <= MAX_NAME and math.isfinite(total.sum):
                     before = self._totals.get(name, (0.0, 0))
                     self._totals[name] = (before[0] + total.sum, before[1] + total.count)
 
@@ -56,7 +58,7 @@ class Logbook:
         counters, progress = self._training.counters, self._meter.progress()
         values = {name: float(value) for name, value in self._training.latest_metrics.items()}
         for name, value in values.items():
-            metrics.TRAINING.labels(name).set(value)
+            metrics.TRAINING.labels(encodable(name)).set(value)
         metrics.PROGRESS.set(progress.fraction)
         if counters.mean_return is not None:
             metrics.RETURN.labels("training").set(counters.mean_return)
@@ -100,4 +102,4 @@ class Logbook:
         self._records.weights(vars(self._training.counters), distances)
         for key, layers in distances.items():
             for layer, distance in layers.items():
-                metrics.DISTANCE.labels(layer, key.removeprefix("from_")).set(distance)
+                metrics.DISTANCE.labels(encodable(layer), key.removeprefix("from_")).set(distance)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from repertory.text import encodable
+
 STEPS = Counter("repertory_learner_env_steps", "Environment steps counted by this process.")
 EPISODES = Counter("repertory_learner_episodes", "Training episodes counted by this process.")
 UPDATES = Counter("repertory_learner_updates", "Gradient steps taken by this process.")
@@ -61,7 +63,7 @@ WAIT_TIME = _TIME.labels("waiting")
 def show_parts(kind: str, parts: Mapping[str, Mapping[str, float]]) -> None:
     for group, gauge in (("agents", _AGENT_RETURN), ("teams", _TEAM_RETURN)):
         for name, value in parts.get(group, {}).items():
-            gauge.labels(kind, name).set(value)
+            gauge.labels(kind, encodable(name)).set(value)
 
 
 @contextmanager

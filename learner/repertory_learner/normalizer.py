@@ -1,5 +1,6 @@
 """Running statistics of observations and returns, merged from the blocks' reports."""
 
+import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -8,16 +9,23 @@ import numpy as np
 from torch import Tensor
 
 from repertory.networks.features import Features
+from repertory.reports import decoded
 from repertory.rows import Array
 from repertory.v1.experience_pb2 import Report
 
+log = logging.getLogger(__name__)
+
 _RETURN = "return"
+_LARGEST = np.finfo(np.float32).max
 _EPSILON = 1e-8
 _REWARD_CLIP = 10.0
 
 
 class Normalizer:
-    def __init__(self) -> None:
+    def __init__(self, sizes: Mapping[str, int] | None = None) -> None:
+        """With `sizes`, only moments of these names and sizes count."""
+        self._sizes = sizes
+        self._has_warned = False
         self.state: dict[str, Array] = {}
         """For each field, [count, mean, variance] of each of its elements."""
 
@@ -30,11 +38,13 @@ class Normalizer:
     def merge(self, reports: Iterable[Report]) -> None:
         """The parallel update of Chan et al. 1979."""
         for report in reports:
-            for name, moments in report.moments.items():
-                new_mean, new_variance = (
-                    np.frombuffer(moments.mean),
-                    np.frombuffer(moments.variance),
-                )
+            for name, moments in report.moments.items() if report.steps else ():
+                if (new := decoded(moments)) is None or not self._fits(name, new[0]):
+                    if not self._has_warned:
+                        log.warning("Left out an actor's moments of %.80r, which do not fit", name)
+                    self._has_warned = True
+                    continue
+                new_mean, new_variance = new
                 count, mean, variance = self.state.get(name, np.zeros((3, len(new_mean))))
                 total = count + report.steps
                 share, shift = report.steps / total, new_mean - mean
@@ -44,8 +54,9 @@ class Normalizer:
     def apply(self, features: Features, prefix: str = "") -> None:
         """In a game, each policy's statistics have a prefix."""
         for name, (_, mean, variance) in self.state.items():
-            if name.startswith(prefix) and not _is_return(name):
-                features.set_statistics(name[len(prefix) :], mean, np.sqrt(variance + _EPSILON))
+            if name.startswith(prefix) and len(mean) and not _is_return(name):
+                deviation = np.minimum(np.sqrt(variance + _EPSILON), _LARGEST)
+                features.set_statistics(name[len(prefix) :], mean, deviation)
 
     def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
         """Divides by the deviation of the discounted return (Engstrom et al. 2020)."""
@@ -53,6 +64,13 @@ class Normalizer:
             return reward
         deviation = math.sqrt(self.state[prefix + _RETURN][2, 0] + _EPSILON)
         return (reward / deviation).clamp_(-_REWARD_CLIP, _REWARD_CLIP)
+
+    def _fits(self, name: str, mean: Array) -> bool:
+        if name in self.state:
+            size: int | None = self.state[name].shape[1]
+        else:
+            size = len(mean) if self._sizes is None else self._sizes.get(name)
+        return len(mean) == size and np.abs(mean).max(initial=0) <= _LARGEST
 
 
 def _is_return(name: str) -> bool:

@@ -14,6 +14,7 @@ from repertory.algorithms.batch import Batch, TeamBatch
 from repertory.algorithms.interface import Clock, Update
 from repertory.budget import shares_used
 from repertory.checkpoint import Checkpoint, require_finite
+from repertory.moments import moment_sizes
 from repertory.plan import Plan
 from repertory.teams.ensemble import TeamPolicy
 from repertory.teams.guests import load_guests
@@ -81,7 +82,7 @@ class Training:
         self.policy.to(device)
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
-        self.normalizer = Normalizer()
+        self.normalizer = Normalizer(moment_sizes(plan))
         self.roll_backs = 0
         self.told_progress: float | None = None
         """For a learner that follows another, and counts no steps itself."""

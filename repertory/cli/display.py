@@ -14,6 +14,7 @@ from rich.text import Text
 
 from repertory.local.supervisor import Observer
 from repertory.results import Progress
+from repertory.text import one_line, printable
 
 _LINE_SECONDS = 5.0
 _MAX_NAMES = 8
@@ -33,11 +34,6 @@ def score(value: float | None) -> str:
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
-def printable(text: str) -> str:
-    """Text from a user's code must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
-
-
 def facts(progress: Progress) -> dict[str, str]:
     return {
         "steps": f"{progress.env_steps:,}",
@@ -50,7 +46,7 @@ def facts(progress: Progress) -> dict[str, str]:
 
 
 def named_scores(returns: Mapping[str, float]) -> str:
-    shown = [f"{printable(name)} {score(value)}" for name, value in returns.items()]
+    shown = [f"{one_line(name)} {score(value)}" for name, value in returns.items()]
     more = [f"and {len(shown) - _MAX_NAMES} more"] * (len(shown) > _MAX_NAMES)
     return ", ".join(shown[:_MAX_NAMES] + more)
 

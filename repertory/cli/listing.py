@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from repertory.cli.display import duration, printable, score
+from repertory.cli.display import duration, score
 from repertory.errors import InputError
 from repertory.runs import Found, standing
+from repertory.text import one_line
 
 _HEADINGS = ("folder", "environment", "algorithm", "seed", "steps", "score", "status", "time")
 _NUMBERS = ("seed", "steps", "score", "time")
@@ -26,7 +27,7 @@ def table(runs: Sequence[Found]) -> tuple[list[str], list[str]]:
             steps, time = f"{now.env_steps:,.0f}", duration(now.wall_seconds)
             rest = [steps, score(now.best_return), now.status, time]
         cells = [run.folder.path, run.env_name, run.algo_name, run.config.get("seed", "-"), *rest]
-        rows.append([printable(str(cell)) for cell in cells])
+        rows.append([one_line(str(cell)) for cell in cells])
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(_padded, row, widths, _HEADINGS)) for row in rows], problems
 

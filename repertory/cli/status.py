@@ -1,5 +1,6 @@
 """Describes a run, from its replay service or from its folder."""
 
+import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from repertory.cli.display import duration, facts, named_scores, score
 from repertory.folder import RunFolder
 from repertory.results import Run, progress_in, run_in
 from repertory.rpc import connect_shards, joint_status
+from repertory.text import one_line
 from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
 
@@ -27,7 +29,7 @@ _REASONS = {
 def describe(target: str) -> list[str]:
     address: str | None = target
     access = Access.from_environment()
-    if ":" not in target or Path(target).exists():
+    if ":" not in target or os.path.exists(target):  # noqa: PTH110 (Path.exists raises on a long name.)
         folder = RunFolder.existing(Path(target))
         if (address := folder.live_address) is None:
             return _stopped(folder)
@@ -56,7 +58,7 @@ def _stopped(folder: RunFolder) -> list[str]:
         return ["The run is starting, or was killed before it could save.", resume]
     lines = [outcome(run_in(folder))]
     if error := summary.get("error"):
-        lines.append(error)
+        lines.append(str(error))
     return lines if summary["status"] == "finished" else [*lines, resume]
 
 
@@ -84,9 +86,9 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
     lines = [f"{name:<11} {value}" for name, value in rows.items()]
     for actor in status.actors:
         slots = f"{len(actor.slots)} of {status.slots} slots" if status.slots else "jobs only"
-        lines.append(f"{'':<11} {actor.id}: {slots}, metrics at {actor.metrics_address}")
+        lines.append(f"{'':<11} {one_line(actor.id)}: {slots}, metrics at {actor.metrics_address}")
     if status.faults:
-        lines.append(f"{'faults':<11} {status.faults:,}, the last: {status.last_fault}")
+        lines.append(f"{'faults':<11} {status.faults:,}, the last: {one_line(status.last_fault)}")
     return [*lines, *filter(None, [status.stall or _advice(status)])]
 
 

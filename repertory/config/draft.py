@@ -1,5 +1,8 @@
 """A config as the user gave it: the values that they set, and where they set each one."""
 
+# ruff: noqa: PTH110, PTH112, PTH113 (Path's own tests raise on a name that is too long.)
+
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,10 +10,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
 from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError, suggestion
+from repertory.text import shortened
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -57,27 +62,36 @@ class Draft:
 
     def update(self, values: Mapping[str, Any], origin: str, folder: Path | None = Path()) -> None:
         """Sets keys, which may be dotted. The user's code is looked for in `folder`."""
+        check_bounds(dict(values), origin)
         changes: dict[str, Any] = {}
+        given, replaced = list[str](), set[str]()
         for key, value in values.items():
             if key in _SHORTHANDS and isinstance(value, str):
                 key = f"{key}.{_SHORTHANDS[key]}"
             if not all(parts := key.split(".")):
-                raise InputError(f"{origin}: {key!r} is not a key. Write one like algo.gamma.")
-            self.origins = {
-                known: place
-                for known, place in self.origins.items()
-                if isinstance(value, dict) or not known.startswith(f"{key}.")
-            }
-            self.origins.update(dict.fromkeys(_dotted(key, value), origin))
+                raise InputError(
+                    f"{origin}: {shortened(key, 200)!r} is not a key. Write one like algo.gamma."
+                )
+            if len(parts) > MAX_DEPTH:
+                raise too_deep(origin)
+            given += _dotted(key, value)
+            if not isinstance(value, dict):
+                replaced.add(key)
             for part in reversed(parts):
                 value = {part: value}
-            changes = merged(changes, value)
+            _merge_into(changes, value)
+        self.origins = {
+            known: place
+            for known, place in self.origins.items()
+            if replaced.isdisjoint(_holders(known))
+        } | dict.fromkeys(given, origin)
         for section, key in _CALLABLES:
             keys = changes.get(section)
             if isinstance(keys, dict) and isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
         if folder is not None:
             self._anchor(changes, folder.resolve())
+        check_bounds(changes, origin)  # Dotted keys have become levels, and paths have a folder.
         self.values = merged(self.values, changes)
 
     def assign(self, assignments: Iterable[str]) -> None:
@@ -86,7 +100,7 @@ class Draft:
             key, equals, text = assignment.partition("=")
             if not equals:
                 raise InputError(f"--set {assignment}: write KEY=VALUE, as in algo.gamma=0.99.")
-            origin = f"--set {key.strip()}"
+            origin = f"--set {shortened(key.strip(), 200)}"
             self.update({key.strip(): read_value(text, origin)}, origin)
 
     def absorb(self, changes: "Draft") -> None:
@@ -94,7 +108,7 @@ class Draft:
         self.origins |= changes.origins
 
     def config(self, defaults: Mapping[str, Any] | None = None) -> Config:
-        if "env" not in self.values:
+        if "env" not in self.values and self.values.keys() <= Config.model_fields.keys():
             raise InputError(
                 "No environment is named. Give a preset (see `repertory presets`), a config file "
                 "with env.id, or --env."
@@ -110,9 +124,8 @@ class Draft:
 
     def place(self, key: str) -> str:
         """Where a key was set, as the start of a message."""
-        while key and key not in self.origins:
-            key = key.rpartition(".")[0]
-        return f"{self.origins[key]}: " if key else ""
+        found = next((k for k in (key, *_holders(key)) if k in self.origins), None)
+        return f"{self.origins[found]}: " if found else ""
 
     def _anchor(self, changes: dict[str, Any], folder: Path) -> None:
         """Makes paths and references to the user's code work from any process and directory."""
@@ -126,9 +139,9 @@ class Draft:
                 return reference
             module, _, name = reference.rpartition(":")
             if module.endswith(".py"):
-                return f"{folder / Path(module).expanduser()}:{name}"
+                return f"{folder / _expanded(module)}:{name}"
             top = folder / module.partition(".")[0]
-            if top.is_dir() or Path(f"{top}.py").is_file():
+            if os.path.isdir(top) or os.path.isfile(f"{top}.py"):
                 found.append(str(folder))
             return reference
 
@@ -138,7 +151,9 @@ class Draft:
                 changes[section][key] = anchored(changes[section][key])
         for keys, key in _checkpoints(changes):
             if isinstance(source := keys.get(key), str) and source != RANDOM:
-                keys[key] = str(folder / Path(source).expanduser())
+                path = folder / _expanded(source)
+                is_word = keys is not changes and source.lower() == RANDOM
+                keys[key] = RANDOM if is_word and not os.path.exists(path) else str(path)
         env = merged(self.values, changes).get("env", {})
         paths = env.get("import_path", []) if isinstance(env, dict) else None
         if isinstance(paths, list) and (paths or found):
@@ -148,12 +163,9 @@ class Draft:
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Mappings are merged key by key, and anything else is replaced."""
-    result = dict(base)
-    for key, value in changes.items():
-        if isinstance(value, Mapping):
-            known = result.get(key)
-            value = merged(known if isinstance(known, Mapping) else {}, value)
-        result[key] = value
+    result: dict[str, Any] = {}
+    _merge_into(result, base)
+    _merge_into(result, changes)
     return result
 
 
@@ -164,6 +176,30 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _merge_into(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, Mapping):
+            if not isinstance(target.get(key), dict):
+                target[key] = {}
+            _merge_into(target[key], value)
+        else:
+            target[key] = value
+
+
+def _holders(key: str) -> list[str]:
+    """a.b and a, for a.b.c."""
+    parts = key.split(".", MAX_DEPTH)
+    return [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
+
+
+def _expanded(path: str | Path) -> Path:
+    """A name that only starts with a tilde, as an editor's backup may, stays as it is."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(path)
 
 
 def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
@@ -181,12 +217,12 @@ def _dotted(key: str, value: Any) -> list[str]:
 
 
 def _locate(source: str | Path) -> Path:
-    path = Path(source).expanduser()
-    if isinstance(source, str) and not path.is_file():
+    path = _expanded(source)
+    if isinstance(source, str) and not os.path.isfile(path):
         if ":" in source or source.rpartition("-v")[2].isdigit():
             raise InputError(f"{source} is no preset or config file. Did you mean --env {source}?")
         if not path.suffix and "/" not in source:
             return preset(source)
-    if path.is_dir():
+    if os.path.isdir(path):
         raise InputError(f"{path} is a folder. To continue a run, use `repertory resume {path}`.")
     return path

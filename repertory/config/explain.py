@@ -8,6 +8,7 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 
 from repertory.errors import suggestion
+from repertory.text import shortened
 
 _MAX_PROBLEMS = 8
 _RULES = {
@@ -30,8 +31,10 @@ _RULES = {
 def explain(error: ValidationError, model: type[BaseModel], prefix: str) -> list[tuple[str, str]]:
     """Each offending key, and what is wrong with it."""
     problems = []
-    for finding in error.errors()[:_MAX_PROBLEMS]:
-        key = prefix + ".".join(map(str, finding["loc"]))
+    # A misspelt key comes first, since it is why the right one is missing.
+    findings = sorted(error.errors(), key=lambda finding: finding["type"] == "missing")
+    for finding in findings[:_MAX_PROBLEMS]:
+        key = shortened(prefix + ".".join(map(str, _as_written(finding["loc"]))), 200)
         if finding["type"] == "extra_forbidden":
             problems.append((key, f"unknown key {key}. {_nearest(key, model, finding['loc'])}"))
         elif finding["type"] == "missing":
@@ -44,6 +47,12 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str) -> list
     return problems
 
 
+def _as_written(location: Sequence[str | int]) -> list[str | int]:
+    """Below a keyword argument, pydantic puts the kind of each value after its key."""
+    end = location.index("kwargs") + 2 if "kwargs" in location else len(location)
+    return [*location[:end], *location[end + 1 :: 2]]
+
+
 def _nearest(key: str, root: type[BaseModel], location: Sequence[str | int]) -> str:
     section = root
     for part in location[:-1]:
@@ -53,9 +62,9 @@ def _nearest(key: str, root: type[BaseModel], location: Sequence[str | int]) -> 
     if not difflib.get_close_matches(word.lower(), section.model_fields, cutoff=0.8):
         # It may be the right name in the wrong place.
         for known in _keys(root):
-            if known.rpartition(".")[2] == word:
+            if known.rpartition(".")[2] == word.lower():
                 return f"Did you mean {known}?"
-    return suggestion(word, section.model_fields, key.removesuffix(word))
+    return suggestion(word, section.model_fields, key[: -len(word)])
 
 
 def _sections(annotation: object) -> Iterator[type[BaseModel]]:

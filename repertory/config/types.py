@@ -1,8 +1,11 @@
 """Building blocks for config sections, which accept values as people write them."""
 
+import math
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+
+_INFINITE = (math.inf, -math.inf)
 
 
 class Section(BaseModel):
@@ -23,8 +26,16 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _size(value: Any) -> Any:
+    """pydantic raises OverflowError for a size that is infinite as a float."""
+    value = _number(value)
+    if isinstance(value, str | int | float) and (len(str(value)) > 100 or value in _INFINITE):
+        raise ValueError("must be a size, such as 256MB")
+    return value
+
+
 def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 AnyCase = BeforeValidator(_lower)
@@ -36,4 +47,4 @@ Fraction = Annotated[Number, Field(ge=0, le=1)]
 Whole = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_number)]
 Size = Annotated[int, Field(ge=1, le=2**24), BeforeValidator(_number)]
-Bytes = Annotated[ByteSize, Field(ge=1, lt=2**62), BeforeValidator(_number)]
+Bytes = Annotated[ByteSize, Field(ge=1, lt=2**62), BeforeValidator(_size)]

@@ -1,12 +1,15 @@
 """Tells an environment that fails now and then from one that cannot be trained on."""
 
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 from repertory.envs.factory import EnvFactory
 from repertory.envs.values import BadValue
-from repertory.errors import RepertoryError, RunError, users_traceback
+from repertory.errors import RepertoryError, RunError
+from repertory.text import one_line, printable
+from repertory.user_code import shown_traceback
 
 _MAX_IN_A_ROW = 10
 _FORGIVEN_AFTER_STEPS = 1_000
@@ -31,10 +34,10 @@ class Faults:
         place = f"{self._factory.config.id} failed {moment} (copy {self._first_index + copy})"
         ours = isinstance(error, BadValue | RepertoryError)
         if streak >= _MAX_IN_A_ROW:
-            detail = str(error) if ours else users_traceback(error)
+            detail = printable(str(error)) if ours else shown_traceback(error)
             raise RunError(f"{place}, {streak} times in a row:\n{detail}") from None
-        cause = str(error).rpartition("\n")[2] if ours else f"{type(error).__name__}: {error}"
-        self._lines.append(f"{place}: {' '.join(cause.split())[:300]}")
+        cause = str(error).rpartition("\n")[2] if ours else _summary(error)
+        self._lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
 
     def make(self, copy: int, count: int) -> Any:
         """Making a copy can fail now and then too, as when its port is still taken."""
@@ -67,3 +70,8 @@ class Faults:
     def drain(self) -> list[str]:
         lines, self._lines = self._lines, []
         return lines
+
+
+def _summary(error: Exception) -> str:
+    """Unlike `str`, this survives an exception whose own `__str__` fails."""
+    return f"{type(error).__name__}: {traceback.TracebackException(type(error), error, None)}"

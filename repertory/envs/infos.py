@@ -1,19 +1,22 @@
 """Takes action masks, and numbers to report, from what an environment returns as `info`."""
 
-import math
+import zlib
 from typing import Any
 
 import numpy as np
 
 from repertory.envs.values import BadValue
+from repertory.reports import MAX_MAGNITUDE
 from repertory.rows import Array
 from repertory.spaces import MASK, Observations, Spaces
+from repertory.text import encodable
 
 MAX_TOTALS = 64
 """Each becomes a metric's label, and an environment may invent keys without end."""
 
+MAX_NAME = 80
+
 _MAX_DEPTH = 3
-_MAX_NAME = 80
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -49,9 +52,9 @@ class Infos:
     def count(self, info: Any, is_final: bool, prefix: str = "info/") -> None:
         for key, value in info.items() if isinstance(info, dict) else ():
             if isinstance(value, _NUMBERS):
-                self._add(f"{prefix}{key}", float(value), 1)
+                self._add(f"{prefix}{key}", value, 1)
                 if is_final:
-                    self._add(f"final_{prefix}{key}", float(value), 1)
+                    self._add(f"final_{prefix}{key}", value, 1)
             elif isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
                 self.count(value, is_final, f"{prefix}{key}/")
 
@@ -75,8 +78,12 @@ class Infos:
         totals, self._totals = self._totals, {}
         return {_plain(name): total for name, total in totals.items()}
 
-    def _add(self, name: str, value: float, count: int) -> None:
-        if math.isfinite(value):
+    def _add(self, name: str, given: Any, count: int) -> None:
+        try:
+            value = float(given)
+        except OverflowError:
+            return
+        if abs(value) <= MAX_MAGNITUDE:
             if total := self._totals.get(name):
                 total[0] += value
                 total[1] += count
@@ -119,4 +126,8 @@ def _is_column(value: Any, count: int) -> bool:
 
 
 def _plain(name: str) -> str:
-    return name[:_MAX_NAME].encode(errors="replace").decode()
+    """A name that is cut ends in a checksum, or those that start alike would become one."""
+    name = encodable(name)
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 9]}~{zlib.crc32(name.encode()):08x}"

@@ -1,6 +1,5 @@
 """Checks the values that an environment returns."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,9 @@ import numpy as np
 from repertory.spaces import Leaf
 
 NUMBERS = (float, int, np.number)
+
+_LARGEST = np.finfo(np.float32).max
+_LARGEST_SQUARE = float(_LARGEST) ** 2
 
 
 class BadValue(Exception):
@@ -43,12 +45,17 @@ def scalar_reward(reward: Any) -> Any:
 
 
 def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
-    """The copies that have a NaN or an infinity in one of these arrays, each with what it is."""
+    """The copies that have a NaN or an infinity in one of these arrays, each with what it is.
+
+    A float64 that the networks' float32 would make infinite counts too.
+    """
     found = {}
     for name, values in columns.items():
         # This runs after every step, and one product is the quickest way to see that all is well.
-        if not math.isfinite(np.vdot(values, values)):
-            for copy, *index in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
+        if not float(np.vdot(values, values)) <= _LARGEST_SQUARE:
+            for copy, *index in np.argwhere(~(np.abs(values) <= _LARGEST)).tolist()[::-1]:
                 element = f"{name}{index}" if index else name
-                found[copy] = BadValue(f"{element} is {values[(copy, *index)]}.")
+                value = values[(copy, *index)]
+                cause = ", which is too large for float32" if np.isfinite(value) else ""
+                found[copy] = BadValue(f"{element} is {value}{cause}.")
     return found

@@ -82,7 +82,9 @@ class _Dumper(yaml.SafeDumper):
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     # Kubernetes takes these for a boolean or a number, though PyYAML does not.
-    is_ambiguous = re.fullmatch(r"[yYnN]|0o[0-7]+|[-+]?[\d.]+[eE][-+]?\d+", text)
+    is_ambiguous = re.fullmatch(
+        r"[yYnN]|[-+]?(0[xXoObB]\w+|[\d_]*+\.?[\d_]*+([eE][-+]?\d+)?)", text
+    )
     style = "|" if "\n" in text else "'" if is_ambiguous else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 

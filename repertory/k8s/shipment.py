@@ -18,6 +18,7 @@ from repertory.errors import InputError
 from repertory.k8s.learner import CONFIG_KEY
 from repertory.k8s.neighbours import code_files
 from repertory.k8s.objects import MIB, Object, resource
+from repertory.text import encodable
 
 _CURE = "Copy it into the image at the same path, and name it with --in-image."
 
@@ -46,6 +47,9 @@ class Shipment:
             values["env"]["import_path"] = list(map(str, roots))
         wanted = code_files(modules, roots).union(*map(_files_in, extra))
         files = sorted(filter(is_missing, wanted))
+        for path in files:
+            if (shown := encodable(str(path))) != str(path):
+                raise InputError(f"The name of {shown} is not UTF-8, which pods need. Rename it.")
         config = to_yaml(values).encode()
         _check_size(files, len(config))
         keys = {

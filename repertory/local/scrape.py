@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from repertory.errors import InputError, RunError
 from repertory.rpc import split_address
+from repertory.text import encodable
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class _Merger:
     """Asks every process at each scrape, and labels its series as a cluster's Prometheus would."""
 
     def __init__(self, run: str, statuses: Callable[[], list[GetStatusResponse]]) -> None:
-        self._run = run
+        self._run = encodable(run)
         self._statuses = statuses
         self._processes: list[_Process] = []
 

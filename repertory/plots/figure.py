@@ -19,6 +19,7 @@ from repertory.plots.curves import Curve, combined, smoothed
 from repertory.plots.groups import Group, by_environment
 from repertory.plots.history import History, read_history
 from repertory.runs import Found
+from repertory.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
 _RETURNS = ("Training return, smoothed", "Evaluation return")
@@ -33,6 +34,8 @@ _DIAGNOSTICS = (
 _INFOS = ("info/", "final_info/")
 _MAX_DIAGNOSTICS = 32
 _MAX_AGENTS = 20
+_MAX_LAYERS = 200
+_MAX_LABEL_LINES = 4
 _SMOOTHING = 0.04
 _NOISY_POINTS = 150
 
@@ -132,7 +135,8 @@ def _one_run(run: Found, history: History) -> list[_Section]:
             styles = {name: panels.group_style(i) for i, name in enumerate(names[:_MAX_AGENTS])}
             height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in styles])[0]
             sections.append(_Section(height, partial(_parts, group, styles, history, last_step)))
-    if layers := list(dict.fromkeys(name for source in _DISTANCES for name in history[source])):
+    every_layer = dict.fromkeys(name for source in _DISTANCES for name in history[source])
+    if layers := list(every_layer)[:_MAX_LAYERS]:
         height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
         sections.append(_Section(height, partial(_layers, layers, history, last_step)))
     recorded = history["training"]
@@ -161,10 +165,11 @@ def _returns(run: Found, history: History, last_step: float, section: SubFigure)
 
 def _generations(history: History, last_step: float, section: SubFigure) -> None:
     (axes,) = panels.panels(section, ["Scores of each generation"], 1, last_step)
-    styles = {name: panels.group_style(i) for i, name in enumerate(history["generation"])}
-    for name, curve in history["generation"].items():
-        panels.draw_line(axes, curve, styles[name], marked=True)
-    panels.draw_legend(section, {_shown(name): style for name, style in styles.items()})
+    names = list(history["generation"])[:_MAX_AGENTS]
+    styles = {name: panels.group_style(i) for i, name in enumerate(names)}
+    for name, style in styles.items():
+        panels.draw_line(axes, history["generation"][name], style, marked=True)
+    panels.draw_legend(section, [(_shown(name), style) for name, style in styles.items()])
 
 
 def _parts(
@@ -177,7 +182,7 @@ def _parts(
             if name in styles:
                 panels.draw_line(axes, curve, styles[name], marked=kind == "evaluation")
         panels.note_if_empty(axes)
-    panels.draw_legend(section, {_shown(name): style for name, style in styles.items()})
+    panels.draw_legend(section, [(_shown(name), style) for name, style in styles.items()])
 
 
 def _layers(layers: list[str], history: History, last_step: float, section: SubFigure) -> None:
@@ -185,10 +190,11 @@ def _layers(layers: list[str], history: History, last_step: float, section: SubF
     pair = panels.panels(section, list(_DISTANCES.values()), 2, last_step)
     for axes, source in zip(pair, _DISTANCES, strict=True):
         for layer, curve in history[source].items():
-            panels.draw_line(axes, curve, styles[layer] | {"linewidth": 1.3})
+            if layer in styles:
+                panels.draw_line(axes, curve, styles[layer] | {"linewidth": 1.3})
         axes.set_ylim(bottom=0)
         panels.note_if_empty(axes)
-    panels.draw_legend(section, {_shown(layer): style for layer, style in styles.items()})
+    panels.draw_legend(section, [(_shown(layer), style) for layer, style in styles.items()])
 
 
 def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure) -> None:
@@ -207,12 +213,13 @@ def _comparison(name: str, groups: list[Group], histories: dict[Path, History]) 
     titles = list(_RETURNS)
     if any(history["from_initial"] for history in everyone):
         titles += _DISTANCES.values()
-    styles = {_shown(g.label, 130): panels.group_style(index) for index, g in enumerate(groups)}
+    labels = [_shown(group.label, 130) for group in groups]
+    styles = [panels.group_style(index) for index in range(len(groups))]
 
     def draw_section(section: SubFigure) -> None:
         section.suptitle(_shown(name))
         made = panels.panels(section, titles, 2, _last_step(everyone))
-        for group, style in zip(members, styles.values(), strict=True):
+        for group, style in zip(members, styles, strict=True):
             by_panel = zip(*map(_compared, group), strict=True)
             for axes, curves in zip(made, by_panel, strict=False):
                 panels.draw_group(
@@ -220,9 +227,9 @@ def _comparison(name: str, groups: list[Group], histories: dict[Path, History]) 
                 )
         for axes in made:
             panels.note_if_empty(axes)
-        panels.draw_legend(section, styles)
+        panels.draw_legend(section, list(zip(labels, styles, strict=True)))
 
-    legend = _LEGEND_ROW * panels.legend_shape(list(styles))[0]
+    legend = _LEGEND_ROW * panels.legend_shape(labels)[0]
     return _Section(_HEADING + _ROW * len(titles) / 2 + legend, draw_section)
 
 
@@ -244,4 +251,4 @@ def _last_step(histories: Sequence[History]) -> float:
 
 def _shown(text: str, width: int = 90) -> str:
     """A control character would make an SVG file invalid."""
-    return textwrap.fill("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), width)
+    return textwrap.fill(shortened(one_line(text), _MAX_LABEL_LINES * width), width)

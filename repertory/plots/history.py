@@ -27,8 +27,9 @@ def read_history(folder: RunFolder) -> History:
     starts: dict[float, float] = {}
     for source, line, values in _records(folder):
         epoch, steps = number(line.get("epoch")) or 0, number(line.get("env_steps"))
-        if steps is None:
+        if steps is None or steps < 0:
             continue
+        epoch, steps = float(epoch), float(steps)  # NumPy takes no integer beyond 64 bits.
         starts[epoch] = min(steps, starts.get(epoch, math.inf))
         for name, value in values.items():
             if number(value) is not None:

@@ -1,6 +1,6 @@
 """What goes on one pair of axes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -98,8 +98,10 @@ def legend_shape(labels: Sequence[str]) -> tuple[int, int]:
     return -(-sum(label.count("\n") + 1 for label in labels) // columns), columns
 
 
-def draw_legend(section: SubFigure, styles: Mapping[str, Style]) -> None:
-    handles = [Line2D([], [], **style) for style in styles.values()]
+def draw_legend(section: SubFigure, entries: Sequence[tuple[str, Style]]) -> None:
+    handles = [Line2D([], [], **style) for _, style in entries]
+    labels = [label for label, _ in entries]
+    columns = legend_shape(labels)[1]
     # Matplotlib leaves out a label that starts with an underscore.
-    labels = [f" {label}" if label.startswith("_") else label for label in styles]
-    section.legend(handles, labels, loc="outside lower center", ncols=legend_shape(list(styles))[1])
+    labels = [f" {label}" if label.startswith("_") else label for label in labels]
+    section.legend(handles, labels, loc="outside lower center", ncols=columns)

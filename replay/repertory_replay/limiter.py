@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # Keeps a rounding error from making both sides wait at the edge of the band.
 _SLACK = 1e-6
+_RELATIVE_SLACK = 1e-14
 
 
 @dataclass
@@ -29,4 +30,5 @@ class Limiter:
 
     def room(self, block_rows: int) -> int:
         """How many more blocks fit in the band, should every row of them be a step."""
-        return math.floor((self.band - self.balance + _SLACK) / (self.ratio * block_rows))
+        free = self.band * (1 + _RELATIVE_SLACK) + _SLACK - self.balance
+        return math.floor(free / (self.ratio * block_rows))

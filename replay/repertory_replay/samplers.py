@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from repertory.layout import Layout
-from repertory.refusals import Malformed
+from repertory.machine import usable_memory
+from repertory.refusals import Malformed, NoRoom
 from repertory.rows import Array, is_step
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree
@@ -40,18 +41,19 @@ class Windows:
     def __init__(self, layout: Layout, store: TableStore) -> None:
         self._layout = layout
         self._store = store
-        segments = np.arange(layout.spec.block_streams) * layout.segment_rows
-        self._offsets = (segments[:, None] + layout.window_starts).ravel() * layout.dtype.itemsize
-        self.capacity = layout.capacity_blocks * len(self._offsets)
+        self._per_block = layout.spec.block_streams * len(layout.window_starts)
+        self.capacity = layout.capacity_blocks * self._per_block
 
     def keys(self, positions: range) -> range:
-        return range(positions.start * len(self._offsets), positions.stop * len(self._offsets))
+        return range(positions.start * self._per_block, positions.stop * self._per_block)
 
     def read(self, keys: Array) -> tuple[Array, Array]:
         """Each window's bytes, and whether it has a step to train on."""
         dtype, window = self._layout.dtype, self._layout.window
-        positions, index = np.divmod(keys, len(self._offsets))
-        data = self._store.gather(positions, self._offsets[index], window.rows * dtype.itemsize)
+        positions, index = np.divmod(keys, self._per_block)
+        stream, start = np.divmod(index, len(self._layout.window_starts))
+        offsets = (stream * self._layout.segment_rows + start * window.stride) * dtype.itemsize
+        data = self._store.gather(positions, offsets, window.rows * dtype.itemsize)
         flags = data.view(dtype)["flags"][:, window.history : window.history + window.length]
         return data, np.asarray(is_step(flags).any(axis=1))
 
@@ -97,6 +99,11 @@ class Prioritized:
         self._wanted = layout.spec.fetch_windows
         self._windows = Windows(layout, store)
         self._rng = rng
+        if (needed := SumTree.bytes_for(self._windows.capacity)) > (memory := usable_memory()):
+            raise NoRoom(
+                f"The priorities need {needed:,} bytes, and the replay service has {memory:,}. "
+                "Lower replay.rows, or give it more memory."
+            )
         self._tree = SumTree(self._windows.capacity)
         self._stored = range(0)
         self._highest = 1.0

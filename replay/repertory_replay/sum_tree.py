@@ -17,6 +17,10 @@ class SumTree:
         self._first_leaf = 1 << self._depth
         self._nodes = np.zeros(2 * self._first_leaf)
 
+    @staticmethod
+    def bytes_for(size: int) -> int:
+        return 16 << max(size - 1, 1).bit_length()
+
     @property
     def total(self) -> float:
         return float(self._nodes[1])

@@ -13,6 +13,7 @@ import numpy as np
 
 from repertory.layout import ROUNDS_AHEAD, Layout
 from repertory.refusals import Malformed
+from repertory.reports import check_report
 from repertory.rows import Array, is_step
 from repertory.v1.experience_pb2 import Block, Report
 from repertory.v1.replay_pb2 import Fetch
@@ -195,6 +196,10 @@ class Table:
         return rows, steps.tolist()
 
     def _report(self, block: Block, steps: int) -> Report:
+        try:
+            check_report(block.report, self.layout, steps)
+        except ValueError as error:
+            raise Malformed(f"report.{error}") from None
         report = Report()
         report.CopyFrom(block.report)  # A mere reference would keep the whole request in memory.
         report.position = block.sequence * self.layout.slots + block.slot

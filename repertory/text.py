@@ -1,0 +1,28 @@
+"""Makes users' text safe to send and to show. What cannot stay is written as Python escapes it."""
+
+
+def encodable(text: str) -> str:
+    """Python reads a name that is not UTF-8 as lone surrogates, which no encoder takes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Text from a user's code must not be able to steer the terminal."""
+    return _escaped(text, keep="\n\t")
+
+
+def one_line(text: str) -> str:
+    """For a name, whose line breaks would pass for further lines of ours."""
+    return _escaped(text, keep="")
+
+
+def shortened(text: str, most: int) -> str:
+    """Keeps both ends, since paths and tracebacks say the most at theirs."""
+    if len(text) <= most:
+        return text
+    head = (most - 3) // 2
+    return f"{text[:head]}...{text[head + 3 - most :]}"
+
+
+def _escaped(text: str, keep: str) -> str:
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
