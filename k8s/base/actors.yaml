@@ -87,22 +87,22 @@ spec:
             path: /healthz
             port: metrics
           periodSeconds: 2
-          timeoutSeconds: 5
+          timeoutSeconds: 4
           failureThreshold: 300
         livenessProbe:
           httpGet:
             path: /healthz
             port: metrics
-          periodSeconds: 10
-          timeoutSeconds: 5
-          failureThreshold: 6
-          terminationGracePeriodSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
+          failureThreshold: 12
+          terminationGracePeriodSeconds: 2
         readinessProbe:
           httpGet:
             path: /readyz
             port: metrics
-          periodSeconds: 10
-          timeoutSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
         volumeMounts:
         - name: tmp
           mountPath: /tmp

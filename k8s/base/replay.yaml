@@ -77,7 +77,7 @@ spec:
             - '6379'
             - ping
           periodSeconds: 2
-          timeoutSeconds: 5
+          timeoutSeconds: 4
           failureThreshold: 300
         livenessProbe:
           exec:
@@ -87,10 +87,10 @@ spec:
             - -p
             - '6379'
             - ping
-          periodSeconds: 10
-          timeoutSeconds: 5
-          failureThreshold: 6
-          terminationGracePeriodSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
+          failureThreshold: 3
+          terminationGracePeriodSeconds: 2
         volumeMounts:
         - name: data
           mountPath: /data
@@ -151,22 +151,22 @@ spec:
             path: /healthz
             port: metrics
           periodSeconds: 2
-          timeoutSeconds: 5
+          timeoutSeconds: 4
           failureThreshold: 300
         livenessProbe:
           httpGet:
             path: /healthz
             port: metrics
-          periodSeconds: 10
-          timeoutSeconds: 5
-          failureThreshold: 6
-          terminationGracePeriodSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
+          failureThreshold: 3
+          terminationGracePeriodSeconds: 2
         readinessProbe:
           httpGet:
             path: /readyz
             port: metrics
-          periodSeconds: 10
-          timeoutSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
         volumeMounts:
         - name: tmp
           mountPath: /tmp

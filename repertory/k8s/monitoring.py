@@ -59,7 +59,7 @@ def prometheus() -> Iterator[Object]:
         ],
         ports=[{"name": "web", "containerPort": port}],
         resources=resources(0.25, 2, 2 * GIB),
-        **probes(http_get("web", "/-/healthy"), http_get("web", "/-/ready")),
+        **probes(http_get("web", "/-/healthy"), http_get("web", "/-/ready"), 60),
     )
     account = {"serviceAccountName": name, "automountServiceAccountToken": True}
     yield claim(name, labels, 20 * GIB)
@@ -86,7 +86,7 @@ def grafana() -> Iterator[Object]:
         env=[secret_variable("GF_SECURITY_ADMIN_PASSWORD", "grafana", "admin-password")],
         ports=[{"name": "web", "containerPort": port}],
         resources=resources(0.1, 1, 512 * MIB),
-        **probes(http_get("web", "/api/health"), http_get("web", "/api/health")),
+        **probes(http_get("web", "/api/health"), http_get("web", "/api/health"), 60),
     )
     yield _deployment(name, labels, pod(labels, main, volumes, is_movable=True))
     yield service(name, labels, labels, "web", port)

@@ -91,17 +91,20 @@ def http_get(port_name: str, path: str) -> Object:
     return {"httpGet": {"path": path, "port": port_name}}
 
 
-def probes(alive: Object, ready: Object | None = None) -> Object:
-    """A container has ten minutes to start, which Redis may need to read its file."""
-    patient = {"periodSeconds": 10, "timeoutSeconds": 5}
+def probes(alive: Object, ready: Object | None = None, seconds: int = 15) -> Object:
+    """A container has ten minutes to start, which Redis may need to read its file.
+
+    After that, it is killed once it has not answered for about `seconds`.
+    """
+    patient = {"periodSeconds": 5, "timeoutSeconds": 4}
     found = {
         "startupProbe": {**alive, **patient, "periodSeconds": 2, "failureThreshold": 300},
         # What hangs cannot save, and only a kill gives an exit status that a Job retries.
         "livenessProbe": {
             **alive,
             **patient,
-            "failureThreshold": 6,
-            "terminationGracePeriodSeconds": 5,
+            "failureThreshold": seconds // 5,
+            "terminationGracePeriodSeconds": 2,
         },
     }
     return found | ({"readinessProbe": {**ready, **patient}} if ready else {})

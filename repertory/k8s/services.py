@@ -23,6 +23,8 @@ def service_container(
     ports: Sequence[Object] = (),
     **fields: Any,
 ) -> Object:
+    # An environment's step can hold Python's lock, and with it the probes' thread.
+    seconds = 60 if name == "actor" else 15
     return container(
         name,
         image,
@@ -31,7 +33,7 @@ def service_container(
         env=env + variables({"REPERTORY_METRICS": f"0.0.0.0:{METRICS_PORT}", **ONE_THREAD}),
         ports=[*ports, {"name": "metrics", "containerPort": METRICS_PORT}],
         **fields,
-        **probes(http_get("metrics", "/healthz"), http_get("metrics", "/readyz")),
+        **probes(http_get("metrics", "/healthz"), http_get("metrics", "/readyz"), seconds),
     )
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from repertory.algorithms.interface import Buffer
 from repertory.plan import Plan
 from repertory.rows import CUT, FINAL, FIRST, STEP, TERMINATED, TRUNCATED, Window, is_step
-from repertory_actor.blocks import running_sums
+from repertory_actor.tallies import running_sums
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for

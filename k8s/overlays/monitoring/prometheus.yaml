@@ -101,22 +101,22 @@ spec:
             path: /-/healthy
             port: web
           periodSeconds: 2
-          timeoutSeconds: 5
+          timeoutSeconds: 4
           failureThreshold: 300
         livenessProbe:
           httpGet:
             path: /-/healthy
             port: web
-          periodSeconds: 10
-          timeoutSeconds: 5
-          failureThreshold: 6
-          terminationGracePeriodSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
+          failureThreshold: 12
+          terminationGracePeriodSeconds: 2
         readinessProbe:
           httpGet:
             path: /-/ready
             port: web
-          periodSeconds: 10
-          timeoutSeconds: 5
+          periodSeconds: 5
+          timeoutSeconds: 4
         volumeMounts:
         - name: config
           mountPath: /etc/prometheus
