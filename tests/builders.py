@@ -105,6 +105,8 @@ def fit(plan, fetches):
             block.report.steps = int(is_step(flags).sum())
         if not layout.is_queue:
             stored = [np.concatenate([*stored, windows])]
+            if not len(stored[0]):  # A stream's first rows wait for their lookahead.
+                continue
             windows = rng.choice(stored[0], layout.spec.fetch_windows)
         clock = training.clock()
         training.count([block.report for block in blocks], epoch=0)

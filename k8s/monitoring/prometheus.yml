@@ -23,10 +23,6 @@ scrape_configs:
       - source_labels: [__meta_kubernetes_pod_phase]
         regex: Running
         action: keep
-      # The first learner of a group speaks for all.
-      - source_labels: [__meta_kubernetes_pod_annotation_batch_kubernetes_io_job_completion_index]
-        regex: "[1-9][0-9]*"
-        action: drop
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_instance]
         target_label: run
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_component]

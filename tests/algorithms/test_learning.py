@@ -96,6 +96,7 @@ def test_minibatch_of_one_and_zero_variance_stay_finite(algo):
         "Toy", {"length": 1, "discrete": algo == "dqn"}, **(SETTINGS[algo] | tiny), **normalized
     )
     training = fit(plan, 6)
+    assert training.counters.updates
     assert all(np.isfinite(array).all() for array in snapshot(training.trainer).values())
     assert all(value.isfinite() for value in training.latest_metrics.values())
 

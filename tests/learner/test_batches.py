@@ -30,7 +30,7 @@ def assert_learner_has_the_actors_features(plan, rounds=6):
         rollout.weights.version = len(seen) - 1
         return explore(situation)
 
-    acting_policy.explore = spy
+    rollout.collector._acting._explore = spy
     for _ in range(rounds):
         segments = rollout.segments()
         policy.load_state_dict(acting_policy.state_dict())

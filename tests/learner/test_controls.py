@@ -107,7 +107,7 @@ def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(fo
         keeper.advance()
     keeper.save()
     names = sorted(path.stem for path in (folder.path / "checkpoints").iterdir())
-    assert names == ["initial", "latest", "step-1200", "step-800"]
+    assert names == ["initial", "latest", "previous", "step-1200", "step-800"]
     assert Checkpoint.load(folder.checkpoint("step-800")).counters["version"] == 4
     np.testing.assert_equal(Keeper(training, folder, None).initial.parts["policy"], initial)
     assert repertory.load(folder.path, checkpoint="step-800").act([1.0]).shape == (1,)

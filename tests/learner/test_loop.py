@@ -86,7 +86,7 @@ def test_lost_answer_to_opening_the_run_does_not_stall_it(client, tmp_path, monk
         until(lambda: client.status().tables[0].inserted_blocks == 8)
         return None
 
-    monkeypatch.setattr("repertory_learner.loop.open_run", first_answer_lost)
+    monkeypatch.setattr("repertory_learner.intake.open_run", first_answer_lost)
     training = Training(plan_for("Match", steps=300, **SMALL), CPU)
     with an_actor(client.address):
         assert (

@@ -54,7 +54,7 @@ class Prometheus:
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    server, folder = program("prometheus"), tmp_path_factory.mktemp("monitoring")
+    binary, folder = program("prometheus"), tmp_path_factory.mktemp("monitoring")
     with ExitStack() as cleanup:
 
         def start(name, *command):
@@ -80,7 +80,7 @@ def prometheus(tmp_path_factory):
         (folder / "prometheus.yml").write_text(json.dumps(config))
         start(
             "prometheus",
-            server,
+            binary,
             f"--config.file={folder}/prometheus.yml",
             f"--storage.tsdb.path={folder}/data",
             f"--web.listen-address={server.address}",

@@ -52,16 +52,25 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
         "Learn": [pb.LearnRequest(epoch=epoch, weights=theirs)],
         "RunJobs": pb.RunJobsRequest(jobs=[{"evaluate": {}}]),
         "CloseRun": pb.CloseRunRequest(epoch=epoch, outcome=OUTCOME_FAILED),
+        "SaveCheckpoint": pb.SaveCheckpointRequest(),
+        "StopRun": pb.StopRunRequest(),
+        "CreateTable": pb.CreateTableRequest(spec=spec.tables[0]),
+        "DeleteTable": pb.DeleteTableRequest(table="run"),
         "Attend": [pb.AttendRequest(actor_id="stranger", run_id="run", failure="no")],
         "Insert": [pb.InsertRequest(run_id="run")],
+        "Append": pb.AppendRequest(table="run"),
         "GetStatus": pb.GetStatusRequest(),
+        "GetWeights": pb.GetWeightsRequest(),
+        "GetTable": pb.GetTableRequest(),
+        "Sample": pb.SampleRequest(windows=1),
+        "ReadBlocks": pb.ReadBlocksRequest(),
     }
     assert set(calls) == set(pb.DESCRIPTOR.services_by_name["ReplayService"].methods_by_name)
     for token, refused, code in [
         (None, list(calls), "UNAUTHENTICATED"),
         (SECRETS["learner"][:-1], list(calls), "UNAUTHENTICATED"),
-        (SECRETS["actor"], list(calls)[:4], "PERMISSION_DENIED"),
-        (SECRETS["client"], list(calls)[:6], "PERMISSION_DENIED"),
+        (SECRETS["actor"], list(calls)[:8], "PERMISSION_DENIED"),
+        (SECRETS["client"], list(calls)[:11], "PERMISSION_DENIED"),
     ]:
         with closing(Client(address, Access(token))) as client:
             assert client.is_serving()
