@@ -1,4 +1,4 @@
-"""Observation wrappers that reduce CarRacing's pixels to 32 numbers."""
+"""Wrappers that reduce CarRacing's pixels to 32 numbers, and its controls to two."""
 
 from typing import Any
 
@@ -32,7 +32,10 @@ class RoadMask(gymnasium.ObservationWrapper[Any, Any, Any]):
 
 
 class RoadFeatures(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """From a stack of masks: how far the road goes along 15 rays, the speed, and their trends."""
+    """From a stack of masks: how far the road goes along 15 rays, the speed, and their trends.
+
+    A pair of mirrored rays gives its difference, which says where to steer, and its mean.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -45,6 +48,21 @@ class RoadFeatures(gymnasium.ObservationWrapper[Any, Any, Any]):
     def observation(self, observation: Any) -> Any:
         reach = observation[:, *self._rays].cumprod(axis=2).sum(axis=2)
         speed = observation[:, DASHBOARD:, SPEEDOMETER].sum(axis=1, keepdims=True)
-        # Each is scaled to run from about -1 to 1.
-        *earlier, now = np.hstack([np.sqrt(reach) / 3 - 1.3, speed - 2])
+        left, ahead, right = np.hsplit(np.sqrt(reach) / 3 - 1.3, [7, 8])
+        right = right[:, ::-1]
+        # The speed is one input against 15, and must be loud for a mutation to heed it.
+        *earlier, now = np.hstack([2 * (right - left), ahead, (left + right) / 2, 8 * (speed - 2)])
         return np.concatenate([now, now - np.mean(earlier, axis=0)], dtype=np.float32)
+
+
+class OnePedal(gymnasium.ActionWrapper[Any, Any, Any]):
+    """Steering, and a pedal that brakes below 0, so that no candidate drives with its brake on."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.action_space = Box(-1, 1, (2,), np.float32)
+
+    def action(self, action: Any) -> Any:
+        steering, pedal = action
+        # A harder brake would lock the wheels.
+        return np.array([steering, max(pedal, 0), 0.8 * max(-pedal, 0)], np.float32)
