@@ -120,6 +120,8 @@ class RunFolder:
     def settle(self, config: Mapping[str, Any], spaces: str | None) -> None:
         write_atomically(self.config, to_yaml(dict(config)).encode())
         self._write(self._run, self._read(self._run) | {"spaces": spaces})
+        for folder in (self.logs, self.videos):  # A copy or a clean-up may have left them out.
+            folder.mkdir(exist_ok=True)
 
     def next_epoch(self) -> int:
         run = self._read(self._run)

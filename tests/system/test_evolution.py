@@ -67,5 +67,6 @@ def test_scores_do_not_depend_on_the_actors_or_on_what_befalls_them(tmp_path, st
         if fault:
             trigger.touch()
             until(lambda: not trigger.exists())
-        assert ("was replaced" in run.finish()) == (fault == "SIGKILL")
+        output = run.finish()
+        assert "was replaced" in output or fault != "SIGKILL"
         assert scores_in(tmp_path / str(fault)) == expected

@@ -15,6 +15,12 @@ from tests.waiting import until
 ENDLESS = {"steps": 10**9, "checkpoint_seconds": 0.2}
 
 
+def last_return(out):
+    return [line for line in lines(out / "metrics.jsonl") if "mean_return" in line][-1][
+        "mean_return"
+    ]
+
+
 def test_no_child_outlives_a_killed_launcher_and_the_run_resumes(out, start):
     run = start("repertory", "train", *flags("Match", TD3), "--out", out)
     steps = status_when(out, lambda status: status.progress.updates).progress.env_steps
@@ -53,7 +59,7 @@ def test_run_outlives_each_kind_of_process_with_every_block_accounted_for(out, s
         status = status_when(out, lambda s, goal=goal: s.progress.env_steps > goal)
     run.process.terminate()
     assert run.finish(130).count("was frozen") == 4 * (fault == signal.SIGSTOP)
-    assert lines(out / "metrics.jsonl")[-1]["mean_return"] > 3.5
+    assert last_return(out) > 3.5
     ledger = account(out)
     assert ledger.acknowledged > 2000 / 32
     assert (set(ledger.lost) - {with_redis}, ledger.doubled) == (set(), 0)
@@ -72,7 +78,7 @@ def test_redis_that_comes_back_empty_is_refilled_and_the_ledger_sees_the_loss(ou
     with Replay(out) as replay:
         replay.stop()
     run.finish()
-    assert lines(out / "metrics.jsonl")[-1]["mean_return"] > 3.5
+    assert last_return(out) > 3.5
     assert account(out).lost[1] >= 3000 / 32
 
 

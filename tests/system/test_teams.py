@@ -10,15 +10,24 @@ import repertory as api
 from tests.builders import game
 from tests.system.commands import PPO, TD3, flags, lines, repertory, status_when, summary
 
+MADDPG = {
+    "algo.name": "maddpg",
+    "algo.updates_per_step": 0.25,
+    "algo.batch_size": 128,
+    "algo.output_penalty": 0.01,
+    "network.hidden": [32],
+}
+
 
 @pytest.mark.parametrize(
     "keys",
-    [PPO | {"algo.name": "mappo"}, TD3 | {"algo.name": "maddpg", "algo.updates_per_step": 0.5}],
+    [PPO | {"algo.name": "mappo"}, TD3 | MADDPG],
     ids=["mappo", "maddpg"],
 )
 def test_central_critic_finds_a_language(out, keys):
     keys = keys | {"target_return": 1, "evaluation.every": 500, "algo.gamma": 0.9}
-    repertory("train", *flags(game("Signal"), keys), "--steps", 200_000, "--out", out)
+    # A listener can settle on one answer before the speaker means anything, so the seed decides.
+    repertory("train", *flags(game("Signal"), keys), "--lockstep", "--steps", 40_000, "--out", out)
     assert summary(out)["reason"] == "target_return"
     result = json.loads(repertory("evaluate", out, "--json").stdout)
     assert (result["agents"], result["team_sum"]) == ({"speaker": 1, "listener": 1}, 2)
