@@ -65,7 +65,7 @@ class AlgoConfig(Section):
     @field_validator("name")
     @classmethod
     def _any_case(cls, name: str) -> str:
-        return name if ":" in name else name.lower()
+        return name if ":" in name else name.strip().lower()
 
 
 class Convolution(Section):

@@ -11,7 +11,13 @@ _INFINITE = (math.inf, -math.inf)
 class Section(BaseModel):
     """A group of keys. Unknown ones are refused."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        ser_json_inf_nan="constants",  # As null, a NaN under `algo` would turn its key off.
+    )
 
 
 def _number(value: Any) -> Any:

@@ -26,6 +26,7 @@ from tests.toys import Toy
             "Lower replay.rows or replay.bytes",
         ),
         (["check", "--env", "CarRacing-v2"], "Use CarRacing-v3"),
+        (["check", "pendulum-td3", "--set", "algo.max_gradient_norm=.nan"], "must be a finite"),
         (["resume", "."], "has no run.json"),
         (["status", "nowhere"], "is no folder"),
         (["presets", "pendulum"], "Did you mean pendulum-td3?"),
