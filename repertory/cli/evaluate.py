@@ -92,9 +92,10 @@ def evaluate(
         say(json.dumps(result))
     else:
         count = result["episodes"]
+        interval = f" +/- {score(result['ci95'])} (95%)" * (count > 1)
         say(
-            f"{file.stem}: mean return {score(result['mean_return'])} +/- {score(result['ci95'])} "
-            f"(95%) over {count:,} episode{'s' * (count > 1)}, "
+            f"{file.stem}: mean return {score(result['mean_return'])}{interval} "
+            f"over {count:,} episode{'s' * (count > 1)}, "
             f"mean length {result['mean_length']:,.0f}"
         )
         for group in ("teams", "agents"):
