@@ -111,7 +111,7 @@ def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(fo
     assert Checkpoint.load(folder.checkpoint("step-800")).counters["version"] == 4
     np.testing.assert_equal(Keeper(training, folder, None).initial.parts["policy"], initial)
     assert repertory.load(folder.path, checkpoint="step-800").act([1.0]).shape == (1,)
-    with pytest.raises(InputError, match="Choose from best, latest, initial, step-800, step-1200"):
+    with pytest.raises(InputError, match="best, latest, previous, initial, step-800, step-1200"):
         repertory.load(folder.path, checkpoint="step-400")
 
 
