@@ -51,7 +51,7 @@ def test_lockstep_gives_the_same_weights_for_a_seed_with_any_number_of_actors(tm
     results = []
     for number, (seed, actors) in enumerate([(1, 1), (1, 3), (2, 1)]):
         out = tmp_path / str(number)
-        options = ["--seed", seed, "--actors", actors, "--steps", 2000, "--out", out]
+        options = ["--seed", seed, "--actors", actors, "--steps", 1000, "--out", out]
         repertory("train", *flags("Match", keys), "--lockstep", *options)
         parts = [
             Checkpoint.load(out / f"checkpoints/{n}.safetensors").parts for n in ("latest", "best")

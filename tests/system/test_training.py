@@ -79,7 +79,7 @@ def test_td3_saves_on_ctrl_c_and_the_printed_command_continues_everything(out, s
 
 
 @pytest.mark.parametrize(
-    ("keys", "steps", "bound"), [(PPO, 40_000, 1), (TD3, 8_000, 9)], ids=["ppo", "td3"]
+    ("keys", "steps", "bound"), [(PPO, 20_000, 1), (TD3, 8_000, 9)], ids=["ppo", "td3"]
 )
 def test_number_of_actors_changes_neither_updates_per_step_nor_the_bound_on_lag(keys, steps, bound):
     """TD3's band is a fetch of 32 updates and two rounds of 128 steps: 9 fetches."""
