@@ -19,6 +19,8 @@ FINAL = TERMINATED | TRUNCATED
 # Never stored: the copy did not move, so this row replaces the one before it.
 IDLE = 128
 
+FLOAT32_MAX = np.finfo(np.float32).max
+
 DTYPES = frozenset(
     ["bool", "float16", "float32", "float64"]
     + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]

@@ -12,13 +12,11 @@ from repertory.acting import State, restore
 from repertory.checkpoint import Checkpoint, checkpoint_path
 from repertory.errors import InputError
 from repertory.reports import MAX_MAGNITUDE
-from repertory.rows import Array
+from repertory.rows import FLOAT32_MAX, Array
 from repertory.spaces import Spaces
 from repertory.teams.ensemble import TeamPolicy
 from repertory.teams.guests import learned
 from repertory.weights_json import read_parts
-
-_LARGEST = np.finfo(np.float32).max
 
 
 class WarmStart:
@@ -89,7 +87,7 @@ def _check(parts: Mapping[str, State], source: str) -> None:
     if "policy" not in parts:
         raise InputError(f"{source} holds no policy. Name a run's folder or checkpoint.")
     for name, array in (parts["policy"] | parts.get("trainer", {})).items():
-        if array.dtype.kind not in "biuf" or not (np.abs(array) <= _LARGEST).all():
+        if array.dtype.kind not in "biuf" or not (np.abs(array) <= FLOAT32_MAX).all():
             raise InputError(f"{source}: {name} has something that is no finite float32 number.")
     for name, moments in parts.get("normalizer", {}).items():
         if moments.ndim != 2 or len(moments) != 3 or not _are_statistics(*moments):
@@ -102,4 +100,4 @@ def _check(parts: Mapping[str, State], source: str) -> None:
 def _are_statistics(count: Array, mean: Array, variance: Array) -> bool:
     unsigned = np.concatenate([count, variance]).astype(np.float64)
     is_sound = ((unsigned >= 0) & (unsigned <= MAX_MAGNITUDE)).all()
-    return bool(is_sound and (np.abs(mean) <= _LARGEST).all())
+    return bool(is_sound and (np.abs(mean) <= FLOAT32_MAX).all())

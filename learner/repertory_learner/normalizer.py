@@ -10,13 +10,12 @@ from torch import Tensor
 
 from repertory.networks.features import Features
 from repertory.reports import decoded
-from repertory.rows import Array
+from repertory.rows import FLOAT32_MAX, Array
 from repertory.v1.experience_pb2 import Report
 
 log = logging.getLogger(__name__)
 
 _RETURN = "return"
-_LARGEST = np.finfo(np.float32).max
 _EPSILON = 1e-8
 _REWARD_CLIP = 10.0
 
@@ -55,7 +54,7 @@ class Normalizer:
         """In a game, each policy's statistics have a prefix."""
         for name, (_, mean, variance) in self.state.items():
             if name.startswith(prefix) and len(mean) and not _is_return(name):
-                deviation = np.minimum(np.sqrt(variance + _EPSILON), _LARGEST)
+                deviation = np.minimum(np.sqrt(variance + _EPSILON), FLOAT32_MAX)
                 features.set_statistics(name[len(prefix) :], mean, deviation)
 
     def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
@@ -70,7 +69,7 @@ class Normalizer:
             size: int | None = self.state[name].shape[1]
         else:
             size = len(mean) if self._sizes is None else self._sizes.get(name)
-        return len(mean) == size and np.abs(mean).max(initial=0) <= _LARGEST
+        return len(mean) == size and np.abs(mean).max(initial=0) <= FLOAT32_MAX
 
 
 def _is_return(name: str) -> bool:

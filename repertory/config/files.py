@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 import tomllib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -164,16 +166,11 @@ def _read_toml(text: str, source: str) -> tuple[Any, dict[str, int]]:
     if places.most_dots > MAX_DEPTH:  # tomllib's memory grows with the square of them.
         raise too_deep(source)
     try:
-        values = tomllib.loads(text)
+        values = _bounded(tomllib.loads, text, source)
     except tomllib.TOMLDecodeError as error:
         found = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = int(found[1]) if found else _line(text, len(text.rstrip()))
         raise _invalid("TOML", text, source, line, str(error)) from None
-    except RecursionError:
-        raise too_deep(source) from None
-    except ValueError:
-        raise too_long(source) from None
-    check_bounds(values, source)
     return values, dict(places.keys(values))
 
 
@@ -190,15 +187,24 @@ def _read_json(text: str, source: str) -> tuple[Any, dict[str, int]]:
         return values
 
     try:
-        values = json.loads(text, object_pairs_hook=mapping)
+        values = _bounded(partial(json.loads, object_pairs_hook=mapping), text, source)
     except json.JSONDecodeError as error:
         raise _invalid("JSON", text, source, error.lineno, error.msg) from None
+    return values, dict(places.keys(values))
+
+
+def _bounded(parse: Callable[[str], Any], text: str, source: str) -> Any:
+    """Python's own limits on nesting and digits can strike before ours are checked."""
+    try:
+        values = parse(text)
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError):
+        raise
     except RecursionError:
         raise too_deep(source) from None
     except ValueError:
         raise too_long(source) from None
     check_bounds(values, source)
-    return values, dict(places.keys(values))
+    return values
 
 
 def _line(text: str, position: int) -> int:

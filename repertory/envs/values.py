@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from repertory.rows import FLOAT32_MAX
 from repertory.spaces import Leaf
 
 NUMBERS = (float, int, np.number)
 
-_LARGEST = np.finfo(np.float32).max
-_LARGEST_SQUARE = float(_LARGEST) ** 2
+_LARGEST_SQUARE = float(FLOAT32_MAX) ** 2
 
 
 class BadValue(Exception):
@@ -53,7 +53,7 @@ def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
     for name, values in columns.items():
         # This runs after every step, and one product is the quickest way to see that all is well.
         if not float(np.vdot(values, values)) <= _LARGEST_SQUARE:
-            for copy, *index in np.argwhere(~(np.abs(values) <= _LARGEST)).tolist()[::-1]:
+            for copy, *index in np.argwhere(~(np.abs(values) <= FLOAT32_MAX)).tolist()[::-1]:
                 element = f"{name}{index}" if index else name
                 value = values[(copy, *index)]
                 cause = ", which is too large for float32" if np.isfinite(value) else ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from repertory.envs.infos import MAX_TOTALS
+from repertory.envs.infos import MAX_NAME, MAX_TOTALS
 from repertory.errors import suggestion
 from repertory.refusals import Malformed
 from repertory.rows import Array
@@ -171,9 +171,10 @@ def _info(step: pb.Step) -> dict[str, float]:
     if len(step.info) > MAX_TOTALS:
         raise Malformed(f"info has {len(step.info)} keys, and may have {MAX_TOTALS}.")
     for key, value in step.info.items():
-        if not abs(value) <= LARGEST or len(key) > 80:
+        if not abs(value) <= LARGEST or len(key) > MAX_NAME:
             raise Malformed(
-                f"info[{key!r:.80}] must be a finite number, and its key at most 80 characters."
+                f"info[{key!r:.80}] must be a finite number, and its key at most "
+                f"{MAX_NAME} characters."
             )
     return dict(step.info)
 
