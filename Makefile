@@ -3,7 +3,7 @@ BIN := .venv/bin
 PROTO_BIN := .venv-proto/bin
 TOOLS_BIN := .venv-tools/bin
 
-.PHONY: install demo test lint format proto proto-check benchmark k8s tools
+.PHONY: install demo test lint format proto proto-check benchmark gpu k8s tools
 
 install: .venv/installed
 
@@ -25,6 +25,10 @@ format: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
+
+gpu: .venv/installed-dev
+	$(BIN)/pytest --noconftest tests/cuda
+	$(BIN)/python -m benchmarks.gpu
 
 k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu k8s/overlays/monitoring

@@ -15,6 +15,7 @@ from repertory.spaces import CONTEXT, Stack
 from repertory.teams.plan import TeamPlan
 from repertory.teams.roles import closed_up
 from repertory.teams.spaces import ACTS, FLAGS, WAITS
+from repertory_learner import transfer
 
 
 def to_batch(
@@ -38,7 +39,7 @@ def to_batch(
 def _batch(
     columns: Mapping[str, Array], state: Array, weights: Array, plan: Plan, device: torch.device
 ) -> Batch:
-    moved = partial(_moved, device=device)
+    moved = partial(transfer.moved, device=device)
     spaces, past = plan.spaces, plan.past_frames
     fields = {field.name: moved(columns[field.name]) for field in spaces.stored_fields}
     is_first = moved(columns["flags"] & FIRST != 0)
@@ -74,22 +75,15 @@ def _team_batch(
         ours = ours.reshape(len(windows) * lanes, role.plan.state_size)
         batches.append(_batch(columns, ours, weights.repeat(lanes), role.plan, device))
     flags = (windows[FLAGS] * is_ours)[..., [agent for r in plan.roles for agent in r.agents]]
+    moved = partial(transfer.moved, device=device)
     return TeamBatch(
         batches,
-        is_step=_moved(is_step(windows["flags"]), device),
-        terminated=_moved(windows["flags"] & TERMINATED != 0, device),
-        weight=_moved(weights[:, None], device),
-        is_live=_moved(flags & (ACTS | WAITS | TRUNCATED) != 0, device),
-        acts=_moved(flags & ACTS != 0, device),
+        is_step=moved(is_step(windows["flags"])),
+        terminated=moved(windows["flags"] & TERMINATED != 0),
+        weight=moved(weights[:, None]),
+        is_live=moved(flags & (ACTS | WAITS | TRUNCATED) != 0),
+        acts=moved(flags & ACTS != 0),
     )
-
-
-def _moved(column: Array, device: torch.device) -> Tensor:
-    """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
-    tensor = torch.from_numpy(np.array(column.swapaxes(0, 1), order="C"))
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def stacked(frames: Tensor, is_first: Tensor, stack: Stack) -> Tensor:

@@ -16,6 +16,7 @@ from repertory_learner.batches import to_batch
 from repertory_learner.priorities import importance_weights, priorities
 from repertory_learner.session import Delivery, Session, open_run
 from repertory_learner.training import Training
+from repertory_learner.transfer import overlapped
 
 
 @dataclass
@@ -116,4 +117,5 @@ class Intake:
             weights = importance_weights(chances.tobytes(), plan.config.replay, training.progress)
         parts = [plan.layout.windows(fetch.rows) for fetch in fetches]
         windows = parts[0] if len(parts) == 1 else np.stack(parts, 1).reshape(-1, parts[0].shape[1])
-        return to_batch(windows, plan, training.device, weights)
+        device = training.device
+        return overlapped(lambda: to_batch(windows, plan, device, weights), device)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Queue, Update
+from repertory.algorithms.interface import Algorithm, Queue, Update
 from repertory.algorithms.parts.on_policy import (
     ActorCritic,
     OnPolicySettings,
@@ -19,6 +19,7 @@ from repertory.algorithms.parts.on_policy import (
     standardized,
     step_weights,
 )
+from repertory.algorithms.parts.static import Due
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Positive
 from repertory.spaces import Spaces
@@ -39,7 +40,7 @@ class A2CTrainer(ActorCritic):
         super().__init__(settings, config, policy)
         self.settings = settings
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, weight = self.settings, step_weights(batch.is_step[:-1])
         value, log_prob, entropy = self.assess(batch)
         with torch.no_grad():
@@ -51,7 +52,7 @@ class A2CTrainer(ActorCritic):
                 advantage = standardized(advantage, weight)
 
         by_row = {"policy_loss": -advantage * log_prob, "value": value[:-1], "entropy": entropy}
-        return self.descend(settings, clock, by_row, target, weight)
+        return self.descend(settings, by_row, target, weight)
 
 
 ALGORITHM = Algorithm(

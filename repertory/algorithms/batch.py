@@ -1,9 +1,12 @@
 """Experience as an algorithm gets it. Every tensor is time-major: [rows, windows, ...]."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, TypeVar
 
 from torch import Tensor
+
+T = TypeVar("T")
 
 REPEATS = "repeats"
 """Among an agent's observations in a buffer: it waits for its turn, so this row comes again."""
@@ -90,3 +93,28 @@ class TeamBatch:
     """[rows, windows, agents of these policies]: it has joined, and has not terminated."""
     acts: Tensor
     """Likewise: it chose its action on this row, and is not just waiting for the outcome."""
+
+
+def mapped(value: T, change: Callable[[Tensor], Tensor]) -> T:
+    """A copy with every tensor changed, through dataclasses, dicts and lists."""
+    result: Any = value
+    if isinstance(value, Tensor):
+        result = change(value)
+    elif isinstance(value, dict):
+        result = {key: mapped(item, change) for key, item in value.items()}
+    elif isinstance(value, list):
+        result = [mapped(item, change) for item in value]
+    elif is_dataclass(result):
+        result = replace(result, **mapped(vars(result), change))  # type: ignore[type-var]
+    return result  # type: ignore[no-any-return]
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    found: list[Tensor] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor)
+        return tensor
+
+    mapped(value, note)
+    return found

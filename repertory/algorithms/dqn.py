@@ -13,8 +13,9 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Policy, Situation, Trainer, Update
+from repertory.algorithms.interface import Algorithm, Clock, Policy, Situation, Update
 from repertory.algorithms.parts.off_policy import OffPolicySettings, buffer, off_policy_defaults
+from repertory.algorithms.parts.static import Due, StaticTrainer, every
 from repertory.algorithms.parts.transitions import (
     Transitions,
     diagnostics,
@@ -94,9 +95,9 @@ class DQNPolicy(Policy):
         return self.best(self.values(self.network, situation.features), situation.mask)
 
 
-class DQNTrainer(Trainer):
+class DQNTrainer(StaticTrainer):
     def __init__(self, settings: DQNSettings, config: Config, policy: DQNPolicy) -> None:
-        super().__init__()
+        super().__init__(settings, config)
         self.settings = settings
         self.policy = policy
         self.target_torso = copy.deepcopy(policy.torso).requires_grad_(False).eval()
@@ -104,21 +105,25 @@ class DQNTrainer(Trainer):
         self.optimizer = Adam(policy.parameters(), settings.max_gradient_norm)
 
     def update(self, batch: Batch, clock: Clock) -> Update:
+        decayed = (clock.env_steps + 1) / (self.settings.epsilon_decay_steps + 1)
+        self.policy.least_epsilon.fill_(max(1 - decayed, 0))
+        return super().update(batch, clock)
+
+    def due(self, clock: Clock) -> Due:
+        return every(self.settings.target_period, clock, self.settings.updates_per_fetch)
+
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * settings.slowdown(clock)
+        learning_rate = settings.learning_rate * self.slowdown
         errors = []
-        for number, part in enumerate(
-            minibatches(batch, settings, policy), clock.gradient_steps + 1
-        ):
+        for number, part in enumerate(minibatches(batch, settings, policy)):
             features, next_features = part.states.encode()
             target = self._target(part, next_features)
             value = policy.choices.chosen(policy.values(policy.network, features), part.action)
             errors.append(self.optimizer.regress(value, target, part.weight, learning_rate)[None])
-            if number % settings.target_period == 0:
+            if number in due:
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
-        decayed = (clock.env_steps + 1) / (settings.epsilon_decay_steps + 1)
-        policy.least_epsilon.fill_(max(1 - decayed, 0))
         metrics = diagnostics(part, target, errors[-1], self.optimizer, learning_rate)
         return Update(len(errors), metrics, window_errors(batch, settings, errors))
 

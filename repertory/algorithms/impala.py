@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Queue, Update
+from repertory.algorithms.interface import Algorithm, Queue, Update
 from repertory.algorithms.parts.on_policy import (
     LOG_PROB,
     ActorCritic,
@@ -16,6 +16,7 @@ from repertory.algorithms.parts.on_policy import (
     on_policy_defaults,
     step_weights,
 )
+from repertory.algorithms.parts.static import Due
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Positive, Whole
 from repertory.spaces import Spaces
@@ -52,7 +53,7 @@ class ImpalaTrainer(ActorCritic):
         super().__init__(settings, config, policy)
         self.settings = settings
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, is_step = self.settings, batch.is_step[:-1]
         value, log_prob, entropy = self.assess(batch)
         with torch.no_grad():
@@ -70,7 +71,7 @@ class ImpalaTrainer(ActorCritic):
             "kl": ratio - 1 - log_ratio,
             "clip_fraction": ratio > rho,
         }
-        return self.descend(settings, clock, by_row, target, step_weights(is_step))
+        return self.descend(settings, by_row, target, step_weights(is_step))
 
 
 ALGORITHM = Algorithm(

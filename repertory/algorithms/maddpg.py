@@ -15,10 +15,11 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.algorithms.batch import TeamBatch
-from repertory.algorithms.interface import Algorithm, Clock, Policy, Situation, Trainer, Update
+from repertory.algorithms.interface import Algorithm, Policy, Situation, Update
 from repertory.algorithms.parts import continuous
 from repertory.algorithms.parts.central import CentralCritics, JointStep, joint_steps
 from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
+from repertory.algorithms.parts.static import Due, StaticTrainer
 from repertory.algorithms.parts.transitions import window_errors
 from repertory.algorithms.td3 import DeterministicPolicy, NoiseSettings
 from repertory.config.schema import Config, Reference
@@ -92,11 +93,11 @@ class ChoosingPolicy(Policy):
 Actor = SteeringPolicy | ChoosingPolicy
 
 
-class MADDPGTrainer(Trainer):
+class MADDPGTrainer(StaticTrainer):
     def __init__(
         self, settings: MADDPGSettings, config: Config, members: Sequence[tuple[Actor, int]]
     ) -> None:
-        super().__init__()
+        super().__init__(settings, config, own_code=settings.critic_module is not None)
         self.settings = settings
         self._policies = [policy for policy, _ in members]
         self.policies = nn.ModuleList(self._policies)
@@ -121,9 +122,9 @@ class MADDPGTrainer(Trainer):
             (flatten(self.target_networks.parameters()), self.policy_optimizer.flat),
         ]
 
-    def update(self, batch: TeamBatch, clock: Clock) -> Update:  # type: ignore[override]
+    def fit(self, batch: TeamBatch, due: Due) -> Update:
         settings, errors = self.settings, []
-        policy_rate, critic_rate = settings.learning_rates(clock)
+        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
         for step in joint_steps(batch, settings, self._policies, settings.team_critic):
             features, next_features = step.encode()
             pairs = zip(self._policies, step.actions, strict=True)
@@ -151,7 +152,7 @@ class MADDPGTrainer(Trainer):
             "value_loss": (weight * errors[-1].square()).mean(),
             "q_value": (weight * value.detach()).mean(),
             "gradient_norm": self.critic_optimizer.gradient_norm,
-            "learning_rate": torch.tensor(policy_rate),
+            "learning_rate": policy_rate,
         }
         as_one = dataclasses.replace(batch.policies[0], is_step=batch.is_step)
         return Update(len(errors), metrics, window_errors(as_one, settings, errors))

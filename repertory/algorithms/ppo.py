@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from repertory.algorithms.batch import Batch, Inputs
-from repertory.algorithms.interface import Algorithm, Clock, Queue, Update
+from repertory.algorithms.interface import Algorithm, Queue, Update
 from repertory.algorithms.parts.on_policy import (
     LOG_PROB,
     ActorCritic,
@@ -25,6 +25,7 @@ from repertory.algorithms.parts.on_policy import (
     standardized,
     step_weights,
 )
+from repertory.algorithms.parts.static import Due
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Positive, Size, Whole
 from repertory.networks.cnn import images
@@ -77,9 +78,9 @@ class PPOTrainer(ActorCritic):
         super().__init__(settings, config, policy)
         self.settings = settings
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * settings.slowdown(clock)
+        learning_rate = settings.learning_rate * self.slowdown
         rollout, columns = batch.inputs.rows(0, -1), self._prepare(batch)
         steps = 0
         for _ in range(settings.passes):

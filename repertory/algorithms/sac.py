@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Situation, Update
+from repertory.algorithms.interface import Algorithm, Situation, Update
 from repertory.algorithms.parts.continuous import (
     BoundedPolicy,
     ContinuousSettings,
@@ -15,6 +15,7 @@ from repertory.algorithms.parts.continuous import (
     objection,
 )
 from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
+from repertory.algorithms.parts.static import Due
 from repertory.algorithms.parts.transitions import (
     diagnostics,
     window_errors,
@@ -70,9 +71,9 @@ class SACTrainer(QActorCritic):
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         self.temperature_optimizer = Adam([self.log_temperature], max_norm=None)
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(clock)
+        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
         errors = []
         for part in self.minibatches(batch, settings):
             features, next_features = part.states.encode()

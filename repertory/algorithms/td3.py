@@ -15,6 +15,7 @@ from repertory.algorithms.parts.continuous import (
     objection,
 )
 from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
+from repertory.algorithms.parts.static import Due, every
 from repertory.algorithms.parts.transitions import (
     diagnostics,
     window_errors,
@@ -80,11 +81,14 @@ class TD3Trainer(QActorCritic):
         slow = flatten(self.target_network.parameters())
         self._followers.append((slow, self.policy_optimizer.flat))
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def due(self, clock: Clock) -> Due:
+        return every(self.settings.policy_delay, clock, self.settings.updates_per_fetch)
+
+    def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(clock)
+        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
         metrics, errors = {}, []
-        for number, part in enumerate(self.minibatches(batch, settings), clock.gradient_steps + 1):
+        for number, part in enumerate(self.minibatches(batch, settings)):
             features, next_features = part.states.encode()
 
             next_action = self.target_network(next_features).tanh_()
@@ -93,7 +97,7 @@ class TD3Trainer(QActorCritic):
             target = torch.addcmul(part.reward, part.discount, next_value)
             errors.append(self.fit_critics(part, features, target, critic_rate))
 
-            if number % settings.policy_delay == 0:
+            if number in due:
                 features = features.detach()
                 chosen = torch.cat([features, policy.network(features).tanh()], dim=1)
                 policy_loss = -(part.weight * self.critics.first_member(chosen).squeeze(1)).mean()

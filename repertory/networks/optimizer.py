@@ -48,11 +48,11 @@ class Adam(nn.Module):
         norm: Tensor = torch.linalg.vector_norm(self._gradient)
         return norm
 
-    def minimize(self, loss: Tensor, learning_rate: float) -> None:
+    def minimize(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         self.step(self._gradient_of(loss, None), learning_rate)
 
     def regress(
-        self, value: Tensor, target: Tensor, weight: Tensor, learning_rate: float
+        self, value: Tensor, target: Tensor, weight: Tensor, learning_rate: float | Tensor
     ) -> Tensor:
         """Minimises the mean of weight * (value - target)^2, and returns value - target.
 
@@ -63,7 +63,7 @@ class Adam(nn.Module):
         self.step(self._gradient_of(value, slope), learning_rate)
         return error
 
-    def step(self, gradient: Tensor, learning_rate: float) -> None:
+    def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
         self._gradient = gradient = averaged(gradient)
         if self._max_norm is not None:
             gradient = gradient / self.gradient_norm.div_(self._max_norm).clamp_(min=1)

@@ -13,8 +13,9 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Clock, Policy, Situation, Trainer
+from repertory.algorithms.interface import Policy, Situation
 from repertory.algorithms.parts.off_policy import OffPolicySettings
+from repertory.algorithms.parts.static import StaticTrainer
 from repertory.algorithms.parts.transitions import Transitions, minibatches
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, NonNegative, Positive, Whole
@@ -31,12 +32,10 @@ class ContinuousSettings(OffPolicySettings):
     random_first_steps: Whole = 0
     tau: Fraction = 0.005
 
-    def learning_rates(self, clock: Clock) -> tuple[float, float]:
+    def learning_rates(self, slowdown: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's and the critics'."""
-        factor = self.slowdown(clock)
-        return factor * self.learning_rate, factor * (
-            self.critic_learning_rate or self.learning_rate
-        )
+        critics = self.critic_learning_rate or self.learning_rate
+        return slowdown * self.learning_rate, slowdown * critics
 
 
 def objection(spaces: Spaces) -> str | None:
@@ -79,7 +78,7 @@ class BoundedPolicy(Policy):
         return {"action": self.scale.to_env(unit)}
 
 
-class QActorCritic(Trainer):
+class QActorCritic(StaticTrainer):
     """Critics of actions, with slow copies, and a policy that climbs them.
 
     Only the critics' loss trains the torso, and it has no slow copy (as in Yarats et al. 2021).
@@ -88,7 +87,7 @@ class QActorCritic(Trainer):
     def __init__(
         self, settings: ContinuousSettings, config: Config, policy: BoundedPolicy, critics: int
     ) -> None:
-        super().__init__()
+        super().__init__(settings, config)
         if not config.network.hidden:
             raise InputError(
                 f"network.hidden is empty, and {settings.name}'s critics need a layer in which "
@@ -116,7 +115,7 @@ class QActorCritic(Trainer):
         return self.target_critics.forward(torch.cat([features, action], dim=1)).amin(0).squeeze(1)
 
     def fit_critics(
-        self, part: Transitions, features: Tensor, target: Tensor, learning_rate: float
+        self, part: Transitions, features: Tensor, target: Tensor, learning_rate: Tensor
     ) -> Tensor:
         """One gradient step. Returns what was wrong with each critic before it, [critics, B]."""
         value = self.critics.forward(torch.cat([features, part.action], dim=1)).squeeze(2)

@@ -9,13 +9,12 @@ from torch import Tensor
 
 from repertory.algorithms.batch import Batch, Inputs
 from repertory.algorithms.interface import (
-    Clock,
     GradientSettings,
     Policy,
     Situation,
-    Trainer,
     Update,
 )
+from repertory.algorithms.parts.static import StaticTrainer
 from repertory.config.schema import Config
 from repertory.config.types import NonNegative, Positive
 from repertory.networks.distributions import Categorical, Gaussian
@@ -70,13 +69,13 @@ class StochasticPolicy(Policy):
         return self.distribution.log_prob_and_entropy(self.network(features), mask, action)
 
 
-class ActorCritic(Trainer):
+class ActorCritic(StaticTrainer):
     """A policy and a critic of states, on one torso and under one optimiser."""
 
     def __init__(
         self, settings: OnPolicySettings, config: Config, policy: StochasticPolicy
     ) -> None:
-        super().__init__()
+        super().__init__(settings, config)
         # As on the actors, or dropout in a user's module would pass for a change of policy.
         self.policy = policy.eval()
         self.critic = MLP(self.critic_inputs(config), 1, config.network).orthogonal_(
@@ -103,7 +102,6 @@ class ActorCritic(Trainer):
     def descend(
         self,
         settings: OnPolicySettings,
-        clock: Clock,
         by_row: Mapping[str, Tensor],
         target: Tensor,
         weight: Tensor,
@@ -114,13 +112,13 @@ class ActorCritic(Trainer):
             + settings.value_weight * (by_row["value"] - target).square()
             - settings.entropy_weight * by_row["entropy"]
         )
-        learning_rate = settings.learning_rate * settings.slowdown(clock)
+        learning_rate = settings.learning_rate * self.slowdown
         self.optimizer.minimize((weight * loss).mean(), learning_rate)
         return Update(1, self.diagnostics(by_row, target, weight, learning_rate))
 
     @torch.no_grad()
     def diagnostics(
-        self, by_row: Mapping[str, Tensor], target: Tensor, weight: Tensor, learning_rate: float
+        self, by_row: Mapping[str, Tensor], target: Tensor, weight: Tensor, learning_rate: Tensor
     ) -> dict[str, Tensor]:
         """`by_row` must have the critic's `value`. The others are averaged."""
         error, weight = target - by_row["value"], weight / weight.mean().clamp(min=1e-8)
@@ -129,7 +127,7 @@ class ActorCritic(Trainer):
             "value_loss": (weight * error.square()).mean(),
             "explained_variance": 1 - variance(error, weight) / (variance(target, weight) + 1e-8),
             "gradient_norm": self.optimizer.gradient_norm,
-            "learning_rate": torch.tensor(learning_rate),
+            "learning_rate": learning_rate,
         }
 
 

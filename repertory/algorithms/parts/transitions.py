@@ -165,14 +165,14 @@ def window_errors(batch: Batch, settings: OffPolicySettings, errors: Sequence[Te
 
 
 def diagnostics(
-    part: Transitions, target: Tensor, error: Tensor, optimizer: Adam, learning_rate: float
+    part: Transitions, target: Tensor, error: Tensor, optimizer: Adam, learning_rate: Tensor
 ) -> dict[str, Tensor]:
     weight = part.weight / part.weight.mean()
     return {
         "value_loss": (weight * error.square()).mean(),
         "q_value": (weight * (target + error)).mean(),
         "gradient_norm": optimizer.gradient_norm,
-        "learning_rate": torch.tensor(learning_rate),
+        "learning_rate": learning_rate,
     }
 
 
