@@ -8,17 +8,8 @@ from contextlib import closing
 import gymnasium
 import numpy as np
 
-from benchmarks.common import (
-    BIN,
-    SEEDS,
-    cpu_seconds,
-    header,
-    listed,
-    redis_server,
-    replay_service,
-    row,
-    running,
-)
+from benchmarks.common import BIN, SEEDS, cpu_seconds, redis_server, replay_service, running
+from benchmarks.tables import header, listed, row
 from repertory.acting import encode, snapshot
 from repertory.config.draft import Draft
 from repertory.envs.zoo import find_game
@@ -26,7 +17,7 @@ from repertory.prepare import prepare
 from repertory.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 
-SECONDS = 10
+SECONDS = 5
 CASES = {
     "LunarLander-v3": {},
     "BipedalWalker-v3": {},

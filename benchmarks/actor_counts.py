@@ -2,9 +2,10 @@
 
 import statistics
 
-from benchmarks.common import SEEDS, header, listed, row
+from benchmarks.common import SEEDS
 from benchmarks.learning import SCORES
 from benchmarks.scoring import train_and_score
+from benchmarks.tables import header, listed, row
 
 PRESETS = ("cartpole-ppo", "lunarlander-ppo", "pendulum-td3")
 

@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import repertory
-from benchmarks.common import BIN, header, row, scratch
+from benchmarks.common import BIN, scratch
 from benchmarks.ledger import account
 from benchmarks.proxy import Proxy
+from benchmarks.tables import header, row
 from repertory.client import Replay
 from repertory.local import launcher
 from repertory.local.fleet import Fleet

@@ -1,4 +1,4 @@
-"""Starts the systems under test, and prints results."""
+"""Starts the parts of Repertory."""
 
 import json
 import subprocess
@@ -16,19 +16,6 @@ from repertory.rpc import free_address
 
 SEEDS = (0, 1, 2)
 BIN = Path(sys.executable).parent
-
-
-def header(*names):
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def listed(values, form):
-    return ", ".join(format(value, form) for value in values)
 
 
 @contextmanager

@@ -2,8 +2,9 @@
 
 import gymnasium
 
-from benchmarks.common import SEEDS, header, row
+from benchmarks.common import SEEDS
 from benchmarks.scoring import baseline, train_and_score
+from benchmarks.tables import header, row
 
 SECONDS = 300
 TASKS = {

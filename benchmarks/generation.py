@@ -7,8 +7,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from benchmarks.common import SEEDS, header, json_lines, row
+from benchmarks.common import SEEDS, json_lines
 from benchmarks.scoring import train_and_score
+from benchmarks.tables import header, row
 from repertory.config.draft import Draft
 from repertory.envs.factory import EnvFactory
 from repertory.prepare import prepare

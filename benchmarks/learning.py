@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks import games
-from benchmarks.common import SEEDS, header, listed, row
+from benchmarks.common import SEEDS
 from benchmarks.scoring import EPISODES, baseline, train_and_score
+from benchmarks.tables import header, listed, row
 
 ONE_SEED_SECONDS = 600
 

@@ -7,7 +7,8 @@ from contextlib import closing
 import psutil
 import redis
 
-from benchmarks.common import header, json_lines, redis_server, row, scratch, train_command
+from benchmarks.common import json_lines, redis_server, scratch, train_command
+from benchmarks.tables import header, row
 from repertory.errors import RunError
 from repertory.folder import RunFolder
 from repertory.rpc import Client

@@ -11,15 +11,9 @@ import numpy as np
 import psutil
 import redis
 
-from benchmarks.common import (
-    cpu_seconds,
-    header,
-    redis_server,
-    replay_service,
-    row,
-    running,
-)
+from benchmarks.common import cpu_seconds, redis_server, replay_service, running
 from benchmarks.replay_load import ROW_BYTES, Load, block_rows, td3_plan
+from benchmarks.tables import header, row
 from repertory.rpc import free_address
 
 SECONDS, REPEATS, ROWS = 4, 3, 1_000_000
@@ -150,9 +144,10 @@ def run():
         inserts,
         bare_inserts(td3_plan({}).layout),
     )
-    compare(
-        "Transitions sampled per CPU-second, against pipelined reads", samples, pipelined_reads()
-    )
+    reads = pipelined_reads()
+    compare("Transitions sampled per CPU-second, against pipelined reads", samples, reads)
+    with full_table({"replay.prioritized": True}) as table:
+        compare("The same by priority, with new priorities sent back", table.samples(), reads)
     compare(
         "Bytes added per stored step, against its raw bytes",
         (at_rest - table.empty_memory) / ROWS,

@@ -78,11 +78,12 @@ class Load:
             await channel.close()
 
     async def _read(self, stub, epoch):
-        call = stub.Learn()
+        call, rng = stub.Learn(), np.random.default_rng(epoch)
         await call.write(pb.LearnRequest(epoch={"run_id": "run", "number": epoch}))
         async for response in call:
             self.sampled += len(self._plan.layout.windows(response.fetch.rows))
-            await call.write(pb.LearnRequest(acknowledge=True))
+            priorities = 0.5 + rng.random(len(response.fetch.probabilities) // 4, np.float32)
+            await call.write(pb.LearnRequest(acknowledge=True, priorities=priorities.tobytes()))
 
     async def _write(self, attend, insert, number):
         await attend.write(pb.AttendRequest(actor_id=str(number)))

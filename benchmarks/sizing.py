@@ -1,75 +1,127 @@
 """What each process of a real run costs for a step, and what larger fleets would need by that."""
 
 import math
+import os
 import subprocess
 import time
+import urllib.request
 from contextlib import closing
+from dataclasses import dataclass
 
 import psutil
+import torch
+from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.common import cpu_seconds, header, row, scratch, train_command
+from benchmarks.common import cpu_seconds, scratch, train_command
+from benchmarks.gpu import steps_per_second
+from benchmarks.synthetic import CHEETAH, Subject
+from benchmarks.tables import header, row
 from repertory.checkpoint import Checkpoint
 from repertory.folder import RunFolder
 from repertory.planning import stored_plan
 from repertory.rpc import Client
 
-SECONDS = 40
-STREAMS = 16
+SECONDS = 30
+STREAMS, PASSES, GPUS = 16, 4, 8
+WIDTHS = (64, 234)
 # A service has one thread, and needs room for bursts.
 FULL = 0.7
 SETTINGS = {
     "env": "BipedalWalker-v3",
-    "algo": {"name": "ppo", "passes": 4, "minibatch_size": 1024},
+    "algo": {"name": "ppo", "passes": PASSES, "minibatch_size": 1024},
     "collect": {"streams": STREAMS, "slots": 1},
     "evaluation.episodes": 0,
 }
-PROCESSES = {"actor": "_actor", "replay": "_replay", "Redis": "-server", "learner": "_learner"}
+PROCESSES = {
+    "Actor": "_actor",
+    "Replay service": "_replay",
+    "Redis": "-server",
+    "Learner": "_learner",
+}
+UPDATES = "Of which, updates"
 
 
-def measure():
-    """CPU-seconds for each step and memory, by process, and the bytes that a step sends."""
+@dataclass
+class Costs:
+    seconds: dict[str, float]
+    """Of CPU time for each step, by process."""
+    memory: dict[str, int]
+    parameters: int
+    sent: float
+    """Bytes for each step."""
+    block_rows: int
+
+
+def update_seconds(address):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{address}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    samples = (sample for family in families for sample in family.samples)
+    return next(sample.value for sample in samples if sample.labels.get("stage") == "update")
+
+
+def measure(width):
     with scratch() as out:
-        folder, command = RunFolder(out), train_command(None, out, 0, SETTINGS, actors=1)
-        with psutil.Popen(command, stdout=subprocess.DEVNULL) as launcher:
+        settings = SETTINGS | {"network.hidden": [width] * 2}
+        folder, command = RunFolder(out), train_command(None, out, 0, settings, actors=1)
+        variables = os.environ | {"REPERTORY_THREADS": "1"}
+        with psutil.Popen(command, stdout=subprocess.DEVNULL, env=variables) as launcher:
             while not (folder.exists() and (address := folder.live_address)):
                 time.sleep(1)
             commands = {child: " ".join(child.cmdline()) for child in launcher.children()}
             parts = {n: next(c for c in commands if w in commands[c]) for n, w in PROCESSES.items()}
             with closing(Client(address)) as client:
-                while not client.status(30).progress.updates:
+                while not (progress := client.status(30).progress).updates:
                     time.sleep(0.1)
                 marks = []
                 for pause in (0, SECONDS):
                     time.sleep(pause)
-                    blocks = client.status().tables[0].inserted_blocks
-                    marks.append((blocks, {name: cpu_seconds(p) for name, p in parts.items()}))
+                    used = {name: cpu_seconds(process) for name, process in parts.items()}
+                    used[UPDATES] = update_seconds(progress.metrics_address)
+                    marks.append((client.status().tables[0].inserted_blocks, used))
             memory = {name: process.memory_info().rss for name, process in parts.items()}
             launcher.terminate()
         saved = Checkpoint.load(folder.checkpoint("latest"))
     layout = stored_plan(saved.config, saved.spaces).layout
     steps = (marks[1][0] - marks[0][0]) * layout.block_rows
-    costs = {name: (marks[1][1][name] - marks[0][1][name]) / steps for name in parts}
-    weights = sum(array.nbytes for array in saved.parts["policy"].values())
-    return costs, memory, (2 * layout.block_bytes + weights) / layout.block_rows
+    seconds = {name: (marks[1][1][name] - marks[0][1][name]) / steps for name in used}
+    parameters = sum(array.size for array in saved.parts["policy"].values())
+    sent = (2 * layout.block_bytes + 4 * parameters) / layout.block_rows
+    return Costs(seconds, memory, parameters, sent, layout.block_rows)
+
+
+def most_gradient_steps():
+    """A second, when there is next to nothing to compute. Without graphs, no device takes more."""
+    torch.set_num_threads(1)
+    tiny = {"algo": {"minibatch_size": 2}, "collect": {"streams": 2, "block_length": 16}}
+    subject = Subject("ppo", CHEETAH, "cpu", network={"hidden": [4, 4]}, **tiny)
+    return steps_per_second(subject, subject.batch())
 
 
 def run():
-    costs, memory, sent = measure()
-    header("Process", "CPU-microseconds a step", "Resident MB")
-    for name, cost in costs.items():
-        row(name, f"{cost * 1e6:.1f}", f"{memory[name] / 1e6:.0f}")
-    print()
-    header(
-        "Actors", "Steps a second", "Actors' GB", "Shards", "Redis cores", "MB/s", "Learner cores"
-    )
-    for actors in (10, 100, 1000):
-        rate = actors / costs["actor"]
-        row(
-            f"{actors:,}",
-            f"{rate:,.0f}",
-            f"{actors * memory['actor'] / 1e9:.0f}",
-            math.ceil(rate * costs["replay"] / FULL),
-            f"{rate * costs['Redis']:.2f}",
-            f"{rate * sent / 1e6:,.0f}",
-            f"{rate * costs['learner']:.1f}",
-        )
+    small, large = map(measure, WIDTHS)
+    sizes = [f"CPU-µs a step, {costs.parameters:,} parameters" for costs in (small, large)]
+    header("Process", *sizes, "Ratio", "Resident MB")
+    for name, cost in small.seconds.items():
+        more, memory = large.seconds[name], small.memory.get(name)
+        cells = f"{cost * 1e6:.1f}", f"{more * 1e6:.1f}", f"{more / cost:.2f}×"
+        row(name, *cells, f"{memory / 1e6:.0f}" if memory else "")
+    most, cost = most_gradient_steps(), small.seconds
+    print(f"\nOne learner's Python issues at most {most:,.0f} gradient steps a second.\n")
+    needs = {
+        "Steps a second": lambda rate: f"{rate:,.0f}",
+        "Actors' GB": lambda rate: f"{rate * cost['Actor'] * small.memory['Actor'] / 1e9:.0f}",
+        "Shards": lambda rate: math.ceil(rate * cost["Replay service"] / FULL),
+        "Redis cores, in all": lambda rate: f"{rate * cost['Redis']:.2f}",
+        "MB/s": lambda rate: f"{rate * small.sent / 1e6:,.0f}",
+        "MB/s with the larger policy": lambda rate: f"{rate * large.sent / 1e6:,.0f}",
+        "Cores for updates, without a GPU": lambda rate: f"{rate * cost[UPDATES]:.1f}",
+        "Learners' cores for all else": lambda rate: (
+            f"{rate * (cost['Learner'] - cost[UPDATES]):.1f}"
+        ),
+        f"Least minibatch for {GPUS} GPUs": lambda rate: f"{rate * PASSES / most / FULL:,.0f}",
+    }
+    fleets = (10, 100, 1000)
+    header("Actors", *(f"{actors:,}" for actors in fleets))
+    for name, need in needs.items():
+        row(name, *(need(actors / cost["Actor"]) for actors in fleets))

@@ -4,7 +4,8 @@ import re
 import statistics
 import time
 
-from benchmarks.common import header, row, running, scratch, train_command
+from benchmarks.common import running, scratch, train_command
+from benchmarks.tables import header, row
 from repertory.client import Replay
 
 SETTINGS = {

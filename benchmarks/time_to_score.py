@@ -1,97 +1,121 @@
-"""Seconds from the command's start to the first checkpoint that lands LunarLander."""
+"""Seconds from the command's start to the first checkpoint that reaches the score."""
 
 import math
+import multiprocessing
 import statistics
-import subprocess
-import time
+from dataclasses import dataclass
+from pathlib import Path
 
-import gymnasium
-import torch
+from benchmarks import judge, picture
+from benchmarks.common import SEEDS, scratch
+from benchmarks.results import remembered
+from benchmarks.systems import PEERS, SB3, SETTINGS, Failure, train_ours
+from benchmarks.tables import header, row
+from benchmarks.translation import for_sb3
+from repertory.machine import usable_cores
 
-import repertory
-from benchmarks import sb3
-from benchmarks.common import SEEDS, header, row, scratch, train_command
-
-PRESET, ENV, SCORE = "lunarlander-ppo", "LunarLander-v3", 200
 PATIENCE = 5
+PICTURE = Path(__file__).parents[1] / "docs/time-to-score.png"
+OURS, BORROWING = "Repertory", "Stable-Baselines3 with our settings"
 
 
-def reaches_score(act):
-    """On 100 held-out episodes. It gives up once the score is four standard errors away."""
-    env, returns = gymnasium.make(ENV), []
-    for seed in range(10**6, 10**6 + 100):
-        (observation, _), total, over = env.reset(seed=seed), 0.0, False
-        while not over:
-            observation, reward, terminated, truncated, _ = env.step(act(observation))
-            total, over = total + reward, terminated or truncated
-        returns.append(total)
-        if len(returns) >= 10:
-            error = statistics.stdev(returns) / math.sqrt(len(returns))
-            if statistics.fmean(returns) + 4 * error < SCORE:
-                return False
-    return statistics.fmean(returns) >= SCORE
+@dataclass(frozen=True)
+class Task:
+    preset: str
+    title: str
+    env: str
+    goal: float
+    every: int
+    """Steps from one checkpoint to the next, in every system."""
+
+    def seconds(self, curve):
+        return curve[-1][0] if curve and curve[-1][2] >= self.goal else math.inf
+
+    def median(self, curves):
+        return statistics.median(map(self.seconds, curves))
 
 
-def first_to_score(checkpoints):
-    return next((seconds for seconds, act in checkpoints if reaches_score(act)), math.inf)
+TASKS = {
+    task.preset: task
+    for task in (
+        Task("cartpole-ppo", "CartPole, PPO", "CartPole-v1", 475, 4_096),
+        Task("lunarlander-ppo", "LunarLander, PPO", "LunarLander-v3", 200, 16_384),
+        Task("pendulum-td3", "Pendulum, TD3", "Pendulum-v1", -175, 256),
+        Task("pendulum-sac", "Pendulum, SAC", "Pendulum-v1", -175, 256),
+        Task("lunarlander-dqn", "LunarLander, DQN", "LunarLander-v3", 200, 4_096),
+    )
+}
 
 
-def ours(seed):
-    with scratch() as folder:
-        best, copies = folder / "run/checkpoints/best.safetensors", {}
-        started = time.time()
-        command = train_command(PRESET, folder / "run", seed)
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            over = False
-            while not over:
-                time.sleep(0.1)
-                over = process.poll() is not None
-                if best.exists() and (written := best.stat().st_mtime) not in copies:
-                    copies[written] = folder / f"{len(copies)}.safetensors"
-                    copies[written].hardlink_to(best)
-        assert process.returncode == 0
-        return first_to_score(
-            (path.stat().st_mtime - started, repertory.load(path).act) for path in copies.values()
+def scored(task, marks):
+    with multiprocessing.get_context("fork").Pool(usable_cores(), judge.one_thread) as pool:
+        return judge.curve(task.env, task.goal, marks, pool.imap)
+
+
+def ours(task):
+    def measure(seed):
+        with scratch() as folder:  # Nothing is scored until the run is over.
+            return scored(task, list(train_ours(folder, task.preset, {}, seed, task.every)))
+
+    return [remembered(measure, seed, key=["repertory", task.preset]) for seed in SEEDS]
+
+
+def theirs(task, peer, settings, limit):
+    """It leaves out the last seed once the others have settled the median as over the limit."""
+    threads = peer.threads(task.env, settings, with_start=True)
+
+    def measure(seed):
+        return scored(task, peer.recording(task.env, settings, seed, threads, task.every, limit))
+
+    curves = []
+    for seed in SEEDS:
+        if [task.seconds(curve) for curve in curves].count(math.inf) <= len(SEEDS) // 2:
+            curves.append(remembered(measure, seed, key=[peer.name, task.preset, settings, limit]))
+    return curves
+
+
+def race(task):
+    """Prints the task's rows, and gives each system's curves."""
+    curves = {OURS: ours(task)}
+    if (median := task.median(curves[OURS])) == math.inf:
+        raise SystemExit(f"{task.preset} does not reach its score.")
+    limit, published = math.ceil(PATIENCE * median), SETTINGS[task.preset]
+
+    def show(name):
+        times = ", ".join(
+            f"{s:.1f}" if s < math.inf else "-" for s in map(task.seconds, curves[name])
         )
+        middle = task.median(curves[name])
+        cell = f"{middle:.1f}" if middle < math.inf else f"over {limit}"
+        row(task.title, name, times, cell, shown(middle / median))
+
+    show(OURS)
+    entries = [(peer.title, peer, published[peer.name]) for peer in PEERS if peer.name in published]
+    for name, peer, settings in [*entries, (BORROWING, SB3, for_sb3(task.preset))]:
+        try:
+            curves[name] = theirs(task, peer, settings, limit)
+        except Failure as failure:
+            row(task.title, name, f"Failed: {failure}", "", "")
+        else:
+            show(name)
+    return curves
 
 
-def theirs(config, seed, seconds, save_every):
-    with scratch() as folder:
-        threads = sb3.best_threads(config)
-        lines = sb3.train(config | {"seed": seed}, threads, seconds, folder, save_every)
-        return first_to_score(
-            (line["time"], sb3.policy(line["checkpoint"], config["network"]["activation"]))
-            for line in lines
-            if "checkpoint" in line
-        )
+def shown(ratio):
+    return f"{ratio:.1f}×" if ratio < math.inf else f"over {PATIENCE}×"
 
 
 def run():
-    torch.set_num_threads(1)
-    header("System", "Settings", "Seconds for each seed", "Median", "Against Repertory")
-    times = [ours(seed) for seed in SEEDS]
-    median = statistics.median(times)
-    assert median < math.inf, f"{PRESET} does not reach its score: {times}"
-    limit = PATIENCE * median
-
-    def show(system, settings, times):
-        cells = [
-            f"{t:.0f}" if t < math.inf else f"over {limit:.0f}"
-            for t in (*times, statistics.median(times))
+    header("Task", "System", "Seconds for each seed", "Median", "Against Repertory")
+    results = {task: race(task) for task in TASKS.values()}
+    print()
+    header("Against the fastest of", *(task.title for task in results), "Geometric mean")
+    for title, left_out in [("the peers", {OURS, BORROWING}), ("those and our settings", {OURS})]:
+        ratios = [
+            min((task.median(curves[name]) for name in curves.keys() - left_out), default=math.nan)
+            / task.median(curves[OURS])
+            for task, curves in results.items()
         ]
-        ratio = statistics.median(times) / median
-        row(
-            system,
-            settings,
-            ", ".join(cells[:-1]),
-            cells[-1],
-            f"{ratio:.1f}×" if ratio < math.inf else f"over {PATIENCE}×",
-        )
-
-    show("Repertory", f"`{PRESET}`", times)
-    preset = sb3.resolved(PRESET, {})
-    for name, config, save_every in [
-        ("the Zoo's", sb3.resolved(None, sb3.ZOO_LUNARLANDER_PPO), 1),
-        (f"`{PRESET}`'s", preset, preset["evaluation"]["every"]),
-    ]:
-        show("Stable-Baselines3", name, [theirs(config, seed, limit, save_every) for seed in SEEDS])
+        mean = statistics.geometric_mean(min(ratio, PATIENCE) for ratio in ratios)
+        row(title, *map(shown, ratios), "over " * (math.inf in ratios) + f"{mean:.1f}×")
+    picture.draw(results, PICTURE)

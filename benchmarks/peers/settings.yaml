@@ -1,0 +1,207 @@
+# What each system is given, by the name of our preset for the task.
+#
+# Stable-Baselines3: the tuned settings of RL Baselines3 Zoo 2.9.2.
+# RLlib: those of Ray's rllib/examples/algorithms for CartPole and Pendulum. It has none for
+#   LunarLander, and gets the Zoo's there.
+# Sample Factory: those of its sf_examples.train_gym_env, its only ones for tasks of this kind.
+# Repertory: the Zoo's in our keys, for the benchmarks that compare at the same settings.
+cartpole-ppo:
+  sb3:
+    algorithm: PPO
+    steps: 100_000
+    n_envs: 8
+    n_steps: 32
+    batch_size: 256
+    n_epochs: 20
+    gamma: 0.98
+    gae_lambda: 0.8
+    learning_rate: 0.001
+    clip_range: 0.2
+    linear: [learning_rate, clip_range]
+    net_arch: [64, 64]
+    activation: Tanh
+  rllib:
+    algorithm: PPO
+    copies: 64
+    training: {lr: 0.0003, num_epochs: 6, vf_loss_coeff: 0.01}
+    model: {fcnet_hiddens: [32], fcnet_activation: linear, vf_share_layers: true}
+  sample_factory: &sample_factory
+    algo: APPO
+    copies: 40
+    use_rnn: false
+    recurrence: 1
+    with_vtrace: false
+    batch_size: 512
+    reward_scale: 0.1
+  repertory: # Its clip range stays constant.
+    env: CartPole-v1
+    steps: 100_000
+    algo:
+      name: ppo
+      gamma: 0.98
+      gae_lambda: 0.8
+      learning_rate: 0.001
+      passes: 20
+      minibatch_size: 256
+      entropy_weight: 0
+    normalize: &raw {observations: false, rewards: false}
+    collect: {streams: 8, block_length: 32}
+
+lunarlander-ppo:
+  sb3:
+    algorithm: PPO
+    steps: 1_000_000
+    n_envs: 16
+    n_steps: 1024
+    batch_size: 64
+    n_epochs: 4
+    gamma: 0.999
+    gae_lambda: 0.98
+    ent_coef: 0.01
+    net_arch: [64, 64]
+    activation: Tanh
+  rllib:
+    algorithm: PPO
+    copies: 16
+    training:
+      train_batch_size_per_learner: 16_384
+      minibatch_size: 64
+      num_epochs: 4
+      gamma: 0.999
+      lambda_: 0.98
+      lr: 0.0003
+      entropy_coeff: 0.01
+      clip_param: 0.2
+      vf_loss_coeff: 0.5
+      vf_clip_param: 1.0e+9
+      use_kl_loss: false
+      grad_clip: 0.5
+    model: {fcnet_hiddens: [64, 64], fcnet_activation: tanh, vf_share_layers: false}
+  sample_factory: *sample_factory
+  repertory:
+    env: LunarLander-v3
+    steps: 1_000_000
+    algo:
+      name: ppo
+      gamma: 0.999
+      gae_lambda: 0.98
+      learning_rate: 0.0003
+      schedule: constant
+      passes: 4
+      minibatch_size: 64
+    normalize: *raw
+    collect: {streams: 16, block_length: 1024}
+
+pendulum-td3:
+  sb3:
+    algorithm: TD3
+    steps: &pendulum_steps 200_000 # The Zoo stops at 20,000, and a rate needs its full minute.
+    gamma: 0.98
+    buffer_size: 200_000
+    learning_starts: 10_000
+    noise_std: 0.1
+    net_arch: [400, 300]
+    activation: ReLU
+  repertory:
+    env: Pendulum-v1
+    steps: *pendulum_steps
+    algo: {name: td3, gamma: 0.98, warmup_steps: 10_000}
+    network: {hidden: [400, 300]}
+    normalize: *raw
+    collect: {streams: 1, block_length: 32}
+    replay: {rows: 200_000}
+
+pendulum-sac:
+  sb3:
+    algorithm: SAC
+    steps: 20_000
+    learning_rate: 0.001
+    net_arch: [256, 256]
+    activation: ReLU
+  rllib:
+    algorithm: SAC
+    training:
+      initial_alpha: 1.001
+      actor_lr: 0.0002
+      critic_lr: 0.0008
+      alpha_lr: 0.0009
+      n_step: [2, 5]
+      target_network_update_freq: 1
+      num_steps_sampled_before_learning_starts: 256
+      replay_buffer_config:
+        {type: PrioritizedEpisodeReplayBuffer, capacity: 100_000, alpha: 1.0, beta: 0.0}
+    model:
+      fcnet_hiddens: [256, 256]
+      fcnet_activation: relu
+      fcnet_kernel_initializer: xavier_uniform_
+      head_fcnet_kernel_initializer: orthogonal_
+      head_fcnet_kernel_initializer_kwargs: {gain: 0.01}
+      fusionnet_hiddens: [256, 256, 256]
+      fusionnet_activation: relu
+
+lunarlander-dqn:
+  sb3:
+    algorithm: DQN
+    steps: 100_000
+    learning_rate: 0.00063
+    batch_size: 128
+    buffer_size: 50_000
+    learning_starts: 0
+    target_update_interval: 250
+    train_freq: 4
+    gradient_steps: -1
+    exploration_fraction: 0.12
+    exploration_final_eps: 0.1
+    net_arch: [256, 256]
+    activation: ReLU
+  rllib:
+    algorithm: DQN
+    rollout_fragment_length: 4
+    training:
+      lr: 0.00063
+      train_batch_size_per_learner: 128
+      training_intensity: 128
+      num_steps_sampled_before_learning_starts: 128
+      target_network_update_freq: 250
+      epsilon: [[0, 1.0], [12_000, 0.1]]
+      double_q: false
+      dueling: false
+      grad_clip: 10
+      replay_buffer_config: {type: EpisodeReplayBuffer, capacity: 50_000}
+    model:
+      fcnet_hiddens: [256]
+      fcnet_activation: relu
+      head_fcnet_hiddens: [256]
+      head_fcnet_activation: relu
+  repertory:
+    env: LunarLander-v3
+    steps: 100_000
+    algo:
+      name: dqn
+      learning_rate: 0.00063
+      updates_per_step: 1
+      warmup_steps: 128
+      n_step: 1
+      double: false
+      dueling: false
+      target_period: 250
+      epsilon: 0.1
+      epsilon_spread: 0
+      epsilon_decay_steps: 13_333
+    network: {hidden: [256, 256]}
+    normalize: *raw
+    collect: {streams: 1, block_length: 32}
+    replay: {rows: 50_000}
+
+# No preset: Sample Factory's schedule of updates, with separate networks of 64 by 64 in both.
+lunarlander-appo:
+  sample_factory:
+    <<: *sample_factory
+    encoder_mlp_layers: [64, 64]
+    actor_critic_share_weights: false
+  repertory:
+    env: LunarLander-v3
+    steps: 100_000_000
+    algo: {name: ppo, passes: 1, minibatch_size: 512, learning_rate: 0.0001, entropy_weight: 0.003}
+    network: {activation: elu}
+    collect: {streams: 40, block_length: 32}

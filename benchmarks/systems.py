@@ -1,0 +1,147 @@
+"""Installs and runs Repertory and its peers, and follows each run in the same terms."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+
+from benchmarks.common import scratch, train_command
+from benchmarks.results import place, remembered
+from repertory.folder import RunFolder
+from repertory.machine import usable_cores
+
+HERE = Path(__file__).parent
+SETTINGS = yaml.safe_load((HERE / "peers/settings.yaml").read_text())
+TORCH = next(w for w in (HERE.parent / "constraints.txt").read_text().split() if "torch==" in w)
+PROBE_SECONDS = 30
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The end of an update, counted from the command's start, and any checkpoint of it."""
+
+    seconds: float
+    steps: int
+    path: str | None = None
+
+
+class Failure(Exception):
+    """A system could not be installed, or crashed."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    title: str
+    packages: tuple[str, ...]
+
+    def python(self):
+        environment = HERE / ".peers" / self.name
+        if not (environment / "installed").exists():
+            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+            command = [environment / "bin/pip", "install", "-q", TORCH, *self.packages]
+            if (pip := subprocess.run(command, capture_output=True, text=True)).returncode:
+                raise Failure(f"pip: {pip.stderr.strip().splitlines()[-1]}")
+            (environment / "installed").touch()
+        return environment / "bin/python"
+
+    def train(self, folder, env, settings, seed, threads, every=0, seconds=float("inf")):
+        """Yields marks as they come. Closing it ends the run."""
+        job = {"env": env, "settings": settings, "seed": seed, "threads": threads, "every": every}
+        variables = {"BENCHMARK_JOB": json.dumps(job | {"folder": str(folder)})}
+        command = [self.python(), HERE / f"peers/train_{self.name}.py"]
+        (folder / "lines").touch()
+        with (folder / "lines").open() as lines, _started(command, folder, variables) as run:
+            for started in run(seconds):
+                for line in map(json.loads, lines.readlines()):
+                    yield Mark(line["time"] - started, line["steps"], line["path"])
+
+    def recording(self, env, settings, seed, threads, every, seconds):
+        """The marks of a run's first `seconds`. One that was at least as long is not repeated."""
+        folder = place([self.name, "run", env, settings, seed, threads, every])
+        path = folder / "marks.json"
+        if not path.exists() or json.loads(path.read_text())["seconds"] < seconds:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            marks = list(self.train(folder, env, settings, seed, threads, every, seconds))
+            path.write_text(json.dumps({"seconds": seconds, "marks": list(map(astuple, marks))}))
+        return [Mark(*mark) for mark in json.loads(path.read_text())["marks"] if mark[0] <= seconds]
+
+    def threads(self, env, settings, with_start):
+        """The winner of a probe: in steps a second, or `with_start` in the time to equal steps."""
+        choices = sorted({1, usable_cores()})
+
+        def probe(threads):
+            marks = []
+            with scratch() as folder, closing(self.train(folder, env, settings, 0, threads)) as run:
+                for mark in run:
+                    marks.append([mark.seconds, mark.steps])
+                    if len(marks) > 1 and mark.seconds > PROBE_SECONDS / len(choices):
+                        break
+            return marks
+
+        runs = {n: remembered(probe, n, key=[self.name, "probe", env, settings]) for n in choices}
+        if not with_start:
+            return max(runs, key=lambda n: rate([Mark(*mark) for mark in runs[n]]))
+        common = min(marks[-1][1] for marks in runs.values())
+        return min(runs, key=lambda n: next(at for at, steps in runs[n] if steps >= common))
+
+
+_BOX2D = ("Box2D", "pygame-ce")
+SB3 = Peer("sb3", "Stable-Baselines3", ("stable-baselines3==2.9.2", "gymnasium==1.4.0", *_BOX2D))
+PEERS = (
+    SB3,
+    Peer("rllib", "RLlib", ("ray[rllib]==2.61.0", *_BOX2D)),
+    Peer("sample_factory", "Sample Factory", ("sample-factory==2.1.1", *_BOX2D)),
+)
+
+
+def train_ours(folder, preset, settings, seed, every, actors=None):
+    """Like `Peer.train`, with a mark for each checkpoint."""
+    saving = {"checkpoint_steps": every, "keep_checkpoints": 10**6}
+    command, seen = train_command(preset, folder / "run", seed, settings | saving, actors), 0
+    with _started(command, folder, {}) as run:
+        for started in run(float("inf")):
+            for path in RunFolder(folder / "run").numbered_checkpoints()[seen:]:
+                seen += 1
+                yield Mark(path.stat().st_mtime - started, int(path.stem[5:]), str(path))
+
+
+def rate(marks):
+    """Steps a second from the end of the first update to the end of the last."""
+    return (marks[-1].steps - marks[0].steps) / (marks[-1].seconds - marks[0].seconds)
+
+
+@contextmanager
+def _started(command, folder, variables):
+    """Gives a generator that yields the time of the start, over and over, while the run lasts."""
+
+    def run(seconds):
+        while process.poll() is None and time.time() < started + seconds:
+            time.sleep(_POLL_SECONDS)
+            yield started
+        yield started
+        if process.returncode:
+            raise Failure((folder / "log").read_text().strip().splitlines()[-1])
+
+    with (folder / "log").open("w") as log, scratch() as temporary:
+        variables = os.environ | variables | {"TMPDIR": temporary}
+        started = time.time()
+        process = psutil.Popen(command, stdout=log, stderr=log, env=variables)
+        try:
+            yield run
+        finally:
+            family = [process, *process.children(recursive=True)] if process.poll() is None else []
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+            psutil.wait_procs(family, timeout=2)
