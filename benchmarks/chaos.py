@@ -25,7 +25,12 @@ PATIENCE_SECONDS = 180
 ENDLESS = {"target_return": None, "steps": 10**9, "checkpoint_seconds": 2}
 RUNS = {
     "cartpole-ppo": {},
-    "pendulum-td3": {"replay.shards": 2, "replay.rows": 2_000_000},
+    "pendulum-td3": {
+        "replay.shards": 2,
+        "replay.rows": 2_000_000,
+        "collect.streams": 4,
+        "algo.updates_per_step": 1,
+    },
     "speaker-maddpg": {"replay.rows": 2_000_000},
     "cartpole-ga": {},
 }

@@ -39,7 +39,7 @@ def memory():
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as launcher:
             while not (folder.exists() and (address := folder.live_address)):
                 time.sleep(1)
-            service = next(c for c in launcher.children() if "repertory_replay" in c.cmdline())
+            service = next(c for c in launcher.children() if "repertory_replay" in str(c.cmdline()))
             idle += service.memory_full_info().pss
             with closing(Client(address)) as client:
                 while launcher.poll() is None:

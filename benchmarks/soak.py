@@ -11,6 +11,7 @@ from repertory.client import Replay
 SETTINGS = {
     "steps": 10**9,
     "target_return": None,
+    "collect.streams": 4,
     "replay.rows": 20_000,
     "replay.prioritized": True,
     "algo.updates_per_step": 0.1,

@@ -65,6 +65,7 @@ def run(command: Callable[..., None], answer: Callable[[Any], Any] | None = None
     faulthandler.enable(all_threads=False)
     # What the imports made lives for ever, and a full collection over torch takes 0.1 s.
     gc.freeze()
+    gc.enable()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if os.environ.get("REPERTORY_LOG_BLOCKS"):
         for name in ("repertory_actor.link", "repertory_learner.loop"):

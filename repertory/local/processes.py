@@ -25,6 +25,8 @@ _REAPER = """
 trap "" TERM HUP; read -r _; kill -TERM 0
 command -p sleep 3; command -p rm -rf "$1"; kill -KILL 0
 """
+# Looking for garbage takes a sixth of the imports' time, and finds none. `service.run` resumes it.
+_SERVICE = "import gc; gc.disable(); from repertory_{}.__main__ import main; main()"
 
 
 class Group:
@@ -160,7 +162,7 @@ class Service(Child):
         ours, theirs = socket.socketpair()
         self._control = Control(ours)
         # -P: a user's own random.py or queue.py in this directory must not hide Python's.
-        command = [sys.executable, "-P", "-u", "-m", f"repertory_{self._role}", STANDBY_FLAG]
+        command = [sys.executable, "-P", "-u", "-c", _SERVICE.format(self._role), STANDBY_FLAG]
         with theirs:
             return self._group.spawn(command, log, stdin=theirs, env=self._environment)
 

@@ -49,18 +49,21 @@ class Adam(nn.Module):
         return norm
 
     def minimize(self, loss: Tensor, learning_rate: float | Tensor) -> None:
-        self.step(self._gradient_of(loss, None), learning_rate)
+        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        # Fresh memory for a large gradient would cost more than filling it.
+        self.step(torch.cat([p.reshape(-1) for p in parts], out=self._gradient), learning_rate)
 
     def regress(
         self, value: Tensor, target: Tensor, weight: Tensor, learning_rate: float | Tensor
     ) -> Tensor:
         """Minimises the mean of weight * (value - target)^2, and returns value - target.
 
-        Its derivative is known, and leaving it to autograd costs a small network a tenth more.
+        Its derivative is known, which spares autograd several operations.
         """
         error = value.detach() - target
         slope = (weight * error).mul_(2 / error.numel())
-        self.step(self._gradient_of(value, slope), learning_rate)
+        # Handing autograd the slope itself would make it import SymPy, which takes a second.
+        self.minimize((value * slope).sum(), learning_rate)
         return error
 
     def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
@@ -84,7 +87,3 @@ class Adam(nn.Module):
             eps=self._epsilon,
             maximize=False,
         )
-
-    def _gradient_of(self, output: Tensor, slope: Tensor | None) -> Tensor:
-        parts = torch.autograd.grad(output, self._trained, slope, materialize_grads=True)
-        return torch.cat([part.reshape(-1) for part in parts])

@@ -5,16 +5,19 @@ steps: 20_000
 target_return: -155
 algo:
   name: td3
-  gamma: 0.98
-  learning_rate: 3e-3
+  gamma: 0.96
+  n_step: 5
+  learning_rate: 8e-3
   batch_size: 128
+  updates_per_step: 0.25
+  updates_per_fetch: 16
   warmup_steps: 1_000
-  tau: 0.02
+  tau: 0.1
+  exploration_noise: 0.3
 network:
   hidden: [64, 64]
-normalize:
-  observations: false
 collect:
+  streams: 16
   block_length: 16
 evaluation:
   every: 1_000
