@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, which in a container are not the host's."""
+"""The processor and memory that this process may use, which in a container are not the host's."""
 
 import math
 import os
@@ -29,6 +29,10 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     for group in _groups("memory", root, membership):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
     return min(limits)
+
+
+def is_amd() -> bool:
+    return "AuthenticAMD" in _read(Path("/proc/cpuinfo"))
 
 
 def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.machine import usable_cores
 from repertory.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
+from repertory_learner.allocator import keep_freed_memory
 from repertory_learner.device import choose_device
 from repertory_learner.group import Group
 from repertory_learner.loop import Learner
@@ -65,6 +66,7 @@ def learner(
     torch.set_num_threads(threads or 1)
     # Adam's moments decay into denormal numbers wherever a unit is idle, and those are slow.
     torch.set_flush_denormal(True)
+    keep_freed_memory()
     metrics_address = service.serve_metrics(metrics, offset=group.local_rank)
     if group.rank:
         service.stop_on_signals()  # The first learner saves, and then dismisses this one.

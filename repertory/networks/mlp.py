@@ -1,6 +1,7 @@
 """Multilayer perceptrons."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from repertory.config.schema import NetworkConfig
+from repertory.networks import products
 
 # In place where the gradient allows it.
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -33,8 +35,7 @@ class Layer(nn.Module):
 class MLP(nn.Module):
     """Maps [B, inputs] to [B, outputs].
 
-    With `members`, it is that many networks, run as one batched product, and maps [B, inputs]
-    to [members, B, outputs].
+    With `members`, it is that many networks, and maps [B, inputs] to [members, B, outputs].
     """
 
     def __init__(
@@ -44,11 +45,12 @@ class MLP(nn.Module):
         self.outputs = outputs
         self._members = members
         self._activation = ACTIVATIONS[config.activation]
-        sizes = enumerate(itertools.pairwise([inputs, *config.hidden, outputs]))
+        sizes = list(itertools.pairwise([inputs, *config.hidden, outputs]))
+        self._largest = max(sizes, key=math.prod)
         # Walking a ModuleList costs a small network as much as one of its products.
         self._layers = [
             Layer((members,) if members else (), *size, is_last=depth == len(config.hidden))
-            for depth, size in sizes
+            for depth, size in enumerate(sizes)
         ]
         self.layers = nn.ModuleList(self._layers)
 
@@ -61,14 +63,18 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parameters = [(layer.weight, layer.bias) for layer in self._layers]
-        if self._members:
+        is_large = products.is_large(x, *self._largest)
+        if not self._members:
+            return self._run(x, parameters, products.affine if is_large else torch.addmm)
+        if not is_large:
             return self._run(x.expand(self._members, -1, -1), parameters, torch.baddbmm)
-        return self._run(x, parameters, torch.addmm)
+        members = zip(*(zip(weight, bias, strict=True) for weight, bias in parameters), strict=True)
+        return torch.stack([self._run(x, member, products.affine) for member in members])
 
     def first_member(self, x: Tensor) -> Tensor:
         """[B, outputs] from the first member alone. Gradients reach `x`, but not the member."""
         fixed = [(layer.weight.detach()[0], layer.bias.detach()[0]) for layer in self._layers]
-        return self._run(x, fixed, torch.addmm)
+        return self._run(x, fixed, products.affine)
 
     def with_weights(self, flat: Tensor) -> Callable[[Tensor], Tensor]:
         """A function of [B, inputs] in which row i meets the parameters `flat[i]`."""

@@ -12,6 +12,7 @@ from repertory.algorithms.batch import Batch
 from repertory.algorithms.graphs import SWITCH, CudaRecorder, Graphs
 from repertory.algorithms.interface import Clock, GradientSettings, Trainer, Update
 from repertory.config.schema import Config
+from repertory.networks.products import first_order
 from repertory.networks.ranks import learners
 
 Due: TypeAlias = tuple[int, ...]
@@ -34,7 +35,8 @@ class StaticTrainer(Trainer):
     def update(self, batch: Batch, clock: Clock) -> Update:
         self.slowdown.fill_(self._schedule(clock))
         fit = self.graphs if self.graphs and learners() == 1 else self.fit
-        return fit(batch, self.due(clock))
+        with first_order():
+            return fit(batch, self.due(clock))
 
     def due(self, clock: Clock) -> Due:
         return ()

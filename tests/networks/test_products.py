@@ -1,0 +1,56 @@
+import pytest
+import torch
+
+from repertory.config.schema import NetworkConfig
+from repertory.networks import products
+from repertory.networks.mlp import MLP
+
+ROWS = 256
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Each product that oneDNN gets, on any processor."""
+    made, product = [], products._product
+    monkeypatch.setattr(products, "is_suited", lambda: True)
+    monkeypatch.setattr(products, "_product", lambda *given: made.append(1) or product(*given))
+    return made
+
+
+def network(hidden, members=None):
+    torch.manual_seed(0)
+    return MLP(5, 3, NetworkConfig(hidden=hidden, activation="tanh"), members)
+
+
+def outputs_and_gradients(function, parameters):
+    x = torch.linspace(-1, 1, ROWS * 5).view(ROWS, 5).requires_grad_()
+    output = function(x)
+    return output, *torch.autograd.grad(output.sin().mean(), [x, *parameters])
+
+
+@pytest.mark.parametrize("members", [None, 2])
+def test_wide_network_has_the_same_outputs_and_gradients(calls, members):
+    wide = network([200, 130], members)
+    expected = outputs_and_gradients(wide, wide.parameters())
+    assert not calls
+    with products.first_order():
+        found = outputs_and_gradients(wide, wide.parameters())
+    assert len(calls) == 3 * (members or 1)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_fixed_member_needs_no_product_for_its_weights(calls):
+    wide = network([200, 130], members=2)
+    expected = outputs_and_gradients(wide.first_member, [])
+    with products.first_order():
+        found = outputs_and_gradients(wide.first_member, [])
+    assert len(calls) == 2
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(("hidden", "rows"), [([64, 64], 4096), ([200, 130], 16)])
+def test_small_products_stay_with_torch(calls, hidden, rows):
+    with products.first_order():
+        assert network(hidden)(torch.ones(rows, 5)).shape == (rows, 3)
+    assert not calls
