@@ -22,6 +22,7 @@ from benchmarks import (
     start,
     steps_to_score,
     time_to_score,
+    waiting,
 )
 
 SPEED = {
@@ -30,6 +31,7 @@ SPEED = {
     "steps-to-score": steps_to_score.run,
     "start": start.run,
     "actor": actor.run,
+    "waiting": waiting.run,
     "replay": replay.run,
     "gpu": gpu.run,
 }

@@ -31,6 +31,16 @@ def train_command(source, out, seed, settings=None, actors=None):
     return command + (["--actors", str(actors)] if actors else [])
 
 
+def training_lines(preset, seed, settings, seconds):
+    """What a run that does not evaluate writes to its metrics, ten times a second."""
+    timed = {**settings, "seconds": seconds, "log_seconds": 0.1, "evaluation.episodes": 0}
+    with scratch() as out:
+        subprocess.run(
+            train_command(preset, out, seed, timed), check=True, stdout=subprocess.DEVNULL
+        )
+        return [line for line in json_lines(out / "metrics.jsonl") if line["kind"] == "training"]
+
+
 def json_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 

@@ -21,9 +21,8 @@ ROW_BYTES = 224
 def td3_plan(settings):
     """TD3's table, for spaces whose rows take 224 bytes."""
     draft = Draft()
-    draft.update(
-        {"env": "Synthetic-v0", "algo": "td3", "env.timeout": 3600, **settings}, "benchmark"
-    )
+    # The environment must exist, but is never made.
+    draft.update({"env": "Pendulum-v1", "algo": "td3", "env.timeout": 3600, **settings}, "load")
     observation = {"floats": Box(-1, 1, (45,)), "bytes": Box(0, 255, (3,), np.uint8)}
     plan = resolve(draft, Spaces.of(Dict(observation), Box(-1, 1, (8,))))
     assert plan.layout.dtype.itemsize == ROW_BYTES

@@ -2,19 +2,18 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 import yaml
 
 from benchmarks.common import scratch, train_command
-from benchmarks.results import place, remembered
+from benchmarks.results import remembered
 from repertory.folder import RunFolder
 from repertory.machine import usable_cores
 
@@ -64,17 +63,6 @@ class Peer:
             for started in run(seconds):
                 for line in map(json.loads, lines.readlines()):
                     yield Mark(line["time"] - started, line["steps"], line["path"])
-
-    def recording(self, env, settings, seed, threads, every, seconds):
-        """The marks of a run's first `seconds`. One that was at least as long is not repeated."""
-        folder = place([self.name, "run", env, settings, seed, threads, every])
-        path = folder / "marks.json"
-        if not path.exists() or json.loads(path.read_text())["seconds"] < seconds:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            marks = list(self.train(folder, env, settings, seed, threads, every, seconds))
-            path.write_text(json.dumps({"seconds": seconds, "marks": list(map(astuple, marks))}))
-        return [Mark(*mark) for mark in json.loads(path.read_text())["marks"] if mark[0] <= seconds]
 
     def threads(self, env, settings, with_start):
         """The winner of a probe: in steps a second, or `with_start` in the time to equal steps."""

@@ -65,7 +65,9 @@ def theirs(task, peer, settings, limit):
     threads = peer.threads(task.env, settings, with_start=True)
 
     def measure(seed):
-        return scored(task, peer.recording(task.env, settings, seed, threads, task.every, limit))
+        with scratch() as folder:
+            run = peer.train(folder, task.env, settings, seed, threads, task.every, limit)
+            return scored(task, list(run))
 
     curves = []
     for seed in SEEDS:
