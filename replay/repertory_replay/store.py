@@ -173,7 +173,7 @@ class TableStore:
             "<u4"
         )  # Drops the page.
         with _waiting():
-            data = b"".join(self._gather(keys, [spans.tobytes()]))
+            data = b"".join(self._gather(keys, [spans.tobytes()], self._client))
         span_ends = np.cumsum(ends - firsts)
         if len(data) != span_ends[-1]:
             raise DataLost("pages of the table are gone")
@@ -213,7 +213,16 @@ class TableStore:
                 raise
 
     def _fence(self) -> None:
-        """Cuts off earlier writers, whose delayed commands would land on this epoch's blocks."""
+        """Cuts off earlier writers, whose delayed commands would land on this epoch's blocks.
+
+        This one will be cut off in its turn, so it leaves the shared pool. While Redis rewrites its
+        file, a closed socket looks open, and the pool would hand it to the next epoch.
+        """
+        shared = self._client.connection_pool
+        self._client.close()
+        own = redis.ConnectionPool(shared.connection_class, **shared.connection_kwargs)
+        self._client = redis.Redis(connection_pool=own, single_connection_client=True)
+        self._client.auto_close_connection_pool = True
         with suppress(redis.ResponseError):  # A managed Redis may not allow it.
             for other in self._client.client_list():
                 if other["name"] == self._state.decode():
