@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -16,7 +17,7 @@ from benchmarks.replay_load import ROW_BYTES, Load, block_rows, td3_plan
 from benchmarks.tables import header, row
 from repertory.rpc import free_address
 
-SECONDS, REPEATS, ROWS = 4, 3, 1_000_000
+SECONDS, REPEATS, ROWS = 3, 5, 1_000_000
 # Rows sampled for each row inserted, and rows in a fetch. One side's cost is nearly all.
 INSERTING, SAMPLING = (0.01, 64), (256, 8192)
 
@@ -27,12 +28,11 @@ def for_seconds(seconds=SECONDS):
 
 
 def per_cpu_second(work, *processes):
-    """The median of a few runs of `work`, which returns how many rows it handled."""
-    rates = []
-    for _ in range(REPEATS):
-        before = cpu_seconds(*processes)
-        rates.append(work() / (cpu_seconds(*processes) - before))
-    return statistics.median(rates)
+    """`work` returns how many rows it handled. The first process is Redis."""
+    before, rows = cpu_seconds(*processes), work()
+    while processes[0].children():  # A rewrite's time counts once it is over.
+        time.sleep(0.05)
+    return rows / (cpu_seconds(*processes) - before)
 
 
 def memory(*processes):
@@ -48,7 +48,7 @@ def memory(*processes):
 
 class FullTable:
     def __init__(self, plan, writers, service, address, server, url):
-        self.processes, self.url = (service, server), url
+        self.processes, self.url = (server, service), url
         self.load = Load(address, plan, writers)
         time.sleep(2)
         self.empty_memory = memory(*self.processes)
@@ -90,8 +90,10 @@ def full_table(settings, writers=1):
         yield FullTable(td3_plan(settings), writers, service, address, server, url)
 
 
-def bare_inserts(layout):
+@contextmanager
+def bare_inserts(settings):
     """The same bytes in the same messages, but with no answers, credit, checks or reports."""
+    layout = td3_plan(settings).layout
     message, rows = block_rows(layout) * layout.slots, layout.block_rows * layout.slots
     address, script = free_address(), Path(__file__).with_name("bare_stream.py")
     with (
@@ -106,9 +108,10 @@ def bare_inserts(layout):
             return ROWS // rows * rows
 
         work()
-        return per_cpu_second(work, service, server)
+        yield partial(per_cpu_second, work, server, service)
 
 
+@contextmanager
 def pipelined_reads():
     """One read for each transition, of the same two rows, in pipelines of a whole fetch."""
     rng, page_rows, fetch = np.random.default_rng(0), 1000, 8192
@@ -127,52 +130,49 @@ def pipelined_reads():
                 count += len(b"".join(pipeline.execute())) // (2 * ROW_BYTES)
             return count
 
-        return per_cpu_second(work, server, psutil.Process())
+        yield partial(per_cpu_second, work, server, psutil.Process())
 
 
 def compare(name, ours, theirs):
     row(name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}×")
 
 
+def in_turn(name, *measures):
+    """A machine's speed drifts, so the two sides take turns."""
+    rounds = [[measure() for measure in measures] for _ in range(REPEATS)]
+    compare(name, *map(statistics.median, zip(*rounds, strict=True)))
+
+
+def many_writers(count):
+    collect = {"streams": 16 * count, "slots": count, "block_length": 16}
+    return full_table({"collect": collect, "algo.updates_per_step": 0.01}, count)
+
+
 def run():
     header("Measure", "Repertory", "Baseline", "Ratio")
     with full_table({}) as table:
-        inserts, samples = table.inserts(), table.samples()
+        table.samples()  # So that the memory includes what serving a learner takes.
         at_rest, peak = table.memory_at_rest_and_in_a_rewrite()
-    compare(
-        "Rows inserted per CPU-second, against a bare stream",
-        inserts,
-        bare_inserts(td3_plan({}).layout),
-    )
-    reads = pipelined_reads()
-    compare("Transitions sampled per CPU-second, against pipelined reads", samples, reads)
-    with full_table({"replay.prioritized": True}) as table:
-        compare("The same by priority, with new priorities sent back", table.samples(), reads)
-    compare(
-        "Bytes added per stored step, against its raw bytes",
-        (at_rest - table.empty_memory) / ROWS,
-        ROW_BYTES,
-    )
-    compare("The same with the idle processes counted", at_rest / ROWS, ROW_BYTES)
-    compare("The same at the peak while Redis rewrites its file", peak / ROWS, ROW_BYTES)
-
+        for name, used in [
+            ("Bytes added per stored step, against its raw bytes", at_rest - table.empty_memory),
+            ("The same with the idle processes counted", at_rest),
+            ("The same at the peak while Redis rewrites its file", peak),
+        ]:
+            compare(name, used / ROWS, ROW_BYTES)
+        with bare_inserts({}) as bare:
+            in_turn("Rows inserted per CPU-second, against a bare stream", table.inserts, bare)
+        with pipelined_reads() as reads, full_table({"replay.prioritized": True}) as prioritized:
+            name = "Transitions sampled per CPU-second, against pipelined reads"
+            in_turn(name, table.samples, reads)
+            in_turn("The same by priority, with priorities sent back", prioritized.samples, reads)
+        with full_table({"replay.rows": ROWS // 10}) as small:
+            against = "against a table a tenth the size"
+            in_turn(f"Rows inserted, {against}", table.inserts, small.inserts)
+            in_turn(f"Transitions sampled, {against}", table.samples, small.samples)
+    with many_writers(200) as many, many_writers(20) as few:
+        in_turn("Rows inserted by 200 writers of 16 streams, against 20", many.inserts, few.inserts)
     for streams, length in [(4, 16), (64, 64)]:
         settings = {"collect": {"streams": streams, "slots": 4, "block_length": length}}
-        with full_table(settings) as table:
-            ours = table.inserts()
-        name = f"Rows inserted with {streams} streams and blocks of {length}"
-        compare(name, ours, bare_inserts(td3_plan(settings).layout))
-    with full_table({"replay.rows": ROWS // 10}) as table:
-        compare("Rows inserted, against a table a tenth the size", inserts, table.inserts())
-        compare("Transitions sampled, against a table a tenth the size", samples, table.samples())
-    rates = []
-    for writers in (200, 20):
-        with full_table(
-            {
-                "collect": {"streams": 16 * writers, "slots": writers, "block_length": 16},
-                "algo.updates_per_step": 0.01,
-            },
-            writers,
-        ) as table:
-            rates.append(table.inserts())
-    compare("Rows inserted by 200 writers of 16 streams, against 20", *rates)
+        with full_table(settings) as table, bare_inserts(settings) as bare:
+            name = f"Rows inserted with {streams} streams and blocks of {length}"
+            in_turn(name, table.inserts, bare)
