@@ -1,1 +1,1 @@
-"""Measures Repertory beside Stable-Baselines3. docs/benchmarks.md has the method and results."""
+"""Measures Repertory, alone and beside its peers. docs/benchmarks.md has method and results."""
