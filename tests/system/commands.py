@@ -49,15 +49,22 @@ def lines(path):
 
 def status_when(target, condition, access=None):
     """Waits for a status of a run's folder, or of an address, that meets the condition."""
-    if isinstance(target, Path):
-        folder = RunFolder(target)
-        target = until(lambda: folder.exists() and folder.live_address)
-    shards = connect_shards(target, access)
-    try:
-        return until(lambda: condition(s := joint_status(shards)) and s, ignoring=RunError)
-    finally:
-        for shard in shards:
-            shard.close()
+
+    def attempt():
+        # The address is read each time, since a resumed run replaces that of its last start.
+        address = target
+        if isinstance(target, Path):
+            folder = RunFolder(target)
+            if not (address := folder.exists() and folder.live_address):
+                return None
+        shards = connect_shards(address, access)
+        try:
+            return condition(status := joint_status(shards)) and status
+        finally:
+            for shard in shards:
+                shard.close()
+
+    return until(attempt, ignoring=RunError)
 
 
 class Background:
