@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import BIN, running, scratch, train_command
 from benchmarks.tables import header, row
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
 

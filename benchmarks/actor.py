@@ -10,11 +10,11 @@ import numpy as np
 
 from benchmarks.common import BIN, SEEDS, cpu_seconds, redis_server, replay_service, running
 from benchmarks.tables import header, listed, row
-from repertory.acting import encode, snapshot
+from repertory.agent.acting import encode, snapshot
 from repertory.config.draft import Draft
 from repertory.envs.zoo import find_game
-from repertory.prepare import prepare
-from repertory.rpc import Client
+from repertory.planning.preflight import prepare
+from repertory.transport.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 
 SECONDS = 5

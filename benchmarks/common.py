@@ -12,7 +12,7 @@ import psutil
 import redis
 
 from repertory.local.redis_server import find_server, server_command
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
 
 SEEDS = (0, 1, 2)
 BIN = Path(sys.executable).parent

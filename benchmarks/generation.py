@@ -12,8 +12,8 @@ from benchmarks.scoring import train_and_score
 from benchmarks.tables import header, row
 from repertory.config.draft import Draft
 from repertory.envs.factory import EnvFactory
-from repertory.prepare import prepare
-from repertory.seeds import generation_seeds
+from repertory.planning.preflight import prepare
+from repertory.system.seeds import generation_seeds
 
 PRESET = "carracing-ga"
 # A plain loop steps every copy until the last is done, so no episode is cut short here.

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.synthetic import ATARI, CHEETAH, Subject
 from benchmarks.tables import header, row
-from repertory.algorithms.batch import mapped
+from repertory.extend.batch import mapped
 
 SECONDS, REPEATS, WARM_UP = 5, 3, 4
 CASES = {

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 import torch
 
-from repertory.checkpoint import Checkpoint
-from repertory.policy import acting_from
+from repertory.evaluation.policy import acting_from
+from repertory.runs.checkpoint import Checkpoint
 
 SEEDS = range(10**6, 10**6 + 100)
 WAVE = 10

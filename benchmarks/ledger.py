@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.common import BIN, scratch
-from repertory.checkpoint import starting_point
-from repertory.folder import RunFolder
-from repertory.planning import stored_plan
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import starting_point
+from repertory.runs.folder import RunFolder
 
 
 @dataclass

@@ -10,8 +10,8 @@ import redis
 from benchmarks.common import json_lines, redis_server, scratch, train_command
 from benchmarks.tables import header, row
 from repertory.errors import RunError
-from repertory.folder import RunFolder
-from repertory.rpc import Client
+from repertory.runs.folder import RunFolder
+from repertory.transport.rpc import Client
 
 BUDGET = 256 * 10**6
 FRAME = 84 * 84

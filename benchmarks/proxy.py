@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 
-from repertory.rpc import split_address
+from repertory.transport.rpc import split_address
 
 
 class Proxy:

@@ -15,7 +15,7 @@ import redis
 from benchmarks.common import cpu_seconds, redis_server, replay_service, running
 from benchmarks.replay_load import ROW_BYTES, Load, block_rows, td3_plan
 from benchmarks.tables import header, row
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
 
 SECONDS, REPEATS, ROWS = 3, 5, 1_000_000
 # Rows sampled for each row inserted, and rows in a fetch. One side's cost is nearly all.

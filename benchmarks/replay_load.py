@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from repertory.config.draft import Draft
-from repertory.planning import resolve
-from repertory.rows import STEP
-from repertory.spaces import Spaces
+from repertory.experience.rows import STEP
+from repertory.planning.resolve import resolve
+from repertory.spaces.agent import Spaces
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.replay_pb2_grpc import ReplayServiceStub

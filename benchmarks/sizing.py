@@ -16,10 +16,10 @@ from benchmarks.common import cpu_seconds, scratch, train_command
 from benchmarks.gpu import steps_per_second
 from benchmarks.synthetic import CHEETAH, Subject
 from benchmarks.tables import header, row
-from repertory.checkpoint import Checkpoint
-from repertory.folder import RunFolder
-from repertory.planning import stored_plan
-from repertory.rpc import Client
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.folder import RunFolder
+from repertory.transport.rpc import Client
 
 SECONDS = 30
 STREAMS, PASSES, GPUS = 16, 4, 8

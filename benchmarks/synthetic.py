@@ -4,11 +4,11 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from repertory import algorithms
-from repertory.algorithms.batch import Batch, Inputs, mapped
-from repertory.algorithms.interface import Clock, Queue
 from repertory.config.schema import Config
+from repertory.extend.batch import Batch, Inputs, mapped
+from repertory.extend.interface import Clock, Queue
 from repertory.networks.cnn import default_layers, images
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 CHEETAH = Spaces.of(Box(-10, 10, (17,)), Box(-1, 1, (6,)))
 LANDER = Spaces.of(Box(-10, 10, (8,)), Discrete(4))

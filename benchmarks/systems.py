@@ -14,8 +14,8 @@ import yaml
 
 from benchmarks.common import scratch, train_command
 from benchmarks.results import remembered
-from repertory.folder import RunFolder
-from repertory.machine import usable_cores
+from repertory.runs.folder import RunFolder
+from repertory.system.machine import usable_cores
 
 HERE = Path(__file__).parent
 SETTINGS = yaml.safe_load((HERE / "peers/settings.yaml").read_text())

@@ -12,7 +12,7 @@ from benchmarks.results import remembered
 from benchmarks.systems import PEERS, SB3, SETTINGS, Failure, train_ours
 from benchmarks.tables import header, row
 from benchmarks.translation import for_sb3
-from repertory.machine import usable_cores
+from repertory.system.machine import usable_cores
 
 PATIENCE = 5
 PICTURE = Path(__file__).parents[1] / "docs/time-to-score.png"

@@ -1,7 +1,7 @@
 """A preset's hyperparameters, as far as Stable-Baselines3 has them."""
 
 from repertory.config.draft import Draft
-from repertory.prepare import prepare
+from repertory.planning.preflight import prepare
 
 
 def for_sb3(preset):

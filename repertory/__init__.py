@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from repertory.api import resume, train
     from repertory.config.schema import Config
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.policy import TrainedPolicy, load
-    from repertory.results import Progress, Run
+    from repertory.evaluation.policy import TrainedPolicy, load
+    from repertory.runs.results import Progress, Run
 
 __all__ = [
     "Config",
@@ -30,12 +30,12 @@ __all__ = [
 _HOMES = {
     "Config": "config.schema",
     "InputError": "errors",
-    "Progress": "results",
+    "Progress": "runs.results",
     "RepertoryError": "errors",
-    "Run": "results",
+    "Run": "runs.results",
     "RunError": "errors",
-    "TrainedPolicy": "policy",
-    "load": "policy",
+    "TrainedPolicy": "evaluation.policy",
+    "load": "evaluation.policy",
     "resume": "api",
     "train": "api",
 }

@@ -8,15 +8,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from repertory.budget import continuation
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
-from repertory.folder import RunFolder
-from repertory.local.control import is_launched
 from repertory.local.launcher import Launch, Resources
 from repertory.local.supervisor import Observer
-from repertory.results import Progress, Run, run_in
+from repertory.runs.budget import continuation
+from repertory.runs.folder import RunFolder
+from repertory.runs.results import Progress, Run, run_in
+from repertory.service.control import is_launched
 
 log = logging.getLogger("repertory")
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from repertory.acting import encode, snapshot
+from repertory.agent.acting import encode, snapshot
 from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
-from repertory.prepare import prepare
-from repertory.rows import is_step
+from repertory.experience.rows import is_step
+from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.collector import Collector, Slot
 from repertory_learner.batches import to_batch

@@ -12,7 +12,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from repertory.local.redis_server import find_server
-from repertory.rpc import Client
+from repertory.transport.rpc import Client
 from repertory_replay.serve import serving
 from tests.waiting import until
 

@@ -2,7 +2,7 @@
 
 import os
 
-from repertory.machine import ONE_THREAD
+from repertory.system.machine import ONE_THREAD
 
 # Before NumPy is imported, which sizes its pool once.
 os.environ.update(ONE_THREAD | dict(os.environ))

@@ -12,17 +12,17 @@ from typing import Annotated
 import torch
 import typer
 
-from repertory import service
-from repertory.access import Access
-from repertory.cli import options
 from repertory.errors import EXIT_INTERRUPTED
-from repertory.gate import Gate
-from repertory.grpc_server import stop_event
-from repertory.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, Client
-from repertory_actor.link import Link
+from repertory.service import main as service
+from repertory.service import options
+from repertory.transport.client_auth import Access
+from repertory.transport.grpc_server import stop_event
+from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, Client
+from repertory.transport.server_auth import Gate
+from repertory_actor.loop import Worker
 from repertory_actor.outside import serving, training
 from repertory_actor.outside.service import acting_service
-from repertory_actor.worker import Worker
+from repertory_actor.replay_client import Link
 
 log = logging.getLogger("repertory_actor")
 

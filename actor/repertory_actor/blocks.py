@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from repertory.plan import Plan
-from repertory.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows
+from repertory.agent.plan import Plan
+from repertory.experience.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows
 
 
 def mark_steps(flags: Array) -> Array:

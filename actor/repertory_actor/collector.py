@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from repertory.acting import carried
+from repertory.agent.acting import carried
+from repertory.agent.plan import Plan
 from repertory.envs.copies import Copies
-from repertory.plan import Plan
-from repertory.rows import Array, is_step
-from repertory.seeds import training_seeds
+from repertory.experience.rows import Array, is_step
+from repertory.system.seeds import training_seeds
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
 from repertory_actor.blocks import Cutter, collected_dtype, mark_steps
-from repertory_actor.tallies import add_totals, tally_for
+from repertory_actor.episode_statistics import add_totals, tally_for
 
 
 class Slot:

@@ -6,14 +6,14 @@ import numpy as np
 import safetensors.numpy
 from torch import Tensor
 
-from repertory.acting import Acting, restore
-from repertory.algorithms.interface import Breeder
+from repertory.agent.acting import Acting, restore
+from repertory.agent.plan import Plan
 from repertory.envs.copies import Copies
 from repertory.envs.play import Limits, Player, play_each
+from repertory.experience.rows import Array
+from repertory.extend.interface import Breeder
 from repertory.networks.optimizer import flatten
-from repertory.plan import Plan
-from repertory.rows import Array
-from repertory.spaces import Observations
+from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Episodes, Report, Total
 from repertory.v1.run_pb2 import TrialJob, Weights
 from repertory_actor import metrics

@@ -9,21 +9,21 @@ from typing import Annotated
 import torch
 import typer
 
-from repertory import service
-from repertory.access import Access
-from repertory.checkpoint import starting_point
-from repertory.cli import options
 from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
-from repertory.machine import usable_cores
-from repertory.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
+from repertory.runs.checkpoint import starting_point
+from repertory.service import main as service
+from repertory.service import options
+from repertory.system.machine import usable_cores
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory_learner.allocator import keep_freed_memory
 from repertory_learner.device import choose_device
 from repertory_learner.group import Group
 from repertory_learner.loop import Learner
 from repertory_learner.opening import open_folder
 from repertory_learner.preflight import answer_launcher, plan_of
-from repertory_learner.ranks import Follower, dismiss
+from repertory_learner.sources.distributed import Follower, dismiss
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 

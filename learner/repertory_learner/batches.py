@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.acting import legal_choices
-from repertory.algorithms.batch import REPEATS, Batch, Inputs, TeamBatch
-from repertory.plan import Plan
-from repertory.rows import FIRST, TERMINATED, TRUNCATED, Array, Rows, is_step
-from repertory.spaces import CONTEXT, Stack
-from repertory.teams.plan import TeamPlan
-from repertory.teams.roles import closed_up
-from repertory.teams.spaces import ACTS, FLAGS, WAITS
+from repertory.agent.acting import legal_choices
+from repertory.agent.plan import Plan
+from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED, Array, Rows, is_step
+from repertory.extend.batch import REPEATS, Batch, Inputs, TeamBatch
+from repertory.multi_agent.plan import TeamPlan
+from repertory.multi_agent.roles import closed_up
+from repertory.spaces.agent import CONTEXT, Stack
+from repertory.spaces.game import ACTS, FLAGS, WAITS
 from repertory_learner import transfer
 
 

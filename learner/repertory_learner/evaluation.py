@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from repertory.checkpoint import Checkpoint
 from repertory.envs.play import MAX_WAVE
 from repertory.errors import RunError
-from repertory.rpc import Client
-from repertory.seeds import selection_seeds
+from repertory.runs.checkpoint import Checkpoint
+from repertory.system.seeds import selection_seeds
+from repertory.transport.rpc import Client
 from repertory.v1.run_pb2 import EvaluateJob, Job, Weights
 from repertory_learner.job_call import JobCall
-from repertory_learner.referee import Referee
+from repertory_learner.selection import Referee
 from repertory_learner.training import Training
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import grpc
 
 from repertory.errors import RunError
-from repertory.rpc import Client, is_retryable
+from repertory.transport.rpc import Client, is_retryable
 from repertory.v1.replay_pb2 import RunJobsRequest
 from repertory.v1.run_pb2 import Job, JobResult, Weights
 

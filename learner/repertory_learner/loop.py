@@ -11,26 +11,26 @@ from typing import Any
 
 import grpc
 
-from repertory.algorithms.interface import Clock
 from repertory.errors import RunError
-from repertory.folder import RunFolder, shard_id
-from repertory.probes import PROBES
-from repertory.rpc import Client, joint_status
+from repertory.extend.interface import Clock
+from repertory.runs.folder import RunFolder, shard_id
+from repertory.service.health import PROBES
+from repertory.transport.rpc import Client, joint_status
 from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import ORDER_STOP, CloseRunRequest, GetStatusResponse, Saved
 from repertory_learner import metrics
+from repertory_learner.checkpointer import Keeper
 from repertory_learner.evaluation import Evaluator
-from repertory_learner.generations import Generations
 from repertory_learner.group import Group
-from repertory_learner.intake import Intake
-from repertory_learner.keeper import Keeper
-from repertory_learner.logbook import Logbook
-from repertory_learner.meter import Meter
 from repertory_learner.periods import Timer
-from repertory_learner.ranks import Leader
-from repertory_learner.records import Records
-from repertory_learner.referee import Referee
+from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.records import Records
+from repertory_learner.reporting.reporter import Logbook
+from repertory_learner.selection import Referee
+from repertory_learner.sources.distributed import Leader
+from repertory_learner.sources.generations import Generations
+from repertory_learner.sources.replay import Intake
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 from repertory_learner.videos import Videos

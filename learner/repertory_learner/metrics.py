@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from repertory.text import encodable
+from repertory.system.text import encodable
 
 STEPS = Counter("repertory_learner_env_steps", "Environment steps counted by this process.")
 EPISODES = Counter("repertory_learner_episodes", "Training episodes counted by this process.")

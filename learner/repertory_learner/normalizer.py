@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from torch import Tensor
 
+from repertory.experience.reports import decoded
+from repertory.experience.rows import FLOAT32_MAX, Array
 from repertory.networks.features import Features
-from repertory.reports import decoded
-from repertory.rows import FLOAT32_MAX, Array
 from repertory.v1.experience_pb2 import Report
 
 log = logging.getLogger(__name__)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from repertory.budget import continuation
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
-from repertory.folder import RunFolder
-from repertory.local.control import is_launched
-from repertory.planning import checked_algorithm
-from repertory.prepare import prepare
+from repertory.planning.preflight import prepare
+from repertory.planning.resolve import checked_algorithm
+from repertory.runs.budget import continuation
+from repertory.runs.folder import RunFolder
+from repertory.service.control import is_launched
 
 log = logging.getLogger(__name__)
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import grpc
 
+from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RunError
-from repertory.folder import RunFolder
-from repertory.local.control import Verdict
-from repertory.plan import Plan
-from repertory.planning import resolve, stored_plan
-from repertory.prepare import prepare
-from repertory.rehearsal import rehearse
-from repertory.rpc import Client
-from repertory.teams.spaces import read_spaces
+from repertory.planning.dry_run import rehearse
+from repertory.planning.preflight import prepare
+from repertory.planning.resolve import resolve, stored_plan
+from repertory.runs.folder import RunFolder
+from repertory.service.control import Verdict
+from repertory.spaces.game import read_spaces
+from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import RunJobsRequest
 from repertory.v1.run_pb2 import InspectJob, Job
 from repertory_learner.device import choose_device

@@ -9,19 +9,19 @@ from typing import Any
 
 import torch
 
-from repertory.acting import encode, restore, snapshot
-from repertory.algorithms.batch import Batch, TeamBatch
-from repertory.algorithms.interface import Clock, Update
-from repertory.budget import shares_used
-from repertory.checkpoint import Checkpoint, require_finite
-from repertory.moments import moment_sizes
-from repertory.plan import Plan
-from repertory.teams.ensemble import TeamPolicy
-from repertory.teams.guests import load_guests
-from repertory.teams.plan import TeamPlan
+from repertory.agent.acting import encode, restore, snapshot
+from repertory.agent.plan import Plan
+from repertory.extend.batch import Batch, TeamBatch
+from repertory.extend.interface import Clock, Update
+from repertory.multi_agent.ensemble import TeamPolicy
+from repertory.multi_agent.frozen import load_guests
+from repertory.multi_agent.plan import TeamPlan
+from repertory.planning.moments import moment_sizes
+from repertory.planning.warm_start import WarmStart
+from repertory.runs.budget import shares_used
+from repertory.runs.checkpoint import Checkpoint, require_finite
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Weights
-from repertory.warm_start import WarmStart
 from repertory_learner import metrics
 from repertory_learner.normalizer import Normalizer
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.algorithms.batch import tensors_in
-from repertory.algorithms.graphs import RECORDING
-from repertory.rows import Array
+from repertory.experience.rows import Array
+from repertory.extend.batch import tensors_in
+from repertory.extend.cuda_graphs import RECORDING
 
 T = TypeVar("T")
 

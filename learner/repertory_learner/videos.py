@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable
 
-from repertory.folder import RunFolder, write_atomically
-from repertory.rpc import Client
-from repertory.seeds import selection_seeds
+from repertory.runs.folder import RunFolder, write_atomically
+from repertory.system.seeds import selection_seeds
+from repertory.transport.rpc import Client
 from repertory.v1.run_pb2 import FilmJob, Job
 from repertory_learner.job_call import JobCall
 from repertory_learner.periods import Milestones

@@ -2,9 +2,9 @@
 
 import importlib
 
-from repertory.algorithms.interface import Algorithm
 from repertory.errors import InputError, suggestion
-from repertory.user_code import import_module
+from repertory.extend.interface import Algorithm
+from repertory.system.user_code import import_module
 
 NAMES = ("ppo", "a2c", "impala", "dqn", "ddpg", "td3", "sac", "mappo", "maddpg", "ga", "es")
 

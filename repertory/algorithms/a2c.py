@@ -8,9 +8,12 @@ from typing import Any
 
 import torch
 
-from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Queue, Update
-from repertory.algorithms.parts.on_policy import (
+from repertory.config.schema import Config
+from repertory.config.types import Fraction, Positive
+from repertory.extend.batch import Batch
+from repertory.extend.gradient_trainer import Due
+from repertory.extend.interface import Algorithm, Queue, Update
+from repertory.extend.returns import (
     ActorCritic,
     OnPolicySettings,
     StochasticPolicy,
@@ -19,10 +22,7 @@ from repertory.algorithms.parts.on_policy import (
     standardized,
     step_weights,
 )
-from repertory.algorithms.parts.static import Due
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class A2CSettings(OnPolicySettings):

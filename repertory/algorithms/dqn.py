@@ -12,22 +12,22 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Policy, Situation, Update
-from repertory.algorithms.parts.off_policy import OffPolicySettings, buffer, off_policy_defaults
-from repertory.algorithms.parts.static import Due, StaticTrainer, every
-from repertory.algorithms.parts.transitions import (
+from repertory.config.schema import Config
+from repertory.config.types import Fraction, NonNegative, Positive, Size, Whole
+from repertory.extend.batch import Batch
+from repertory.extend.gradient_trainer import Due, StaticTrainer, every
+from repertory.extend.interface import Algorithm, Clock, Policy, Situation, Update
+from repertory.extend.settings import OffPolicySettings, buffer, off_policy_defaults
+from repertory.extend.transitions import (
     Transitions,
     diagnostics,
     minibatches,
     window_errors,
 )
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, NonNegative, Positive, Size, Whole
 from repertory.networks.choices import Choices
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
-from repertory.spaces import Spaces, summary
+from repertory.spaces.agent import Spaces, summary
 
 
 class DQNSettings(OffPolicySettings):

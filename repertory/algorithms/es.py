@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from repertory.algorithms.interface import Algorithm, Breeder, Clock, Trials, Update
-from repertory.algorithms.parts.evolution import EvolutionSettings, EvolvedPolicy, Mutants
 from repertory.config.schema import Config
 from repertory.config.types import NonNegative, Positive
 from repertory.errors import InputError
+from repertory.extend.evolution import EvolutionSettings, EvolvedPolicy, Mutants
+from repertory.extend.interface import Algorithm, Breeder, Clock, Trials, Update
 from repertory.networks.optimizer import Adam
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class ESSettings(EvolutionSettings):

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from repertory.algorithms.interface import Algorithm, Breeder, Clock, Trials, Update
-from repertory.algorithms.parts.evolution import EvolutionSettings, EvolvedPolicy, Mutants
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Positive, Whole
 from repertory.errors import InputError
+from repertory.extend.evolution import EvolutionSettings, EvolvedPolicy, Mutants
+from repertory.extend.interface import Algorithm, Breeder, Clock, Trials, Update
 from repertory.networks.optimizer import flatten
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 _SHARES = (10, 5, 4, 3, 2, 1)
 

@@ -5,9 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Queue, Update
-from repertory.algorithms.parts.on_policy import (
+from repertory.config.schema import Config
+from repertory.config.types import Fraction, Positive, Whole
+from repertory.extend.batch import Batch
+from repertory.extend.gradient_trainer import Due
+from repertory.extend.interface import Algorithm, Queue, Update
+from repertory.extend.returns import (
     LOG_PROB,
     ActorCritic,
     OnPolicySettings,
@@ -16,10 +19,7 @@ from repertory.algorithms.parts.on_policy import (
     on_policy_defaults,
     step_weights,
 )
-from repertory.algorithms.parts.static import Due
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive, Whole
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class ImpalaSettings(OnPolicySettings):

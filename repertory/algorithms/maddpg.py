@@ -14,20 +14,20 @@ import torch.nn.functional as F
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.algorithms.batch import TeamBatch
-from repertory.algorithms.interface import Algorithm, Policy, Situation, Update
-from repertory.algorithms.parts import continuous
-from repertory.algorithms.parts.central import CentralCritics, JointStep, joint_steps
-from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
-from repertory.algorithms.parts.static import Due, StaticTrainer
-from repertory.algorithms.parts.transitions import window_errors
 from repertory.algorithms.td3 import DeterministicPolicy, NoiseSettings
 from repertory.config.schema import Config, Reference
 from repertory.config.types import Fraction, NonNegative, Positive, Size
+from repertory.extend import policies as continuous
+from repertory.extend.batch import TeamBatch
+from repertory.extend.gradient_trainer import Due, StaticTrainer
+from repertory.extend.interface import Algorithm, Policy, Situation, Update
+from repertory.extend.joint import CentralCritics, JointStep, joint_steps
+from repertory.extend.settings import buffer, off_policy_defaults
+from repertory.extend.transitions import window_errors
 from repertory.networks.distributions import Categorical
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam, flatten
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class MADDPGSettings(NoiseSettings):

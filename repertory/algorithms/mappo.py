@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from repertory.algorithms import ppo
-from repertory.algorithms.batch import Inputs
-from repertory.algorithms.parts.on_policy import StochasticPolicy
 from repertory.config.schema import Config, NetworkConfig
+from repertory.extend.batch import Inputs
+from repertory.extend.returns import StochasticPolicy
 from repertory.networks.cnn import default_layers, images
 from repertory.networks.torso import Torso
-from repertory.spaces import CONTEXT, Spaces
+from repertory.spaces.agent import CONTEXT, Spaces
 
 
 class WatchedPolicy(StochasticPolicy):

@@ -13,9 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.algorithms.batch import Batch, Inputs
-from repertory.algorithms.interface import Algorithm, Queue, Update
-from repertory.algorithms.parts.on_policy import (
+from repertory.config.schema import Config
+from repertory.config.types import Fraction, Positive, Size, Whole
+from repertory.extend.batch import Batch, Inputs
+from repertory.extend.gradient_trainer import Due
+from repertory.extend.interface import Algorithm, Queue, Update
+from repertory.extend.returns import (
     LOG_PROB,
     ActorCritic,
     OnPolicySettings,
@@ -25,12 +28,9 @@ from repertory.algorithms.parts.on_policy import (
     standardized,
     step_weights,
 )
-from repertory.algorithms.parts.static import Due
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive, Size, Whole
 from repertory.networks.cnn import images
 from repertory.networks.ranks import learners
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class PPOSettings(OnPolicySettings):

@@ -6,25 +6,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Situation, Update
-from repertory.algorithms.parts.continuous import (
+from repertory.config.schema import Config
+from repertory.config.types import Number, Positive
+from repertory.extend.batch import Batch
+from repertory.extend.gradient_trainer import Due
+from repertory.extend.interface import Algorithm, Situation, Update
+from repertory.extend.policies import (
     BoundedPolicy,
     ContinuousSettings,
     QActorCritic,
     objection,
 )
-from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
-from repertory.algorithms.parts.static import Due
-from repertory.algorithms.parts.transitions import (
+from repertory.extend.settings import buffer, off_policy_defaults
+from repertory.extend.transitions import (
     diagnostics,
     window_errors,
 )
-from repertory.config.schema import Config
-from repertory.config.types import Number, Positive
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 _LOG_DEVIATIONS = (-20.0, 2.0)
 

@@ -6,25 +6,25 @@ from typing import Annotated, Literal
 import torch
 from torch import Tensor
 
-from repertory.algorithms.batch import Batch
-from repertory.algorithms.interface import Algorithm, Clock, Situation, Update
-from repertory.algorithms.parts.continuous import (
+from repertory.config.schema import Config
+from repertory.config.types import AnyCase, Fraction, NonNegative, Size
+from repertory.extend.batch import Batch
+from repertory.extend.gradient_trainer import Due, every
+from repertory.extend.interface import Algorithm, Clock, Situation, Update
+from repertory.extend.policies import (
     BoundedPolicy,
     ContinuousSettings,
     QActorCritic,
     objection,
 )
-from repertory.algorithms.parts.off_policy import buffer, off_policy_defaults
-from repertory.algorithms.parts.static import Due, every
-from repertory.algorithms.parts.transitions import (
+from repertory.extend.settings import buffer, off_policy_defaults
+from repertory.extend.transitions import (
     diagnostics,
     window_errors,
 )
-from repertory.config.schema import Config
-from repertory.config.types import AnyCase, Fraction, NonNegative, Size
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import flatten
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class NoiseSettings(ContinuousSettings):

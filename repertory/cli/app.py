@@ -9,8 +9,6 @@ from typing import Annotated
 
 import typer
 
-from repertory.budget import continuation
-from repertory.cli import options
 from repertory.cli.display import say, showing, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
@@ -22,11 +20,13 @@ from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
 from repertory.config import draft as drafts
 from repertory.errors import EXIT_INTERRUPTED, InputError, RepertoryError
-from repertory.folder import RunFolder
 from repertory.local import launcher
-from repertory.results import run_in
-from repertory.rpc import DEFAULT_METRICS
-from repertory.runs import find_runs
+from repertory.runs.budget import continuation
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import find_runs
+from repertory.runs.results import run_in
+from repertory.service import options
+from repertory.transport.rpc import DEFAULT_METRICS
 
 app = typer.Typer(
     add_completion=False,

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from repertory.local.supervisor import Observer
-from repertory.results import Progress
-from repertory.text import one_line, printable
+from repertory.runs.results import Progress
+from repertory.system.text import one_line, printable
 
 _LINE_SECONDS = 5.0
 _MAX_NAMES = 8

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from typer import Option
 
-from repertory.access import Access
-from repertory.cli import options
 from repertory.cli.display import say
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RunError
-from repertory.folder import RunFolder, shard_id
 from repertory.local.processes import Group, Service
 from repertory.local.redis_server import RedisServer, find_server
-from repertory.rpc import Client, free_address
+from repertory.runs.folder import RunFolder, shard_id
+from repertory.service import options
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import Client, free_address
 
 
 def dump(
@@ -31,7 +31,7 @@ def dump(
     import numpy as np
 
     from repertory.client import Table
-    from repertory.npz import require_writable, write_npz
+    from repertory.experience.npz import require_writable, write_npz
 
     folder = RunFolder.existing(path)
     require_writable(to)
@@ -66,7 +66,7 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
         group = cleanup.enter_context(closing(Group(["REPERTORY_REDIS_PASSWORD"] * (not url))))
         replay = cleanup.enter_context(closing(Service(group, "replay", "dump")))
         if url:
-            from repertory.redis_client import connect
+            from repertory.transport.redis_client import connect
 
             connect(url).close()
         else:

@@ -11,14 +11,14 @@ from typing import Annotated, TextIO
 
 from typer import Option
 
-from repertory.cli import options
 from repertory.cli.display import counting, named_scores, say, score, warn
 from repertory.cli.signals import interrupt_on_signals
 from repertory.config.draft import Draft
 from repertory.config.schema import EnvConfig
 from repertory.errors import InputError
-from repertory.folder import RunFolder
-from repertory.runs import is_training
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import is_training
+from repertory.service import options
 
 _MAX_EPISODES = 10**6
 _SCORED_EPISODES = 100
@@ -52,12 +52,12 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on episodes that its run never saw, and film, show or record them."""
     # These load NumPy and torch, which the other commands do without.
-    from repertory.checkpoint import checkpoint_path
     from repertory.cli.watch import wait_for_checkpoint, watch
-    from repertory.evaluation import Evaluation, held_out
-    from repertory.npz import require_writable, write_npz
-    from repertory.screen import Screen
-    from repertory.video import writing
+    from repertory.evaluation.scoring import Evaluation, held_out
+    from repertory.experience.npz import require_writable, write_npz
+    from repertory.rendering.screen import Screen
+    from repertory.rendering.video import writing
+    from repertory.runs.checkpoint import checkpoint_path
 
     folder = RunFolder.existing(path) if path.is_dir() else None
     env = _env_of(folder) if folder else None

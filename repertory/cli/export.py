@@ -8,10 +8,10 @@ from typing import Annotated
 
 from typer import Option
 
-from repertory.cli import options
 from repertory.cli.display import say
 from repertory.errors import InputError
-from repertory.folder import write_atomically
+from repertory.runs.folder import write_atomically
+from repertory.service import options
 
 _ONNX_PACKAGES = ("onnx", "onnxscript")
 
@@ -32,15 +32,15 @@ def export(
 ) -> None:
     """Write a checkpoint's policy for other programs."""
     # These load NumPy, which most commands do without.
-    from repertory.checkpoint import Checkpoint, checkpoint_path
-    from repertory.weights_json import to_json
+    from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+    from repertory.runs.weights_json import to_json
 
     _check_flags(onnx, weights_json, policy)
     saved = Checkpoint.load(checkpoint_path(path, checkpoint))
     files = {weights_json: to_json(saved).encode()} if weights_json else {}
     if onnx:
         _require_onnx()
-        from repertory.onnx_export.files import onnx_files
+        from repertory.export.files import onnx_files
 
         files |= onnx_files(saved, onnx, policy)
     for file, content in files.items():

@@ -7,14 +7,14 @@ from typing import Annotated
 from pydantic import ByteSize, TypeAdapter, ValidationError
 from typer import Option
 
-from repertory.cli import options
 from repertory.cli.display import warn
 from repertory.errors import InputError
+from repertory.k8s.bundle import Shipment
 from repertory.k8s.manifests import manifests, sized_run
 from repertory.k8s.objects import MIB, render
 from repertory.k8s.run import Allowance, checked_name, name_from
-from repertory.k8s.shipment import Shipment
 from repertory.local import launcher
+from repertory.service import options
 
 
 def k8s(

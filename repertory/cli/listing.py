@@ -6,8 +6,8 @@ from rich.cells import cell_len
 
 from repertory.cli.display import duration, score
 from repertory.errors import InputError
-from repertory.runs import Found, standing
-from repertory.text import one_line
+from repertory.runs.listing import Found, standing
+from repertory.system.text import one_line
 
 _HEADINGS = ("folder", "environment", "algorithm", "seed", "steps", "score", "status", "time")
 _NUMBERS = ("seed", "steps", "score", "time")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from repertory.cli import options
-from repertory.rpc import DEFAULT_ACTING, DEFAULT_METRICS
+from repertory.service import options
+from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_METRICS
 
 
 def serve(

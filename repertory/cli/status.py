@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import ByteSize
 
-from repertory.access import Access
 from repertory.cli.display import duration, facts, named_scores, score
-from repertory.folder import RunFolder
-from repertory.results import Run, progress_in, run_in
-from repertory.rpc import connect_shards, joint_status
-from repertory.text import one_line
+from repertory.runs.folder import RunFolder
+from repertory.runs.results import Run, progress_in, run_in
+from repertory.system.text import one_line
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import connect_shards, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
 

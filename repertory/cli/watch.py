@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from repertory.cli.display import score, warn
-from repertory.evaluation import Evaluation
-from repertory.folder import RunFolder
-from repertory.runs import is_training
+from repertory.evaluation.scoring import Evaluation
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import is_training
 
 _POLL_SECONDS = 0.2
 

@@ -9,12 +9,12 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import DTypeLike
 
-from repertory.access import Access
 from repertory.client.table import Table
 from repertory.errors import InputError
-from repertory.folder import RunFolder
-from repertory.rows import Array
-from repertory.rpc import DEFAULT_ADDRESS, Client
+from repertory.experience.rows import Array
+from repertory.runs.folder import RunFolder
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import DEFAULT_ADDRESS, Client
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Field, TableSpec, Window
 

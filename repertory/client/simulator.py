@@ -7,9 +7,9 @@ from typing import Any, Self, SupportsFloat
 import grpc
 import numpy as np
 
-from repertory.access import Access
 from repertory.errors import InputError
-from repertory.rpc import DEFAULT_ACTING, as_error, open_channel
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import DEFAULT_ACTING, as_error, open_channel
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
 

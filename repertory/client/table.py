@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repertory.errors import InputError
-from repertory.layout import Layout
-from repertory.rows import STEP, Array, Rows
-from repertory.rpc import Client
+from repertory.experience.layout import Layout
+from repertory.experience.rows import STEP, Array, Rows
+from repertory.transport.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 
 

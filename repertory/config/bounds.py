@@ -3,7 +3,7 @@
 from typing import Any
 
 from repertory.errors import InputError
-from repertory.text import encodable, shortened
+from repertory.system.text import encodable, shortened
 
 MAX_DEPTH = 64
 MAX_DIGITS = 1_000

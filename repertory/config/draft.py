@@ -15,7 +15,7 @@ from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
 from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError, suggestion
-from repertory.text import shortened
+from repertory.system.text import shortened
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -8,7 +8,7 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 
 from repertory.errors import suggestion
-from repertory.text import shortened
+from repertory.system.text import shortened
 
 _MAX_PROBLEMS = 8
 _RULES = {

@@ -19,10 +19,10 @@ from repertory.config.bounds import (
     too_deep,
     too_long,
 )
-from repertory.config.places import Places
-from repertory.config.slips import cure_for
+from repertory.config.hints import cure_for
+from repertory.config.key_lines import Places
 from repertory.errors import InputError
-from repertory.text import shortened
+from repertory.system.text import shortened
 
 _MAX_BYTES = 2**20
 

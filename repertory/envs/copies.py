@@ -15,10 +15,10 @@ from repertory.envs.single import SingleCopies
 from repertory.envs.team import TeamCopies
 from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
-from repertory.rows import Array
-from repertory.spaces import MASK, Observations, Spaces
-from repertory.teams.spaces import TeamSpaces
-from repertory.watchdog import Pulse
+from repertory.experience.rows import Array
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.game import TeamSpaces
+from repertory.system.watchdog import Pulse
 
 
 class Copies(Protocol):

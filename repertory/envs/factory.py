@@ -9,12 +9,12 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.camera import Camera
 from repertory.envs.find import find_env, find_wrapper
 from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
 from repertory.errors import InputError
-from repertory.user_code import add_import_path, check_arguments, parameters_of, users_code
+from repertory.rendering.camera import Camera
+from repertory.system.user_code import add_import_path, check_arguments, parameters_of, users_code
 
 # What ALE's vector environment must be told: to report raw rewards, and to start no threads.
 _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}

@@ -8,8 +8,8 @@ from typing import Any
 from repertory.envs.factory import EnvFactory
 from repertory.envs.values import BadValue
 from repertory.errors import RepertoryError, RunError
-from repertory.text import one_line, printable
-from repertory.user_code import shown_traceback
+from repertory.system.text import one_line, printable
+from repertory.system.user_code import shown_traceback
 
 _MAX_IN_A_ROW = 10
 _FORGIVEN_AFTER_STEPS = 1_000

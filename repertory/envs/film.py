@@ -6,14 +6,14 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.camera import Camera
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import Player, play
 from repertory.errors import InputError, RunError
-from repertory.spaces import Spaces
-from repertory.video import Video
-from repertory.watchdog import Pulse
+from repertory.rendering.camera import Camera
+from repertory.rendering.video import Video
+from repertory.spaces.agent import Spaces
+from repertory.system.watchdog import Pulse
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
 from repertory.errors import InputError, suggestion
-from repertory.user_code import callable_in, import_module, users_code
+from repertory.system.user_code import callable_in, import_module, users_code
 
 
 def find_env(reference: str) -> EnvSpec | Callable[..., Any]:

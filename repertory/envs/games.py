@@ -11,9 +11,9 @@ import numpy as np
 
 from repertory.envs.values import BadValue
 from repertory.errors import InputError
-from repertory.space_json import build, describe
-from repertory.spaces import MASK, Space, Spaces
-from repertory.teams.spaces import TeamSpaces
+from repertory.spaces.agent import MASK, Space, Spaces
+from repertory.spaces.game import TeamSpaces
+from repertory.spaces.serialization import build, describe
 
 _NONE: Mapping[Any, Any] = {}
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from repertory.envs.values import BadValue
-from repertory.reports import MAX_MAGNITUDE
-from repertory.rows import Array
-from repertory.spaces import MASK, Observations, Spaces
-from repertory.text import encodable
+from repertory.experience.reports import MAX_MAGNITUDE
+from repertory.experience.rows import Array
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.system.text import encodable
 
 MAX_TOTALS = 64
 """Each becomes a metric's label, and an environment may invent keys without end."""

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 from repertory.errors import InputError
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 
 
 class AnyApi(gymnasium.Wrapper[Any, Any, Any, Any]):

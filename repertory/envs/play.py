@@ -7,10 +7,10 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from repertory.envs.copies import Copies
-from repertory.rows import FINAL, FIRST, IDLE, Array
-from repertory.seeds import replacement_seed
-from repertory.spaces import Observations
-from repertory.teams.spaces import RETURNS
+from repertory.experience.rows import FINAL, FIRST, IDLE, Array
+from repertory.spaces.agent import Observations
+from repertory.spaces.game import RETURNS
+from repertory.system.seeds import replacement_seed
 
 MAX_WAVE = 50
 """The most copies that play at once."""

@@ -6,11 +6,11 @@ import time
 import numpy as np
 from gymnasium.spaces import Box
 
-from repertory.envs.chance import random_actions
 from repertory.envs.copies import Copies
+from repertory.envs.random_actions import random_actions
 from repertory.errors import InputError
-from repertory.spaces import MASK, Spaces
-from repertory.teams.spaces import FLAGS, TeamSpaces
+from repertory.spaces.agent import MASK, Spaces
+from repertory.spaces.game import FLAGS, TeamSpaces
 
 _STEPS = 64
 _SECONDS = 2.0

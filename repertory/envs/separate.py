@@ -9,9 +9,9 @@ import numpy as np
 
 from repertory.envs.faults import Faults
 from repertory.envs.values import non_finite
-from repertory.rows import Array
-from repertory.seeds import replacement_seed
-from repertory.watchdog import Pulse
+from repertory.experience.rows import Array
+from repertory.system.seeds import replacement_seed
+from repertory.system.watchdog import Pulse
 
 
 class SeparateCopies(ABC):

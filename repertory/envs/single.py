@@ -9,9 +9,9 @@ from repertory.envs.infos import Infos
 from repertory.envs.separate import SeparateCopies
 from repertory.envs.stacks import stack_of
 from repertory.envs.values import NUMBERS, check_observation, scalar_reward
-from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.spaces import Spaces
-from repertory.watchdog import Pulse
+from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
+from repertory.spaces.agent import Spaces
+from repertory.system.watchdog import Pulse
 
 
 class SingleCopies(SeparateCopies):

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import FrameStackObservation
 
-from repertory.spaces import Stack
+from repertory.spaces.agent import Stack
 
 
 def stack_of(env: Any) -> Stack | None:

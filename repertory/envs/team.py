@@ -7,13 +7,13 @@ import numpy as np
 from repertory.envs.faults import Faults
 from repertory.envs.games import Game, Turn
 from repertory.envs.infos import Infos
-from repertory.envs.scene import Scene, Seat
+from repertory.envs.joint_rows import Scene, Seat
 from repertory.envs.separate import SeparateCopies
 from repertory.envs.values import BadValue
-from repertory.rows import FINAL, FIRST, Array
-from repertory.spaces import Observations, Spaces
-from repertory.teams.spaces import ACTS, FLAGS, WORLD, TeamSpaces
-from repertory.watchdog import Pulse
+from repertory.experience.rows import FINAL, FIRST, Array
+from repertory.spaces.agent import Observations, Spaces
+from repertory.spaces.game import ACTS, FLAGS, WORLD, TeamSpaces
+from repertory.system.watchdog import Pulse
 
 
 class TeamCopies(SeparateCopies):

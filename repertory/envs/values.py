@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from repertory.rows import FLOAT32_MAX
-from repertory.spaces import Leaf
+from repertory.experience.rows import FLOAT32_MAX
+from repertory.spaces.agent import Leaf
 
 NUMBERS = (float, int, np.number)
 

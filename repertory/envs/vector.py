@@ -13,10 +13,10 @@ from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
 from repertory.envs.values import check_observation, non_finite
-from repertory.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
-from repertory.seeds import replacement_seed
-from repertory.spaces import Observations, Spaces
-from repertory.watchdog import Pulse
+from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
+from repertory.spaces.agent import Observations, Spaces
+from repertory.system.seeds import replacement_seed
+from repertory.system.watchdog import Pulse
 
 
 class VectorCopies:

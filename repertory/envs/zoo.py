@@ -10,7 +10,7 @@ import pettingzoo
 from gymnasium.envs.registration import load_env_creator
 
 from repertory.errors import InputError
-from repertory.user_code import users_code
+from repertory.system.user_code import users_code
 
 
 def game_ids() -> set[str]:

@@ -3,13 +3,13 @@
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.k8s.actors import actors
+from repertory.k8s.bundle import Shipment
 from repertory.k8s.learner import learner
 from repertory.k8s.network import network
 from repertory.k8s.objects import Object
 from repertory.k8s.replay import replay
 from repertory.k8s.run import Allowance, Run, Table
-from repertory.k8s.shipment import Shipment
-from repertory.local.control import Verdict
+from repertory.service.control import Verdict
 
 _ACTORS_PER_SHARD = 8
 

@@ -7,7 +7,7 @@ from repertory.errors import EXIT_INTERRUPTED
 from repertory.k8s.objects import Object
 from repertory.k8s.pods import Volume, container, http_get, probes, secret_variable, variables
 from repertory.k8s.run import Run
-from repertory.machine import ONE_THREAD
+from repertory.system.machine import ONE_THREAD
 
 METRICS_PORT = 9100
 GRPC_PORT = 50051

@@ -2,11 +2,11 @@
 
 import time
 
-from repertory.folder import RunFolder
-from repertory.local.door import Door
 from repertory.local.processes import Child, Group, Service
 from repertory.local.redis_server import RedisServer
-from repertory.rpc import free_address
+from repertory.local.simulator_port import Door
+from repertory.runs.folder import RunFolder
+from repertory.transport.rpc import free_address
 
 _ACTOR_EXIT_SECONDS = 3.0
 _REDIS_EXIT_SECONDS = 60.0

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError
-from repertory.folder import RunFolder
-from repertory.local.control import Verdict
-from repertory.local.door import Door
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Group, Service
 from repertory.local.redis_server import RedisServer, find_server
 from repertory.local.scrape import Scrape
+from repertory.local.simulator_port import Door
 from repertory.local.supervisor import Observer, Supervisor
-from repertory.machine import usable_cores, usable_memory
-from repertory.rpc import DEFAULT_METRICS, Client
+from repertory.runs.folder import RunFolder
+from repertory.service.control import Verdict
+from repertory.system.machine import usable_cores, usable_memory
+from repertory.transport.rpc import DEFAULT_METRICS, Client
 
 # Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
 _FIRST_ACTORS = 4
@@ -157,7 +157,9 @@ def _choose_redis(url: str | None) -> tuple[str | None, str]:
     """The server to start, if any, and how to describe the choice."""
     if url is None:
         return find_server()
-    from repertory.redis_client import connect  # Takes 0.2 s, which most runs can do without.
+    from repertory.transport.redis_client import (
+        connect,  # Takes 0.2 s, which most runs can do without.
+    )
 
     connect(url).close()
     return None, "the Redis given"
@@ -188,7 +190,9 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
             fleet.stop()
         finally:
             if (summary := folder.summary) is None:
-                from repertory.checkpoint import saved_counters  # Slow to import, rarely needed.
+                from repertory.runs.checkpoint import (
+                    saved_counters,  # Slow to import, rarely needed.
+                )
 
                 summary = {"status": "interrupted", **saved_counters(folder)}
             with suppress(OSError):  # On a full disk, the error that says so must get through.

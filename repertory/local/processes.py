@@ -13,11 +13,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from repertory.access import VARIABLES
 from repertory.errors import RepertoryError, RunError, error_for
-from repertory.local.control import STANDBY_FLAG, Control
-from repertory.machine import ONE_THREAD
-from repertory.watchdog import HANG_MARK
+from repertory.service.control import STANDBY_FLAG, Control
+from repertory.system.machine import ONE_THREAD
+from repertory.system.watchdog import HANG_MARK
+from repertory.transport.client_auth import VARIABLES
 
 # Leads the children's process group, and ends it when its input closes, as it does however the
 # launcher dies. The pause lets the learner save and Redis flush.

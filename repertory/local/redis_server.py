@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from repertory.errors import InputError, RunError
-from repertory.folder import RunFolder
 from repertory.local.processes import Child, Group
+from repertory.runs.folder import RunFolder
 
 _OLDEST = (7, 0)
 _START_SECONDS = 30

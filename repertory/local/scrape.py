@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from repertory.errors import InputError, RunError
-from repertory.rpc import split_address
-from repertory.text import encodable
+from repertory.system.text import encodable
+from repertory.transport.rpc import split_address
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from repertory.errors import EXIT_INTERRUPTED, RunError
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Child
-from repertory.results import Progress, progress_in
-from repertory.rpc import Client, joint_status
+from repertory.runs.results import Progress, progress_in
+from repertory.transport.rpc import Client, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 _POLL_SECONDS = 0.25

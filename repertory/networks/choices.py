@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from repertory.spaces import Space, choices
+from repertory.spaces.agent import Space, choices
 
 # Finite, so that a row with no legal choice, such as an episode's last, makes no NaN.
 _RULED_OUT = -1e9

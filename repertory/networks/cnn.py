@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
 from repertory.networks.mlp import ACTIVATIONS
-from repertory.spaces import Leaf, Spaces
+from repertory.spaces.agent import Leaf, Spaces
 
 _SMALLEST_SIDE = 5
 _LARGE_SIDE = 60

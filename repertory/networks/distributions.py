@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.networks.choices import Choices
-from repertory.spaces import Space, center_and_radius
+from repertory.spaces.agent import Space, center_and_radius
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 

@@ -7,8 +7,8 @@ import torch
 from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
-from repertory.rows import Array
-from repertory.spaces import CONTEXT, Leaf, Spaces, choices, first_choices
+from repertory.experience.rows import Array
+from repertory.spaces.agent import CONTEXT, Leaf, Spaces, choices, first_choices
 
 _CLIP = 10.0
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.machine import is_amd
+from repertory.system.machine import is_amd
 
 # Below these, oneDNN's higher cost for each call outweighs its speed.
 _LEAST_SIDE = 128

@@ -12,8 +12,8 @@ from repertory.errors import InputError
 from repertory.networks.cnn import CNN, fitting_images
 from repertory.networks.features import Features
 from repertory.networks.lstm import LSTM
-from repertory.spaces import Spaces
-from repertory.user_code import check_arguments, find_callable, users_code
+from repertory.spaces.agent import Spaces
+from repertory.system.user_code import check_arguments, find_callable, users_code
 
 
 class Torso(nn.Module):

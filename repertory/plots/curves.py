@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from repertory.rows import Array
+from repertory.experience.rows import Array
 
 _MAX_POINTS = 1_000
 

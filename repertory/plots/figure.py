@@ -13,13 +13,13 @@ import matplotlib
 from matplotlib.figure import Figure, SubFigure
 
 from repertory.errors import InputError
-from repertory.folder import write_atomically
 from repertory.plots import panels
 from repertory.plots.curves import Curve, combined, smoothed
 from repertory.plots.groups import Group, by_environment
 from repertory.plots.history import History, read_history
-from repertory.runs import Found
-from repertory.text import one_line, shortened
+from repertory.runs.folder import write_atomically
+from repertory.runs.listing import Found
+from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
 _RETURNS = ("Training return, smoothed", "Evaluation return")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from repertory.runs import Found
+from repertory.runs.listing import Found
 
 Item = TypeVar("Item")
 

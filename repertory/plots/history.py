@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from repertory.folder import RunFolder
+from repertory.experience.rows import Array
 from repertory.plots.curves import Curve
-from repertory.rows import Array
-from repertory.runs import number, read_lines
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import number, read_lines
 
 History: TypeAlias = dict[str, dict[str, Curve]]
 """By source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and

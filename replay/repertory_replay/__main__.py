@@ -7,13 +7,13 @@ from typing import Annotated
 import redis
 import typer
 
-from repertory import service
-from repertory.gate import Gate
-from repertory.grpc_server import stop_event
-from repertory.local.control import is_launched
-from repertory.probes import PROBES
-from repertory.redis_client import connect
-from repertory.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS
+from repertory.service import main as service
+from repertory.service.control import is_launched
+from repertory.service.health import PROBES
+from repertory.transport.grpc_server import stop_event
+from repertory.transport.redis_client import connect
+from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS
+from repertory.transport.server_auth import Gate
 from repertory_replay.serve import serving
 
 log = logging.getLogger("repertory_replay")

@@ -7,13 +7,13 @@ import zlib
 import redis
 
 from repertory.errors import InputError
-from repertory.layout import SAFE_NAME, Layout
-from repertory.refusals import Conflict, Malformed, Refusal, Unavailable
+from repertory.experience.layout import SAFE_NAME, Layout
+from repertory.transport.refusals import Conflict, Malformed, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress
 from repertory_replay import metrics
-from repertory_replay.orders import Orders
+from repertory_replay.commands import Orders
 from repertory_replay.slots import Slots
 from repertory_replay.store import TableStore, claim_run
 from repertory_replay.table import Table

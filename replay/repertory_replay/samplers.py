@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from repertory.layout import Layout
-from repertory.machine import usable_memory
-from repertory.refusals import Malformed, NoRoom
-from repertory.rows import Array, is_step
+from repertory.experience.layout import Layout
+from repertory.experience.rows import Array, is_step
+from repertory.system.machine import usable_memory
+from repertory.transport.refusals import Malformed, NoRoom
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree
 

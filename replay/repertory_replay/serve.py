@@ -8,14 +8,14 @@ from typing import Any
 
 import redis
 
-from repertory.gate import Gate
-from repertory.grpc_server import Listener, listening
-from repertory.probes import PROBES
+from repertory.service.health import PROBES
+from repertory.transport.grpc_server import Listener, listening
+from repertory.transport.server_auth import Gate
 from repertory.v1 import replay_pb2, replay_pb2_grpc
 from repertory_replay import metrics
-from repertory_replay.hub import Hub
+from repertory_replay.client_tables import Shelf
+from repertory_replay.coordinator import Hub
 from repertory_replay.server import ReplayService
-from repertory_replay.shelf import Shelf
 from repertory_replay.status import Reporter, table_status
 
 SERVICE_NAME = replay_pb2.DESCRIPTOR.services_by_name["ReplayService"].full_name

@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 
 import redis
 
-from repertory.grpc_server import Context, until_one_ends
-from repertory.refusals import Malformed, NoRoom, Refusal, Silent, Unavailable
+from repertory.transport.grpc_server import Context, until_one_ends
+from repertory.transport.refusals import Malformed, NoRoom, Refusal, Silent, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay import metrics
-from repertory_replay.hub import Hub, Member
+from repertory_replay.client_tables import Shelf
+from repertory_replay.coordinator import Hub, Member
 from repertory_replay.run import Run
-from repertory_replay.shelf import Shelf
 from repertory_replay.status import Reporter
 
 _RECEIPT_SECONDS = 0.04

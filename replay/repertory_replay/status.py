@@ -3,7 +3,7 @@
 import time
 
 from repertory.v1 import replay_pb2 as pb
-from repertory_replay.hub import Hub
+from repertory_replay.coordinator import Hub
 from repertory_replay.run import Run
 from repertory_replay.table import Table
 

@@ -15,9 +15,9 @@ import numpy as np
 import redis
 from numpy.lib.stride_tricks import sliding_window_view
 
-from repertory.layout import Layout
-from repertory.refusals import Conflict, NoRoom
-from repertory.rows import Array
+from repertory.experience.layout import Layout
+from repertory.experience.rows import Array
+from repertory.transport.refusals import Conflict, NoRoom
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import RunSpec
 from repertory_replay import metrics

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repertory.rows import Array
+from repertory.experience.rows import Array
 
 
 class SumTree:

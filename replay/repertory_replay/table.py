@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repertory.layout import ROUNDS_AHEAD, Layout
-from repertory.refusals import Malformed
-from repertory.reports import check_report
-from repertory.rows import Array, is_step
+from repertory.experience.layout import ROUNDS_AHEAD, Layout
+from repertory.experience.reports import check_report
+from repertory.experience.rows import Array, is_step
+from repertory.transport.refusals import Malformed
 from repertory.v1.experience_pb2 import Block, Report
 from repertory.v1.replay_pb2 import Fetch
 from repertory_replay.limiter import Limiter

@@ -6,10 +6,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.algorithms.interface import Buffer
-from repertory.plan import Plan
-from repertory.rows import CUT, FINAL, FIRST, STEP, TERMINATED, TRUNCATED, Window, is_step
-from repertory_actor.tallies import running_sums
+from repertory.agent.plan import Plan
+from repertory.experience.rows import (
+    CUT,
+    FINAL,
+    FIRST,
+    STEP,
+    TERMINATED,
+    TRUNCATED,
+    Window,
+    is_step,
+)
+from repertory.extend.interface import Buffer
+from repertory_actor.episode_statistics import running_sums
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for

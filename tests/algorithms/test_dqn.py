@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.algorithms.interface import Clock
-from repertory.rows import TERMINATED
+from repertory.experience.rows import TERMINATED
+from repertory.extend.interface import Clock
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS

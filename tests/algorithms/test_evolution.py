@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.acting import encode, snapshot
+from repertory.agent.acting import encode, snapshot
 from repertory.algorithms.es import centered_ranks
-from repertory.algorithms.interface import Clock
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish
 from repertory.errors import InputError
+from repertory.extend.interface import Clock
 from repertory.networks.optimizer import flatten
-from repertory.seeds import generation_seeds
+from repertory.runs.weights_json import to_json
+from repertory.system.seeds import generation_seeds
 from repertory.v1.run_pb2 import TrialJob, Weights
-from repertory.weights_json import to_json
 from repertory_actor.trials import Trials
 from repertory_learner.training import Training
 from tests.builders import CPU, TOYS, copies_for, game, plan_for, score_of

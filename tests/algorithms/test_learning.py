@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.acting import snapshot
-from repertory.checkpoint import Checkpoint
+from repertory.agent.acting import snapshot
 from repertory.errors import RunError
+from repertory.runs.checkpoint import Checkpoint
 from repertory_learner.training import Training
 from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actions_for, learned
 from tests.builders import CPU, a_batch, acting_of, fit, plan_for, score_of

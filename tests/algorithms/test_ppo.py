@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.acting import snapshot
+from repertory.agent.acting import snapshot
 from repertory.algorithms.ppo import clipped_objective
-from repertory.rows import TERMINATED, is_step
+from repertory.experience.rows import TERMINATED, is_step
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for

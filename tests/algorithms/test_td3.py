@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from repertory.algorithms.td3 import smoothed
-from repertory.rows import TERMINATED, is_step
+from repertory.experience.rows import TERMINATED, is_step
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, explored, fit, plan_for

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from repertory.folder import RunFolder
+from repertory.runs.folder import RunFolder
 
 
 def recorded(path, metrics=(), episodes=(), summary=None, env="Maze-v0", seed=0, **algo):

@@ -6,7 +6,7 @@ import pytest
 
 import repertory
 from repertory.errors import InputError
-from repertory.npz import write_npz
+from repertory.experience.npz import write_npz
 from repertory_learner.training import Training
 from tests.builders import CPU, game, plan_for
 from tests.export import subjects

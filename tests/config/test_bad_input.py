@@ -13,7 +13,7 @@ from repertory.config.draft import Draft
 from repertory.config.files import read_file, to_yaml
 from repertory.config.schema import Config
 from repertory.errors import InputError
-from repertory.planning import checked_algorithm
+from repertory.planning.resolve import checked_algorithm
 from tests.config.test_reading import JSON, TOML, YAML
 from tests.fuzzing import NAMES, damaged, odd_values, times
 

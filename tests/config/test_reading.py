@@ -7,8 +7,8 @@ import repertory
 from repertory.config.draft import Draft, presets
 from repertory.config.files import read_value, to_yaml
 from repertory.errors import InputError
-from repertory.planning import checked_algorithm
-from repertory.prepare import prepare
+from repertory.planning.preflight import prepare
+from repertory.planning.resolve import checked_algorithm
 
 YAML = """\
 env:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
-from repertory.algorithms.batch import mapped
+from repertory.extend.batch import mapped
 from repertory_learner.transfer import moved, overlapped
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -11,9 +11,9 @@ from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
 from repertory.envs.values import non_finite
 from repertory.errors import RunError
+from repertory.experience.rows import CUT
 from repertory.networks.features import Features
-from repertory.rows import CUT
-from repertory.spaces import Spaces
+from repertory.spaces.agent import Spaces
 from repertory.v1.experience_pb2 import Report
 from repertory_learner.normalizer import Normalizer
 from tests.builders import Rollout, plan_for

@@ -9,8 +9,8 @@ from repertory.envs.play import finish, play
 from repertory.envs.probe import probe
 from repertory.envs.values import BadValue, check_observation
 from repertory.errors import RunError
-from repertory.rows import FIRST, TERMINATED, TRUNCATED
-from repertory.spaces import Spaces
+from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED
+from repertory.spaces.agent import Spaces
 from tests.builders import copies_of
 
 

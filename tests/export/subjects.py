@@ -11,8 +11,8 @@ from pettingzoo import ParallelEnv
 from torch import nn
 
 from repertory.algorithms import a2c
-from repertory.algorithms.parts.on_policy import StochasticPolicy
-from repertory.spaces import choices
+from repertory.extend.returns import StochasticPolicy
+from repertory.spaces.agent import choices
 
 LENGTH = 12
 

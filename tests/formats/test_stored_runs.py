@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from repertory.checkpoint import FORMAT, Checkpoint
+from repertory.runs.checkpoint import FORMAT, Checkpoint
+from tests.end_to_end.commands import repertory, summary
 from tests.formats.write import RUNS
-from tests.system.commands import repertory, summary
 
 SETS = sorted(path.parent for path in Path(__file__).parent.glob("*/returns.json"))
 each_set = pytest.mark.parametrize("stored", SETS, ids=lambda path: path.name)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import repertory
-from tests.system.commands import repertory as command
+from tests.end_to_end.commands import repertory as command
 
 SMALL = {"network.hidden": [8], "evaluation.episodes": 1, "keep_checkpoints": 1, "steps": 256}
 BLOCKS = {"collect.streams": 2, "collect.block_length": 16}

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
+from tests.end_to_end.commands import BIN
 from tests.k8s.tools import containers, of_kind, pods_of, port_number, selected
-from tests.system.commands import BIN
 from tests.waiting import until
 
 

@@ -74,7 +74,7 @@ def test_install_steps_work_on_just_the_files_that_are_copied(tmp_path):
             return output(*command, env=env, cwd=tmp_path / "cpu/runs")
 
         assert "Ready to train" in run("repertory", "check", "lunarlander-ppo")
-        run("python", "-c", "import repertory_actor.worker, repertory_replay.serve, ale_py, mpe2")
+        run("python", "-c", "import repertory_actor.loop, repertory_replay.serve, ale_py, mpe2")
         for name in ("repertory-actor", "repertory-learner", "repertory-replay", "torchrun"):
             assert shutil.which(name, path=env["PATH"])
         installed = {normalized(p["name"]) for p in json.loads(run("pip", "list", "--format=json"))}

@@ -6,10 +6,10 @@ import yaml
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.k8s.__main__ import tree
+from repertory.k8s.bundle import Shipment
 from repertory.k8s.run import name_from
-from repertory.k8s.shipment import Shipment
+from tests.end_to_end.commands import repertory
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
-from tests.system.commands import repertory
 
 
 def by_name(text):

@@ -5,11 +5,11 @@ from pathlib import Path
 import yaml
 
 from repertory.config.draft import Draft
+from repertory.k8s.bundle import Shipment
 from repertory.k8s.manifests import manifests, sized_run
 from repertory.k8s.objects import render
 from repertory.k8s.run import Allowance
-from repertory.k8s.shipment import Shipment
-from repertory.local.control import Verdict
+from repertory.service.control import Verdict
 from tests.programs import output, program
 
 ROOT = Path(__file__).parent.parent.parent

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from repertory.acting import snapshot
+from repertory.agent.acting import snapshot
 from repertory_learner.batches import to_batch
 from repertory_learner.group import Group
 from repertory_learner.training import Training

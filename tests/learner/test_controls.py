@@ -5,21 +5,21 @@ import pytest
 import torch
 
 import repertory
-from repertory.acting import snapshot
-from repertory.checkpoint import Checkpoint
+from repertory.agent.acting import snapshot
 from repertory.errors import InputError
-from repertory.folder import RunFolder
+from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.folder import RunFolder
 from repertory.v1.experience_pb2 import Report
+from repertory_learner.checkpointer import Keeper
 from repertory_learner.evaluation import Evaluator
-from repertory_learner.keeper import Keeper
-from repertory_learner.logbook import Logbook
-from repertory_learner.meter import Meter
-from repertory_learner.records import Records
-from repertory_learner.referee import Referee
+from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.records import Records
+from repertory_learner.reporting.reporter import Logbook
+from repertory_learner.selection import Referee
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for, score_of
-from tests.system.commands import lines
+from tests.end_to_end.commands import lines
 
 
 @pytest.fixture

@@ -5,17 +5,17 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from repertory.checkpoint import Checkpoint
 from repertory.envs.play import Scores
-from repertory.folder import RunFolder
-from repertory.rpc import Client
-from repertory_actor.link import Link
-from repertory_actor.worker import Worker
+from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.folder import RunFolder
+from repertory.transport.rpc import Client
+from repertory_actor.loop import Worker
+from repertory_actor.replay_client import Link
 from repertory_learner.loop import Learner
-from repertory_learner.session import open_run
+from repertory_learner.sources.session import open_run
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
-from tests.system.commands import lines
+from tests.end_to_end.commands import lines
 from tests.waiting import until
 
 SMALL = {"network__hidden": [8], "collect__streams": 4, "collect__block_length": 16}
@@ -86,7 +86,7 @@ def test_lost_answer_to_opening_the_run_does_not_stall_it(client, tmp_path, monk
         until(lambda: client.status().tables[0].inserted_blocks == 8)
         return None
 
-    monkeypatch.setattr("repertory_learner.intake.open_run", first_answer_lost)
+    monkeypatch.setattr("repertory_learner.sources.replay.open_run", first_answer_lost)
     training = Training(plan_for("Match", steps=300, **SMALL), CPU)
     with an_actor(client.address):
         assert (
@@ -112,7 +112,7 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
         yield
         return Scores([next(script)] * len(seeds), [1] * len(seeds))
 
-    monkeypatch.setattr("repertory_actor.workshop.play", scripted)
+    monkeypatch.setattr("repertory_actor.run_context.play", scripted)
     evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4}
     plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
     folder = new_folder(tmp_path)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.acting import snapshot
-from repertory.moments import moment_sizes
+from repertory.agent.acting import snapshot
+from repertory.experience.reports import check_report
 from repertory.networks.features import Features
-from repertory.reports import check_report
+from repertory.planning.moments import moment_sizes
 from repertory.v1.experience_pb2 import Report
 from repertory_learner.normalizer import Normalizer
 from tests.builders import Rollout, game, plan_for

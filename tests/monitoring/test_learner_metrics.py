@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 from prometheus_client import REGISTRY
 
-from repertory.folder import RunFolder
-from repertory_learner.logbook import Logbook
-from repertory_learner.meter import Meter
-from repertory_learner.records import Records
+from repertory.runs.folder import RunFolder
+from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.records import Records
+from repertory_learner.reporting.reporter import Logbook
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 

@@ -9,11 +9,11 @@ from http.client import HTTPConnection
 
 import pytest
 
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
 from tests.builders import game
+from tests.end_to_end.commands import PPO, Background, flags
 from tests.monitoring.tools import MONITORING, dashboards, promtool, read
 from tests.programs import program
-from tests.system.commands import PPO, Background, flags
 from tests.waiting import until
 
 COMMON = {"steps": 10**9, "log_seconds": 0.2, "evaluation.every": 1000}

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from repertory.errors import InputError, RunError
 from repertory.local.scrape import Scrape
-from repertory.rpc import free_address
+from repertory.transport.rpc import free_address
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 ANY_PORT = "127.0.0.1:0"

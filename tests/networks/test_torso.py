@@ -11,7 +11,7 @@ from repertory.networks.cnn import CNN, default_layers, images
 from repertory.networks.features import Features
 from repertory.networks.lstm import LSTM
 from repertory.networks.torso import Torso
-from repertory.spaces import Spaces, Stack
+from repertory.spaces.agent import Spaces, Stack
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import fit, plan_for, score_of
 

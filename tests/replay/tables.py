@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from repertory.layout import Layout
-from repertory.rows import STEP
+from repertory.experience.layout import Layout
+from repertory.experience.rows import STEP
 from repertory.v1 import experience_pb2 as pb
 from repertory.v1.run_pb2 import RunSpec
 

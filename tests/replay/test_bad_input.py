@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repertory.errors import InputError
-from repertory.layout import Layout
-from repertory.refusals import Malformed, NoRoom
-from repertory.rows import DTYPES, is_step
+from repertory.experience.layout import Layout
+from repertory.experience.rows import DTYPES, is_step
+from repertory.transport.refusals import Malformed, NoRoom
 from repertory.v1 import experience_pb2 as pb
 from repertory_replay.store import TableStore
 from repertory_replay.table import Table

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.layout import Layout
-from repertory.rows import STEP
+from repertory.experience.layout import Layout
+from repertory.experience.rows import STEP
 from repertory.v1 import experience_pb2 as pb
 from repertory.v1.replay_pb2 import RECEIPT_DUPLICATE, RECEIPT_STALE, RECEIPT_STORED
 from repertory.v1.replay_pb2 import InsertRequest as Insert

@@ -3,8 +3,8 @@ import collections
 import numpy as np
 import pytest
 
-from repertory.refusals import Malformed
-from repertory.rows import is_step
+from repertory.experience.rows import is_step
+from repertory.transport.refusals import Malformed
 from repertory.v1.experience_pb2 import SAMPLER_PRIORITIZED
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from repertory.errors import InputError
-from repertory.rpc import Client
+from repertory.transport.rpc import Client
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import OUTCOME_FINISHED, Epoch, EvaluateJob, Job, JobResult, Weights

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repertory.errors import InputError
-from repertory.refusals import Conflict, Malformed, NoRoom
-from repertory.rows import is_step
+from repertory.experience.rows import is_step
+from repertory.transport.refusals import Conflict, Malformed, NoRoom
 from repertory_replay.store import DataLost, TableStore
 from repertory_replay.table import Table
 from tests.replay.tables import BLOCK_ROWS, block, buffer, queue

@@ -7,11 +7,11 @@ import numpy as np
 
 from repertory.envs.games import Turn
 from repertory.envs.infos import Infos
-from repertory.envs.scene import Scene
-from repertory.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.spaces import MASK, Observations
-from repertory.teams.spaces import ACTS, FLAGS, WAITS, TeamSpaces
-from repertory_actor.outside.tape import Tape
+from repertory.envs.joint_rows import Scene
+from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
+from repertory.spaces.agent import MASK, Observations
+from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
+from repertory_actor.outside.trajectory import Tape
 from repertory_actor.outside.wire import Step
 
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import grpc
 
-from repertory.gate import Gate
-from repertory.grpc_server import Context, listening, until_one_ends
-from repertory.probes import PROBES
-from repertory.refusals import Refusal, Unavailable
+from repertory.service.health import PROBES
+from repertory.transport.grpc_server import Context, listening, until_one_ends
+from repertory.transport.refusals import Refusal, Unavailable
+from repertory.transport.server_auth import Gate
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import add_ActingServiceServicer_to_server
 from repertory_actor import metrics
-from repertory_actor.outside.caller import Caller
-from repertory_actor.outside.desk import Desk
+from repertory_actor.outside.batcher import Desk
+from repertory_actor.outside.call import Caller
 
 log = logging.getLogger(__name__)
 

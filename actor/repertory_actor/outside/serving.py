@@ -7,17 +7,17 @@ from pathlib import Path
 
 import grpc
 
-from repertory.access import Access
-from repertory.acting import encode
-from repertory.checkpoint import Checkpoint, checkpoint_path
+from repertory.agent.acting import encode
 from repertory.errors import InputError, RepertoryError
-from repertory.folder import RunFolder
-from repertory.planning import stored_plan
-from repertory.rpc import Client, as_error
-from repertory.runs import is_training
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import is_training
+from repertory.transport.client_auth import Access
+from repertory.transport.rpc import Client, as_error
 from repertory.v1.replay_pb2 import GetWeightsRequest
 from repertory.v1.run_pb2 import Weights
-from repertory_actor.outside.desk import Desk
+from repertory_actor.outside.batcher import Desk
 from repertory_actor.outside.service import ActingService
 
 log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ import asyncio
 import logging
 
 from repertory.errors import InputError
-from repertory.refusals import Aborted
+from repertory.transport.refusals import Aborted
 from repertory.v1.run_pb2 import OUTCOME_FAILED, RunSpec
-from repertory_actor.link import Link
-from repertory_actor.outside.depot import Depot
-from repertory_actor.outside.desk import Desk
+from repertory_actor.outside.batcher import Desk
+from repertory_actor.outside.block_writer import Depot
 from repertory_actor.outside.service import ActingService
-from repertory_actor.workshop import plan_in
+from repertory_actor.replay_client import Link
+from repertory_actor.run_context import plan_in
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from gymnasium.spaces import Box
 
 from repertory.envs.infos import MAX_NAME, MAX_TOTALS
 from repertory.errors import suggestion
-from repertory.refusals import Malformed
-from repertory.rows import Array
-from repertory.space_json import describe
-from repertory.spaces import MASK, Observations, Space, Spaces, choices, first_choices
-from repertory.teams.spaces import TeamSpaces
+from repertory.experience.rows import Array
+from repertory.spaces.agent import MASK, Observations, Space, Spaces, choices, first_choices
+from repertory.spaces.game import TeamSpaces
+from repertory.spaces.serialization import describe
+from repertory.transport.refusals import Malformed
 from repertory.v1 import acting_pb2 as pb
 
 LARGEST = 1e15

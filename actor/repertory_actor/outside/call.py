@@ -1,0 +1,113 @@
+"""One simulator's call: the copies that it has open, and the order that its steps must keep."""
+
+from dataclasses import dataclass, field
+
+from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
+from repertory.v1 import acting_pb2 as pb
+from repertory_actor.outside.batcher import MAX_COPIES, Desk
+from repertory_actor.outside.copies import Copy
+from repertory_actor.outside.wire import Step
+
+MAX_STEPS = 2 * MAX_COPIES
+
+
+@dataclass
+class _Move:
+    """The steps that make one row of a copy."""
+
+    number: int
+    is_first: bool
+    playing: set[int]
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def ends(self) -> bool:
+        ending = {step.agent for step in self.steps if step.ends}
+        return self.playing <= ending and not any(step.acts for step in self.steps)
+
+
+class Caller:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._open: dict[int, Copy] = {}
+        self._spare: list[Copy] = []
+        desk.calls += 1
+
+    async def answer(self, request: pb.ActRequest) -> pb.ActResponse:
+        desk, response = self._desk, pb.ActResponse()
+        moves, asked = self._read(request)
+        # Ends go first, so that the new episodes can have their copies.
+        going = {
+            move.number: copy
+            for move in sorted(moves, key=lambda m: m.is_first)
+            if (copy := self._play(move))
+        }
+        if going:
+            actions = dict(zip(going, await desk.decide(list(going.values())), strict=True))
+            names = desk.reader.names
+            for number, agent in asked:
+                response.actions.add(copy=number, agent=names[agent], values=actions[number][agent])
+        response.weights_version = desk.weights.version if desk.weights else 0
+        return response
+
+    def close(self) -> None:
+        self._desk.calls -= 1
+        for copy in (*self._open.values(), *self._spare):
+            self._desk.release(copy)
+
+    def _read(self, request: pb.ActRequest) -> tuple[list[_Move], list[tuple[int, int]]]:
+        """Checks all of it and changes nothing. Also gives each copy and agent that is to act."""
+        if len(request.steps) > MAX_STEPS:
+            raise NoRoom(f"steps has {len(request.steps):,} items, and may have {MAX_STEPS:,}.")
+        moves: list[_Move] = []
+        latest: dict[int, _Move] = {}
+        asked = []
+        for index, given in enumerate(request.steps):
+            try:
+                step = self._desk.reader.read(given)
+                move = latest.get(given.copy)
+                if move is None or move.is_first != given.first:
+                    move = latest[given.copy] = self._next_move(given, move)
+                    moves.append(move)
+                self._add(step, move)
+            except Refusal as refusal:
+                raise type(refusal)(f"steps[{index}].{refusal}") from None
+            if step.acts:
+                asked.append((given.copy, step.agent))
+        if starts := sum(move.is_first and move.number not in self._open for move in moves):
+            freed = sum(m.ends and latest[m.number] is m for m in moves if not m.is_first)
+            self._desk.require_room(starts - freed - len(self._spare))
+        return moves, asked
+
+    def _next_move(self, given: pb.Step, before: _Move | None) -> _Move:
+        if before and (before.is_first or not before.ends):
+            raise Conflict(
+                f"first differs from an earlier step's of copy {given.copy}, which has not ended."
+            )
+        if not given.first and given.copy not in self._open:
+            raise Conflict(f"first must be set, since copy {given.copy} has no episode open.")
+        playing = set() if given.first else self._open[given.copy].playing
+        return _Move(given.copy, given.first, playing)
+
+    def _add(self, step: Step, move: _Move) -> None:
+        if any(other.agent == step.agent for other in move.steps):
+            raise Malformed(
+                f"copy {move.number} already has this agent's step. Wait for its action."
+            )
+        if not (step.acts or step.agent in move.playing):
+            raise Conflict(
+                "agent is paid or ended, but has not joined. Send its observation first."
+            )
+        move.steps.append(step)
+
+    def _play(self, move: _Move) -> Copy | None:
+        """The copy, unless its episode has ended."""
+        if move.number not in self._open:
+            self._open[move.number] = self._spare.pop() if self._spare else self._desk.make_copy()
+        copy = self._open[move.number]
+        if move.is_first:
+            self._desk.begin(copy)
+        if copy.take(move.steps, move.is_first):
+            return copy
+        self._spare.append(self._open.pop(move.number))
+        return None

@@ -1,0 +1,209 @@
+"""The actor's connection to the replay service, which mends itself in the background."""
+
+import dataclasses
+import logging
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from repertory.transport.rpc import TLS_HINT, Client, Duplex
+from repertory.v1 import replay_pb2 as pb
+from repertory.v1.experience_pb2 import Block
+from repertory.v1.run_pb2 import (
+    OUTCOME_FAILED,
+    OUTCOME_FINISHED,
+    Job,
+    JobResult,
+    Lease,
+    RunSpec,
+    Weights,
+)
+from repertory_actor import metrics
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 1.0
+_RETRY_SECONDS = 0.2
+_REMINDER_SECONDS = 10.0
+_REQUEST_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class LeasedJob:
+    id: int
+    job: Job
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that the service has said, as of one moment."""
+
+    spec: RunSpec | None = None
+    epoch: int = 0
+    weights: Weights | None = None
+    leases: Mapping[int, Lease] = field(default_factory=dict)
+    credit: int = 0
+    job: LeasedJob | None = None
+    actor_index: int = 0
+    outcome: int = 0
+
+    @property
+    def has_ended(self) -> bool:
+        """For good, so that actors leave."""
+        return self.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
+
+    def updated(self, news: pb.AttendResponse) -> "Assignment":
+        job = self.job if news.job_id else None
+        if news.HasField("job"):
+            job = LeasedJob(news.job_id, news.job, news.job_weights)
+        if not news.HasField("epoch"):
+            # The service may have restarted. Our leases stand until it says otherwise.
+            return dataclasses.replace(self, credit=0, job=job)
+        spec, weights = (news.spec, None) if news.HasField("spec") else (self.spec, self.weights)
+        return Assignment(
+            spec=spec,
+            epoch=news.epoch.number,
+            weights=news.weights if news.HasField("weights") else weights,
+            leases={lease.slot: lease for lease in news.leases},
+            credit=news.credit,
+            job=job,
+            actor_index=news.actor_index,
+            outcome=news.outcome,
+        )
+
+
+class Link:
+    def __init__(self, client: Client, actor_id: str, metrics_address: str) -> None:
+        self.assignment = Assignment()
+        self.changed = threading.Event()
+        self.error: Exception | None = None
+        self.waits_for = ""
+        self._client = client
+        self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
+        self._holding: dict[int, Lease] = {}
+        self._unanswered: deque[pb.InsertRequest] = deque()
+        self._lock = threading.Condition()
+        self._wake = threading.Event()
+        self._closed = False
+        self._silent_since: float | None = time.monotonic()
+        self._open_attend()
+        self._open_insert()
+        self._keeper = threading.Thread(target=self._keep_up, daemon=True)
+        self._keeper.start()
+
+    def insert(self, run_id: str, blocks: Iterable[Block], block_bytes: int) -> None:
+        blocks = list(blocks)
+        together = max(_REQUEST_BYTES // block_bytes, 1)
+        with self._lock:
+            for start in range(0, len(blocks), together):
+                request = pb.InsertRequest(run_id=run_id, blocks=blocks[start : start + together])
+                self._unanswered.append(request)
+                self._insert.send(request)
+
+    def flush(self, timeout: float = 3.0) -> None:
+        with self._lock:
+            self._lock.wait_for(lambda: not self._unanswered or self._silent_since, timeout)
+
+    def hold(self, leases: Mapping[int, Lease]) -> None:
+        """Says which slots have copies here, so that none is passed on before they are closed."""
+        self._holding = dict(leases)
+        self._heartbeat()
+
+    def report_result(self, job_id: int, result: JobResult) -> None:
+        self._heartbeat(results={job_id: result})
+
+    def report_faults(self, faults: list[str]) -> None:
+        self._heartbeat(faults=faults)
+
+    def report_failure(self, reason: str) -> None:
+        self._heartbeat(failure=reason)
+
+    def close(self) -> None:
+        self.flush()
+        self._closed = True
+        self._wake.set()
+        self._keeper.join()
+        self._insert.close()
+        self._attend.close(grace=0.0 if self._silent_since else 1.0)
+
+    def _heartbeat(self, **news: Any) -> None:
+        with self._lock:
+            assignment = self.assignment
+            request = pb.AttendRequest(
+                run_id=assignment.spec.id if assignment.spec else "",
+                leases={**self._holding, **assignment.leases}.values(),
+                waits_for=self.waits_for,
+                **news,
+            )
+            if assignment.spec:
+                request.actor_index = assignment.actor_index
+            request.MergeFrom(self._identity)
+            self._attend.send(request)
+
+    def _open_attend(self) -> None:
+        with self._lock:
+            self._attend: Duplex[pb.AttendRequest, pb.AttendResponse] = Duplex(
+                self._client.stub.Attend, self._on_assignment, self._wake.set
+            )
+            self._heartbeat()
+
+    def _open_insert(self) -> None:
+        with self._lock:
+            self._insert: Duplex[pb.InsertRequest, pb.InsertResponse] = Duplex(
+                self._client.stub.Insert, self._on_receipts, self._wake.set
+            )
+            for request in self._unanswered:
+                self._insert.send(request)
+
+    def _on_assignment(self, response: pb.AttendResponse) -> None:
+        if self._silent_since:
+            log.info("Connected to %s", self._client.address)
+            self._silent_since = None
+        self.assignment = self.assignment.updated(response)
+        self.changed.set()
+
+    def _on_receipts(self, response: pb.InsertResponse) -> None:
+        with self._lock:
+            answered: list[Block] = []
+            while len(answered) < len(response.receipts):  # A request is answered as a whole.
+                answered += self._unanswered.popleft().blocks
+            if log.isEnabledFor(logging.DEBUG):
+                for block, receipt in zip(answered, response.receipts, strict=True):
+                    place = (block.epoch, block.slot, block.sequence, zlib.crc32(block.rows))
+                    log.debug(
+                        "%s epoch %d slot %d round %d crc %d", pb.Receipt.Name(receipt), *place
+                    )
+            self._lock.notify_all()
+
+    def _keep_up(self) -> None:
+        while not self._closed:
+            self._wake.wait(_HEARTBEAT_SECONDS)
+            self._wake.clear()
+            if error := self._attend.fatal_error() or self._insert.fatal_error():
+                self.error = error
+                self.changed.set()
+                return
+            if self._attend.ended:
+                self.assignment = dataclasses.replace(self.assignment, credit=0, job=None)
+                self._silent_since = self._silent_since or time.monotonic()
+            for call, reopen in (
+                (self._attend, self._open_attend),
+                (self._insert, self._open_insert),
+            ):
+                if call.ended and not self._closed:
+                    call.close()
+                    time.sleep(_RETRY_SECONDS)
+                    metrics.RECONNECTS.inc()
+                    reopen()
+            if (since := self._silent_since) is None:
+                self._heartbeat()
+            elif time.monotonic() - since > _REMINDER_SECONDS:
+                log.warning(
+                    "Waiting for the replay service at %s. %s", self._client.address, TLS_HINT
+                )
+                self._silent_since = time.monotonic()

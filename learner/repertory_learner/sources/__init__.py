@@ -1,0 +1,1 @@
+"""Where batches come from: replay shards, a group of learners, or generations."""

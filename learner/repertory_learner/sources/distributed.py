@@ -1,0 +1,147 @@
+"""The first learner of a group leads. The others only fetch, update and publish when it says.
+
+So they need no run folder, and every decision is made once. Gradients meet in the optimiser.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import safetensors.numpy
+import torch
+
+from repertory.agent.acting import encode
+from repertory.errors import RepertoryError, RunError, error_for
+from repertory.extend.interface import Clock
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint
+from repertory.transport.rpc import Client
+from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
+from repertory_learner.group import Group, Message
+from repertory_learner.sources.replay import Intake, News
+from repertory_learner.training import Training
+
+_OPENED = ("next_report", "dropped_blocks", "stored_rows")
+
+
+class Leader(Intake):
+    def __init__(
+        self, training: Training, run_id: str, clients: Mapping[int, Client], group: Group
+    ) -> None:
+        super().__init__(training, run_id, clients)
+        self._group = group
+        self._roll_backs: int | None = None
+
+    def open(
+        self, epoch: int, next_reports: Sequence[int], is_first: bool
+    ) -> dict[int, OpenRunResponse] | None:
+        self._share_state()
+        self._tell("open", epoch=epoch, next_reports=list(next_reports), is_first=is_first)
+        opened = super().open(epoch, next_reports, is_first)
+        for answer in self._answers():
+            theirs = answer.values["opened"]
+            if opened is None or theirs is None:
+                opened = None
+            else:
+                opened |= {int(shard): OpenRunResponse(**keys) for shard, keys in theirs.items()}
+        return opened
+
+    def poll(self, timeout: float) -> News:
+        self._tell("poll", timeout=timeout)
+        news = super().poll(timeout)
+        for answer in self._answers():
+            news.reports += Fetch.FromString(answer.payload).reports
+            news.has_batch &= answer.values["has_batch"]
+            news.is_broken |= answer.values["is_broken"]
+        return news
+
+    def learn(self, clock: Clock) -> None:
+        self._share_state()
+        self._tell("learn", encode(self._training.normalizer.state), **dataclasses.asdict(clock))
+        super().learn(clock)
+        ours = _checksum(self._training)
+        if any(answer.values["checksum"] != ours for answer in self._answers()):
+            raise RunError(
+                "The learners' weights have come apart. With several learners, an algorithm must "
+                "change its parameters only through repertory.extend.Adam."
+            )
+
+    def _share_state(self) -> None:
+        """At the start, and after a roll-back."""
+        if self._roll_backs != self._training.roll_backs:
+            self._roll_backs, saved = self._training.roll_backs, self._training.checkpoint()
+            keys = {"config": saved.config, "spaces": saved.spaces, "counters": saved.counters}
+            self._tell("adopt", encode(saved.tensors), run_id=self._run_id, **keys)
+
+    def _tell(self, order: str, payload: bytes = b"", **values: Any) -> None:
+        self._group.tell(Message({"order": order, **values}, payload))
+
+    def _answers(self) -> list[Message]:
+        answers = self._group.collect()
+        for answer in answers:
+            if "error" in answer.values:
+                raise error_for(answer.values["exit_status"], answer.values["error"])
+        return answers
+
+
+def dismiss(group: Group) -> None:
+    if group.size > 1:
+        group.tell(Message({"order": "stop"}))
+
+
+class Follower:
+    _training: Training
+
+    def __init__(self, group: Group, clients: Sequence[Client], device: torch.device) -> None:
+        self._group = group
+        self._clients = {shard: clients[shard] for shard in group.shards(len(clients))}
+        self._device = device
+        self._intake: Intake | None = None
+
+    def run(self) -> None:
+        while (message := self._group.listen()).values["order"] != "stop":
+            order = message.values.pop("order")
+            if order == "adopt":
+                self._adopt(message)
+                continue
+            try:
+                answer = self._obey(order, message)
+            except RepertoryError as error:
+                answer = Message({"error": str(error), "exit_status": error.exit_status})
+            self._group.answer(answer)
+        if self._intake:
+            self._intake.close()
+
+    def _adopt(self, message: Message) -> None:
+        run_id = message.values.pop("run_id")
+        parts = Checkpoint.parts_in(safetensors.numpy.load(message.payload))
+        saved = Checkpoint(parts=parts, **message.values)
+        if self._intake:
+            self._training.roll_back(saved)
+            return
+        plan = stored_plan(saved.config, saved.spaces)
+        self._training = Training(plan, self._device, saved)
+        torch.manual_seed(hash((plan.config.seed, saved.counters["version"], self._group.rank)))
+        self._intake = Intake(self._training, run_id, self._clients)
+
+    def _obey(self, order: str, message: Message) -> Message:
+        assert self._intake is not None
+        if order == "open":
+            opened = self._intake.open(**message.values)
+            plain = {s: {k: getattr(r, k) for k in _OPENED} for s, r in (opened or {}).items()}
+            return Message({"opened": plain or None})
+        if order == "poll":
+            news = self._intake.poll(**message.values)
+            reports = Fetch(reports=news.reports).SerializeToString()
+            return Message({"has_batch": news.has_batch, "is_broken": news.is_broken}, reports)
+        clock = Clock(**message.values)
+        self._training.normalizer.adopt(safetensors.numpy.load(message.payload), rewards=True)
+        self._training.told_progress = clock.progress
+        self._intake.learn(clock)
+        return Message({"checksum": _checksum(self._training)})
+
+
+def _checksum(training: Training) -> int:
+    """Of the parameters' bits, as whole numbers, whose sum does not depend on its order."""
+    parameters = training.trainer.parameters()
+    return sum(int(p.detach().float().view(torch.int32).sum()) for p in parameters)

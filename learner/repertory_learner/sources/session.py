@@ -1,0 +1,87 @@
+"""The learner's connection to one shard of the replay service, for one epoch."""
+
+import queue
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+
+from repertory.errors import InputError, RunError
+from repertory.transport.rpc import Client, Duplex, is_retryable
+from repertory.v1 import replay_pb2 as pb
+from repertory.v1.run_pb2 import Epoch, Progress, Weights
+
+_OPEN_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Delivery:
+    fetch: pb.Fetch
+    batch: Any
+    """What was made of it in the background. None during a buffer's warm-up."""
+
+
+def open_run(
+    client: Client, request: pb.OpenRunRequest, is_first: bool
+) -> pb.OpenRunResponse | None:
+    """None if it is worth trying again."""
+    try:
+        return client.stub.OpenRun(request, timeout=_OPEN_SECONDS)
+    except grpc.RpcError as error:
+        if is_retryable(error):
+            return None
+        kind = InputError if is_first else RunError
+        raise kind(f"The replay service refused the run. {error.details()}") from None
+
+
+class Session:
+    def __init__(
+        self,
+        client: Client,
+        epoch: Epoch,
+        decode: Callable[[pb.Fetch], Any],
+        on_news: Callable[[], None],
+    ) -> None:
+        self._decode = decode
+        self._on_news = on_news
+        self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._orders: queue.SimpleQueue[pb.Order.ValueType] = queue.SimpleQueue()
+        self._call: Duplex[pb.LearnRequest, pb.LearnResponse] = Duplex(
+            client.stub.Learn, self._receive, on_news
+        )
+        self._call.send(pb.LearnRequest(epoch=epoch))
+
+    def is_broken(self) -> bool:
+        """True if a new epoch is needed. Raises if that would not help."""
+        if error := self._call.fatal_error():
+            raise error
+        return self._call.ended
+
+    def take(self) -> Delivery | None:
+        return None if self._deliveries.empty() else self._deliveries.get()
+
+    def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
+        self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
+
+    def take_order(self) -> pb.Order.ValueType | None:
+        return None if self._orders.empty() else self._orders.get()
+
+    def answer(self, saved: pb.Saved) -> None:
+        self._call.send(pb.LearnRequest(saved=saved))
+
+    def report(self, progress: Progress) -> None:
+        self._call.send(pb.LearnRequest(progress=progress))
+
+    def close(self, grace: float = 0.0) -> None:
+        self._call.close(grace)
+
+    def _receive(self, response: pb.LearnResponse) -> None:
+        if response.HasField("failure"):
+            raise RunError(response.failure)
+        if response.HasField("order"):
+            self._orders.put(response.order)
+        else:
+            fetch = response.fetch
+            self._deliveries.put(Delivery(fetch, self._decode(fetch) if fetch.rows else None))
+        self._on_news()

@@ -1,0 +1,115 @@
+"""Runs a policy on batches of NumPy observations, and moves its weights to and from bytes."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor, nn
+
+from repertory.envs.play import Player
+from repertory.experience.rows import FIRST, IDLE, Array
+from repertory.extend.interface import Policy, Situation
+from repertory.spaces.agent import Observations, Spaces
+
+State: TypeAlias = dict[str, Array]
+"""A module's tensors, off their device, so that they load anywhere."""
+
+
+def snapshot(module: nn.Module) -> State:
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
+        for name, tensor in module.state_dict().items()
+    }
+
+
+def restore(module: nn.Module, state: Mapping[str, Array]) -> None:
+    module.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+
+
+def encode(state: State) -> bytes:
+    return safetensors.numpy.save(state)
+
+
+def carried(before: Array, after: Array, flags: Array) -> Array:
+    """What streams carry into the row with these flags, given what the last step made of it."""
+    if not before.size:
+        return before
+    flags = flags[:, None]
+    return np.where(flags & FIRST, 0, np.where(flags & IDLE, before, after))
+
+
+class Acting:
+    """Each stream has a carry, which is passed in and out: the LSTM's state, then the scratch."""
+
+    def __init__(
+        self, policy: Policy, spaces: Spaces, exploit: Callable[[Situation], Tensor] | None = None
+    ) -> None:
+        """`exploit` takes the place of the policy's own."""
+        self._policy: nn.Module = policy.requires_grad_(False).eval()
+        self._explore, self._exploit = policy.explore, exploit or policy.exploit
+        self._features, self._torso = policy.features.forward, policy.torso
+        self._spaces = spaces
+        self._carry_size = policy.torso.state_size + policy.scratch_size
+        self._nothing = torch.empty(0)
+
+    def load_encoded(self, tensors: bytes) -> None:
+        restore(self._policy, safetensors.numpy.load(tensors))
+
+    def empty_carry(self, streams: int) -> Array:
+        return np.zeros((streams, self._carry_size), np.float32)
+
+    def explore(
+        self, observations: Observations, carry: Array, streams: Tensor
+    ) -> tuple[dict[str, Array], Array]:
+        """The outputs include the `state` that an LSTM met the observations with."""
+        with torch.inference_mode():
+            situation, after = self._situation(observations, carry, streams)
+            outputs = {name: tensor.numpy() for name, tensor in self._explore(situation).items()}
+        if self._torso.state_size:
+            outputs["state"] = carry[:, : self._torso.state_size]
+        return outputs, after
+
+    def exploit(self, observations: Observations, carry: Array) -> tuple[Array, Array]:
+        with torch.inference_mode():
+            streams = torch.zeros(len(carry), dtype=torch.int64)
+            situation, carry = self._situation(observations, carry, streams)
+            return self._exploit(situation).numpy(), carry
+
+    def player(self) -> Player:
+        """Exploits, for one group of copies."""
+        before = after = self.empty_carry(1)
+
+        def act(observations: Observations, flags: Array) -> Array:
+            nonlocal before, after
+            if len(before) != len(flags):
+                before = after = self.empty_carry(len(flags))
+            before = carried(before, after, flags)
+            action, after = self.exploit(observations, before)
+            return action
+
+        return act
+
+    def _situation(
+        self, observations: Observations, carry: Array, streams: Tensor
+    ) -> tuple[Situation, Array]:
+        tensors = {name: torch.from_numpy(array) for name, array in observations.items()}
+        features = self._torso.embed(self._features(tensors))
+        mask = legal_choices(tensors, self._spaces, batch_axes=1)
+        if not self._carry_size:
+            return Situation(features, mask, streams, self._nothing), carry
+        carry = carry.copy()
+        state, scratch = torch.from_numpy(carry).tensor_split([self._torso.state_size], dim=1)
+        if self._torso.state_size:
+            goes_on = torch.zeros(1, len(carry), dtype=torch.bool)
+            features, state[:] = self._torso.recall(features, goes_on, state)
+        return Situation(features, mask, streams, scratch), carry
+
+
+def legal_choices(fields: Mapping[str, Tensor], spaces: Spaces, batch_axes: int) -> Tensor | None:
+    """[*batch, choices]. In a stack of frames, the newest mask counts."""
+    if spaces.mask is None:
+        return None
+    parts = [fields[name].flatten(batch_axes)[..., -n:] for name, n in spaces.mask_fields.items()]
+    return torch.cat(parts, dim=-1) != 0

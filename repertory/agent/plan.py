@@ -1,0 +1,176 @@
+"""A run's plan: its config with every key filled in, and all that follows from that."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from torch import nn
+
+from repertory.agent.acting import Acting
+from repertory.agent.code_hashes import code_hashes
+from repertory.config.schema import Config
+from repertory.envs.play import Scores
+from repertory.experience.layout import Layout
+from repertory.experience.rows import Field, Rows, Window
+from repertory.extend.interface import (
+    Algorithm,
+    Breeder,
+    Buffer,
+    Policy,
+    Queue,
+    Settings,
+    Trainer,
+    Trials,
+)
+from repertory.networks.features import Features
+from repertory.runs.folder import shard_id
+from repertory.spaces.agent import Spaces
+from repertory.spaces.symmetry import mirror_for
+from repertory.v1 import experience_pb2 as pb
+from repertory.v1.run_pb2 import RunSpec
+
+_LEASE_MARGIN_SECONDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    config: Config
+    spaces: Spaces
+    algorithm: Algorithm
+    settings: Settings
+
+    def policy(self) -> nn.Module:
+        """All that is published."""
+        return self.lone_policy()
+
+    def lone_policy(self) -> Policy:
+        return self.algorithm.policy(self.settings, self.config, self.spaces)
+
+    def trainer(self, policy: nn.Module) -> Trainer | Breeder:
+        return self.algorithm.trainer(self.settings, self.config, policy)
+
+    def acting(self, policy: Any = None) -> Acting:
+        return Acting(policy or self.lone_policy(), self.spaces)
+
+    def encoders(self, policy: nn.Module) -> dict[str, Features]:
+        """By what the names of their normalisers' statistics start with."""
+        assert isinstance(policy, Policy)
+        return {"": policy.features}
+
+    def scored(self, scores: Scores) -> Scores:
+        """With the returns that a run is judged by."""
+        return scores
+
+    def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
+        """The means of a game's `agents` and `teams` by name, from [episodes, agents] in a row."""
+        return {}
+
+    @property
+    def agents(self) -> int:
+        return 1
+
+    @cached_property
+    def decisions(self) -> tuple[Field, ...]:
+        """What is stored of a policy's outputs."""
+        return (self.spaces.action_field, *self.algorithm.memory)
+
+    def spec(self, run_id: str, shard: int = 0) -> RunSpec:
+        stores = self.trials is None
+        return RunSpec(
+            id=shard_id(run_id, shard),
+            first_slot=shard * self.layout.slots if stores else 0,
+            code=code_hashes(self.config),
+            config=self.config.model_dump_json(),
+            spaces=self.spaces.json,
+            slots=self.layout.slots if stores else 0,
+            tables=[self.layout.spec] if stores else [],
+            lease_seconds=self.config.env.timeout + _LEASE_MARGIN_SECONDS,
+            single_instance=self.config.env.single_instance,
+            lockstep_seed=self.config.seed if self.config.lockstep else None,
+        )
+
+    @cached_property
+    def table(self) -> Queue | Buffer | Trials:
+        return self.algorithm.table(self.settings, self.config)
+
+    @property
+    def trials(self) -> Trials | None:
+        """Such a run has no layout."""
+        return self.table if isinstance(self.table, Trials) else None
+
+    @cached_property
+    def trial_groups(self) -> list[range]:
+        """The candidates of each job. They never follow the actors, since rounding follows them."""
+        assert self.trials is not None
+        count, size = self.trials.candidates, self.config.collect.streams // self.trials.episodes
+        return [range(i, min(i + max(size, 1), count)) for i in range(0, count, max(size, 1))]
+
+    @cached_property
+    def mirror(self) -> Callable[[Rows], None] | None:
+        return mirror_for(self.config.symmetry, self.spaces)
+
+    @property
+    def past_frames(self) -> int:
+        """The rows that every window starts with only so as to complete a stack of frames."""
+        return self.spaces.stack.frames - 1 if self.spaces.stack else 0
+
+    @property
+    def state_size(self) -> int:
+        return 2 * (self.config.network.lstm or 0)
+
+    @cached_property
+    def normalized_fields(self) -> list[str]:
+        leaves = self.spaces.leaves if self.config.normalize.observations else ()
+        return [leaf.name for leaf in leaves if leaf.is_normalized]
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Of each shard, which has an equal share of the slots, the budgets and every fetch."""
+        collect, table, shards = self.config.collect, self.table, self.config.replay.shards
+        assert not isinstance(table, Trials)
+        round_rows = collect.streams // shards * collect.block_length
+        if isinstance(table, Queue):
+            sampler, window, windows = (
+                pb.SAMPLER_FIFO,
+                Window(collect.block_length),
+                collect.streams // shards,
+            )
+            limiter = pb.Limiter(ratio=1, band=(1 + table.max_lag) * round_rows)
+        else:
+            prioritized = self.config.replay.prioritized
+            sampler = pb.SAMPLER_PRIORITIZED if prioritized else pb.SAMPLER_UNIFORM
+            window, windows = table.window, table.windows // shards
+            # One fetch and one round is the least that cannot deadlock. A second of the larger
+            # lets whichever side is slower work without a pause.
+            costs = (windows * window.length, table.ratio * round_rows)
+            limiter = pb.Limiter(
+                ratio=table.ratio,
+                warmup_steps=table.warmup_steps // shards,
+                band=sum(costs) + max(costs),
+            )
+        window = replace(window, history=self.past_frames + window.history)
+        state = Field("state", "float32", (math.ceil(self.state_size / window.length),))
+        fields = [
+            *self.spaces.stored_fields,
+            self.decisions[0],
+            Field("reward", "float32"),
+            *self.decisions[1:],
+            *([state] if self.state_size else []),
+            Field("version", "uint32"),
+            Field("flags", "uint8"),
+        ]
+        spec = pb.TableSpec(
+            name="experience",
+            fields=[pb.Field(name=f.name, dtype=f.dtype, shape=f.shape) for f in fields],
+            window=pb.Window(**vars(window)),
+            block_streams=collect.slot_streams,
+            block_length=collect.block_length,
+            sampler=sampler,
+            max_rows=self.config.replay.rows // shards,
+            max_bytes=self.config.replay.bytes // shards,
+            limiter=limiter,
+            fetch_windows=windows,
+        )
+        return Layout(spec, collect.slots // shards)

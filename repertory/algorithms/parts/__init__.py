@@ -1,1 +1,0 @@
-"""What several algorithms have in common."""

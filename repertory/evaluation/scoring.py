@@ -1,0 +1,134 @@
+"""Scores a checkpoint in this process, on seeds that its run never saw."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from repertory.config.schema import EnvConfig
+from repertory.envs.copies import make_copies, require_spaces
+from repertory.envs.factory import EnvFactory
+from repertory.envs.film import after_each_step
+from repertory.envs.play import MAX_WAVE, Scores, finish, play
+from repertory.envs.recording import Recording
+from repertory.errors import InputError
+from repertory.evaluation.policy import acting_from
+from repertory.experience.rows import FINAL, Array
+from repertory.rendering.camera import Camera
+from repertory.rendering.screen import Screen
+from repertory.rendering.video import Video
+from repertory.runs.checkpoint import Checkpoint
+from repertory.system.seeds import HELD_OUT_LIMIT
+
+
+class Evaluation:
+    """Plays episodes and keeps their scores. If they are filmed or shown, it plays one by one."""
+
+    def __init__(
+        self,
+        checkpoint: Path,
+        episodes: int,
+        env: EnvConfig | None = None,
+        video: Video | None = None,
+        window: Screen | None = None,
+        records: bool = False,
+    ) -> None:
+        """`episodes` only limits the number of copies. `env` replaces the saved one."""
+        torch.set_num_threads(1)
+        self.load(checkpoint)
+        config, env = self._plan.config, env or self._plan.config.env
+        self.scores = Scores()
+        self._recording = Recording(self._plan.spaces) if records else None
+        self._window = window
+        self._screens = [screen for screen in (video, window) if screen]
+        self._camera = Camera(env.id, own_window=video is None) if self._screens else None
+        count = 1 if self._camera else min(episodes, config.collect.streams, MAX_WAVE)
+        self._copies = make_copies(EnvFactory(env, self._camera), 0, count)
+        require_spaces(self._copies, self._plan.spaces, env.id)
+
+    def load(self, checkpoint: Path) -> None:
+        """Plays on with these weights."""
+        saved = Checkpoint.load(checkpoint)
+        self._plan, self._acting = acting_from(saved)
+        self.env_steps: int = saved.counters.get("env_steps", 0)
+
+    def run(self, seeds: Sequence[int], on_step: Callable[[int], None] = lambda _: None) -> None:
+        """`on_step` is told how many episodes are over. Closing the window counts as Ctrl-C."""
+        # Of a vector environment's copies, only the first is seen.
+        width = 1 if self._camera else len(self._copies)
+        for start in range(0, len(seeds), width):
+            self._run_wave(seeds[start : start + width], on_step)
+
+    def result(self) -> dict[str, Any]:
+        returns = self.scores.returns
+        spread = statistics.stdev(returns) if len(returns) > 1 else 0.0
+        parts = self._plan.summed_up([value for agents in self.scores.agents for value in agents])
+        total = {"team_sum": sum(parts["agents"].values())} if parts else {}
+        return {
+            "mean_return": statistics.fmean(returns),
+            "ci95": 1.96 * spread / math.sqrt(len(returns)),
+            "episodes": len(returns),
+            "mean_length": statistics.fmean(self.scores.lengths),
+            "returns": returns,
+            **parts,
+            **total,
+        }
+
+    def recorded(self) -> dict[str, Array]:
+        """The episodes that are in the result, if it `records`."""
+        assert self._recording is not None
+        return self._recording.arrays(self.scores)
+
+    def faults(self) -> list[str]:
+        """Those that the environment got over."""
+        return self._copies.faults.drain()
+
+    def close(self) -> None:
+        self._copies.close()
+
+    def _run_wave(self, seeds: Sequence[int], on_step: Callable[[int], None]) -> None:
+        copies, acting = self._copies, self._acting
+        max_steps = self._plan.config.evaluation.max_episode_steps
+        ended = np.zeros(len(seeds), np.bool_)
+
+        def after_step() -> None:
+            self._show()
+            ended[copies.flags[: len(seeds)] & FINAL != 0] = True
+            on_step(len(self.scores.returns) + int(ended.sum()))
+
+        steps = play(copies, acting.player(), seeds, max_steps, self._recording)
+        scores = finish(after_each_step(steps, after_step))
+        if self._recording:
+            self._recording.keep()
+        self.scores.extend(self._plan.scored(scores))
+
+    def _show(self) -> None:
+        if self._camera:
+            for frame in self._camera.drain():
+                for screen in self._screens:
+                    screen.add(frame, self._camera.fps)
+        if self._window and self._window.is_dismissed:
+            raise KeyboardInterrupt
+
+
+def held_out(seed: int, episodes: int) -> range:
+    if not 0 <= seed <= HELD_OUT_LIMIT - episodes:
+        raise InputError(
+            f"--seed must be from 0 to {HELD_OUT_LIMIT - episodes:,}: training uses higher ones."
+        )
+    return range(seed, seed + episodes)
+
+
+def evaluate(
+    checkpoint: Path, episodes: int, seed: int, env: EnvConfig | None = None
+) -> tuple[dict[str, Any], list[str]]:
+    """The scores, and the faults that the environment got over."""
+    seeds = held_out(seed, episodes)
+    with closing(Evaluation(checkpoint, episodes, env)) as evaluation:
+        evaluation.run(seeds)
+        return evaluation.result(), evaluation.faults()

@@ -1,0 +1,1 @@
+"""The one format of experience: rows, blocks and their reports."""

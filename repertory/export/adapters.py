@@ -1,0 +1,178 @@
+"""The way from an environment's values to a policy's, and back, in tensors that can be traced.
+
+`Spaces.for_env` and the views in `repertory.multi_agent.views` do the same for actors, in NumPy.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from gymnasium.spaces import Box, MultiBinary
+from torch import Tensor, nn
+
+from repertory.agent.acting import legal_choices
+from repertory.experience.rows import Field
+from repertory.multi_agent.views import Each, idle_mask
+from repertory.networks.distributions import ActionScale
+from repertory.networks.features import Features
+from repertory.spaces.agent import MASK, Space, Spaces, first_choices
+from repertory.spaces.game import TeamSpaces, column
+
+Tensors: TypeAlias = Mapping[str, Tensor]
+
+AGENT = "agent"
+PRESENT = "present"
+
+
+class Adapter(nn.Module, ABC):
+    inputs: list[Field]
+    outputs: list[str]
+
+    @abstractmethod
+    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
+        """The fields of the policy's own spaces, each [B, elements]."""
+
+    @abstractmethod
+    def actions(self, chosen: Tensor) -> list[Tensor]:
+        """What the policy chose, as one tensor for each of the outputs."""
+
+
+class Alone(Adapter):
+    """For an agent whose spaces are the policy's."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self.spaces = spaces
+        masks = [field for field in spaces.stored_fields if field.name == MASK]
+        self.inputs = [*(leaf.field for leaf in spaces.leaves), *masks]
+        self.outputs = ["action"]
+        self.valid = Valid(spaces.action)
+        leaves = spaces.leaves
+        self._categories = {f.name for f in leaves if not isinstance(f.space, Box | MultiBinary)}
+
+    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
+        # Runtimes can cast from any type, but have few other operations for most of them.
+        return {
+            f.name: inputs[f.name]
+            .reshape(inputs[f.name].shape[0], math.prod(f.shape))
+            .to(torch.int64 if f.name in self._categories else torch.float32)
+            for f in self.inputs
+        }
+
+    def actions(self, chosen: Tensor) -> list[Tensor]:
+        return [self.valid(chosen)]
+
+
+class Lane(Adapter):
+    """For agents of a game that have these spaces. Without a `lane`, the caller says who acts."""
+
+    def __init__(self, view: Each, spaces: Spaces, lane: int | None) -> None:
+        super().__init__()
+        self._view = view
+        self._lane = lane
+        self.own = Alone(spaces)
+        asks = view.identifies and lane is None
+        self.inputs = self.own.inputs + [Field(AGENT, "int64")] * asks
+        self.outputs = self.own.outputs
+        self.flat = Features(spaces, normalize=False) if view.width else None
+        self.scale = ActionScale(spaces.action) if isinstance(spaces.action, Box) else None
+        if spaces.mask and view.pads_actions:
+            # Padding only moves flags and adds fixed ones, so its two extremes describe it.
+            nothing = np.zeros(spaces.mask_size, np.bool_)
+            is_forced = view.padded_mask(spaces, nothing)
+            is_own = view.padded_mask(spaces, ~nothing) & ~is_forced
+            self.is_forced = _constant(is_forced)
+            self.is_own = _constant(is_own)
+            self.source = _constant(is_own.cumsum() - 1)
+
+    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
+        seen, view, spaces = self.own.shown(inputs), self._view, self.own.spaces
+        shown = {leaf.name: seen[leaf.name] for leaf in spaces.leaves}
+        mask = legal_choices(seen, spaces, batch_axes=1)
+        if self.flat:
+            flat = torch.cat(list(self.flat(shown).values()), dim=1)
+            shown = {"observation": F.pad(flat, (0, view.width - flat.shape[1]))}
+        if view.identifies:
+            shown = {n.replace("observation", "observation/own", 1): x for n, x in shown.items()}
+            if self._lane is None:
+                shown["observation/agent"] = inputs[AGENT][:, None]
+            else:
+                batch = inputs[self.inputs[0].name].shape[0]
+                shown["observation/agent"] = torch.full((batch, 1), self._lane)
+        if mask is not None:
+            if view.pads_actions:
+                mask = mask[:, self.source] & self.is_own | self.is_forced
+            shown[MASK] = mask.float()
+        return shown
+
+    def actions(self, chosen: Tensor) -> list[Tensor]:
+        if self._view.pads_actions:
+            chosen = chosen[:, : math.prod(self.own.spaces.action_field.shape)]
+            chosen = self.scale.to_env(chosen) if self.scale else chosen
+        return self.own.actions(chosen)
+
+
+class Everyone(Adapter):
+    """For a central policy."""
+
+    def __init__(self, team: TeamSpaces) -> None:
+        super().__init__()
+        self._parts = team.action_parts
+        self._members = [Alone(own) for own in team.members]
+        self.members = nn.ModuleList(self._members)
+        self._idle = [torch.tensor(idle_mask(own)).float() for own in team.members if own.mask]
+        self.inputs = [
+            replace(field, name=column(agent, field.name))
+            for agent, member in enumerate(self._members)
+            for field in member.inputs
+        ]
+        self.inputs.append(Field(PRESENT, "bool", (len(team.members),)))
+        self.outputs = [column(agent, "action") for agent in range(len(team.members))]
+
+    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
+        shown, masks = {"observation/present": inputs[PRESENT].float()}, []
+        for agent, member in enumerate(self._members):
+            present = inputs[PRESENT][:, agent, None]
+            seen = member.shown({f.name: inputs[column(agent, f.name)] for f in member.inputs})
+            for leaf in member.spaces.leaves:
+                shown[column(agent, leaf.name)] = torch.where(present, seen[leaf.name], 0)
+            if (mask := legal_choices(seen, member.spaces, batch_axes=1)) is not None:
+                masks.append(torch.where(present, mask.float(), self._idle[agent]))
+        return shown | ({MASK: torch.cat(masks, dim=1)} if masks else {})
+
+    def actions(self, chosen: Tensor) -> list[Tensor]:
+        pairs = zip(self._members, self._parts, strict=True)
+        return [member.valid(chosen[:, part]) for member, part in pairs]
+
+
+class Valid(nn.Module):
+    """Makes a batch of a policy's actions into ones that the action space contains."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        self._shape = space.shape or ()
+        self._dtype = getattr(torch, str(space.dtype))
+        self._is_box = isinstance(space, Box)
+        if isinstance(space, Box):
+            # Rounded to float32, a bound could end up outside the space.
+            exact = np.result_type(np.float32, space.low.dtype)
+            self.low = _constant(space.low.astype(exact))
+            self.high = _constant(space.high.astype(exact))
+        else:
+            self.start = _constant(first_choices(space).astype(np.int64))
+
+    def forward(self, action: Tensor) -> Tensor:
+        action = action.reshape(-1, *self._shape)
+        if not self._is_box:
+            return (action.long() + self.start).to(self._dtype)
+        action = action if self._dtype.is_floating_point else action.round()
+        return action.to(self.low.dtype).maximum(self.low).minimum(self.high).to(self._dtype)
+
+
+def _constant(values: object) -> Tensor:
+    return nn.Buffer(torch.tensor(values), persistent=False)

@@ -1,0 +1,117 @@
+"""Which ONNX files a checkpoint makes, and what each says about itself. See docs/export.md."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import onnx
+
+from repertory.agent.acting import restore
+from repertory.errors import InputError, suggestion
+from repertory.export.adapters import AGENT, PRESENT, Alone, Everyone, Lane
+from repertory.export.graph import NEXT_STATE, STATE, Graph
+from repertory.export.tracing import trace
+from repertory.extend.interface import Policy
+from repertory.multi_agent.ensemble import TeamPolicy
+from repertory.multi_agent.plan import TeamPlan
+from repertory.multi_agent.views import Central
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint
+from repertory.spaces.agent import MASK, Spaces
+
+FORMAT = 1
+
+_USAGE = "Give each input a batch of raw values. The environment takes each action as it is."
+_USAGE_BY_INPUT = {
+    MASK: f"An {MASK} is true for each legal choice. Make it all true where there is none.",
+    AGENT: f"{AGENT} is the place in `agents`, from 0, of the one that acts.",
+    PRESENT: f"A number in a name is a place in `agents`, from 0. {PRESENT} is true for those that "
+    "have an observation. Give the others any, and ignore their actions.",
+    STATE: f"{STATE} is zeros when an episode starts, and then the {NEXT_STATE} of the last step.",
+}
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What becomes one file."""
+
+    names: tuple[str, ...]
+    """In a game, its policy's, and then its agent's if it is for one of several."""
+    graph: Graph
+    spaces: Spaces
+    agents: tuple[str, ...] = ()
+
+
+def onnx_files(checkpoint: Checkpoint, path: Path, only: str | None = None) -> dict[Path, bytes]:
+    """`path` itself if there is one file, and otherwise names that are made from it."""
+    plan = stored_plan(checkpoint.config, checkpoint.spaces)
+    restore(policy := plan.policy(), checkpoint.parts["policy"])
+    if isinstance(plan, TeamPlan):
+        assert isinstance(policy, TeamPolicy)
+        _require_learner(plan, only)
+        parts = list(_parts_of_game(plan, policy, only))
+    elif only is not None:
+        raise InputError("--policy is for games, and this run has one agent. Leave it out.")
+    else:
+        assert isinstance(policy, Policy)
+        parts = [_Part((), Graph(policy, plan.spaces, Alone(plan.spaces)), plan.spaces)]
+    about = {
+        "format": str(FORMAT),
+        "algorithm": plan.config.algo.name,
+        "env_steps": str(checkpoint.counters.get("env_steps", 0)),
+    }
+    return {path if len(parts) == 1 else _path(path, p): _content(p, about) for p in parts}
+
+
+def _require_learner(plan: TeamPlan, name: str | None) -> None:
+    learners = plan.cast.learners
+    if name is None or name in learners:
+        return
+    if source := plan.config.agents.frozen.get(name):
+        raise InputError(
+            f"--policy {name} was not trained in this run, but frozen as {source}. "
+            f"Choose from {', '.join(learners)}."
+        )
+    raise InputError(f"--policy: there is no policy {name}. {suggestion(name, learners)}")
+
+
+def _parts_of_game(plan: TeamPlan, policies: TeamPolicy, only: str | None) -> Iterator[_Part]:
+    team = plan.spaces
+    for role, policy in policies.own.members:
+        if only not in (None, role.name):
+            continue
+        view, seen = role.view, role.plan.spaces
+        agents = {team.names[agent]: team.members[agent] for agent in role.agents}
+        if isinstance(view, Central):
+            yield _Part((role.name,), Graph(policy, seen, Everyone(team)), team, (*agents,))
+        elif len({own.json for own in agents.values()}) == 1:
+            own, lane = team.members[role.agents[0]], 0 if len(agents) == 1 else None
+            yield _Part((role.name,), Graph(policy, seen, Lane(view, own, lane)), own, (*agents,))
+        else:
+            # A file's inputs and outputs have one shape each, and these agents' differ.
+            for lane, (name, own) in enumerate(agents.items()):
+                graph = Graph(policy, seen, Lane(view, own, lane))
+                yield _Part((role.name, name), graph, own, (name,))
+
+
+def _path(path: Path, part: _Part) -> Path:
+    names = (quote(name, safe="").replace(".", "%2E") for name in part.names)
+    return path.with_name(".".join([path.stem, *names]) + path.suffix)
+
+
+def _content(part: _Part, about: Mapping[str, str]) -> bytes:
+    model = trace(part.graph, f"the policy {part.names[0]}" if part.names else "this policy")
+    roots = {field.name.partition("/")[0] for field in part.graph.inputs}
+    usage = [_USAGE, *(text for name, text in _USAGE_BY_INPUT.items() if name in roots)]
+    # Infinity is no JSON, and most other languages refuse it.
+    spaces = json.loads(part.spaces.json, parse_constant=lambda _: None)
+    if "agents" in spaces:
+        spaces = {"agents": spaces["agents"]}
+    metadata = {**about, "spaces": json.dumps(spaces), "usage": " ".join(usage)}
+    if part.agents:
+        metadata |= {"policy": part.names[0], "agents": json.dumps(part.agents)}
+    onnx.helper.set_model_props(model, metadata)
+    content: bytes = model.SerializeToString()
+    return content

@@ -1,0 +1,187 @@
+"""What an algorithm gives the services, and what it gets from them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from torch import Tensor, nn
+
+from repertory.config.schema import Config
+from repertory.config.types import AnyCase, Fraction, Positive, Section
+from repertory.experience.rows import Field, Window
+from repertory.extend.batch import REPEATS, Batch, Inputs
+from repertory.networks.features import Features
+from repertory.networks.torso import Torso
+from repertory.spaces.agent import Spaces
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Where the run stands before an update. It continues over a resume."""
+
+    progress: float
+    """From 0 to 1 over the run's budget."""
+    gradient_steps: int
+    env_steps: int
+
+
+class Settings(Section):
+    """The keys under `algo`. An algorithm adds its own."""
+
+    name: str
+    gamma: Fraction = 0.99
+
+
+class GradientSettings(Settings):
+    learning_rate: Positive = 1e-3
+    schedule: Annotated[Literal["constant", "linear", "multiplicative"], AnyCase] = "constant"
+    decay: Fraction = 0.9999
+    max_gradient_norm: Positive | None = None
+
+    def slowdown(self, clock: Clock) -> float:
+        """What the schedule multiplies learning rates by."""
+        if self.schedule == "multiplicative":
+            return self.decay**clock.gradient_steps
+        return 1 - clock.progress if self.schedule == "linear" else 1.0
+
+
+@dataclass(frozen=True)
+class Queue:
+    """On-policy experience: each batch is one block from every slot, and is trained on once."""
+
+    max_lag: int
+    """How many batches the actors may collect ahead of the learner."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Off-policy experience: each batch is drawn from all that is stored."""
+
+    window: Window
+    """With an LSTM, its stride must be its length."""
+    windows: int
+    """How many make a batch."""
+    ratio: float
+    """Rows trained on per step collected."""
+    warmup_steps: int
+
+
+@dataclass(frozen=True)
+class Trials:
+    """No experience is stored. Each update takes the scores of one generation of candidates."""
+
+    candidates: int
+    episodes: int
+    """For each candidate. Its score is their mean return."""
+    give_up_after: int | None = None
+    """Ends an episode whose return has reached no new height for this many steps."""
+    give_up_below: float | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    gradient_steps: int
+    metrics: dict[str, Tensor]
+    """Scalars. They stay on the device until they are logged."""
+    errors: Tensor | None = None
+    """How wrong it was about each window. A prioritised buffer makes priorities of these."""
+
+
+@dataclass(slots=True)
+class Situation:
+    """Some streams that each need an action. Every tensor is [streams, ...]."""
+
+    features: Tensor
+    mask: Tensor | None
+    stream: Tensor
+    """Each one's number within the run."""
+    scratch: Tensor
+    """Zero when an episode starts. What `explore` writes into it is there at the next step."""
+
+
+class Policy(nn.Module, ABC):
+    """What actors run. Its state dict is what is published, so it holds all that acting needs."""
+
+    scratch_size = 0
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        super().__init__()
+        self.features = Features(spaces, config.normalize.observations)
+        self.torso = Torso(spaces, self.features, config.network)
+
+    @abstractmethod
+    def explore(self, situation: Situation) -> dict[str, Tensor]:
+        """An `action`, and a value for each of the algorithm's `memory`."""
+
+    @abstractmethod
+    def exploit(self, situation: Situation) -> Tensor:
+        """The best actions that it knows."""
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        """The features that it had or would have had, [rows * windows, torso.size]."""
+        return self.unroll(inputs, self.torso)[0]
+
+    def unroll(self, inputs: Inputs, torso: Torso) -> tuple[Tensor, Tensor | None]:
+        """Like `encode`, through any copy of the torso. It also gives the state after the rows."""
+        flat = {name: leaf.flatten(0, 1) for name, leaf in inputs.observations.items()}
+        embedded = torso.embed(self.features.forward(flat))
+        if inputs.state is None:
+            return embedded, None
+        repeats = inputs.observations.get(REPEATS)
+        features, state = torso.recall(embedded, inputs.is_first, inputs.state[0], repeats)
+        return features, state[None]
+
+
+class Trainer(nn.Module, ABC):
+    """What the learner runs. Its state dict, which must hold the policy, is checkpointed."""
+
+    @abstractmethod
+    def update(self, batch: Batch, clock: Clock) -> Update:
+        """Trains on one batch."""
+
+
+class Population(nn.Module, ABC):
+    """What actors are sent for a generation. It holds the policy, and all that makes candidates."""
+
+    policy: Policy
+    evolved: dict[str, nn.Parameter]
+    """The policy's parameters that are not frozen, in the order in which a candidate has them."""
+
+    @abstractmethod
+    def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
+        """Each one's parameters, [candidates, size], the same in whichever process asks."""
+
+    @abstractmethod
+    def players(self, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
+        """Acts for stream i with candidate i, in one pass. None if they must take turns."""
+
+
+class Breeder(nn.Module, ABC):
+    """The trainer of an algorithm whose table is Trials."""
+
+    population: Population
+
+    @abstractmethod
+    def update(self, scores: Tensor, clock: Clock) -> Update:
+        """Takes generation `clock.gradient_steps`'s scores. The policy becomes its winner."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    settings: type[Settings]
+    table: Callable[[Any, Config], Queue | Buffer | Trials]
+    """From its settings and the config."""
+    policy: Callable[[Any, Config, Spaces], Policy]
+    """From its settings, the config and the spaces."""
+    trainer: Callable[[Any, Config, Any], Trainer | Breeder]
+    """From its settings, the config and its policy. It is made on the learner's device."""
+    defaults: Callable[[Config, Spaces], Mapping[str, Any]] = lambda config, spaces: {}
+    """Values for the keys that the user has left out of this config."""
+    memory: tuple[Field, ...] = ()
+    objection: Callable[[Spaces], str | None] = lambda spaces: None
+    """Why it cannot work with these spaces, to follow its name in a sentence."""
+    scope: Literal["alone", "agent", "context", "team"] = "agent"
+    """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
+    A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
+    One for an agent that is `alone` takes no game."""

@@ -1,0 +1,38 @@
+"""Where simulators connect to a local run."""
+
+import os
+import socket
+from dataclasses import dataclass
+from typing import Self
+
+from repertory.transport.grpc_server import cannot_listen
+from repertory.transport.rpc import DEFAULT_ACTING, split_address
+from repertory.transport.server_auth import Gate
+
+_VARIABLES = ("REPERTORY_CLIENT_TOKEN", "REPERTORY_TLS_CERT", "REPERTORY_TLS_KEY")
+
+
+@dataclass(frozen=True)
+class Door:
+    address: str
+    insecure: bool
+
+    @classmethod
+    def checked(cls, listen: str | None, insecure: bool) -> Self:
+        """Port 0 is filled in now, so that an actor that restarts is found in the same place."""
+        Gate.for_simulators(listen := listen or DEFAULT_ACTING, insecure)
+        host, port = split_address(listen)
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        try:
+            with socket.create_server((host.strip("[]"), port), family=family) as probe:
+                return cls(f"{host}:{probe.getsockname()[1]}", insecure)
+        except OSError:
+            raise cannot_listen(listen) from None
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--listen", self.address, *["--insecure"] * self.insecure]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in _VARIABLES if name in os.environ}

@@ -1,0 +1,144 @@
+"""The plan of a run in which a stream is a whole game."""
+
+import dataclasses
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from repertory.agent.plan import Plan
+from repertory.envs.play import Scores
+from repertory.errors import InputError
+from repertory.experience.rows import Array, Field, Rows
+from repertory.multi_agent.acting import TeamActing
+from repertory.multi_agent.ensemble import TeamPolicy, TeamTrainer
+from repertory.multi_agent.mapping import OWN, Agents, Cast
+from repertory.multi_agent.roles import Role
+from repertory.multi_agent.views import Central, Each, Joined, World
+from repertory.networks.cnn import images
+from repertory.networks.features import Features
+from repertory.spaces.game import DRAW, TeamSpaces
+
+
+@dataclass(frozen=True, eq=False)
+class TeamPlan(Plan):
+    spaces: TeamSpaces
+    guests: Mapping[str, Plan] = field(default_factory=dict)
+    """The plan of each checkpoint that plays too."""
+
+    @cached_property
+    def cast(self) -> Cast:
+        return Cast(self.config.agents, self.spaces)
+
+    @cached_property
+    def roles(self) -> list[Role]:
+        """Of the policies that learn."""
+        spaces, context = self.spaces, None
+        if self.algorithm.scope == "context":
+            context = World(spaces.world) if spaces.world else Joined(spaces)
+        roles = []
+        for number, (name, agents) in enumerate(self.cast.learners.items()):
+            view = view_of(self.cast, agents)
+            seen = dataclasses.replace(view.spaces, context=context.spaces if context else None)
+            config = self.config
+            if not images(seen):  # Other agents may have some.
+                network = config.network.model_copy(update={"cnn": []})
+                config = config.model_copy(update={"network": network})
+            plan = Plan(config, seen, self.algorithm, self.settings)
+            roles.append(Role(name, number, agents, view, plan, context))
+        return roles
+
+    def guest_roles(self, source: str) -> list[Role]:
+        """Those of a checkpoint's policies that play here, each seeing its agents as it used to."""
+        wanted, ours = self.cast.sources[source], self.spaces
+        if (guest := self.guests.get(source)) is None:
+            return []
+        if isinstance(guest, TeamPlan):
+            theirs = dataclasses.replace(ours, agents=guest.spaces.agents)
+            if theirs.json != ours.json:
+                raise InputError(f"{source} was trained for {theirs}, and this game has {ours}.")
+            roles = [role for role in guest.roles if set(role.agents) & set(wanted)]
+        else:
+            for agent in wanted:
+                own, its = ours.members[agent], guest.spaces
+                if (own.observation, own.action) != (its.observation, its.action):
+                    raise InputError(
+                        f"{source} was trained for {its}, and {ours.names[agent]} has {own}."
+                    )
+            roles = [Role("", 0, wanted, Each(ours, wanted, identify=False), guest)]
+        for agent in set(wanted).difference(*(role.agents for role in roles)):
+            raise InputError(f"{source} trained no policy for {ours.names[agent]}. Name another.")
+        return roles
+
+    def policy(self) -> TeamPolicy:
+        guests = [self.guest_roles(source) for source in self.cast.sources]
+        return TeamPolicy(self.roles, guests, self.config.agents.pool)
+
+    def trainer(self, policy: Any) -> Any:
+        return TeamTrainer(self.config, policy)
+
+    def acting(self, policy: Any = None) -> TeamActing:
+        return TeamActing(policy or self.policy(), self.cast)
+
+    def encoders(self, policy: nn.Module) -> dict[str, Features]:
+        assert isinstance(policy, TeamPolicy)
+        return {role.prefix: its_policy.features for role, its_policy in policy.own.members}
+
+    def scored(self, scores: Scores) -> Scores:
+        """An agent's return is NaN where an opponent stood in for the followed policy."""
+        counted, agents = self.cast.followed(np.array(scores.seeds)), np.array(scores.agents)
+        returns = (agents * counted).sum(1) / counted.sum(1)
+        followed = list(self.cast.policies.get(self.config.agents.follow or "", ()))
+        agents[:, followed] = np.where(counted, agents, np.nan)[:, followed]
+        return dataclasses.replace(scores, returns=returns.tolist(), agents=agents.tolist())
+
+    def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
+        if not agent_returns:
+            return {}
+        returns, count = list(agent_returns), self.agents
+
+        def means(groups: Mapping[str, Agents]) -> dict[str, float]:
+            known = {
+                name: [r for agent in its for r in returns[agent::count] if not math.isnan(r)]
+                for name, its in groups.items()
+            }
+            return {name: statistics.fmean(values) for name, values in known.items() if values}
+
+        agents = {"agents": means({name: (i,) for i, name in enumerate(self.spaces.names)})}
+        return {"teams": means(self.cast.teams), **agents} if self.cast.teams else agents
+
+    @property
+    def agents(self) -> int:
+        return len(self.spaces.agents)
+
+    def is_ours(self, rows: Rows) -> Array:
+        """Where the policies that learn were the ones to play, [..., agents]."""
+        return np.asarray(self.cast.in_training(rows[DRAW]) == OWN)
+
+    @cached_property
+    def decisions(self) -> tuple[Field, ...]:
+        return tuple(
+            Field(role.prefix + f.name, f.dtype, (role.view.lanes, *f.shape))
+            for role in self.roles
+            for f in role.outputs
+        )
+
+    @property
+    def state_size(self) -> int:
+        return sum(role.view.lanes * role.plan.state_size for role in self.roles)
+
+    @cached_property
+    def normalized_fields(self) -> list[str]:
+        """Each role has its own."""
+        return []
+
+
+def view_of(cast: Cast, agents: Agents) -> Each | Central:
+    if cast.config.policies == "central":
+        return Central(cast.spaces)
+    return Each(cast.spaces, agents, cast.config.identify)

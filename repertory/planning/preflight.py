@@ -1,0 +1,77 @@
+"""Checks a config, its environment and its algorithm, without starting any service."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from repertory.agent.plan import Plan
+from repertory.config.draft import Draft
+from repertory.envs.copies import has_spaces, make_copies, require_spaces
+from repertory.envs.factory import EnvFactory
+from repertory.envs.film import check_filmable
+from repertory.envs.probe import found_spaces, probe
+from repertory.errors import InputError
+from repertory.planning.dry_run import rehearse
+from repertory.planning.resolve import checked_algorithm, resolve
+from repertory.planning.resuming import check_unchanged
+from repertory.runs.checkpoint import starting_point
+from repertory.runs.folder import RunFolder
+from repertory.runs.tensorboard import require_tensorboard
+from repertory.spaces.declared import declared_spaces
+from repertory.spaces.game import TeamSpaces, read_spaces
+from repertory.system.watchdog import Pulse, watching
+
+
+@dataclass(frozen=True)
+class Prepared:
+    config: dict[str, Any]
+    plan: Plan | None
+    """None for a single-instance environment that no actor has made yet."""
+    faults: list[str]
+    """Those that the environment got over."""
+    warnings: list[str] = field(default_factory=list)
+
+    def settle(self, folder: RunFolder) -> None:
+        folder.settle(self.config, self.plan.spaces.json if self.plan else None)
+
+
+def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False) -> Prepared:
+    """With `spare_copy`, even a single-instance environment is made here."""
+    checked_algorithm(draft)
+    given = draft.config()
+    if given.tensorboard:
+        require_tensorboard()
+    known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
+    faults: list[str] = []
+    if given.env.spaces is not None:
+        plan = resolve(draft, known or declared_spaces(draft), resumed=bool(known))
+        if known and not has_spaces(declared_spaces(draft), known):
+            raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
+    elif spare_copy or not given.env.single_instance:
+        pulse = Pulse()
+        with watching(pulse, given.env.timeout):
+            copies = make_copies(EnvFactory(given.env), 0, 1, pulse)
+            if known:
+                require_spaces(copies, known, given.env.id)
+            try:
+                # First for its refusals, which should not have to wait for a slow environment.
+                plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
+                if isinstance(plan.spaces, TeamSpaces):  # So that `state()` is tried if it is used.
+                    require_spaces(copies, plan.spaces, given.env.id)
+                faults = probe(copies)
+                if not known and copies.infos.has_masks:
+                    plan = resolve(draft, found_spaces(copies), copies.fixed_size)
+            finally:
+                copies.close()
+        if given.video_steps:
+            check_filmable(given.env)
+    elif known:
+        plan = resolve(draft, known, given.collect.streams, resumed=True)
+    else:
+        EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
+        return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
+    warnings: list[str] = []
+    saved = starting_point(resumed, warnings.append) if resumed else None
+    if saved:
+        check_unchanged(draft, saved, plan)
+    rehearse(plan, is_new=saved is None)
+    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings)

@@ -1,0 +1,170 @@
+"""Makes a plan from what the user gave and an environment's spaces, or from a stored one."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from repertory import algorithms
+from repertory.agent.plan import Plan
+from repertory.config.draft import Draft, merged
+from repertory.config.schema import RANDOM, Config
+from repertory.errors import InputError
+from repertory.extend.interface import Algorithm, Settings
+from repertory.multi_agent.mapping import Cast
+from repertory.multi_agent.plan import TeamPlan
+from repertory.networks.cnn import default_layers, images
+from repertory.planning.conflicts import check_game, check_keys, check_outside, check_spaces
+from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.spaces.agent import Spaces
+from repertory.spaces.game import TeamSpaces, read_spaces
+from repertory.system.machine import usable_cores
+from repertory.system.user_code import add_import_path
+
+_DEFAULT_STEPS = 1_000_000
+
+
+def resolve(
+    draft: Draft, spaces: Spaces, slot_streams: int | None = None, resumed: bool = False
+) -> Plan:
+    """`slot_streams` is the size of a vector environment that cannot be given another.
+
+    A `resumed` run has its defaults filled in, and must not get those of a later release.
+    """
+    given = draft.config()
+    algorithm = checked_algorithm(draft)
+    check_spaces(draft, algorithm, spaces)
+    config = given if resumed else draft.config(_defaults(given, algorithm, spaces))
+    settings = _settings(draft, algorithm, config)
+    filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
+    config = Config.model_validate(merged(config.model_dump(), filled))
+    if isinstance(spaces, TeamSpaces):
+        config = _following(config, spaces, is_chosen="follow" in given.agents.model_fields_set)
+        spaces = _for_run(draft, config, algorithm, spaces)
+    plan = _plan(config, spaces, algorithm, settings)
+    check_keys(draft, config, plan.table, spaces)
+    check_outside(draft, config, plan.table)
+    if plan.trials is None:
+        try:
+            plan.layout.validate()
+        except InputError as error:
+            each = f"For each of the {config.replay.shards} shards: " * (config.replay.shards > 1)
+            raise InputError(f"{each}{error}") from None
+    return plan
+
+
+def stored_plan(config_json: str, spaces_json: str) -> Plan:
+    """One that was resolved before, from a spec or a checkpoint."""
+    draft = Draft(json.loads(config_json))
+    config, algorithm = draft.config(), checked_algorithm(draft)
+    return _plan(config, read_spaces(spaces_json), algorithm, _settings(draft, algorithm, config))
+
+
+def checked_algorithm(draft: Draft) -> Algorithm:
+    """The draft's algorithm, after checking all of its settings that need no spaces."""
+    given = draft.config()
+    add_import_path(given.env.import_path)
+    try:
+        algorithm = algorithms.find(given.algo.name)
+    except InputError as error:
+        raise InputError(f"{draft.place('algo.name')}{error}") from None
+    _settings(draft, algorithm, given)
+    return algorithm
+
+
+def _plan(config: Config, spaces: Spaces, algorithm: Algorithm, settings: Settings) -> Plan:
+    if not isinstance(spaces, TeamSpaces):
+        return Plan(config, spaces, algorithm, settings)
+    guests = {source: stored_plan(*stored) for source, stored in spaces.guests.items()}
+    return TeamPlan(config, spaces, algorithm, settings, guests)
+
+
+def _following(config: Config, spaces: TeamSpaces, is_chosen: bool) -> Config:
+    """Where agents seem to compete, their mean return says nothing, so one policy's is taken."""
+    agents = config.agents
+    in_turns = spaces.takes_turns and agents.rewards == "own"
+    competes = in_turns or agents.pool or agents.frozen or len(agents.teams) > 1
+    evaluation = config.evaluation
+    controls = (config.target_return, evaluation.patience, evaluation.roll_back)
+    is_judged = evaluation.episodes or any(value is not None for value in controls)
+    if is_chosen or not (competes and is_judged):
+        return config
+    first = next(iter(Cast(agents, spaces).learners), None)
+    return config.model_copy(update={"agents": agents.model_copy(update={"follow": first})})
+
+
+def _for_run(draft: Draft, config: Config, algorithm: Algorithm, game: TeamSpaces) -> TeamSpaces:
+    cast = Cast(config.agents, game, draft.place)
+    check_game(draft, config, algorithm, cast)
+    guests = {}
+    for source in cast.sources:
+        if source in game.guests:
+            guests[source] = game.guests[source]
+        elif source != RANDOM:
+            saved = Checkpoint.load(checkpoint_path(Path(source), None))
+            guests[source] = (saved.config, saved.spaces)
+    state = game.state if algorithm.scope == "context" else None
+    return dataclasses.replace(game, state=state, sharers=cast.sharers, guests=guests)
+
+
+def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
+    keys = {"name": config.algo.name, **config.algo.model_dump(exclude_unset=True)}
+    return draft.validate(algorithm.settings, keys, "algo.")
+
+
+def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, Any]:
+    if isinstance(spaces, TeamSpaces):  # An agent with images needs the most care.
+        spaces = max(spaces.members, key=lambda own: len(images(own)))
+    defaults = {"steps": _DEFAULT_STEPS, **algorithm.defaults(given, spaces)}
+    if images(spaces) and not given.network.module:
+        network = {"cnn": default_layers(spaces), "activation": "relu"}
+        defaults = merged({"network": network}, defaults)
+    if given.episodes or given.seconds or given.generations:
+        del defaults["steps"]
+    return defaults
+
+
+def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[str, Any]:
+    """How streams are grouped into slots. Of the two numbers, a default yields to a choice."""
+    given = draft.config()
+    chosen = given.collect.model_fields_set
+    streams, slots = config.collect.streams, config.collect.slots
+    shards = config.replay.shards
+    if config.env.spaces is not None:
+        # An actor without simulators would hold up its slots, so there are as few as can be.
+        slots = slots if "slots" in chosen else shards
+        streams += 0 if "streams" in chosen else -streams % slots
+        if streams % slots == 0:
+            return {"collect": {"streams": streams, "slots": slots}, "evaluation": {"episodes": 0}}
+    if config.env.single_instance:
+        for key, value, only in (
+            ("collect.streams", streams if "streams" in chosen else None, slot_streams or 1),
+            ("collect.slots", slots if "slots" in chosen else None, 1),
+        ):
+            if value not in (None, only):
+                raise InputError(
+                    f"{draft.place(key)}{key} must be {only} with env.single_instance. Remove it."
+                )
+        only_copy = {"streams": slot_streams or 1, "slots": 1}
+        return {"collect": only_copy, "evaluation": {"episodes": 0}}
+    if slot_streams:
+        streams = streams if "streams" in chosen else slots * slot_streams
+        slots = slots if "slots" in chosen else max(streams // slot_streams, 1)
+        if streams != slots * slot_streams:
+            raise InputError(
+                f"{draft.place('collect.streams')}{config.env.id} is a vector environment of "
+                f"{slot_streams} copies, so collect.streams must be {slot_streams} times "
+                "collect.slots. Change it, or let the factory take a `num_envs` argument."
+            )
+    elif "slots" not in chosen:
+        most = slots if config.lockstep else max(slots, usable_cores())
+        counts = range(shards, max(most, shards) + 1, shards)
+        slots = max((count for count in counts if streams % count == 0), default=1)
+    elif "streams" not in chosen:
+        streams += -streams % slots
+    elif streams % slots:
+        raise InputError(
+            f"{draft.place('collect.slots')}collect.slots is {slots}, which does not divide "
+            f"collect.streams, {streams}. Change one of them."
+        )
+    return {"collect": {"streams": streams, "slots": slots}}

@@ -1,0 +1,103 @@
+"""Starts a run from another run's weights."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from repertory.agent.acting import State, restore
+from repertory.errors import InputError
+from repertory.experience.reports import MAX_MAGNITUDE
+from repertory.experience.rows import FLOAT32_MAX, Array
+from repertory.multi_agent.ensemble import TeamPolicy
+from repertory.multi_agent.frozen import learned
+from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.weights_json import read_parts
+from repertory.spaces.agent import Spaces
+
+
+class WarmStart:
+    """Takes weights and the normalisers. Optimisers, schedules and counters start afresh."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        try:
+            self._parts = _read(Path(source))
+            _check(self._parts, source)
+        except InputError as error:
+            raise InputError(f"warm_start: {error}") from None
+
+    def normalizer(self, spaces: Spaces) -> State:
+        """Statistics of whole stacks are cut to those of the newest frame."""
+        sizes = {field.name: math.prod(field.shape) for field in spaces.stored_fields}
+        saved = self._parts.get("normalizer", {})
+        return {name: moments[:, -sizes.get(name, 0) :].copy() for name, moments in saved.items()}
+
+    def check_normalizer(self, spaces: Spaces, sizes: Mapping[str, int]) -> None:
+        """`sizes` are the run's own. Statistics of a return are dropped if it keeps none."""
+        for name, moments in self.normalizer(spaces).items():
+            wanted = sizes.get(name, 1 if name.rpartition("/")[2] == "return" else None)
+            if moments.shape[1] != wanted:
+                raise InputError(
+                    f"warm_start: the normaliser of {self._source} does not fit: its {name} has "
+                    f"{moments.shape[1]} elements, and ours has {wanted or 'none'}. Use that "
+                    "run's spaces, and its keys under `normalize`."
+                )
+
+    def load_policy(self, policy: nn.Module) -> None:
+        """Of a game's policies, only those that learn."""
+        saved = self._parts["policy"]
+        if isinstance(policy, TeamPolicy):
+            policy, saved = policy.own, learned(saved)
+        theirs = {name: array.shape for name, array in saved.items()}
+        ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
+        for name in sorted(theirs | ours):
+            if theirs.get(name) != ours.get(name):
+                raise InputError(
+                    f"warm_start: the policy of {self._source} does not fit: its {name} is "
+                    f"{theirs.get(name, 'absent')}, and ours is {ours.get(name, 'absent')}. "
+                    "Use that run's spaces, kind of algorithm, and keys under `network` and "
+                    "`normalize`."
+                )
+        restore(policy, saved)
+
+    @torch.no_grad()
+    def load_critics(self, trainer: nn.Module) -> None:
+        """Every other parameter, if they all fit. A related algorithm's may not."""
+        saved, ours = self._parts.get("trainer", {}), dict(trainer.named_parameters())
+        if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
+            for name, parameter in ours.items():
+                parameter.copy_(torch.from_numpy(saved[name]))
+
+
+def _read(source: Path) -> dict[str, State]:
+    if source.suffix.lower() == ".json":
+        return read_parts(source)
+    path = checkpoint_path(source, None)
+    parts, latest = Checkpoint.load(path).parts, path.with_stem("latest")
+    if "trainer" not in parts:  # Such a `best` has the rest of its run beside it.
+        return Checkpoint.load(latest).parts | parts
+    return parts
+
+
+def _check(parts: Mapping[str, State], source: str) -> None:
+    if "policy" not in parts:
+        raise InputError(f"{source} holds no policy. Name a run's folder or checkpoint.")
+    for name, array in (parts["policy"] | parts.get("trainer", {})).items():
+        if array.dtype.kind not in "biuf" or not (np.abs(array) <= FLOAT32_MAX).all():
+            raise InputError(f"{source}: {name} has something that is no finite float32 number.")
+    for name, moments in parts.get("normalizer", {}).items():
+        if moments.ndim != 2 or len(moments) != 3 or not _are_statistics(*moments):
+            raise InputError(
+                f"{source}: the normaliser's {name} must be three rows: counts, means and "
+                "variances. Restore the file from a copy."
+            )
+
+
+def _are_statistics(count: Array, mean: Array, variance: Array) -> bool:
+    unsigned = np.concatenate([count, variance]).astype(np.float64)
+    is_sound = ((unsigned >= 0) & (unsigned <= MAX_MAGNITUDE)).all()
+    return bool(is_sound and (np.abs(mean) <= FLOAT32_MAX).all())

@@ -1,0 +1,201 @@
+"""Checkpoints: one safetensors file each, complete in itself. docs/formats.md has the layout."""
+
+import contextlib
+import json
+import logging
+import os
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from repertory.errors import InputError, RunError
+from repertory.experience.rows import Array
+from repertory.runs.folder import RunFolder, write_atomically
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+class Damaged(InputError):
+    """Another checkpoint may stand in, as none may for one of a newer format."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: str
+    """As JSON."""
+    spaces: str
+    """As JSON."""
+    counters: dict[str, Any]
+    parts: dict[str, dict[str, Array]]
+    """`policy`, `trainer` and `normalizer`. Acting needs only the first."""
+
+    @property
+    def tensors(self) -> dict[str, Array]:
+        return {
+            f"{part}/{name}": array
+            for part, state in self.parts.items()
+            for name, array in state.items()
+        }
+
+    @staticmethod
+    def parts_in(tensors: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+        parts: dict[str, dict[str, Array]] = {}
+        for key, array in tensors.items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = array
+        return parts
+
+    def save(self, path: Path) -> None:
+        require_finite(tensors := self.tensors)
+        metadata = {
+            "format": str(FORMAT),
+            "config": self.config,
+            "spaces": self.spaces,
+            "counters": json.dumps(self.counters),
+        }
+        metadata["crc32"] = _checksum(metadata, tensors)
+        try:
+            write_atomically(path, safetensors.numpy.save(tensors, metadata))
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {path}: {error.strerror}. The checkpoints before it are whole."
+            ) from None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                if int(metadata["format"]) != FORMAT:
+                    raise InputError(
+                        f"{path} has format {metadata['format']}, and this release reads format "
+                        f"{FORMAT}. Upgrade Repertory."
+                    )
+                names = file.keys()
+                tensors = {name: file.get_tensor(name) for name in names}
+            if "crc32" in metadata and metadata["crc32"] != _checksum(metadata, tensors):
+                raise ValueError("its checksum does not match")
+            counters = json.loads(metadata["counters"])
+            return cls(metadata["config"], metadata["spaces"], counters, cls.parts_in(tensors))
+        except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+            raise Damaged(
+                f"{path} is damaged or is no checkpoint of Repertory's ({error}). "
+                "Restore it from a copy."
+            ) from None
+
+
+def checkpoint_path(path: Path, name: str | None) -> Path:
+    """In a run's folder, by default the best or else the latest. `path` may be the file itself."""
+    if path.suffix == ".safetensors" and path.is_file():
+        return path
+    folder = RunFolder.existing(path)
+    known = [
+        "best",
+        "latest",
+        "previous",
+        "initial",
+        *(file.stem for file in folder.numbered_checkpoints()),
+    ]
+    if name is not None and name not in known:
+        raise InputError(f"There is no checkpoint {name!r}. Choose from {', '.join(known)}.")
+    if name and folder.checkpoint(name).exists():
+        return folder.checkpoint(name)
+    if not name and (found := _first_whole(map(folder.checkpoint, ["best", "latest", "previous"]))):
+        return found[0]
+    raise InputError(
+        f"{path} has no {name + ' ' if name else ''}checkpoint yet. "
+        f"Let it train for longer, or continue it with `{folder.resume_command}`."
+    )
+
+
+def starting_point(
+    folder: RunFolder, warn: Callable[[str], None] = log.warning
+) -> Checkpoint | None:
+    """What a learner goes on from: the newest that is whole."""
+    paths = [*map(folder.checkpoint, ["latest", "previous"]), *folder.numbered_checkpoints()[::-1]]
+    # `best` only stands in for damaged ones. The run has counted more than its counters say.
+    paths += [folder.checkpoint("best")] * any(path.exists() for path in paths)
+    found = _first_whole([*paths, folder.checkpoint("initial")], warn)
+    return found and found[1]
+
+
+def whole_or_set_aside(path: Path) -> Checkpoint | None:
+    """For a learner, which would otherwise build on a damaged file, or write over it."""
+    try:
+        return Checkpoint.load(path) if path.exists() else None
+    except Damaged as error:
+        log.warning("%s It is now %s.", error, path.replace(path.with_suffix(".damaged")).name)
+        return None
+
+
+def save_latest(checkpoint: Checkpoint, folder: RunFolder) -> None:
+    """The one before it becomes `previous`. At no moment is there no `latest`."""
+    latest, previous = folder.checkpoint("latest"), folder.checkpoint("previous")
+    spare = previous.with_name(".previous.partial")
+    with contextlib.suppress(OSError):  # There is no `latest` yet, or no room for a copy.
+        spare.unlink(missing_ok=True)
+        try:
+            os.link(latest, spare)
+        except OSError:  # Not every file system has links.
+            write_atomically(spare, latest.read_bytes())
+    try:
+        checkpoint.save(latest)
+        if spare.exists():
+            spare.replace(previous)
+    finally:
+        spare.unlink(missing_ok=True)
+
+
+def saved_counters(folder: RunFolder) -> dict[str, Any]:
+    """How far the run is if it resumes now."""
+    try:
+        saved = starting_point(folder, warn=lambda _: None)
+    except InputError:
+        saved = None
+    counters = saved.counters if saved else {}
+    return {k: counters.get(k, 0) for k in ("env_steps", "episodes", "updates", "wall_seconds")}
+
+
+def _first_whole(
+    paths: Iterable[Path], warn: Callable[[str], None] = log.warning
+) -> tuple[Path, Checkpoint] | None:
+    """None if none exists. If all that do are damaged, that is an error."""
+    damage: list[tuple[Path, Damaged]] = []
+    for path in filter(Path.exists, paths):
+        try:
+            saved = Checkpoint.load(path)
+        except Damaged as error:
+            damage.append((path, error))
+            continue
+        for damaged, _ in damage:
+            steps = saved.counters.get("env_steps", 0)
+            warn(f"{damaged} is damaged, so {path.name}, of step {steps:,}, is used instead.")
+        return path, saved
+    if damage:
+        raise damage[0][1]
+    return None
+
+
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:
+    total = zlib.crc32("".join(metadata[key] for key in ("config", "spaces", "counters")).encode())
+    for name, array in sorted(tensors.items()):
+        total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
+        total = zlib.crc32(array.tobytes(), total)
+    return f"{total:08x}"
+
+
+def require_finite(state: dict[str, Array]) -> None:
+    for name, array in state.items():
+        if not np.isfinite(array).all():
+            raise RunError(
+                f"Training has diverged: {name} is no longer finite, and was neither published "
+                "nor saved. Lower algo.learning_rate, or turn on the keys under `normalize`."
+            )

@@ -1,0 +1,136 @@
+"""Finds runs and reads what they have recorded, without writing to their folders."""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from repertory.config.draft import flattened
+from repertory.config.files import read_file
+from repertory.errors import InputError
+from repertory.runs.folder import RunFolder
+
+_MAX_LINE = 2**24
+_MAX_MAGNITUDE = 1e100
+"""Keeps the sums and squares that a plot takes finite."""
+
+
+@dataclass(frozen=True)
+class Found:
+    folder: RunFolder
+    config: dict[str, Any]
+    """By dotted key, and not validated: another release may have written it."""
+
+    @property
+    def env_name(self) -> str:
+        return str(self.config.get("env.id", "-")).rpartition(":")[2]
+
+    @property
+    def algo_name(self) -> str:
+        return str(self.config.get("algo.name", "-")).rpartition(":")[2]
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: str
+    """`training`, `finished`, `interrupted`, `failed` or `killed`."""
+    env_steps: float
+    wall_seconds: float
+    best_return: float | None
+
+
+def find_runs(roots: Iterable[Path]) -> tuple[list[Found], list[str]]:
+    """The runs in or under these folders, each once, and why any others could not be read."""
+    runs: list[Found] = []
+    problems: list[str] = []
+    seen: set[str] = set()
+    for root in roots:
+        if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on a long name.)
+            raise InputError(f"{root} is no folder. Name a run's folder, or one that holds runs.")
+        for place, children, _ in os.walk(
+            root,
+            onerror=lambda error: problems.append(
+                f"Cannot read {error.filename}: {error.strerror}."
+            ),
+            followlinks=True,
+        ):
+            children[:] = sorted((c for c in children if not c.startswith(".")), key=_by_number)
+            if (real := os.path.realpath(place)) in seen:
+                children.clear()
+            elif RunFolder(path := Path(place)).exists():
+                try:
+                    folder = RunFolder.existing(path)
+                    runs.append(Found(folder, dict(flattened(read_file(folder.config)[0]))))
+                    children.clear()
+                except InputError as error:
+                    problems.append(str(error))
+            seen.add(real)
+    return runs, problems
+
+
+def is_training(folder: RunFolder) -> bool:
+    """Whether a launcher or a learner holds its lock. A killed process holds none."""
+    for path in folder.path.glob(".*.lock"):
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except OSError:
+            continue
+    return False
+
+
+def standing(folder: RunFolder) -> Standing:
+    # In this order, a run that ends in between is not taken for a killed one.
+    summary = {"status": "training"} if is_training(folder) else folder.summary or {}
+    known: dict[str, Any] = dict(summary)
+    # Only a learner that ended in good order gives its best score.
+    if "best_return" not in summary:
+        latest, scores = {}, []
+        for line in read_lines(folder.metrics):
+            if line.get("kind") == "training":
+                latest = line
+            if (score := number(line.get("evaluation_return"))) is not None:
+                scores.append(score)
+        known = latest | known | {"best_return": max(scores, default=None)}
+    return Standing(
+        str(summary.get("status", "killed")),
+        number(known.get("env_steps")) or 0,
+        number(known.get("wall_seconds")) or 0,
+        number(known["best_return"]),
+    )
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects in a JSON Lines file, which may be absent, or end in a half-written line."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            while text := file.readline(_MAX_LINE):
+                if len(text) == _MAX_LINE:
+                    while text and not text.endswith("\n"):
+                        text = file.readline(_MAX_LINE)
+                    continue
+                try:
+                    line = json.loads(text)
+                except (RecursionError, ValueError):
+                    continue
+                if isinstance(line, dict):
+                    yield line
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def number(value: Any) -> float | None:
+    return value if isinstance(value, int | float) and abs(value) <= _MAX_MAGNITUDE else None
+
+
+def _by_number(name: str) -> str:
+    """Puts run-2 before run-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

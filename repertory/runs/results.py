@@ -1,0 +1,74 @@
+"""What a run tells the program that started it."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from repertory.runs.folder import RunFolder
+from repertory.v1.replay_pb2 import GetStatusResponse
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """A run that is training, as of one moment."""
+
+    env_steps: int
+    episodes: int
+    updates: int
+    """Gradient steps."""
+    steps_per_second: float
+    fraction: float
+    """Of the budget that is nearest to being spent."""
+    seconds_left: float | None
+    mean_return: float | None
+    """Of the last training episodes."""
+    evaluation_return: float | None
+    actors: int
+    bottleneck: str
+    """The stage that limits the speed: `actors`, `replay` or `learner`."""
+    returns: dict[str, float] = field(default_factory=dict)
+    """In a game, like `mean_return` for each named team and each agent. In evolution, the
+    latest generation's `best`, `mean` and `worst`."""
+
+
+def progress_in(status: GetStatusResponse) -> Progress:
+    progress = status.progress
+
+    def optional(name: str) -> float | None:
+        return getattr(progress, name) if progress.HasField(name) else None  # type: ignore[arg-type]
+
+    return Progress(
+        env_steps=progress.env_steps,
+        episodes=progress.episodes,
+        updates=progress.updates,
+        steps_per_second=progress.steps_per_second,
+        fraction=progress.fraction,
+        seconds_left=optional("seconds_left"),
+        mean_return=optional("mean_return"),
+        evaluation_return=optional("evaluation_return"),
+        actors=len(status.actors),
+        bottleneck=status.bottleneck,
+        returns={part.name: part.value for part in progress.returns},
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A run that has stopped."""
+
+    path: Path
+    status: str
+    """`finished`, `interrupted` or `failed`."""
+    reason: str | None
+    """The key that finished it: `steps`, `episodes`, `target_return`, `patience` and so on."""
+    env_steps: int
+    episodes: int
+    updates: int
+    wall_seconds: float
+    best_return: float | None
+
+
+def run_in(folder: RunFolder) -> Run:
+    summary = folder.summary
+    assert summary is not None
+    names = [key.name for key in fields(Run) if key.name != "path"]
+    return Run(path=folder.path, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]

@@ -1,0 +1,43 @@
+"""Writes metrics for TensorBoard, which is an extra."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from repertory.errors import InputError
+from repertory.system.text import one_line
+
+_FLUSH_SECONDS = 5
+
+
+def require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise InputError(
+            "The key tensorboard needs Repertory's tensorboard extra. "
+            f"Install it: {sys.executable} -m pip install tensorboard"
+        )
+
+
+class Board:
+    def __init__(self, folder: Path) -> None:
+        from torch.utils import tensorboard
+
+        make: Any = tensorboard.SummaryWriter
+        self._writer = make(str(folder), flush_secs=_FLUSH_SECONDS)
+
+    def add(self, group: str, step: int, values: Mapping[str, Any]) -> None:
+        """A name with a slash has a group of its own, and so has a nested mapping."""
+        for name, value in values.items():
+            if isinstance(value, Mapping):
+                # The names within are the user's, so a slash must not take them out of the group.
+                self.add(
+                    group, step, {f"{group}_{name}/{key}": item for key, item in value.items()}
+                )
+            elif value is not None:
+                tag = one_line(name if "/" in name else f"{group}/{name}")
+                self._writer.add_scalar(tag, value, step)
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,67 @@
+"""A policy's weights as plain JSON. docs/formats.md has the layout."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from repertory.errors import InputError
+from repertory.experience.rows import Array
+from repertory.runs.checkpoint import Checkpoint
+
+FORMAT = 1
+
+_MAX_BYTES = 2**30
+_PARTS = {"weights": "policy", "normalizer": "normalizer"}
+
+
+def to_json(checkpoint: Checkpoint) -> str:
+    config = json.loads(checkpoint.config)
+    document = {
+        "format": FORMAT,
+        "algorithm": config["algo"]["name"],
+        "network": config["network"],
+        "spaces": json.loads(checkpoint.spaces, parse_constant=lambda _: None),
+    }
+    for key, part in _PARTS.items():
+        tensors = checkpoint.parts.get(part, {})
+        document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
+    return json.dumps(document, allow_nan=False) + "\n"
+
+
+def read_parts(path: Path) -> dict[str, dict[str, Array]]:
+    """As a checkpoint has them, with nothing of the trainer."""
+    try:
+        if (size := path.stat().st_size) > _MAX_BYTES:
+            raise InputError(
+                f"{path} has {size:,} bytes, and weights as JSON may have {_MAX_BYTES:,}. "
+                "Name the run's folder or its checkpoint."
+            )
+        with path.open("rb") as file:
+            document = json.loads(file.read(size or _MAX_BYTES))  # A pipe has no size.
+        if (stamp := document["format"]) != FORMAT:
+            raise InputError(
+                f"{path} has format {stamp!s:.20}, and this release reads format {FORMAT}. "
+                "Upgrade Repertory."
+            )
+        given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
+        parts = {
+            part: {name: np.array(values, np.float64) for name, values in tensors.items()}
+            for part, tensors in given.items()
+        }
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
+        raise InputError(f"{path} is not what `repertory export` writes: {cause}.") from None
+    for name, array in (parts["policy"] | parts["normalizer"]).items():
+        if not np.isfinite(array).all():
+            raise InputError(f"{path}: {name} has something that is no finite number.")
+    return parts | {"trainer": {}}

@@ -1,0 +1,1 @@
+"""What the three services share: their entry point, flags and health checks."""

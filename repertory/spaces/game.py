@@ -1,0 +1,148 @@
+"""The spaces of a game's agents, and the columns of the one row that they share."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces as gym
+
+from repertory.experience.rows import Array, Field
+from repertory.spaces.agent import Observations, Space, Spaces
+from repertory.spaces.serialization import build, describe
+
+# Beside FIRST, TERMINATED and TRUNCATED, the bits of an agent's own flags.
+ACTS = 32
+WAITS = 64
+
+FLAGS = "agents/flags"
+EARNED = "agents/earned"
+"""What each agent has been paid since it last acted."""
+RETURNS = "agents/returns"
+"""The raw rewards of the episode so far."""
+DRAW = "draw"
+"""A number for each episode, which decides who plays which agent."""
+WORLD = "world/"
+
+
+@dataclass(frozen=True, eq=False)
+class TeamSpaces(Spaces):
+    """As a whole, it observes a Dict by the agents' numbers. Its action is theirs, end to end."""
+
+    agents: Mapping[str, Spaces] = field(default_factory=dict)
+    takes_turns: bool = False
+    state: Space | None = None
+    sharers: tuple[tuple[int, ...], ...] = ()
+    """Groups of agents that are each paid the sum of their rewards."""
+    guests: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The config and spaces of each checkpoint that plays too, so that actors need no file."""
+
+    @classmethod
+    def joining(cls, agents: Mapping[str, Spaces], **rest: Any) -> Self:
+        seen = gym.Dict([(str(i), own.observation) for i, own in enumerate(agents.values())])
+        size = sum(math.prod(own.action_field.shape) for own in agents.values())
+        return cls(seen, gym.Box(-np.inf, np.inf, (size,)), agents=agents, **rest)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        described = json.loads(text)
+        return cls.joining(
+            {name: Spaces.from_json(json.dumps(own)) for name, own in described["agents"]},
+            takes_turns=described["takes_turns"],
+            state=described["state"] and build(described["state"]),
+            sharers=tuple(map(tuple, described["sharers"])),
+            guests={source: tuple(plan) for source, plan in described["guests"].items()},
+        )
+
+    @cached_property
+    def json(self) -> str:
+        described = {
+            "agents": [[name, json.loads(own.json)] for name, own in self.agents.items()],
+            "takes_turns": self.takes_turns,
+            "state": None if self.state is None else describe(self.state, "state"),
+            "sharers": self.sharers,
+            "guests": self.guests,
+        }
+        return json.dumps(described)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.agents)
+
+    @cached_property
+    def members(self) -> list[Spaces]:
+        return list(self.agents.values())
+
+    @cached_property
+    def world(self) -> Spaces | None:
+        """The state, as something that is observed."""
+        return None if self.state is None else Spaces(self.state, gym.Discrete(1))
+
+    @cached_property
+    def action_parts(self) -> list[slice]:
+        sizes = [math.prod(own.action_field.shape) for own in self.members]
+        return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+    @cached_property
+    def stored_fields(self) -> tuple[Field, ...]:
+        count = (len(self.agents),)
+        own = [
+            Field(column(agent, f.name), f.dtype, f.shape)
+            for agent, spaces in enumerate(self.members)
+            for f in spaces.stored_fields
+        ]
+        world = self.world.stored_fields if self.world else ()
+        return (
+            *own,
+            *(Field(WORLD + f.name, f.dtype, f.shape) for f in world),
+            Field(EARNED, "float32", count),
+            Field(RETURNS, "float64", count),
+            Field(FLAGS, "uint8", count),
+            Field(DRAW, "uint32"),
+        )
+
+    def for_env(self, actions: Array) -> Array:
+        """Only `each_for_env` can tell the agents' actions apart."""
+        return actions
+
+    def each_for_env(self, actions: Array) -> list[Array]:
+        return [
+            own.for_env(actions[:, part].reshape(-1, *own.action_field.shape))
+            for own, part in zip(self.members, self.action_parts, strict=True)
+        ]
+
+    def empty_observations(self, count: int) -> Observations:
+        """Every agent is to act, and may do anything."""
+        shown = {f.name: np.zeros((count, *f.shape), f.dtype) for f in self.stored_fields}
+        shown[FLAGS].fill(ACTS)
+        for agent, spaces in enumerate(self.members):
+            for name in spaces.mask_fields:
+                shown[column(agent, name)].fill(1)
+        return shown
+
+    def of_agent(self, agent: int, columns: Any) -> Observations:
+        """One agent's fields, by the names that they would have if it were alone."""
+        return {f.name: columns[column(agent, f.name)] for f in self.members[agent].stored_fields}
+
+    def __str__(self) -> str:
+        kinds: dict[str, list[str]] = {}
+        for name, own in self.agents.items():
+            kinds.setdefault(str(Spaces(own.observation, own.action)), []).append(name)
+        listed = (f"{_some(names)} with {kind}" for kind, names in kinds.items())
+        return f"{'turns of' if self.takes_turns else 'agents'} {'; '.join(listed)}"
+
+
+def column(agent: int, name: str) -> str:
+    root, slash, rest = name.partition("/")
+    return f"{root}/{agent}{slash}{rest}"
+
+
+def read_spaces(text: str) -> Spaces:
+    return (TeamSpaces if "agents" in json.loads(text) else Spaces).from_json(text)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names if len(names) < 6 else [*names[:3], f"{len(names) - 3} more"])

@@ -1,0 +1,125 @@
+"""Mirrors experience, for an environment that has a symmetry."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from repertory.config.schema import Reference, SymmetryConfig
+from repertory.errors import InputError
+from repertory.experience.rows import Array, Rows
+from repertory.spaces.agent import MASK, Spaces, center_and_radius, choices, first_choices, summary
+from repertory.system.user_code import check_arguments, find_callable, users_code
+
+
+class Declared:
+    """Element i of the last axis becomes signs[i] times element order[i]."""
+
+    def __init__(self, config: SymmetryConfig, spaces: Spaces) -> None:
+        self._spaces = spaces
+        shape, action = spaces.stored_fields[0].shape, spaces.action
+        if not (isinstance(spaces.observation, Box) and shape):
+            raise InputError(
+                f"symmetry.observation cannot reorder {summary(spaces.observation)}, which is no "
+                "Box of several elements. Use symmetry.function."
+            )
+        self._order, self._signs = _checked(
+            "observation", config.observation, config.observation_signs, shape[-1]
+        )
+        if config.observation_signs and spaces.observation.low.dtype.kind in "bu":
+            raise InputError(
+                f"symmetry.observation_signs cannot negate {summary(spaces.observation)}, "
+                "which has no sign. Remove it."
+            )
+        width = int(action.n) if isinstance(action, Discrete) else (1, *(action.shape or ()))[-1]
+        self._action_order, self._action_signs = _checked(
+            "action", config.action, config.action_signs, width
+        )
+        if config.action_signs and not isinstance(action, Box):
+            raise InputError(f"symmetry.action_signs cannot negate {summary(action)}. Remove it.")
+        if not isinstance(action, Discrete):
+            ranges = center_and_radius(action) if isinstance(action, Box) else (choices(action),)
+            if any((np.atleast_1d(r)[..., self._action_order] != r).any() for r in ranges):
+                raise InputError("symmetry.action swaps elements of unequal ranges. Correct it.")
+
+    def __call__(self, rows: Rows) -> None:
+        space, order = self._spaces.action, self._action_order
+        rows["observation"] = rows["observation"][..., self._order] * self._signs
+        if isinstance(space, Discrete):
+            rows["action"] = order[rows["action"]]
+        elif isinstance(space, Box):
+            center = center_and_radius(space)[0]
+            offset = (rows["action"] - center).reshape(-1, len(order))[:, order]
+            rows["action"] = (offset * self._action_signs).reshape(rows["action"].shape) + center
+        else:
+            rows["action"] = rows["action"][..., order]
+        if self._spaces.mask:
+            rows[MASK] = rows[MASK][..., self._mask_order()]
+
+    def _mask_order(self) -> Array:
+        if isinstance(self._spaces.action, Discrete):
+            return self._action_order.argsort()
+        counts = choices(self._spaces.action)
+        spans = np.split(np.arange(counts.sum()), counts.cumsum()[:-1])
+        elements = np.arange(counts.size).reshape(counts.shape)[..., self._action_order]
+        return np.concatenate([spans[element] for element in elements.ravel()])
+
+
+class ByFunction:
+    """The user's function maps a batch of observations and actions to their mirror images."""
+
+    def __init__(self, reference: Reference, spaces: Spaces) -> None:
+        if spaces.mask == MASK:
+            raise InputError(
+                f"symmetry.function cannot mirror a mask in `info`. Make {MASK} an entry of the "
+                "observation, or declare the symmetry with symmetry.action."
+            )
+        self._reference = reference
+        self._spaces = spaces
+        self._function = find_callable(reference.id)
+        check_arguments(self._function, reference.kwargs, "symmetry.function.kwargs", given=2)
+
+    def __call__(self, rows: Rows) -> None:
+        spaces, name = self._spaces, self._reference.id
+        flat, start = rows.reshape(-1).copy(), first_choices(spaces.action)
+        observation = spaces.nested({leaf.name: flat[leaf.name].copy() for leaf in spaces.leaves})
+        with users_code(name):
+            result = self._function(observation, flat["action"] + start, **self._reference.kwargs)
+        try:
+            observation, action = result
+            mirrored: dict[str, Any] = {leaf.name: leaf.pick(observation) for leaf in spaces.leaves}
+        except (TypeError, ValueError, LookupError):
+            raise InputError(
+                f"{name} must return observations and actions, as it was given them."
+            ) from None
+        for field, values in (mirrored | {"action": action}).items():
+            if np.shape(values) != flat[field].shape:
+                raise InputError(
+                    f"{name} was given {field} of shape {flat[field].shape}, and returned "
+                    f"{np.shape(values)}. The first axis is the batch."
+                )
+            shifted = values - start if field == "action" else values
+            rows[field] = np.reshape(shifted, rows[field].shape)
+
+
+def mirror_for(config: SymmetryConfig, spaces: Spaces) -> Declared | ByFunction | None:
+    """What it gives mirrors rows in place."""
+    if config.function is None:
+        return Declared(config, spaces) if config.is_declared else None
+    if config.model_copy(update={"function": None}).is_declared:
+        raise InputError("symmetry has both a function and a declared order. Remove one.")
+    return ByFunction(config.function, spaces)
+
+
+def _checked(
+    key: str, order: Sequence[int] | None, signs: Sequence[int] | None, size: int
+) -> tuple[Array, Array]:
+    order, signs = range(size) if order is None else order, [1] * size if signs is None else signs
+    if sorted(order) != list(range(size)):
+        raise InputError(
+            f"symmetry.{key} must list each of 0 to {size - 1} once, but is {list(order)}."
+        )
+    if len(signs) != size:
+        raise InputError(f"symmetry.{key}_signs must list {size} signs, but has {len(signs)}.")
+    return np.array(order), np.array(signs, np.int8)

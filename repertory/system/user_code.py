@@ -1,0 +1,153 @@
+"""Finds and calls code that a config names, as `path/to/file.py:name` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
+from repertory.system.text import printable, shortened
+
+_MAX_TRACEBACK = 20_000
+_EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mpe2": "mpe", "mujoco": "mujoco"}
+_INSTALL = {
+    "atari": "ale-py",
+    "box2d": '"gymnasium[box2d]"',
+    "mpe": "mpe2",
+    "mujoco": '"gymnasium[mujoco]"',
+}
+
+
+@contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    """Reports an exception with the user's own traceback, or with the extra that it calls for."""
+    try:
+        yield
+    except RepertoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        missing = error.__cause__ or error
+        if isinstance(missing, ModuleNotFoundError) and (extra := _EXTRAS.get(missing.name or "")):
+            raise InputError(
+                f"{doing} needs {missing.name}, from Repertory's {extra} extra. "
+                f"Install it: {sys.executable} -m pip install {_INSTALL[extra]}"
+            ) from None
+        raise RunError(f"{doing} failed:\n{shown_traceback(error)}") from None
+
+
+def shown_traceback(error: BaseException) -> str:
+    """Fit for a message to the replay service, a log and a terminal."""
+    return printable(shortened(users_traceback(error), _MAX_TRACEBACK))
+
+
+def add_import_path(folders: Iterable[str]) -> None:
+    sys.path.extend(folder for folder in folders if folder not in sys.path)
+
+
+def find_callable(reference: str) -> Callable[..., Any]:
+    module_name, _, name = reference.rpartition(":")
+    if not module_name:
+        raise InputError(f"{reference} names no code. Write it as path/to/file.py:Name.")
+    return callable_in(import_module(module_name), module_name, name, set())
+
+
+def callable_in(module: ModuleType, source: str, name: str, ids: set[str]) -> Callable[..., Any]:
+    found: Callable[..., Any] | None = getattr(module, name, None)
+    if callable(found):
+        return found
+    choices = ids | {
+        key
+        for key, value in vars(module).items()
+        if callable(value) and str(getattr(value, "__module__", "")).startswith(module.__name__)
+    }
+    cure = suggestion(name, choices) if choices else "Define it there."
+    raise InputError(f"{source} has no class or function {name}. {cure}")
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # Compiled classes may have no signature.
+        return {"kwargs": inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)}
+
+
+def check_arguments(
+    function: Callable[..., Any], kwargs: Mapping[str, Any], key: str, given: int = 0
+) -> None:
+    """`given` is the number of leading arguments that we pass ourselves."""
+    parameters = list(parameters_of(function).values())
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    named = {
+        p.name: p for p in parameters[given:] if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
+    title = getattr(function, "__name__", "it")
+    for name in kwargs:
+        if name not in named and not takes_any:
+            cure = suggestion(name, named, f"{key}.") if named else "Remove it."
+            raise InputError(f"{key}.{name}: {title} takes no such argument. {cure}")
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in kwargs:
+            raise InputError(f"{key}.{name} is missing, and {title} needs it. Set it.")
+
+
+def import_module(name: str) -> ModuleType:
+    if name.endswith(".py"):
+        return _import_file(Path(name))
+    if name == "__main__" or not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(
+            f"Actors cannot import {name!r}. Put the code in a file, such as my_env.py, "
+            "and name it as my_env.py:MyEnv."
+        )
+    with users_code(f"Importing {name}"):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if error.name in _EXTRAS or not f"{name}.".startswith(f"{error.name}."):
+                raise
+    raise InputError(
+        f"There is no module {name}. Install it, or name its file: path/to/it.py:NAME."
+    )
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Imports a file so that it can import its neighbours, by absolute or relative name."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name.)
+        raise InputError(f"There is no file {path}. Correct the path, or put the file there.")
+    path = path.resolve()
+    root, name = path.parent, path.stem
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, name = root.parent, f"{root.name}.{name}"
+    name = name.removesuffix(".__init__")
+    # Appended, so that a user's actor.py or queue.py cannot hide a module that we need.
+    add_import_path([str(path.parent), str(root)])
+    importlib.invalidate_caches()
+    with users_code(f"Importing {path}"):
+        if _leads_to(name, path):
+            return importlib.import_module(name)
+        # Its name is taken by another module, as test.py's is.
+        alias = f"{path.stem}@{path.parent}".replace(".", "_")
+        if alias not in sys.modules:
+            spec = importlib.util.spec_from_file_location(alias, path)
+            assert spec is not None
+            assert spec.loader is not None
+            sys.modules[alias] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(sys.modules[alias])
+            except BaseException:
+                del sys.modules[alias]
+                raise
+        return sys.modules[alias]
+
+
+def _leads_to(name: str, path: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return False
+    return bool(spec and spec.origin and Path(spec.origin).resolve() == path)

@@ -1,0 +1,1 @@
+"""Connections over gRPC and to Redis, with their tokens and certificates."""

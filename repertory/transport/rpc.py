@@ -1,0 +1,203 @@
+"""Connections to the services."""
+
+import queue
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from repertory.errors import InputError, RepertoryError, RunError
+from repertory.transport.client_auth import Access
+from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
+from repertory.v1.replay_pb2_grpc import ReplayServiceStub
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+DEFAULT_ACTING = "127.0.0.1:50061"
+DEFAULT_METRICS = "127.0.0.1:0"
+TLS_HINT = "If it uses TLS, REPERTORY_TLS_CA must name who signed its certificate."
+
+_COMMON_OPTIONS = [
+    ("grpc.max_receive_message_length", 512 * 2**20),
+    # All four are needed to notice a frozen peer on a quiet stream.
+    ("grpc.keepalive_time_ms", 5_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_OPTIONS = [
+    *_COMMON_OPTIONS,
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    # Otherwise a second server shares the port without a word.
+    ("grpc.so_reuseport", 0),
+]
+_CLIENT_OPTIONS = [
+    *_COMMON_OPTIONS,
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+_CALL_SECONDS = 60.0
+_RETRYABLE = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+)
+_FORBIDDEN = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(\[[^\]]+\]|[^\s:/]+):(\d{1,5})", address)
+    if not match or int(match[2]) > 65_535:
+        raise InputError(
+            f"{address!r} is not an address. Write HOST:PORT, as in {DEFAULT_ADDRESS}."
+        )
+    return match[1], int(match[2])
+
+
+def free_address() -> str:
+    """A loopback address on which nothing listens at the moment."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def is_retryable(error: grpc.RpcError) -> bool:
+    return error.code() in _RETRYABLE
+
+
+def as_error(error: grpc.RpcError, address: str) -> RepertoryError:
+    """An InputError where the request itself was at fault."""
+    codes = grpc.StatusCode
+    is_ours = error.code() in (*_FORBIDDEN, codes.INVALID_ARGUMENT, codes.NOT_FOUND)
+    return (InputError if is_ours else RunError)(f"{address}: {error.details()}")
+
+
+def open_channel(address: str, access: Access | None) -> grpc.Channel:
+    split_address(address)
+    return (access or Access()).channel(address, _CLIENT_OPTIONS)
+
+
+class Client:
+    """A channel to one replay service."""
+
+    def __init__(self, address: str, access: Access | None = None) -> None:
+        self.address = address
+        self._channel = open_channel(address, access)
+        self.stub = ReplayServiceStub(self._channel)
+
+    def status(self, timeout: float = 2.0) -> GetStatusResponse:
+        try:
+            return self.stub.GetStatus(GetStatusRequest(), timeout=timeout, wait_for_ready=True)
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                raise InputError(f"{self.address}: {error.details()}") from None
+            raise RunError(f"No replay service answers at {self.address}. {TLS_HINT}") from error
+
+    def call(
+        self, method: "grpc.UnaryUnaryMultiCallable[Request, Response]", request: Request
+    ) -> Response:
+        try:
+            return method(request, timeout=_CALL_SECONDS, wait_for_ready=True)
+        except grpc.RpcError as error:
+            raise as_error(error, self.address) from None
+
+    def is_serving(self) -> bool:
+        """Whether the service answers, and Redis answers it."""
+        check = HealthStub(self._channel).Check  # type: ignore[attr-defined]
+        try:
+            health = check(HealthCheckRequest(), timeout=0.5, wait_for_ready=True)
+        except grpc.RpcError:
+            return False
+        return bool(health.status == HealthCheckResponse.SERVING)
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+def connect_shards(addresses: str, access: Access | None = None) -> list[Client]:
+    """From a list with commas between."""
+    listed = [address.strip() for address in addresses.split(",")]
+    if len(set(listed)) < len(listed):
+        raise InputError(f"{addresses} names a replay service twice. Give each shard its own.")
+    return [Client(address, access) for address in listed]
+
+
+def joint_status(shards: Sequence[Client], timeout: float = 2.0) -> GetStatusResponse:
+    """The first shard's, with the others' tables, slots, actors and troubles added."""
+    whole, *others = (shard.status(timeout) for shard in shards)
+    for number, status in enumerate(others, 1):
+        whole.tables.extend(status.tables)
+        whole.actors.extend(status.actors)
+        whole.slots += status.slots
+        whole.faults += status.faults
+        whole.last_fault = whole.last_fault or status.last_fault
+        # The first shard cannot tell that the learner, which it waits for, waits for another.
+        if status.stall and not whole.stall.startswith("Shard") and _is_cause(status, whole):
+            whole.stall = f"Shard {number}: {status.stall}"
+    return whole
+
+
+def _is_cause(status: GetStatusResponse, whole: GetStatusResponse) -> bool:
+    return not status.stall.startswith("The actors wait") and whole.stall.startswith("The actors")
+
+
+class Duplex(Generic[Request, Response]):
+    """One call that streams both ways. Sending never blocks, and a thread takes the responses."""
+
+    def __init__(
+        self,
+        method: Any,
+        on_response: Callable[[Response], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        self.error: Exception | None = None
+        self.ended = False
+        self._outbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        self._call = method(iter(self._outbox.get, None), wait_for_ready=True)
+        self._reader = threading.Thread(
+            target=self._read, args=(self._call, on_response, on_end), daemon=True
+        )
+        self._reader.start()
+
+    def send(self, request: Request) -> None:
+        self._outbox.put(request)
+
+    def close(self, grace: float = 0.0) -> None:
+        """Ends the call, after giving what has been sent `grace` seconds to arrive."""
+        self._outbox.put(None)
+        self._reader.join(grace)
+        self._call.cancel()
+        self._reader.join()
+
+    def fatal_error(self) -> Exception | None:
+        """The error that ended the call, unless calling again may cure it."""
+        if not isinstance(self.error, grpc.RpcError):
+            return self.error
+        if is_retryable(self.error):
+            return None
+        kind = InputError if self.error.code() in _FORBIDDEN else RunError
+        return kind(f"The replay service refused: {self.error.details()}")
+
+    def _read(
+        self,
+        responses: Iterator[Response],
+        on_response: Callable[[Response], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        try:
+            for response in responses:
+                on_response(response)
+        except Exception as error:
+            self.error = error
+        self.ended = True
+        on_end()

@@ -1,0 +1,143 @@
+"""Tables for clients: any run's, to read, and those that belong to no run, to fill too.
+
+It keeps nothing between calls. Redis holds such a table as it does a run's, without a config.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+import redis
+
+from repertory.errors import InputError
+from repertory.experience.layout import MAX_PAYLOAD_BYTES, SAFE_NAME, Layout
+from repertory.experience.rows import is_step
+from repertory.transport.refusals import Conflict, Malformed, Missing, NoRoom
+from repertory.v1 import replay_pb2 as pb
+from repertory.v1.experience_pb2 import SAMPLER_UNIFORM, Limiter, Report, TableSpec
+from repertory.v1.run_pb2 import RunSpec
+from repertory_replay.coordinator import Hub
+from repertory_replay.samplers import Fifo, Uniform
+from repertory_replay.store import TableStore, claim_run, forget_run, stored_spec
+
+_OWN = "table-"
+_MAX_WINDOWS = 2**16
+_PAGE_BYTES = 2 * 2**20
+
+
+class Shelf:
+    def __init__(self, client: redis.Redis, hub: Hub) -> None:
+        self._client = client
+        self._hub = hub
+
+    def create(self, given: TableSpec) -> None:
+        if not SAFE_NAME.fullmatch(_OWN + given.name):
+            raise Malformed("spec.name must be at most 58 letters, digits, _ and -")
+        layout = Layout(table := _completed(given), slots=1)
+        try:
+            layout.validate()
+        except InputError as error:
+            raise Malformed(f"spec: {str(error).replace('replay.', 'max_')}") from None
+        spec = RunSpec(id=_OWN + table.name, slots=1, tables=[table])
+        if known := stored_spec(self._client, spec.id):
+            if known != spec:
+                raise Conflict(f"Table {table.name} exists with another spec. Delete it first.")
+            return
+        with closing(TableStore(self._client, spec.id, layout)) as store, _writing():
+            store.clear()
+            store.open()
+            claim_run(self._client, spec, epoch=1)
+
+    def delete(self, name: str) -> None:
+        with self._opened(name, to_change=True) as (_, store):
+            store.clear()
+            forget_run(self._client, _OWN + name)
+
+    def append(self, name: str, data: bytes) -> int:
+        with self._opened(name, to_change=True) as (layout, store), _writing():
+            blocks, steps = _cut(data, layout)
+            journal = store.journal()
+            start = journal.held(layout).stop
+            reports = [Report(position=start + i, steps=count) for i, count in enumerate(steps)]
+            store.write(blocks, reports)
+            end = start + len(reports)
+            store.advance(range(journal.position, end), end, journal.steps + sum(steps))
+            return len(reports)
+
+    def describe(self, name: str) -> pb.GetTableResponse:
+        with self._opened(name) as (layout, store):
+            held = store.journal().held(layout)
+            return pb.GetTableResponse(spec=layout.spec, start=held.start, end=held.stop)
+
+    def sample(self, request: pb.SampleRequest) -> bytes:
+        with self._opened(request.table) as (layout, store):
+            size = layout.window.rows * layout.dtype.itemsize
+            if not 0 < request.windows <= (most := min(_MAX_WINDOWS, MAX_PAYLOAD_BYTES // size)):
+                raise Malformed(f"windows is {request.windows}, and must be from 1 to {most}")
+            (spec := TableSpec()).CopyFrom(layout.spec)
+            spec.fetch_windows = request.windows
+            rng = np.random.default_rng(request.seed if request.HasField("seed") else None)
+            held = store.journal().held(layout)
+            if not (draw := held and Uniform(Layout(spec, layout.slots), store, rng).draw(held)):
+                raise Conflict("The table holds no steps, or next to none. Add some first.")
+            return draw.rows
+
+    def read(self, name: str, start: int) -> pb.ReadBlocksResponse:
+        with self._opened(name) as (layout, store):
+            held = store.journal().held(layout)
+            wanted = range(max(start, held.start), held.stop)
+            wanted = wanted[: max(_PAGE_BYTES // layout.block_bytes, 1)]
+            draw = Fifo(layout, store).draw(wanted) if wanted else None
+            return pb.ReadBlocksResponse(start=wanted.start, rows=draw.rows if draw else b"")
+
+    @contextmanager
+    def _opened(self, name: str, to_change: bool = False) -> Iterator[tuple[Layout, TableStore]]:
+        spec = self._hub.run.spec if self._hub.run and not name else None
+        if SAFE_NAME.fullmatch(name):
+            spec = stored_spec(self._client, _OWN + name) or stored_spec(self._client, name)
+        if not (spec and spec.tables):
+            raise Missing(
+                f"table: there is none called {name!r:.80}."
+                if name
+                else "table: no open run has one."
+            )
+        if to_change and spec.id != _OWN + name:
+            raise Conflict("table: this one is a run's, which only its actors fill.")
+        layout = Layout(spec.tables[0], spec.slots)
+        with closing(TableStore(self._client, spec.id, layout)) as store:
+            yield layout, store
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A full Redis is this caller's trouble, and no reason to end a run's epoch."""
+    try:
+        yield
+    except redis.ResponseError as error:
+        raise NoRoom(f"Redis refuses to store it: {error}") from None
+
+
+def _completed(given: TableSpec) -> TableSpec:
+    """Its limiter is never asked, and is only the least that a valid spec needs."""
+    (spec := TableSpec()).CopyFrom(given)
+    spec.block_streams, spec.fetch_windows, spec.sampler = 1, 1, SAMPLER_UNIFORM
+    spec.limiter.CopyFrom(Limiter(ratio=1, band=spec.window.length + spec.block_length))
+    return spec
+
+
+def _cut(data: bytes, layout: Layout) -> tuple[bytes, list[int]]:
+    """Overlapping blocks, back to back, and the number of steps in each."""
+    size, length, history = layout.dtype.itemsize, layout.block_rows, layout.window.history
+    count, rest = divmod(len(data), size)
+    if rest or not count:
+        raise Malformed(f"rows has {len(data)} bytes, which is no whole number of rows of {size}")
+    blocks = math.ceil(count / length)
+    if blocks > (most := min(layout.capacity_blocks, MAX_PAYLOAD_BYTES // layout.block_bytes)):
+        raise Malformed(f"rows has {count:,} rows, and a request may have {most * length:,}")
+    if name := layout.non_finite_field(data):
+        raise Malformed(f"rows has a number in {name} that is not finite")
+    padded = np.zeros(blocks * length + layout.window.overlap, layout.dtype)
+    padded[history : history + count] = np.frombuffer(data, layout.dtype)
+    segments = padded[length * np.arange(blocks)[:, None] + np.arange(layout.segment_rows)]
+    return segments.tobytes(), is_step(segments["flags"][:, layout.new_rows]).sum(1).tolist()

@@ -1,0 +1,230 @@
+"""Who is connected, which run is open, and what each actor is to do."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import redis
+
+from repertory.transport.refusals import Conflict, NoRoom, Unavailable
+from repertory.v1 import replay_pb2 as pb
+from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
+from repertory_replay import metrics
+from repertory_replay.jobs import Jobs
+from repertory_replay.run import Run, checked_layout
+
+log = logging.getLogger(__name__)
+
+_LEARNER_GRACE_SECONDS = 10.0
+
+
+@dataclass(eq=False)
+class Member:
+    """A connected actor, and what its call has been sent so far."""
+
+    id: str
+    index: int
+    heartbeat: pb.AttendRequest
+    last_heard: float = field(default_factory=time.monotonic)
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    sent_run: Run | None = None
+    sent_weights: Weights | None = None
+    sent_job: int = 0
+
+
+class Hub:
+    def __init__(self, client: redis.Redis) -> None:
+        self._client = client
+        self.run: Run | None = None
+        self.members: dict[str, Member] = {}
+        self.jobs = Jobs()
+        self.faults = 0
+        self.last_fault = ""
+        self.redis_failure = ""
+        self._announced_credit = 0
+
+    # The learner's side.
+
+    def open(self, request: pb.OpenRunRequest) -> Run:
+        layout, old = checked_layout(request), self.run
+        if old and old.spec.id != request.spec.id and not old.outcome:
+            quiet_for = time.monotonic() - old.last_movement
+            if old.has_learner or quiet_for < _LEARNER_GRACE_SECONDS:
+                raise Conflict(
+                    f"This replay service is busy with run {old.spec.id}. "
+                    "Start another one, on another port; they can share a Redis."
+                )
+        try:
+            self.run = run = Run(self._client, request, layout)
+        except redis.ResponseError as error:
+            raise NoRoom(f"Redis refuses to store it: {error}") from None
+        self.redis_failure = ""
+        if old:
+            old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
+        self._announced_credit = run.credit
+        flushed = run.table.dropped_blocks if run.table else 0
+        log.info(
+            "Opened epoch %d of run %s, flushing %d blocks", request.epoch, run.spec.id, flushed
+        )
+        for member in self.members.values():
+            self._restore_leases(member)
+        self._rebalance()
+        return run
+
+    def open_run(self) -> Run:
+        if self.run is None:
+            raise Conflict("No run is open. Wait for its learner.")
+        return self.run
+
+    def run_in(self, epoch: Epoch) -> Run:
+        if self.run and self.run.epoch == epoch:
+            return self.run
+        if self.run and self.run.spec.id == epoch.run_id and self.run.epoch.number > epoch.number:
+            raise Conflict(f"Another learner has opened epoch {self.run.epoch.number} of this run.")
+        raise Unavailable(f"Epoch {epoch.number} of run {epoch.run_id} is not open.")
+
+    def close(self, request: pb.CloseRunRequest) -> None:
+        self.run_in(request.epoch).close(request)
+        self._wake(self.members)
+
+    def lose_redis(self, error: redis.RedisError) -> Unavailable:
+        """Forgets the run, since Redis may now hold more or less of it than we think."""
+        self.redis_failure = f"Redis failed: {error}"
+        refusal = Unavailable(self.redis_failure)
+        if self.run:
+            log.warning("%s. The learner will open a new epoch.", refusal)
+            self.run.end(refusal)
+            self.run = None
+            self._wake(self.members)
+        return refusal
+
+    def announce_credit(self) -> None:
+        if self.run and (credit := self.run.credit) != self._announced_credit:
+            self._announced_credit = credit
+            self._wake(self.members)
+
+    def announce_weights(self) -> None:
+        if run := self.run:
+            self._wake(actor for actor in self.members if _has_credit(run, actor))
+
+    async def run_jobs(self, request: pb.RunJobsRequest) -> list[JobResult]:
+        offers = self.jobs.offer(request.jobs, request.weights)
+        try:
+            self.lease_jobs()
+            return [await offer.result for offer in offers]
+        finally:
+            self._wake(self.jobs.withdraw(offers))
+            self.lease_jobs()
+
+    # The actors' side.
+
+    def join(self, heartbeat: pb.AttendRequest) -> Member:
+        if previous := self.members.get(heartbeat.actor_id):
+            self._remove(previous)
+        taken = {member.index for member in self.members.values()}
+        wanted = [heartbeat.actor_index] if heartbeat.HasField("actor_index") else []
+        index = next(i for i in itertools.chain(wanted, itertools.count()) if i not in taken)
+        member = self.members[heartbeat.actor_id] = Member(heartbeat.actor_id, index, heartbeat)
+        log.info("Actor %s joined", member.id)
+        self._restore_leases(member)
+        self._rebalance()
+        self.hear(member, heartbeat)
+        return member
+
+    def leave(self, member: Member) -> None:
+        if self.is_current(member):
+            log.info("Actor %s left", member.id)
+            self._remove(member)
+            self._rebalance()
+
+    def is_current(self, member: Member) -> bool:
+        return self.members.get(member.id) is member
+
+    def hear(self, member: Member, heartbeat: pb.AttendRequest) -> None:
+        member.heartbeat, member.last_heard = heartbeat, time.monotonic()
+        if heartbeat.faults:
+            self.faults += len(heartbeat.faults)
+            self.last_fault = heartbeat.faults[-1]
+        for job_id, result in heartbeat.results.items():
+            if relieved := self.jobs.finish(member.id, job_id, result):
+                if self.run and not self.run.table:
+                    self.run.last_movement = time.monotonic()
+                self._wake(relieved)
+                self.lease_jobs()
+        if run := self.run:
+            if heartbeat.failure and heartbeat.run_id == run.spec.id:
+                run.fail(heartbeat.failure)
+            if run.slots.confirm(member.id, heartbeat.leases):
+                self._rebalance()
+
+    def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
+        stale = [pb.RECEIPT_STALE] * len(request.blocks)
+        receipts = self.run.insert(request) if self.run else stale
+        for receipt in set(receipts):
+            metrics.BLOCKS_BY_RECEIPT[receipt].inc(receipts.count(receipt))
+        self.announce_credit()
+        return receipts
+
+    def assignment(self, member: Member) -> pb.AttendResponse:
+        """Composed when it can be sent, so nothing piles up for an actor that reads slowly."""
+        response = pb.AttendResponse(actor_index=member.index)
+        if offer := self.jobs.leased_to(member.id):
+            response.job_id = offer.id
+            if member.sent_job != offer.id:
+                response.job.CopyFrom(offer.job)
+                response.job_weights.CopyFrom(offer.weights)
+        member.sent_job = response.job_id
+        if run := self.run:
+            response.epoch.CopyFrom(run.epoch)
+            response.outcome = run.outcome
+            if member.sent_run is not run:
+                member.sent_run = run
+                response.spec.CopyFrom(run.spec)
+            response.credit = 0 if run.outcome else run.credit
+            response.leases.extend(
+                Lease(slot=i, id=run.slots[i].lease, next_sequence=run.next_sequence(i))
+                for i in run.slots.leased_to(member.id)
+            )
+            needed = any(lease.next_sequence < response.credit for lease in response.leases)
+            if needed and member.sent_weights is not run.weights:
+                member.sent_weights = run.weights
+                response.weights.CopyFrom(run.weights)
+        return response
+
+    def _remove(self, member: Member) -> None:
+        del self.members[member.id]
+        self.jobs.release(member.id)
+        if self.run:
+            self.run.slots.release(member.id)
+        member.wake.set()
+
+    def _restore_leases(self, member: Member) -> None:
+        if self.run and member.heartbeat.run_id == self.run.spec.id:
+            self.run.slots.restore(member.id, member.heartbeat.leases)
+
+    def _rebalance(self) -> None:
+        if self.run:
+            self.run.slots.balance(self.members)
+        self.lease_jobs()
+        self._wake(self.members)
+
+    def lease_jobs(self) -> None:
+        """Prefers the actors with the fewest slots, since a job slows their collecting."""
+        if self.jobs:
+            run = self.run
+            actors = sorted(self.members, key=lambda a: len(run.slots.leased_to(a)) if run else 0)
+            if run and run.spec.single_instance:
+                actors = list(self.members)[:1]
+            self._wake(self.jobs.lease(actors))
+
+    def _wake(self, actors: Iterable[str]) -> None:
+        for actor in actors:
+            self.members[actor].wake.set()
+
+
+def _has_credit(run: Run, actor: str) -> bool:
+    credit = run.credit
+    return any(run.next_sequence(slot) < credit for slot in run.slots.leased_to(actor))

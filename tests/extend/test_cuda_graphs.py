@@ -1,0 +1,72 @@
+"""Each update is one graph with static shapes, whose replay learns exactly what the code does."""
+
+import numpy as np
+import pytest
+import torch
+
+from repertory.agent.acting import snapshot
+from repertory.extend.cuda_graphs import Graphs
+from repertory.extend.gradient_trainer import StaticTrainer, every
+from repertory.extend.interface import Clock
+from repertory_learner.batches import to_batch
+from repertory_learner.training import Training
+from tests.algorithms.settings import SETTINGS, actions_for
+from tests.builders import CPU, Rollout, plan_for, windows_in
+from tests.extend.cpu_recorder import Tape, TapeRecorder
+
+UPDATES = 7
+FEW = {"algo__updates_per_fetch": 3, "algo__batch_size": 16}
+PERIODS = {"td3": FEW, "ddpg": FEW, "sac": FEW, "dqn": FEW | {"algo__target_period": 6}}
+GAME = "mpe/simple_speaker_listener-v4"
+SHORT = {"collect__streams": 2, "collect__block_length": 16}
+
+
+def check_replays(plan, variants=1):
+    eager, graphed, recorder = Training(plan, CPU), Training(plan, CPU), TapeRecorder()
+    trainers = [part for part in graphed.trainer.modules() if isinstance(part, StaticTrainer)]
+    for trainer in trainers:
+        trainer.graphs = Graphs(trainer.fit, recorder)
+    rollout, rng, updates = Rollout(plan), np.random.default_rng(0), {eager: [], graphed: []}
+    for number in range(UPDATES):
+        windows = windows_in(rollout.segments(), plan.layout)
+        batch = to_batch(rng.choice(windows, plan.layout.spec.fetch_windows), plan, CPU)
+        for training, made in updates.items():
+            if number == UPDATES - 2:
+                training.roll_back(Training(plan, CPU).checkpoint())
+            torch.manual_seed(number)
+            clock = Clock(number / UPDATES, training.counters.updates, 100 * number)
+            made.append(vars(training.learn(batch, clock)))
+    torch.testing.assert_close(updates[graphed], updates[eager], rtol=0, atol=0)
+    np.testing.assert_equal(snapshot(graphed.trainer), snapshot(eager.trainer))
+    assert recorder.recordings == variants * len(trainers)
+    assert recorder.replays == (UPDATES - 2 * variants) * len(trainers) > 0
+
+
+@pytest.mark.parametrize("algo", SETTINGS)
+@pytest.mark.parametrize(("env", "network"), [("Match", {}), ("Lamp", {"network__lstm": 4})])
+def test_replay_follows_the_batch_the_schedule_and_a_roll_back(algo, env, network):
+    keys = SETTINGS[algo] | PERIODS.get(algo, {}) | network | {"algo__schedule": "linear"}
+    check_replays(plan_for(env, {"actions": actions_for(algo)}, **keys), 1 + (algo in "td3 dqn"))
+
+
+def test_replay_follows_masks():
+    check_replays(plan_for("Forbidden", **SETTINGS["ppo"]))
+
+
+@pytest.mark.parametrize(("algo", "keys"), [("maddpg", FEW), ("mappo", {"algo__passes": 1})])
+def test_replay_of_a_team(algo, keys):
+    check_replays(plan_for(GAME, algo__name=algo, agents__policies="independent", **keys, **SHORT))
+
+
+@pytest.mark.parametrize(
+    "work", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x * torch.tensor(2.0)]
+)
+def test_tape_refuses_what_a_cuda_graph_cannot_hold(work):
+    ones = torch.ones(2)
+    with pytest.raises(AssertionError, match="needs the host"), Tape():
+        work(ones)
+
+
+@pytest.mark.parametrize(("done", "due"), [(0, (2, 5)), (2, (0, 3, 6)), (7, (1, 4))])
+def test_periods_run_on_from_update_to_update(done, due):
+    assert every(3, Clock(0, done, 0), steps=7) == due

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+from repertory.system.machine import usable_cores, usable_memory
+
+
+def cgroups(tmp_path, membership, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "membership").write_text(membership)
+    return tmp_path, tmp_path / "membership"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "300000 100000"}, 3),
+        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("2:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "500", "cpu/cpu.cfs_period_us": "1000"}, 1),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1000"}, 64),
+    ],
+)
+def test_cores_follow_the_cgroups_quota(tmp_path, monkeypatch, membership, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert usable_cores(*cgroups(tmp_path, membership, files)) == cores
+
+
+def test_memory_follows_the_cgroups_limit(tmp_path):
+    assert usable_memory(*cgroups(tmp_path, "0::/a", {"a/memory.max": "1000000"})) == 1_000_000
