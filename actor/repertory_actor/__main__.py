@@ -15,14 +15,14 @@ import typer
 from repertory.errors import EXIT_INTERRUPTED
 from repertory.service import main as service
 from repertory.service import options
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.grpc_server import stop_event
 from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, Client
-from repertory.transport.server_auth import Gate
-from repertory_actor.loop import Worker
+from repertory.transport.server_auth import ServerAuth
+from repertory_actor.loop import Actor
 from repertory_actor.outside import serving, training
 from repertory_actor.outside.service import acting_service
-from repertory_actor.replay_client import Link
+from repertory_actor.replay_client import ReplayClient
 
 log = logging.getLogger("repertory_actor")
 
@@ -50,33 +50,33 @@ def actor(
     torch.set_num_threads(1)
     if serve:
         source, listen = serving.Source(serve, checkpoint), listen or DEFAULT_ACTING
-        gate = Gate.for_simulators(listen, insecure)
+        auth = ServerAuth.for_simulators(listen, insecure)
         service.serve_metrics(metrics)
-        asyncio.run(_serve(listen, gate, source, explore))
+        asyncio.run(_serve(listen, auth, source, explore))
         return
     # Containers can share a host name and a process id.
     actor_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-    outside = (listen, Gate.for_simulators(listen, insecure)) if listen else None
+    outside = (listen, ServerAuth.for_simulators(listen, insecure)) if listen else None
     with (
-        closing(Client(replay, Access.from_environment())) as client,
-        closing(Link(client, actor_id, service.serve_metrics(metrics))) as link,
+        closing(Client(replay, ClientAuth.from_environment())) as channel,
+        closing(ReplayClient(channel, actor_id, service.serve_metrics(metrics))) as client,
     ):
         if outside:
-            is_over = asyncio.run(_train(*outside, link, until_done))
+            is_over = asyncio.run(_train(*outside, client, until_done))
         else:
-            is_over = Worker(link, until_done).run(stop)
+            is_over = Actor(client, until_done).run(stop)
     if until_done and not is_over:
         sys.exit(EXIT_INTERRUPTED)
 
 
-async def _train(listen: str, gate: Gate, link: Link, until_done: bool) -> bool:
-    async with acting_service(listen, gate) as (acting, address):
+async def _train(listen: str, auth: ServerAuth, replay: ReplayClient, until_done: bool) -> bool:
+    async with acting_service(listen, auth) as (acting, address):
         log.info("Simulators connect to %s", address)
-        return await training.train(acting, address, link, until_done, stop_event())
+        return await training.train(acting, address, replay, until_done, stop_event())
 
 
-async def _serve(listen: str, gate: Gate, source: serving.Source, explores: bool) -> None:
-    async with acting_service(listen, gate) as (acting, address):
+async def _serve(listen: str, auth: ServerAuth, source: serving.Source, explores: bool) -> None:
+    async with acting_service(listen, auth) as (acting, address):
         log.info("Simulators connect to %s", address)
         await serving.serve(acting, source, explores, stop_event())
 

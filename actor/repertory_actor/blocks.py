@@ -29,7 +29,7 @@ def collected_dtype(plan: Plan) -> np.dtype[np.void]:
     return np.dtype([(field.name, field.dtype, shapes[field.name]) for field in fields])
 
 
-class Cutter:
+class Segmenter:
     """Remembers the rows that one slot's next block shares with its last."""
 
     def __init__(self, plan: Plan) -> None:

@@ -14,8 +14,8 @@ from repertory.system.seeds import training_seeds
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
-from repertory_actor.blocks import Cutter, collected_dtype, mark_steps
-from repertory_actor.episode_statistics import add_totals, tally_for
+from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
+from repertory_actor.episode_statistics import add_totals, statistics_for
 
 
 class Slot:
@@ -26,8 +26,8 @@ class Slot:
     ) -> None:
         self.lease = lease
         self.copies = copies
-        self.cutter = Cutter(plan)
-        self.tally = tally_for(plan)
+        self.segmenter = Segmenter(plan)
+        self.statistics = statistics_for(plan)
         self.epoch = epoch
         self.sequence = 0
         first = (first_slot + lease.slot) * len(copies)
@@ -78,8 +78,8 @@ class Collector:
             rows[name] = column.swapaxes(0, 1)
         blocks = []
         for slot, part in groups:
-            segments = slot.cutter.cut(rows[part], void[part])
-            report = slot.tally.report(segments)
+            segments = slot.segmenter.cut(rows[part], void[part])
+            report = slot.statistics.report(segments)
             report.version = int(columns["version"][0, 0])
             add_totals(report, slot.copies.infos)
             block = Block(

@@ -12,7 +12,7 @@ from repertory.spaces.game import RETURNS
 from repertory.v1.experience_pb2 import Moments, Report, Total
 
 
-class Tally:
+class EpisodeStatistics:
     """Follows each stream's episode from block to block."""
 
     def __init__(self, plan: Plan) -> None:
@@ -55,12 +55,12 @@ class Tally:
         return {name: both.ravel()[name] for name in names}
 
 
-class TeamTally:
+class TeamStatistics:
     """Adds each agent's returns, and each policy's moments."""
 
     def __init__(self, plan: TeamPlan) -> None:
         self._plan = plan
-        self._whole = Tally(plan)
+        self._whole = EpisodeStatistics(plan)
         streams = plan.layout.spec.block_streams
         self._discounted = {role.name: np.zeros(streams * role.view.lanes) for role in plan.roles}
 
@@ -85,8 +85,8 @@ class TeamTally:
         return report
 
 
-def tally_for(plan: Plan) -> Tally | TeamTally:
-    return TeamTally(plan) if isinstance(plan, TeamPlan) else Tally(plan)
+def statistics_for(plan: Plan) -> EpisodeStatistics | TeamStatistics:
+    return TeamStatistics(plan) if isinstance(plan, TeamPlan) else EpisodeStatistics(plan)
 
 
 def add_totals(report: Report, infos: Infos) -> None:

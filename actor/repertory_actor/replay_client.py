@@ -77,7 +77,7 @@ class Assignment:
         )
 
 
-class Link:
+class ReplayClient:
     def __init__(self, client: Client, actor_id: str, metrics_address: str) -> None:
         self.assignment = Assignment()
         self.changed = threading.Event()
@@ -93,8 +93,8 @@ class Link:
         self._silent_since: float | None = time.monotonic()
         self._open_attend()
         self._open_insert()
-        self._keeper = threading.Thread(target=self._keep_up, daemon=True)
-        self._keeper.start()
+        self._reconnector = threading.Thread(target=self._keep_up, daemon=True)
+        self._reconnector.start()
 
     def insert(self, run_id: str, blocks: Iterable[Block], block_bytes: int) -> None:
         blocks = list(blocks)
@@ -127,7 +127,7 @@ class Link:
         self.flush()
         self._closed = True
         self._wake.set()
-        self._keeper.join()
+        self._reconnector.join()
         self._insert.close()
         self._attend.close(grace=0.0 if self._silent_since else 1.0)
 

@@ -15,7 +15,7 @@ from repertory.envs.play import MAX_WAVE, play
 from repertory.errors import InputError, RepertoryError
 from repertory.planning.resolve import stored_plan
 from repertory.service.control import is_launched
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
 from repertory_actor.collector import Collector, Slot
@@ -33,8 +33,8 @@ def plan_in(spec: RunSpec) -> Plan:
     return plan
 
 
-class Workshop:
-    def __init__(self, spec: RunSpec, pulse: Pulse, inspected: Copies | None) -> None:
+class RunContext:
+    def __init__(self, spec: RunSpec, heartbeat: Heartbeat, inspected: Copies | None) -> None:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
         self.plan = plan_in(spec)
@@ -44,7 +44,7 @@ class Workshop:
             )
         self.slots: dict[int, Slot] = {}
         self._factory = EnvFactory(self.plan.config.env, seeds_each=bool(self.plan.trials))
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._inspected = inspected
         self._evaluating = self.plan.acting()
         self._job_copies: dict[int, Copies] = {}
@@ -102,7 +102,7 @@ class Workshop:
         player, limit = self._evaluating.player(), config.evaluation.max_episode_steps
         try:
             video = yield from film(
-                config.env, self.plan.spaces, player, seed, limit, index, self._pulse
+                config.env, self.plan.spaces, player, seed, limit, index, self._heartbeat
             )
         except RepertoryError as error:
             return JobResult(error=str(error))
@@ -136,7 +136,7 @@ class Workshop:
         return self.plan.config.collect.streams * (1 + actor_index)
 
     def _make(self, first_index: int, count: int) -> Copies:
-        copies = self._inspected or make_copies(self._factory, first_index, count, self._pulse)
+        copies = self._inspected or make_copies(self._factory, first_index, count, self._heartbeat)
         self._inspected = None
         require_spaces(copies, self.plan.spaces, self.plan.config.env.id)
         return copies

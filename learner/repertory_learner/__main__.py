@@ -15,11 +15,11 @@ from repertory.runs.checkpoint import starting_point
 from repertory.service import main as service
 from repertory.service import options
 from repertory.system.machine import usable_cores
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory_learner.allocator import keep_freed_memory
 from repertory_learner.device import choose_device
-from repertory_learner.group import Group
+from repertory_learner.group import LearnerGroup
 from repertory_learner.loop import Learner
 from repertory_learner.opening import open_folder
 from repertory_learner.preflight import answer_launcher, plan_of
@@ -60,9 +60,9 @@ def learner(
     metrics: service.MetricsOption = DEFAULT_METRICS,
 ) -> None:
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
-    group = Group.from_environment()
+    group = LearnerGroup.from_environment()
     chosen = choose_device(device, group.local_rank)
-    clients = connect_shards(replay, Access.from_environment())
+    clients = connect_shards(replay, ClientAuth.from_environment())
     torch.set_num_threads(threads or 1)
     # Adam's moments decay into denormal numbers wherever a unit is idle, and those are slow.
     torch.set_flush_denormal(True)

@@ -8,7 +8,7 @@ from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
 
 
-class Keeper:
+class Checkpointer:
     def __init__(self, training: Training, folder: RunFolder, records: Records) -> None:
         self._training = training
         self._config = config = training.plan.config

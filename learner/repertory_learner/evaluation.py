@@ -11,7 +11,7 @@ from repertory.system.seeds import selection_seeds
 from repertory.transport.rpc import Client
 from repertory.v1.run_pb2 import EvaluateJob, Job, Weights
 from repertory_learner.job_call import JobCall
-from repertory_learner.selection import Referee
+from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 
 
@@ -25,11 +25,15 @@ class Candidate:
 
 class Evaluator:
     def __init__(
-        self, training: Training, referee: Referee, client: Client, on_done: Callable[[], None]
+        self,
+        training: Training,
+        selection: ModelSelection,
+        client: Client,
+        on_done: Callable[[], None],
     ) -> None:
         self._training = training
         self._config = training.plan.config
-        self._referee = referee
+        self._selection = selection
         self._client = client
         self._on_done = on_done
         self._pending: tuple[Candidate, JobCall] | None = None
@@ -54,7 +58,7 @@ class Evaluator:
         counters, evaluation = self._training.counters, self._config.evaluation
         every = evaluation.every
         due = regardless or counters.env_steps // every > counters.evaluated_at // every
-        if due and self.is_behind and not (self._pending or self._referee.stop_reason):
+        if due and self.is_behind and not (self._pending or self._selection.stop_reason):
             counters.evaluated_at, self._version = counters.env_steps, counters.version
             candidate = Candidate(self._training.checkpoint(), self._training.weights)
             if evaluation.episodes:
@@ -63,7 +67,7 @@ class Evaluator:
                 # Without a new episode, the old mean would be credited to these weights.
                 self._judged_episodes = counters.episodes
                 is_provisional = len(recent) < evaluation.training_episodes
-                self._referee.judge(candidate.checkpoint, recent, is_provisional)
+                self._selection.judge(candidate.checkpoint, recent, is_provisional)
 
     def cancel(self) -> None:
         if self._pending:
@@ -89,8 +93,8 @@ class Evaluator:
             raise RunError(errors[0])
         returns = [value for result in results for value in result.episodes.returns]
         is_certain = len(returns) >= self._config.evaluation.confirm_episodes
-        if self._referee.reaches_target(returns) and not is_certain:
+        if self._selection.reaches_target(returns) and not is_certain:
             self._offer(dataclasses.replace(candidate, confirming=True), epoch)
         else:
             agents = [value for result in results for value in result.episodes.agent_returns]
-            self._referee.judge(candidate.checkpoint, returns, agent_returns=agents)
+            self._selection.judge(candidate.checkpoint, returns, agent_returns=agents)

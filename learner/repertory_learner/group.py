@@ -29,13 +29,13 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Group:
+class LearnerGroup:
     rank: int = 0
     local_rank: int = 0
     size: int = 1
 
     @classmethod
-    def from_environment(cls) -> "Group":
+    def from_environment(cls) -> "LearnerGroup":
         if "TORCHELASTIC_RUN_ID" not in os.environ:
             return cls()
         return cls(*(int(os.environ[name]) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")))

@@ -20,17 +20,17 @@ from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import ORDER_STOP, CloseRunRequest, GetStatusResponse, Saved
 from repertory_learner import metrics
-from repertory_learner.checkpointer import Keeper
+from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation import Evaluator
-from repertory_learner.group import Group
+from repertory_learner.group import LearnerGroup
 from repertory_learner.periods import Timer
-from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
-from repertory_learner.reporting.reporter import Logbook
-from repertory_learner.selection import Referee
+from repertory_learner.reporting.reporter import Reporter
+from repertory_learner.selection import ModelSelection
 from repertory_learner.sources.distributed import Leader
 from repertory_learner.sources.generations import Generations
-from repertory_learner.sources.replay import Intake
+from repertory_learner.sources.replay import ReplaySource
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 from repertory_learner.videos import Videos
@@ -57,10 +57,10 @@ class Learner:
         clients: Sequence[Client],
         tuner: ThreadTuner | None = None,
         metrics_address: str = "",
-        group: Group | None = None,
+        group: LearnerGroup | None = None,
     ) -> None:
         """`clients` are for all shards. Jobs go to the first."""
-        client, group = clients[0], group or Group()
+        client, group = clients[0], group or LearnerGroup()
         self._training = training
         self._config = training.plan.config
         self._counters = training.counters
@@ -70,21 +70,21 @@ class Learner:
         self._metrics_address = metrics_address
         self._epoch = 0
         ours = {shard: clients[shard] for shard in group.shards(len(clients))}
-        self._intake = Intake(training, folder.run_id, ours)
+        self._source = ReplaySource(training, folder.run_id, ours)
         if group.size > 1:
-            self._intake = Leader(training, folder.run_id, ours, group)
+            self._source = Leader(training, folder.run_id, ours, group)
         self._is_open = self._is_dismissed = False
         self._unread: list[Report] = []
         self._records = Records(folder, self._config.tensorboard)
-        self._referee = Referee(training, folder, self._records)
-        self._evaluator = Evaluator(training, self._referee, client, self._wake)
+        self._selection = ModelSelection(training, folder, self._records)
+        self._evaluator = Evaluator(training, self._selection, client, self._wake)
         self._videos = Videos(training, folder, client, self._wake)
         self._generations = None
         if training.plan.trials:
             self._generations = Generations(training, folder, self._records, client, self._wake)
-        self._meter = Meter(training)
-        self._keeper = Keeper(training, folder, self._records)
-        self._logbook = Logbook(training, self._records, self._meter, self._keeper.initial)
+        self._rates = Rates(training)
+        self._checkpointer = Checkpointer(training, folder, self._records)
+        self._reporter = Reporter(training, self._records, self._rates, self._checkpointer.initial)
         self._began = time.monotonic() - self._counters.wall_seconds
         self._waited_for_batch = 0.0
         self._report_timer = Timer(_REPORT_SECONDS)
@@ -95,13 +95,13 @@ class Learner:
         self._folder.clear_summary()
         try:
             reason = self._train(stop)
-            self._keeper.save()
+            self._checkpointer.save()
         except Exception as error:
             # Any other error may have struck in the middle of an update.
             if isinstance(error, RunError):
                 # State that has diverged is not saved.
                 with contextlib.suppress(RunError, OSError):
-                    self._keeper.save()
+                    self._checkpointer.save()
             failure = error
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 failure = RunError(
@@ -131,8 +131,8 @@ class Learner:
             if self._is_open:
                 evaluator.advance(self._epoch, regardless=spent is not None)
                 videos.advance()
-            if reason := self._referee.stop_reason or spent:
-                unscored = evaluator.is_behind and not self._referee.stop_reason
+            if reason := self._selection.stop_reason or spent:
+                unscored = evaluator.is_behind and not self._selection.stop_reason
                 if not (unscored or evaluator.is_busy or videos.is_busy):
                     return reason
                 deadline = deadline or Timer(_FINAL_EVALUATION_SECONDS)
@@ -157,7 +157,7 @@ class Learner:
         if is_first and not plan.trials and plan.layout.is_queue:
             # A checkpoint's positions may be of an older epoch, and all that is left is dropped.
             next_reports = [0] * len(next_reports)
-        opened = self._intake.open(self._epoch, next_reports, is_first)
+        opened = self._source.open(self._epoch, next_reports, is_first)
         if opened is None:
             return False
         for shard, response in opened.items():
@@ -172,7 +172,7 @@ class Learner:
             sum(response.stored_rows for response in opened.values()),
         )
         if self._generations:  # One may take minutes, and should have a pace to show for it.
-            self._meter.mark()
+            self._rates.mark()
         return True
 
     def _fetch(self, wanted: bool) -> None:
@@ -180,16 +180,16 @@ class Learner:
         started, generations = time.monotonic(), self._generations
         if generations and wanted:
             generations.offer()
-        news = self._intake.poll(_POLL_SECONDS if wanted else 0)
+        news = self._source.poll(_POLL_SECONDS if wanted else 0)
         waited = time.monotonic() - started
         metrics.WAIT_TIME.inc(waited)
-        self._meter.waited += waited
+        self._rates.waited += waited
         self._waited_for_batch += waited
         self._unread += news.reports
         if news.is_broken:
             log.warning("Lost the replay service")
             self._cancel_jobs()
-            self._intake.close()
+            self._source.close()
             self._is_open, self._unread = False, []
         elif not wanted:
             time.sleep(_POLL_SECONDS / 20)
@@ -197,7 +197,7 @@ class Learner:
             self._learn(scored[1], partial(self._training.learn, scored[0]))
         elif self._unread or news.has_batch:
             reports, self._unread = self._unread, []
-            self._learn(reports, self._intake.learn if news.has_batch else None)
+            self._learn(reports, self._source.learn if news.has_batch else None)
 
     def _learn(self, reports: Sequence[Report], update: Callable[[Clock], object] | None) -> None:
         training, started = self._training, time.monotonic()
@@ -205,7 +205,7 @@ class Learner:
         clock = training.clock()
         self._records.episodes(reports, self._counters.env_steps, training.plan)
         training.count(reports, self._epoch)
-        self._logbook.count(reports)
+        self._reporter.count(reports)
         for report in reports if log.isEnabledFor(logging.DEBUG) else ():
             log.debug(
                 "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
@@ -216,21 +216,21 @@ class Learner:
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
             self._waited_for_batch = 0.0
-        self._meter.mark()
+        self._rates.mark()
         self._reminder.reset()
 
     def _keep_house(self) -> None:
         if self._report_timer.rings():
             self._report()
-        self._logbook.advance()
-        self._keeper.advance()
+        self._reporter.advance()
+        self._checkpointer.advance()
         self._obey()
         if self._reminder.rings() and (stall := self._status().stall):
             log.warning("Waiting. %s", stall)
 
     def _obey(self) -> None:
-        if (session := self._intake.first_shard) and (order := session.take_order()):
-            self._keeper.save()
+        if (session := self._source.first_shard) and (order := session.take_order()):
+            self._checkpointer.save()
             counters = self._counters
             session.answer(Saved(env_steps=counters.env_steps, weights_version=counters.version))
             self._is_dismissed |= order == ORDER_STOP
@@ -243,25 +243,25 @@ class Learner:
 
     def _report(self) -> None:
         if self._is_open:
-            progress = self._meter.progress()
+            progress = self._rates.progress()
             progress.metrics_address = self._metrics_address
             for name, score in self._generations.latest.items() if self._generations else ():
                 progress.returns.add(name=name, value=score)
-            if self._referee.latest is not None:
-                progress.evaluation_return = self._referee.latest
-            self._intake.report(progress)
+            if self._selection.latest is not None:
+                progress.evaluation_return = self._selection.latest
+            self._source.report(progress)
 
     def _end(self, status: str, **details: Any) -> None:
         self._cancel_jobs()
         self._report()
-        self._logbook.write()
+        self._reporter.write()
         self._records.close()
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
-        best = {"best_return": self._referee.best}
+        best = {"best_return": self._selection.best}
         self._folder.write_summary({"status": status, **details, **summary, **best})
         if self._is_open:
-            self._intake.close(grace=_CLOSE_SECONDS)
+            self._source.close(grace=_CLOSE_SECONDS)
             self._close_run(status)
         log.info("Stopped with status %s", status)
 
@@ -279,4 +279,4 @@ class Learner:
             self._generations.cancel()
 
     def _wake(self) -> None:
-        self._intake.interrupt()
+        self._source.interrupt()

@@ -10,11 +10,11 @@ import grpc
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RunError
-from repertory.planning.dry_run import rehearse
+from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
 from repertory.planning.resolve import resolve, stored_plan
 from repertory.runs.folder import RunFolder
-from repertory.service.control import Verdict
+from repertory.service.control import CheckResult
 from repertory.spaces.game import read_spaces
 from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import RunJobsRequest
@@ -30,16 +30,16 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
     prepared = prepare(draft, resumed, question["spare_copy"])
-    verdict = Verdict(prepared.config, prepared.faults, str(device), warnings=prepared.warnings)
+    checked = CheckResult(prepared.config, prepared.faults, str(device), warnings=prepared.warnings)
     if plan := prepared.plan:
-        verdict.spaces, verdict.description = plan.spaces.json, str(plan.spaces)
+        checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
     if plan and plan.trials:
-        verdict.slots, verdict.evolves, verdict.is_persistent = len(plan.trial_groups), True, False
+        checked.slots, checked.evolves, checked.is_persistent = len(plan.trial_groups), True, False
     elif plan:
-        shards, verdict.slots = plan.config.replay.shards, plan.config.collect.slots
-        verdict.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
-        verdict.is_persistent = not plan.layout.is_queue
-    return vars(verdict)
+        shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
+        checked.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
+        checked.is_persistent = not plan.layout.is_queue
+    return vars(checked)
 
 
 def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | None:
@@ -64,6 +64,6 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
     plan = resolve(draft, read_spaces(found.spaces), found.streams)
-    rehearse(plan, is_new=True)
+    dry_run(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan

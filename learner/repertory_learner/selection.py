@@ -14,7 +14,7 @@ from repertory_learner.training import Training
 log = logging.getLogger(__name__)
 
 
-class Referee:
+class ModelSelection:
     def __init__(self, training: Training, folder: RunFolder, records: Records) -> None:
         self._training = training
         self._counters = training.counters

@@ -14,7 +14,7 @@ from repertory.agent.plan import Plan
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Update
 from repertory.multi_agent.ensemble import TeamPolicy
-from repertory.multi_agent.frozen import load_guests
+from repertory.multi_agent.frozen import load_frozen
 from repertory.multi_agent.plan import TeamPlan
 from repertory.planning.moments import moment_sizes
 from repertory.planning.warm_start import WarmStart
@@ -78,7 +78,7 @@ class Training:
         if warm_start:  # First, so that the trainer's slow copies are of these weights.
             warm_start.load_policy(self.policy)
         if isinstance(plan, TeamPlan) and isinstance(self.policy, TeamPolicy) and not saved:
-            load_guests(plan, self.policy)
+            load_frozen(plan, self.policy)
         self.policy.to(device)
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)

@@ -114,7 +114,7 @@ class DQNTrainer(StaticTrainer):
 
     def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * self.slowdown
+        learning_rate = settings.learning_rate * self.learning_rate_scale
         errors = []
         for number, part in enumerate(minibatches(batch, settings, policy)):
             features, next_features = part.states.encode()

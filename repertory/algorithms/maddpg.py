@@ -124,7 +124,7 @@ class MADDPGTrainer(StaticTrainer):
 
     def fit(self, batch: TeamBatch, due: Due) -> Update:
         settings, errors = self.settings, []
-        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
+        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
         for step in joint_steps(batch, settings, self._policies, settings.team_critic):
             features, next_features = step.encode()
             pairs = zip(self._policies, step.actions, strict=True)

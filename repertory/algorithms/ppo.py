@@ -80,7 +80,7 @@ class PPOTrainer(ActorCritic):
 
     def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * self.slowdown
+        learning_rate = settings.learning_rate * self.learning_rate_scale
         rollout, columns = batch.inputs.rows(0, -1), self._prepare(batch)
         steps = 0
         for _ in range(settings.passes):

@@ -73,7 +73,7 @@ class SACTrainer(QActorCritic):
 
     def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
+        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
         errors = []
         for part in self.minibatches(batch, settings):
             features, next_features = part.states.encode()

@@ -86,7 +86,7 @@ class TD3Trainer(QActorCritic):
 
     def fit(self, batch: Batch, due: Due) -> Update:
         settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(self.slowdown)
+        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
         metrics, errors = {}, []
         for number, part in enumerate(self.minibatches(batch, settings)):
             features, next_features = part.states.encode()

@@ -113,17 +113,17 @@ def check(
     assignments: options.Assignments = None,
 ) -> None:
     """Try a config, its spaces and a few steps, without training."""
-    verdict = launcher.check(options.draft(source, assignments, env=env, algo=algo))
-    config, collect = verdict.config, verdict.config["collect"]
-    say(f"{config['env']['id']}: {verdict.description}")
+    checked = launcher.check(options.draft(source, assignments, env=env, algo=algo))
+    config, collect = checked.config, checked.config["collect"]
+    say(f"{config['env']['id']}: {checked.description}")
     work = (
         f"{collect['streams']} streams in {collect['slots']} slots, "
-        f"replay of up to {verdict.table_bytes / 1e6:,.1f} MB"
+        f"replay of up to {checked.table_bytes / 1e6:,.1f} MB"
     )
-    jobs = f"{verdict.slots} jobs in each generation"
-    say(f"{config['algo']['name']}: {jobs if verdict.evolves else work}")
-    if verdict.faults:
-        say(f"It failed {len(verdict.faults)} times and recovered. The last: {verdict.faults[-1]}")
+    jobs = f"{checked.slots} jobs in each generation"
+    say(f"{config['algo']['name']}: {jobs if checked.evolves else work}")
+    if checked.faults:
+        say(f"It failed {len(checked.faults)} times and recovered. The last: {checked.faults[-1]}")
     say("Ready to train.")
 
 

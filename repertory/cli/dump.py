@@ -10,11 +10,11 @@ from typer import Option
 from repertory.cli.display import say
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RunError
-from repertory.local.processes import Group, Service
+from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service import options
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import Client, free_address
 
 
@@ -57,13 +57,15 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
     """One for each shard: the run's own, or else one that is started on its Redis."""
     with ExitStack() as cleanup:
         if addresses := folder.live_address:
-            access = Access() if folder.has_launcher else Access.from_environment()
-            yield [cleanup.enter_context(closing(Client(a, access))) for a in addresses.split(",")]
+            auth = ClientAuth() if folder.has_launcher else ClientAuth.from_environment()
+            yield [cleanup.enter_context(closing(Client(a, auth))) for a in addresses.split(",")]
             return
         if not (url or any(folder.redis.glob("*"))):
             raise _nothing_in(folder)
         lock = cleanup.enter_context(folder.lock("launcher"))
-        group = cleanup.enter_context(closing(Group(["REPERTORY_REDIS_PASSWORD"] * (not url))))
+        group = cleanup.enter_context(
+            closing(ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * (not url)))
+        )
         replay = cleanup.enter_context(closing(Service(group, "replay", "dump")))
         if url:
             from repertory.transport.redis_client import connect

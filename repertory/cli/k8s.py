@@ -9,10 +9,10 @@ from typer import Option
 
 from repertory.cli.display import warn
 from repertory.errors import InputError
-from repertory.k8s.bundle import Shipment
+from repertory.k8s.bundle import Bundle
 from repertory.k8s.manifests import manifests, sized_run
 from repertory.k8s.objects import MIB, render
-from repertory.k8s.run import Allowance, checked_name, name_from
+from repertory.k8s.run import ClusterResources, checked_name, name_from
 from repertory.local import launcher
 from repertory.service import options
 
@@ -69,7 +69,7 @@ def k8s(
     if name is None:
         name = name_from(Path(source).stem if source else draft.config().env.id.rpartition(":")[2])
     name = checked_name(name)
-    allowance = Allowance(
+    resources = ClusterResources(
         image=image,
         learner_image=learner_image,
         learners=learners,
@@ -82,13 +82,13 @@ def k8s(
         tls_secret=tls_secret,
         redis=redis,
     )
-    shipment = Shipment.pack(draft, files or [], in_image or [])
-    verdict = launcher.check(draft)
-    run = sized_run(name, allowance, verdict, shipment, actors)
-    if run.actors > verdict.slots:
-        cure = "lower collect.streams" if verdict.evolves else "raise collect.slots"
-        warn(f"Only {verdict.slots} actors can collect. To use more, {cure}.")
-    sys.stdout.write(render(manifests(run, shipment)))
+    bundle = Bundle.pack(draft, files or [], in_image or [])
+    checked = launcher.check(draft)
+    run = sized_run(name, resources, checked, bundle, actors)
+    if run.actors > checked.slots:
+        cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
+        warn(f"Only {checked.slots} actors can collect. To use more, {cure}.")
+    sys.stdout.write(render(manifests(run, bundle)))
 
 
 def _size(flag: str, text: str) -> int:

@@ -6,20 +6,20 @@ from rich.cells import cell_len
 
 from repertory.cli.display import duration, score
 from repertory.errors import InputError
-from repertory.runs.listing import Found, standing
+from repertory.runs.listing import StoredRun, state_of
 from repertory.system.text import one_line
 
 _HEADINGS = ("folder", "environment", "algorithm", "seed", "steps", "score", "status", "time")
 _NUMBERS = ("seed", "steps", "score", "time")
 
 
-def table(runs: Sequence[Found]) -> tuple[list[str], list[str]]:
+def table(runs: Sequence[StoredRun]) -> tuple[list[str], list[str]]:
     """The lines, and what could not be read. Nothing is cut to fit, so a folder can be copied."""
     rows: list[Sequence[str]] = [_HEADINGS]
     problems = []
     for run in runs:
         try:
-            now = standing(run.folder)
+            now = state_of(run.folder)
         except InputError as error:
             problems.append(str(error))
             rest = ["-", "-", "damaged", "-"]

@@ -10,7 +10,7 @@ from repertory.cli.display import duration, facts, named_scores, score
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import Run, progress_in, run_in
 from repertory.system.text import one_line
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import connect_shards, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
@@ -28,17 +28,15 @@ _REASONS = {
 
 def describe(target: str) -> list[str]:
     address: str | None = target
-    access = Access.from_environment()
+    auth = ClientAuth.from_environment()
     if ":" not in target or os.path.exists(target):  # noqa: PTH110 (Path.exists raises on a long name.)
         folder = RunFolder.existing(Path(target))
         if (address := folder.live_address) is None:
             return _stopped(folder)
-        access = Access() if folder.has_launcher else access
+        auth = ClientAuth() if folder.has_launcher else auth
     assert address is not None
     with ExitStack() as cleanup:
-        shards = [
-            cleanup.enter_context(closing(shard)) for shard in connect_shards(address, access)
-        ]
+        shards = [cleanup.enter_context(closing(shard)) for shard in connect_shards(address, auth)]
         return _live(joint_status(shards), address)
 
 

@@ -13,7 +13,7 @@ from repertory.client.table import Table
 from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.runs.folder import RunFolder
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, Client
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Field, TableSpec, Window
@@ -22,14 +22,14 @@ from repertory.v1.experience_pb2 import Field, TableSpec, Window
 class Replay:
     def __init__(self, target: str | os.PathLike[str] = DEFAULT_ADDRESS) -> None:
         """`target` is an address, or the folder of a run that is training."""
-        address, access = os.fspath(target), Access.from_environment()
+        address, auth = os.fspath(target), ClientAuth.from_environment()
         if ":" not in address or Path(address).exists():
             folder = RunFolder.existing(Path(address))
             if not (addresses := folder.live_address):
                 raise InputError(f"{address} is not training. Run `{folder.resume_command}`.")
             address = addresses.partition(",")[0]
-            access = Access() if folder.has_launcher else access
-        self._client = Client(address, access)
+            auth = ClientAuth() if folder.has_launcher else auth
+        self._client = Client(address, auth)
         self._stub = self._client.stub
 
     def status(self) -> pb.GetStatusResponse:

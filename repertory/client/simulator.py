@@ -8,7 +8,7 @@ import grpc
 import numpy as np
 
 from repertory.errors import InputError
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ACTING, as_error, open_channel
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
@@ -20,7 +20,7 @@ class Simulator:
         self.is_over = False
         """The run has finished."""
         self._address = address
-        self._channel = open_channel(address, Access.from_environment())
+        self._channel = open_channel(address, ClientAuth.from_environment())
         stub = ActingServiceStub(self._channel)
         try:
             described = stub.Describe(pb.DescribeRequest(), timeout=timeout, wait_for_ready=True)

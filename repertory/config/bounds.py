@@ -12,7 +12,7 @@ _MAX_CHARACTERS = 2**24
 _TOO_LARGE = 10**MAX_DIGITS
 
 
-class Allowance:
+class SizeLimit:
     """Counts values as they are met, so one that YAML's aliases repeat counts each time."""
 
     def __init__(self, source: str) -> None:
@@ -32,11 +32,11 @@ class Allowance:
 
 
 def check_bounds(values: Any, source: str) -> None:
-    allowance = Allowance(source)
+    limit = SizeLimit(source)
 
     def visit(value: Any, key: str, depth: int) -> None:
         text = value if isinstance(value, str) else ""
-        allowance.take(depth, len(key) + len(text))
+        limit.take(depth, len(key) + len(text))
         if encodable(whole := f"{key} {text}") != whole:
             raise InputError(
                 f"{source}: {shortened(encodable(whole.strip()), 200)} is not UTF-8. "

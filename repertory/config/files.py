@@ -14,13 +14,13 @@ import yaml
 from repertory.config.bounds import (
     MAX_DEPTH,
     MAX_DIGITS,
-    Allowance,
+    SizeLimit,
     check_bounds,
     too_deep,
     too_long,
 )
 from repertory.config.hints import cure_for
-from repertory.config.key_lines import Places
+from repertory.config.key_lines import KeyLines
 from repertory.errors import InputError
 from repertory.system.text import shortened
 
@@ -32,13 +32,13 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, text: str, source: str) -> None:
         super().__init__(text)
-        self._allowance = Allowance(source)
+        self._limit = SizeLimit(source)
         self._depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Counts while it parses, which is slow enough to be worth ending early."""
         if index is not None or not isinstance(parent, yaml.MappingNode):  # A key is no value.
-            self._allowance.take(self._depth)
+            self._limit.take(self._depth)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
@@ -115,10 +115,10 @@ def _decode(path: Path) -> str:
 
 def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
     lines: dict[str, int] = {}
-    allowance = Allowance(source)
+    limit = SizeLimit(source)
 
     def visit(node: yaml.Node, prefix: str, depth: int) -> None:
-        allowance.take(depth, len(prefix) + len(node.value))
+        limit.take(depth, len(prefix) + len(node.value))
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 lines[f"{prefix}{index}"] = item.start_mark.line + 1
@@ -162,8 +162,8 @@ def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
 
 
 def _read_toml(text: str, source: str) -> tuple[Any, dict[str, int]]:
-    places = Places(text)
-    if places.most_dots > MAX_DEPTH:  # tomllib's memory grows with the square of them.
+    key_lines = KeyLines(text)
+    if key_lines.most_dots > MAX_DEPTH:  # tomllib's memory grows with the square of them.
         raise too_deep(source)
     try:
         values = _bounded(tomllib.loads, text, source)
@@ -171,17 +171,17 @@ def _read_toml(text: str, source: str) -> tuple[Any, dict[str, int]]:
         found = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = int(found[1]) if found else _line(text, len(text.rstrip()))
         raise _invalid("TOML", text, source, line, str(error)) from None
-    return values, dict(places.keys(values))
+    return values, dict(key_lines.keys(values))
 
 
 def _read_json(text: str, source: str) -> tuple[Any, dict[str, int]]:
-    places = Places(text)
+    key_lines = KeyLines(text)
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for key, value in pairs:
             if key in values:
-                found = places.lines_of(key) or [1]
+                found = key_lines.lines_of(key) or [1]
                 raise _repeated(source, key, found[0], found[-1])
             values[key] = value
         return values
@@ -190,7 +190,7 @@ def _read_json(text: str, source: str) -> tuple[Any, dict[str, int]]:
         values = _bounded(partial(json.loads, object_pairs_hook=mapping), text, source)
     except json.JSONDecodeError as error:
         raise _invalid("JSON", text, source, error.lineno, error.msg) from None
-    return values, dict(places.keys(values))
+    return values, dict(key_lines.keys(values))
 
 
 def _bounded(parse: Callable[[str], Any], text: str, source: str) -> Any:

@@ -1,4 +1,4 @@
-"""Names the common slips of which a parser says only what it expected instead."""
+"""Names the common typing mistakes of which a parser says only what it expected instead."""
 
 import re
 
@@ -26,5 +26,5 @@ _BY_FORMAT = {
 def cure_for(kind: str, text: str, line: int) -> str:
     """A sentence to follow the parser's own, or nothing."""
     written = "".join(text.split("\n")[line - 1 : line])[:1_000]
-    slips = _ANYWHERE | _BY_FORMAT[kind]
-    return next((f" {cure}" for slip, cure in slips.items() if re.search(slip, written)), "")
+    hints = _ANYWHERE | _BY_FORMAT[kind]
+    return next((f" {cure}" for pattern, cure in hints.items() if re.search(pattern, written)), "")

@@ -1,4 +1,4 @@
-"""Finds the keys in the text of a TOML or JSON file, since their parsers keep no places."""
+"""Finds the keys in the text of a TOML or JSON file, since their parsers keep no positions."""
 
 import bisect
 import re
@@ -10,7 +10,7 @@ from typing import Any
 _WORD = re.compile(r"""#.*|("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*'?|[\w-]+)(?:\s*([:=.\]]))?""")
 
 
-class Places:
+class KeyLines:
     def __init__(self, text: str) -> None:
         self._breaks = [match.start() for match in re.finditer("\n", text)]
         self._starts: defaultdict[str, list[int]] = defaultdict(list)

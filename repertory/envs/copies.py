@@ -18,7 +18,7 @@ from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.spaces.game import TeamSpaces
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 
 class Copies(Protocol):
@@ -51,18 +51,18 @@ class Copies(Protocol):
 
 
 def make_copies(
-    factory: EnvFactory, first_index: int, count: int, pulse: Pulse | None = None
+    factory: EnvFactory, first_index: int, count: int, heartbeat: Heartbeat | None = None
 ) -> Copies:
     """`count` copies, unless the factory makes vector environments of a size of its own."""
-    pulse = pulse or Pulse()
+    heartbeat = heartbeat or Heartbeat()
     faults = Faults(factory, first_index)
     first = faults.make(0, count)
     try:
         if isinstance(first, VectorEnv):
-            return VectorCopies(first, faults, pulse, factory.takes_size)
+            return VectorCopies(first, faults, heartbeat, factory.takes_size)
         if isinstance(first, Game):
-            return TeamCopies(first, faults, pulse, count)
-        return SingleCopies(first, faults, pulse, count)
+            return TeamCopies(first, faults, heartbeat, count)
+        return SingleCopies(first, faults, heartbeat, count)
     except BaseException:
         with contextlib.suppress(Exception):
             first.close()

@@ -13,7 +13,7 @@ from repertory.errors import InputError, RunError
 from repertory.rendering.camera import Camera
 from repertory.rendering.video import Video
 from repertory.spaces.agent import Spaces
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 Result = TypeVar("Result")
 
@@ -25,11 +25,11 @@ def film(
     seed: int,
     max_steps: int,
     copy_index: int,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
 ) -> Generator[None, None, bytes]:
     """One episode as an mp4, from a copy of its own. It takes `act`, and yields, as `play` does."""
     camera, file = Camera(config.id), io.BytesIO()
-    copies = _rendering_copy(config, spaces, camera, copy_index, pulse)
+    copies = _rendering_copy(config, spaces, camera, copy_index, heartbeat)
     with closing(copies), closing(Video(file, "mp4")) as video:
 
         def record() -> None:
@@ -44,7 +44,7 @@ def check_filmable(config: EnvConfig) -> None:
     """Makes a copy, and raises InputError unless it gives a frame."""
     camera = Camera(config.id)
     try:
-        with closing(_rendering_copy(config, None, camera, 0, Pulse())) as copies:
+        with closing(_rendering_copy(config, None, camera, 0, Heartbeat())) as copies:
             copies.reset(range(len(copies)))
             camera.drain()
     except RunError as error:
@@ -65,8 +65,8 @@ def after_each_step(
 
 
 def _rendering_copy(
-    config: EnvConfig, spaces: Spaces | None, camera: Camera, index: int, pulse: Pulse
+    config: EnvConfig, spaces: Spaces | None, camera: Camera, index: int, heartbeat: Heartbeat
 ) -> Copies:
-    copies = make_copies(EnvFactory(config, camera), index, 1, pulse)
+    copies = make_copies(EnvFactory(config, camera), index, 1, heartbeat)
     require_spaces(copies, spaces or copies.spaces, config.id)
     return copies

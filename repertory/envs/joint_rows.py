@@ -13,7 +13,7 @@ from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.spaces.game import ACTS, DRAW, EARNED, FLAGS, RETURNS, WAITS, TeamSpaces
 
 
-class Seat:
+class AgentColumns:
     """Where one agent's observations go. They stay there until it is shown others."""
 
     def __init__(self, name: str, spaces: Spaces, shown: Observations) -> None:
@@ -39,7 +39,7 @@ class Seat:
             raise BadValue(f"{self._name}: {error}") from None
 
 
-class Scene:
+class JointRows:
     """The newest row of some copies. A step is `advance`, `show` for each copy, and `pay`."""
 
     def __init__(self, spaces: TeamSpaces, count: int, infos: Infos) -> None:
@@ -47,8 +47,8 @@ class Scene:
         self._infos = infos
         self.shown = spaces.empty_observations(count)
         self.rewards = np.zeros(self.shown[EARNED].shape)
-        self._seats = [
-            Seat(name, own, spaces.of_agent(agent, self.shown))
+        self._columns = [
+            AgentColumns(name, own, spaces.of_agent(agent, self.shown))
             for agent, (name, own) in enumerate(spaces.agents.items())
         ]
 
@@ -86,7 +86,7 @@ class Scene:
             may_act = observation is not None and agent in turn.acting
             flags.append(own := agent_flags(before[index], may_act, end))
             if observation is not None and own & (ACTS | FINAL):
-                self._seats[index].show(copy, observation, info, is_checked or bool(own & FIRST))
+                self._columns[index].show(copy, observation, info, is_checked or bool(own & FIRST))
             if info:
                 self._infos.count(info, bool(own & FINAL))
         self.shown[FLAGS][copy] = flags

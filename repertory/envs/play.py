@@ -47,7 +47,7 @@ class Limits:
     floor: float | None = None
 
 
-class Witness(Protocol):
+class EpisodeRecorder(Protocol):
     """Is shown each wave of episodes as it is played."""
 
     def begin(self, copies: Copies) -> None: ...
@@ -67,9 +67,9 @@ def play(
     act: Player,
     seeds: Sequence[int],
     max_steps: int,
-    witness: Witness | None = None,
+    recorder: EpisodeRecorder | None = None,
 ) -> Generator[Array, None, Scores]:
-    return play_each(copies, lambda _: act, seeds, Limits(max_steps), witness)
+    return play_each(copies, lambda _: act, seeds, Limits(max_steps), recorder)
 
 
 def play_each(
@@ -77,7 +77,7 @@ def play_each(
     players: Callable[[list[int]], Player],
     seeds: Sequence[int],
     limits: Limits,
-    witness: Witness | None = None,
+    recorder: EpisodeRecorder | None = None,
 ) -> Generator[Array, None, Scores]:
     """Plays one episode for each seed. After every step it yields which copies are playing on.
 
@@ -95,7 +95,7 @@ def play_each(
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
         copies.reset([seeds[episode] for episode in padded])
         wave = _Wave(copies, len(episodes))
-        yield from wave.play(players(padded), limits, witness)
+        yield from wave.play(players(padded), limits, recorder)
         ends[episodes] = wave.ends[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
@@ -105,8 +105,8 @@ def play_each(
                 seeds[episode] = replacement_seed(rng)
                 waiting.append(episode)
                 continue
-            if witness:
-                witness.end(copy, episode, bool(wave.cut[copy]))
+            if recorder:
+                recorder.end(copy, episode, bool(wave.cut[copy]))
     return Scores(ends[:, 0].tolist(), ends[:, 1].astype(int).tolist(), ends[:, 2:].tolist(), seeds)
 
 
@@ -119,22 +119,24 @@ class _Wave:
         self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
         """Each copy's return, its length, and its agents' returns."""
 
-    def play(self, act: Player, limits: Limits, witness: Witness | None) -> Iterator[Array]:
+    def play(
+        self, act: Player, limits: Limits, recorder: EpisodeRecorder | None
+    ) -> Iterator[Array]:
         copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
         highest, reached_at = np.zeros((2, len(copies)))
-        if witness:
-            witness.begin(copies)
+        if recorder:
+            recorder.begin(copies)
         while playing.any():
             actions = copies.spaces.for_env(act(copies.observations, copies.flags))
-            if witness:
-                witness.act(actions)
+            if recorder:
+                recorder.act(actions)
             copies.step(actions, playing)
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved
             self.cut |= moved & (copies.flags & FIRST != 0)
-            if witness:
-                witness.see(copies, moved & ~self.cut)
+            if recorder:
+                recorder.see(copies, moved & ~self.cut)
             if self._agents.size:
                 np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
             playing &= ~self.cut & (copies.flags & FINAL == 0) & (steps < limits.max_steps)

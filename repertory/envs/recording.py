@@ -11,7 +11,7 @@ from repertory.spaces.game import ACTS, FLAGS, TeamSpaces, column
 
 
 class Recording:
-    """A witness of `play`. Only what is kept, after a call of that is over, reaches `arrays`."""
+    """A recorder of `play`. Only what is kept, after a call of that is over, reaches `arrays`."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces

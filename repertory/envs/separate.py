@@ -11,7 +11,7 @@ from repertory.envs.faults import Faults
 from repertory.envs.values import non_finite
 from repertory.experience.rows import Array
 from repertory.system.seeds import replacement_seed
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 
 class SeparateCopies(ABC):
@@ -21,14 +21,14 @@ class SeparateCopies(ABC):
     _floats: dict[str, Array]
     """What is screened for NaN after every step, by the name to report it under."""
 
-    def __init__(self, first: Any, faults: Faults, pulse: Pulse, count: int) -> None:
+    def __init__(self, first: Any, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
         self.faults = faults
         self.reward = np.zeros(count, np.float32)
         self.flags = np.zeros(count, np.uint8)
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._envs = [first]
         for index in range(1, count):
-            pulse.beats += 1
+            heartbeat.beats += 1
             self._envs.append(faults.make(index, 1))
         self._ages = [0] * count
         self._rng = np.random.default_rng()

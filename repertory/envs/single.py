@@ -11,13 +11,13 @@ from repertory.envs.stacks import stack_of
 from repertory.envs.values import NUMBERS, check_observation, scalar_reward
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import Spaces
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 
 class SingleCopies(SeparateCopies):
-    def __init__(self, first: Any, faults: Faults, pulse: Pulse, count: int) -> None:
+    def __init__(self, first: Any, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
         self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first))
-        super().__init__(first, faults, pulse, count)
+        super().__init__(first, faults, heartbeat, count)
         self.observations = self.spaces.empty_observations(count)
         self.infos = Infos(self.spaces, self.observations, count)
         self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
@@ -26,12 +26,12 @@ class SingleCopies(SeparateCopies):
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         # The hottest loop of an actor: everything that it touches is a local.
-        envs, ages, targets, pulse = self._envs, self._ages, self._targets, self._pulse
+        envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
         rewards, flags, infos = self.reward, self.flags, self.infos
         before = flags.tolist()
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
-            pulse.beats += 1
+            heartbeat.beats += 1
             try:
                 if before[copy] & FINAL:
                     self.faults.streaks.pop(copy, None)
@@ -54,7 +54,7 @@ class SingleCopies(SeparateCopies):
         self._screen()
 
     def _start(self, copy: int, seed: int | None) -> None:
-        self._pulse.beats += 1
+        self._heartbeat.beats += 1
         self._ages[copy] = 0
         observation, info = self._envs[copy].reset(seed=seed)
         self.infos.take_mask(copy, info)

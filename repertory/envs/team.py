@@ -7,13 +7,13 @@ import numpy as np
 from repertory.envs.faults import Faults
 from repertory.envs.games import Game, Turn
 from repertory.envs.infos import Infos
-from repertory.envs.joint_rows import Scene, Seat
+from repertory.envs.joint_rows import AgentColumns, JointRows
 from repertory.envs.separate import SeparateCopies
 from repertory.envs.values import BadValue
 from repertory.experience.rows import FINAL, FIRST, Array
 from repertory.spaces.agent import Observations, Spaces
 from repertory.spaces.game import ACTS, FLAGS, WORLD, TeamSpaces
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 
 class TeamCopies(SeparateCopies):
@@ -21,9 +21,9 @@ class TeamCopies(SeparateCopies):
 
     _envs: list[Game]
 
-    def __init__(self, first: Game, faults: Faults, pulse: Pulse, count: int) -> None:
+    def __init__(self, first: Game, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
         offered = first.spaces()
-        super().__init__(first, faults, pulse, count)
+        super().__init__(first, faults, heartbeat, count)
         self.infos = Infos(offered, {}, count)
         self.adopt(dataclasses.replace(offered, state=None))
         self.spaces: Spaces = offered
@@ -32,10 +32,10 @@ class TeamCopies(SeparateCopies):
     def adopt(self, spaces: TeamSpaces) -> None:
         """A run's spaces say whether it needs the state, and which agents share their rewards."""
         self._spaces = spaces
-        self._scene = Scene(spaces, len(self), self.infos)
-        shown = self.observations = self._scene.shown
+        self._rows = JointRows(spaces, len(self), self.infos)
+        shown = self.observations = self._rows.shown
         world = spaces.world
-        self._world = world and Seat("state()", world, _without(WORLD, shown))
+        self._world = world and AgentColumns("state()", world, _without(WORLD, shown))
         self._floats = {
             f"{name}: {field}": array
             for agent, name in enumerate(spaces.names)
@@ -45,16 +45,16 @@ class TeamCopies(SeparateCopies):
         self._floats |= {
             n: a for n, a in shown.items() if n.startswith(WORLD) and a.dtype.kind == "f"
         }
-        rewards = self._scene.rewards
+        rewards = self._rows.rewards
         self._floats |= {f"{n}: reward": rewards[:, i] for i, n in enumerate(spaces.names)}
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         shown, by_agent = self.observations, self._spaces.each_for_env(actions)
         ended, before = (self.flags & FINAL).tolist(), shown[FLAGS].tolist()
-        self._scene.advance()
+        self._rows.advance()
         self.flags.fill(0)
         for copy in range(len(self)) if wanted is None else np.flatnonzero(wanted).tolist():
-            self._pulse.beats += 1
+            self._heartbeat.beats += 1
             try:
                 if ended[copy]:
                     self.faults.streaks.pop(copy, None)
@@ -65,12 +65,12 @@ class TeamCopies(SeparateCopies):
                 self._ages[copy] += 1
                 is_last = self._ages[copy] == game.limit
                 turn, is_checked = game.step(moves, is_last), self._ages[copy] == 1
-                self.flags[copy] = self._scene.show(copy, game.agents, turn, is_last, is_checked)
+                self.flags[copy] = self._rows.show(copy, game.agents, turn, is_last, is_checked)
                 self._look_around(copy, turn)
             except Exception as error:
                 self._rebuild(copy, error)
         self._screen()
-        self.reward[:] = self._scene.pay()
+        self.reward[:] = self._rows.pay()
 
     def _look_around(self, copy: int, turn: Turn) -> None:
         if not self._agents.issuperset(turn.acting):
@@ -81,10 +81,10 @@ class TeamCopies(SeparateCopies):
             self._world.show(copy, state, None, is_checked=self._ages[copy] < 2)
 
     def _start(self, copy: int, seed: int | None) -> None:
-        self._pulse.beats += 1
+        self._heartbeat.beats += 1
         self._ages[copy] = 0
         game, draw = self._envs[copy], int(self._rng.integers(2**32)) if seed is None else seed
-        self._scene.start(copy, game.agents, turn := game.reset(seed), draw)
+        self._rows.start(copy, game.agents, turn := game.reset(seed), draw)
         self._look_around(copy, turn)
         self.reward[copy], self.flags[copy] = 0, FIRST
 

@@ -16,13 +16,13 @@ from repertory.envs.values import check_observation, non_finite
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import Observations, Spaces
 from repertory.system.seeds import replacement_seed
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 
 
 class VectorCopies:
     """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
 
-    def __init__(self, env: Any, faults: Faults, pulse: Pulse, takes_size: bool) -> None:
+    def __init__(self, env: Any, faults: Faults, heartbeat: Heartbeat, takes_size: bool) -> None:
         self.spaces = Spaces.of(
             env.single_observation_space, env.single_action_space, stack_of(env)
         )
@@ -32,7 +32,7 @@ class VectorCopies:
         self.reward = np.zeros(env.num_envs, np.float32)
         self.flags = np.zeros(env.num_envs, np.uint8)
         self.fixed_size = None if takes_size else env.num_envs
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._adopt(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
@@ -53,7 +53,7 @@ class VectorCopies:
         self._screen()
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
-        self._pulse.beats += 1
+        self._heartbeat.beats += 1
         ended = np.flatnonzero(self.flags & FINAL)
         try:
             if len(ended) and self._mode is not AutoresetMode.NEXT_STEP:

@@ -12,7 +12,7 @@ from gymnasium.spaces import Dict
 from repertory.agent.acting import Acting, restore
 from repertory.agent.plan import Plan
 from repertory.envs.infos import checked_mask
-from repertory.envs.joint_rows import Seat
+from repertory.envs.joint_rows import AgentColumns
 from repertory.envs.values import BadValue, check_observation, non_finite
 from repertory.errors import InputError, suggestion
 from repertory.multi_agent.acting import TeamActing
@@ -92,7 +92,9 @@ class TrainedTeam(TrainedPolicy):
             for agent, (_, seen) in given.items():
                 own = spaces.of_agent(agent, shown)
                 info = {MASK: masks[agent][1]} if agent in masks else None
-                Seat(spaces.names[agent], spaces.members[agent], own).show(0, seen, info, True)
+                AgentColumns(spaces.names[agent], spaces.members[agent], own).show(
+                    0, seen, info, True
+                )
                 if bad := non_finite(own):
                     raise BadValue(f"{spaces.names[agent]}: {bad[0]}")
         except BadValue as error:

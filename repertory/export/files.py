@@ -66,7 +66,7 @@ def onnx_files(checkpoint: Checkpoint, path: Path, only: str | None = None) -> d
 
 
 def _require_learner(plan: TeamPlan, name: str | None) -> None:
-    learners = plan.cast.learners
+    learners = plan.mapping.learners
     if name is None or name in learners:
         return
     if source := plan.config.agents.frozen.get(name):

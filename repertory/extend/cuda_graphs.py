@@ -18,7 +18,7 @@ Work: TypeAlias = Callable[[], Update]
 
 
 class Recorder(Protocol):
-    def rehearse(self, work: Work) -> Update:
+    def warm_up(self, work: Work) -> Update:
         """Does the work, so that libraries set up whatever they cannot during a recording."""
 
     def record(self, work: Work) -> Work:
@@ -26,7 +26,7 @@ class Recorder(Protocol):
 
 
 class Graphs:
-    """Each variant of an update is rehearsed the first time, and recorded the second."""
+    """Each variant of an update is run eagerly the first time, and recorded the second."""
 
     def __init__(self, fit: Callable[[Any, Any], Update], recorder: Recorder) -> None:
         self._fit = fit
@@ -46,7 +46,7 @@ class Graphs:
             replay = self._replays[variant] = self._replays[variant] or self._recorder.record(work)
             update = replay()
         else:
-            update, self._replays[variant] = self._recorder.rehearse(work), None
+            update, self._replays[variant] = self._recorder.warm_up(work), None
         return mapped(update, torch.clone)  # The next replay of any variant may overwrite it.
 
 
@@ -58,7 +58,7 @@ class CudaRecorder:
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._pool = torch.cuda.graph_pool_handle()
 
-    def rehearse(self, work: Work) -> Update:
+    def warm_up(self, work: Work) -> Update:
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):

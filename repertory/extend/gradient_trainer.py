@@ -25,15 +25,15 @@ class StaticTrainer(Trainer):
     def __init__(self, settings: GradientSettings, config: Config, own_code: bool = False) -> None:
         """A user's module may branch or count in Python, which a graph would silently freeze."""
         super().__init__()
-        self._schedule = settings.slowdown
-        self.slowdown = nn.Buffer(torch.ones(()), persistent=False)
+        self._schedule = settings.learning_rate_scale
+        self.learning_rate_scale = nn.Buffer(torch.ones(()), persistent=False)
         self.graphs: Callable[[Any, Due], Update] | None = None
         is_wanted = not (own_code or config.network.module or os.environ.get(SWITCH) == "0")
-        if self.slowdown.is_cuda and is_wanted:
-            self.graphs = Graphs(self.fit, CudaRecorder(self.slowdown.device))
+        if self.learning_rate_scale.is_cuda and is_wanted:
+            self.graphs = Graphs(self.fit, CudaRecorder(self.learning_rate_scale.device))
 
     def update(self, batch: Batch, clock: Clock) -> Update:
-        self.slowdown.fill_(self._schedule(clock))
+        self.learning_rate_scale.fill_(self._schedule(clock))
         fit = self.graphs if self.graphs and learners() == 1 else self.fit
         with first_order():
             return fit(batch, self.due(clock))
@@ -43,7 +43,7 @@ class StaticTrainer(Trainer):
 
     @abstractmethod
     def fit(self, batch: Any, due: Due) -> Update:
-        """Trains on one batch, with its learning rates multiplied by `slowdown`."""
+        """Trains on one batch, with its learning rates multiplied by `learning_rate_scale`."""
 
 
 def every(period: int, clock: Clock, steps: int) -> Due:

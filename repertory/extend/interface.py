@@ -39,7 +39,7 @@ class GradientSettings(Settings):
     decay: Fraction = 0.9999
     max_gradient_norm: Positive | None = None
 
-    def slowdown(self, clock: Clock) -> float:
+    def learning_rate_scale(self, clock: Clock) -> float:
         """What the schedule multiplies learning rates by."""
         if self.schedule == "multiplicative":
             return self.decay**clock.gradient_steps

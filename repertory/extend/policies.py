@@ -32,10 +32,10 @@ class ContinuousSettings(OffPolicySettings):
     random_first_steps: Whole = 0
     tau: Fraction = 0.005
 
-    def learning_rates(self, slowdown: Tensor) -> tuple[Tensor, Tensor]:
+    def learning_rates(self, learning_rate_scale: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's and the critics'."""
         critics = self.critic_learning_rate or self.learning_rate
-        return slowdown * self.learning_rate, slowdown * critics
+        return learning_rate_scale * self.learning_rate, learning_rate_scale * critics
 
 
 def objection(spaces: Spaces) -> str | None:

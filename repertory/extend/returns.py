@@ -112,7 +112,7 @@ class ActorCritic(StaticTrainer):
             + settings.value_weight * (by_row["value"] - target).square()
             - settings.entropy_weight * by_row["entropy"]
         )
-        learning_rate = settings.learning_rate * self.slowdown
+        learning_rate = settings.learning_rate * self.learning_rate_scale
         self.optimizer.minimize((weight * loss).mean(), learning_rate)
         return Update(1, self.diagnostics(by_row, target, weight, learning_rate))
 

@@ -13,7 +13,7 @@ from repertory.k8s.monitoring import grafana, prometheus
 from repertory.k8s.network import network
 from repertory.k8s.objects import render
 from repertory.k8s.replay import replay
-from repertory.k8s.run import Allowance, Run, Table
+from repertory.k8s.run import ClusterResources, ClusterRun, TableSize
 
 _HEADER = (
     "# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.\n"
@@ -24,9 +24,11 @@ def tree() -> dict[str, str]:
     """Each file's path and text."""
     # Sized for any config with the default budget, since an overlay may swap the config.
     budget = ReplayConfig()
-    table = Table(budget.bytes, is_persistent=True, prioritized_rows=budget.rows)
-    run = Run("example", Allowance("repertory"), table, actors=4, config_map="example-config")
-    on_gpu = replace(run, allowance=Allowance("repertory", "repertory-cuda", gpu=True))
+    table = TableSize(budget.bytes, is_persistent=True, prioritized_rows=budget.rows)
+    run = ClusterRun(
+        "example", ClusterResources("repertory"), table, actors=4, config_map="example-config"
+    )
+    on_gpu = replace(run, resources=ClusterResources("repertory", "repertory-cuda", gpu=True))
 
     parts = {
         f"{part.__name__}.yaml": render(part(run)) for part in (network, replay, learner, actors)

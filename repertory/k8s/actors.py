@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from repertory.errors import InputError
 from repertory.k8s.objects import Object, disruption_budget, resource
 from repertory.k8s.pods import SCRATCH, pod, resources
-from repertory.k8s.run import Run
+from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     client_variables,
     failure_policy,
@@ -15,7 +15,7 @@ from repertory.k8s.services import (
 )
 
 
-def actors(run: Run) -> Iterator[Object]:
+def actors(run: ClusterRun) -> Iterator[Object]:
     for shard in range(run.shards):
         name, count = f"{run.name}-actors-{shard}", run.actors_of(shard)
         labels = run.labels("actor") | {"repertory/shard": str(shard)}
@@ -35,15 +35,15 @@ def actors(run: Run) -> Iterator[Object]:
             yield disruption_budget(name, labels, minAvailable=1)
 
 
-def _pod(run: Run, shard: int, labels: dict[str, str]) -> Object:
+def _pod(run: ClusterRun, shard: int, labels: dict[str, str]) -> Object:
     volumes = [SCRATCH, *file_volumes(run, run.files), *tls_volumes(run, "ca.crt")]
     actor = service_container(
         "actor",
-        run.allowance.image,
+        run.resources.image,
         volumes,
         ["repertory-actor", "--until-done"],
         client_variables(run, "actor-token", [shard]),
         # It steps on one thread, and sends on another.
-        resources=resources(1, 2, run.allowance.actor_memory),
+        resources=resources(1, 2, run.resources.actor_memory),
     )
     return pod(labels, actor, volumes, is_movable=True, restartPolicy="Never")

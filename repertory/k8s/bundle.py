@@ -24,7 +24,7 @@ _CURE = "Copy it into the image at the same path, and name it with --in-image."
 
 
 @dataclass(frozen=True)
-class Shipment:
+class Bundle:
     contents: dict[str, bytes]
     paths: dict[str, str]
     """Of all contents but the config, by the same keys."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from repertory.errors import InputError, RunError
 from repertory.k8s.objects import MIB, Object, claim, resource
 from repertory.k8s.pods import SCRATCH, Volume, container, pod, resources, variables
-from repertory.k8s.run import Run
+from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     client_variables,
     failure_policy,
@@ -20,13 +20,13 @@ _CONFIG = f"/etc/repertory/{CONFIG_KEY}"
 _RUNS = "/runs"
 
 
-def learner(run: Run) -> Iterator[Object]:
-    yield claim(f"{run.name}-folder", run.labels("learner"), run.allowance.storage)
+def learner(run: ClusterRun) -> Iterator[Object]:
+    yield claim(f"{run.name}-folder", run.labels("learner"), run.resources.storage)
     yield learner_job(run)
     yield _results(run)
 
 
-def learner_job(run: Run) -> Object:
+def learner_job(run: ClusterRun) -> Object:
     spec = {
         "backoffLimit": 6,
         # The actors leave a run that has failed, so a new learner would wait for ever.
@@ -36,8 +36,8 @@ def learner_job(run: Run) -> Object:
     return resource("Job", f"{run.name}-learner", run.labels("learner"), spec=spec)
 
 
-def _pod(run: Run) -> Object:
-    given, count = run.allowance, run.allowance.learners
+def _pod(run: ClusterRun) -> Object:
+    given, count = run.resources, run.resources.learners
     volumes = [
         SCRATCH,
         _folder(run),
@@ -77,12 +77,12 @@ def _pod(run: Run) -> Object:
     )
 
 
-def _results(run: Run) -> Object:
+def _results(run: ClusterRun) -> Object:
     """Nothing can be copied out of a pod that has ended, so this one can be scaled up for it."""
     labels, volumes = run.labels("results"), [_folder(run)]
     main = container(
         "results",
-        run.allowance.image,
+        run.resources.image,
         volumes,
         command=["sleep", "infinity"],
         workingDir=_RUNS,
@@ -93,5 +93,5 @@ def _results(run: Run) -> Object:
     return resource("Deployment", f"{run.name}-results", labels, spec=spec)
 
 
-def _folder(run: Run) -> Volume:
+def _folder(run: ClusterRun) -> Volume:
     return Volume.at(_RUNS, "runs", persistentVolumeClaim={"claimName": f"{run.name}-folder"})

@@ -3,39 +3,39 @@
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.k8s.actors import actors
-from repertory.k8s.bundle import Shipment
+from repertory.k8s.bundle import Bundle
 from repertory.k8s.learner import learner
 from repertory.k8s.network import network
 from repertory.k8s.objects import Object
 from repertory.k8s.replay import replay
-from repertory.k8s.run import Allowance, Run, Table
-from repertory.service.control import Verdict
+from repertory.k8s.run import ClusterResources, ClusterRun, TableSize
+from repertory.service.control import CheckResult
 
 _ACTORS_PER_SHARD = 8
 
 
 def sized_run(
-    name: str, allowance: Allowance, verdict: Verdict, shipment: Shipment, actors: int | None
-) -> Run:
-    config = Config.model_validate(verdict.config)
+    name: str, resources: ClusterResources, checked: CheckResult, bundle: Bundle, actors: int | None
+) -> ClusterRun:
+    config = Config.model_validate(checked.config)
     shards = config.replay.shards
-    if shards % allowance.learners:
+    if shards % resources.learners:
         raise InputError(
-            f"replay.shards is {shards}, which {allowance.learners} learners cannot share evenly. "
-            f"Make it a multiple of {allowance.learners}."
+            f"replay.shards is {shards}, which {resources.learners} learners cannot share evenly. "
+            f"Make it a multiple of {resources.learners}."
         )
     if config.env.single_instance:
         actors = 1
-    actors = actors or min(verdict.slots, _ACTORS_PER_SHARD * shards)
+    actors = actors or min(checked.slots, _ACTORS_PER_SHARD * shards)
     if actors < shards:
         raise InputError(f"Each of {shards} shards needs an actor. Raise --actors to {shards}.")
     prioritized_rows = config.replay.rows if config.replay.prioritized else 0
-    table = Table(verdict.table_bytes, verdict.is_persistent, prioritized_rows)
+    table = TableSize(checked.table_bytes, checked.is_persistent, prioritized_rows)
     # Named for its contents, so that a pod that starts late never gets other code than the rest.
-    config_map = f"{name}-{shipment.digest}"
-    return Run(name, allowance, table, actors, config_map, shipment.paths, shards)
+    config_map = f"{name}-{bundle.digest}"
+    return ClusterRun(name, resources, table, actors, config_map, bundle.paths, shards)
 
 
-def manifests(run: Run, shipment: Shipment) -> list[Object]:
-    files = shipment.config_map(run.config_map, run.labels())
+def manifests(run: ClusterRun, bundle: Bundle) -> list[Object]:
+    files = bundle.config_map(run.config_map, run.labels())
     return [files, *network(run), *replay(run), *learner(run), *actors(run)]

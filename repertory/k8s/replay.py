@@ -13,7 +13,7 @@ from repertory.k8s.pods import (
     secret_variable,
     variables,
 )
-from repertory.k8s.run import Run
+from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     GRPC_PORT,
     TLS_FOLDER,
@@ -29,7 +29,7 @@ _REDIS_FILES = Volume.at("/data", "data", emptyDir={})
 _SUM_TREE_BYTES_PER_ROW = 32
 
 
-def replay(run: Run) -> Iterator[Object]:
+def replay(run: ClusterRun) -> Iterator[Object]:
     name, labels = f"{run.name}-replay", run.labels("replay")
     spec = {
         "serviceName": name,
@@ -38,7 +38,7 @@ def replay(run: Run) -> Iterator[Object]:
         "selector": {"matchLabels": labels},
         "template": _pod(run),
     }
-    if run.table.is_persistent and not run.allowance.redis:
+    if run.table.is_persistent and not run.resources.redis:
         # The append-only file doubles before it is rewritten, and the new one is made beside it.
         size = 3 * run.table.bytes // run.shards + GIB
         spec["volumeClaimTemplates"] = [claim(_REDIS_FILES.name, labels, size)]
@@ -51,32 +51,32 @@ def replay(run: Run) -> Iterator[Object]:
     yield disruption_budget(name, labels, maxUnavailable=1)
 
 
-def _pod(run: Run) -> Object:
+def _pod(run: ClusterRun) -> Object:
     volumes = [SCRATCH, *tls_volumes(run, "tls.crt", "tls.key")]
     labels, main = run.labels("replay"), _service(run, volumes)
-    if run.allowance.redis:
+    if run.resources.redis:
         return pod(labels, main, volumes, is_movable=False)
     unclaimed = [] if run.table.is_persistent else [_REDIS_FILES]
     return pod(labels, main, volumes + unclaimed, is_movable=False, initContainers=[_redis(run)])
 
 
-def _service(run: Run, volumes: list[Volume]) -> Object:
+def _service(run: ClusterRun, volumes: list[Volume]) -> Object:
     values = {
         "REPERTORY_LISTEN": f"0.0.0.0:{GRPC_PORT}",
-        "REPERTORY_REDIS": run.allowance.redis or f"redis://127.0.0.1:{_REDIS_PORT}",
+        "REPERTORY_REDIS": run.resources.redis or f"redis://127.0.0.1:{_REDIS_PORT}",
     }
-    if run.allowance.tls_secret:
+    if run.resources.tls_secret:
         values["REPERTORY_TLS_CERT"] = f"{TLS_FOLDER}/tls.crt"
         values["REPERTORY_TLS_KEY"] = f"{TLS_FOLDER}/tls.key"
     secrets = [
-        secret_variable("REPERTORY_REDIS_PASSWORD", run.allowance.secret, "redis-password"),
-        secret_variable("REPERTORY_LEARNER_TOKEN", run.allowance.secret, "learner-token"),
-        secret_variable("REPERTORY_ACTOR_TOKEN", run.allowance.secret, "actor-token"),
+        secret_variable("REPERTORY_REDIS_PASSWORD", run.resources.secret, "redis-password"),
+        secret_variable("REPERTORY_LEARNER_TOKEN", run.resources.secret, "learner-token"),
+        secret_variable("REPERTORY_ACTOR_TOKEN", run.resources.secret, "actor-token"),
     ]
     sum_tree = _SUM_TREE_BYTES_PER_ROW * run.table.prioritized_rows // run.shards
     return service_container(
         "replay",
-        run.allowance.image,
+        run.resources.image,
         volumes,
         ["repertory-replay"],
         variables(values) + secrets,
@@ -85,7 +85,7 @@ def _service(run: Run, volumes: list[Volume]) -> Object:
     )
 
 
-def _redis(run: Run) -> Object:
+def _redis(run: ClusterRun) -> Object:
     """A sidecar, which starts before the service and stops after it."""
     settings = {
         "bind": "127.0.0.1",
@@ -104,7 +104,7 @@ def _redis(run: Run) -> Object:
         [_REDIS_FILES],
         restartPolicy="Always",
         command=["redis-server", *flags],
-        env=[secret_variable("REDISCLI_AUTH", run.allowance.secret, "redis-password")],
+        env=[secret_variable("REDISCLI_AUTH", run.resources.secret, "redis-password")],
         resources=resources(0.5, 2, copies * run.table.bytes // run.shards + 512 * MIB),
         **probes({"exec": {"command": ["redis-cli", "-e", "-p", str(_REDIS_PORT), "ping"]}}),
     )

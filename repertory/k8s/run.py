@@ -14,7 +14,7 @@ MAX_NAME_LENGTH = 40
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ClusterResources:
     """What a run is given on the cluster. None of it changes what is learned."""
 
     image: str
@@ -44,7 +44,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSize:
     """Over all shards."""
 
     bytes: int
@@ -53,10 +53,10 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Run:
+class ClusterRun:
     name: str
-    allowance: Allowance
-    table: Table
+    resources: ClusterResources
+    table: TableSize
     actors: int
     config_map: str
     files: dict[str, str] = field(default_factory=dict)

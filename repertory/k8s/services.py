@@ -6,7 +6,7 @@ from typing import Any
 from repertory.errors import EXIT_INTERRUPTED
 from repertory.k8s.objects import Object
 from repertory.k8s.pods import Volume, container, http_get, probes, secret_variable, variables
-from repertory.k8s.run import Run
+from repertory.k8s.run import ClusterRun
 from repertory.system.machine import ONE_THREAD
 
 METRICS_PORT = 9100
@@ -37,27 +37,27 @@ def service_container(
     )
 
 
-def shard_name(run: Run, shard: int) -> str:
+def shard_name(run: ClusterRun, shard: int) -> str:
     """Of its pod, and of its Service."""
     return f"{run.name}-replay-{shard}"
 
 
-def client_variables(run: Run, token_key: str, shards: Sequence[int]) -> list[Object]:
+def client_variables(run: ClusterRun, token_key: str, shards: Sequence[int]) -> list[Object]:
     values = {"REPERTORY_REPLAY": ",".join(f"{shard_name(run, s)}:{GRPC_PORT}" for s in shards)}
-    if run.allowance.tls_secret:
+    if run.resources.tls_secret:
         values["REPERTORY_TLS_CA"] = f"{TLS_FOLDER}/ca.crt"
-    return [*variables(values), secret_variable("REPERTORY_TOKEN", run.allowance.secret, token_key)]
+    return [*variables(values), secret_variable("REPERTORY_TOKEN", run.resources.secret, token_key)]
 
 
-def tls_volumes(run: Run, *keys: str) -> list[Volume]:
-    if not run.allowance.tls_secret:
+def tls_volumes(run: ClusterRun, *keys: str) -> list[Volume]:
+    if not run.resources.tls_secret:
         return []
     items = [{"key": key, "path": key} for key in keys]
-    secret = {"secretName": run.allowance.tls_secret, "items": items}
+    secret = {"secretName": run.resources.tls_secret, "items": items}
     return [Volume.at(TLS_FOLDER, "tls", secret=secret)]
 
 
-def file_volumes(run: Run, files: dict[str, str]) -> list[Volume]:
+def file_volumes(run: ClusterRun, files: dict[str, str]) -> list[Volume]:
     """Each file is mounted by itself, so that it hides nothing else of the image."""
     mounts = [{"mountPath": path, "subPath": key} for key, path in files.items()]
     return [Volume("files", {"configMap": {"name": run.config_map}}, mounts)] if files else []

@@ -2,9 +2,9 @@
 
 import time
 
-from repertory.local.processes import Child, Group, Service
+from repertory.local.processes import Child, ProcessGroup, Service
 from repertory.local.redis_server import RedisServer
-from repertory.local.simulator_port import Door
+from repertory.local.simulator_port import SimulatorPort
 from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import free_address
 
@@ -16,10 +16,10 @@ class Fleet:
     """The services begin to import at once, which takes seconds, and to work on `start`."""
 
     def __init__(
-        self, actors: int, shards: int, has_own_redis: bool, door: Door | None = None
+        self, actors: int, shards: int, has_own_redis: bool, port: SimulatorPort | None = None
     ) -> None:
-        self._door = door
-        self.group = Group(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
+        self._port = port
+        self.group = ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
         self.learner = Service(self.group, "learner", "learner")
         self.actors: list[Service] = []
         self.resize(actors)
@@ -49,7 +49,7 @@ class Fleet:
         while len(self.actors) < actors:
             name, variables = (
                 f"actor-{len(self.actors) + 1}",
-                self._door.variables if self._door else {},
+                self._port.variables if self._port else {},
             )
             self.actors.append(Service(self.group, "actor", name, variables))
 
@@ -82,5 +82,5 @@ class Fleet:
 
     def _start_actor(self, actor: Service) -> None:
         address = self.addresses[self.actors.index(actor) % len(self.addresses)]
-        flags = self._door.flags if self._door else []
+        flags = self._port.flags if self._port else []
         actor.start(["--replay", address, *flags], self.learner.log.parent)

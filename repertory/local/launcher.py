@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.local.fleet import Fleet
-from repertory.local.processes import Group, Service
+from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
 from repertory.local.scrape import Scrape
-from repertory.local.simulator_port import Door
+from repertory.local.simulator_port import SimulatorPort
 from repertory.local.supervisor import Observer, Supervisor
 from repertory.runs.folder import RunFolder
-from repertory.service.control import Verdict
+from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores, usable_memory
 from repertory.transport.rpc import DEFAULT_METRICS, Client
 
@@ -37,10 +37,10 @@ class Resources:
             raise InputError(f"--actors is {self.actors}, and a run needs at least 1.")
 
 
-def check(draft: Draft) -> Verdict:
+def check(draft: Draft) -> CheckResult:
     """The user's code runs in a child process, so a hang or a crash in it can be reported."""
     draft.config()
-    with closing(Group()) as group, closing(Service(group, "learner", "check")) as checker:
+    with closing(ProcessGroup()) as group, closing(Service(group, "learner", "check")) as checker:
         return _ask(checker, draft, "cpu", resumed=None, spare_copy=True)
 
 
@@ -59,8 +59,8 @@ class Launch:
         """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
         resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and self.folder.exists() else None
-        door = self._door()
-        chosen = 1 if self._config.env.single_instance or door else resources.actors
+        port = self._port()
+        chosen = 1 if self._config.env.single_instance or port else resources.actors
         shards = self._config.replay.shards
         if chosen and chosen < shards:
             raise InputError(
@@ -72,25 +72,25 @@ class Launch:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
             first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
-            fleet = Fleet(first_actors, shards, bool(program), door)
+            fleet = Fleet(first_actors, shards, bool(program), port)
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
-            verdict = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
+            checked = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
             if program:
-                _check_memory(verdict)
+                _check_memory(checked)
 
             folder = resumed or self._create_folder()
             lock = lock or cleanup.enter_context(folder.lock("launcher"))
-            folder.settle(verdict.config, verdict.spaces)
+            folder.settle(checked.config, checked.spaces)
             folder.clear_summary()
             self.has_started = True
             with _saving(fleet, folder):
-                wanted = cores if verdict.evolves else len(fleet.actors)
-                fleet.resize(chosen or max(min(wanted, verdict.slots), shards))
-                self._introduce(observer, verdict, len(fleet.actors), redis_name)
+                wanted = cores if checked.evolves else len(fleet.actors)
+                fleet.resize(chosen or max(min(wanted, checked.slots), shards))
+                self._introduce(observer, checked, len(fleet.actors), redis_name)
                 if program:
                     fleet.redis = RedisServer(
-                        fleet.group, program, folder, verdict.is_persistent, lock
+                        fleet.group, program, folder, checked.is_persistent, lock
                     )
                     fleet.redis.wait_until_listening()
                 url = fleet.redis.url if fleet.redis else str(resources.redis)
@@ -99,13 +99,13 @@ class Launch:
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
                 cleanup.callback(scrape.close)  # Before the clients that it asks.
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
-                if door:
-                    observer.on_notice(f"Simulators connect to {door.address}")
-                most = chosen or max(min(cores, verdict.slots), shards)
+                if port:
+                    observer.on_notice(f"Simulators connect to {port.address}")
+                most = chosen or max(min(cores, checked.slots), shards)
                 Supervisor(fleet, clients, observer, most).watch()
         return folder
 
-    def _door(self) -> Door | None:
+    def _port(self) -> SimulatorPort | None:
         resources = self._resources
         if not self.is_outside:
             if resources.listen:
@@ -116,33 +116,33 @@ class Launch:
                 "With env.spaces, one actor serves all simulators, on one shard. For more, start "
                 "the services by hand, each actor with its own --listen."
             )
-        return Door.checked(resources.listen, resources.insecure)
+        return SimulatorPort.checked(resources.listen, resources.insecure)
 
     def _create_folder(self) -> RunFolder:
         self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._config.algo.name)
         self.folder.create()
         return self.folder
 
-    def _introduce(self, observer: Observer, verdict: Verdict, actors: int, redis: str) -> None:
+    def _introduce(self, observer: Observer, checked: CheckResult, actors: int, redis: str) -> None:
         assert self.folder is not None
         env, algo = self._config.env.id.rpartition(":")[2], self._config.algo.name
         algo = algo.rpartition(":")[2]
         observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
         observer.on_notice(
-            f"{actors} actor{'s' * (actors > 1)}, a learner on {verdict.device}, and {redis}"
+            f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"
         )
-        if actors > verdict.slots:
-            cure = "lower collect.streams" if verdict.evolves else "raise collect.slots"
-            observer.on_warning(f"Only {verdict.slots} actors can collect. To use more, {cure}.")
-        for warning in verdict.warnings:
+        if actors > checked.slots:
+            cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
+            observer.on_warning(f"Only {checked.slots} actors can collect. To use more, {cure}.")
+        for warning in checked.warnings:
             observer.on_warning(warning)
-        if verdict.faults:
-            observer.on_warning(f"{verdict.faults[-1].rstrip('.')}. The copy was rebuilt.")
+        if checked.faults:
+            observer.on_warning(f"{checked.faults[-1].rstrip('.')}. The copy was rebuilt.")
 
 
 def _ask(
     checker: Service, draft: Draft, device: str, resumed: RunFolder | None, spare_copy: bool
-) -> Verdict:
+) -> CheckResult:
     question = {
         "values": draft.config().model_dump(mode="json", exclude_unset=True),
         "origins": draft.origins,
@@ -150,7 +150,7 @@ def _ask(
         "resumed": str(resumed.path) if resumed else None,
         "spare_copy": spare_copy,
     }
-    return Verdict(**checker.ask(question))
+    return CheckResult(**checker.ask(question))
 
 
 def _choose_redis(url: str | None) -> tuple[str | None, str]:
@@ -165,10 +165,10 @@ def _choose_redis(url: str | None) -> tuple[str | None, str]:
     return None, "the Redis given"
 
 
-def _check_memory(verdict: Verdict) -> None:
-    if verdict.table_bytes > (memory := usable_memory()):
+def _check_memory(checked: CheckResult) -> None:
+    if checked.table_bytes > (memory := usable_memory()):
         raise InputError(
-            f"The replay table needs {verdict.table_bytes:,} bytes when full, and this machine "
+            f"The replay table needs {checked.table_bytes:,} bytes when full, and this machine "
             f"allows {memory:,}. Lower replay.rows or replay.bytes."
         )
 

@@ -29,7 +29,7 @@ command -p sleep 3; command -p rm -rf "$1"; kill -KILL 0
 _SERVICE = "import gc; gc.disable(); from repertory_{}.__main__ import main; main()"
 
 
-class Group:
+class ProcessGroup:
     """A process group of its own, so that Ctrl-C reaches the launcher alone."""
 
     def __init__(self, hidden: Collection[str] = ()) -> None:
@@ -123,7 +123,7 @@ class Service(Child):
     """One of the three services. It starts importing at once, and working when it is told to."""
 
     def __init__(
-        self, group: Group, role: str, name: str, variables: dict[str, str] | None = None
+        self, group: ProcessGroup, role: str, name: str, variables: dict[str, str] | None = None
     ) -> None:
         self._environment = group.environment | (variables or {})
         self._group = group

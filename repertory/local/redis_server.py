@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from repertory.errors import InputError, RunError
-from repertory.local.processes import Child, Group
+from repertory.local.processes import Child, ProcessGroup
 from repertory.runs.folder import RunFolder
 
 _OLDEST = (7, 0)
@@ -52,7 +52,7 @@ def server_command(program: str, unix_socket: Path, files: Path, persist: bool) 
 
 class RedisServer(Child):
     def __init__(
-        self, group: Group, program: str, folder: RunFolder, persist: bool, lock: IO[bytes]
+        self, group: ProcessGroup, program: str, folder: RunFolder, persist: bool, lock: IO[bytes]
     ) -> None:
         """It shares `lock`, so that no second server gets at its files while it lives."""
         self._group = group

@@ -7,20 +7,20 @@ from typing import Self
 
 from repertory.transport.grpc_server import cannot_listen
 from repertory.transport.rpc import DEFAULT_ACTING, split_address
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 
 _VARIABLES = ("REPERTORY_CLIENT_TOKEN", "REPERTORY_TLS_CERT", "REPERTORY_TLS_KEY")
 
 
 @dataclass(frozen=True)
-class Door:
+class SimulatorPort:
     address: str
     insecure: bool
 
     @classmethod
     def checked(cls, listen: str | None, insecure: bool) -> Self:
         """Port 0 is filled in now, so that an actor that restarts is found in the same place."""
-        Gate.for_simulators(listen := listen or DEFAULT_ACTING, insecure)
+        ServerAuth.for_simulators(listen := listen or DEFAULT_ACTING, insecure)
         host, port = split_address(listen)
         family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         try:

@@ -12,7 +12,7 @@ from repertory.extend.interface import Clock, Policy, Update
 from repertory.multi_agent.roles import Role
 
 
-class Troupe(nn.Module):
+class PolicySet(nn.Module):
     """A policy for each of some roles."""
 
     def __init__(self, roles: Sequence[Role]) -> None:
@@ -29,8 +29,8 @@ class TeamPolicy(nn.Module):
 
     def __init__(self, own: Sequence[Role], guests: Sequence[Sequence[Role]], pool: int) -> None:
         super().__init__()
-        self.own = Troupe(own)
-        self.others = [Troupe(roles) for roles in (*guests, *[own] * pool)]
+        self.own = PolicySet(own)
+        self.others = [PolicySet(roles) for roles in (*guests, *[own] * pool)]
         self.guests = nn.ModuleList(self.others[: len(guests)]).requires_grad_(False)
         self.pool = nn.ModuleList(self.others[len(guests) :]).requires_grad_(False)
 
@@ -40,7 +40,7 @@ class TeamTrainer(nn.Module):
         super().__init__()
         self._every = config.agents.pool_every
         # In a tuple, so that the checkpoint does not hold them twice.
-        self._troupes = (policy.own, *policy.pool)
+        self._policy_sets = (policy.own, *policy.pool)
         self.pooled_at = nn.Buffer(torch.zeros(len(policy.pool), dtype=torch.int64, device="cpu"))
         for past in policy.pool:
             past.load_state_dict(policy.own.state_dict())
@@ -57,7 +57,7 @@ class TeamTrainer(nn.Module):
     def update(self, batch: TeamBatch, clock: Clock) -> Update:
         step: Any = self._update_each if self._trainers else self.team.update
         update: Update = step(batch, clock)
-        own, *pool = self._troupes
+        own, *pool = self._policy_sets
         if pool and clock.env_steps // self._every > int(self.pooled_at.max()) // self._every:
             oldest = int(self.pooled_at.argmin())
             self.pooled_at[oldest] = clock.env_steps

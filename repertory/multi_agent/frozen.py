@@ -13,12 +13,12 @@ def learned(state: State) -> State:
     return _under("own.", state)
 
 
-def load_guests(plan: TeamPlan, policy: TeamPolicy) -> None:
-    for source, troupe in zip(plan.cast.sources, policy.others, strict=False):
-        if troupe.members:
+def load_frozen(plan: TeamPlan, policy: TeamPolicy) -> None:
+    for source, policy_set in zip(plan.mapping.sources, policy.others, strict=False):
+        if policy_set.members:
             saved = Checkpoint.load(checkpoint_path(Path(source), None)).parts["policy"]
             is_team = isinstance(plan.guests[source], TeamPlan)
-            for role, guest in troupe.members:
+            for role, guest in policy_set.members:
                 restore(guest, _under(f"{role.number}.", learned(saved)) if is_team else saved)
 
 

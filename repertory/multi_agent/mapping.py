@@ -17,11 +17,11 @@ from repertory.spaces.game import TeamSpaces
 Agents: TypeAlias = tuple[int, ...]
 
 OWN = 0
-"""The troupe of the policies that learn. Then come `Cast.sources`, and then the pool."""
+"""The number of the policy set that learns. Then come `PolicyMapping.sources`, and the pool."""
 
 
 @dataclass(frozen=True, eq=False)
-class Cast:
+class PolicyMapping:
     config: AgentsConfig
     spaces: TeamSpaces
     place: Callable[[str], str] = lambda key: ""
@@ -81,14 +81,14 @@ class Cast:
 
     @cached_property
     def as_trained(self) -> Array:
-        """Each agent's troupe, where no past version or opponent takes its place."""
-        troupes = np.full(len(self.spaces.names), OWN)
+        """Each agent's policy set, where no past version or opponent takes its place."""
+        policy_sets = np.full(len(self.spaces.names), OWN)
         for name, source in self.config.frozen.items():
-            troupes[list(self.policies[name])] = 1 + list(self.sources).index(source)
-        return troupes
+            policy_sets[list(self.policies[name])] = 1 + list(self.sources).index(source)
+        return policy_sets
 
     def in_training(self, draw: Array) -> Array:
-        """Each agent's troupe, [..., agents], in the episodes with these draws."""
+        """Each agent's policy set, [..., agents], in the episodes with these draws."""
         pool, share = self.config.pool, self.config.pool_share
         if not (pool and share):
             return np.broadcast_to(self.as_trained, (*draw.shape, len(self.as_trained)))
@@ -100,11 +100,11 @@ class Cast:
 
     def in_contest(self, draw: Array) -> Array:
         """Likewise in an evaluation, where the followed policy takes its sides in turn."""
-        troupes = np.broadcast_to(self.as_trained, (*draw.shape, len(self.as_trained)))
+        policy_sets = np.broadcast_to(self.as_trained, (*draw.shape, len(self.as_trained)))
         if not self._followed_sides or self.config.opponent not in self.sources:
-            return troupes
+            return policy_sets
         opponent = 1 + list(self.sources).index(self.config.opponent)
-        return np.where(self._rivals(self._followed_sides, draw), opponent, troupes)
+        return np.where(self._rivals(self._followed_sides, draw), opponent, policy_sets)
 
     def followed(self, draw: Array) -> Array:
         """Whose returns, [..., agents], make the score of each evaluation's episode."""

@@ -17,7 +17,7 @@ from repertory.errors import InputError
 from repertory.experience.rows import Array, Field, Rows
 from repertory.multi_agent.acting import TeamActing
 from repertory.multi_agent.ensemble import TeamPolicy, TeamTrainer
-from repertory.multi_agent.mapping import OWN, Agents, Cast
+from repertory.multi_agent.mapping import OWN, Agents, PolicyMapping
 from repertory.multi_agent.roles import Role
 from repertory.multi_agent.views import Central, Each, Joined, World
 from repertory.networks.cnn import images
@@ -32,8 +32,8 @@ class TeamPlan(Plan):
     """The plan of each checkpoint that plays too."""
 
     @cached_property
-    def cast(self) -> Cast:
-        return Cast(self.config.agents, self.spaces)
+    def mapping(self) -> PolicyMapping:
+        return PolicyMapping(self.config.agents, self.spaces)
 
     @cached_property
     def roles(self) -> list[Role]:
@@ -42,8 +42,8 @@ class TeamPlan(Plan):
         if self.algorithm.scope == "context":
             context = World(spaces.world) if spaces.world else Joined(spaces)
         roles = []
-        for number, (name, agents) in enumerate(self.cast.learners.items()):
-            view = view_of(self.cast, agents)
+        for number, (name, agents) in enumerate(self.mapping.learners.items()):
+            view = view_of(self.mapping, agents)
             seen = dataclasses.replace(view.spaces, context=context.spaces if context else None)
             config = self.config
             if not images(seen):  # Other agents may have some.
@@ -53,9 +53,9 @@ class TeamPlan(Plan):
             roles.append(Role(name, number, agents, view, plan, context))
         return roles
 
-    def guest_roles(self, source: str) -> list[Role]:
+    def frozen_roles(self, source: str) -> list[Role]:
         """Those of a checkpoint's policies that play here, each seeing its agents as it used to."""
-        wanted, ours = self.cast.sources[source], self.spaces
+        wanted, ours = self.mapping.sources[source], self.spaces
         if (guest := self.guests.get(source)) is None:
             return []
         if isinstance(guest, TeamPlan):
@@ -76,14 +76,14 @@ class TeamPlan(Plan):
         return roles
 
     def policy(self) -> TeamPolicy:
-        guests = [self.guest_roles(source) for source in self.cast.sources]
+        guests = [self.frozen_roles(source) for source in self.mapping.sources]
         return TeamPolicy(self.roles, guests, self.config.agents.pool)
 
     def trainer(self, policy: Any) -> Any:
         return TeamTrainer(self.config, policy)
 
     def acting(self, policy: Any = None) -> TeamActing:
-        return TeamActing(policy or self.policy(), self.cast)
+        return TeamActing(policy or self.policy(), self.mapping)
 
     def encoders(self, policy: nn.Module) -> dict[str, Features]:
         assert isinstance(policy, TeamPolicy)
@@ -91,9 +91,9 @@ class TeamPlan(Plan):
 
     def scored(self, scores: Scores) -> Scores:
         """An agent's return is NaN where an opponent stood in for the followed policy."""
-        counted, agents = self.cast.followed(np.array(scores.seeds)), np.array(scores.agents)
+        counted, agents = self.mapping.followed(np.array(scores.seeds)), np.array(scores.agents)
         returns = (agents * counted).sum(1) / counted.sum(1)
-        followed = list(self.cast.policies.get(self.config.agents.follow or "", ()))
+        followed = list(self.mapping.policies.get(self.config.agents.follow or "", ()))
         agents[:, followed] = np.where(counted, agents, np.nan)[:, followed]
         return dataclasses.replace(scores, returns=returns.tolist(), agents=agents.tolist())
 
@@ -110,7 +110,7 @@ class TeamPlan(Plan):
             return {name: statistics.fmean(values) for name, values in known.items() if values}
 
         agents = {"agents": means({name: (i,) for i, name in enumerate(self.spaces.names)})}
-        return {"teams": means(self.cast.teams), **agents} if self.cast.teams else agents
+        return {"teams": means(self.mapping.teams), **agents} if self.mapping.teams else agents
 
     @property
     def agents(self) -> int:
@@ -118,7 +118,7 @@ class TeamPlan(Plan):
 
     def is_ours(self, rows: Rows) -> Array:
         """Where the policies that learn were the ones to play, [..., agents]."""
-        return np.asarray(self.cast.in_training(rows[DRAW]) == OWN)
+        return np.asarray(self.mapping.in_training(rows[DRAW]) == OWN)
 
     @cached_property
     def decisions(self) -> tuple[Field, ...]:
@@ -138,7 +138,7 @@ class TeamPlan(Plan):
         return []
 
 
-def view_of(cast: Cast, agents: Agents) -> Each | Central:
-    if cast.config.policies == "central":
-        return Central(cast.spaces)
-    return Each(cast.spaces, agents, cast.config.identify)
+def view_of(mapping: PolicyMapping, agents: Agents) -> Each | Central:
+    if mapping.config.policies == "central":
+        return Central(mapping.spaces)
+    return Each(mapping.spaces, agents, mapping.config.identify)

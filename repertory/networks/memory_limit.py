@@ -12,7 +12,7 @@ from repertory.errors import InputError
 _TAKE_SIZES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 
 
-class Allowance(TorchFunctionMode):
+class MemoryLimit(TorchFunctionMode):
     """Counts the tensors that are made within it.
 
     Building on the meta device would be simpler, but a user's module may need real values.

@@ -7,7 +7,7 @@ from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Buffer, Queue, Trials
-from repertory.multi_agent.mapping import Cast
+from repertory.multi_agent.mapping import PolicyMapping
 from repertory.networks.cnn import images
 from repertory.spaces.agent import Spaces, summary
 from repertory.spaces.game import TeamSpaces
@@ -23,8 +23,8 @@ def check_spaces(draft: Draft, algorithm: Algorithm, spaces: Spaces) -> None:
         )
 
 
-def check_game(draft: Draft, config: Config, algorithm: Algorithm, cast: Cast) -> None:
-    cast.check()
+def check_game(draft: Draft, config: Config, algorithm: Algorithm, mapping: PolicyMapping) -> None:
+    mapping.check()
     agents, name = config.agents, config.algo.name
     unscored = (
         f"is {agents.follow}, whose score needs evaluations, and evaluation.episodes is 0. "

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from repertory.agent.plan import Plan
 from repertory.errors import InputError
 from repertory.multi_agent.plan import TeamPlan
-from repertory.networks.memory_limit import Allowance
+from repertory.networks.memory_limit import MemoryLimit
 from repertory.planning.moments import moment_sizes
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import MASK, Spaces, choices
@@ -20,7 +20,7 @@ _MAX_POLICY_BYTES = 2**29
 """All that one message holds."""
 
 
-def rehearse(plan: Plan, is_new: bool) -> None:
+def dry_run(plan: Plan, is_new: bool) -> None:
     lone_plans = [role.plan for role in plan.roles] if isinstance(plan, TeamPlan) else [plan]
     for lone in lone_plans:
         _check_choices(lone.spaces)
@@ -54,13 +54,13 @@ def _build(plan: Plan) -> torch.nn.Module:
     most = min(_MAX_POLICY_BYTES, memory) if is_ours else memory
     cure = "Lower the sizes under `network`, or make the spaces smaller."
     with users_code(f"Trying {config.algo.name}"):
-        with Allowance(most, f"The policy would take over the {most:,} bytes allowed. {cure}"):
+        with MemoryLimit(most, f"The policy would take over the {most:,} bytes allowed. {cure}"):
             policy = plan.policy()
         refusal = (
             f"Training would take over the {memory:,} bytes of memory here. Lower the sizes "
             "under `network`, or the number of critics or candidates."
         )
-        with Allowance(memory, refusal):
+        with MemoryLimit(memory, refusal):
             plan.trainer(policy)
     return policy
 

@@ -10,7 +10,7 @@ from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
 from repertory.errors import InputError
-from repertory.planning.dry_run import rehearse
+from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.checkpoint import starting_point
@@ -18,7 +18,7 @@ from repertory.runs.folder import RunFolder
 from repertory.runs.tensorboard import require_tensorboard
 from repertory.spaces.declared import declared_spaces
 from repertory.spaces.game import TeamSpaces, read_spaces
-from repertory.system.watchdog import Pulse, watching
+from repertory.system.watchdog import Heartbeat, watching
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
         if known and not has_spaces(declared_spaces(draft), known):
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif spare_copy or not given.env.single_instance:
-        pulse = Pulse()
-        with watching(pulse, given.env.timeout):
-            copies = make_copies(EnvFactory(given.env), 0, 1, pulse)
+        heartbeat = Heartbeat()
+        with watching(heartbeat, given.env.timeout):
+            copies = make_copies(EnvFactory(given.env), 0, 1, heartbeat)
             if known:
                 require_spaces(copies, known, given.env.id)
             try:
@@ -73,5 +73,5 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
-    rehearse(plan, is_new=saved is None)
+    dry_run(plan, is_new=saved is None)
     return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings)

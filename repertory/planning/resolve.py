@@ -11,7 +11,7 @@ from repertory.config.draft import Draft, merged
 from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Settings
-from repertory.multi_agent.mapping import Cast
+from repertory.multi_agent.mapping import PolicyMapping
 from repertory.multi_agent.plan import TeamPlan
 from repertory.networks.cnn import default_layers, images
 from repertory.planning.conflicts import check_game, check_keys, check_outside, check_spaces
@@ -89,22 +89,22 @@ def _following(config: Config, spaces: TeamSpaces, is_chosen: bool) -> Config:
     is_judged = evaluation.episodes or any(value is not None for value in controls)
     if is_chosen or not (competes and is_judged):
         return config
-    first = next(iter(Cast(agents, spaces).learners), None)
+    first = next(iter(PolicyMapping(agents, spaces).learners), None)
     return config.model_copy(update={"agents": agents.model_copy(update={"follow": first})})
 
 
 def _for_run(draft: Draft, config: Config, algorithm: Algorithm, game: TeamSpaces) -> TeamSpaces:
-    cast = Cast(config.agents, game, draft.place)
-    check_game(draft, config, algorithm, cast)
+    mapping = PolicyMapping(config.agents, game, draft.place)
+    check_game(draft, config, algorithm, mapping)
     guests = {}
-    for source in cast.sources:
+    for source in mapping.sources:
         if source in game.guests:
             guests[source] = game.guests[source]
         elif source != RANDOM:
             saved = Checkpoint.load(checkpoint_path(Path(source), None))
             guests[source] = (saved.config, saved.spaces)
     state = game.state if algorithm.scope == "context" else None
-    return dataclasses.replace(game, state=state, sharers=cast.sharers, guests=guests)
+    return dataclasses.replace(game, state=state, sharers=mapping.sharers, guests=guests)
 
 
 def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:

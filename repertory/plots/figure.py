@@ -15,10 +15,10 @@ from matplotlib.figure import Figure, SubFigure
 from repertory.errors import InputError
 from repertory.plots import panels
 from repertory.plots.curves import Curve, combined, smoothed
-from repertory.plots.groups import Group, by_environment
+from repertory.plots.groups import RunGroup, by_environment
 from repertory.plots.history import History, read_history
 from repertory.runs.folder import write_atomically
-from repertory.runs.listing import Found
+from repertory.runs.listing import StoredRun
 from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
@@ -75,7 +75,7 @@ class _Section:
     draw: Callable[[SubFigure], None]
 
 
-def plot(runs: Sequence[Found], out: Path) -> list[str]:
+def plot(runs: Sequence[StoredRun], out: Path) -> list[str]:
     """Returns why any of the runs were left out."""
     kind = out.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
@@ -95,7 +95,7 @@ def plot(runs: Sequence[Found], out: Path) -> list[str]:
     return problems
 
 
-def _read(runs: Sequence[Found]) -> tuple[dict[Path, History], list[str]]:
+def _read(runs: Sequence[StoredRun]) -> tuple[dict[Path, History], list[str]]:
     histories, problems = {}, []
     for run in runs:
         path = run.folder.path
@@ -109,7 +109,7 @@ def _read(runs: Sequence[Found]) -> tuple[dict[Path, History], list[str]]:
     return histories, problems
 
 
-def _draw(runs: Sequence[Found], histories: dict[Path, History]) -> Figure:
+def _draw(runs: Sequence[StoredRun], histories: dict[Path, History]) -> Figure:
     runs = [run for run in runs if run.folder.path in histories]
     if len(runs) == 1:
         sections = _one_run(runs[0], histories[runs[0].folder.path])
@@ -125,7 +125,7 @@ def _draw(runs: Sequence[Found], histories: dict[Path, History]) -> Figure:
     return figure
 
 
-def _one_run(run: Found, history: History) -> list[_Section]:
+def _one_run(run: StoredRun, history: History) -> list[_Section]:
     last_step = _last_step([history])
     sections = [_Section(_ROW + _HEADING, partial(_returns, run, history, last_step))]
     if history["generation"]:
@@ -149,7 +149,7 @@ def _one_run(run: Found, history: History) -> list[_Section]:
     return sections
 
 
-def _returns(run: Found, history: History, last_step: float, section: SubFigure) -> None:
+def _returns(run: StoredRun, history: History, last_step: float, section: SubFigure) -> None:
     seed = run.config.get("seed", "-")
     section.suptitle(_shown(f"{run.env_name} with {run.algo_name}, seed {seed}"))
     training, evaluation = panels.panels(section, _RETURNS, 2, last_step)
@@ -207,7 +207,7 @@ def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure)
         panels.draw_line(axes, curve, style)
 
 
-def _comparison(name: str, groups: list[Group], histories: dict[Path, History]) -> _Section:
+def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History]) -> _Section:
     members = [[histories[run.folder.path] for run in group.runs] for group in groups]
     everyone = [history for group in members for history in group]
     titles = list(_RETURNS)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from repertory.runs.listing import Found
+from repertory.runs.listing import StoredRun
 
 Item = TypeVar("Item")
 
@@ -13,12 +13,12 @@ _MAX_KEYS = 3
 
 
 @dataclass(frozen=True)
-class Group:
+class RunGroup:
     label: str
-    runs: list[Found]
+    runs: list[StoredRun]
 
 
-def by_environment(runs: Iterable[Found]) -> dict[str, list[Group]]:
+def by_environment(runs: Iterable[StoredRun]) -> dict[str, list[RunGroup]]:
     """Returns of different environments cannot be compared, so each has groups of its own."""
     return {
         same_env[0].env_name: [
@@ -30,7 +30,7 @@ def by_environment(runs: Iterable[Found]) -> dict[str, list[Group]]:
     }
 
 
-def _labelled(groups: list[list[Found]]) -> list[Group]:
+def _labelled(groups: list[list[StoredRun]]) -> list[RunGroup]:
     examples = [runs[0] for runs in groups]
     keys = dict.fromkeys(key for run in examples for key in run.config if key != "seed")
     differing = [key for key in keys if _kinds(examples, [key]) > 1]
@@ -46,19 +46,19 @@ def _labelled(groups: list[list[Found]]) -> list[Group]:
         parts = [runs[0].algo_name, *(_assignment(runs[0], key) for key in shown)]
         if hidden:
             parts.append(f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}")
-        result.append(Group(f"{', '.join(parts)} ({_members(runs)})", runs))
+        result.append(RunGroup(f"{', '.join(parts)} ({_members(runs)})", runs))
     return result
 
 
-def _kinds(runs: Sequence[Found], keys: Sequence[str]) -> int:
+def _kinds(runs: Sequence[StoredRun], keys: Sequence[str]) -> int:
     return len({tuple(_assignment(run, key) for key in keys) for run in runs})
 
 
-def _settings(run: Found) -> frozenset[str]:
+def _settings(run: StoredRun) -> frozenset[str]:
     return frozenset(_assignment(run, key) for key in run.config if key != "seed")
 
 
-def _assignment(run: Found, key: str) -> str:
+def _assignment(run: StoredRun, key: str) -> str:
     return f"{key}={_text(run.config[key])}" if key in run.config else f"no {key}"
 
 
@@ -66,7 +66,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _members(runs: Sequence[Found]) -> str:
+def _members(runs: Sequence[StoredRun]) -> str:
     if len(runs) == 1:
         return f"seed {runs[0].config.get('seed', '-')}"
     return f"{len(runs)} {'seeds' if _kinds(runs, ['seed']) == len(runs) else 'runs'}"

@@ -20,7 +20,7 @@ _MAX_MAGNITUDE = 1e100
 
 
 @dataclass(frozen=True)
-class Found:
+class StoredRun:
     folder: RunFolder
     config: dict[str, Any]
     """By dotted key, and not validated: another release may have written it."""
@@ -35,7 +35,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunState:
     status: str
     """`training`, `finished`, `interrupted`, `failed` or `killed`."""
     env_steps: float
@@ -43,9 +43,9 @@ class Standing:
     best_return: float | None
 
 
-def find_runs(roots: Iterable[Path]) -> tuple[list[Found], list[str]]:
+def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
     """The runs in or under these folders, each once, and why any others could not be read."""
-    runs: list[Found] = []
+    runs: list[StoredRun] = []
     problems: list[str] = []
     seen: set[str] = set()
     for root in roots:
@@ -64,7 +64,7 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[Found], list[str]]:
             elif RunFolder(path := Path(place)).exists():
                 try:
                     folder = RunFolder.existing(path)
-                    runs.append(Found(folder, dict(flattened(read_file(folder.config)[0]))))
+                    runs.append(StoredRun(folder, dict(flattened(read_file(folder.config)[0]))))
                     children.clear()
                 except InputError as error:
                     problems.append(str(error))
@@ -85,7 +85,7 @@ def is_training(folder: RunFolder) -> bool:
     return False
 
 
-def standing(folder: RunFolder) -> Standing:
+def state_of(folder: RunFolder) -> RunState:
     # In this order, a run that ends in between is not taken for a killed one.
     summary = {"status": "training"} if is_training(folder) else folder.summary or {}
     known: dict[str, Any] = dict(summary)
@@ -98,7 +98,7 @@ def standing(folder: RunFolder) -> Standing:
             if (score := number(line.get("evaluation_return"))) is not None:
                 scores.append(score)
         known = latest | known | {"best_return": max(scores, default=None)}
-    return Standing(
+    return RunState(
         str(summary.get("status", "killed")),
         number(known.get("env_steps")) or 0,
         number(known.get("wall_seconds")) or 0,

@@ -14,7 +14,7 @@ def is_launched() -> bool:
 
 
 @dataclass
-class Verdict:
+class CheckResult:
     """What checking the input found. The defaults are for an environment that nobody has made."""
 
     config: dict[str, Any]

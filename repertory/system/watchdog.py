@@ -13,15 +13,15 @@ _STDERR = 2
 
 
 @dataclass(slots=True)
-class Pulse:
+class Heartbeat:
     """Counted up before every call into an environment, and while waiting for work."""
 
     beats: int = 0
 
 
 @contextmanager
-def watching(pulse: Pulse, timeout: float) -> Iterator[None]:
-    """Prints the tracebacks and exits once the pulse has stopped for `timeout` seconds.
+def watching(heartbeat: Heartbeat, timeout: float) -> Iterator[None]:
+    """Prints the tracebacks and exits once the heartbeat has stopped for `timeout` seconds.
 
     The timer is faulthandler's, which fires even if compiled code never lets go of the GIL.
     """
@@ -32,10 +32,10 @@ def watching(pulse: Pulse, timeout: float) -> Iterator[None]:
         faulthandler.dump_traceback_later(timeout + interval, exit=True, file=_STDERR)
 
     def watch() -> None:
-        seen = pulse.beats
+        seen = heartbeat.beats
         while not done.wait(interval):
-            if pulse.beats != seen:
-                seen = pulse.beats
+            if heartbeat.beats != seen:
+                seen = heartbeat.beats
                 postpone()
 
     postpone()

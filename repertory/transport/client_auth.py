@@ -22,7 +22,7 @@ VARIABLES = frozenset(
 
 
 @dataclass(frozen=True)
-class Access:
+class ClientAuth:
     """What a client shows the replay service, and whom it trusts to vouch for it."""
 
     token: str | None = field(default=None, repr=False)

@@ -1,4 +1,4 @@
-"""Runs a gRPC service behind a gate, with gRPC's health and reflection services beside it."""
+"""Runs a gRPC service behind its tokens, with gRPC's health and reflection services beside it."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection
 
 from repertory.errors import InputError
 from repertory.transport.rpc import SERVER_OPTIONS, split_address
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -34,7 +34,7 @@ class Listener:
 @asynccontextmanager
 async def listening(
     listen: str,
-    gate: Gate,
+    auth: ServerAuth,
     name: str,
     add_service: Callable[[grpc.aio.Server], None],
     max_calls: int,
@@ -46,7 +46,7 @@ async def listening(
     if max_bytes:
         options["grpc.max_receive_message_length"] = max_bytes
     server = grpc.aio.server(
-        options=list(options.items()), interceptors=[gate], maximum_concurrent_rpcs=max_calls
+        options=list(options.items()), interceptors=[auth], maximum_concurrent_rpcs=max_calls
     )
     add_service(server)
     checks = health.aio.HealthServicer()
@@ -55,7 +55,7 @@ async def listening(
     reflection.enable_server_reflection(names, server)
     host, _ = split_address(listen)
     try:
-        tls = gate.credentials
+        tls = auth.credentials
         port = server.add_secure_port(listen, tls) if tls else server.add_insecure_port(listen)
     except RuntimeError:
         raise cannot_listen(listen) from None

@@ -12,7 +12,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from repertory.errors import InputError, RepertoryError, RunError
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
 from repertory.v1.replay_pb2_grpc import ReplayServiceStub
 
@@ -82,17 +82,17 @@ def as_error(error: grpc.RpcError, address: str) -> RepertoryError:
     return (InputError if is_ours else RunError)(f"{address}: {error.details()}")
 
 
-def open_channel(address: str, access: Access | None) -> grpc.Channel:
+def open_channel(address: str, auth: ClientAuth | None) -> grpc.Channel:
     split_address(address)
-    return (access or Access()).channel(address, _CLIENT_OPTIONS)
+    return (auth or ClientAuth()).channel(address, _CLIENT_OPTIONS)
 
 
 class Client:
     """A channel to one replay service."""
 
-    def __init__(self, address: str, access: Access | None = None) -> None:
+    def __init__(self, address: str, auth: ClientAuth | None = None) -> None:
         self.address = address
-        self._channel = open_channel(address, access)
+        self._channel = open_channel(address, auth)
         self.stub = ReplayServiceStub(self._channel)
 
     def status(self, timeout: float = 2.0) -> GetStatusResponse:
@@ -124,12 +124,12 @@ class Client:
         self._channel.close()
 
 
-def connect_shards(addresses: str, access: Access | None = None) -> list[Client]:
+def connect_shards(addresses: str, auth: ClientAuth | None = None) -> list[Client]:
     """From a list with commas between."""
     listed = [address.strip() for address in addresses.split(",")]
     if len(set(listed)) < len(listed):
         raise InputError(f"{addresses} names a replay service twice. Give each shard its own.")
-    return [Client(address, access) for address in listed]
+    return [Client(address, auth) for address in listed]
 
 
 def joint_status(shards: Sequence[Client], timeout: float = 2.0) -> GetStatusResponse:

@@ -21,7 +21,7 @@ _PUBLIC = ("/grpc.health.v1.", "/grpc.reflection.v1alpha.")
 
 
 @dataclass(frozen=True)
-class Gate(grpc.aio.ServerInterceptor):
+class ServerAuth(grpc.aio.ServerInterceptor):
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By role. With none, anyone may do anything."""
     credentials: grpc.ServerCredentials | None = None
@@ -39,9 +39,9 @@ class Gate(grpc.aio.ServerInterceptor):
     @classmethod
     def for_simulators(cls, listen: str, insecure: bool) -> Self:
         token = token_in("REPERTORY_CLIENT_TOKEN")
-        gate = cls({"client": token} if token else {}, _credentials())
-        gate.check_exposure(listen, insecure, "REPERTORY_CLIENT_TOKEN")
-        return gate
+        auth = cls({"client": token} if token else {}, _credentials())
+        auth.check_exposure(listen, insecure, "REPERTORY_CLIENT_TOKEN")
+        return auth
 
     def check_exposure(self, listen: str, insecure: bool, variables: str) -> None:
         if not (_is_loopback(split_address(listen)[0]) or self.tokens or insecure):

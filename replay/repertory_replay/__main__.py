@@ -13,7 +13,7 @@ from repertory.service.health import PROBES
 from repertory.transport.grpc_server import stop_event
 from repertory.transport.redis_client import connect
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 from repertory_replay.serve import serving
 
 log = logging.getLogger("repertory_replay")
@@ -37,17 +37,17 @@ def replay(
     metrics: service.MetricsOption = DEFAULT_METRICS,
 ) -> None:
     """Serves experience, weights and leases to the actors and the learner of one run at a time."""
-    gate = Gate.from_environment()
-    gate.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
+    auth = ServerAuth.from_environment()
+    auth.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
     PROBES.is_ready = False
     metrics_address = service.serve_metrics(metrics)  # First, since Redis may load for minutes.
     client = connect(redis_url, is_expected=is_launched())
-    asyncio.run(_serve(client, listen, metrics_address, gate))
+    asyncio.run(_serve(client, listen, metrics_address, auth))
 
 
-async def _serve(client: redis.Redis, listen: str, metrics_address: str, gate: Gate) -> None:
+async def _serve(client: redis.Redis, listen: str, metrics_address: str, auth: ServerAuth) -> None:
     stop = stop_event()
-    async with serving(client, listen, metrics_address, gate) as address:
+    async with serving(client, listen, metrics_address, auth) as address:
         log.info("Listening on %s", address)
         await stop.wait()
 

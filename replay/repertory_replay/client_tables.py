@@ -17,7 +17,7 @@ from repertory.transport.refusals import Conflict, Malformed, Missing, NoRoom
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import SAMPLER_UNIFORM, Limiter, Report, TableSpec
 from repertory.v1.run_pb2 import RunSpec
-from repertory_replay.coordinator import Hub
+from repertory_replay.coordinator import Coordinator
 from repertory_replay.samplers import Fifo, Uniform
 from repertory_replay.store import TableStore, claim_run, forget_run, stored_spec
 
@@ -26,10 +26,10 @@ _MAX_WINDOWS = 2**16
 _PAGE_BYTES = 2 * 2**20
 
 
-class Shelf:
-    def __init__(self, client: redis.Redis, hub: Hub) -> None:
+class ClientTables:
+    def __init__(self, client: redis.Redis, coordinator: Coordinator) -> None:
         self._client = client
-        self._hub = hub
+        self._coordinator = coordinator
 
     def create(self, given: TableSpec) -> None:
         if not SAFE_NAME.fullmatch(_OWN + given.name):
@@ -93,7 +93,7 @@ class Shelf:
 
     @contextmanager
     def _opened(self, name: str, to_change: bool = False) -> Iterator[tuple[Layout, TableStore]]:
-        spec = self._hub.run.spec if self._hub.run and not name else None
+        spec = self._coordinator.run.spec if self._coordinator.run and not name else None
         if SAFE_NAME.fullmatch(name):
             spec = stored_spec(self._client, _OWN + name) or stored_spec(self._client, name)
         if not (spec and spec.tables):

@@ -9,14 +9,14 @@ from repertory.v1 import replay_pb2 as pb
 _MAX_UNANSWERED = 64
 
 
-class Orders:
+class Commands:
     def __init__(self) -> None:
         self._unsent: deque[pb.Order.ValueType] = deque()
         self._answers: deque[asyncio.Future[pb.Saved]] = deque()
 
     def place(self, order: pb.Order.ValueType) -> asyncio.Future[pb.Saved]:
         if len(self._answers) == _MAX_UNANSWERED:
-            raise NoRoom(f"The learner has {_MAX_UNANSWERED} orders to answer. Wait for those.")
+            raise NoRoom(f"The learner has {_MAX_UNANSWERED} commands to answer. Wait for those.")
         self._unsent.append(order)
         self._answers.append(asyncio.get_running_loop().create_future())
         return self._answers[-1]

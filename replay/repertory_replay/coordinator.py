@@ -14,7 +14,7 @@ from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
 from repertory_replay import metrics
 from repertory_replay.jobs import Jobs
-from repertory_replay.run import Run, checked_layout
+from repertory_replay.run import ActiveRun, checked_layout
 
 log = logging.getLogger(__name__)
 
@@ -30,15 +30,15 @@ class Member:
     heartbeat: pb.AttendRequest
     last_heard: float = field(default_factory=time.monotonic)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
-    sent_run: Run | None = None
+    sent_run: ActiveRun | None = None
     sent_weights: Weights | None = None
     sent_job: int = 0
 
 
-class Hub:
+class Coordinator:
     def __init__(self, client: redis.Redis) -> None:
         self._client = client
-        self.run: Run | None = None
+        self.run: ActiveRun | None = None
         self.members: dict[str, Member] = {}
         self.jobs = Jobs()
         self.faults = 0
@@ -48,7 +48,7 @@ class Hub:
 
     # The learner's side.
 
-    def open(self, request: pb.OpenRunRequest) -> Run:
+    def open(self, request: pb.OpenRunRequest) -> ActiveRun:
         layout, old = checked_layout(request), self.run
         if old and old.spec.id != request.spec.id and not old.outcome:
             quiet_for = time.monotonic() - old.last_movement
@@ -58,7 +58,7 @@ class Hub:
                     "Start another one, on another port; they can share a Redis."
                 )
         try:
-            self.run = run = Run(self._client, request, layout)
+            self.run = run = ActiveRun(self._client, request, layout)
         except redis.ResponseError as error:
             raise NoRoom(f"Redis refuses to store it: {error}") from None
         self.redis_failure = ""
@@ -74,12 +74,12 @@ class Hub:
         self._rebalance()
         return run
 
-    def open_run(self) -> Run:
+    def open_run(self) -> ActiveRun:
         if self.run is None:
             raise Conflict("No run is open. Wait for its learner.")
         return self.run
 
-    def run_in(self, epoch: Epoch) -> Run:
+    def run_in(self, epoch: Epoch) -> ActiveRun:
         if self.run and self.run.epoch == epoch:
             return self.run
         if self.run and self.run.spec.id == epoch.run_id and self.run.epoch.number > epoch.number:
@@ -225,6 +225,6 @@ class Hub:
             self.members[actor].wake.set()
 
 
-def _has_credit(run: Run, actor: str) -> bool:
+def _has_credit(run: ActiveRun, actor: str) -> bool:
     credit = run.credit
     return any(run.next_sequence(slot) < credit for slot in run.slots.leased_to(actor))

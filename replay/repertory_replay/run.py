@@ -13,15 +13,15 @@ from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress
 from repertory_replay import metrics
-from repertory_replay.commands import Orders
+from repertory_replay.commands import Commands
 from repertory_replay.slots import Slots
 from repertory_replay.store import TableStore, claim_run
-from repertory_replay.table import Table
+from repertory_replay.table import ReplayTable
 
 _MAX_SLOTS = 2**16
 
 
-class Run:
+class ActiveRun:
     def __init__(
         self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout | None
     ) -> None:
@@ -31,10 +31,10 @@ class Run:
         lockstep = self.spec.HasField("lockstep_seed")
         name = self.spec.lockstep_seed if lockstep else self.spec.id
         seed = zlib.crc32(f"{name} {request.epoch}".encode())
-        self.table: Table | None = None
+        self.table: ReplayTable | None = None
         if layout:
             store = TableStore(client, self.spec.id, layout)
-            self.table = Table(layout, store, request.next_report, seed, lockstep)
+            self.table = ReplayTable(layout, store, request.next_report, seed, lockstep)
             metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
         self.slots = Slots(self.spec.slots, request.epoch, recalls=not lockstep)
         self.weights = request.weights
@@ -45,7 +45,7 @@ class Run:
         self.last_movement = time.monotonic()
         self.has_learner = False
         self.learner_wake = asyncio.Event()
-        self.orders = Orders()
+        self.commands = Commands()
         self.ended_by: Refusal | None = None
         self._had_learner = False
 
@@ -63,7 +63,7 @@ class Run:
 
     def detach_learner(self) -> None:
         self.has_learner = False
-        self.orders.abandon()
+        self.commands.abandon()
 
     async def order(self, order: pb.Order.ValueType) -> pb.Saved:
         if self.outcome:
@@ -73,7 +73,7 @@ class Run:
         if not self.has_learner:
             raise Unavailable("The learner is not connected.")
         self.learner_wake.set()
-        return await self.orders.place(order)
+        return await self.commands.place(order)
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         ours = request.run_id == self.spec.id and not self.outcome
@@ -94,7 +94,7 @@ class Run:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
             self.weights = request.weights
         if request.HasField("saved"):
-            self.orders.answer(request.saved)
+            self.commands.answer(request.saved)
         if request.acknowledge:
             self._table().acknowledge(request.priorities)
             self.last_movement = time.monotonic()
@@ -115,7 +115,7 @@ class Run:
         if self.table and self.table.layout.is_queue and self.outcome != OUTCOME_INTERRUPTED:
             self.table.clear()
 
-    def _table(self) -> Table:
+    def _table(self) -> ReplayTable:
         if self.table is None:
             raise Malformed("this run has no table")
         return self.table

@@ -10,13 +10,13 @@ import redis
 
 from repertory.service.health import PROBES
 from repertory.transport.grpc_server import Listener, listening
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import replay_pb2, replay_pb2_grpc
 from repertory_replay import metrics
-from repertory_replay.client_tables import Shelf
-from repertory_replay.coordinator import Hub
+from repertory_replay.client_tables import ClientTables
+from repertory_replay.coordinator import Coordinator
 from repertory_replay.server import ReplayService
-from repertory_replay.status import Reporter, table_status
+from repertory_replay.status import StatusReporter, table_status
 
 SERVICE_NAME = replay_pb2.DESCRIPTOR.services_by_name["ReplayService"].full_name
 MAX_CALLS = 16_384
@@ -25,37 +25,42 @@ MAX_CALLS = 16_384
 
 @asynccontextmanager
 async def serving(
-    client: redis.Redis, listen: str, metrics_address: str, gate: Gate | None = None
+    client: redis.Redis, listen: str, metrics_address: str, auth: ServerAuth | None = None
 ) -> AsyncIterator[str]:
     """Serves until the block ends. Yields the address, in which port 0 has been filled in."""
-    hub = Hub(client)
-    service: Any = ReplayService(hub, Reporter(hub, metrics_address), Shelf(client, hub))
+    coordinator = Coordinator(client)
+    service: Any = ReplayService(
+        coordinator, StatusReporter(coordinator, metrics_address), ClientTables(client, coordinator)
+    )
     add = partial(replay_pb2_grpc.add_ReplayServiceServicer_to_server, service)
-    async with listening(listen, gate or Gate(), SERVICE_NAME, add, MAX_CALLS) as listener:
-        watch = asyncio.create_task(_watch(client, hub, listener))
+    async with listening(listen, auth or ServerAuth(), SERVICE_NAME, add, MAX_CALLS) as listener:
+        watch = asyncio.create_task(_watch(client, coordinator, listener))
         try:
             yield listener.address
         finally:
             watch.cancel()
 
 
-async def _watch(client: redis.Redis, hub: Hub, listener: Listener) -> None:
+async def _watch(client: redis.Redis, coordinator: Coordinator, listener: Listener) -> None:
     """Once a second, ties the service's health to Redis's, and refreshes the gauges."""
     while True:
         has_redis = True
         try:
             client.ping()
         except redis.RedisError as error:
-            hub.lose_redis(error)
+            coordinator.lose_redis(error)
             has_redis = False
         PROBES.beat(is_ready=has_redis)
         await listener.set_health(has_redis)
-        metrics.ACTORS.set(len(hub.members))
-        metrics.EPOCH.set(hub.run.epoch.number if hub.run else 0)
-        metrics.ACTIVE.set(bool(hub.run and not hub.run.outcome))
-        hub.lease_jobs()  # One may have become overdue.
-        if hub.run and hub.run.table:
-            table, limiter = table_status(hub.run, hub.run.table), hub.run.table.limiter
+        metrics.ACTORS.set(len(coordinator.members))
+        metrics.EPOCH.set(coordinator.run.epoch.number if coordinator.run else 0)
+        metrics.ACTIVE.set(bool(coordinator.run and not coordinator.run.outcome))
+        coordinator.lease_jobs()  # One may have become overdue.
+        if coordinator.run and coordinator.run.table:
+            table, limiter = (
+                table_status(coordinator.run, coordinator.run.table),
+                coordinator.run.table.limiter,
+            )
             metrics.ROWS.set(table.rows)
             metrics.CAPACITY.set(table.capacity_rows)
             metrics.BYTES.set(table.bytes)

@@ -1,4 +1,4 @@
-"""The gRPC face of the hub. proto/repertory/v1/replay.proto documents each call."""
+"""The gRPC face of the coordinator. proto/repertory/v1/replay.proto documents each call."""
 
 import asyncio
 import time
@@ -11,24 +11,26 @@ from repertory.transport.grpc_server import Context, until_one_ends
 from repertory.transport.refusals import Malformed, NoRoom, Refusal, Silent, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay import metrics
-from repertory_replay.client_tables import Shelf
-from repertory_replay.coordinator import Hub, Member
-from repertory_replay.run import Run
-from repertory_replay.status import Reporter
+from repertory_replay.client_tables import ClientTables
+from repertory_replay.coordinator import Coordinator, Member
+from repertory_replay.run import ActiveRun
+from repertory_replay.status import StatusReporter
 
 _RECEIPT_SECONDS = 0.04
 _MAX_UNSENT_RECEIPTS = 2**20
 
 
 class ReplayService:
-    def __init__(self, hub: Hub, reporter: Reporter, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._hub = hub
+    def __init__(
+        self, coordinator: Coordinator, reporter: StatusReporter, tables: ClientTables
+    ) -> None:
+        self._tables = tables
+        self._coordinator = coordinator
         self._reporter = reporter
 
     async def OpenRun(self, request: pb.OpenRunRequest, context: Context) -> pb.OpenRunResponse:
         async with self._refusals(context):
-            if (table := self._hub.open(request).table) is None:
+            if (table := self._coordinator.open(request).table) is None:
                 return pb.OpenRunResponse()
             return pb.OpenRunResponse(
                 next_report=table.acknowledged,
@@ -41,7 +43,7 @@ class ReplayService:
             first = await anext(requests, pb.LearnRequest())
             if not first.HasField("epoch"):
                 raise Malformed("epoch must be set in the first request")
-            run = self._hub.run_in(first.epoch)
+            run = self._coordinator.run_in(first.epoch)
             run.attach_learner()
             try:
                 run.hear(first)
@@ -50,11 +52,11 @@ class ReplayService:
                 run.detach_learner()
 
     async def RunJobs(self, request: pb.RunJobsRequest, context: Context) -> pb.RunJobsResponse:
-        return pb.RunJobsResponse(results=await self._hub.run_jobs(request))
+        return pb.RunJobsResponse(results=await self._coordinator.run_jobs(request))
 
     async def CloseRun(self, request: pb.CloseRunRequest, context: Context) -> pb.CloseRunResponse:
         async with self._refusals(context):
-            self._hub.close(request)
+            self._coordinator.close(request)
             return pb.CloseRunResponse()
 
     async def Attend(self, requests: AsyncIterator[pb.AttendRequest], context: Context) -> None:
@@ -62,7 +64,7 @@ class ReplayService:
             first = await anext(requests, pb.AttendRequest())
             if not first.actor_id:
                 raise Malformed("actor_id must be set")
-            member = self._hub.join(first)
+            member = self._coordinator.join(first)
             try:
                 await until_one_ends(
                     self._hear_actor(member, requests),
@@ -70,7 +72,7 @@ class ReplayService:
                     self._expire(member),
                 )
             finally:
-                self._hub.leave(member)
+                self._coordinator.leave(member)
 
     async def Insert(self, requests: AsyncIterator[pb.InsertRequest], context: Context) -> None:
         # A message costs a fifth as much as storing a small request, and no writer waits for its
@@ -80,7 +82,7 @@ class ReplayService:
 
         async def store() -> None:
             async for request in requests:
-                receipts.extend(self._hub.insert(request))
+                receipts.extend(self._coordinator.insert(request))
                 news.set()
                 if len(receipts) > _MAX_UNSENT_RECEIPTS:
                     raise NoRoom("Too many receipts are unread. Read the responses.")
@@ -105,63 +107,65 @@ class ReplayService:
         self, request: pb.GetWeightsRequest, context: Context
     ) -> pb.GetWeightsResponse:
         async with self._refusals(context):
-            run = self._hub.open_run()
+            run = self._coordinator.open_run()
             if (request.known_epoch, request.known_version) == (run.epoch, run.weights.version):
                 return pb.GetWeightsResponse(epoch=run.epoch)
             return pb.GetWeightsResponse(epoch=run.epoch, spec=run.spec, weights=run.weights)
 
     async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
         async with self._refusals(context):
-            return pb.SaveCheckpointResponse(saved=await self._hub.open_run().order(pb.ORDER_SAVE))
+            return pb.SaveCheckpointResponse(
+                saved=await self._coordinator.open_run().order(pb.ORDER_SAVE)
+            )
 
     async def StopRun(self, request: object, context: Context) -> pb.StopRunResponse:
         async with self._refusals(context):
-            return pb.StopRunResponse(saved=await self._hub.open_run().order(pb.ORDER_STOP))
+            return pb.StopRunResponse(saved=await self._coordinator.open_run().order(pb.ORDER_STOP))
 
     async def CreateTable(
         self, request: pb.CreateTableRequest, context: Context
     ) -> pb.CreateTableResponse:
         async with self._refusals(context):
-            self._shelf.create(request.spec)
+            self._tables.create(request.spec)
             return pb.CreateTableResponse()
 
     async def DeleteTable(
         self, request: pb.DeleteTableRequest, context: Context
     ) -> pb.DeleteTableResponse:
         async with self._refusals(context):
-            self._shelf.delete(request.table)
+            self._tables.delete(request.table)
             return pb.DeleteTableResponse()
 
     async def Append(self, request: pb.AppendRequest, context: Context) -> pb.AppendResponse:
         async with self._refusals(context):
-            return pb.AppendResponse(blocks=self._shelf.append(request.table, request.rows))
+            return pb.AppendResponse(blocks=self._tables.append(request.table, request.rows))
 
     async def GetTable(self, request: pb.GetTableRequest, context: Context) -> pb.GetTableResponse:
         async with self._refusals(context):
-            return self._shelf.describe(request.table)
+            return self._tables.describe(request.table)
 
     async def Sample(self, request: pb.SampleRequest, context: Context) -> pb.SampleResponse:
         async with self._refusals(context):
-            return pb.SampleResponse(rows=self._shelf.sample(request))
+            return pb.SampleResponse(rows=self._tables.sample(request))
 
     async def ReadBlocks(
         self, request: pb.ReadBlocksRequest, context: Context
     ) -> pb.ReadBlocksResponse:
         async with self._refusals(context):
-            return self._shelf.read(request.table, request.start)
+            return self._tables.read(request.table, request.start)
 
-    async def _hear_learner(self, run: Run, requests: AsyncIterator[pb.LearnRequest]) -> None:
+    async def _hear_learner(self, run: ActiveRun, requests: AsyncIterator[pb.LearnRequest]) -> None:
         async for request in requests:
             if run.ended_by:
                 raise run.ended_by
             run.hear(request)
             if request.HasField("weights"):
-                self._hub.announce_weights()
-            self._hub.announce_credit()
+                self._coordinator.announce_weights()
+            self._coordinator.announce_credit()
 
-    async def _feed(self, run: Run, context: Context) -> None:
+    async def _feed(self, run: ActiveRun, context: Context) -> None:
         while not (run.ended_by or run.failure):
-            if order := run.orders.next():
+            if order := run.commands.next():
                 await context.write(pb.LearnResponse(order=order))
             elif run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
@@ -175,20 +179,20 @@ class ReplayService:
 
     async def _hear_actor(self, member: Member, requests: AsyncIterator[pb.AttendRequest]) -> None:
         async for heartbeat in requests:
-            if self._hub.is_current(member):
-                self._hub.hear(member, heartbeat)
+            if self._coordinator.is_current(member):
+                self._coordinator.hear(member, heartbeat)
 
     async def _assign(self, member: Member, context: Context) -> None:
-        while self._hub.is_current(member):
+        while self._coordinator.is_current(member):
             member.wake.clear()
-            await context.write(self._hub.assignment(member))
+            await context.write(self._coordinator.assignment(member))
             await member.wake.wait()
         raise Unavailable("This actor has connected again.")
 
     async def _expire(self, member: Member) -> None:
         while True:
             await asyncio.sleep(1)
-            run = self._hub.run
+            run = self._coordinator.run
             if run and time.monotonic() - member.last_heard > run.spec.lease_seconds:
                 raise Silent(f"No heartbeat came for {run.spec.lease_seconds:g} seconds.")
 
@@ -197,7 +201,7 @@ class ReplayService:
         try:
             yield
         except redis.RedisError as error:
-            refusal = self._hub.lose_redis(error)
+            refusal = self._coordinator.lose_redis(error)
             await context.abort(refusal.code, str(refusal))
         except Refusal as refusal:
             await context.abort(refusal.code, str(refusal))

@@ -3,9 +3,9 @@
 import time
 
 from repertory.v1 import replay_pb2 as pb
-from repertory_replay.coordinator import Hub
-from repertory_replay.run import Run
-from repertory_replay.table import Table
+from repertory_replay.coordinator import Coordinator
+from repertory_replay.run import ActiveRun
+from repertory_replay.table import ReplayTable
 
 STALL_SECONDS = 10.0
 
@@ -15,22 +15,22 @@ _STARVED = 0.15
 _SATURATED = 0.8
 
 
-class Reporter:
-    def __init__(self, hub: Hub, metrics_address: str) -> None:
-        self._hub = hub
+class StatusReporter:
+    def __init__(self, coordinator: Coordinator, metrics_address: str) -> None:
+        self._coordinator = coordinator
         self._metrics_address = metrics_address
         self._clocks = (time.monotonic(), time.thread_time())
         self._busy_share = 0.0
 
     def status(self) -> pb.GetStatusResponse:
-        hub, run = self._hub, self._hub.run
+        coordinator, run = self._coordinator, self._coordinator.run
         status = pb.GetStatusResponse(
             stall=self._stall(run),
-            faults=hub.faults,
-            last_fault=hub.last_fault,
+            faults=coordinator.faults,
+            last_fault=coordinator.last_fault,
             metrics_address=self._metrics_address,
         )
-        for member in hub.members.values():
+        for member in coordinator.members.values():
             status.actors.add(
                 id=member.id,
                 slots=run.slots.leased_to(member.id) if run else [],
@@ -56,37 +56,45 @@ class Reporter:
             return "learner"
         return "replay" if self._busy_share > _SATURATED else "actors"
 
-    def _stall(self, run: Run | None) -> str:
+    def _stall(self, run: ActiveRun | None) -> str:
         if run is None:
-            if self._hub.redis_failure:
-                return f"The run waits for Redis. {self._hub.redis_failure}"
-            if self._hub.jobs and not self._hub.members:
+            if self._coordinator.redis_failure:
+                return f"The run waits for Redis. {self._coordinator.redis_failure}"
+            if self._coordinator.jobs and not self._coordinator.members:
                 return "The learner waits for an actor to inspect the environment."
             return "The replay service waits for a learner to open a run."
         if run.outcome or time.monotonic() - run.last_movement < STALL_SECONDS:
             return ""
         if not run.has_learner:
             return "The actors wait for the learner, which has disconnected."
-        if not self._hub.members:
+        if not self._coordinator.members:
             return "The learner waits for actors, and none is connected."
         if run.table is None:
             # A job may well take longer than a block does.
             is_late = time.monotonic() - run.last_movement > run.spec.lease_seconds
-            busy = [actor for actor in self._hub.members if self._hub.jobs.leased_to(actor)]
+            busy = [
+                actor
+                for actor in self._coordinator.members
+                if self._coordinator.jobs.leased_to(actor)
+            ]
             if not busy:
                 return "The actors wait for the learner, which has offered no job."
             return f"The learner waits for the jobs of {', '.join(busy[:8])}." if is_late else ""
         if run.table.learner_has_work:
-            doing = "waits for an evaluation" if self._hub.jobs else "has not finished its update"
+            doing = (
+                "waits for an evaluation"
+                if self._coordinator.jobs
+                else "has not finished its update"
+            )
             return f"The actors wait for the learner, which {doing}."
         slot = run.table.committed % len(run.slots)
-        member = self._hub.members.get(actor := run.slots[slot].actor or "")
+        member = self._coordinator.members.get(actor := run.slots[slot].actor or "")
         need = member and member.heartbeat.waits_for[:200]
         cause = f", which waits for {need}" if need else ""
         return f"The learner waits for a block of slot {slot} from actor {actor}{cause}."
 
 
-def table_status(run: Run, table: Table) -> pb.TableStatus:
+def table_status(run: ActiveRun, table: ReplayTable) -> pb.TableStatus:
     layout, blocks = table.layout, table.stored_blocks
     return pb.TableStatus(
         name=layout.spec.name,

@@ -30,7 +30,7 @@ class _InFlight(NamedTuple):
     keys: Array | None
 
 
-class Table:
+class ReplayTable:
     """Lives for one epoch. All that it holds in memory is rebuilt from the store.
 
     Positions in the log, from low to high: `acknowledged` by the learner, `_delivered` to it,

@@ -16,7 +16,7 @@ from repertory.cli.listing import table
 from repertory.config.draft import Draft
 from repertory.envs.infos import Infos
 from repertory.errors import InputError, RunError
-from repertory.k8s.bundle import Shipment
+from repertory.k8s.bundle import Bundle
 from repertory.k8s.objects import render
 from repertory.local.scrape import Scrape, _metrics_at
 from repertory.plots.figure import plot
@@ -152,11 +152,11 @@ def test_code_is_found_and_shipped_whatever_its_files_are_called(tmp_path):
     assert find_callable(f"{folder}/my env.v2.py:make")() == "é\x85"
     draft = Draft()
     draft.update({"env": "my env.v2.py:make", "env.kwargs.names": NAMES[:-1]}, "test", folder)
-    text = render([Shipment.pack(draft, [folder], []).config_map("files", {})])
+    text = render([Bundle.pack(draft, [folder], []).config_map("files", {})])
     data = yaml.safe_load(text)["data"]
     assert data["1-my-env.v2.py"] == code
     assert yaml.safe_load(data["config.yaml"])["env"]["kwargs"]["names"] == NAMES[:-1]
     assert "0-a.txt: '09'" in text  # Kubernetes would read a number.
     (folder / NAMES[-1]).touch()
     with pytest.raises(InputError, match=r"caf\\udce9 is not UTF-8"):
-        Shipment.pack(draft, [folder], [])
+        Bundle.pack(draft, [folder], [])

@@ -47,7 +47,7 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def status_when(target, condition, access=None):
+def status_when(target, condition, auth=None):
     """Waits for a status of a run's folder, or of an address, that meets the condition."""
 
     def attempt():
@@ -57,7 +57,7 @@ def status_when(target, condition, access=None):
             folder = RunFolder(target)
             if not (address := folder.exists() and folder.live_address):
                 return None
-        shards = connect_shards(address, access)
+        shards = connect_shards(address, auth)
         try:
             return condition(status := joint_status(shards)) and status
         finally:

@@ -9,10 +9,10 @@ import pytest
 import trustme
 
 from repertory.errors import InputError, RunError
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.redis_client import connect
 from repertory.transport.rpc import Client, free_address
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import OUTCOME_FAILED
 from tests.builders import plan_for
@@ -40,7 +40,7 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
     address = free_address()
     start("repertory-replay", "--redis", redis_url, "--listen", address, **TOKENS)
     spec, epoch = plan_for("Match").spec("run"), {"run_id": "run", "number": 1}
-    learner = Access(SECRETS["learner"])
+    learner = ClientAuth(SECRETS["learner"])
     status_when(address, lambda status: True, learner)
     with closing(Client(address, learner)) as client:
         client.stub.OpenRun(pb.OpenRunRequest(spec=spec, epoch=1, weights={"tensors": b"ours"}))
@@ -72,7 +72,7 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
         (SECRETS["actor"], list(calls)[:8], "PERMISSION_DENIED"),
         (SECRETS["client"], list(calls)[:11], "PERMISSION_DENIED"),
     ]:
-        with closing(Client(address, Access(token))) as client:
+        with closing(Client(address, ClientAuth(token))) as client:
             assert client.is_serving()
             for name in refused:
                 request, method = calls[name], getattr(client.stub, name)
@@ -81,7 +81,7 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
                 assert refusal.value.code().name == code, name
 
     assert {key: store.dump(key) for key in store.scan_iter()} == stored
-    with closing(Client(address, Access(SECRETS["actor"]))) as client:
+    with closing(Client(address, ClientAuth(SECRETS["actor"]))) as client:
         status = client.status()
         assert (status.epoch.number, status.outcome, len(status.actors)) == (1, 0, 0)
         assignment = next(client.stub.Attend(iter([pb.AttendRequest(actor_id="ours")])))
@@ -115,12 +115,12 @@ def test_run_trains_over_tls_and_shows_no_secret(start, out, tls, tmp_path, monk
     services.append(service("actor", "actor"))
     outputs = [process.finish() for process in services]
     assert summary(out)["reason"] == "target_return"
-    with closing(Client(address, Access(SECRETS["learner"]))) as plain, pytest.raises(RunError):
+    with closing(Client(address, ClientAuth(SECRETS["learner"]))) as plain, pytest.raises(RunError):
         plain.status(timeout=0.2)
 
     monkeypatch.setenv("REPERTORY_TOKEN", SECRETS["client"] + "\n")
     monkeypatch.setenv("REPERTORY_TLS_CA", ca)
-    status = status_when(address, lambda status: True, Access.from_environment())
+    status = status_when(address, lambda status: True, ClientAuth.from_environment())
     files = [path.read_bytes() for path in out.rglob("*") if path.is_file()]
     shown = repr([*outputs, replay.output, files, status, get(f"http://{status.metrics_address}")])
     assert [secret for secret in SECRETS.values() if secret in shown] == []
@@ -141,5 +141,5 @@ def test_access_that_cannot_work_is_refused_without_showing_it(variables, messag
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match=message) as refusal:
-        Gate.from_environment()
+        ServerAuth.from_environment()
     assert "secret" not in str(refusal.value)

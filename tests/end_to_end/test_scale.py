@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from repertory.errors import InputError
 from repertory.transport.rpc import free_address
-from repertory_learner.group import Group
+from repertory_learner.group import LearnerGroup
 from tests.builders import TOYS, plan_for
 from tests.end_to_end.commands import PPO, TD3, flags, get, lines, repertory, status_when, summary
 from tests.learner.halves import trained
@@ -26,7 +26,7 @@ def torchrun(start, *arguments):
 
 def test_two_learners_keep_identical_weights_and_match_one_on_the_same_batch(start, tmp_path):
     group = torchrun(start, "tests.learner.halves", tmp_path)
-    alone = trained(Group())
+    alone = trained(LearnerGroup())
     group.finish()
     first, second = (safetensors.numpy.load_file(tmp_path / rank) for rank in "01")
     np.testing.assert_equal(first, second)

@@ -40,7 +40,7 @@ class TapeRecorder:
     def __init__(self):
         self.recordings = self.replays = 0
 
-    def rehearse(self, work):
+    def warm_up(self, work):
         return work()
 
     def record(self, work):

@@ -6,7 +6,7 @@ import yaml
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.k8s.__main__ import tree
-from repertory.k8s.bundle import Shipment
+from repertory.k8s.bundle import Bundle
 from repertory.k8s.run import name_from
 from tests.end_to_end.commands import repertory
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
@@ -23,8 +23,8 @@ def pack(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
         paths = ([tmp_path / name for name in names] for names in (extra, in_image))
-        shipment = Shipment.pack(Draft.read(tmp_path / "run.yaml"), *paths)
-        return {path.removeprefix(f"{tmp_path}/") for path in shipment.paths.values()}
+        bundle = Bundle.pack(Draft.read(tmp_path / "run.yaml"), *paths)
+        return {path.removeprefix(f"{tmp_path}/") for path in bundle.paths.values()}
 
     return pack
 

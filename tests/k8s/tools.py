@@ -5,11 +5,11 @@ from pathlib import Path
 import yaml
 
 from repertory.config.draft import Draft
-from repertory.k8s.bundle import Shipment
+from repertory.k8s.bundle import Bundle
 from repertory.k8s.manifests import manifests, sized_run
 from repertory.k8s.objects import render
-from repertory.k8s.run import Allowance
-from repertory.service.control import Verdict
+from repertory.k8s.run import ClusterResources
+from repertory.service.control import CheckResult
 from tests.programs import output, program
 
 ROOT = Path(__file__).parent.parent.parent
@@ -29,12 +29,12 @@ def kustomized(folder):
 def printed(name="run", shards=1, actors=None, table_bytes=2**30, is_persistent=True, **given):
     """What the command prints, without the seconds that its check takes."""
     draft = Draft({"env": {"id": "CartPole-v1"}, "replay": {"shards": shards}})
-    verdict = Verdict(
+    checked = CheckResult(
         draft.values, [], "cpu", slots=4, table_bytes=table_bytes, is_persistent=is_persistent
     )
-    shipment = Shipment.pack(draft, [], [])
-    run = sized_run(name, Allowance("repertory:cpu", **given), verdict, shipment, actors)
-    return render(manifests(run, shipment))
+    bundle = Bundle.pack(draft, [], [])
+    run = sized_run(name, ClusterResources("repertory:cpu", **given), checked, bundle, actors)
+    return render(manifests(run, bundle))
 
 
 def parsed(text):

@@ -9,7 +9,7 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory_learner.batches import to_batch
-from repertory_learner.group import Group
+from repertory_learner.group import LearnerGroup
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, plan_for, windows_in
@@ -32,7 +32,7 @@ def trained(group):
 
 
 if __name__ == "__main__":
-    group = Group.from_environment()
+    group = LearnerGroup.from_environment()
     group.join(torch.device("cpu"))
     safetensors.numpy.save_file(trained(group), Path(sys.argv[1], str(group.rank)))
     group.leave()

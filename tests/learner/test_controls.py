@@ -10,12 +10,12 @@ from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.v1.experience_pb2 import Report
-from repertory_learner.checkpointer import Keeper
+from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation import Evaluator
-from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
-from repertory_learner.reporting.reporter import Logbook
-from repertory_learner.selection import Referee
+from repertory_learner.reporting.reporter import Reporter
+from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for, score_of
@@ -39,31 +39,31 @@ def update(training):
 
 def test_run_stops_after_so_many_checks_without_enough_gain(folder):
     training = new_training(evaluation={"patience": 3, "min_gain": 1})
-    referee, reasons = Referee(training, folder, Records(folder)), []
+    selection, reasons = ModelSelection(training, folder, Records(folder)), []
     for score in [1, 0, 1.5, 2.5, 3, 2, 3.4]:
-        referee.judge(training.checkpoint(), [score])
-        reasons.append(referee.stop_reason)
+        selection.judge(training.checkpoint(), [score])
+        reasons.append(selection.stop_reason)
     assert reasons == [None] * 6 + ["patience"]
-    assert referee.best == 3.4
+    assert selection.best == 3.4
 
 
 def test_patience_continues_over_a_resume_unless_it_ended_the_run(folder):
     training, reasons = new_training(evaluation={"patience": 2}), []
     for score in [5, 4, 4, 4]:
         training = Training(training.plan, CPU, training.checkpoint())
-        referee = Referee(training, folder, Records(folder))
-        referee.judge(training.checkpoint(), [score])
-        reasons.append(referee.stop_reason)
+        selection = ModelSelection(training, folder, Records(folder))
+        selection.judge(training.checkpoint(), [score])
+        reasons.append(selection.stop_reason)
     assert reasons == [None, None, "patience", None]
 
 
 @pytest.mark.parametrize("algo", ["ppo", "td3"])
 def test_fall_in_the_score_brings_back_the_best_networks_and_optimisers(folder, algo):
     training = new_training(algo, evaluation={"roll_back": 2})
-    referee, states = Referee(training, folder, Records(folder)), []
+    selection, states = ModelSelection(training, folder, Records(folder)), []
     for score in [1, 9, 7.5, 6.5]:
         update(training)
-        referee.judge(training.checkpoint(), [score])
+        selection.judge(training.checkpoint(), [score])
         states.append(snapshot(training.trainer))
     np.testing.assert_equal(states[3], states[1])
     assert not np.array_equal(*(s["policy.network.layers.0.weight"] for s in states[1:3]))
@@ -74,13 +74,13 @@ def test_fall_in_the_score_brings_back_the_best_networks_and_optimisers(folder, 
 def test_without_evaluations_the_score_is_the_mean_of_the_last_n_episodes(folder):
     evaluation = {"episodes": 0, "every": 1, "training_episodes": 3, "roll_back": 2, "patience": 2}
     training = new_training(evaluation=evaluation)
-    referee, seen = Referee(training, folder, Records(folder)), []
-    evaluator = Evaluator(training, referee, client=None, on_done=None)
+    selection, seen = ModelSelection(training, folder, Records(folder)), []
+    evaluator = Evaluator(training, selection, client=None, on_done=None)
     for returns in [[50], [3, 4, 5], [9], [0, 0], [1], [], [5, 6, 7]]:
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
         evaluator.advance(epoch=1)
-        seen.append((referee.latest, referee.best, referee.stop_reason))
+        seen.append((selection.latest, selection.best, selection.stop_reason))
     # One lucky episode is no standard, and after a roll-back the mean starts afresh.
     assert seen[:5] == [(50, 50, None), (4, 4, None), (6, 6, None), (3, 6, None), (1, 6, None)]
     assert seen[5:] == [(1, 6, None), (6, 6, "patience")]
@@ -89,7 +89,7 @@ def test_without_evaluations_the_score_is_the_mean_of_the_last_n_episodes(folder
 
 def test_check_with_no_new_episode_is_no_check(folder):
     training = new_training(evaluation={"episodes": 0, "every": 1, "training_episodes": 1})
-    evaluator = Evaluator(training, Referee(training, folder, Records(folder)), None, None)
+    evaluator = Evaluator(training, ModelSelection(training, folder, Records(folder)), None, None)
     for returns in [[1], [], []]:
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
@@ -100,16 +100,19 @@ def test_check_with_no_new_episode_is_no_check(folder):
 
 def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(folder):
     training = new_training(checkpoint_steps=400, keep_checkpoints=2)
-    keeper, initial = Keeper(training, folder, Records(folder)), snapshot(training.policy)
+    checkpointer, initial = (
+        Checkpointer(training, folder, Records(folder)),
+        snapshot(training.policy),
+    )
     for _ in range(7):
         training.counters.env_steps += 200
         update(training)
-        keeper.advance()
-    keeper.save()
+        checkpointer.advance()
+    checkpointer.save()
     names = sorted(path.stem for path in (folder.path / "checkpoints").iterdir())
     assert names == ["initial", "latest", "previous", "step-1200", "step-800"]
     assert Checkpoint.load(folder.checkpoint("step-800")).counters["version"] == 4
-    np.testing.assert_equal(Keeper(training, folder, None).initial.parts["policy"], initial)
+    np.testing.assert_equal(Checkpointer(training, folder, None).initial.parts["policy"], initial)
     assert repertory.load(folder.path, checkpoint="step-800").act([1.0]).shape == (1,)
     with pytest.raises(InputError, match="best, latest, previous, initial, step-800, step-1200"):
         repertory.load(folder.path, checkpoint="step-400")
@@ -117,15 +120,15 @@ def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(fo
 
 def test_records_have_each_layers_distances_and_the_environments_numbers(folder):
     training, records = new_training(log_steps=10), Records(folder)
-    logbook = Logbook(training, records, Meter(training), training.checkpoint())
+    reporter = Reporter(training, records, Rates(training), training.checkpoint())
     for total in (1, 5):
         training.trainer.critic.layers[1].weight.data[0, :4] += 1.5
         training.trainer.critic.layers[1].bias.data += 4
         training.counters.version += 1
         for _ in range(2):
             training.counters.env_steps += 5
-            logbook.count([Report(totals={"info/speed": {"sum": total, "count": 2}})])
-            logbook.advance()
+            reporter.count([Report(totals={"info/speed": {"sum": total, "count": 2}})])
+            reporter.advance()
     first, _, second, weights = lines(folder.metrics)
     assert (first["info/speed"], second["info/speed"]) == (0.5, 2.5)
     for key, distance in [("from_initial", 10), ("from_previous", 5)]:

@@ -9,8 +9,8 @@ from repertory.envs.play import Scores
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client
-from repertory_actor.loop import Worker
-from repertory_actor.replay_client import Link
+from repertory_actor.loop import Actor
+from repertory_actor.replay_client import ReplayClient
 from repertory_learner.loop import Learner
 from repertory_learner.sources.session import open_run
 from repertory_learner.training import Training
@@ -37,8 +37,8 @@ def running(work):
 def an_actor(address):
     with (
         closing(Client(address)) as own,
-        closing(Link(own, "actor", "")) as link,
-        running(Worker(link).run),
+        closing(ReplayClient(own, "actor", "")) as link,
+        running(Actor(link).run),
     ):
         yield link
 

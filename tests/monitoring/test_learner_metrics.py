@@ -6,9 +6,9 @@ import pytest
 from prometheus_client import REGISTRY
 
 from repertory.runs.folder import RunFolder
-from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
-from repertory_learner.reporting.reporter import Logbook
+from repertory_learner.reporting.reporter import Reporter
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 
@@ -25,16 +25,16 @@ def records(tmp_path):
 
 def test_range_of_the_return_is_of_the_means_of_full_windows(records):
     training = Training(plan_for("Match", evaluation__training_episodes=2), CPU)
-    logbook = Logbook(training, records, Meter(training), None)
+    reporter = Reporter(training, records, Rates(training), None)
     for returns in ([100], [-9, -7], [-3, -1], [-8, -2]):
         training.counters.recent_returns = returns
-        logbook.write()
+        reporter.write()
     for statistic, value in {"lowest": -8, "highest": -2, "deviation": 3}.items():
         assert shown("repertory_learner_training_return", {"statistic": statistic}) == value
 
 
 def test_buffer_is_shown_with_its_budget(records):
     training = Training(plan_for("Match", algo__name="td3", replay__rows=500_000), CPU)
-    Logbook(training, records, Meter(training), None)
+    Reporter(training, records, Rates(training), None)
     assert shown("repertory_learner_run_info", {"algorithm": "td3", "table": "buffer"}) == 1
     assert shown("repertory_learner_shard_budget_rows") == 500_000

@@ -51,7 +51,7 @@ def saved(training, tmp_path):
         ("Nim", {"agents__policies": "central"}, "where agents take turns"),
     ],
 )
-def test_cast_that_cannot_work_is_refused_by_name(name, keys, message):
+def test_mapping_that_cannot_work_is_refused_by_name(name, keys, message):
     with pytest.raises(InputError, match=message):
         plan_for(game(name), **keys)
 
@@ -64,7 +64,7 @@ def test_keys_and_algorithms_for_games_are_refused_with_one_agent():
 
 
 def test_ids_are_found_as_people_write_them():
-    assert list(plan_for("simple_tag-v4").cast.policies) == ["adversary", "agent"]
+    assert list(plan_for("simple_tag-v4").mapping.policies) == ["adversary", "agent"]
     assert plan_for("classic/tictactoe-v3").config.agents.follow == "player"
     cycle = plan_for("mpe2.simple_spread_v4:env", {"N": 2})
     assert (cycle.spaces.takes_turns, cycle.agents) == (False, 2)
@@ -139,8 +139,8 @@ def test_score_is_the_followed_policys_against_a_fixed_opponent_from_each_side(t
 def test_warm_start_takes_the_policies_that_learn(tmp_path):
     path = saved(always(Training(plan_for(game("Duel")), CPU), 1), tmp_path)
     training = Training(plan_for(game("Duel"), warm_start=str(path), agents__pool=2), CPU)
-    for troupe in (training.policy.own, *training.policy.pool):
-        assert troupe.members[0][1].network.layers[-1].bias[0, 1] == 100
+    for policy_set in (training.policy.own, *training.policy.pool):
+        assert policy_set.members[0][1].network.layers[-1].bias[0, 1] == 100
 
 
 def test_loaded_team_takes_and_gives_dicts_or_lists(tmp_path):
@@ -164,7 +164,7 @@ def test_loaded_team_takes_and_gives_dicts_or_lists(tmp_path):
 
 def test_those_that_learn_beside_a_frozen_policy_are_evaluated_together():
     plan = plan_for("mpe/simple_tag-v4", agents=APART | {"frozen": {"agent_0": "random"}})
-    assert plan.cast.in_contest(np.arange(3)).tolist() == [[0, 0, 0, 1]] * 3
+    assert plan.mapping.in_contest(np.arange(3)).tolist() == [[0, 0, 0, 1]] * 3
 
 
 def test_self_play_without_evaluations_can_have_no_target():

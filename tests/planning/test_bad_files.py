@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from repertory.cli.listing import table
 from repertory.errors import InputError
-from repertory.planning.dry_run import rehearse
+from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import resolve
 from repertory.plots.figure import plot
 from repertory.plots.history import read_history
@@ -128,7 +128,7 @@ def test_trainer_that_would_not_fit_in_memory_is_refused(monkeypatch, algo):
 def test_space_with_too_many_choices_is_refused():
     plan = resolve(draft_for("Toy"), Spaces.of(spaces.Discrete(2**40), spaces.Discrete(2)))
     with pytest.raises(InputError, match="observation has 1,099,511,627,776 choices"):
-        rehearse(plan, is_new=True)
+        dry_run(plan, is_new=True)
 
 
 @given(data=st.data(), odd=st.dictionaries(st.sampled_from(RECORDED), odd_values, max_size=3))

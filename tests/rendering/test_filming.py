@@ -13,7 +13,7 @@ from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable, film
 from repertory.errors import InputError, RunError
 from repertory.rendering.video import writing
-from repertory.system.watchdog import Pulse
+from repertory.system.watchdog import Heartbeat
 from tests.builders import toy
 from tests.painters import painter, watched
 
@@ -33,7 +33,7 @@ def filming(config, max_steps=100, seen=None):
             seen.append(observations["observation"].copy())
         return np.zeros((len(copies), *field.shape), field.dtype)
 
-    return film(config, spaces, act, 0, max_steps, 0, Pulse())
+    return film(config, spaces, act, 0, max_steps, 0, Heartbeat())
 
 
 def filmed(config, **options):

@@ -15,7 +15,7 @@ from repertory.experience.rows import DTYPES, is_step
 from repertory.transport.refusals import Malformed, NoRoom
 from repertory.v1 import experience_pb2 as pb
 from repertory_replay.store import TableStore
-from repertory_replay.table import Table
+from repertory_replay.table import ReplayTable
 from tests.fuzzing import damaged, times
 from tests.replay.tables import block, buffer, queue
 
@@ -37,7 +37,7 @@ CHANGES = {
 
 def opened(store, layout):
     store.flushall()
-    return Table(layout, TableStore(store, "run", layout), 0, 0)
+    return ReplayTable(layout, TableStore(store, "run", layout), 0, 0)
 
 
 def moments(mean, variance):

@@ -18,7 +18,7 @@ from repertory.v1.replay_pb2 import InsertRequest as Insert
 from repertory.v1.replay_pb2 import OpenRunRequest as Open
 from repertory.v1.run_pb2 import RunSpec
 from repertory_replay.limiter import Limiter
-from repertory_replay.run import Run, checked_layout
+from repertory_replay.run import ActiveRun, checked_layout
 from tests.fuzzing import times
 
 BUFFERS = [pb.SAMPLER_UNIFORM, pb.SAMPLER_PRIORITIZED]
@@ -71,7 +71,7 @@ class Model:
     def reopen(self):
         self.epoch += 1
         request = Open(spec=self.spec, epoch=self.epoch, next_report=self.heard)
-        self.run = Run(self.store, request, checked_layout(request))
+        self.run = ActiveRun(self.store, request, checked_layout(request))
         self.run.slots.balance(["actor"])
         self.table, self.in_flight, self.last = self.run.table, collections.deque(), None
         if self.layout.is_queue:

@@ -8,7 +8,7 @@ from repertory.transport.refusals import Malformed
 from repertory.v1.experience_pb2 import SAMPLER_PRIORITIZED
 from repertory_replay.store import TableStore
 from repertory_replay.sum_tree import SumTree
-from repertory_replay.table import Table
+from repertory_replay.table import ReplayTable
 from tests.replay.tables import BLOCK_ROWS, block, buffer
 
 WINDOWS = 8000
@@ -20,7 +20,7 @@ def opened(store, **budgets):
     layout.spec.sampler = SAMPLER_PRIORITIZED
     layout.spec.limiter.band *= 2
     layout.validate()
-    return Table(layout, TableStore(store, "run", layout), 0, seed=0)
+    return ReplayTable(layout, TableStore(store, "run", layout), 0, seed=0)
 
 
 def add(table, steps=BLOCK_ROWS):

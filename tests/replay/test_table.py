@@ -11,13 +11,13 @@ from repertory.errors import InputError
 from repertory.experience.rows import is_step
 from repertory.transport.refusals import Conflict, Malformed, NoRoom
 from repertory_replay.store import DataLost, TableStore
-from repertory_replay.table import Table
+from repertory_replay.table import ReplayTable
 from tests.replay.tables import BLOCK_ROWS, block, buffer, queue
 
 
 def opened(store, layout, next_report=0, run_id="run", lockstep=False):
     layout.validate()
-    return Table(layout, TableStore(store, run_id, layout), next_report, 0, lockstep)
+    return ReplayTable(layout, TableStore(store, run_id, layout), next_report, 0, lockstep)
 
 
 def parts(fetch):

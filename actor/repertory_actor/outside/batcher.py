@@ -14,7 +14,7 @@ from repertory.spaces.game import TeamSpaces
 from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights
 from repertory_actor import metrics
-from repertory_actor.outside.block_writer import Depot
+from repertory_actor.outside.block_writer import BlockWriter
 from repertory_actor.outside.copies import Copy, GameCopy
 from repertory_actor.outside.wire import Reader
 
@@ -25,11 +25,13 @@ Actions = list[list[list[float]]]
 """[copies][agents][elements]"""
 
 
-class Desk:
-    def __init__(self, plan: Plan, depot: Depot | None = None, explores: bool = False) -> None:
-        """With a `depot` it records, and explores."""
+class InferenceBatcher:
+    def __init__(
+        self, plan: Plan, writer: BlockWriter | None = None, explores: bool = False
+    ) -> None:
+        """With a `writer` it records, and explores."""
         self.reader = Reader(plan.spaces)
-        self.depot = depot
+        self.writer = writer
         self.weights: Weights | None = None
         self.calls = 0
         self.is_closed = asyncio.Event()
@@ -37,23 +39,23 @@ class Desk:
         """What ends the calls once it is closed, unless the run has finished."""
         self._plan = plan
         self._acting = plan.acting()
-        self._explores = explores or depot is not None
+        self._explores = explores or writer is not None
         self._loaded: Weights | None = None
         self._waiting: list[tuple[list[Copy], asyncio.Future[Actions]]] = []
         # Exploration follows the stream, and one simulator should have its turn at each.
         self._streams = itertools.cycle(range(plan.config.collect.streams))
         self._copies = 0
         shown = sum(array.nbytes for array in plan.spaces.empty_observations(1).values())
-        # A tape, and its segment that may be waiting for credit.
-        taped = 2 * plan.layout.block_bytes // plan.layout.spec.block_streams if depot else 0
-        self._max_copies = min(MAX_COPIES, max(MAX_COPIES_BYTES // (shown + taped), 1))
+        # A trajectory buffer, and its segment that may be waiting for credit.
+        recorded = 2 * plan.layout.block_bytes // plan.layout.spec.block_streams if writer else 0
+        self._max_copies = min(MAX_COPIES, max(MAX_COPIES_BYTES // (shown + recorded), 1))
 
     @property
-    def hindrance(self) -> str:
+    def waits_for(self) -> str:
         """What the simulators wait for, if any do."""
         if not self._waiting:
             return ""
-        return (self.depot and self.depot.hindrance) or (
+        return (self.writer and self.writer.waits_for) or (
             "" if self.weights else "the first weights"
         )
 
@@ -63,10 +65,14 @@ class Desk:
 
     def make_copy(self) -> Copy:
         self._copies += 1
-        spaces, depot = self._plan.spaces, self.depot
-        tape, infos = (depot.tape(), depot.infos) if depot else (None, Infos(spaces, {}, 1))
+        spaces, writer = self._plan.spaces, self.writer
+        trajectory, infos = (
+            (writer.trajectory(), writer.infos) if writer else (None, Infos(spaces, {}, 1))
+        )
         return (
-            GameCopy(tape, infos, spaces) if isinstance(spaces, TeamSpaces) else Copy(tape, infos)
+            GameCopy(trajectory, infos, spaces)
+            if isinstance(spaces, TeamSpaces)
+            else Copy(trajectory, infos)
         )
 
     def begin(self, copy: Copy) -> None:
@@ -74,8 +80,8 @@ class Desk:
 
     def release(self, copy: Copy) -> None:
         self._copies -= 1
-        if copy.tape and not self.is_closed.is_set():
-            copy.tape.close()
+        if copy.trajectory and not self.is_closed.is_set():
+            copy.trajectory.close()
 
     def decide(self, copies: list[Copy]) -> asyncio.Future[Actions]:
         loop = asyncio.get_running_loop()
@@ -89,7 +95,7 @@ class Desk:
     def advance(self) -> None:
         """Answers all who wait, if it may."""
         self._waiting = [entry for entry in self._waiting if not entry[1].cancelled()]
-        if self.hindrance or not self._waiting:
+        if self.waits_for or not self._waiting:
             return
         waiting, self._waiting = self._waiting, []
         started = time.perf_counter()
@@ -117,7 +123,7 @@ class Desk:
             metrics.VERSION.set(weights.version)
         shown = {name: np.concatenate([c.shown[name] for c in copies]) for name in copies[0].shown}
         carry = np.concatenate([copy.carry for copy in copies])
-        if isinstance(acting, TeamActing) and not self.depot:
+        if isinstance(acting, TeamActing) and not self.writer:
             action, carry = acting.act_as_trained(shown, carry, self._explores)
         elif self._explores:
             streams = torch.from_numpy(np.array([copy.stream for copy in copies]))
@@ -127,8 +133,8 @@ class Desk:
             action, carry = acting.exploit(shown, carry)
         for index, copy in enumerate(copies):
             copy.carry = carry[index : index + 1]
-            if copy.tape:
-                copy.tape.decide(outputs, index, weights.version)
+            if copy.trajectory:
+                copy.trajectory.decide(outputs, index, weights.version)
         each = (
             spaces.each_for_env(action)
             if isinstance(spaces, TeamSpaces)

@@ -16,8 +16,8 @@ from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import RunSpec
 from repertory_actor import metrics
 from repertory_actor.episode_statistics import add_totals, joined
-from repertory_actor.outside.trajectory import Segment, Tape
-from repertory_actor.replay_client import Assignment, Link
+from repertory_actor.outside.trajectory import Segment, TrajectoryBuffer
+from repertory_actor.replay_client import Assignment, ReplayClient
 
 
 @dataclass
@@ -27,21 +27,23 @@ class _Slot:
     sequence: int
 
 
-class Depot:
-    def __init__(self, plan: Plan, spec: RunSpec, link: Link) -> None:
+class BlockWriter:
+    def __init__(self, plan: Plan, spec: RunSpec, replay: ReplayClient) -> None:
         self._plan = plan
         self._spec = spec
-        self._link = link
+        self._replay = replay
         collect = plan.config.collect
         alone = {"collect": collect.model_copy(update={"slots": collect.streams})}
-        self._tape_plan = dataclasses.replace(plan, config=plan.config.model_copy(update=alone))
+        self._trajectory_plan = dataclasses.replace(
+            plan, config=plan.config.model_copy(update=alone)
+        )
         self._ready: deque[Segment] = deque()
         self._slots: dict[int, _Slot] = {}
         self._credit = 0
         self.infos = Infos(plan.spaces, {}, 1)
 
     @property
-    def hindrance(self) -> str:
+    def waits_for(self) -> str:
         """Why simulators must wait, if they must."""
         if self._plan.config.env.realtime or self._next_slot() is not None:
             return ""
@@ -49,15 +51,15 @@ class Depot:
             return "the learner to catch up"
         return "a slot, since this run has fewer than it has actors"
 
-    def tape(self) -> Tape:
-        return Tape(self._tape_plan, self._take)
+    def trajectory(self) -> TrajectoryBuffer:
+        return TrajectoryBuffer(self._trajectory_plan, self._take)
 
     def follow(self, assignment: Assignment) -> None:
         held = {index: slot.lease for index, slot in self._slots.items()}
         if held != {index: lease.id for index, lease in assignment.leases.items()}:
             if held.keys() - assignment.leases.keys():
-                self._link.flush()
-            self._link.hold(assignment.leases)
+                self._replay.flush()
+            self._replay.hold(assignment.leases)
             metrics.SLOTS.set(len(assignment.leases))
         before, self._slots, self._credit = self._slots, {}, assignment.credit
         for index, lease in assignment.leases.items():
@@ -93,6 +95,6 @@ class Depot:
                 report=report,
             )
             slot.sequence += 1
-            self._link.insert(self._spec.id, [block], layout.block_bytes)
+            self._replay.insert(self._spec.id, [block], layout.block_bytes)
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))

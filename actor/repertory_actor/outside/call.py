@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
 from repertory.v1 import acting_pb2 as pb
-from repertory_actor.outside.batcher import MAX_COPIES, Desk
+from repertory_actor.outside.batcher import MAX_COPIES, InferenceBatcher
 from repertory_actor.outside.copies import Copy
 from repertory_actor.outside.wire import Step
 
@@ -26,15 +26,15 @@ class _Move:
         return self.playing <= ending and not any(step.acts for step in self.steps)
 
 
-class Caller:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+class SimulatorCall:
+    def __init__(self, batcher: InferenceBatcher) -> None:
+        self._batcher = batcher
         self._open: dict[int, Copy] = {}
         self._spare: list[Copy] = []
-        desk.calls += 1
+        batcher.calls += 1
 
     async def answer(self, request: pb.ActRequest) -> pb.ActResponse:
-        desk, response = self._desk, pb.ActResponse()
+        batcher, response = self._batcher, pb.ActResponse()
         moves, asked = self._read(request)
         # Ends go first, so that the new episodes can have their copies.
         going = {
@@ -43,17 +43,17 @@ class Caller:
             if (copy := self._play(move))
         }
         if going:
-            actions = dict(zip(going, await desk.decide(list(going.values())), strict=True))
-            names = desk.reader.names
+            actions = dict(zip(going, await batcher.decide(list(going.values())), strict=True))
+            names = batcher.reader.names
             for number, agent in asked:
                 response.actions.add(copy=number, agent=names[agent], values=actions[number][agent])
-        response.weights_version = desk.weights.version if desk.weights else 0
+        response.weights_version = batcher.weights.version if batcher.weights else 0
         return response
 
     def close(self) -> None:
-        self._desk.calls -= 1
+        self._batcher.calls -= 1
         for copy in (*self._open.values(), *self._spare):
-            self._desk.release(copy)
+            self._batcher.release(copy)
 
     def _read(self, request: pb.ActRequest) -> tuple[list[_Move], list[tuple[int, int]]]:
         """Checks all of it and changes nothing. Also gives each copy and agent that is to act."""
@@ -64,7 +64,7 @@ class Caller:
         asked = []
         for index, given in enumerate(request.steps):
             try:
-                step = self._desk.reader.read(given)
+                step = self._batcher.reader.read(given)
                 move = latest.get(given.copy)
                 if move is None or move.is_first != given.first:
                     move = latest[given.copy] = self._next_move(given, move)
@@ -76,7 +76,7 @@ class Caller:
                 asked.append((given.copy, step.agent))
         if starts := sum(move.is_first and move.number not in self._open for move in moves):
             freed = sum(m.ends and latest[m.number] is m for m in moves if not m.is_first)
-            self._desk.require_room(starts - freed - len(self._spare))
+            self._batcher.require_room(starts - freed - len(self._spare))
         return moves, asked
 
     def _next_move(self, given: pb.Step, before: _Move | None) -> _Move:
@@ -103,10 +103,12 @@ class Caller:
     def _play(self, move: _Move) -> Copy | None:
         """The copy, unless its episode has ended."""
         if move.number not in self._open:
-            self._open[move.number] = self._spare.pop() if self._spare else self._desk.make_copy()
+            self._open[move.number] = (
+                self._spare.pop() if self._spare else self._batcher.make_copy()
+            )
         copy = self._open[move.number]
         if move.is_first:
-            self._desk.begin(copy)
+            self._batcher.begin(copy)
         if copy.take(move.steps, move.is_first):
             return copy
         self._spare.append(self._open.pop(move.number))

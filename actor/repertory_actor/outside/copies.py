@@ -7,19 +7,19 @@ import numpy as np
 
 from repertory.envs.games import Turn
 from repertory.envs.infos import Infos
-from repertory.envs.joint_rows import Scene
+from repertory.envs.joint_rows import JointRows
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Observations
 from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
-from repertory_actor.outside.trajectory import Tape
+from repertory_actor.outside.trajectory import TrajectoryBuffer
 from repertory_actor.outside.wire import Step
 
 
 class Copy:
     """It plays one episode after another, whatever numbers the simulator gives them."""
 
-    def __init__(self, tape: Tape | None, infos: Infos) -> None:
-        self.tape = tape
+    def __init__(self, trajectory: TrajectoryBuffer | None, infos: Infos) -> None:
+        self.trajectory = trajectory
         self.shown: Observations = {}
         self.carry: Array = np.empty(0)
         self.stream = 0
@@ -33,8 +33,8 @@ class Copy:
     def take(self, steps: Sequence[Step], is_first: bool) -> bool:
         """Returns whether the episode goes on."""
         flags, reward = self._show(steps, is_first)
-        if self.tape:
-            self.tape.observe(self.shown, FIRST if is_first else flags, reward)
+        if self.trajectory:
+            self.trajectory.observe(self.shown, FIRST if is_first else flags, reward)
         return not flags & FINAL
 
     def _show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
@@ -47,11 +47,13 @@ class Copy:
 
 
 class GameCopy(Copy):
-    def __init__(self, tape: Tape | None, infos: Infos, spaces: TeamSpaces) -> None:
-        super().__init__(tape, infos)
+    def __init__(
+        self, trajectory: TrajectoryBuffer | None, infos: Infos, spaces: TeamSpaces
+    ) -> None:
+        super().__init__(trajectory, infos)
         self._members = spaces.members
-        self._scene = Scene(spaces, 1, infos)
-        self.shown = self._scene.shown
+        self._rows = JointRows(spaces, 1, infos)
+        self.shown = self._rows.shown
 
     @property
     def playing(self) -> set[int]:
@@ -70,9 +72,9 @@ class GameCopy(Copy):
             truncated={step.agent: step.truncated for step in steps},
             is_over=not acting and self.playing <= ending,
         )
-        scene, agents = self._scene, range(len(self._members))
+        rows, agents = self._rows, range(len(self._members))
         if is_first:
-            scene.start(0, agents, turn, random.getrandbits(32))
+            rows.start(0, agents, turn, random.getrandbits(32))
             return 0, 0.0
-        scene.advance()
-        return scene.show(0, agents, turn), float(scene.pay()[0])
+        rows.advance()
+        return rows.show(0, agents, turn), float(rows.pay()[0])

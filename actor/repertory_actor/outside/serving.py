@@ -13,11 +13,11 @@ from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
-from repertory.transport.client_auth import Access
+from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import Client, as_error
 from repertory.v1.replay_pb2 import GetWeightsRequest
 from repertory.v1.run_pb2 import Weights
-from repertory_actor.outside.batcher import Desk
+from repertory_actor.outside.batcher import InferenceBatcher
 from repertory_actor.outside.service import ActingService
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _FETCH_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
-class Edition:
+class ServedWeights:
     run: str
     """Calls go on for as long as this stays the same."""
     config: str
@@ -48,15 +48,15 @@ class Source:
         self._known = GetWeightsRequest()
         self._stamp: tuple[int, int] | None = None
 
-    def poll(self) -> Edition | None:
+    def poll(self) -> ServedWeights | None:
         """None if there is nothing new."""
         folder = self._folder
         if self._path is None:
-            return self._fetch(self._target, Access.from_environment())
+            return self._fetch(self._target, ClientAuth.from_environment())
         if folder and not self._checkpoint and is_training(folder):
-            access = Access() if folder.has_launcher else Access.from_environment()
+            auth = ClientAuth() if folder.has_launcher else ClientAuth.from_environment()
             addresses = folder.live_address
-            return self._fetch(addresses.partition(",")[0], access) if addresses else None
+            return self._fetch(addresses.partition(",")[0], auth) if addresses else None
         file = checkpoint_path(self._path, self._checkpoint)
         if (stamp := (file.stat().st_ino, file.stat().st_mtime_ns)) == self._stamp:
             return None
@@ -65,13 +65,13 @@ class Source:
         weights = Weights(
             version=saved.counters.get("version", 0), tensors=encode(saved.parts["policy"])
         )
-        return Edition("", saved.config, saved.spaces, weights)
+        return ServedWeights("", saved.config, saved.spaces, weights)
 
-    def _fetch(self, address: str, access: Access) -> Edition | None:
+    def _fetch(self, address: str, auth: ClientAuth) -> ServedWeights | None:
         if not (self._client and self._client.address == address):
             if self._client:
                 self._client.close()
-            self._client = Client(address, access)
+            self._client = Client(address, auth)
             log.info("Following the run at %s", address)
         try:
             news = self._client.stub.GetWeights(self._known, timeout=_FETCH_SECONDS)
@@ -81,7 +81,7 @@ class Source:
             return None
         self._known = GetWeightsRequest(known_epoch=news.epoch, known_version=news.weights.version)
         self._stamp, run = None, "" if self._folder else news.epoch.run_id
-        return Edition(run, news.spec.config, news.spec.spaces, news.weights)
+        return ServedWeights(run, news.spec.config, news.spec.spaces, news.weights)
 
 
 async def serve(
@@ -91,17 +91,19 @@ async def serve(
     run, problem = None, ""
     while not stop.is_set():
         try:
-            edition, problem = await asyncio.to_thread(source.poll), ""
+            served, problem = await asyncio.to_thread(source.poll), ""
         except (RepertoryError, OSError) as error:
-            if service.desk is None and isinstance(error, InputError):
+            if service.batcher is None and isinstance(error, InputError):
                 raise
             if str(error) != problem:
                 log.warning("%s", problem := str(error))
-            edition = None
-        if edition and edition.run != run:
-            run = edition.run
-            service.open(Desk(stored_plan(edition.config, edition.spaces), explores=explores))
-        if edition and service.desk:
-            service.desk.weights = edition.weights
+            served = None
+        if served and served.run != run:
+            run = served.run
+            service.open(
+                InferenceBatcher(stored_plan(served.config, served.spaces), explores=explores)
+            )
+        if served and service.batcher:
+            service.batcher.weights = served.weights
         service.tick()
         await asyncio.sleep(_POLL_SECONDS)

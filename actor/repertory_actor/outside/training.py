@@ -6,10 +6,10 @@ import logging
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
 from repertory.v1.run_pb2 import OUTCOME_FAILED, RunSpec
-from repertory_actor.outside.batcher import Desk
-from repertory_actor.outside.block_writer import Depot
+from repertory_actor.outside.batcher import InferenceBatcher
+from repertory_actor.outside.block_writer import BlockWriter
 from repertory_actor.outside.service import ActingService
-from repertory_actor.replay_client import Link
+from repertory_actor.replay_client import ReplayClient
 from repertory_actor.run_context import plan_in
 
 log = logging.getLogger(__name__)
@@ -18,15 +18,19 @@ _IDLE_SECONDS = 0.1
 
 
 async def train(
-    service: ActingService, address: str, link: Link, until_done: bool, stop: asyncio.Event
+    service: ActingService,
+    address: str,
+    replay: ReplayClient,
+    until_done: bool,
+    stop: asyncio.Event,
 ) -> bool:
     """Returns True when the run is over, and False when told to stop."""
     spec: RunSpec | None = None
     while True:
-        link.changed.clear()
-        if link.error:
-            raise link.error
-        assignment = link.assignment
+        replay.changed.clear()
+        if replay.error:
+            raise replay.error
+        assignment = replay.assignment
         if assignment.has_ended and (until_done or assignment.spec == spec):
             has_failed = assignment.outcome == OUTCOME_FAILED
             service.close(Aborted("The run has failed.") if has_failed else None)
@@ -35,21 +39,21 @@ async def train(
             return False
         if assignment.spec and assignment.spec is not spec and not assignment.outcome:
             if assignment.spec != spec:
-                service.open(_desk(assignment.spec, link))
+                service.open(_batcher(assignment.spec, replay))
             spec = assignment.spec
-        if (desk := service.desk) and desk.depot and assignment.spec is spec:
-            desk.weights = assignment.weights or desk.weights
-            desk.depot.follow(assignment)
-            link.waits_for = (
+        if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
+            batcher.weights = assignment.weights or batcher.weights
+            batcher.writer.follow(assignment)
+            replay.waits_for = (
                 f"steps from the simulators at {address}"
-                if desk.calls
+                if batcher.calls
                 else f"a simulator to connect to {address}"
             )
         service.tick()
-        await asyncio.to_thread(link.changed.wait, _IDLE_SECONDS)
+        await asyncio.to_thread(replay.changed.wait, _IDLE_SECONDS)
 
 
-def _desk(spec: RunSpec, link: Link) -> Desk:
+def _batcher(spec: RunSpec, replay: ReplayClient) -> InferenceBatcher:
     plan = plan_in(spec)
     if plan.config.env.spaces is None:
         raise InputError(
@@ -57,4 +61,4 @@ def _desk(spec: RunSpec, link: Link) -> Desk:
             "to act with the run's weights, use `repertory serve`."
         )
     log.info("Taking part in run %s", spec.id)
-    return Desk(plan, Depot(plan, spec, link))
+    return InferenceBatcher(plan, BlockWriter(plan, spec, replay))

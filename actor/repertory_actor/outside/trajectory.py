@@ -9,8 +9,8 @@ from repertory.agent.plan import Plan
 from repertory.experience.rows import FIRST, Array, Rows, is_step
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Report
-from repertory_actor.blocks import Cutter, collected_dtype, mark_steps
-from repertory_actor.episode_statistics import tally_for
+from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
+from repertory_actor.episode_statistics import statistics_for
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class Segment:
     report: Report
 
 
-class Tape:
+class TrajectoryBuffer:
     def __init__(self, plan: Plan, deliver: Callable[[Segment], None]) -> None:
         """`plan` has one stream in a block."""
         self._plan = plan
         self._deliver = deliver
-        self._cutter, self._tally = Cutter(plan), tally_for(plan)
+        self._segmenter, self._statistics = Segmenter(plan), statistics_for(plan)
         self._rows = np.zeros(plan.layout.spec.block_length + 1, collected_dtype(plan))
         self._columns = {name: self._rows[name] for name in self._rows.dtype.names or ()}
         self._remembered = [f.name for f in plan.decisions] + ["state"] * bool(plan.state_size)
@@ -64,8 +64,8 @@ class Tape:
     def _cut(self) -> None:
         rows = self._rows
         void = mark_steps(self._columns["flags"][:, None]).T
-        segment = self._cutter.cut(rows[None].copy(), void)
-        report = self._tally.report(segment)
+        segment = self._segmenter.cut(rows[None].copy(), void)
+        report = self._statistics.report(segment)
         report.steps = int(is_step(segment["flags"][:, self._plan.layout.new_rows]).sum())
         newest = int(self._columns["version"].max())
         report.version, self._oldest = newest if self._oldest is None else self._oldest, None

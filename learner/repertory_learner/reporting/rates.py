@@ -17,7 +17,7 @@ class _Mark(NamedTuple):
     waited: float
 
 
-class Meter:
+class Rates:
     def __init__(self, training: Training) -> None:
         self.waited = 0.0
         self._training = training

@@ -14,7 +14,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory_learner import metrics
 from repertory_learner.periods import Milestones, Timer
 from repertory_learner.reporting.distances import Distances
-from repertory_learner.reporting.rates import Meter
+from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
 
@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 _TABLES = ((Queue, "queue"), (Buffer, "buffer"), (Trials, "none"))
 
 
-class Logbook:
+class Reporter:
     def __init__(
-        self, training: Training, records: Records, meter: Meter, initial: Checkpoint | None
+        self, training: Training, records: Records, rates: Rates, initial: Checkpoint | None
     ) -> None:
         config = training.plan.config
         self._training = training
         self._records = records
-        self._meter = meter
+        self._rates = rates
         self._timer = Timer(config.log_seconds)
         self._milestones = Milestones(config.log_steps, training.counters.env_steps)
         self._distances = Distances(training.trainer, initial.parts["trainer"] if initial else None)
@@ -55,7 +55,7 @@ class Logbook:
             self.write()
 
     def write(self) -> None:
-        counters, progress = self._training.counters, self._meter.progress()
+        counters, progress = self._training.counters, self._rates.progress()
         values = {name: float(value) for name, value in self._training.latest_metrics.items()}
         for name, value in values.items():
             metrics.TRAINING.labels(encodable(name)).set(value)

@@ -17,16 +17,16 @@ from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
-from repertory_learner.group import Group, Message
-from repertory_learner.sources.replay import Intake, News
+from repertory_learner.group import LearnerGroup, Message
+from repertory_learner.sources.replay import News, ReplaySource
 from repertory_learner.training import Training
 
 _OPENED = ("next_report", "dropped_blocks", "stored_rows")
 
 
-class Leader(Intake):
+class Leader(ReplaySource):
     def __init__(
-        self, training: Training, run_id: str, clients: Mapping[int, Client], group: Group
+        self, training: Training, run_id: str, clients: Mapping[int, Client], group: LearnerGroup
     ) -> None:
         super().__init__(training, run_id, clients)
         self._group = group
@@ -84,7 +84,7 @@ class Leader(Intake):
         return answers
 
 
-def dismiss(group: Group) -> None:
+def dismiss(group: LearnerGroup) -> None:
     if group.size > 1:
         group.tell(Message({"order": "stop"}))
 
@@ -92,11 +92,13 @@ def dismiss(group: Group) -> None:
 class Follower:
     _training: Training
 
-    def __init__(self, group: Group, clients: Sequence[Client], device: torch.device) -> None:
+    def __init__(
+        self, group: LearnerGroup, clients: Sequence[Client], device: torch.device
+    ) -> None:
         self._group = group
         self._clients = {shard: clients[shard] for shard in group.shards(len(clients))}
         self._device = device
-        self._intake: Intake | None = None
+        self._source: ReplaySource | None = None
 
     def run(self) -> None:
         while (message := self._group.listen()).values["order"] != "stop":
@@ -109,35 +111,35 @@ class Follower:
             except RepertoryError as error:
                 answer = Message({"error": str(error), "exit_status": error.exit_status})
             self._group.answer(answer)
-        if self._intake:
-            self._intake.close()
+        if self._source:
+            self._source.close()
 
     def _adopt(self, message: Message) -> None:
         run_id = message.values.pop("run_id")
         parts = Checkpoint.parts_in(safetensors.numpy.load(message.payload))
         saved = Checkpoint(parts=parts, **message.values)
-        if self._intake:
+        if self._source:
             self._training.roll_back(saved)
             return
         plan = stored_plan(saved.config, saved.spaces)
         self._training = Training(plan, self._device, saved)
         torch.manual_seed(hash((plan.config.seed, saved.counters["version"], self._group.rank)))
-        self._intake = Intake(self._training, run_id, self._clients)
+        self._source = ReplaySource(self._training, run_id, self._clients)
 
     def _obey(self, order: str, message: Message) -> Message:
-        assert self._intake is not None
+        assert self._source is not None
         if order == "open":
-            opened = self._intake.open(**message.values)
+            opened = self._source.open(**message.values)
             plain = {s: {k: getattr(r, k) for k in _OPENED} for s, r in (opened or {}).items()}
             return Message({"opened": plain or None})
         if order == "poll":
-            news = self._intake.poll(**message.values)
+            news = self._source.poll(**message.values)
             reports = Fetch(reports=news.reports).SerializeToString()
             return Message({"has_batch": news.has_batch, "is_broken": news.is_broken}, reports)
         clock = Clock(**message.values)
         self._training.normalizer.adopt(safetensors.numpy.load(message.payload), rewards=True)
         self._training.told_progress = clock.progress
-        self._intake.learn(clock)
+        self._source.learn(clock)
         return Message({"checksum": _checksum(self._training)})
 
 

@@ -27,7 +27,7 @@ class News:
     """A new epoch is needed."""
 
 
-class Intake:
+class ReplaySource:
     def __init__(self, training: Training, run_id: str, clients: Mapping[int, Client]) -> None:
         """`clients` are by shard."""
         self._training = training

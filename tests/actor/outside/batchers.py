@@ -9,12 +9,12 @@ import numpy as np
 from repertory.config.draft import Draft
 from repertory.planning.preflight import prepare
 from repertory.transport.rpc import open_channel
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
 from repertory.v1.run_pb2 import Lease, RunSpec
-from repertory_actor.outside.batcher import Desk
-from repertory_actor.outside.block_writer import Depot
+from repertory_actor.outside.batcher import InferenceBatcher
+from repertory_actor.outside.block_writer import BlockWriter
 from repertory_actor.outside.service import acting_service
 from repertory_actor.replay_client import Assignment
 from repertory_learner.training import Training
@@ -50,13 +50,13 @@ class Call:
 
 
 class Bench:
-    """It stands where the link to the replay service would."""
+    """It stands where the replay client would."""
 
     def __init__(self, plan, run):
         self.plan, self.run, self.blocks = plan, run, []
         self.training = Training(plan, CPU)
-        self.desk = Desk(plan, Depot(plan, RunSpec(id="run"), self))
-        self.desk.weights = self.training.weights
+        self.batcher = InferenceBatcher(plan, BlockWriter(plan, RunSpec(id="run"), self))
+        self.batcher.weights = self.training.weights
 
     def insert(self, run_id, blocks, size):
         self.blocks += blocks
@@ -66,8 +66,8 @@ class Bench:
 
     def grant(self, credit):
         async def follow():
-            self.desk.depot.follow(Assignment(epoch=1, leases={0: Lease(id=1)}, credit=credit))
-            self.desk.advance()
+            self.batcher.writer.follow(Assignment(epoch=1, leases={0: Lease(id=1)}, credit=credit))
+            self.batcher.advance()
 
         self.run(follow())
 
@@ -75,9 +75,9 @@ class Bench:
         return Call(self.stub)
 
     def hang_up(self, call):
-        calls = self.desk.calls
+        calls = self.batcher.calls
         call.responses.cancel()
-        until(lambda: self.desk.calls < calls)
+        until(lambda: self.batcher.calls < calls)
         self.run(asyncio.sleep(0))
 
     def segments(self):
@@ -92,13 +92,13 @@ class Bench:
 
 
 @contextmanager
-def benched(loop, plan, credit=1000, gate=None):
+def benched(loop, plan, credit=1000, auth=None):
     def run(coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
-    bench, context = Bench(plan, run), acting_service("127.0.0.1:0", gate or Gate())
+    bench, context = Bench(plan, run), acting_service("127.0.0.1:0", auth or ServerAuth())
     service, bench.address = run(context.__aenter__())
-    loop.call_soon_threadsafe(service.open, bench.desk)
+    loop.call_soon_threadsafe(service.open, bench.batcher)
     bench.grant(credit)
     try:
         with open_channel(bench.address, None) as channel:

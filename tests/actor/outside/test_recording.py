@@ -72,12 +72,12 @@ def test_block_takes_segments_from_whoever_is_ready_and_joins_their_moments(benc
 
 def test_without_credit_clients_wait_and_are_then_answered_by_one_batch(bench_for):
     bench = bench_for(credit=0)
-    calls, batches, act = [bench.call() for _ in range(3)], [], bench.desk._act
-    bench.desk._act = lambda copies: batches.append(len(copies)) or act(copies)
+    calls, batches, act = [bench.call() for _ in range(3)], [], bench.batcher._act
+    bench.batcher._act = lambda copies: batches.append(len(copies)) or act(copies)
     for call in calls:
         call.send(step(0, 0, first=True), step(0, 0, copy=1, first=True))
-    until(lambda: len(bench.desk._waiting) == 3)
-    assert (batches, bench.desk.hindrance) == ([], "the learner to catch up")
+    until(lambda: len(bench.batcher._waiting) == 3)
+    assert (batches, bench.batcher.waits_for) == ([], "the learner to catch up")
     bench.grant(1)
     assert [[a.copy for a in next(call.responses).actions] for call in calls] == [[0, 1]] * 3
     assert batches == [6]
@@ -96,7 +96,7 @@ def test_recurrent_state_follows_each_copy_so_the_learner_recomputes_what_was_do
     for parameter in bench.training.policy.parameters():
         torch.nn.init.normal_(parameter)
     bench.training._publish()
-    bench.desk.weights = bench.training.weights
+    bench.batcher.weights = bench.training.weights
     call, rng = bench.call(), np.random.default_rng(0)
     call(*(step(*rng.normal(size=2), copy=copy, first=True) for copy in (0, 1)))
     for n in range(1, 9):
@@ -193,7 +193,7 @@ def test_unity_bridge_follows_agents_that_end_and_restart_in_one_step(bench_for)
                 bench.run(finish())
 
     async def finish():
-        bench.desk.close(None)
+        bench.batcher.close(None)
 
     unity.bridge(game := StandIn(), "walk", pb, bench.stub, dict)
     assert set(game.actions) == {2}

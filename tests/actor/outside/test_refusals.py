@@ -8,9 +8,9 @@ import pytest
 
 from repertory.errors import InputError
 from repertory.experience.rows import is_step
-from repertory.transport.server_auth import Gate
+from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import acting_pb2 as pb
-from repertory_actor.outside import batcher as desk
+from repertory_actor.outside import batcher as batcher
 from repertory_actor.outside import service
 from tests.actor.outside.batchers import LONE, Call, outside_plan, step
 from tests.waiting import until
@@ -65,7 +65,7 @@ def test_wrong_step_is_refused_whole_and_others_go_on(bench_for, wrong, code, fi
     found, details = refusal(bad, step(9, 9, copy=1, reward=9), wrong)
     assert (found, details[: 9 + len(field)]) == (code, f"steps[1].{field}")
     assert len(good(step(1, 1, reward=1))) == 1
-    until(lambda: bench.desk.calls == 1)
+    until(lambda: bench.batcher.calls == 1)
     bench.hang_up(good)
     rows = bench.rows()
     assert rows[is_step(rows["flags"])]["reward"].tolist() == [1]
@@ -91,7 +91,7 @@ def test_agent_cannot_be_paid_before_it_joins(bench_for):
 
 
 def test_sizes_have_limits(bench_for, monkeypatch):
-    monkeypatch.setattr(desk, "MAX_COPIES", 3)
+    monkeypatch.setattr(batcher, "MAX_COPIES", 3)
     monkeypatch.setattr(service, "MAX_CALLS", 3)
     bench = bench_for()
     assert refusal(bench.call(), tensor(data=bytes(service.MAX_BYTES)))[0] == FULL
@@ -108,8 +108,8 @@ def test_sizes_have_limits(bench_for, monkeypatch):
 
 def test_client_that_never_reads_holds_up_only_itself(bench_for):
     bench = bench_for({**LONE, "action": {"type": "Box", "shape": 20_000}}, collect__block_length=8)
-    deaf, other, answered, act = bench.call(), bench.call(), [], bench.desk._act
-    bench.desk._act = lambda copies: answered.append(len(copies)) or act(copies)
+    deaf, other, answered, act = bench.call(), bench.call(), [], bench.batcher._act
+    bench.batcher._act = lambda copies: answered.append(len(copies)) or act(copies)
     for _ in range(2000):  # Their answers would take 320 MB.
         deaf.send(step(0, 0, first=True))
     until(lambda: answered)
@@ -118,7 +118,7 @@ def test_client_that_never_reads_holds_up_only_itself(bench_for):
 
 
 def test_token_is_required_if_one_is_set(bench_for):
-    bench = bench_for(gate=Gate({"client": "a" * 20}))
+    bench = bench_for(auth=ServerAuth({"client": "a" * 20}))
     assert refusal(bench.call(), step(0, 0, first=True))[0] == grpc.StatusCode.UNAUTHENTICATED
     signed = Call(bench.stub, metadata=[("authorization", f"Bearer {'a' * 20}")])
     assert len(signed(step(0, 0, first=True))) == 1
