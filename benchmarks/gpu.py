@@ -46,7 +46,7 @@ def run():
     header("Update", "With graphs", "Eager", "Ratio")
     for title, (name, spaces, keys) in CASES.items():
         graphed, eager = (Subject(name, spaces, "cuda", **keys) for _ in range(2))
-        eager.trainer.graphs = None
+        eager.trainer._graphs = None
         batch = mapped(eager.batch(), torch.Tensor.pin_memory)
         fast, slow = steps_per_second(graphed, batch), steps_per_second(eager, batch)
         row(title, f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×")

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from repertory.algorithms import a2c
-from repertory.extend.returns import StochasticPolicy
+from repertory.extend import StochasticPolicy
 
 
 class Eye(nn.Module):

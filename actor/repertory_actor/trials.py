@@ -11,7 +11,7 @@ from repertory.agent.plan import Plan
 from repertory.envs.copies import Copies
 from repertory.envs.play import Limits, Player, play_each
 from repertory.experience.rows import Array
-from repertory.extend.interface import Breeder
+from repertory.extend.evolution import Population, all_at_once
 from repertory.networks.optimizer import flatten
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Episodes, Report, Total
@@ -21,11 +21,10 @@ from repertory_actor import metrics
 
 class Trials:
     def __init__(self, plan: Plan) -> None:
-        breeder = plan.trainer(plan.policy())
-        assert isinstance(breeder, Breeder)
         assert plan.trials is not None
         self._plan = plan
-        self._population = breeder.population.requires_grad_(False)
+        self._population: Population = plan.trainer(plan.policy()).population
+        self._population.requires_grad_(False)
         longest = plan.config.evaluation.max_episode_steps
         self._limits = Limits(longest, plan.trials.give_up_after, plan.trials.give_up_below)
 
@@ -63,7 +62,7 @@ class Trials:
     def _player(self, weights: Tensor) -> Player:
         """For copies that each play by their own row of these weights."""
         policy, spaces = self._population.policy, self._plan.spaces
-        if together := self._population.players(weights):
+        if together := all_at_once(policy, weights):
             return Acting(policy, spaces, together).player()
         players = []
         for row in weights:

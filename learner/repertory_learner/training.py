@@ -141,7 +141,7 @@ class Training:
                 scaled: Any = dataclasses.replace(batch, policies=parts)
             else:
                 scaled = self._rescaled(batch, "") if isinstance(batch, Batch) else batch
-            update = self.trainer.update(scaled, clock)
+            update: Update = self.trainer.update(scaled, clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.version += 1

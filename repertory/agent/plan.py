@@ -16,13 +16,12 @@ from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window
 from repertory.extend.interface import (
     Algorithm,
-    Breeder,
     Buffer,
     Policy,
     Queue,
     Settings,
-    Trainer,
     Trials,
+    make_trainer,
 )
 from repertory.networks.features import Features
 from repertory.runs.folder import shard_id
@@ -48,8 +47,8 @@ class Plan:
     def lone_policy(self) -> Policy:
         return self.algorithm.policy(self.settings, self.config, self.spaces)
 
-    def trainer(self, policy: nn.Module) -> Trainer | Breeder:
-        return self.algorithm.trainer(self.settings, self.config, policy)
+    def trainer(self, policy: nn.Module) -> Any:
+        return make_trainer(self.algorithm, self.settings, self.config, policy)
 
     def acting(self, policy: Any = None) -> Acting:
         return Acting(policy or self.lone_policy(), self.spaces)

@@ -8,42 +8,56 @@ from typing import Any
 
 import torch
 
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import Due
-from repertory.extend.interface import Algorithm, Queue, Update
-from repertory.extend.returns import (
-    ActorCritic,
+from repertory.extend import (
+    Adam,
+    Algorithm,
+    Batch,
+    Config,
+    Fraction,
+    GradientTrainer,
     OnPolicySettings,
+    Positive,
+    Queue,
+    Spaces,
     StochasticPolicy,
+    Update,
+    ValueCritic,
     advantages,
     on_policy_defaults,
+    rollout_metrics,
     standardized,
     step_weights,
 )
-from repertory.spaces.agent import Spaces
 
 
 class A2CSettings(OnPolicySettings):
     learning_rate: Positive = 2e-3
-    gae_lambda: Fraction = 1.0
+    gae_lambda: Fraction = 1.0  # With 1, the paper's n-step returns.
     normalize_advantages: bool = False
 
 
 def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    return {"collect": {"block_length": 8}, **on_policy_defaults(spaces)}
+    return {"collect": {"block_length": 8}, **on_policy_defaults(config, spaces)}
 
 
-class A2CTrainer(ActorCritic):
-    def __init__(self, settings: A2CSettings, config: Config, policy: StochasticPolicy) -> None:
-        super().__init__(settings, config, policy)
-        self.settings = settings
+class A2CTrainer(GradientTrainer):
+    settings: A2CSettings
 
-    def fit(self, batch: Batch, due: Due) -> Update:
+    def __init__(
+        self, settings: A2CSettings, config: Config, policy: StochasticPolicy, critic: ValueCritic
+    ) -> None:
+        super().__init__(settings, config)
+        # In eval mode, as on the actors, or dropout would pass for a change of policy.
+        self.policy, self.critic = policy.eval(), critic
+        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+
+    def fit(self, batch: Batch) -> Update:
         settings, weight = self.settings, step_weights(batch.is_step[:-1])
-        value, log_prob, entropy = self.assess(batch)
-        with torch.no_grad():
+        features = self.policy.encode(batch.inputs)
+        value = self.critic.value(features, batch.inputs)
+        log_prob, entropy = self.policy.log_prob_and_entropy(features, batch.inputs, batch.action)
+
+        with torch.no_grad():  # The batch's last row is only bootstrapped from.
             discount = settings.gamma * ~batch.terminated[1:]
             trace = settings.gae_lambda * batch.is_step[:-1]
             advantage = advantages(batch.reward[:-1], discount, value, trace)
@@ -51,8 +65,15 @@ class A2CTrainer(ActorCritic):
             if settings.normalize_advantages:
                 advantage = standardized(advantage, weight)
 
-        by_row = {"policy_loss": -advantage * log_prob, "value": value[:-1], "entropy": entropy}
-        return self.descend(settings, by_row, target, weight)
+        # Algorithm S3, with the entropy bonus of section 4, for each row.
+        policy_loss, value, entropy = -advantage * log_prob[:-1], value[:-1], entropy[:-1]
+        loss = policy_loss + settings.value_weight * (value - target).square()
+        loss = loss - settings.entropy_weight * entropy
+        rate = self.scheduled(settings.learning_rate)
+        self.optimizer.minimize((weight * loss).mean(), rate)
+
+        by_row = {"policy_loss": policy_loss, "value": value, "entropy": entropy}
+        return Update(1, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
 ALGORITHM = Algorithm(
@@ -60,5 +81,6 @@ ALGORITHM = Algorithm(
     defaults=defaults,
     table=lambda settings, config: Queue(max_lag=0),
     policy=StochasticPolicy,
+    critic=lambda settings, config, policy: ValueCritic(config, policy),
     trainer=A2CTrainer,
 )

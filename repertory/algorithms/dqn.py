@@ -5,29 +5,38 @@ explores with an epsilon of its own. The value of an action with several element
 one term for each, so that the best action can be found element by element.
 """
 
-import copy
 from typing import Any
 
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, NonNegative, Positive, Size, Whole
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import Due, StaticTrainer, every
-from repertory.extend.interface import Algorithm, Clock, Policy, Situation, Update
-from repertory.extend.settings import OffPolicySettings, buffer, off_policy_defaults
-from repertory.extend.transitions import (
-    Transitions,
-    diagnostics,
-    minibatches,
+from repertory.extend import (
+    MLP,
+    Adam,
+    Algorithm,
+    Batch,
+    Choices,
+    Clock,
+    Config,
+    Fraction,
+    GradientTrainer,
+    NonNegative,
+    OffPolicySettings,
+    Policy,
+    Positive,
+    Situation,
+    Size,
+    Spaces,
+    Update,
+    Whole,
+    needs_discrete_actions,
+    off_policy_defaults,
+    q_metrics,
+    replay_buffer,
+    target_network,
+    transition_minibatches,
     window_errors,
 )
-from repertory.networks.choices import Choices
-from repertory.networks.mlp import MLP
-from repertory.networks.optimizer import Adam
-from repertory.spaces.agent import Spaces, summary
 
 
 class DQNSettings(OffPolicySettings):
@@ -39,22 +48,16 @@ class DQNSettings(OffPolicySettings):
     n_step: Size = 3
     double: bool = True
     dueling: bool = True
-    target_period: Size = 100
-    epsilon: Fraction = 0.4
+    target_period: Size = 100  # Gradient steps between copies to the target network.
+    epsilon: Fraction = 0.4  # The first stream's. The others' are lower.
     epsilon_spread: NonNegative = 7.0
-    epsilon_decay_steps: Whole = 20_000
+    epsilon_decay_steps: Whole = 20_000  # A floor under all of them falls from 1 to 0.
 
 
 def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     values = off_policy_defaults(config, spaces)
     values["collect"]["streams"] = 8
     return values | {"steps": 500_000, "evaluation": {"every": 10_000}}
-
-
-def objection(spaces: Spaces) -> str | None:
-    if isinstance(spaces.action, Box):
-        return f"needs discrete actions, but these are {summary(spaces.action)}"
-    return None
 
 
 def epsilons(highest: float, spread: float, streams: int) -> Tensor:
@@ -95,13 +98,14 @@ class DQNPolicy(Policy):
         return self.best(self.values(self.network, situation.features), situation.mask)
 
 
-class DQNTrainer(StaticTrainer):
+class DQNTrainer(GradientTrainer):
+    settings: DQNSettings
+
     def __init__(self, settings: DQNSettings, config: Config, policy: DQNPolicy) -> None:
-        super().__init__(settings, config)
-        self.settings = settings
+        super().__init__(settings, config, period=settings.target_period)
         self.policy = policy
-        self.target_torso = copy.deepcopy(policy.torso).requires_grad_(False).eval()
-        self.target_network = copy.deepcopy(policy.network).requires_grad_(False)
+        self.target_torso = target_network(policy.torso)
+        self.target_network = target_network(policy.network)
         self.optimizer = Adam(policy.parameters(), settings.max_gradient_norm)
 
     def update(self, batch: Batch, clock: Clock) -> Update:
@@ -109,39 +113,36 @@ class DQNTrainer(StaticTrainer):
         self.policy.least_epsilon.fill_(max(1 - decayed, 0))
         return super().update(batch, clock)
 
-    def due(self, clock: Clock) -> Due:
-        return every(self.settings.target_period, clock, self.settings.updates_per_fetch)
+    def fit(self, batch: Batch) -> Update:
+        settings, policy, errors = self.settings, self.policy, []
+        rate = self.scheduled(settings.learning_rate)
+        for step, part in enumerate(transition_minibatches(batch, settings, policy)):
+            features, next_features = part.encode()
 
-    def fit(self, batch: Batch, due: Due) -> Update:
-        settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * self.learning_rate_scale
-        errors = []
-        for number, part in enumerate(minibatches(batch, settings, policy)):
-            features, next_features = part.states.encode()
-            target = self._target(part, next_features)
+            # Ape-X's G_t: the online network chooses an action, and the target network values it.
+            with torch.no_grad():
+                next_q = policy.values(self.target_network, part.encode_next(self.target_torso))
+                ranked = policy.values(policy.network, next_features) if settings.double else next_q
+                next_value = policy.choices.chosen(next_q, policy.best(ranked, part.next_mask))
+                target = part.reward + part.discount * next_value
+
             value = policy.choices.chosen(policy.values(policy.network, features), part.action)
-            errors.append(self.optimizer.regress(value, target, part.weight, learning_rate)[None])
-            if number in due:
+            errors.append(error := value - target)
+            self.optimizer.minimize((part.weight * error.square()).mean(), rate)
+
+            if self.is_due(step):
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
-        metrics = diagnostics(part, target, errors[-1], self.optimizer, learning_rate)
-        return Update(len(errors), metrics, window_errors(batch, settings, errors))
 
-    @torch.no_grad()
-    def _target(self, part: Transitions, next_features: Tensor) -> Tensor:
-        """The newest network chooses a legal action, and the slow one values that choice."""
-        policy = self.policy
-        slow = policy.values(self.target_network, part.states.encode_next(self.target_torso))
-        choosing = policy.values(policy.network, next_features) if self.settings.double else slow
-        next_value = policy.choices.chosen(slow, policy.best(choosing, part.next_mask))
-        return torch.addcmul(part.reward, part.discount, next_value)
+        metrics = q_metrics(self.optimizer, rate, part.weight, target, value)
+        return Update(len(errors), metrics, window_errors(batch, settings, errors))
 
 
 ALGORITHM = Algorithm(
     settings=DQNSettings,
     defaults=defaults,
-    table=buffer,
+    table=replay_buffer,
     policy=DQNPolicy,
     trainer=DQNTrainer,
-    objection=objection,
+    objection=needs_discrete_actions,
 )

@@ -8,15 +8,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
-from repertory.config.schema import Config
-from repertory.config.types import NonNegative, Positive
-from repertory.errors import InputError
-from repertory.extend.evolution import EvolutionSettings, EvolvedPolicy, Mutants
-from repertory.extend.interface import Algorithm, Breeder, Clock, Trials, Update
-from repertory.networks.optimizer import Adam
-from repertory.spaces.agent import Spaces
+from repertory.extend import (
+    Adam,
+    Algorithm,
+    Clock,
+    Config,
+    EvolutionSettings,
+    EvolutionTrainer,
+    EvolvedPolicy,
+    InputError,
+    NonNegative,
+    Population,
+    Positive,
+    Spaces,
+    Trials,
+    Update,
+)
 
 
 class ESSettings(EvolutionSettings):
@@ -56,7 +64,7 @@ def undecided(settings: ESSettings, config: Config, spaces: Spaces) -> EvolvedPo
     return policy
 
 
-class Pairs(Mutants):
+class Pairs(Population):
     """Candidate 2i adds the i-th noise to the policy, and 2i + 1 subtracts it."""
 
     def direction(self, generation: int, pair: int) -> Tensor:
@@ -64,10 +72,10 @@ class Pairs(Mutants):
 
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
         steps = torch.stack([(-1) ** n * self.direction(generation, n // 2) for n in numbers])
-        return parameters_to_vector(self.evolved.values()).detach() + self.mutation * steps
+        return self.weights() + self.mutation * steps
 
 
-class ESBreeder(Breeder):
+class ESTrainer(EvolutionTrainer):
     population: Pairs
 
     def __init__(self, settings: ESSettings, config: Config, policy: EvolvedPolicy) -> None:
@@ -80,7 +88,8 @@ class ESBreeder(Breeder):
 
     def update(self, scores: Tensor, clock: Clock) -> Update:
         population, ranks = self.population, centered_ranks(scores)
-        ascent = torch.zeros_like(self.optimizer.flat)
+        # Algorithm 1, with ranks for returns: the noise, weighted by how much better it did.
+        ascent = torch.zeros_like(population.weights())
         for pair, gain in enumerate((ranks[::2] - ranks[1::2]).tolist()):
             ascent.add_(population.direction(clock.gradient_steps, pair), alpha=gain)
         used = population.mutation.clone()
@@ -94,6 +103,6 @@ ALGORITHM = Algorithm(
     defaults=defaults,
     table=table,
     policy=undecided,
-    trainer=ESBreeder,
+    trainer=ESTrainer,
     scope="alone",
 )

@@ -10,15 +10,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parameters_to_vector
 
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive, Whole
-from repertory.errors import InputError
-from repertory.extend.evolution import EvolutionSettings, EvolvedPolicy, Mutants
-from repertory.extend.interface import Algorithm, Breeder, Clock, Trials, Update
-from repertory.networks.optimizer import flatten
-from repertory.spaces.agent import Spaces
+from repertory.extend import (
+    Algorithm,
+    Clock,
+    Config,
+    EvolutionSettings,
+    EvolutionTrainer,
+    EvolvedPolicy,
+    Fraction,
+    InputError,
+    Population,
+    Positive,
+    Spaces,
+    Trials,
+    Update,
+    Whole,
+)
 
 _SHARES = (10, 5, 4, 3, 2, 1)
 
@@ -65,7 +73,7 @@ def table(settings: GASettings, config: Config) -> Trials:
     return settings.table()
 
 
-class Families(Mutants):
+class Families(Population):
     """The elites come first, and then the children of each parent, by its rank."""
 
     def __init__(self, settings: GASettings, config: Config, policy: EvolvedPolicy) -> None:
@@ -73,8 +81,7 @@ class Families(Mutants):
         self._elites, offspring = settings.counts
         self._ranks = np.repeat(np.arange(len(offspring)), offspring)
         self._crossover = settings.crossover
-        start = parameters_to_vector(self.evolved.values()).detach()
-        self.parents = nn.Buffer(start.repeat(max(self._elites, len(offspring)), 1))
+        self.parents = nn.Buffer(self.weights().repeat(max(self._elites, len(offspring)), 1))
         self.has_parents = nn.Buffer(torch.tensor(config.warm_start is not None))
         # Without parents, each layer is drawn as widely as torch would start it, times the scale.
         widths = [
@@ -98,14 +105,13 @@ class Families(Mutants):
         return genes + self.mutation * self.noise(rng)
 
 
-class GABreeder(Breeder):
+class GATrainer(EvolutionTrainer):
     population: Families
 
     def __init__(self, settings: GASettings, config: Config, policy: EvolvedPolicy) -> None:
         super().__init__()
         self.settings = settings
         self.population = Families(settings, config, policy)
-        self._winner = flatten(self.population.evolved.values())
 
     def update(self, scores: Tensor, clock: Clock) -> Update:
         population = self.population
@@ -113,7 +119,7 @@ class GABreeder(Breeder):
         best = scores.argsort(descending=True, stable=True)[: len(population.parents)]
         population.parents.copy_(population.candidates(clock.gradient_steps, best.tolist()))
         population.has_parents.fill_(True)
-        self._winner.copy_(population.parents[0])
+        population.set_weights(population.parents[0])
         used = population.mutation.clone()
         population.mutation.fill_(self.settings.next_mutation(clock))
         return Update(1, {"mutation": used})
@@ -124,6 +130,6 @@ ALGORITHM = Algorithm(
     defaults=defaults,
     table=table,
     policy=EvolvedPolicy,
-    trainer=GABreeder,
+    trainer=GATrainer,
     scope="alone",
 )

@@ -5,33 +5,40 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive, Whole
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import Due
-from repertory.extend.interface import Algorithm, Queue, Update
-from repertory.extend.returns import (
+from repertory.extend import (
     LOG_PROB,
-    ActorCritic,
+    Adam,
+    Algorithm,
+    Batch,
+    Config,
+    Fraction,
+    GradientTrainer,
     OnPolicySettings,
+    Positive,
+    Queue,
+    Spaces,
     StochasticPolicy,
-    backward_sums_,
+    Update,
+    ValueCritic,
+    Whole,
+    discounted_sums,
     on_policy_defaults,
+    rollout_metrics,
     step_weights,
 )
-from repertory.spaces.agent import Spaces
 
 
 class ImpalaSettings(OnPolicySettings):
     learning_rate: Positive = 2e-3
     gae_lambda: Fraction = 1.0
-    max_lag: Whole = 2
-    max_importance_weight: Positive = 1.0
-    max_trace_weight: Positive = 1.0
+    max_lag: Whole = 2  # Batches that actors may collect ahead.
+    max_importance_weight: Positive = 1.0  # The paper's rho bar.
+    max_trace_weight: Positive = 1.0  # Its c bar.
 
 
 def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    return {"steps": 2_000_000, "collect": {"block_length": 16}, **on_policy_defaults(spaces)}
+    values = on_policy_defaults(config, spaces)
+    return values | {"steps": 2_000_000, "collect": {"block_length": 16}}
 
 
 def vtrace(
@@ -43,35 +50,50 @@ def vtrace(
     are the truncated importance weights, and 0 on a row that is no step.
     """
     delta = rho * (reward + discount * value[1:] - value[:-1])
-    target = value[:-1] + backward_sums_(delta, discount * c)
+    target = value[:-1] + discounted_sums(delta, discount * c)
     next_target = torch.cat([target[1:], value[-1:]])
     return target, rho * (reward + discount * next_target - value[:-1])
 
 
-class ImpalaTrainer(ActorCritic):
-    def __init__(self, settings: ImpalaSettings, config: Config, policy: StochasticPolicy) -> None:
-        super().__init__(settings, config, policy)
-        self.settings = settings
+class ImpalaTrainer(GradientTrainer):
+    settings: ImpalaSettings
 
-    def fit(self, batch: Batch, due: Due) -> Update:
+    def __init__(
+        self,
+        settings: ImpalaSettings,
+        config: Config,
+        policy: StochasticPolicy,
+        critic: ValueCritic,
+    ) -> None:
+        super().__init__(settings, config)
+        # In eval mode, as on the actors, or dropout would pass for a change of policy.
+        self.policy, self.critic = policy.eval(), critic
+        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+
+    def fit(self, batch: Batch) -> Update:
         settings, is_step = self.settings, batch.is_step[:-1]
-        value, log_prob, entropy = self.assess(batch)
-        with torch.no_grad():
-            log_ratio = torch.where(is_step, log_prob - batch.memory["log_prob"][:-1], 0)
+        features = self.policy.encode(batch.inputs)
+        value = self.critic.value(features, batch.inputs)
+        log_prob, entropy = self.policy.log_prob_and_entropy(features, batch.inputs, batch.action)
+
+        with torch.no_grad():  # The batch's last row is only bootstrapped from.
+            log_ratio = torch.where(is_step, (log_prob - batch.memory["log_prob"])[:-1], 0)
             ratio = is_step * log_ratio.exp()
             rho = ratio.clamp(max=settings.max_importance_weight)
             c = settings.gae_lambda * ratio.clamp(max=settings.max_trace_weight)
             discount = settings.gamma * ~batch.terminated[1:]
             target, advantage = vtrace(batch.reward[:-1], discount, value, rho, c)
 
-        by_row = {
-            "policy_loss": -advantage * log_prob,
-            "value": value[:-1],
-            "entropy": entropy,
-            "kl": ratio - 1 - log_ratio,
-            "clip_fraction": ratio > rho,
-        }
-        return self.descend(settings, by_row, target, step_weights(is_step))
+        # The three terms of section 4.2, for each row.
+        policy_loss, value, entropy = -advantage * log_prob[:-1], value[:-1], entropy[:-1]
+        loss = policy_loss + settings.value_weight * (value - target).square()
+        loss = loss - settings.entropy_weight * entropy
+        rate, weight = self.scheduled(settings.learning_rate), step_weights(is_step)
+        self.optimizer.minimize((weight * loss).mean(), rate)
+
+        by_row = {"policy_loss": policy_loss, "value": value, "entropy": entropy}
+        by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": ratio > rho}
+        return Update(1, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
 ALGORITHM = Algorithm(
@@ -79,6 +101,7 @@ ALGORITHM = Algorithm(
     defaults=defaults,
     table=lambda settings, config: Queue(settings.max_lag),
     policy=StochasticPolicy,
+    critic=lambda settings, config, policy: ValueCritic(config, policy),
     trainer=ImpalaTrainer,
     memory=(LOG_PROB,),
 )

@@ -4,8 +4,6 @@ Each policy acts on what its agent sees, and climbs a critic that sees every age
 action. A choice is differentiated as a straight-through Gumbel-softmax sample (Jang et al. 2017).
 """
 
-import copy
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -14,20 +12,35 @@ import torch.nn.functional as F
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.algorithms.td3 import DeterministicPolicy, NoiseSettings
-from repertory.config.schema import Config, Reference
-from repertory.config.types import Fraction, NonNegative, Positive, Size
-from repertory.extend import policies as continuous
-from repertory.extend.batch import TeamBatch
-from repertory.extend.gradient_trainer import Due, StaticTrainer
-from repertory.extend.interface import Algorithm, Policy, Situation, Update
-from repertory.extend.joint import CentralCritics, JointStep, joint_steps
-from repertory.extend.settings import buffer, off_policy_defaults
-from repertory.extend.transitions import window_errors
-from repertory.networks.distributions import Categorical
-from repertory.networks.mlp import MLP
-from repertory.networks.optimizer import Adam, flatten
-from repertory.spaces.agent import Spaces
+from repertory.extend import (
+    MLP,
+    Adam,
+    Algorithm,
+    Categorical,
+    CentralCritics,
+    Config,
+    DeterministicPolicy,
+    Fraction,
+    GradientTrainer,
+    NoiseSettings,
+    NonNegative,
+    Policy,
+    Positive,
+    Reference,
+    Situation,
+    Size,
+    Spaces,
+    TeamBatch,
+    Update,
+    joint_minibatches,
+    needs_bounded_actions,
+    off_policy_defaults,
+    polyak_update,
+    q_metrics,
+    replay_buffer,
+    target_network,
+    window_errors,
+)
 
 
 class MADDPGSettings(NoiseSettings):
@@ -37,7 +50,7 @@ class MADDPGSettings(NoiseSettings):
     updates_per_fetch: Size = 16
     n_step: Literal[1] = 1
     tau: Fraction = 0.01
-    team_critic: bool = False
+    team_critic: bool = False  # One critic, of the mean reward, in place of one for each agent.
     critic_module: Reference | None = None
     gumbel_temperature: Positive = 1.0
     output_penalty: NonNegative = 1e-3
@@ -91,90 +104,8 @@ class ChoosingPolicy(Policy):
 
 
 Actor = SteeringPolicy | ChoosingPolicy
-
-
-class MADDPGTrainer(StaticTrainer):
-    def __init__(
-        self, settings: MADDPGSettings, config: Config, members: Sequence[tuple[Actor, int]]
-    ) -> None:
-        super().__init__(settings, config, own_code=settings.critic_module is not None)
-        self.settings = settings
-        self._policies = [policy for policy, _ in members]
-        self.policies = nn.ModuleList(self._policies)
-        self._targets = [copy.deepcopy(p.network).requires_grad_(False) for p in self._policies]
-        self.target_networks = nn.ModuleList(self._targets)
-        sizes = [(p.torso.size, p.network.outputs) for p, count in members for _ in range(count)]
-        self.critics = CentralCritics(sizes, config, settings.team_critic, settings.critic_module)
-        self.target_critics = copy.deepcopy(self.critics).requires_grad_(False).eval()
-
-        heads = [parameter for p in self._policies for parameter in p.network.parameters()]
-        torsos = [parameter for p in self._policies for parameter in p.torso.parameters()]
-        self.policy_optimizer = Adam(heads, settings.max_gradient_norm)
-        self.critic_optimizer = Adam(
-            [*self.critics.parameters(), *torsos],
-            settings.max_gradient_norm,
-            weight_decay=settings.critic_weight_decay,
-        )
-        pairs = zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
-        slow = flatten(follower for follower, leader in pairs if leader.requires_grad)
-        self._followers = [
-            (slow, self.critic_optimizer.flat[: len(slow)]),
-            (flatten(self.target_networks.parameters()), self.policy_optimizer.flat),
-        ]
-
-    def fit(self, batch: TeamBatch, due: Due) -> Update:
-        settings, errors = self.settings, []
-        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
-        for step in joint_steps(batch, settings, self._policies, settings.team_critic):
-            features, next_features = step.encode()
-            pairs = zip(self._policies, step.actions, strict=True)
-            taken = step.joined([policy.taken(action) for policy, action in pairs])
-
-            with torch.no_grad():  # Eq. 6.
-                next_actions, _ = self._relaxed(self._targets, next_features, step.next_masks)
-                next_value = self.target_critics(
-                    step.joined(next_features), step.joined(next_actions), step.next_live
-                )
-                target = torch.addcmul(step.reward, step.discount, next_value)
-            value = self.critics(step.joined(features), taken, step.live)
-            error = self.critic_optimizer.regress(value, target, step.weight, critic_rate)
-            errors.append(error * (step.weight > 0))
-
-            policy_loss = self._policy_loss(step, [part.detach() for part in features], taken)
-            self.policy_optimizer.minimize(policy_loss, policy_rate)
-            for follower, leader in self._followers:
-                follower.lerp_(leader, settings.tau)
-        for policy in self._policies:
-            policy.warming_up.fill_(False)
-        weight = step.weight / step.weight.mean()
-        metrics = {
-            "policy_loss": policy_loss.detach(),
-            "value_loss": (weight * errors[-1].square()).mean(),
-            "q_value": (weight * value.detach()).mean(),
-            "gradient_norm": self.critic_optimizer.gradient_norm,
-            "learning_rate": policy_rate,
-        }
-        as_one = dataclasses.replace(batch.policies[0], is_step=batch.is_step)
-        return Update(len(errors), metrics, window_errors(as_one, settings, errors))
-
-    def _policy_loss(self, step: JointStep, features: list[Tensor], taken: Tensor) -> Tensor:
-        """Eq. 5: each agent changes its own action, and the others' stay as they were taken."""
-        networks = [policy.network for policy in self._policies]
-        chosen, outputs = self._relaxed(networks, features, step.masks)
-        value = self.critics.after_change(
-            step.joined(features), taken, step.joined(chosen), step.live, step.deciding > 0
-        )
-        # Large outputs saturate tanh and softmax, and then no gradient brings them back.
-        size = step.joined([output.square().mean(1, keepdim=True) for output in outputs])
-        return (step.deciding * (self.settings.output_penalty * size - value.T)).mean()
-
-    def _relaxed(
-        self, networks: Sequence[MLP], features: Sequence[Tensor], masks: Sequence[Tensor | None]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Each policy's actions, and the outputs that they come from."""
-        outputs = [network.forward(x) for network, x in zip(networks, features, strict=True)]
-        parts = zip(self._policies, outputs, masks, strict=True)
-        return [policy.relaxed(output, mask) for policy, output, mask in parts], outputs
+Team = Sequence[tuple[Actor, int]]
+"""Each policy, with its number of agents."""
 
 
 def policy(settings: MADDPGSettings, config: Config, spaces: Spaces) -> Actor:
@@ -182,15 +113,86 @@ def policy(settings: MADDPGSettings, config: Config, spaces: Spaces) -> Actor:
     return kind(settings, config, spaces)
 
 
+def critics(settings: MADDPGSettings, config: Config, team: Team) -> CentralCritics:
+    sizes = [(p.torso.size, p.network.outputs) for p, agents in team for _ in range(agents)]
+    return CentralCritics(config, sizes, settings.team_critic, settings.critic_module)
+
+
+class MADDPGTrainer(GradientTrainer):
+    settings: MADDPGSettings
+
+    def __init__(
+        self, settings: MADDPGSettings, config: Config, team: Team, critics: CentralCritics
+    ) -> None:
+        super().__init__(settings, config)
+        self.actors = [policy for policy, _ in team]
+        self.policies = nn.ModuleList(self.actors)
+        self.target_networks = nn.ModuleList(target_network(p.network) for p in self.actors)
+        self.critics, self.target_critics = critics, target_network(critics)
+        heads = [parameter for p in self.actors for parameter in p.network.parameters()]
+        torsos = [parameter for p in self.actors for parameter in p.torso.parameters()]
+        self.policy_optimizer = Adam(heads, settings.max_gradient_norm)
+        self.critic_optimizer = Adam(
+            [*critics.parameters(), *torsos],
+            settings.max_gradient_norm,
+            weight_decay=settings.critic_weight_decay,
+        )
+
+    def fit(self, batch: TeamBatch) -> Update:
+        settings, actors, errors = self.settings, self.actors, []
+        rate = self.scheduled(settings.learning_rate)
+        critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
+        for part in joint_minibatches(batch, settings, actors, settings.team_critic):
+            features, next_features = part.encode()
+            taken = part.joined([p.taken(a) for p, a in zip(actors, part.actions, strict=True)])
+
+            with torch.no_grad():  # Eq. 6.
+                pairs = zip(self.target_networks, next_features, strict=True)
+                next_action = self.relaxed([network(x) for network, x in pairs], part.next_masks)
+                next_value = self.target_critics(
+                    part.joined(next_features), part.joined(next_action), part.next_live
+                )
+                target = part.reward + part.discount * next_value
+
+            value = self.critics(state := part.joined(features), taken, part.live)
+            errors.append((error := value - target) * (part.weight > 0))
+            self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
+
+            # Eq. 5: each agent changes its own action, and the others' stay as they were taken.
+            outputs = [p.network(x.detach()) for p, x in zip(actors, features, strict=True)]
+            chosen, changes = part.joined(self.relaxed(outputs, part.masks)), part.deciding > 0
+            q = self.critics.after_change(state.detach(), taken, chosen, part.live, changes)
+            # Large outputs saturate tanh and softmax, and then no gradient brings them back.
+            size = part.joined([output.square().mean(1, keepdim=True) for output in outputs])
+            policy_loss = (part.deciding * (settings.output_penalty * size - q.T)).mean()
+            self.policy_optimizer.minimize(policy_loss, rate)
+
+            polyak_update(self.target_critics, self.critics, settings.tau)
+            for target_head, actor in zip(self.target_networks, actors, strict=True):
+                polyak_update(target_head, actor.network, settings.tau)
+
+        for actor in actors:
+            actor.warming_up.fill_(False)
+        metrics = q_metrics(self.critic_optimizer, rate, part.weight, target, value)
+        metrics["policy_loss"] = policy_loss.detach()
+        return Update(len(errors), metrics, window_errors(batch, settings, errors))
+
+    def relaxed(self, outputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> list[Tensor]:
+        """Each policy's actions as the critics take them, with gradients."""
+        each = zip(self.actors, outputs, masks, strict=True)
+        return [actor.relaxed(output, mask) for actor, output, mask in each]
+
+
 def objection(spaces: Spaces) -> str | None:
-    return continuous.objection(spaces) if isinstance(spaces.action, Box) else None
+    return needs_bounded_actions(spaces) if isinstance(spaces.action, Box) else None
 
 
 ALGORITHM = Algorithm(
     settings=MADDPGSettings,
     defaults=defaults,
-    table=buffer,
+    table=replay_buffer,
     policy=policy,
+    critic=critics,
     trainer=MADDPGTrainer,
     objection=objection,
     scope="team",

@@ -1,51 +1,136 @@
 """Multi-agent PPO (Yu et al. 2022, arXiv 2103.01955).
 
-It is ppo.py's update with a central critic. That sees the game's `state()`, or else all agents'
-observations, beside the agent's own features: the paper's agent-specific global state. The
-policies see only what their agents do.
+The policies see only what their agents do. The critic sees the game's `state()` too, or else all
+agents' observations. Policy lag is corrected as in ppo.py.
 """
 
-import dataclasses
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from repertory.algorithms import ppo
-from repertory.config.schema import Config, NetworkConfig
-from repertory.extend.batch import Inputs
-from repertory.extend.returns import StochasticPolicy
-from repertory.networks.cnn import default_layers, images
-from repertory.networks.torso import Torso
-from repertory.spaces.agent import CONTEXT, Spaces
+from repertory.extend import (
+    LOG_PROB,
+    Adam,
+    Algorithm,
+    Batch,
+    Config,
+    ContextEncoder,
+    Fraction,
+    GradientTrainer,
+    Inputs,
+    OnPolicySettings,
+    Positive,
+    Queue,
+    Size,
+    Spaces,
+    StochasticPolicy,
+    Update,
+    ValueCritic,
+    Whole,
+    advantages,
+    has_images,
+    on_policy_defaults,
+    rollout_metrics,
+    rollout_minibatches,
+    standardized,
+    step_weights,
+)
 
 
-class WatchedPolicy(StochasticPolicy):
-    def __init__(self, settings: ppo.PPOSettings, config: Config, spaces: Spaces) -> None:
-        super().__init__(settings, config, spaces)
-        assert spaces.context is not None
-        self.context = spaces.context
+class MAPPOSettings(OnPolicySettings):
+    passes: Size = 8  # Over each batch.
+    minibatch_size: Size = 256
+    gae_lambda: Fraction = 0.95
+    clip_range: Positive = 0.2
+    max_lag: Whole = 1  # Batches that actors may collect ahead.
+    max_importance_weight: Positive = 2.0  # Caps the correction for that lag.
 
 
-class MAPPOTrainer(ppo.PPOTrainer):
-    policy: WatchedPolicy
+def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    values = on_policy_defaults(config, spaces)
+    if has_images(spaces):
+        values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
+    if has_images(spaces) or config.network.lstm:
+        values["collect"] = {"block_length": 32}
+    return values
 
-    def critic_inputs(self, config: Config) -> int:
-        """Also makes the critic's own torso, which has a CNN for any image and nothing else."""
-        context, features = self.policy.context, self.policy.features.context
-        assert features is not None
-        keys = config.network.model_dump(include={"cnn_size", "activation"})
-        layers = default_layers(context) if images(context) else []
-        self.overview = Torso(context, features, NetworkConfig(**keys, cnn=layers))  # type: ignore[arg-type]
-        return self.policy.torso.size + self.overview.size
+
+Critic = tuple[ContextEncoder, ValueCritic]
+
+
+def central_critic(settings: MAPPOSettings, config: Config, policy: StochasticPolicy) -> Critic:
+    overview = ContextEncoder(config, policy)
+    return overview, ValueCritic(config, policy, extra_inputs=overview.size)
+
+
+class MAPPOTrainer(GradientTrainer):
+    settings: MAPPOSettings
+
+    def __init__(
+        self, settings: MAPPOSettings, config: Config, policy: StochasticPolicy, critic: Critic
+    ) -> None:
+        super().__init__(settings, config)
+        # In eval mode, as on the actors, or dropout would pass for a change of policy.
+        self.policy, (self.overview, self.critic) = policy.eval(), critic
+        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
     def value(self, features: Tensor, inputs: Inputs) -> Tensor:
-        encoders = self.policy.features.context
-        assert encoders is not None
-        shown = {name: inputs.observations[CONTEXT + name].flatten(0, 1) for name in encoders.sizes}
-        overview = self.overview.embed(encoders.forward(shown))
-        return super().value(torch.cat([features, overview], dim=1), inputs)
+        """Of the agent-specific global state (section 5.2)."""
+        return self.critic.value(torch.cat([features, self.overview.encode(inputs)], 1), inputs)
+
+    @torch.no_grad()
+    def estimates(self, batch: Batch) -> tuple[Tensor, ...]:
+        """What stays fixed during an update, each [T, B]. The batch has one more row."""
+        settings, policy, is_step = self.settings, self.policy, batch.is_step[:-1]
+        features = policy.encode(batch.inputs)
+        value = self.value(features, batch.inputs)
+        old_log_prob = policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0][:-1]
+        importance = torch.where(is_step, (old_log_prob - batch.memory["log_prob"][:-1]).exp(), 0)
+        truncated = importance.clamp(max=1)
+
+        # Generalised advantage estimates, with the truncated traces of V-trace.
+        discount = settings.gamma * ~batch.terminated[1:]
+        advantage = advantages(batch.reward[:-1], discount, value, settings.gae_lambda * truncated)
+        target = value[:-1] + truncated * advantage
+
+        weight = step_weights(is_step)
+        advantage = standardized(advantage, weight)
+        advantage *= importance.clamp(max=settings.max_importance_weight)
+        return batch.action[:-1], old_log_prob, advantage, target, weight
+
+    def fit(self, batch: Batch) -> Update:
+        settings, policy, steps = self.settings, self.policy, 0
+        rate, clip = self.scheduled(settings.learning_rate), settings.clip_range
+        rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
+        parts = rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
+        for inputs, (action, old_log_prob, advantage, target, weight) in parts:
+            features = policy.encode(inputs)
+            log_prob, entropy = policy.log_prob_and_entropy(features, inputs, action)
+            # Padding can hold actions so unlikely that their ratio would overflow.
+            log_ratio = (log_prob - old_log_prob).clamp(max=20)
+            ratio = log_ratio.exp()
+
+            # The clipped objective and the critic's loss (appendix A), for each row.
+            objective = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+            value = self.value(features, inputs)
+            loss = settings.value_weight * (value - target).square() - objective
+            loss = loss - settings.entropy_weight * entropy
+            self.optimizer.minimize((weight * loss).mean(), rate)
+            steps += 1
+
+        by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
+        by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
+        return Update(steps, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
-ALGORITHM = dataclasses.replace(
-    ppo.ALGORITHM, policy=WatchedPolicy, trainer=MAPPOTrainer, scope="context"
+ALGORITHM = Algorithm(
+    settings=MAPPOSettings,
+    defaults=defaults,
+    table=lambda settings, config: Queue(settings.max_lag),
+    policy=StochasticPolicy,
+    critic=central_critic,
+    trainer=MAPPOTrainer,
+    memory=(LOG_PROB,),
+    scope="context",
 )

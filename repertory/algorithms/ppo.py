@@ -6,115 +6,78 @@ is clipped against the policy at the start of the update, and an importance weig
 difference to the behaviour policy. With no lag that weight is 1, and this is ordinary PPO.
 """
 
-import math
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from repertory.config.schema import Config
-from repertory.config.types import Fraction, Positive, Size, Whole
-from repertory.extend.batch import Batch, Inputs
-from repertory.extend.gradient_trainer import Due
-from repertory.extend.interface import Algorithm, Queue, Update
-from repertory.extend.returns import (
+from repertory.extend import (
     LOG_PROB,
-    ActorCritic,
+    Adam,
+    Algorithm,
+    Batch,
+    Config,
+    Fraction,
+    GradientTrainer,
     OnPolicySettings,
+    Positive,
+    Queue,
+    Size,
+    Spaces,
     StochasticPolicy,
+    Update,
+    ValueCritic,
+    Whole,
     advantages,
+    has_images,
     on_policy_defaults,
+    rollout_metrics,
+    rollout_minibatches,
     standardized,
     step_weights,
 )
-from repertory.networks.cnn import images
-from repertory.networks.ranks import learners
-from repertory.spaces.agent import Spaces
 
 
 class PPOSettings(OnPolicySettings):
-    passes: Size = 8
+    passes: Size = 8  # Over each batch.
     minibatch_size: Size = 256
     gae_lambda: Fraction = 0.95
     clip_range: Positive = 0.2
-    max_lag: Whole = 1
-    max_importance_weight: Positive = 2.0
+    max_lag: Whole = 1  # Batches that actors may collect ahead.
+    max_importance_weight: Positive = 2.0  # Caps the correction for that lag.
 
 
 def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    values = on_policy_defaults(spaces)
-    if images(spaces):
+    values = on_policy_defaults(config, spaces)
+    if has_images(spaces):
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
-    if images(spaces) or config.network.lstm:
+    if has_images(spaces) or config.network.lstm:
         values["collect"] = {"block_length": 32}
     return values
 
 
-def clipped_objective(ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
-    """Schulman et al. 2017, eq. 7, for each row."""
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip_range, 1 + clip_range) * advantage)
+class PPOTrainer(GradientTrainer):
+    settings: PPOSettings
 
-
-def minibatches(
-    inputs: Inputs, columns: Sequence[Tensor], size: int
-) -> Iterator[tuple[Inputs, Sequence[Tensor]]]:
-    """About `size` rows over all learners, in a random order. An LSTM gets whole windows."""
-    rows, windows = inputs.is_first.shape
-    whole = inputs.state is not None
-    order = torch.randperm(windows if whole else rows * windows, device=inputs.is_first.device)
-    count = min(math.ceil(learners() * rows * windows / size), len(order))
-
-    def shuffled(tensor: Tensor) -> Tensor:
-        return (tensor if whole else tensor.flatten(0, 1)[None]).index_select(1, order)
-
-    parts = zip(*(shuffled(column).tensor_split(count, dim=1) for column in columns), strict=True)
-    for some_inputs, part in zip(inputs.map(shuffled).split(count), parts, strict=True):
-        yield some_inputs, [column.flatten(0, 1) for column in part]
-
-
-class PPOTrainer(ActorCritic):
-    def __init__(self, settings: PPOSettings, config: Config, policy: StochasticPolicy) -> None:
-        super().__init__(settings, config, policy)
-        self.settings = settings
-
-    def fit(self, batch: Batch, due: Due) -> Update:
-        settings, policy = self.settings, self.policy
-        learning_rate = settings.learning_rate * self.learning_rate_scale
-        rollout, columns = batch.inputs.rows(0, -1), self._prepare(batch)
-        steps = 0
-        for _ in range(settings.passes):
-            for inputs, part in minibatches(rollout, columns, settings.minibatch_size):
-                action, proximal, advantage, target, weight = part
-                features = policy.encode(inputs)
-                log_prob, entropy = policy.log_prob_and_entropy(features, inputs.flat_mask, action)
-                # Padding can hold actions so unlikely that their ratio would overflow.
-                log_ratio = (log_prob - proximal).clamp(max=20)
-                ratio = log_ratio.exp()
-                objective = clipped_objective(ratio, advantage, settings.clip_range)
-                value = self.value(features, inputs)
-                loss = (settings.value_weight * (value - target).square() - objective).sub(
-                    entropy, alpha=settings.entropy_weight
-                )
-                self.optimizer.minimize((weight * loss).mean(), learning_rate)
-                steps += 1
-        by_row = {
-            "policy_loss": -objective,
-            "value": value,
-            "entropy": entropy,
-            "kl": ratio - 1 - log_ratio,
-            "clip_fraction": (ratio - 1).abs() > settings.clip_range,
-        }
-        return Update(steps, self.diagnostics(by_row, target, weight, learning_rate))
+    def __init__(
+        self, settings: PPOSettings, config: Config, policy: StochasticPolicy, critic: ValueCritic
+    ) -> None:
+        super().__init__(settings, config)
+        # In eval mode, as on the actors, or dropout would pass for a change of policy.
+        self.policy, self.critic = policy.eval(), critic
+        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
     @torch.no_grad()
-    def _prepare(self, batch: Batch) -> tuple[Tensor, ...]:
-        """The columns that minibatches are cut from, each [T, B, ...]."""
-        settings, is_step = self.settings, batch.is_step[:-1]
-        value, proximal, _ = self.assess(batch)
-        importance = torch.where(is_step, (proximal - batch.memory["log_prob"][:-1]).exp(), 0)
+    def estimates(self, batch: Batch) -> tuple[Tensor, ...]:
+        """What stays fixed during an update, each [T, B]. The batch has one more row."""
+        settings, policy, is_step = self.settings, self.policy, batch.is_step[:-1]
+        features = policy.encode(batch.inputs)
+        value = self.critic.value(features, batch.inputs)
+        old_log_prob = policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0][:-1]
+        importance = torch.where(is_step, (old_log_prob - batch.memory["log_prob"][:-1]).exp(), 0)
         truncated = importance.clamp(max=1)
 
+        # Eqs. 11 and 12, with the truncated traces of V-trace.
         discount = settings.gamma * ~batch.terminated[1:]
         advantage = advantages(batch.reward[:-1], discount, value, settings.gae_lambda * truncated)
         target = value[:-1] + truncated * advantage
@@ -122,7 +85,31 @@ class PPOTrainer(ActorCritic):
         weight = step_weights(is_step)
         advantage = standardized(advantage, weight)
         advantage *= importance.clamp(max=settings.max_importance_weight)
-        return batch.action[:-1], proximal, advantage, target, weight
+        return batch.action[:-1], old_log_prob, advantage, target, weight
+
+    def fit(self, batch: Batch) -> Update:
+        settings, policy, steps = self.settings, self.policy, 0
+        rate, clip = self.scheduled(settings.learning_rate), settings.clip_range
+        rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
+        parts = rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
+        for inputs, (action, old_log_prob, advantage, target, weight) in parts:
+            features = policy.encode(inputs)
+            log_prob, entropy = policy.log_prob_and_entropy(features, inputs, action)
+            # Padding can hold actions so unlikely that their ratio would overflow.
+            log_ratio = (log_prob - old_log_prob).clamp(max=20)
+            ratio = log_ratio.exp()
+
+            # Eqs. 7 and 9, for each row.
+            objective = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+            value = self.critic.value(features, inputs)
+            loss = settings.value_weight * (value - target).square() - objective
+            loss = loss - settings.entropy_weight * entropy
+            self.optimizer.minimize((weight * loss).mean(), rate)
+            steps += 1
+
+        by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
+        by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
+        return Update(steps, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
 ALGORITHM = Algorithm(
@@ -130,6 +117,7 @@ ALGORITHM = Algorithm(
     defaults=defaults,
     table=lambda settings, config: Queue(settings.max_lag),
     policy=StochasticPolicy,
+    critic=lambda settings, config, policy: ValueCritic(config, policy),
     trainer=PPOTrainer,
     memory=(LOG_PROB,),
 )

@@ -6,40 +6,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from repertory.config.schema import Config
-from repertory.config.types import Number, Positive
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import Due
-from repertory.extend.interface import Algorithm, Situation, Update
-from repertory.extend.policies import (
+from repertory.extend import (
+    MLP,
+    Adam,
+    Algorithm,
+    Batch,
     BoundedPolicy,
+    Config,
     ContinuousSettings,
-    QActorCritic,
-    objection,
-)
-from repertory.extend.settings import buffer, off_policy_defaults
-from repertory.extend.transitions import (
-    diagnostics,
+    GradientTrainer,
+    Number,
+    Positive,
+    QCritics,
+    Situation,
+    Spaces,
+    Update,
+    needs_bounded_actions,
+    off_policy_defaults,
+    polyak_update,
+    q_metrics,
+    replay_buffer,
+    target_network,
+    transition_minibatches,
     window_errors,
 )
-from repertory.networks.mlp import MLP
-from repertory.networks.optimizer import Adam
-from repertory.spaces.agent import Spaces
-
-_LOG_DEVIATIONS = (-20.0, 2.0)
 
 
 class SACSettings(ContinuousSettings):
     initial_temperature: Positive = 0.2
-    target_entropy: Number | None = None
+    target_entropy: Number | None = None  # By default, minus the number of elements in an action.
 
 
-def squashed_sample(mean: Tensor, log_deviation: Tensor) -> tuple[Tensor, Tensor]:
+def squashed_sample(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
     """tanh of a Gaussian sample, [B, size], and its log-density (eq. 26), [B]."""
     noise = torch.randn_like(mean)
-    sample = torch.addcmul(mean, noise, log_deviation.exp())
+    sample = torch.addcmul(mean, noise, log_std.exp())
     # The log of tanh's slope is log 4 - 2u - 2 softplus(-2u), which stays finite where tanh is 1.
-    varying = 2 * (sample + F.softplus(-2 * sample)) - log_deviation
+    varying = 2 * (sample + F.softplus(-2 * sample)) - log_std
     fixed = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
     return sample.tanh(), (varying + fixed).sum(1)
 
@@ -50,8 +53,8 @@ class SACPolicy(BoundedPolicy):
         self.network = MLP(self.torso.size, 2 * self.scale.size, config.network)
 
     def sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_deviation = self.network(features).chunk(2, dim=1)
-        return squashed_sample(mean, log_deviation.clamp(*_LOG_DEVIATIONS))
+        mean, log_std = self.network(features).chunk(2, dim=1)
+        return squashed_sample(mean, log_std.clamp(-20, 2))
 
     def noisy(self, situation: Situation) -> Tensor:
         return self.sample(situation.features)[0]
@@ -60,45 +63,58 @@ class SACPolicy(BoundedPolicy):
         return self.scale.to_env(self.network(situation.features)[:, : self.scale.size].tanh())
 
 
-class SACTrainer(QActorCritic):
-    policy: SACPolicy
+class SACTrainer(GradientTrainer):
+    settings: SACSettings
 
-    def __init__(self, settings: SACSettings, config: Config, policy: SACPolicy) -> None:
-        super().__init__(settings, config, policy, critics=2)
-        self.settings = settings
+    def __init__(
+        self, settings: SACSettings, config: Config, policy: SACPolicy, critics: QCritics
+    ) -> None:
+        super().__init__(settings, config)
+        self.policy, self.critics, self.target_critics = policy, critics, target_network(critics)
+        self.policy_optimizer = Adam(policy.network.parameters(), settings.max_gradient_norm)
+        # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
+        self.critic_optimizer = Adam(
+            [*critics.parameters(), *policy.torso.parameters()],
+            settings.max_gradient_norm,
+            weight_decay=settings.critic_weight_decay,
+        )
         given = settings.target_entropy
-        self._target_entropy = -policy.scale.size if given is None else given
+        self.target_entropy = -policy.scale.size if given is None else given
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         self.temperature_optimizer = Adam([self.log_temperature], max_norm=None)
 
-    def fit(self, batch: Batch, due: Due) -> Update:
-        settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
-        errors = []
-        for part in self.minibatches(batch, settings):
-            features, next_features = part.states.encode()
+    def fit(self, batch: Batch) -> Update:
+        settings, policy, errors = self.settings, self.policy, []
+        rate = self.scheduled(settings.learning_rate)
+        critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
+        for part in transition_minibatches(batch, settings, policy):
+            features, next_features = part.encode()
 
-            with torch.no_grad():  # Eqs. 3 and 5.
+            with torch.no_grad():  # Eq. 3.
                 temperature = self.log_temperature.exp()
                 next_action, log_prob = policy.sample(next_features)
-                next_value = self.next_value(next_features, next_action) - temperature * log_prob
-                target = torch.addcmul(part.reward, part.discount, next_value)
-            errors.append(self.fit_critics(part, features, target, critic_rate))
+                next_q = self.target_critics.values(next_features, next_action).amin(0)
+                target = part.reward + part.discount * (next_q - temperature * log_prob)
+
+            value = self.critics.values(features, policy.scale.to_unit(part.action))  # Eq. 5.
+            errors.append(error := value - target)
+            self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
 
             features = features.detach()  # Eq. 9.
             action, log_prob = policy.sample(features)
-            value = self.critics(torch.cat([features, action], dim=1)).amin(0).squeeze(1)
-            policy_loss = (part.weight * (temperature * log_prob - value)).mean()
-            self.policy_optimizer.minimize(policy_loss, policy_rate)
+            q = self.critics.values(features, action).amin(0)
+            policy_loss = (part.weight * (temperature * log_prob - q)).mean()
+            self.policy_optimizer.minimize(policy_loss, rate)
 
-            # The gradient of eq. 18, taken for the logarithm.
-            surplus = (part.weight * (-log_prob.detach() - self._target_entropy)).mean()
-            self.temperature_optimizer.step(surplus.view(1), policy_rate)
-            self.follow(settings.tau)
+            # Eq. 18, for the temperature's logarithm.
+            surplus = (part.weight * (-log_prob.detach() - self.target_entropy)).mean()
+            self.temperature_optimizer.minimize(self.log_temperature * surplus, rate)
+            polyak_update(self.target_critics, self.critics, settings.tau)
+
         policy.warming_up.fill_(False)
-        metrics = diagnostics(part, target, errors[-1], self.critic_optimizer, policy_rate) | {
+        metrics = q_metrics(self.critic_optimizer, rate, part.weight, target, value) | {
             "policy_loss": policy_loss.detach(),
-            "entropy": self._target_entropy + surplus / part.weight.mean(),
+            "entropy": self.target_entropy + surplus / part.weight.mean(),
             "temperature": temperature,
         }
         return Update(len(errors), metrics, window_errors(batch, settings, errors))
@@ -107,8 +123,9 @@ class SACTrainer(QActorCritic):
 ALGORITHM = Algorithm(
     settings=SACSettings,
     defaults=off_policy_defaults,
-    table=buffer,
+    table=replay_buffer,
     policy=SACPolicy,
+    critic=lambda settings, config, policy: QCritics(config, policy, count=2),
     trainer=SACTrainer,
-    objection=objection,
+    objection=needs_bounded_actions,
 )

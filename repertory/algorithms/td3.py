@@ -1,119 +1,94 @@
 """Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018)."""
 
-import copy
-from typing import Annotated, Literal
-
 import torch
-from torch import Tensor
 
-from repertory.config.schema import Config
-from repertory.config.types import AnyCase, Fraction, NonNegative, Size
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import Due, every
-from repertory.extend.interface import Algorithm, Clock, Situation, Update
-from repertory.extend.policies import (
-    BoundedPolicy,
-    ContinuousSettings,
-    QActorCritic,
-    objection,
-)
-from repertory.extend.settings import buffer, off_policy_defaults
-from repertory.extend.transitions import (
-    diagnostics,
+from repertory.extend import (
+    Adam,
+    Algorithm,
+    Batch,
+    Config,
+    DeterministicPolicy,
+    GradientTrainer,
+    NoiseSettings,
+    NonNegative,
+    QCritics,
+    Size,
+    Update,
+    needs_bounded_actions,
+    off_policy_defaults,
+    polyak_update,
+    q_metrics,
+    replay_buffer,
+    target_network,
+    transition_minibatches,
     window_errors,
 )
-from repertory.networks.mlp import MLP
-from repertory.networks.optimizer import flatten
-from repertory.spaces.agent import Spaces
-
-
-class NoiseSettings(ContinuousSettings):
-    noise: Annotated[Literal["gaussian", "ornstein-uhlenbeck"], AnyCase] = "gaussian"
-    exploration_noise: NonNegative = 0.1
-    noise_reversion: Fraction = 0.15
 
 
 class TD3Settings(NoiseSettings):
-    critics: Size = 2
+    critics: Size = 2  # The lowest of them makes the target.
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
-    policy_delay: Size = 2
+    policy_delay: Size = 2  # Critic steps for each step of the policy and the targets.
 
 
-class DeterministicPolicy(BoundedPolicy):
-    def __init__(self, settings: NoiseSettings, config: Config, spaces: Spaces) -> None:
-        super().__init__(settings, config, spaces)
-        self.settings = settings
-        self.network = MLP(self.torso.size, self.scale.size, config.network)
-        if settings.noise == "ornstein-uhlenbeck":
-            self.scratch_size += self.scale.size
+class TD3Trainer(GradientTrainer):
+    settings: TD3Settings
 
-    def noisy(self, situation: Situation) -> Tensor:
-        unit = self.network.forward(situation.features).tanh()
-        noise = torch.randn_like(unit)
-        if self.settings.noise == "ornstein-uhlenbeck":
-            drift = situation.scratch[:, : self.scale.size]
-            noise = drift.mul_(1 - self.settings.noise_reversion).add_(noise)
-        return unit.add_(noise, alpha=self.settings.exploration_noise).clamp_(-1, 1)
+    def __init__(
+        self, settings: TD3Settings, config: Config, policy: DeterministicPolicy, critics: QCritics
+    ) -> None:
+        super().__init__(settings, config, period=settings.policy_delay)
+        self.policy, self.critics = policy, critics
+        self.target_critics = target_network(critics)
+        self.target_network = target_network(policy.network)
+        self.policy_optimizer = Adam(policy.network.parameters(), settings.max_gradient_norm)
+        # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
+        self.critic_optimizer = Adam(
+            [*critics.parameters(), *policy.torso.parameters()],
+            settings.max_gradient_norm,
+            weight_decay=settings.critic_weight_decay,
+        )
 
-    def exploit(self, situation: Situation) -> Tensor:
-        return self.scale.to_env(self.network(situation.features).tanh())
+    def fit(self, batch: Batch) -> Update:
+        settings, policy, metrics, errors = self.settings, self.policy, {}, []
+        rate = self.scheduled(settings.learning_rate)
+        critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
+        for step, part in enumerate(transition_minibatches(batch, settings, policy)):
+            features, next_features = part.encode()
 
+            with torch.no_grad():  # Target smoothing (eq. 14), and clipped double Q (eq. 10).
+                next_action = self.target_network(next_features).tanh()
+                if settings.target_noise:
+                    noise = settings.target_noise * torch.randn_like(next_action)
+                    noise = noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
+                    next_action = (next_action + noise).clamp(-1, 1)
+                next_value = self.target_critics.values(next_features, next_action).amin(0)
+                target = part.reward + part.discount * next_value
 
-def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:
-    """Target policy smoothing (eq. 14)."""
-    if not deviation:
-        return action
-    return (
-        torch.empty_like(action)
-        .normal_(0, deviation)
-        .clamp_(-clip, clip)
-        .add_(action)
-        .clamp_(-1, 1)
-    )
+            value = self.critics.values(features, policy.scale.to_unit(part.action))
+            errors.append(error := value - target)
+            self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
 
-
-class TD3Trainer(QActorCritic):
-    def __init__(self, settings: TD3Settings, config: Config, policy: DeterministicPolicy) -> None:
-        super().__init__(settings, config, policy, settings.critics)
-        self.settings = settings
-        self.target_network = copy.deepcopy(policy.network).requires_grad_(False)
-        slow = flatten(self.target_network.parameters())
-        self._followers.append((slow, self.policy_optimizer.flat))
-
-    def due(self, clock: Clock) -> Due:
-        return every(self.settings.policy_delay, clock, self.settings.updates_per_fetch)
-
-    def fit(self, batch: Batch, due: Due) -> Update:
-        settings, policy = self.settings, self.policy
-        policy_rate, critic_rate = settings.learning_rates(self.learning_rate_scale)
-        metrics, errors = {}, []
-        for number, part in enumerate(self.minibatches(batch, settings)):
-            features, next_features = part.states.encode()
-
-            next_action = self.target_network(next_features).tanh_()
-            next_action = smoothed(next_action, settings.target_noise, settings.target_noise_clip)
-            next_value = self.next_value(next_features, next_action)
-            target = torch.addcmul(part.reward, part.discount, next_value)
-            errors.append(self.fit_critics(part, features, target, critic_rate))
-
-            if number in due:
+            if self.is_due(step):  # The deterministic policy gradient (eq. 1), and the targets.
                 features = features.detach()
-                chosen = torch.cat([features, policy.network(features).tanh()], dim=1)
-                policy_loss = -(part.weight * self.critics.first_member(chosen).squeeze(1)).mean()
-                self.policy_optimizer.minimize(policy_loss, policy_rate)
+                q = self.critics.first_value(features, policy.network(features).tanh())
+                self.policy_optimizer.minimize(policy_loss := -(part.weight * q).mean(), rate)
                 metrics["policy_loss"] = policy_loss.detach()
-                self.follow(settings.tau)
+                polyak_update(self.target_critics, self.critics, settings.tau)
+                polyak_update(self.target_network, policy.network, settings.tau)
+
         policy.warming_up.fill_(False)
-        metrics |= diagnostics(part, target, errors[-1], self.critic_optimizer, policy_rate)
+        metrics |= q_metrics(self.critic_optimizer, rate, part.weight, target, value)
         return Update(len(errors), metrics, window_errors(batch, settings, errors))
 
 
 ALGORITHM = Algorithm(
     settings=TD3Settings,
     defaults=off_policy_defaults,
-    table=buffer,
+    table=replay_buffer,
     policy=DeterministicPolicy,
+    critic=lambda settings, config, policy: QCritics(config, policy, settings.critics),
     trainer=TD3Trainer,
-    objection=objection,
+    objection=needs_bounded_actions,
 )

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from repertory.algorithms import NAMES, source_of
 from repertory.cli.display import say, showing, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
@@ -190,6 +191,17 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) 
     for known, path in drafts.presets().items():
         title = path.read_text().partition("\n")[0].removeprefix("# ")
         say(f"{known:<20} {title}")
+
+
+@app.command()
+def algorithms(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
+    """List the algorithms, or print one's file, to change and train with --algo FILE:ALGORITHM."""
+    if name:
+        say(source_of(name).rstrip())
+        return
+    for known in NAMES:
+        title = source_of(known).partition("\n")[0].strip('"')
+        say(f"{known:<7} {title}")
 
 
 def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.Resources) -> None:

@@ -28,7 +28,7 @@ class Recorder(Protocol):
 class Graphs:
     """Each variant of an update is run eagerly the first time, and recorded the second."""
 
-    def __init__(self, fit: Callable[[Any, Any], Update], recorder: Recorder) -> None:
+    def __init__(self, fit: Callable[[Any], Update], recorder: Recorder) -> None:
         self._fit = fit
         self._recorder = recorder
         self._batch: Any = None
@@ -40,7 +40,7 @@ class Graphs:
             fixed.copy_(fresh)
 
         def work() -> Update:
-            return self._fit(self._batch, variant)
+            return self._fit(self._batch)
 
         if variant in self._replays:
             replay = self._replays[variant] = self._replays[variant] or self._recorder.record(work)

@@ -1,7 +1,7 @@
-"""The settings, policy and random numbers that evolutionary algorithms share."""
+"""The settings, policy and population that evolutionary algorithms share."""
 
-from collections.abc import Callable
-from typing import Annotated, Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.config.schema import Config
-from repertory.config.types import AnyCase, Fraction, NonNegative, Number, Positive, Size
-from repertory.extend.interface import Clock, Policy, Population, Settings, Situation, Trials
+from repertory.config.types import Fraction, NonNegative, Number, Positive, Size
+from repertory.extend.interface import Clock, Policy, Settings, Situation, Trials, Update
+from repertory.extend.settings import Schedule
 from repertory.networks.choices import Choices
 from repertory.networks.distributions import ActionScale
 from repertory.networks.mlp import MLP
@@ -21,9 +22,7 @@ class EvolutionSettings(Settings):
     population: Size = 64
     trials: Size = 1
     mutation: Positive = 0.1
-    mutation_schedule: Annotated[Literal["constant", "linear", "multiplicative"], AnyCase] = (
-        "constant"
-    )
+    mutation_schedule: Schedule = "constant"
     mutation_decay: Fraction = 0.99
     least_mutation: NonNegative = 0.01
     give_up_after: Size | None = None
@@ -66,28 +65,54 @@ class EvolvedPolicy(Policy):
         return {"action": self.exploit(situation)}
 
 
-class Mutants(Population):
-    """Candidates are made from seeds, so that only their parents' weights travel."""
+class Population(nn.Module, ABC):
+    """What actors are sent for a generation. They make its candidates from seeds."""
 
-    policy: EvolvedPolicy
-
-    def __init__(self, settings: EvolutionSettings, config: Config, policy: EvolvedPolicy) -> None:
+    def __init__(self, settings: EvolutionSettings, config: Config, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
         self.mutation = nn.Buffer(torch.tensor(settings.mutation))
         self.evolved = {name: p for name, p in policy.named_parameters() if p.requires_grad}
+        """In the order in which a candidate has them."""
+        self._sizes = [parameter.numel() for parameter in self.evolved.values()]
         self._seed = config.seed
+
+    @abstractmethod
+    def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
+        """Each one's weights, [candidates, size], the same in whichever process asks."""
+
+    def weights(self) -> Tensor:
+        """The policy's, as one candidate."""
+        return nn.utils.parameters_to_vector(self.evolved.values()).detach()
+
+    @torch.no_grad()
+    def set_weights(self, candidate: Tensor) -> None:
+        parts = candidate.split_with_sizes(self._sizes)
+        for parameter, part in zip(self.evolved.values(), parts, strict=True):
+            parameter.copy_(part.view_as(parameter))
 
     def generator(self, generation: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, generation, number])
 
     def noise(self, rng: np.random.Generator) -> Tensor:
-        size = sum(parameter.numel() for parameter in self.evolved.values())
-        return torch.from_numpy(rng.standard_normal(size, np.float32)).to(self.mutation.device)
+        """Standard normal, with the size of a candidate."""
+        noise = rng.standard_normal(sum(self._sizes), np.float32)
+        return torch.from_numpy(noise).to(self.mutation.device)
 
-    def players(self, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
-        policy = self.policy
-        if not policy.torso.only_joins:
-            return None
-        network = policy.network.with_weights(candidates)
-        return lambda situation: policy.decide(network(situation.features), situation.mask)
+
+class EvolutionTrainer(nn.Module, ABC):
+    """The trainer of an algorithm whose table is Trials."""
+
+    population: Population
+
+    @abstractmethod
+    def update(self, scores: Tensor, clock: Clock) -> Update:
+        """Takes generation `clock.gradient_steps`'s scores. The policy becomes its winner."""
+
+
+def all_at_once(policy: Policy, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
+    """Acts for stream i with candidate i, in one pass. None if they must take turns."""
+    if type(policy) is not EvolvedPolicy or not policy.torso.only_joins:
+        return None
+    network = policy.network.with_weights(candidates)
+    return lambda situation: policy.decide(network(situation.features), situation.mask)

@@ -1,51 +1,62 @@
-"""The base of the trainers whose updates can be replayed from a graph."""
+"""The base of trainers that follow gradients. What makes their updates fast lives here."""
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from repertory.config.schema import Config
+from repertory.config.schema import Config, Reference
 from repertory.extend.batch import Batch
 from repertory.extend.cuda_graphs import SWITCH, CudaRecorder, Graphs
-from repertory.extend.interface import Clock, GradientSettings, Trainer, Update
-from repertory.networks.products import first_order
+from repertory.extend.interface import Clock, Trainer, Update
+from repertory.extend.settings import GradientSettings
+from repertory.networks import products
 from repertory.networks.ranks import learners
 
-Due: TypeAlias = tuple[int, ...]
-"""The gradient steps of an update, counted from 0, at which something periodic is done."""
 
+class GradientTrainer(Trainer):
+    """`fit` sees no clock, so that one graph can replay it. It has `scheduled` and `is_due`."""
 
-class StaticTrainer(Trainer):
-    """`fit` sees no clock and reads no tensor's value, so that only `due` changes what it runs."""
-
-    def __init__(self, settings: GradientSettings, config: Config, own_code: bool = False) -> None:
-        """A user's module may branch or count in Python, which a graph would silently freeze."""
+    def __init__(self, settings: GradientSettings, config: Config, period: int = 1) -> None:
+        """`period` is the number of gradient steps from one that `is_due` to the next."""
         super().__init__()
-        self._schedule = settings.learning_rate_scale
-        self.learning_rate_scale = nn.Buffer(torch.ones(()), persistent=False)
-        self.graphs: Callable[[Any, Due], Update] | None = None
-        is_wanted = not (own_code or config.network.module or os.environ.get(SWITCH) == "0")
-        if self.learning_rate_scale.is_cuda and is_wanted:
-            self.graphs = Graphs(self.fit, CudaRecorder(self.learning_rate_scale.device))
-
-    def update(self, batch: Batch, clock: Clock) -> Update:
-        self.learning_rate_scale.fill_(self._schedule(clock))
-        fit = self.graphs if self.graphs and learners() == 1 else self.fit
-        with first_order():
-            return fit(batch, self.due(clock))
-
-    def due(self, clock: Clock) -> Due:
-        return ()
+        self.settings = settings
+        self._period, self._first_due = period, 0
+        self._rate_scale = nn.Buffer(torch.ones(()), persistent=False)
+        self._graphs: Callable[[Any, Hashable], Update] | None = None
+        # A user's code may branch or count in Python, which a graph would silently freeze.
+        has_own_code = config.network.module or ":" in config.algo.name
+        has_own_code = has_own_code or any(isinstance(value, Reference) for _, value in settings)
+        if self._rate_scale.is_cuda and not has_own_code and os.environ.get(SWITCH) != "0":
+            self._graphs = Graphs(self.fit, CudaRecorder(self._rate_scale.device))
 
     @abstractmethod
-    def fit(self, batch: Any, due: Due) -> Update:
-        """Trains on one batch, with its learning rates multiplied by `learning_rate_scale`."""
+    def fit(self, batch: Any) -> Update:
+        """Trains on one batch."""
 
+    def scheduled(self, learning_rate: float) -> Tensor:
+        """What `algo.schedule` makes of it for this update."""
+        return learning_rate * self._rate_scale
 
-def every(period: int, clock: Clock, steps: int) -> Due:
-    """Which of the next gradient steps complete a period."""
-    return tuple(range(-(clock.gradient_steps + 1) % period, steps, period))
+    def is_due(self, step: int) -> bool:
+        """Whether this update's gradient step of that number, from 0, completes a period."""
+        return step % self._period == self._first_due
+
+    def update(self, batch: Batch, clock: Clock) -> Update:
+        settings = self.settings
+        scales = {
+            "constant": 1.0,
+            "linear": 1 - clock.progress,
+            "multiplicative": settings.decay**clock.gradient_steps,
+        }
+        self._rate_scale.fill_(scales[settings.schedule])
+        self._first_due = -(clock.gradient_steps + 1) % self._period
+        with products.allowing_onednn():
+            if self._graphs and learners() == 1:
+                # Updates in which the same steps are due share a graph.
+                steps = getattr(settings, "updates_per_fetch", 1)
+                return self._graphs(batch, min(self._first_due, steps))
+            return self.fit(batch)

@@ -1,14 +1,14 @@
 """What an algorithm gives the services, and what it gets from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
 from repertory.config.schema import Config
-from repertory.config.types import AnyCase, Fraction, Positive, Section
+from repertory.config.types import Fraction, Section
 from repertory.experience.rows import Field, Window
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.networks.features import Features
@@ -31,19 +31,6 @@ class Settings(Section):
 
     name: str
     gamma: Fraction = 0.99
-
-
-class GradientSettings(Settings):
-    learning_rate: Positive = 1e-3
-    schedule: Annotated[Literal["constant", "linear", "multiplicative"], AnyCase] = "constant"
-    decay: Fraction = 0.9999
-    max_gradient_norm: Positive | None = None
-
-    def learning_rate_scale(self, clock: Clock) -> float:
-        """What the schedule multiplies learning rates by."""
-        if self.schedule == "multiplicative":
-            return self.decay**clock.gradient_steps
-        return 1 - clock.progress if self.schedule == "linear" else 1.0
 
 
 @dataclass(frozen=True)
@@ -141,32 +128,6 @@ class Trainer(nn.Module, ABC):
         """Trains on one batch."""
 
 
-class Population(nn.Module, ABC):
-    """What actors are sent for a generation. It holds the policy, and all that makes candidates."""
-
-    policy: Policy
-    evolved: dict[str, nn.Parameter]
-    """The policy's parameters that are not frozen, in the order in which a candidate has them."""
-
-    @abstractmethod
-    def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
-        """Each one's parameters, [candidates, size], the same in whichever process asks."""
-
-    @abstractmethod
-    def players(self, candidates: Tensor) -> Callable[[Situation], Tensor] | None:
-        """Acts for stream i with candidate i, in one pass. None if they must take turns."""
-
-
-class Breeder(nn.Module, ABC):
-    """The trainer of an algorithm whose table is Trials."""
-
-    population: Population
-
-    @abstractmethod
-    def update(self, scores: Tensor, clock: Clock) -> Update:
-        """Takes generation `clock.gradient_steps`'s scores. The policy becomes its winner."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
     settings: type[Settings]
@@ -174,8 +135,11 @@ class Algorithm:
     """From its settings and the config."""
     policy: Callable[[Any, Config, Spaces], Policy]
     """From its settings, the config and the spaces."""
-    trainer: Callable[[Any, Config, Any], Trainer | Breeder]
-    """From its settings, the config and its policy. It is made on the learner's device."""
+    trainer: Callable[..., nn.Module]
+    """A Trainer, or for Trials an EvolutionTrainer. It is made on the learner's device, from its
+    settings, the config, its policy, and what `critic` made if there is one."""
+    critic: Callable[[Any, Config, Any], Any] | None = None
+    """From its settings, the config and its policy: the heads that only the learner needs."""
     defaults: Callable[[Config, Spaces], Mapping[str, Any]] = lambda config, spaces: {}
     """Values for the keys that the user has left out of this config."""
     memory: tuple[Field, ...] = ()
@@ -185,3 +149,8 @@ class Algorithm:
     """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
     A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
     One for an agent that is `alone` takes no game."""
+
+
+def make_trainer(algorithm: Algorithm, settings: Settings, config: Config, policy: Any) -> Any:
+    critic = [algorithm.critic(settings, config, policy)] if algorithm.critic else []
+    return algorithm.trainer(settings, config, policy, *critic)

@@ -1,10 +1,8 @@
-"""What off-policy algorithms for bounded, continuous actions share.
+"""Policies that several algorithms share.
 
-Networks and noise measure actions in half-widths of their range, from -1 to 1.
+Networks and noise measure continuous actions in half-widths of their range, from -1 to 1.
 """
 
-import copy
-import dataclasses
 from abc import abstractmethod
 
 import numpy as np
@@ -13,32 +11,24 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.config.schema import Config
-from repertory.config.types import Fraction, NonNegative, Positive, Whole
-from repertory.errors import InputError
-from repertory.extend.batch import Batch
-from repertory.extend.gradient_trainer import StaticTrainer
+from repertory.experience.rows import Field
+from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy, Situation
-from repertory.extend.settings import OffPolicySettings
-from repertory.extend.transitions import Transitions, minibatches
-from repertory.networks.distributions import ActionScale
+from repertory.extend.settings import ContinuousSettings, NoiseSettings, OnPolicySettings
+from repertory.networks.distributions import ActionScale, Categorical, Gaussian
 from repertory.networks.mlp import MLP
-from repertory.networks.optimizer import Adam, flatten
 from repertory.spaces.agent import Spaces, is_bounded, summary
 
-
-class ContinuousSettings(OffPolicySettings):
-    critic_learning_rate: Positive | None = None
-    critic_weight_decay: NonNegative = 0.0
-    random_first_steps: Whole = 0
-    tau: Fraction = 0.005
-
-    def learning_rates(self, learning_rate_scale: Tensor) -> tuple[Tensor, Tensor]:
-        """The policy's and the critics'."""
-        critics = self.critic_learning_rate or self.learning_rate
-        return learning_rate_scale * self.learning_rate, learning_rate_scale * critics
+LOG_PROB = Field("log_prob", "float32")
 
 
-def objection(spaces: Spaces) -> str | None:
+def needs_discrete_actions(spaces: Spaces) -> str | None:
+    if isinstance(spaces.action, Box):
+        return f"needs discrete actions, but these are {summary(spaces.action)}"
+    return None
+
+
+def needs_bounded_actions(spaces: Spaces) -> str | None:
     space = spaces.action
     if not isinstance(space, Box) or space.low.dtype.kind != "f":
         return f"needs continuous actions, but these are {summary(space)}"
@@ -48,8 +38,39 @@ def objection(spaces: Spaces) -> str | None:
     return None
 
 
+class StochasticPolicy(Policy):
+    """A Gaussian over a Box, and else categorical. It remembers each action's LOG_PROB."""
+
+    def __init__(self, settings: OnPolicySettings, config: Config, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self.distribution = (
+            Gaussian(spaces.action, settings.initial_deviation)
+            if isinstance(spaces.action, Box)
+            else Categorical(spaces.action)
+        )
+        self.network = MLP(self.torso.size, self.distribution.size, config.network)
+        self.network.orthogonal_(output_gain=0.01)
+
+    def explore(self, situation: Situation) -> dict[str, Tensor]:
+        output = self.network(situation.features)
+        action, log_prob = self.distribution.sample(output, situation.mask)
+        return {"action": action, "log_prob": log_prob}
+
+    def exploit(self, situation: Situation) -> Tensor:
+        return self.distribution.mode(self.network(situation.features), situation.mask)
+
+    def log_prob_and_entropy(
+        self, features: Tensor, inputs: Inputs, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each is [rows, windows], like `action`. `features` are `encode(inputs)`."""
+        log_prob, entropy = self.distribution.log_prob_and_entropy(
+            self.network(features), inputs.flat_mask, action.flatten(0, 1)
+        )
+        return log_prob.view_as(inputs.is_first), entropy.reshape_as(inputs.is_first)
+
+
 class BoundedPolicy(Policy):
-    """Acts uniformly at random until the first update, and for each episode's first steps."""
+    """Acts uniformly at random while `warming_up`, and for each episode's first steps."""
 
     network: MLP
 
@@ -78,49 +99,23 @@ class BoundedPolicy(Policy):
         return {"action": self.scale.to_env(unit)}
 
 
-class QActorCritic(StaticTrainer):
-    """Critics of actions, with slow copies, and a policy that climbs them.
+class DeterministicPolicy(BoundedPolicy):
+    """Its action is the tanh of its network's output. It explores by adding noise."""
 
-    Only the critics' loss trains the torso, and it has no slow copy (as in Yarats et al. 2021).
-    """
+    def __init__(self, settings: NoiseSettings, config: Config, spaces: Spaces) -> None:
+        super().__init__(settings, config, spaces)
+        self.settings = settings
+        self.network = MLP(self.torso.size, self.scale.size, config.network)
+        if settings.noise == "ornstein-uhlenbeck":
+            self.scratch_size += self.scale.size
 
-    def __init__(
-        self, settings: ContinuousSettings, config: Config, policy: BoundedPolicy, critics: int
-    ) -> None:
-        super().__init__(settings, config)
-        if not config.network.hidden:
-            raise InputError(
-                f"network.hidden is empty, and {settings.name}'s critics need a layer in which "
-                "to combine state and action. Give it one, such as [128]."
-            )
-        self.policy = policy
-        self.critics = MLP(policy.torso.size + policy.scale.size, 1, config.network, critics)
-        self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
-        self.policy_optimizer = Adam(policy.network.parameters(), settings.max_gradient_norm)
-        self.critic_optimizer = Adam(
-            [*self.critics.parameters(), *policy.torso.parameters()],
-            settings.max_gradient_norm,
-            weight_decay=settings.critic_weight_decay,
-        )
-        slow = flatten(self.target_critics.parameters())
-        self._followers = [(slow, self.critic_optimizer.flat[: len(slow)])]
+    def noisy(self, situation: Situation) -> Tensor:
+        unit = self.network.forward(situation.features).tanh()
+        noise = torch.randn_like(unit)
+        if self.settings.noise == "ornstein-uhlenbeck":
+            drift = situation.scratch[:, : self.scale.size]
+            noise = drift.mul_(1 - self.settings.noise_reversion).add_(noise)
+        return unit.add_(noise, alpha=self.settings.exploration_noise).clamp_(-1, 1)
 
-    def minibatches(self, batch: Batch, settings: ContinuousSettings) -> list[Transitions]:
-        """With actions from -1 to 1."""
-        unit = self.policy.scale.to_unit(batch.action).view(*batch.reward.shape, -1)
-        return minibatches(dataclasses.replace(batch, action=unit), settings, self.policy)
-
-    def next_value(self, features: Tensor, action: Tensor) -> Tensor:
-        """The lowest of the slow critics' values (Fujimoto et al. 2018, eq. 10), [B]."""
-        return self.target_critics.forward(torch.cat([features, action], dim=1)).amin(0).squeeze(1)
-
-    def fit_critics(
-        self, part: Transitions, features: Tensor, target: Tensor, learning_rate: Tensor
-    ) -> Tensor:
-        """One gradient step. Returns what was wrong with each critic before it, [critics, B]."""
-        value = self.critics.forward(torch.cat([features, part.action], dim=1)).squeeze(2)
-        return self.critic_optimizer.regress(value, target, part.weight, learning_rate)
-
-    def follow(self, tau: float) -> None:
-        for follower, leader in self._followers:
-            follower.lerp_(leader, tau)
+    def exploit(self, situation: Situation) -> Tensor:
+        return self.scale.to_env(self.network(situation.features).tanh())

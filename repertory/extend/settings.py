@@ -1,14 +1,35 @@
-"""The settings, defaults and table of algorithms that learn from a buffer."""
+"""The settings, defaults and replay buffer that families of algorithms share.
 
-from typing import Any
+docs/algorithms.md says what each key means.
+"""
+
+from typing import Annotated, Any, Literal
+
+from gymnasium.spaces import Box
 
 from repertory.config.schema import Config
-from repertory.config.types import Positive, Size, Whole
+from repertory.config.types import AnyCase, Fraction, NonNegative, Positive, Size, Whole
 from repertory.errors import InputError
 from repertory.experience.rows import Window
-from repertory.extend.interface import Buffer, GradientSettings
+from repertory.extend.interface import Buffer, Settings
 from repertory.networks.cnn import images
 from repertory.spaces.agent import Spaces
+
+Schedule = Annotated[Literal["constant", "linear", "multiplicative"], AnyCase]
+
+
+class GradientSettings(Settings):
+    learning_rate: Positive = 1e-3
+    schedule: Schedule = "constant"
+    decay: Fraction = 0.9999
+    max_gradient_norm: Positive | None = None
+
+
+class OnPolicySettings(GradientSettings):
+    max_gradient_norm: Positive | None = 0.5
+    value_weight: NonNegative = 0.5
+    entropy_weight: NonNegative = 0.0
+    initial_deviation: Positive = 0.6
 
 
 class OffPolicySettings(GradientSettings):
@@ -19,6 +40,31 @@ class OffPolicySettings(GradientSettings):
     n_step: Size = 1
     sequence_length: Size = 16
     burn_in: Whole = 8
+
+
+class ContinuousSettings(OffPolicySettings):
+    critic_learning_rate: Positive | None = None
+    critic_weight_decay: NonNegative = 0.0
+    random_first_steps: Whole = 0
+    tau: Fraction = 0.005
+
+
+class NoiseSettings(ContinuousSettings):
+    noise: Annotated[Literal["gaussian", "ornstein-uhlenbeck"], AnyCase] = "gaussian"
+    exploration_noise: NonNegative = 0.1
+    noise_reversion: Fraction = 0.15
+
+
+def has_images(spaces: Spaces) -> bool:
+    return bool(images(spaces))
+
+
+def on_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    entropy_weight = 0.0 if isinstance(spaces.action, Box) else 0.01
+    return {
+        "algo": {"schedule": "linear", "entropy_weight": entropy_weight},
+        "normalize": {"observations": True, "rewards": True},
+    }
 
 
 def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
@@ -38,7 +84,7 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     return values
 
 
-def buffer(settings: OffPolicySettings, config: Config) -> Buffer:
+def replay_buffer(settings: OffPolicySettings, config: Config) -> Buffer:
     """Single transitions, or for an LSTM sequences with a burn-in (Kapturowski et al. 2019)."""
     window = Window(length=1, lookahead=settings.n_step)
     if config.network.lstm:

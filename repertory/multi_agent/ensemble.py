@@ -8,7 +8,7 @@ from torch import nn
 
 from repertory.config.schema import Config
 from repertory.extend.batch import TeamBatch
-from repertory.extend.interface import Clock, Policy, Update
+from repertory.extend.interface import Clock, Policy, Update, make_trainer
 from repertory.multi_agent.roles import Role
 
 
@@ -48,7 +48,7 @@ class TeamTrainer(nn.Module):
         self._trainers: dict[str, Any] = {}
         if plan.algorithm.scope == "team":
             team = [(its_policy, role.view.lanes) for role, its_policy in members]
-            self.team = plan.algorithm.trainer(plan.settings, config, team)
+            self.team = make_trainer(plan.algorithm, plan.settings, config, team)
         else:
             for role, its_policy in members:
                 trainer = self._trainers[role.name] = role.plan.trainer(its_policy)

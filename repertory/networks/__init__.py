@@ -1,1 +1,1 @@
-"""The parts that algorithms are built from: networks, distributions and the optimiser."""
+"""Networks, distributions over actions, and the optimiser."""

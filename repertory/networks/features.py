@@ -18,6 +18,7 @@ class Features(nn.Module):
 
     def __init__(self, spaces: Spaces, normalize: bool) -> None:
         super().__init__()
+        self.spaces = spaces
         self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
         self.encoders = nn.ModuleList(self._by_name.values())
         self.sizes: dict[str, int] = {name: e.size for name, e in self._by_name.items()}

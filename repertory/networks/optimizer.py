@@ -53,20 +53,8 @@ class Adam(nn.Module):
         # Fresh memory for a large gradient would cost more than filling it.
         self.step(torch.cat([p.reshape(-1) for p in parts], out=self._gradient), learning_rate)
 
-    def regress(
-        self, value: Tensor, target: Tensor, weight: Tensor, learning_rate: float | Tensor
-    ) -> Tensor:
-        """Minimises the mean of weight * (value - target)^2, and returns value - target.
-
-        Its derivative is known, which spares autograd several operations.
-        """
-        error = value.detach() - target
-        slope = (weight * error).mul_(2 / error.numel())
-        # Handing autograd the slope itself would make it import SymPy, which takes a second.
-        self.minimize((value * slope).sum(), learning_rate)
-        return error
-
     def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
+        """Descends a gradient that is given as one vector, in the order of the parameters."""
         self._gradient = gradient = averaged(gradient)
         if self._max_norm is not None:
             gradient = gradient / self.gradient_norm.div_(self._max_norm).clamp_(min=1)

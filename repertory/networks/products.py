@@ -4,7 +4,7 @@ Torch gives products of floats to MKL, which leaves AVX-512 unused on AMD's proc
 twice as long there. The choice is by rule and not by trial, so that lockstep runs repeat.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -19,12 +19,12 @@ from repertory.system.machine import is_amd
 _LEAST_SIDE = 128
 _LEAST_MULTIPLICATIONS = 2**22
 
-_is_allowed = ContextVar("first_order", default=False)
+_is_allowed = ContextVar("onednn", default=False)
 
 
 @contextmanager
-def first_order() -> Iterator[None]:
-    """A promise that the code within is not exported, vmapped or differentiated twice."""
+def allowing_onednn() -> Iterator[None]:
+    """For code that is not being exported."""
     token = _is_allowed.set(is_suited())
     try:
         yield
@@ -46,6 +46,7 @@ def is_large(x: Tensor, inputs: int, outputs: int) -> bool:
         and len(x) * inputs * outputs >= _LEAST_MULTIPLICATIONS
         and x.is_cpu
         and x.dtype == torch.float32
+        and not torch._C._are_functorch_transforms_active()
     )
 
 
@@ -67,10 +68,12 @@ class _Affine(torch.autograd.Function):
     def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = context.saved_tensors
         for_bias, for_x, for_weight = context.needs_input_grad
+        # A gradient penalty differentiates these products too, and oneDNN's have no derivative.
+        product: Callable[..., Tensor] = torch.mm if torch.is_grad_enabled() else _product
         return (
             slope.sum(0, keepdim=True) if for_bias else None,
-            _product(slope, weight.T) if for_x else None,
-            _product(x.T, slope) if for_weight else None,
+            product(slope, weight.T) if for_x else None,
+            product(x.T, slope) if for_weight else None,
         )
 
 

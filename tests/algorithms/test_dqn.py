@@ -18,10 +18,10 @@ def test_errors_match_a_naive_reference_over_legal_actions(ending, double):
     keys = {"algo__n_step": 1, "algo__updates_per_fetch": 1, "algo__double": double}
     plan = plan_for("Forbidden", {"ending": ending}, algo__gamma=0.9, **DQN | keys)
     windows, training = windows_in(Rollout(plan).segments(), plan.layout), Training(plan, CPU)
-    policy, slow = training.policy, training.trainer.target_network
-    # Action 2 tempts the newest network, and action 1 the slow one.
+    policy, target = training.policy, training.trainer.target_network
+    # Action 2 tempts the online network, and action 1 the target.
     policy.network.layers[-1].bias.data += torch.tensor([0, 1, -5, 5])
-    slow.layers[-1].bias.data += torch.tensor([0, 2, 7, -3])
+    target.layers[-1].bias.data += torch.tensor([0, 2, 7, -3])
 
     def q(network, row):
         value, *advantages = network(torch.tensor([[*row["observation"]]]))[0].tolist()
@@ -29,9 +29,9 @@ def test_errors_match_a_naive_reference_over_legal_actions(ending, double):
 
     expected = []
     for row, after in windows:
-        choosing = q(policy.network if double else slow, after)
+        choosing = q(policy.network if double else target, after)
         best = max(np.flatnonzero(after["action_mask"]), key=choosing.__getitem__)
-        future = 0 if after["flags"] & TERMINATED else 0.9 * q(slow, after)[best]
+        future = 0 if after["flags"] & TERMINATED else 0.9 * q(target, after)[best]
         expected.append(abs(q(policy.network, row)[row["action"]] - row["reward"] - future))
     update = training.learn(to_batch(windows, plan, CPU), training.clock())
     np.testing.assert_allclose(update.errors, expected, atol=1e-4)
@@ -60,11 +60,11 @@ def test_each_stream_explores_with_its_own_epsilon_once_the_common_one_has_decay
     assert epsilons() == pytest.approx([1 / 2, 1 / 4, 1 / 8, 1 / 16], abs=0.04)
 
 
-def test_slow_networks_change_only_at_their_period():
+def test_target_networks_change_only_at_their_period():
     keys = DQN | {"algo__updates_per_fetch": 4, "network__lstm": 4}
     plan = plan_for("Toy", {"discrete": True}, **keys)
     for fetches, is_copy in [(1, False), (2, True), (3, False)]:
         trainer = fit(plan, fetches).trainer
         assert trainer.target_torso.lstm.weight.equal(trainer.policy.torso.lstm.weight) == is_copy
-        slow, newest = trainer.target_network.layers[0], trainer.policy.network.layers[0]
-        assert slow.weight.equal(newest.weight) == is_copy
+        target, newest = trainer.target_network.layers[0], trainer.policy.network.layers[0]
+        assert target.weight.equal(newest.weight) == is_copy

@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from repertory.agent.acting import snapshot
-from repertory.algorithms.ppo import clipped_objective
 from repertory.experience.rows import TERMINATED, is_step
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, plan_for
+from tests.builders import CPU, Rollout, a_batch, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8
 
@@ -45,7 +44,7 @@ def test_advantages_and_targets_match_a_naive_reference(ending, lag):
     plan, segments, training = setting(ending)
     ratios = np.exp(lag * np.random.default_rng(0).normal(size=segments.shape))
     segments["log_prob"] -= np.log(ratios)
-    *_, advantage, target, weight = training.trainer._prepare(to_batch(segments, plan, CPU))
+    *_, advantage, target, weight = training.trainer.estimates(to_batch(segments, plan, CPU))
     advantage, target, weight = (column.T for column in (advantage, target, weight))
 
     places, raw = [], []
@@ -72,9 +71,36 @@ def test_rows_that_are_no_steps_count_in_no_loss():
     np.testing.assert_equal(*states)
 
 
-def test_objective_stops_rewarding_a_ratio_beyond_the_clip_range():
-    ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5]), torch.tensor([2.0, -2.0, 2.0, -2.0])
-    assert clipped_objective(ratio, advantage, 0.2).tolist() == pytest.approx([2.4, -3, 1, -1.6])
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "objective"),
+    [(1.5, 2, 2.4), (1.5, -2, -3), (0.5, 2, 1), (0.5, -2, -1.6)],
+)
+@pytest.mark.parametrize("algo", ["ppo", "mappo"])
+def test_objective_stops_rewarding_a_ratio_beyond_the_clip_range(algo, ratio, advantage, objective):
+    keys = {
+        "algo__name": algo,
+        "algo__passes": 1,
+        "collect__streams": 2,
+        "collect__block_length": 4,
+    }
+    plan = plan_for("Match" if algo == "ppo" else "mpe/simple_spread-v4", **keys)
+    training = Training(plan, CPU)
+    trainer = next(part for part in training.trainer.modules() if hasattr(part, "estimates"))
+    real = trainer.estimates
+
+    def estimates(batch):
+        action, log_prob, _, target, weight = real(batch)
+        return (
+            action,
+            log_prob - math.log(ratio),
+            torch.full_like(target, advantage),
+            target,
+            weight,
+        )
+
+    trainer.estimates = estimates
+    metrics = training.learn(a_batch(plan), training.clock()).metrics
+    assert metrics["policy_loss"] == pytest.approx(-objective, rel=1e-4)
 
 
 def test_one_gradient_step_for_each_minibatch_of_each_pass():

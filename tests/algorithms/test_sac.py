@@ -9,9 +9,9 @@ from tests.builders import fit, plan_for
 
 def test_squashed_density_matches_torchs_and_stays_finite_at_the_bounds():
     torch.manual_seed(0)
-    mean, log_deviation = 0.5 * torch.randn(2, 100, 3, dtype=torch.float64)
-    action, log_prob = squashed_sample(mean, log_deviation)
-    reference = TransformedDistribution(Normal(mean, log_deviation.exp()), TanhTransform())
+    mean, log_std = 0.5 * torch.randn(2, 100, 3, dtype=torch.float64)
+    action, log_prob = squashed_sample(mean, log_std)
+    reference = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
     torch.testing.assert_close(log_prob, reference.log_prob(action).sum(1), atol=1e-5, rtol=0)
     assert squashed_sample(torch.tensor([[99.0, -99.0]]), torch.zeros(1, 2))[1].isfinite().all()
 

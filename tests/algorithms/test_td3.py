@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.algorithms.td3 import smoothed
 from repertory.experience.rows import TERMINATED, is_step
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, explored, fit, plan_for
+from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 
 
 def setting(name="Match", kwargs=None):
@@ -57,11 +56,18 @@ def test_policy_and_targets_move_on_every_second_step_only():
         torch.testing.assert_close(now[follower], 0.9 * start[follower] + 0.1 * now[leader])
 
 
-def test_smoothing_clips_the_noise_and_then_the_action():
-    torch.manual_seed(0)
-    result = smoothed(torch.tensor([0.0, 0.9]).expand(1000, 2), deviation=0.4, clip=0.5)
-    assert result.amin(0).tolist() == pytest.approx([-0.5, 0.4])
-    assert result.amax(0).tolist() == pytest.approx([0.5, 1.0])
+@pytest.mark.parametrize("algo", ["td3", "ddpg"])
+@pytest.mark.parametrize(("action", "low", "high"), [(0, -0.5, 0.5), (0.9, 0.4, 1)])
+def test_smoothing_clips_the_noise_and_then_the_action(algo, action, low, high):
+    plan = plan_for("Match", algo__name=algo, algo__target_noise=0.4, algo__updates_per_fetch=1)
+    training, smoothed = Training(plan, CPU), []
+    last, critics = training.trainer.target_network.layers[-1], training.trainer.target_critics
+    last.weight.zero_()
+    last.bias.fill_(np.arctanh(action))
+    values = critics.values
+    critics.values = lambda features, action: smoothed.append(action) or values(features, action)
+    training.learn(a_batch(plan), training.clock())
+    assert [smoothed[0].min().item(), smoothed[0].max().item()] == pytest.approx([low, high])
 
 
 def test_actions_are_uniform_until_the_first_update_and_noisy_after_it():

@@ -33,8 +33,8 @@ def subject(case):
 @pytest.mark.parametrize("case", CASES)
 def test_graphs_learn_what_eager_updates_do(case):
     graphed, eager = subject(case), subject(case)
-    assert graphed.trainer.graphs
-    eager.trainer.graphs = None
+    assert graphed.trainer._graphs
+    eager.trainer._graphs = None
     for number in range(8):
         batch, updates = eager.batch(), []
         for one in (graphed, eager):
@@ -50,7 +50,7 @@ def test_graphs_learn_what_eager_updates_do(case):
 def test_update_never_waits_for_the_device(case, switch, monkeypatch):
     monkeypatch.setenv("REPERTORY_CUDA_GRAPHS", switch)
     one = subject(case)
-    assert bool(one.trainer.graphs) == (switch == "1")
+    assert bool(one.trainer._graphs) == (switch == "1")
     batch = mapped(one.batch(), torch.Tensor.cuda)
     for _ in range(4):  # Starting a recording waits.
         one.update(batch)

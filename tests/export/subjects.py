@@ -11,7 +11,7 @@ from pettingzoo import ParallelEnv
 from torch import nn
 
 from repertory.algorithms import a2c
-from repertory.extend.returns import StochasticPolicy
+from repertory.extend import StochasticPolicy
 from repertory.spaces.agent import choices
 
 LENGTH = 12

@@ -6,12 +6,12 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory.extend.cuda_graphs import Graphs
-from repertory.extend.gradient_trainer import StaticTrainer, every
+from repertory.extend.gradient_trainer import GradientTrainer
 from repertory.extend.interface import Clock
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
-from tests.builders import CPU, Rollout, plan_for, windows_in
+from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 from tests.extend.cpu_recorder import Tape, TapeRecorder
 
 UPDATES = 7
@@ -23,9 +23,9 @@ SHORT = {"collect__streams": 2, "collect__block_length": 16}
 
 def check_replays(plan, variants=1):
     eager, graphed, recorder = Training(plan, CPU), Training(plan, CPU), TapeRecorder()
-    trainers = [part for part in graphed.trainer.modules() if isinstance(part, StaticTrainer)]
+    trainers = [part for part in graphed.trainer.modules() if isinstance(part, GradientTrainer)]
     for trainer in trainers:
-        trainer.graphs = Graphs(trainer.fit, recorder)
+        trainer._graphs = Graphs(trainer.fit, recorder)
     rollout, rng, updates = Rollout(plan), np.random.default_rng(0), {eager: [], graphed: []}
     for number in range(UPDATES):
         windows = windows_in(rollout.segments(), plan.layout)
@@ -69,4 +69,8 @@ def test_tape_refuses_what_a_cuda_graph_cannot_hold(work):
 
 @pytest.mark.parametrize(("done", "due"), [(0, (2, 5)), (2, (0, 3, 6)), (7, (1, 4))])
 def test_periods_run_on_from_update_to_update(done, due):
-    assert every(3, Clock(0, done, 0), steps=7) == due
+    plan = plan_for("Match", algo__name="td3", algo__policy_delay=3, algo__updates_per_fetch=7)
+    training = Training(plan, CPU)
+    training.learn(a_batch(plan), Clock(0, done, 0))
+    assert tuple(filter(training.trainer.is_due, range(7))) == due
+    assert training.trainer.policy_optimizer.steps == len(due)

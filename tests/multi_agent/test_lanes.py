@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.extend.transitions import minibatches
+from repertory.extend import transition_minibatches
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, game, plan_for, windows_in
@@ -100,8 +100,8 @@ def test_learners_lstm_gives_what_each_agents_gave(name, policies):
     for _ in range(6):
         batch = to_batch(rollout.segments(), plan, CPU)
         for own, (_, policy) in zip(batch.policies, training.policy.own.members, strict=True):
-            arguments = policy.encode(own.inputs), own.inputs.flat_mask, own.action.flatten()
-            found = policy.log_prob_and_entropy(*arguments)[0].view_as(own.reward)
+            arguments = policy.encode(own.inputs), own.inputs, own.action
+            found = policy.log_prob_and_entropy(*arguments)[0]
             torch.testing.assert_close(found[own.is_step], own.memory["log_prob"][own.is_step])
 
 
@@ -110,7 +110,7 @@ def test_sequences_from_a_buffer_skip_the_rows_on_which_an_agent_waits():
     plan = plan_for(game("Shifts"), collect__block_length=8, **ONE, **keys)
     pauses, policy = 3, plan.roles[0].plan.policy()
     batch = next(batches(plan, 1)).policies[0]
-    features = minibatches(batch, plan.settings, policy)[0].states.encode()[0].view(8, 4, -1)
+    features = transition_minibatches(batch, plan.settings, policy)[0].encode()[0].view(8, 4, -1)
     steps = batch.is_step[:-1, pauses]
     assert steps.nonzero().flatten().tolist() == [0, 3, 5, 6]
     alone = batch.inputs.map(lambda t: t[:, pauses, None])

@@ -9,6 +9,7 @@ from repertory.config.schema import NetworkConfig
 from repertory.networks.distributions import Categorical, Gaussian
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
+from repertory.networks.targets import polyak_update, target_network
 
 
 @pytest.fixture(autouse=True)
@@ -30,13 +31,15 @@ def test_flat_adam_takes_the_same_steps_as_torchs(max_norm):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
 
 
-def test_regressing_is_minimising_the_weighted_squared_error():
-    network, (x, target, weight) = MLP(1, 1, NetworkConfig(hidden=[5])), torch.rand(3, 8, 1)
-    twin = copy.deepcopy(network)
-    short, long = Adam(network.parameters(), None), Adam(twin.parameters(), None)
-    short.regress(network(x), target, weight, 0.1)
-    long.minimize((weight * (twin(x) - target).square()).mean(), 0.1)
-    torch.testing.assert_close(short.first_moment, long.first_moment)
+def test_polyak_update_moves_the_target_alone():
+    online = MLP(3, 1, NetworkConfig(hidden=[4]))
+    target, start = target_network(online), copy.deepcopy(online.state_dict())
+    Adam(online.parameters(), None).minimize(online(torch.ones(1, 3)).sum(), 0.5)
+    moved = copy.deepcopy(online.state_dict())
+    polyak_update(target, online, tau=0.25)
+    expected = {name: 0.75 * start[name] + 0.25 * moved[name] for name in start}
+    torch.testing.assert_close((target.state_dict(), online.state_dict()), (expected, moved))
+    assert not any(parameter.requires_grad for parameter in target.parameters())
 
 
 def test_members_are_separate_networks():

@@ -34,16 +34,31 @@ def test_wide_network_has_the_same_outputs_and_gradients(calls, members):
     wide = network([200, 130], members)
     expected = outputs_and_gradients(wide, wide.parameters())
     assert not calls
-    with products.first_order():
+    with products.allowing_onednn():
         found = outputs_and_gradients(wide, wide.parameters())
     assert len(calls) == 3 * (members or 1)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
 
 
+def test_gradient_penalty_and_vmap_give_what_they_do_in_torch(calls):
+    wide = network([200, 130])
+
+    def results():
+        x = torch.linspace(-1, 1, ROWS * 5).view(ROWS, 5).requires_grad_()
+        (slope,) = torch.autograd.grad(wide(x).sum(), x, create_graph=True)
+        penalty = torch.autograd.grad(slope.square().mean(), [each.weight for each in wide.layers])
+        return penalty, torch.func.vmap(wide)(x.expand(2, -1, -1))
+
+    expected = results()
+    with products.allowing_onednn():
+        torch.testing.assert_close(results(), expected, rtol=1e-4, atol=1e-6)
+    assert calls
+
+
 def test_fixed_member_needs_no_product_for_its_weights(calls):
     wide = network([200, 130], members=2)
     expected = outputs_and_gradients(wide.first_member, [])
-    with products.first_order():
+    with products.allowing_onednn():
         found = outputs_and_gradients(wide.first_member, [])
     assert len(calls) == 2
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
@@ -51,6 +66,6 @@ def test_fixed_member_needs_no_product_for_its_weights(calls):
 
 @pytest.mark.parametrize(("hidden", "rows"), [([64, 64], 4096), ([200, 130], 16)])
 def test_small_products_stay_with_torch(calls, hidden, rows):
-    with products.first_order():
+    with products.allowing_onednn():
         assert network(hidden)(torch.ones(rows, 5)).shape == (rows, 3)
     assert not calls

@@ -9,7 +9,7 @@ import torch
 from repertory.agent.acting import encode, snapshot
 from repertory.errors import RunError
 from repertory.experience.rows import Array
-from repertory.extend.interface import Breeder
+from repertory.extend.evolution import Population
 from repertory.runs.folder import RunFolder, write_atomically
 from repertory.system.seeds import generation_seeds
 from repertory.transport.rpc import Client
@@ -32,11 +32,10 @@ class Generations:
         client: Client,
         on_done: Callable[[], None],
     ) -> None:
-        assert isinstance(training.trainer, Breeder)
         assert training.plan.trials is not None
         self._training = training
         self._trials = training.plan.trials
-        self._population = training.trainer.population
+        self._population: Population = training.trainer.population
         self._folder = folder
         self._records = records
         self._client = client

@@ -1,39 +1,40 @@
-"""Cuts a buffer's batch into minibatches of n-step transitions, whatever the network."""
+"""Cuts a batch into minibatches, whatever the network: a rollout's, or n-step transitions."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from repertory.extend.batch import Batch, Inputs
+from repertory.extend.batch import Batch, Inputs, TeamBatch
 from repertory.extend.interface import Policy
+from repertory.extend.returns import n_step_returns
 from repertory.extend.settings import OffPolicySettings
-from repertory.networks.optimizer import Adam
+from repertory.networks.ranks import learners
 from repertory.networks.torso import Torso
 
-# How much of a sequence's priority is its largest error; the rest is the mean (R2D2's eta).
-_WORST_SHARE = 0.9
 
+def rollout_minibatches(
+    inputs: Inputs, columns: Sequence[Tensor], size: int, passes: int
+) -> Iterator[tuple[Inputs, Sequence[Tensor]]]:
+    """About `size` rows over all learners, shuffled for each pass. An LSTM gets whole windows.
 
-def n_step_returns(
-    reward: Tensor, is_step: Tensor, terminated: Tensor, gamma: float, n: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """For each row, the discounted sum of up to n rewards, and how to bootstrap after them.
-
-    Takes [T + n, B]. Gives the sum, the discount of the row to bootstrap from, and that row's
-    index, each [T, B]. Fewer than n steps are taken where an episode or the stored rows end.
+    The columns are [rows, windows, ...], and so are their parts.
     """
-    length = len(reward) - n
-    total = torch.zeros_like(reward[:length])
-    going, steps = torch.ones_like(is_step[:length]), torch.zeros_like(total, dtype=torch.int64)
-    for k in range(n):
-        going = going & is_step[k : k + length]
-        total += gamma**k * torch.where(going, reward[k : k + length], 0)
-        steps += going
-    reach = steps + torch.arange(length, device=steps.device)[:, None]
-    return total, gamma**steps * ~terminated.gather(0, reach), reach
+    rows, windows = inputs.is_first.shape
+    whole = inputs.state is not None
+    total = windows if whole else rows * windows
+    count = min(math.ceil(learners() * rows * windows / size), total)
+
+    def shuffled(order: Tensor, tensor: Tensor) -> Tensor:
+        return (tensor if whole else tensor.flatten(0, 1)[None]).index_select(1, order)
+
+    for _ in range(passes):
+        shuffle = partial(shuffled, torch.randperm(total, device=inputs.is_first.device))
+        parts = zip(*(shuffle(each).tensor_split(count, dim=1) for each in columns), strict=True)
+        yield from zip(inputs.map(shuffle).split(count), parts, strict=True)
 
 
 @dataclass(slots=True)
@@ -97,9 +98,7 @@ class Sequences:
 class Transitions:
     """One minibatch. Its tensors are flat: [rows * windows, ...]."""
 
-    states: Encoded | Pairs | Sequences
-    """`encode` gives the features that the actions were taken on, and without gradients the next
-    ones. `encode_next` gives the latter by any copy of the torso."""
+    _states: Encoded | Pairs | Sequences
     next_mask: Tensor | None
     action: Tensor
     reward: Tensor
@@ -109,8 +108,19 @@ class Transitions:
     weight: Tensor
     """For each row's loss. 0 on a row that is no step."""
 
+    def encode(self) -> tuple[Tensor, Tensor]:
+        """The features that the actions were taken on, and without gradients the next ones."""
+        return self._states.encode()
 
-def minibatches(batch: Batch, settings: OffPolicySettings, policy: Policy) -> list[Transitions]:
+    def encode_next(self, torso: Torso) -> Tensor:
+        """The next features by a target network's torso."""
+        return self._states.encode_next(torso)
+
+
+def transition_minibatches(
+    batch: Batch, settings: OffPolicySettings, policy: Policy
+) -> list[Transitions]:
+    """One for each of the `updates_per_fetch` gradient steps."""
     inputs, count = batch.inputs, settings.updates_per_fetch
     trained = trained_rows(batch, settings)
     start = trained.start
@@ -156,28 +166,9 @@ def _states(
     ]
 
 
-def window_errors(batch: Batch, settings: OffPolicySettings, errors: Sequence[Tensor]) -> Tensor:
-    """One number for each window, from each minibatch's errors, [critics, rows * windows]."""
-    is_step = batch.is_step[trained_rows(batch, settings)]
-    by_row = torch.stack(list(errors)).abs().mean(1).view(len(errors), len(is_step), -1)
-    by_row = by_row.transpose(0, 1).flatten(1) * is_step
-    return torch.lerp(by_row.sum(0) / is_step.sum(0).clamp(min=1), by_row.amax(0), _WORST_SHARE)
-
-
-def diagnostics(
-    part: Transitions, target: Tensor, error: Tensor, optimizer: Adam, learning_rate: Tensor
-) -> dict[str, Tensor]:
-    weight = part.weight / part.weight.mean()
-    return {
-        "value_loss": (weight * error.square()).mean(),
-        "q_value": (weight * (target + error)).mean(),
-        "gradient_norm": optimizer.gradient_norm,
-        "learning_rate": learning_rate,
-    }
-
-
-def trained_rows(batch: Batch, settings: OffPolicySettings) -> slice:
-    return slice(0 if batch.inputs.state is None else settings.burn_in, -settings.n_step)
+def trained_rows(batch: Batch | TeamBatch, settings: OffPolicySettings) -> slice:
+    is_sequence = len(batch.is_step) > 1 + settings.n_step
+    return slice(settings.burn_in if is_sequence else 0, -settings.n_step)
 
 
 def _at(tensor: Tensor, rows: Tensor) -> Tensor:

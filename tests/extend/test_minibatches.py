@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from repertory.agent.acting import snapshot
 from repertory.experience.rows import is_step
-from repertory.extend.transitions import minibatches, n_step_returns, window_errors
+from repertory.extend import n_step_returns, transition_minibatches, window_errors
 from repertory_learner.batches import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
@@ -46,8 +46,8 @@ def test_n_step_transitions_stop_at_the_end_of_their_episode(ending, lstm):
     plan = plan_for("Counting", {"ending": ending}, **keys)
     rollout, seen = Rollout(plan), set()
     windows = np.resize(windows_in(rollout.segments(), plan.layout), (256, plan.layout.window.rows))
-    for part in minibatches(to_batch(windows, plan, CPU), plan.settings, plan.policy()):
-        now, later = (features[:, 0] for features in part.states.encode())
+    for part in transition_minibatches(to_batch(windows, plan, CPU), plan.settings, plan.policy()):
+        now, later = (features[:, 0] for features in part.encode())
         table = torch.stack([now, later, part.reward, part.discount], dim=1)[part.weight > 0]
         seen |= set(map(tuple, table.tolist()))
     alive = ending == "truncated"

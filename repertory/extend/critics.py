@@ -1,0 +1,129 @@
+"""The heads that only the learner has. An algorithm is handed them, and names no layer itself."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from repertory.config.schema import Config, NetworkConfig, Reference
+from repertory.errors import InputError
+from repertory.extend.batch import Inputs
+from repertory.extend.interface import Policy
+from repertory.extend.policies import BoundedPolicy
+from repertory.networks.cnn import default_layers, images
+from repertory.networks.mlp import MLP
+from repertory.networks.torso import Torso
+from repertory.spaces.agent import CONTEXT
+from repertory.system.user_code import check_arguments, find_callable, users_code
+
+
+class ValueCritic(MLP):
+    """V(s), from the policy's features and `extra_inputs` more."""
+
+    def __init__(self, config: Config, policy: Policy, extra_inputs: int = 0) -> None:
+        super().__init__(policy.torso.size + extra_inputs, 1, config.network)
+        self.orthogonal_(output_gain=1.0)
+
+    def value(self, features: Tensor, inputs: Inputs) -> Tensor:
+        """[rows, windows]. A subclass may read more from the `inputs` that the features are of."""
+        return self.forward(features).view_as(inputs.is_first)
+
+
+class QCritics(MLP):
+    """An ensemble of Q(s, a), for actions from -1 to 1."""
+
+    def __init__(self, config: Config, policy: BoundedPolicy, count: int) -> None:
+        _require_hidden_layer(config)
+        super().__init__(policy.torso.size + policy.scale.size, 1, config.network, count)
+
+    def values(self, features: Tensor, action: Tensor) -> Tensor:
+        """[count, B]."""
+        return self.forward(torch.cat([features, action], dim=1)).squeeze(2)
+
+    def first_value(self, features: Tensor, action: Tensor) -> Tensor:
+        """[B], by the first critic. Gradients reach the arguments, and not the critic."""
+        return self.first_member(torch.cat([features, action], dim=1)).squeeze(1)
+
+
+class ContextEncoder(Torso):
+    """Features of a game's `state()`, or else of all its agents' observations. Images get a CNN."""
+
+    def __init__(self, config: Config, policy: Policy) -> None:
+        context = policy.features.context
+        assert context is not None, 'The algorithm\'s scope must be "context".'
+        keys = config.network.model_dump(include={"cnn_size", "activation"})
+        keys["cnn"] = default_layers(context.spaces) if images(context.spaces) else []
+        super().__init__(context.spaces, context, NetworkConfig(**keys))
+        self._names, self._normalize = list(context.sizes), context.forward
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        """[rows * windows, size]."""
+        shown = {name: inputs.observations[CONTEXT + name].flatten(0, 1) for name in self._names}
+        return self.embed(self._normalize(shown))
+
+
+class CentralCritics(nn.Module):
+    """Q(s, a) of all agents together: one critic for each agent, or `as_one` for the team."""
+
+    def __init__(
+        self, config: Config, sizes: Sequence[tuple[int, int]], as_one: bool, own: Reference | None
+    ) -> None:
+        """`sizes` are those of each agent's features and action. `own` names a user's module."""
+        super().__init__()
+        if as_one and len(config.agents.teams) > 1:
+            raise InputError("algo.team_critic cannot serve several agents.teams. Remove one.")
+        if not own:
+            _require_hidden_layer(config)
+        self._count = 1 if as_one else len(sizes)
+        agents = torch.arange(len(sizes))
+        feature_owner, action_owner = map(agents.repeat_interleave, torch.tensor(sizes).T)
+        self.feature_owner = nn.Buffer(feature_owner, persistent=False)
+        self.action_owner = nn.Buffer(action_owner, persistent=False)
+        self.may_change = nn.Buffer((action_owner == agents[:, None])[:, None], persistent=False)
+        states, actions = len(feature_owner) + len(sizes), len(action_owner)
+        self.networks: nn.Module = (
+            nn.ModuleList(_own_critic(own, states, actions) for _ in range(self._count))
+            if own
+            else MLP(states + actions, 1, config.network, self._count)
+        )
+
+    def forward(self, features: Tensor, actions: Tensor, live: Tensor) -> Tensor:
+        """[critics, B]. `actions` may differ by critic. Agents that are not live are zeros."""
+        state = torch.cat([features * live[:, self.feature_owner], live], dim=1)
+        actions = actions * live[:, self.action_owner]
+        if isinstance(self.networks, nn.ModuleList):
+            pairs = zip(self.networks, actions.expand(self._count, -1, -1), strict=True)
+            return torch.stack([own(state.clone(), a.clone()).view(-1) for own, a in pairs])
+        joined = torch.cat([state.expand(*actions.shape[:-1], -1), actions], dim=-1)
+        value: Tensor = self.networks(joined).squeeze(2)
+        return value
+
+    def after_change(
+        self, features: Tensor, taken: Tensor, chosen: Tensor, live: Tensor, changes: Tensor
+    ) -> Tensor:
+        """Each critic's value with its agent's `chosen` action; a team's, with all that change."""
+        where = changes[:, self.action_owner] if self._count == 1 else self.may_change
+        return self.forward(features, torch.where(where, chosen, taken), live)
+
+
+def _own_critic(reference: Reference, states: int, actions: int) -> nn.Module:
+    make = find_callable(reference.id)
+    check_arguments(make, reference.kwargs, "algo.critic_module.kwargs", given=2)
+    with users_code(f"Trying {reference.id}"):
+        module = make(states, actions, **reference.kwargs)
+        if not isinstance(module, nn.Module):
+            raise InputError(f"algo.critic_module: {reference.id} must make a torch.nn.Module.")
+        with torch.no_grad():
+            trial: Any = module.eval()(torch.zeros(2, states), torch.zeros(2, actions))
+    if not (isinstance(trial, Tensor) and trial.numel() == 2):
+        raise InputError(f"algo.critic_module: {reference.id} must return one value for each row.")
+    return module.train()
+
+
+def _require_hidden_layer(config: Config) -> None:
+    if not config.network.hidden:
+        raise InputError(
+            f"network.hidden is empty, and {config.algo.name}'s critics need a layer in which to "
+            "combine state and action. Give it one, such as [128]."
+        )
