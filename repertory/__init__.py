@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from repertory.api import resume, train
     from repertory.config.schema import Config
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.evaluation.policy import TrainedPolicy, load
+    from repertory.agent.trained import TrainedPolicy, load
     from repertory.runs.results import Progress, Run
 
 __all__ = [
@@ -34,8 +34,8 @@ _HOMES = {
     "RepertoryError": "errors",
     "Run": "runs.results",
     "RunError": "errors",
-    "TrainedPolicy": "evaluation.policy",
-    "load": "evaluation.policy",
+    "TrainedPolicy": "agent.trained",
+    "load": "agent.trained",
     "resume": "api",
     "train": "api",
 }

@@ -14,7 +14,7 @@ from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.collector import Collector, Slot
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
 
 TOYS = Path(__file__).with_name("toys.py")

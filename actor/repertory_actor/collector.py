@@ -15,7 +15,7 @@ from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
-from repertory_actor.episode_statistics import add_totals, statistics_for
+from repertory.agent.statistics import add_totals, statistics_for
 
 
 class Slot:

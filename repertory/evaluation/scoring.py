@@ -17,7 +17,7 @@ from repertory.envs.film import after_each_step
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
 from repertory.envs.recording import Recording
 from repertory.errors import InputError
-from repertory.evaluation.policy import acting_from
+from repertory.agent.trained import acting_from
 from repertory.experience.rows import FINAL, Array
 from repertory.rendering.camera import Camera
 from repertory.rendering.screen import Screen

@@ -18,7 +18,7 @@ from repertory.experience.rows import (
     is_step,
 )
 from repertory.extend.interface import Buffer
-from repertory_actor.episode_statistics import running_sums
+from repertory.agent.statistics import running_sums
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from repertory.experience.rows import TERMINATED, is_step
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 

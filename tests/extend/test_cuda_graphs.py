@@ -8,7 +8,7 @@ from repertory.agent.acting import snapshot
 from repertory.extend.cuda_graphs import Graphs
 from repertory.extend.gradient_trainer import GradientTrainer
 from repertory.extend.interface import Clock
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in

@@ -8,7 +8,7 @@ import safetensors.numpy
 import torch
 
 from repertory.agent.acting import snapshot
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.group import LearnerGroup
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for

@@ -7,7 +7,7 @@ import torch
 from repertory.config.draft import Draft
 from repertory.config.schema import ReplayConfig
 from repertory.planning.preflight import prepare
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.sources.priorities import importance_weights, priorities
 from tests.builders import CPU, Rollout, fit, plan_for, windows_in
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from repertory.extend import transition_minibatches
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, game, plan_for, windows_in
 from tests.games import SHIFTS

@@ -10,7 +10,7 @@ from repertory.envs.factory import EnvFactory
 from repertory.networks.features import Features
 from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
-from repertory_learner.batches import to_batch
+from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, toy, windows_in
 from tests.toys import Spaced

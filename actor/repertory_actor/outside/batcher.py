@@ -15,7 +15,7 @@ from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights
 from repertory_actor import metrics
 from repertory_actor.outside.block_writer import BlockWriter
-from repertory_actor.outside.copies import Copy, GameCopy
+from repertory.envs.remote import Copy, GameCopy
 from repertory_actor.outside.wire import Reader
 
 MAX_COPIES = 16_384

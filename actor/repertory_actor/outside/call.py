@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
 from repertory.v1 import acting_pb2 as pb
 from repertory_actor.outside.batcher import MAX_COPIES, InferenceBatcher
-from repertory_actor.outside.copies import Copy
+from repertory.envs.remote import Copy
 from repertory_actor.outside.wire import Step
 
 MAX_STEPS = 2 * MAX_COPIES

@@ -10,7 +10,7 @@ from repertory.experience.rows import FIRST, Array, Rows, is_step
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
-from repertory_actor.episode_statistics import statistics_for
+from repertory.agent.statistics import statistics_for
 
 
 @dataclass(frozen=True)
