@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import torch
 
-from repertory.agent.trained import acting_from
+from repertory.evaluation.loading import acting_from
 from repertory.runs.checkpoint import Checkpoint
 
 SEEDS = range(10**6, 10**6 + 100)

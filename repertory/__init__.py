@@ -8,10 +8,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from repertory.agent.trained import TrainedPolicy
     from repertory.api import resume, train
     from repertory.config.schema import Config
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.agent.trained import TrainedPolicy, load
+    from repertory.evaluation.loading import load
     from repertory.runs.results import Progress, Run
 
 __all__ = [
@@ -35,7 +36,7 @@ _HOMES = {
     "Run": "runs.results",
     "RunError": "errors",
     "TrainedPolicy": "agent.trained",
-    "load": "agent.trained",
+    "load": "evaluation.loading",
     "resume": "api",
     "train": "api",
 }

@@ -14,8 +14,8 @@ from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.collector import Collector, Slot
-from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
+from repertory_learner.transfer import to_batch
 
 TOYS = Path(__file__).with_name("toys.py")
 CPU = torch.device("cpu")
@@ -42,7 +42,7 @@ def plan_for(name, kwargs=None, **keys):
 
 
 def copies_of(name, kwargs=None, count=1, **keys):
-    return make_copies(EnvFactory(draft_for(name, kwargs, **keys).config().env), 0, count)
+    return make_copies(EnvFactory(draft_for(name, kwargs, **keys).config.env), 0, count)
 
 
 def copies_for(plan, count, first=0, factory=None):

@@ -8,14 +8,15 @@ import torch
 
 from repertory.agent.acting import carried
 from repertory.agent.plan import Plan
+from repertory.agent.statistics import add_totals
 from repertory.envs.copies import Copies
 from repertory.experience.rows import Array, is_step
+from repertory.planning.kinds import kind_of
 from repertory.system.seeds import training_seeds
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import Lease, Weights
 from repertory_actor import metrics
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
-from repertory.agent.statistics import add_totals, statistics_for
 
 
 class Slot:
@@ -27,7 +28,7 @@ class Slot:
         self.lease = lease
         self.copies = copies
         self.segmenter = Segmenter(plan)
-        self.statistics = statistics_for(plan)
+        self.statistics = kind_of(plan.spaces).statistics(plan)
         self.epoch = epoch
         self.sequence = 0
         first = (first_slot + lease.slot) * len(copies)

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from repertory.agent.acting import Acting, restore
 from repertory.agent.plan import Plan
+from repertory.agent.statistics import add_totals
 from repertory.envs.copies import Copies
 from repertory.envs.play import Limits, Player, play_each
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population, all_at_once
 from repertory.networks.optimizer import flatten
 from repertory.spaces.agent import Observations
-from repertory.v1.experience_pb2 import Episodes, Report, Total
+from repertory.v1.experience_pb2 import Episodes, Report
 from repertory.v1.run_pb2 import TrialJob, Weights
 from repertory_actor import metrics
 
@@ -53,8 +54,7 @@ class Trials:
         report = Report(steps=sum(scores.lengths), episodes=episodes)
         for name, its_sums in sums.items():
             its_sums.write(report, name)
-        for name, (total, count) in copies.infos.drain().items():
-            report.totals[name].CopyFrom(Total(sum=total, count=int(count)))
+        add_totals(report, copies.infos)
         metrics.STEPS.inc(report.steps)
         metrics.EPISODES.inc(len(scores.returns))
         return report

@@ -32,17 +32,17 @@ def open_folder(
         folder = RunFolder.existing(out)
         cleanup.enter_context(folder.lock("learner"))
         if has_source and not folder.config.exists():  # It was killed while it made the folder.
-            check(draft.config())
+            check(draft.config)
             prepare(draft).settle(folder)
         elif not is_launched():  # A launcher has done this already.
             changes = _changes(draft, folder) if has_source else draft
             if (continued := continuation(folder, changes)) is None:
                 log.info("The run in %s has finished. Give a larger total with --steps.", out)
                 return None
-            check(continued.config())
+            check(continued.config)
             prepare(continued, folder).settle(folder)
         return folder
-    vacant, config = RunFolder.vacant(out) if out else None, draft.config()
+    vacant, config = RunFolder.vacant(out) if out else None, draft.config
     check(config)
     prepared = prepare(draft)
     folder = vacant or RunFolder.unnamed(config.env.id, config.algo.name)
@@ -62,6 +62,4 @@ def _changes(draft: Draft, folder: RunFolder) -> Draft:
 
 def _resolved(draft: Draft) -> dict[str, object]:
     """With an algorithm's own keys as it reads them, so that `1e-3` equals 0.001."""
-    config = draft.config()
-    settings = checked_algorithm(draft).settings(**config.algo.model_dump())
-    return config.model_dump() | {"algo": settings.model_dump()}
+    return draft.config.model_dump() | {"algo": checked_algorithm(draft)[1].model_dump()}

@@ -46,11 +46,9 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     """The folder's plan. None if told to stop before an actor had inspected the environment."""
     draft = Draft.read(folder.config)
     if spaces := folder.spaces:
-        return stored_plan(draft.config().model_dump_json(), spaces)
+        return stored_plan(draft.config.model_dump_json(), spaces)
     log.info("Waiting for an actor to make the environment's only copy")
-    request = RunJobsRequest(
-        jobs=[Job(inspect=InspectJob(env=draft.config().env.model_dump_json()))]
-    )
+    request = RunJobsRequest(jobs=[Job(inspect=InspectJob(env=draft.config.env.model_dump_json()))])
     call = client.stub.RunJobs.future(request, wait_for_ready=True)
     while not call.done():
         if stop.wait(0.05):

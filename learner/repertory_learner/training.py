@@ -5,7 +5,6 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
@@ -13,10 +12,6 @@ from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Update
-from repertory.multi_agent.ensemble import TeamPolicy
-from repertory.multi_agent.frozen import load_frozen
-from repertory.multi_agent.plan import TeamPlan
-from repertory.planning.moments import moment_sizes
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
@@ -75,14 +70,14 @@ class Training:
         source = None if saved else plan.config.warm_start
         warm_start = WarmStart(source) if source else None
         self.policy = plan.policy()
-        if warm_start:  # First, so that the trainer's slow copies are of these weights.
-            warm_start.load_policy(self.policy)
-        if isinstance(plan, TeamPlan) and isinstance(self.policy, TeamPolicy) and not saved:
-            load_frozen(plan, self.policy)
+        if warm_start:  # First, so that the trainer's target networks are of these weights.
+            warm_start.load_policy(plan, self.policy)
+        if not saved:
+            plan.load_frozen(self.policy)
         self.policy.to(device)
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
-        self.normalizer = Normalizer(moment_sizes(plan))
+        self.normalizer = Normalizer(plan.moment_sizes)
         self.roll_backs = 0
         self.told_progress: float | None = None
         """For a learner that follows another, and counts no steps itself."""
@@ -128,20 +123,16 @@ class Training:
                 metrics.LAG.observe(lag)
         kept = self.plan.config.evaluation.training_episodes
         del counters.recent_returns[:-kept]
-        del counters.recent_agent_returns[: -kept * self.plan.agents]
+        del counters.recent_agent_returns[: -kept * len(self.plan.spaces.names)]
         self.normalizer.merge(reports)
 
     def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
-            encoders = self.plan.encoders(self.policy)
-            for prefix, features in encoders.items():
+            for prefix, features in self.plan.encoders(self.policy).items():
                 self.normalizer.apply(features, prefix)
-            if isinstance(batch, TeamBatch):
-                parts = list(map(self._rescaled, batch.policies, encoders))
-                scaled: Any = dataclasses.replace(batch, policies=parts)
-            else:
-                scaled = self._rescaled(batch, "") if isinstance(batch, Batch) else batch
-            update: Update = self.trainer.update(scaled, clock)
+            if self.plan.config.normalize.rewards or self.plan.config.normalize.reward_clip:
+                batch = self.plan.with_rewards(batch, self._rescaled)
+            update: Update = self.trainer.update(batch, clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.version += 1
@@ -166,11 +157,12 @@ class Training:
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
 
-    def _rescaled(self, batch: Batch, prefix: str) -> Batch:
-        reward = self.normalizer.scaled(batch.reward, prefix)
-        if clip := self.plan.config.normalize.reward_clip:
-            reward = reward.clamp(-clip, clip)
-        return dataclasses.replace(batch, reward=reward)
+    def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
+        reward, clip = (
+            self.normalizer.scaled(reward, prefix),
+            self.plan.config.normalize.reward_clip,
+        )
+        return reward.clamp(-clip, clip) if clip else reward
 
     def _restore(self, saved: Checkpoint) -> None:
         restore(self.policy, saved.parts["policy"])

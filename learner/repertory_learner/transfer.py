@@ -6,24 +6,21 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from repertory.experience.rows import Array
-from repertory.extend.batch import tensors_in
+from repertory.agent.plan import Plan
+from repertory.experience.rows import Array, Rows
+from repertory.extend.batch import Batch, TeamBatch, tensors_in
 from repertory.extend.cuda_graphs import RECORDING
+from repertory.planning.kinds import kind_of
 
 T = TypeVar("T")
 
 
-def moved(column: Array, device: torch.device) -> Tensor:
-    """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
-    source = column.swapaxes(0, 1)
-    if device.type != "cuda":
-        return torch.from_numpy(np.array(source, order="C")).to(device)
-    dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype
-    pinned = torch.empty(source.shape, dtype=dtype, pin_memory=True)
-    pinned.numpy()[...] = source
-    return pinned.to(device, non_blocking=True)
+def to_batch(
+    windows: Rows, plan: Plan, device: torch.device, weights: Array | None = None
+) -> Batch | TeamBatch:
+    weights = np.ones(len(windows), np.float32) if weights is None else weights
+    return kind_of(plan.spaces).batch(windows, plan, device, weights)
 
 
 def overlapped(build: Callable[[], T], device: torch.device) -> T:

@@ -77,6 +77,15 @@ class Acting:
             situation, carry = self._situation(observations, carry, streams)
             return self._exploit(situation).numpy(), carry
 
+    def act_as_trained(
+        self, observations: Observations, carry: Array, streams: Tensor | None
+    ) -> tuple[Array, Array]:
+        """No opponent takes an agent's place. It explores if it is given the streams' numbers."""
+        if streams is None:
+            return self.exploit(observations, carry)
+        outputs, carry = self.explore(observations, carry, streams)
+        return outputs["action"], carry
+
     def player(self) -> Player:
         """Exploits, for one group of copies."""
         before = after = self.empty_carry(1)

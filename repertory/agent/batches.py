@@ -9,37 +9,32 @@ from torch import Tensor
 
 from repertory.agent.acting import legal_choices
 from repertory.agent.plan import Plan
-from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED, Array, Rows, is_step
-from repertory.extend.batch import REPEATS, Batch, Inputs, TeamBatch
-from repertory.multi_agent.plan import TeamPlan
-from repertory.multi_agent.roles import closed_up
+from repertory.experience.rows import FIRST, TERMINATED, Array, Rows, is_step
+from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
-from repertory.spaces.game import ACTS, FLAGS, WAITS
-from repertory_learner import transfer
 
 
-def to_batch(
-    windows: Rows, plan: Plan, device: torch.device, weights: Array | None = None
-) -> Batch | TeamBatch:
+def agent_batch(windows: Rows, plan: Plan, device: torch.device, weights: Array) -> Batch:
     if plan.mirror:
         # Windows come in a random order, so every second one is a random half.
         windows = windows.copy()
         plan.mirror(windows[1::2])
-    weights = np.ones(len(windows), np.float32) if weights is None else weights
-    state = np.empty((len(windows), 0), np.float32)
-    if plan.state_size:
-        parts = windows["state"][:, : plan.layout.window.length]
-        state = parts.reshape(len(windows), -1)[:, : plan.state_size]
-    if isinstance(plan, TeamPlan):
-        return _team_batch(windows, state, weights, plan, device)
     columns = {name: windows[name] for name in windows.dtype.names or ()}
-    return _batch(columns, state, weights, plan, device)
+    return batch_of(columns, first_states(windows, plan), weights, plan, device)
 
 
-def _batch(
+def first_states(windows: Rows, plan: Plan) -> Array:
+    """The LSTM's before each window, [windows, size]. It is stored spread over the rows."""
+    if not plan.state_size:
+        return np.empty((len(windows), 0), np.float32)
+    parts = windows["state"][:, : plan.layout.window.length]
+    return parts.reshape(len(windows), -1)[:, : plan.state_size]
+
+
+def batch_of(
     columns: Mapping[str, Array], state: Array, weights: Array, plan: Plan, device: torch.device
 ) -> Batch:
-    moved = partial(transfer.moved, device=device)
+    moved = partial(to_device, device=device)
     spaces, past = plan.spaces, plan.past_frames
     fields = {field.name: moved(columns[field.name]) for field in spaces.stored_fields}
     is_first = moved(columns["flags"] & FIRST != 0)
@@ -63,27 +58,15 @@ def _batch(
     )
 
 
-def _team_batch(
-    windows: Rows, state: Array, weights: Array, plan: TeamPlan, device: torch.device
-) -> TeamBatch:
-    is_ours, batches = plan.is_ours(windows), []
-    for role in plan.roles:
-        lanes, columns = role.view.lanes, role.lanes(windows, is_ours)
-        if plan.layout.is_queue:
-            columns = closed_up(columns)
-        ours, state = np.hsplit(state, [lanes * role.plan.state_size])
-        ours = ours.reshape(len(windows) * lanes, role.plan.state_size)
-        batches.append(_batch(columns, ours, weights.repeat(lanes), role.plan, device))
-    flags = (windows[FLAGS] * is_ours)[..., [agent for r in plan.roles for agent in r.agents]]
-    moved = partial(transfer.moved, device=device)
-    return TeamBatch(
-        batches,
-        is_step=moved(is_step(windows["flags"])),
-        terminated=moved(windows["flags"] & TERMINATED != 0),
-        weight=moved(weights[:, None]),
-        is_live=moved(flags & (ACTS | WAITS | TRUNCATED) != 0),
-        acts=moved(flags & ACTS != 0),
-    )
+def to_device(column: Array, device: torch.device) -> Tensor:
+    """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
+    source = column.swapaxes(0, 1)
+    if device.type != "cuda":
+        return torch.from_numpy(np.array(source, order="C")).to(device)
+    dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype
+    pinned = torch.empty(source.shape, dtype=dtype, pin_memory=True)
+    pinned.numpy()[...] = source
+    return pinned.to(device, non_blocking=True)
 
 
 def stacked(frames: Tensor, is_first: Tensor, stack: Stack) -> Tensor:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from repertory.agent.acting import Acting
+from repertory.agent.acting import Acting, State
 from repertory.agent.code_hashes import code_hashes
+from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.envs.play import Scores
 from repertory.experience.layout import Layout
@@ -39,6 +40,27 @@ class Plan:
     spaces: Spaces
     algorithm: Algorithm
     settings: Settings
+    read_plan: Callable[[str, str], "Plan"] | None = None
+    """From the config and spaces of another run, whose policy plays in a game."""
+
+    def objection(self, algorithm: Algorithm) -> str | None:
+        """Why an algorithm cannot train on these spaces."""
+        if algorithm.scope in ("context", "team"):
+            return "trains several agents, and this has one"
+        return algorithm.objection(self.spaces)
+
+    def with_agents(self, draft: Draft) -> "Plan":
+        """Checks the keys under `agents`, and fills in what follows from them."""
+        problem = f"is for a game of several, and {self.config.env.id} has one. Remove it"
+        draft.refuse_any(
+            {("agents", problem): self.config.agents.model_dump(exclude_defaults=True)}
+        )
+        return self
+
+    @property
+    def lone_plans(self) -> list["Plan"]:
+        """For each policy that learns, as if its agent were alone."""
+        return [self]
 
     def policy(self) -> nn.Module:
         """All that is published."""
@@ -53,10 +75,27 @@ class Plan:
     def acting(self, policy: Any = None) -> Acting:
         return Acting(policy or self.lone_policy(), self.spaces)
 
-    def encoders(self, policy: nn.Module) -> dict[str, Features]:
+    def encoders(self, policy: Any) -> dict[str, Features]:
         """By what the names of their normalisers' statistics start with."""
-        assert isinstance(policy, Policy)
         return {"": policy.features}
+
+    def learning(self, policy: Any, saved: State) -> tuple[nn.Module, State]:
+        """The part of a published policy that learns, and the same part of saved weights."""
+        return policy, saved
+
+    def load_frozen(self, policy: Any) -> None:
+        """Reads the weights of the checkpoints that play too. Then they are the run's own."""
+
+    def with_rewards(self, batch: Any, change: Callable[[Tensor, str], Tensor]) -> Any:
+        """`change` is given each policy's rewards, and its prefix from `encoders`."""
+        return replace(batch, reward=change(batch.reward, ""))
+
+    @cached_property
+    def moment_sizes(self) -> dict[str, int]:
+        """The number of elements in each of the normaliser's statistics, by its name."""
+        shapes = {field.name: field.shape for field in self.spaces.stored_fields}
+        sizes = {name: math.prod(shapes[name]) for name in self.normalized_fields}
+        return sizes | ({"return": 1} if self.config.normalize.rewards else {})
 
     def scored(self, scores: Scores) -> Scores:
         """With the returns that a run is judged by."""
@@ -65,10 +104,6 @@ class Plan:
     def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
         """The means of a game's `agents` and `teams` by name, from [episodes, agents] in a row."""
         return {}
-
-    @property
-    def agents(self) -> int:
-        return 1
 
     @cached_property
     def decisions(self) -> tuple[Field, ...]:

@@ -7,8 +7,6 @@ import numpy as np
 from repertory.agent.plan import Plan
 from repertory.envs.infos import Infos
 from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
-from repertory.multi_agent.plan import TeamPlan
-from repertory.spaces.game import RETURNS
 from repertory.v1.experience_pb2 import Moments, Report, Total
 
 
@@ -35,14 +33,14 @@ class EpisodeStatistics:
         returns, lengths, discounted = sums.swapaxes(0, 1)
 
         report = Report()
-        ends = step & _is_end(after)
+        ends = step & is_end(after)
         report.episodes.returns.extend(returns[ends].tolist())
         report.episodes.lengths.extend(lengths[ends].astype(np.int64).tolist())
         if step.any():
             for name, values in self._normalized(rows, step).items():
-                _set_moments(report.moments[name], values)
+                set_moments(report.moments[name], values)
             if config.normalize.rewards:
-                _set_moments(report.moments["return"], discounted[step])
+                set_moments(report.moments["return"], discounted[step])
         return report
 
     def _normalized(self, rows: Rows, step: Array) -> dict[str, Array]:
@@ -53,40 +51,6 @@ class EpisodeStatistics:
         both = np.stack([rows[step]] * 2)
         mirror(both[1])
         return {name: both.ravel()[name] for name in names}
-
-
-class TeamStatistics:
-    """Adds each agent's returns, and each policy's moments."""
-
-    def __init__(self, plan: TeamPlan) -> None:
-        self._plan = plan
-        self._whole = EpisodeStatistics(plan)
-        streams = plan.layout.spec.block_streams
-        self._discounted = {role.name: np.zeros(streams * role.view.lanes) for role in plan.roles}
-
-    def report(self, segments: Rows) -> Report:
-        plan, report = self._plan, self._whole.report(segments)
-        new, normalize = plan.layout.new_rows, plan.config.normalize
-        after = segments[:, new.start + 1 : new.stop + 1].T
-        ends = is_step(segments["flags"][:, new].T) & _is_end(after["flags"])
-        report.episodes.agent_returns.extend(after[RETURNS][ends].ravel().tolist())
-        is_ours = plan.is_ours(segments)
-        for role in plan.roles if normalize.observations or normalize.rewards else ():
-            lanes = {name: c[:, new] for name, c in role.lanes(segments, is_ours).items()}
-            step = is_step(lanes["flags"])
-            values = {name: lanes[name][step] for name in role.normalized_fields}
-            if normalize.rewards:
-                decay = (lanes["flags"] & FIRST == 0) * np.where(step, plan.config.algo.gamma, 1)
-                rewards = lanes["reward"].T.astype(np.float64)
-                sums = running_sums(rewards, decay.T, self._discounted[role.name])
-                self._discounted[role.name], values["return"] = sums[-1], sums.T[step]
-            for name, column in values.items() if step.any() else ():
-                _set_moments(report.moments[role.prefix + name], column)
-        return report
-
-
-def statistics_for(plan: Plan) -> EpisodeStatistics | TeamStatistics:
-    return TeamStatistics(plan) if isinstance(plan, TeamPlan) else EpisodeStatistics(plan)
 
 
 def add_totals(report: Report, infos: Infos) -> None:
@@ -110,7 +74,7 @@ def joined(reports: Sequence[Report]) -> Report:
     return whole
 
 
-def _is_end(flags: Array) -> Array:
+def is_end(flags: Array) -> Array:
     return np.asarray((flags & FINAL != 0) & (flags & CUT == 0))
 
 
@@ -125,6 +89,6 @@ def running_sums(values: Array, decay: Array, before: Array) -> Array:
     return values
 
 
-def _set_moments(moments: Moments, values: Array) -> None:
+def set_moments(moments: Moments, values: Array) -> None:
     values = values.astype(np.float64)
     moments.mean, moments.variance = values.mean(axis=0).tobytes(), values.var(axis=0).tobytes()

@@ -35,7 +35,7 @@ def dump(
 
     folder = RunFolder.existing(path)
     require_writable(to)
-    shards = Draft.read(folder.config).config().replay.shards
+    shards = Draft.read(folder.config).config.replay.shards
     with _services(folder, shards, redis) as clients:
         try:
             tables = [Table(c, shard_id(folder.run_id, i)) for i, c in enumerate(clients)]

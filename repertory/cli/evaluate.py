@@ -109,7 +109,7 @@ def evaluate(
 
 def _env_of(folder: RunFolder) -> EnvConfig:
     """From the folder's config, which can be corrected when the environment's code has moved."""
-    env = Draft.read(folder.config).config().env
+    env = Draft.read(folder.config).config.env
     if env.single_instance and is_training(folder):
         raise InputError(
             f"{folder.path} is training, and env.single_instance allows no second copy of its "

@@ -61,13 +61,13 @@ def k8s(
 ) -> None:
     """Print the Kubernetes manifests for a run."""
     draft = options.draft(source, assignments, env=env, algo=algo, steps=steps, seed=seed)
-    if draft.config().env.spaces is not None:
+    if draft.config.env.spaces is not None:
         raise InputError(
             "These manifests give simulators no way in, and env.spaces needs one. Start the "
             "services by hand, with `repertory-actor --listen`."
         )
     if name is None:
-        name = name_from(Path(source).stem if source else draft.config().env.id.rpartition(":")[2])
+        name = name_from(Path(source).stem if source else draft.config.env.id.rpartition(":")[2])
     name = checked_name(name)
     resources = ClusterResources(
         image=image,

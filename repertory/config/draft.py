@@ -5,6 +5,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -92,7 +93,7 @@ class Draft:
         if folder is not None:
             self._anchor(changes, folder.resolve())
         check_bounds(changes, origin)  # Dotted keys have become levels, and paths have a folder.
-        self.values = merged(self.values, changes)
+        self._merge(changes)
 
     def assign(self, assignments: Iterable[str]) -> None:
         """Applies `--set KEY=VALUE` flags."""
@@ -104,16 +105,21 @@ class Draft:
             self.update({key.strip(): read_value(text, origin)}, origin)
 
     def absorb(self, changes: "Draft") -> None:
-        self.values = merged(self.values, changes.values)
+        self._merge(changes.values)
         self.origins |= changes.origins
 
-    def config(self, defaults: Mapping[str, Any] | None = None) -> Config:
+    @cached_property
+    def config(self) -> Config:
+        """Validated on first use, and again only after a change."""
         if "env" not in self.values and self.values.keys() <= Config.model_fields.keys():
             raise InputError(
                 "No environment is named. Give a preset (see `repertory presets`), a config file "
                 "with env.id, or --env."
             )
-        return self.validate(Config, merged(defaults or {}, self.values))
+        return self.validate(Config, self.values)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Config:
+        return self.validate(Config, merged(defaults, self.values))
 
     def validate(self, model: type[Model], values: Any, prefix: str = "") -> Model:
         try:
@@ -126,6 +132,16 @@ class Draft:
         """Where a key was set, as the start of a message."""
         found = next((k for k in (key, *_holders(key)) if k in self.origins), None)
         return f"{self.origins[found]}: " if found else ""
+
+    def refuse_any(self, conflicts: Mapping[tuple[str, str], object]) -> None:
+        """Each is a key and its problem, with whether that applies."""
+        for (key, problem), applies in conflicts.items():
+            if applies:
+                raise InputError(f"{self.place(key)}{key} {problem}.")
+
+    def _merge(self, changes: Mapping[str, Any]) -> None:
+        self.values = merged(self.values, changes)
+        vars(self).pop("config", None)
 
     def _anchor(self, changes: dict[str, Any], folder: Path) -> None:
         """Makes paths and references to the user's code work from any process and directory."""

@@ -1,9 +1,8 @@
 """Steps a group of environment copies as a batch, whatever kind of environment it is."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from gymnasium.vector import VectorEnv
 
@@ -16,8 +15,7 @@ from repertory.envs.team import TeamCopies
 from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
 from repertory.experience.rows import Array
-from repertory.spaces.agent import MASK, Observations, Spaces
-from repertory.spaces.game import TeamSpaces
+from repertory.spaces.agent import Observations, Spaces
 from repertory.system.watchdog import Heartbeat
 
 
@@ -41,6 +39,9 @@ class Copies(Protocol):
     """The size of a vector environment that cannot be asked for another."""
 
     def __len__(self) -> int: ...
+
+    def adopt(self, spaces: Any) -> None:
+        """A run's spaces say whether it has masks, needs a game's state, or shares rewards."""
 
     def reset(self, seeds: Sequence[int]) -> None: ...
 
@@ -69,30 +70,12 @@ def make_copies(
         raise
 
 
-def has_spaces(found: Spaces, expected: Spaces) -> bool:
-    return _as_used(found, expected).json == expected.json
-
-
-def _as_used(found: Spaces, expected: Spaces) -> Spaces:
-    """A run may do without what the environment offers: stacks, masks, or a game's state."""
-    if isinstance(found, TeamSpaces) and isinstance(expected, TeamSpaces):
-        state = None if expected.state is None else found.state
-        found = dataclasses.replace(expected, agents=found.agents, state=state)
-    elif not isinstance(found, TeamSpaces):
-        stack = expected.stack and found.stack
-        found = Spaces(found.observation, found.action, stack, expected.mask)
-    return found
-
-
 def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
-    if (found := _as_used(copies.spaces, expected)).json != expected.json:
+    if (found := copies.spaces.as_used_in(expected)).json != expected.json:
         copies.close()
         same = str(found) == str(expected)
         raise InputError(
             f"{env_id} has changed: it now has {'other bounds' if same else found}, and the run "
             f"has {expected}. Restore its code, or start a new run."
         )
-    if expected.mask == MASK:
-        copies.infos.expect_masks()
-    if isinstance(copies, TeamCopies) and isinstance(expected, TeamSpaces):
-        copies.adopt(expected)
+    copies.adopt(expected)

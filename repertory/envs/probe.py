@@ -7,10 +7,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from repertory.envs.copies import Copies
-from repertory.envs.random_actions import random_actions
 from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Spaces
-from repertory.spaces.game import FLAGS, TeamSpaces
 
 _STEPS = 64
 _SECONDS = 2.0
@@ -23,7 +21,7 @@ def probe(copies: Copies) -> list[str]:
     copies.reset(range(len(copies)))
     _check_categories(copies)
     for _ in range(_STEPS):
-        actions = random_actions(found_spaces(copies), copies.observations, rng)
+        actions = found_spaces(copies).random_actions(copies.observations, rng)
         copies.step(copies.spaces.for_env(actions))
         _check_categories(copies)
         if time.monotonic() > deadline and not copies.faults.streaks:
@@ -41,17 +39,12 @@ def found_spaces(copies: Copies) -> Spaces:
 def _check_categories(copies: Copies) -> None:
     """A Box's bounds are not used, but a category outside its space could not be encoded."""
     spaces, shown = copies.spaces, copies.observations
-    observers = [("", spaces, shown)]
-    if isinstance(spaces, TeamSpaces):
-        observers = [
-            (f"{spaces.names[i]}: ", spaces.members[i], spaces.of_agent(i, shown))
-            for i in np.flatnonzero(shown[FLAGS][0]).tolist()
-        ]
-    for who, own, seen in observers:
-        for leaf in own.leaves:
+    for agent in spaces.present(shown):
+        name, seen = spaces.names[agent], spaces.of_agent(agent, shown)
+        for leaf in spaces.members[agent].leaves:
             value = seen[leaf.name][0]
             if not isinstance(leaf.space, Box) and not leaf.space.contains(value):
                 raise InputError(
-                    f"{who}{leaf.name} is {value}, which is outside its space, {leaf.space}. "
-                    "Correct observation_space."
+                    f"{name and name + ': '}{leaf.name} is {value}, which is outside its space, "
+                    f"{leaf.space}. Correct observation_space."
                 )

@@ -7,15 +7,15 @@ from repertory.envs.joint_rows import agent_flags
 from repertory.envs.play import Scores
 from repertory.experience.rows import CUT, FINAL, STEP, TRUNCATED, Array, Field, Rows
 from repertory.spaces.agent import MASK, Spaces
-from repertory.spaces.game import ACTS, FLAGS, TeamSpaces, column
+from repertory.spaces.game import ACTS, FLAGS, column
 
 
 class Recording:
-    """A recorder of `play`. Only what is kept, after a call of that is over, reaches `arrays`."""
+    """An EpisodeRecorder for `play`. Only what is then kept reaches `arrays`."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
-        self._shown, self._actions = _shown_fields(spaces), _action_fields(spaces)
+        self._shown, self._actions = self._fields()
         fields = [*self._shown, *self._actions, Field("reward", "float32"), Field("flags", "uint8")]
         self._dtype = np.dtype([(field.name, field.dtype, field.shape) for field in fields])
         self._pending: Rows = np.zeros(0, self._dtype)
@@ -29,13 +29,7 @@ class Recording:
         self._playing = [bytearray() for _ in range(len(copies))]
 
     def act(self, actions: Array) -> None:
-        rows, spaces = self._pending, self._spaces
-        if not isinstance(spaces, TeamSpaces):
-            rows["action"] = actions
-            return
-        for agent, action in enumerate(spaces.each_for_env(actions)):
-            acts = rows[FLAGS][:, agent] & ACTS != 0
-            rows[column(agent, "action")][acts] = action[acts]
+        self._pending["action"] = actions
 
     def see(self, copies: Copies, moved: Array) -> None:
         steps = self._pending[moved]
@@ -51,9 +45,7 @@ class Recording:
             last[field.name] = 0
         if not last["flags"][0] & FINAL:
             last["flags"] |= TRUNCATED | CUT * is_cut
-            if isinstance(self._spaces, TeamSpaces):
-                previous = steps[-last.nbytes :] or bytes(last.nbytes)
-                _stop_agents(np.frombuffer(previous, self._dtype)[FLAGS][0], last[FLAGS][0])
+            self._stop(steps, last)
         steps += last.tobytes()
         self._ended[episode] = steps
 
@@ -73,8 +65,16 @@ class Recording:
             "episodes/seed": np.array(scores.seeds, np.int64),
             "episodes/return": np.array(scores.returns, np.float64),
             "spaces": np.array(spaces.json),
-            **({"agents/names": np.array(spaces.names)} if isinstance(spaces, TeamSpaces) else {}),
         }
+
+    def _fields(self) -> tuple[list[Field], list[Field]]:
+        """What is shown, in which a stack of frames stays whole, and what is done."""
+        masks = [field for field in self._spaces.stored_fields if field.name == MASK]
+        shown = [*(leaf.field for leaf in self._spaces.leaves), *masks]
+        return shown, [_action_field("action", self._spaces)]
+
+    def _stop(self, steps: bytearray, last: Rows) -> None:
+        """Completes the last row of an episode that the evaluation itself ends."""
 
     def _newest(self, copies: Copies) -> Rows:
         rows = np.zeros(len(copies), self._dtype)
@@ -84,22 +84,27 @@ class Recording:
         return rows
 
 
-def _stop_agents(before: Array, flags: Array) -> None:
-    """Gives them the flags that the game's own time limit would have."""
-    for agent in np.flatnonzero(flags & FINAL == 0):
-        flags[agent] = agent_flags(int(before[agent]), may_act=False, end=TRUNCATED)
+class GameRecording(Recording):
+    def act(self, actions: Array) -> None:
+        for agent, action in enumerate(self._spaces.each_for_env(actions)):
+            acts = self._pending[FLAGS][:, agent] & ACTS != 0
+            self._pending[column(agent, "action")][acts] = action[acts]
+
+    def arrays(self, scores: Scores) -> dict[str, Array]:
+        return super().arrays(scores) | {"agents/names": np.array(self._spaces.names)}
+
+    def _fields(self) -> tuple[list[Field], list[Field]]:
+        members = enumerate(self._spaces.members)
+        actions = [_action_field(column(agent, "action"), own) for agent, own in members]
+        return list(self._spaces.stored_fields), actions
+
+    def _stop(self, steps: bytearray, last: Rows) -> None:
+        """Gives the agents the flags that the game's own time limit would have."""
+        previous = np.frombuffer(steps[-last.nbytes :] or bytes(last.nbytes), self._dtype)
+        before, flags = previous[FLAGS][0], last[FLAGS][0]
+        for agent in np.flatnonzero(flags & FINAL == 0):
+            flags[agent] = agent_flags(int(before[agent]), may_act=False, end=TRUNCATED)
 
 
-def _shown_fields(spaces: Spaces) -> list[Field]:
-    if isinstance(spaces, TeamSpaces):
-        return list(spaces.stored_fields)
-    # A stack of frames stays whole, so that each row is what the policy was shown.
-    masks = [field for field in spaces.stored_fields if field.name == MASK]
-    return [*(leaf.field for leaf in spaces.leaves), *masks]
-
-
-def _action_fields(spaces: Spaces) -> list[Field]:
-    actions = {"action": spaces.action}
-    if isinstance(spaces, TeamSpaces):
-        actions = {column(agent, "action"): own.action for agent, own in enumerate(spaces.members)}
-    return [Field(name, str(space.dtype), space.shape or ()) for name, space in actions.items()]
+def _action_field(name: str, spaces: Spaces) -> Field:
+    return Field(name, str(spaces.action.dtype), spaces.action.shape or ())

@@ -1,28 +1,42 @@
-"""A simulator's copy of its environment, as the actor knows it."""
+"""A copy of an environment that is outside Python, and sends its steps."""
 
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from repertory.envs.games import Turn
 from repertory.envs.infos import Infos
 from repertory.envs.joint_rows import JointRows
-from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.spaces.agent import MASK, Observations
+from repertory.experience.rows import TERMINATED, TRUNCATED
+from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
-from repertory_actor.outside.trajectory import TrajectoryBuffer
-from repertory_actor.outside.wire import Step
 
 
-class Copy:
+class Step(NamedTuple):
+    agent: int
+    shown: Observations | None
+    """With a first axis of one, and with the mask."""
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, float]
+
+    @property
+    def ends(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def acts(self) -> bool:
+        return self.shown is not None and not self.ends
+
+
+class RemoteCopy:
     """It plays one episode after another, whatever numbers the simulator gives them."""
 
-    def __init__(self, trajectory: TrajectoryBuffer | None, infos: Infos) -> None:
-        self.trajectory = trajectory
+    def __init__(self, spaces: Spaces, infos: Infos) -> None:
         self.shown: Observations = {}
-        self.carry: Array = np.empty(0)
-        self.stream = 0
         self._infos = infos
 
     @property
@@ -30,14 +44,8 @@ class Copy:
         """The agents that have joined the open episode, and not ended."""
         return {0}
 
-    def take(self, steps: Sequence[Step], is_first: bool) -> bool:
-        """Returns whether the episode goes on."""
-        flags, reward = self._show(steps, is_first)
-        if self.trajectory:
-            self.trajectory.observe(self.shown, FIRST if is_first else flags, reward)
-        return not flags & FINAL
-
-    def _show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+        """Makes the steps the newest row. Returns how it ends, and the reward that led to it."""
         (step,) = steps
         assert step.shown is not None
         self.shown = step.shown
@@ -46,11 +54,9 @@ class Copy:
         return TERMINATED if step.terminated else TRUNCATED * step.truncated, step.reward
 
 
-class GameCopy(Copy):
-    def __init__(
-        self, trajectory: TrajectoryBuffer | None, infos: Infos, spaces: TeamSpaces
-    ) -> None:
-        super().__init__(trajectory, infos)
+class RemoteGame(RemoteCopy):
+    def __init__(self, spaces: TeamSpaces, infos: Infos) -> None:
+        super().__init__(spaces, infos)
         self._members = spaces.members
         self._rows = JointRows(spaces, 1, infos)
         self.shown = self._rows.shown
@@ -59,7 +65,7 @@ class GameCopy(Copy):
     def playing(self) -> set[int]:
         return set(np.flatnonzero(self.shown[FLAGS][0] & (ACTS | WAITS)).tolist())
 
-    def _show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
         acting = {step.agent for step in steps if step.acts}
         ending = {step.agent for step in steps if step.ends}
         seen = {s.agent: {k: v[0] for k, v in s.shown.items()} for s in steps if s.shown}

@@ -10,7 +10,7 @@ from repertory.envs.separate import SeparateCopies
 from repertory.envs.stacks import stack_of
 from repertory.envs.values import NUMBERS, check_observation, scalar_reward
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.spaces.agent import Spaces
+from repertory.spaces.agent import MASK, Spaces
 from repertory.system.watchdog import Heartbeat
 
 
@@ -23,6 +23,10 @@ class SingleCopies(SeparateCopies):
         self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
         columns = {**self.observations, "reward": self.reward}
         self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+
+    def adopt(self, spaces: Spaces) -> None:
+        if spaces.mask == MASK:
+            self.infos.expect_masks()
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         # The hottest loop of an actor: everything that it touches is a local.

@@ -30,7 +30,6 @@ class TeamCopies(SeparateCopies):
         self._agents = set(first.agents)
 
     def adopt(self, spaces: TeamSpaces) -> None:
-        """A run's spaces say whether it needs the state, and which agents share their rewards."""
         self._spaces = spaces
         self._rows = JointRows(spaces, len(self), self.infos)
         shown = self.observations = self._rows.shown

@@ -14,7 +14,7 @@ from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
 from repertory.envs.values import check_observation, non_finite
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
-from repertory.spaces.agent import Observations, Spaces
+from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.system.seeds import replacement_seed
 from repertory.system.watchdog import Heartbeat
 
@@ -51,6 +51,10 @@ class VectorCopies:
         except Exception as error:
             self._rebuild(0, error)
         self._screen()
+
+    def adopt(self, spaces: Spaces) -> None:
+        if spaces.mask == MASK:
+            self.infos.expect_masks()
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         self._heartbeat.beats += 1

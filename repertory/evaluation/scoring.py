@@ -15,10 +15,10 @@ from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import after_each_step
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
-from repertory.envs.recording import Recording
 from repertory.errors import InputError
-from repertory.agent.trained import acting_from
+from repertory.evaluation.loading import acting_from
 from repertory.experience.rows import FINAL, Array
+from repertory.planning.kinds import kind_of
 from repertory.rendering.camera import Camera
 from repertory.rendering.screen import Screen
 from repertory.rendering.video import Video
@@ -43,7 +43,8 @@ class Evaluation:
         self.load(checkpoint)
         config, env = self._plan.config, env or self._plan.config.env
         self.scores = Scores()
-        self._recording = Recording(self._plan.spaces) if records else None
+        spaces = self._plan.spaces
+        self._recording = kind_of(spaces).recording(spaces) if records else None
         self._window = window
         self._screens = [screen for screen in (video, window) if screen]
         self._camera = Camera(env.id, own_window=video is None) if self._screens else None

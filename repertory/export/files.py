@@ -1,7 +1,7 @@
 """Which ONNX files a checkpoint makes, and what each says about itself. See docs/export.md."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -9,6 +9,7 @@ from urllib.parse import quote
 import onnx
 
 from repertory.agent.acting import restore
+from repertory.agent.plan import Plan
 from repertory.errors import InputError, suggestion
 from repertory.export.adapters import AGENT, PRESENT, Alone, Everyone, Lane
 from repertory.export.graph import NEXT_STATE, STATE, Graph
@@ -17,6 +18,7 @@ from repertory.extend.interface import Policy
 from repertory.multi_agent.ensemble import TeamPolicy
 from repertory.multi_agent.plan import TeamPlan
 from repertory.multi_agent.views import Central
+from repertory.planning.kinds import GAME, ONE_AGENT, Kind, kind_of
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.spaces.agent import MASK, Spaces
@@ -48,21 +50,19 @@ def onnx_files(checkpoint: Checkpoint, path: Path, only: str | None = None) -> d
     """`path` itself if there is one file, and otherwise names that are made from it."""
     plan = stored_plan(checkpoint.config, checkpoint.spaces)
     restore(policy := plan.policy(), checkpoint.parts["policy"])
-    if isinstance(plan, TeamPlan):
-        assert isinstance(policy, TeamPolicy)
-        _require_learner(plan, only)
-        parts = list(_parts_of_game(plan, policy, only))
-    elif only is not None:
-        raise InputError("--policy is for games, and this run has one agent. Leave it out.")
-    else:
-        assert isinstance(policy, Policy)
-        parts = [_Part((), Graph(policy, plan.spaces, Alone(plan.spaces)), plan.spaces)]
+    parts = list(_PARTS[kind_of(plan.spaces)](plan, policy, only))
     about = {
         "format": str(FORMAT),
         "algorithm": plan.config.algo.name,
         "env_steps": str(checkpoint.counters.get("env_steps", 0)),
     }
     return {path if len(parts) == 1 else _path(path, p): _content(p, about) for p in parts}
+
+
+def _parts_of_agent(plan: Plan, policy: Policy, only: str | None) -> Iterator[_Part]:
+    if only is not None:
+        raise InputError("--policy is for games, and this run has one agent. Leave it out.")
+    yield _Part((), Graph(policy, plan.spaces, Alone(plan.spaces)), plan.spaces)
 
 
 def _require_learner(plan: TeamPlan, name: str | None) -> None:
@@ -78,6 +78,7 @@ def _require_learner(plan: TeamPlan, name: str | None) -> None:
 
 
 def _parts_of_game(plan: TeamPlan, policies: TeamPolicy, only: str | None) -> Iterator[_Part]:
+    _require_learner(plan, only)
     team = plan.spaces
     for role, policy in policies.own.members:
         if only not in (None, role.name):
@@ -94,6 +95,12 @@ def _parts_of_game(plan: TeamPlan, policies: TeamPolicy, only: str | None) -> It
             for lane, (name, own) in enumerate(agents.items()):
                 graph = Graph(policy, seen, Lane(view, own, lane))
                 yield _Part((role.name, name), graph, own, (name,))
+
+
+_PARTS: dict[Kind, Callable[..., Iterator[_Part]]] = {
+    ONE_AGENT: _parts_of_agent,
+    GAME: _parts_of_game,
+}
 
 
 def _path(path: Path, part: _Part) -> Path:

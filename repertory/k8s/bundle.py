@@ -36,7 +36,7 @@ class Bundle:
         def is_missing(path: Path) -> bool:
             return not any(path.resolve().is_relative_to(known.resolve()) for known in in_image)
 
-        values, modules = draft.config().model_dump(mode="json", exclude_unset=True), list[str]()
+        values, modules = draft.config.model_dump(mode="json", exclude_unset=True), list[str]()
         for key, keys, name in _checkpoints(values):
             if is_missing(path := Path(keys[name])):
                 raise InputError(f"{draft.place(key)}{key} is {path}, which pods lack. {_CURE}")

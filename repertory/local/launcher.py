@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError
@@ -39,9 +40,9 @@ class Resources:
 
 def check(draft: Draft) -> CheckResult:
     """The user's code runs in a child process, so a hang or a crash in it can be reported."""
-    draft.config()
+    question = _question(draft, "cpu", resumed=None, spare_copy=True)
     with closing(ProcessGroup()) as group, closing(Service(group, "learner", "check")) as checker:
-        return _ask(checker, draft, "cpu", resumed=None, spare_copy=True)
+        return CheckResult(**checker.ask(question))
 
 
 class Launch:
@@ -51,7 +52,7 @@ class Launch:
         self.folder = folder
         self.has_started = False
         self._draft = draft
-        self._config = draft.config()
+        self._config = draft.config
         self._resources = resources
         self.is_outside = self._config.env.spaces is not None
 
@@ -75,7 +76,8 @@ class Launch:
             fleet = Fleet(first_actors, shards, bool(program), port)
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
-            checked = _ask(fleet.learner, self._draft, resources.device, resumed, spare_copy=False)
+            question = _question(self._draft, resources.device, resumed, spare_copy=False)
+            checked = CheckResult(**fleet.learner.ask(question))
             if program:
                 _check_memory(checked)
 
@@ -140,17 +142,16 @@ class Launch:
             observer.on_warning(f"{checked.faults[-1].rstrip('.')}. The copy was rebuilt.")
 
 
-def _ask(
-    checker: Service, draft: Draft, device: str, resumed: RunFolder | None, spare_copy: bool
-) -> CheckResult:
-    question = {
-        "values": draft.config().model_dump(mode="json", exclude_unset=True),
+def _question(
+    draft: Draft, device: str, resumed: RunFolder | None, spare_copy: bool
+) -> dict[str, Any]:
+    return {
+        "values": draft.config.model_dump(mode="json", exclude_unset=True),
         "origins": draft.origins,
         "device": device,
         "resumed": str(resumed.path) if resumed else None,
         "spare_copy": spare_copy,
     }
-    return CheckResult(**checker.ask(question))
 
 
 def _choose_redis(url: str | None) -> tuple[str | None, str]:

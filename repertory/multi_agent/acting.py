@@ -9,7 +9,6 @@ from torch import Tensor
 
 from repertory.agent.acting import Acting
 from repertory.config.schema import RANDOM
-from repertory.envs.random_actions import random_actions
 from repertory.experience.rows import FIRST, Array
 from repertory.multi_agent.ensemble import TeamPolicy
 from repertory.multi_agent.mapping import OWN, PolicyMapping
@@ -68,24 +67,21 @@ class TeamActing(Acting):
         return self._act(observations, carry, self._mapping.in_contest(observations[DRAW]), None)
 
     def act_as_trained(
-        self, observations: Observations, carry: Array, explore: bool
+        self, observations: Observations, carry: Array, streams: Tensor | None
     ) -> tuple[Array, Array]:
-        """With no opponent or past version in any agent's place."""
         policy_sets = np.broadcast_to(self._mapping.as_trained, observations[FLAGS].shape)
-        streams = torch.zeros(len(carry), dtype=torch.int64) if explore else None
         return self._act(observations, carry, policy_sets, streams)
 
     def _act(
         self, shown: Observations, carry: Array, policy_sets: Array, streams: Tensor | None
     ) -> tuple[Array, Array]:
-        """It explores if it is given the streams' numbers."""
         spaces, carry = self._mapping.spaces, carry.copy()
         policy_sets = np.where(shown[FLAGS] & ACTS, policy_sets, -1)
         if RANDOM in self._mapping.sources:
             # From the episodes and how far they are, so that a seed repeats them.
             rng = np.random.default_rng([*shown[DRAW].tolist(), int(carry[:, _STEPS].sum())])
             carry[:, _STEPS] += 1
-            action = random_actions(spaces, shown, rng)
+            action = spaces.random_actions(shown, rng)
         else:
             action = np.zeros((len(carry), *spaces.action_field.shape), np.float32)
         for runner in self._runners:

@@ -27,12 +27,12 @@ class PolicySet(nn.Module):
 class TeamPolicy(nn.Module):
     """Frozen policies and past versions are published with those that learn."""
 
-    def __init__(self, own: Sequence[Role], guests: Sequence[Sequence[Role]], pool: int) -> None:
+    def __init__(self, own: Sequence[Role], frozen: Sequence[Sequence[Role]], pool: int) -> None:
         super().__init__()
         self.own = PolicySet(own)
-        self.others = [PolicySet(roles) for roles in (*guests, *[own] * pool)]
-        self.guests = nn.ModuleList(self.others[: len(guests)]).requires_grad_(False)
-        self.pool = nn.ModuleList(self.others[len(guests) :]).requires_grad_(False)
+        self.others = [PolicySet(roles) for roles in (*frozen, *[own] * pool)]
+        self.guests = nn.ModuleList(self.others[: len(frozen)]).requires_grad_(False)
+        self.pool = nn.ModuleList(self.others[len(frozen) :]).requires_grad_(False)
 
 
 class TeamTrainer(nn.Module):

@@ -6,9 +6,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from repertory.agent.plan import Plan
 from repertory.errors import InputError
-from repertory.multi_agent.plan import TeamPlan
 from repertory.networks.memory_limit import MemoryLimit
-from repertory.planning.moments import moment_sizes
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import MASK, Spaces, choices
 from repertory.system.machine import usable_memory
@@ -21,18 +19,17 @@ _MAX_POLICY_BYTES = 2**29
 
 
 def dry_run(plan: Plan, is_new: bool) -> None:
-    lone_plans = [role.plan for role in plan.roles] if isinstance(plan, TeamPlan) else [plan]
-    for lone in lone_plans:
+    for lone in plan.lone_plans:
         _check_choices(lone.spaces)
     policy = _build(plan)
-    for lone in lone_plans:
+    for lone in plan.lone_plans:
         _try_exploring(lone)
     if plan.mirror:
         plan.mirror(np.zeros(3, plan.layout.dtype))
     if is_new and plan.config.warm_start:
         warm_start = WarmStart(plan.config.warm_start)
-        warm_start.load_policy(policy)
-        warm_start.check_normalizer(plan.spaces, moment_sizes(plan))
+        warm_start.load_policy(plan, policy)
+        warm_start.check_normalizer(plan.spaces, plan.moment_sizes)
 
 
 def _check_choices(spaces: Spaces) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.envs.copies import has_spaces, make_copies, require_spaces
+from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
 from repertory.envs.probe import found_spaces, probe
@@ -17,7 +17,7 @@ from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
 from repertory.runs.tensorboard import require_tensorboard
 from repertory.spaces.declared import declared_spaces
-from repertory.spaces.game import TeamSpaces, read_spaces
+from repertory.spaces.game import read_spaces
 from repertory.system.watchdog import Heartbeat, watching
 
 
@@ -37,14 +37,15 @@ class Prepared:
 def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False) -> Prepared:
     """With `spare_copy`, even a single-instance environment is made here."""
     checked_algorithm(draft)
-    given = draft.config()
+    given = draft.config
     if given.tensorboard:
         require_tensorboard()
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     faults: list[str] = []
     if given.env.spaces is not None:
-        plan = resolve(draft, known or declared_spaces(draft), resumed=bool(known))
-        if known and not has_spaces(declared_spaces(draft), known):
+        declared = declared_spaces(draft)
+        plan = resolve(draft, known or declared, resumed=bool(known))
+        if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif spare_copy or not given.env.single_instance:
         heartbeat = Heartbeat()
@@ -55,8 +56,7 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
             try:
                 # First for its refusals, which should not have to wait for a slow environment.
                 plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
-                if isinstance(plan.spaces, TeamSpaces):  # So that `state()` is tried if it is used.
-                    require_spaces(copies, plan.spaces, given.env.id)
+                copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
                 faults = probe(copies)
                 if not known and copies.infos.has_masks:
                     plan = resolve(draft, found_spaces(copies), copies.fixed_size)

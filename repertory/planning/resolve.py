@@ -2,22 +2,19 @@
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, merged
-from repertory.config.schema import RANDOM, Config
+from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Settings
-from repertory.multi_agent.mapping import PolicyMapping
-from repertory.multi_agent.plan import TeamPlan
 from repertory.networks.cnn import default_layers, images
-from repertory.planning.conflicts import check_game, check_keys, check_outside, check_spaces
-from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.planning.conflicts import check_keys, check_outside, check_spaces
+from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Spaces
-from repertory.spaces.game import TeamSpaces, read_spaces
+from repertory.spaces.game import read_spaces
 from repertory.system.machine import usable_cores
 from repertory.system.user_code import add_import_path
 
@@ -31,19 +28,16 @@ def resolve(
 
     A `resumed` run has its defaults filled in, and must not get those of a later release.
     """
-    given = draft.config()
-    algorithm = checked_algorithm(draft)
-    check_spaces(draft, algorithm, spaces)
-    config = given if resumed else draft.config(_defaults(given, algorithm, spaces))
+    algorithm, settings = checked_algorithm(draft)
+    plan = _plan(draft.config, spaces, algorithm, settings)
+    check_spaces(plan)
+    config = draft.config if resumed else draft.with_defaults(_defaults(plan))
     settings = _settings(draft, algorithm, config)
     filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
     config = Config.model_validate(merged(config.model_dump(), filled))
-    if isinstance(spaces, TeamSpaces):
-        config = _following(config, spaces, is_chosen="follow" in given.agents.model_fields_set)
-        spaces = _for_run(draft, config, algorithm, spaces)
-    plan = _plan(config, spaces, algorithm, settings)
-    check_keys(draft, config, plan.table, spaces)
-    check_outside(draft, config, plan.table)
+    plan = dataclasses.replace(plan, config=config, settings=settings).with_agents(draft)
+    check_keys(draft, plan)
+    check_outside(draft, plan)
     if plan.trials is None:
         try:
             plan.layout.validate()
@@ -56,55 +50,21 @@ def resolve(
 def stored_plan(config_json: str, spaces_json: str) -> Plan:
     """One that was resolved before, from a spec or a checkpoint."""
     draft = Draft(json.loads(config_json))
-    config, algorithm = draft.config(), checked_algorithm(draft)
-    return _plan(config, read_spaces(spaces_json), algorithm, _settings(draft, algorithm, config))
+    return _plan(draft.config, read_spaces(spaces_json), *checked_algorithm(draft))
 
 
-def checked_algorithm(draft: Draft) -> Algorithm:
-    """The draft's algorithm, after checking all of its settings that need no spaces."""
-    given = draft.config()
-    add_import_path(given.env.import_path)
+def checked_algorithm(draft: Draft) -> tuple[Algorithm, Settings]:
+    """The draft's algorithm, and its settings before any default that needs the spaces."""
+    add_import_path(draft.config.env.import_path)
     try:
-        algorithm = algorithms.find(given.algo.name)
+        algorithm = algorithms.find(draft.config.algo.name)
     except InputError as error:
         raise InputError(f"{draft.place('algo.name')}{error}") from None
-    _settings(draft, algorithm, given)
-    return algorithm
+    return algorithm, _settings(draft, algorithm, draft.config)
 
 
 def _plan(config: Config, spaces: Spaces, algorithm: Algorithm, settings: Settings) -> Plan:
-    if not isinstance(spaces, TeamSpaces):
-        return Plan(config, spaces, algorithm, settings)
-    guests = {source: stored_plan(*stored) for source, stored in spaces.guests.items()}
-    return TeamPlan(config, spaces, algorithm, settings, guests)
-
-
-def _following(config: Config, spaces: TeamSpaces, is_chosen: bool) -> Config:
-    """Where agents seem to compete, their mean return says nothing, so one policy's is taken."""
-    agents = config.agents
-    in_turns = spaces.takes_turns and agents.rewards == "own"
-    competes = in_turns or agents.pool or agents.frozen or len(agents.teams) > 1
-    evaluation = config.evaluation
-    controls = (config.target_return, evaluation.patience, evaluation.roll_back)
-    is_judged = evaluation.episodes or any(value is not None for value in controls)
-    if is_chosen or not (competes and is_judged):
-        return config
-    first = next(iter(PolicyMapping(agents, spaces).learners), None)
-    return config.model_copy(update={"agents": agents.model_copy(update={"follow": first})})
-
-
-def _for_run(draft: Draft, config: Config, algorithm: Algorithm, game: TeamSpaces) -> TeamSpaces:
-    mapping = PolicyMapping(config.agents, game, draft.place)
-    check_game(draft, config, algorithm, mapping)
-    guests = {}
-    for source in mapping.sources:
-        if source in game.guests:
-            guests[source] = game.guests[source]
-        elif source != RANDOM:
-            saved = Checkpoint.load(checkpoint_path(Path(source), None))
-            guests[source] = (saved.config, saved.spaces)
-    state = game.state if algorithm.scope == "context" else None
-    return dataclasses.replace(game, state=state, sharers=mapping.sharers, guests=guests)
+    return kind_of(spaces).plan(config, spaces, algorithm, settings, stored_plan)
 
 
 def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
@@ -112,10 +72,10 @@ def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
     return draft.validate(algorithm.settings, keys, "algo.")
 
 
-def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, Any]:
-    if isinstance(spaces, TeamSpaces):  # An agent with images needs the most care.
-        spaces = max(spaces.members, key=lambda own: len(images(own)))
-    defaults = {"steps": _DEFAULT_STEPS, **algorithm.defaults(given, spaces)}
+def _defaults(plan: Plan) -> dict[str, Any]:
+    # In a game, an agent with images needs the most care.
+    given, spaces = plan.config, max(plan.spaces.members, key=lambda own: len(images(own)))
+    defaults = {"steps": _DEFAULT_STEPS, **plan.algorithm.defaults(given, spaces)}
     if images(spaces) and not given.network.module:
         network = {"cnn": default_layers(spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)
@@ -126,8 +86,7 @@ def _defaults(given: Config, algorithm: Algorithm, spaces: Spaces) -> dict[str, 
 
 def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[str, Any]:
     """How streams are grouped into slots. Of the two numbers, a default yields to a choice."""
-    given = draft.config()
-    chosen = given.collect.model_fields_set
+    chosen = draft.config.collect.model_fields_set
     streams, slots = config.collect.streams, config.collect.slots
     shards = config.replay.shards
     if config.env.spaces is not None:

@@ -9,11 +9,10 @@ import torch
 from torch import nn
 
 from repertory.agent.acting import State, restore
+from repertory.agent.plan import Plan
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
-from repertory.multi_agent.ensemble import TeamPolicy
-from repertory.multi_agent.frozen import learned
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
 from repertory.runs.weights_json import read_parts
 from repertory.spaces.agent import Spaces
@@ -47,11 +46,9 @@ class WarmStart:
                     "run's spaces, and its keys under `normalize`."
                 )
 
-    def load_policy(self, policy: nn.Module) -> None:
+    def load_policy(self, plan: Plan, policy: nn.Module) -> None:
         """Of a game's policies, only those that learn."""
-        saved = self._parts["policy"]
-        if isinstance(policy, TeamPolicy):
-            policy, saved = policy.own, learned(saved)
+        policy, saved = plan.learning(policy, self._parts["policy"])
         theirs = {name: array.shape for name, array in saved.items()}
         ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
         for name in sorted(theirs | ours):

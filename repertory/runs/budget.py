@@ -34,7 +34,7 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
             draft.update({"target_return": None}, "resume")
     draft.absorb(changes)
     if summary:
-        for key, share in shares_used(draft.config(), summary).items():
+        for key, share in shares_used(draft.config, summary).items():
             if share >= 1 and (key in changes.values or summary["status"] == "finished"):
                 flag = "--steps N" if key == "steps" else f"--set {key}=N"
                 raise InputError(

@@ -61,7 +61,7 @@ class Stack:
 
 @dataclass(frozen=True, eq=False)
 class Spaces:
-    """What one copy of an environment observes and does."""
+    """What one copy of an environment observes and does. TeamSpaces is the same for a game."""
 
     observation: Space
     action: Space
@@ -152,6 +152,45 @@ class Spaces:
         else:
             actions = actions + getattr(space, "start", 0)
         return actions.astype(space.dtype)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the agents. A lone one has no name."""
+        return [""]
+
+    @property
+    def members(self) -> list["Spaces"]:
+        """Each agent's."""
+        return [self]
+
+    def of_agent(self, agent: int, columns: Any) -> Observations:
+        """One agent's fields, by the names that they would have if it were alone."""
+        return dict(columns)
+
+    def present(self, shown: Observations) -> list[int]:
+        """The agents that have an observation in the first of these rows."""
+        return [0]
+
+    def each_for_env(self, actions: Array) -> list[Array]:
+        return [self.for_env(actions)]
+
+    def as_used_in(self, run: "Spaces") -> "Spaces":
+        """A run may do without what the environment offers: stacks, masks, or a game's state."""
+        return Spaces(self.observation, self.action, run.stack and self.stack, run.mask)
+
+    def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
+        """A legal one for each of a batch of observations, as a policy would give them."""
+        count = len(shown[self.leaves[0].name])
+        shape = (count, *self.action_field.shape)
+        if isinstance(self.action, gym.Box):
+            center, radius = center_and_radius(self.action)
+            return (center + radius * rng.uniform(-1, 1, shape)).astype(np.float32)
+        draws = rng.random((count, self.mask_size))
+        if self.mask:
+            sizes = self.mask_fields.items()
+            draws += np.hstack([shown[name].reshape(count, -1)[:, -n:] for name, n in sizes]) != 0
+        elements = np.split(draws, np.cumsum(choices(self.action))[:-1], axis=1)
+        return np.stack([element.argmax(1) for element in elements], axis=1).reshape(shape)
 
     def empty_observations(self, count: int) -> Observations:
         fields = (leaf.field for leaf in self.leaves)

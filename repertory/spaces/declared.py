@@ -53,7 +53,7 @@ class _Game(Section):
 
 
 def declared_spaces(draft: Draft) -> Spaces:
-    given, key = draft.config().env.spaces or {}, "env.spaces"
+    given, key = draft.config.env.spaces or {}, "env.spaces"
     if "agents" not in given:
         return _agent(draft, given, key, is_in_game=False)
     game = draft.validate(_Game, given, f"{key}.")

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -124,8 +124,21 @@ class TeamSpaces(Spaces):
         return shown
 
     def of_agent(self, agent: int, columns: Any) -> Observations:
-        """One agent's fields, by the names that they would have if it were alone."""
         return {f.name: columns[column(agent, f.name)] for f in self.members[agent].stored_fields}
+
+    def present(self, shown: Observations) -> list[int]:
+        return list(np.flatnonzero(shown[FLAGS][0]))
+
+    def as_used_in(self, run: Spaces) -> Spaces:
+        if not isinstance(run, TeamSpaces):
+            return self
+        return replace(run, agents=self.agents, state=None if run.state is None else self.state)
+
+    def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
+        each = (
+            own.random_actions(self.of_agent(i, shown), rng) for i, own in enumerate(self.members)
+        )
+        return np.hstack([part.reshape(len(part), -1) for part in each]).astype(np.float32)
 
     def __str__(self) -> str:
         kinds: dict[str, list[str]] = {}

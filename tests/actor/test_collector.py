@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repertory.agent.plan import Plan
+from repertory.agent.statistics import running_sums
 from repertory.experience.rows import (
     CUT,
     FINAL,
@@ -18,7 +19,6 @@ from repertory.experience.rows import (
     is_step,
 )
 from repertory.extend.interface import Buffer
-from repertory.agent.statistics import running_sums
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, plan_for

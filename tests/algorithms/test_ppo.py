@@ -6,8 +6,8 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory.experience.rows import TERMINATED, is_step
-from repertory.agent.batches import to_batch
 from repertory_learner.training import Training
+from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, a_batch, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8

@@ -33,9 +33,9 @@ def read(path, data):
 
 def survives_saving(draft, folder):
     """An accepted config goes to actors as JSON, and is read from the run's folder to resume."""
-    config = draft.config()
+    config = draft.config
     saved = read(folder / "config.yaml", to_yaml(config.model_dump(mode="json")))
-    assert saved.config().env.kwargs == json.loads(config.model_dump_json())["env"]["kwargs"]
+    assert saved.config.env.kwargs == json.loads(config.model_dump_json())["env"]["kwargs"]
     if config.algo.name in algorithms.NAMES and not config.env.import_path:
         checked_algorithm(draft)
 
@@ -100,7 +100,7 @@ def test_large_and_deep_arguments_within_the_limits_are_taken(tmp_path):
     kwargs |= {f"cell{n}": n for n in range(20_000)}
     text = json.dumps({"env": {"id": "E", "kwargs": kwargs}, "steps": 1}, indent=0)
     draft = read(tmp_path / "a.json", text)
-    assert draft.config().env.kwargs == kwargs
+    assert draft.config.env.kwargs == kwargs
     assert draft.place("steps").endswith(f"line {len(text.splitlines()) - 1}: ")
 
 
@@ -133,17 +133,17 @@ def test_large_and_deep_arguments_within_the_limits_are_taken(tmp_path):
 )
 def test_common_slip_is_named(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
-        read(tmp_path / name, text).config()
+        _ = read(tmp_path / name, text).config
 
 
 def test_words_may_have_any_case_and_paths_any_spelling(tmp_path):
     (folder := tmp_path / "Mes expériences: 1").mkdir()
     text = "env: ~old/my env.py:E\nnetwork: {activation: ' ReLU'}\nagents: {opponent: Random}"
-    config = read(folder / "Essai n°1.YML", text).config()
+    config = read(folder / "Essai n°1.YML", text).config
     assert (config.network.activation, config.agents.opponent) == ("relu", "random")
     assert config.env.id == f"{folder}/~old/my env.py:E"
     (folder / "Random").mkdir()
-    assert read(folder / "a.yml", text).config().agents.opponent == str(folder / "Random")
+    assert read(folder / "a.yml", text).config.agents.opponent == str(folder / "Random")
 
 
 @pytest.mark.parametrize("text", [*NAMES[:-1], "a\x85b", "\xa0a", "word " * 15 + "\xa0" * 9])

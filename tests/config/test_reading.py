@@ -63,8 +63,8 @@ def read(tmp_path, name, text):
 def test_values_are_read_as_people_write_them(tmp_path, name, text, save):
     (tmp_path / name).write_bytes(SAVES[save](text))
     draft = Draft.read(tmp_path / name)
-    config = draft.config()
-    settings = checked_algorithm(draft).settings(**config.algo.model_dump())
+    config = draft.config
+    settings = checked_algorithm(draft)[1]
     assert (config.steps, config.episodes, config.replay.bytes) == (10**6, 10**6, 256 * 10**6)
     assert (settings.name, settings.learning_rate) == ("ppo", 1e-4)
     assert config.env.kwargs == {"noise": 1e-4}
@@ -119,19 +119,19 @@ def test_aliases_cannot_expand_without_bound(tmp_path):
 def test_set_overrides_one_key_and_is_blamed_for_its_mistakes():
     draft = Draft.read("cartpole-ppo")
     draft.assign(["network.hidden=[8, 4]", "target_return=null", "env.kwargs.tag=a=b"])
-    config = draft.config()
+    config = draft.config
     assert (config.network.hidden, config.target_return) == ([8, 4], None)
     assert (config.env.id, config.env.kwargs) == ("CartPole-v1", {"tag": "a=b"})
     draft.assign(["algo.gamma=2"])
     with pytest.raises(InputError, match=r"^--set algo.gamma: algo.gamma must be less than or"):
-        draft.config()
+        _ = draft.config
     with pytest.raises(InputError, match="write KEY=VALUE"):
         draft.assign(["steps"])
 
 
 def test_users_files_are_found_beside_the_config(tmp_path):
     (tmp_path / "mine").mkdir()
-    env = read(tmp_path, "a.yaml", "env: {id: 'e.py:E', wrappers: ['mine.w:W']}").config().env
+    env = read(tmp_path, "a.yaml", "env: {id: 'e.py:E', wrappers: ['mine.w:W']}").config.env
     assert (env.id, env.import_path) == (f"{tmp_path}/e.py:E", [str(tmp_path)])
 
 

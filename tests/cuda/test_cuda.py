@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
+from repertory.agent.batches import to_device
 from repertory.extend.batch import mapped
-from repertory_learner.transfer import moved, overlapped
+from repertory_learner.transfer import overlapped
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -66,7 +67,7 @@ def test_batch_arrives_as_bytes_while_the_device_is_busy():
     pixels = np.random.default_rng(0).integers(256, size=(8, 5, 84, 84), dtype=np.uint8)
 
     def arrive():
-        return overlapped(lambda: {"pixels": moved(pixels, CUDA)}, CUDA)["pixels"]
+        return overlapped(lambda: {"pixels": to_device(pixels, CUDA)}, CUDA)["pixels"]
 
     arrive()  # The first allocations may wait.
     torch.cuda._sleep(2 * 10**9)

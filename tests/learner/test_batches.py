@@ -7,8 +7,8 @@ import torch
 from repertory.config.draft import Draft
 from repertory.config.schema import ReplayConfig
 from repertory.planning.preflight import prepare
-from repertory.agent.batches import to_batch
 from repertory_learner.sources.priorities import importance_weights, priorities
+from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, fit, plan_for, windows_in
 
 SMALL = {"collect__streams": 3, "collect__slots": 1, "collect__block_length": 8}

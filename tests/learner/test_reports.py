@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from repertory.agent.acting import snapshot
 from repertory.experience.reports import check_report
 from repertory.networks.features import Features
-from repertory.planning.moments import moment_sizes
 from repertory.v1.experience_pb2 import Report
 from repertory_learner.normalizer import Normalizer
 from tests.builders import Rollout, game, plan_for
@@ -63,7 +62,7 @@ def test_actors_reports_are_accepted_and_have_the_moments_expected(name, kwargs,
 @times(2)
 @given(reports=st.lists(REPORTS, max_size=3))
 def test_any_moments_leave_the_statistics_finite(plan, reports):
-    normalizer, features = Normalizer(moment_sizes(plan)), Features(plan.spaces, normalize=True)
+    normalizer, features = Normalizer(plan.moment_sizes), Features(plan.spaces, normalize=True)
     normalizer.merge(reports)
     normalizer.apply(features)
     assert all(np.isfinite(x).all() for x in (normalizer.state | snapshot(features)).values())
@@ -74,6 +73,6 @@ def test_any_moments_leave_the_statistics_finite(plan, reports):
     "bad", [(0, 5, 5), (1, [1, 2], [1, 2]), (1, math.nan, 1), (1, 1e50, 1), (1, 0, -9)], ids=str
 )
 def test_moments_that_do_not_fit_are_left_out_and_the_rest_count(plan, bad):
-    normalizer = Normalizer(moment_sizes(plan))
+    normalizer = Normalizer(plan.moment_sizes)
     normalizer.merge([report_of(*bad), report_of(2, 1, 0), report_of(*bad), report_of(2, 3, 0)])
     assert normalizer.state["observation"].tolist() == [[4], [2], [1]]

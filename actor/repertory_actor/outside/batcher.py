@@ -3,19 +3,21 @@
 import asyncio
 import itertools
 import time
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from repertory.agent.plan import Plan
 from repertory.envs.infos import Infos
-from repertory.multi_agent.acting import TeamActing
-from repertory.spaces.game import TeamSpaces
+from repertory.envs.remote import RemoteCopy
+from repertory.experience.rows import Array
+from repertory.planning.kinds import kind_of
 from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights
 from repertory_actor import metrics
 from repertory_actor.outside.block_writer import BlockWriter
-from repertory.envs.remote import Copy, GameCopy
+from repertory_actor.outside.trajectory import TrajectoryBuffer
 from repertory_actor.outside.wire import Reader
 
 MAX_COPIES = 16_384
@@ -23,6 +25,14 @@ MAX_COPIES_BYTES = 4 * 2**30
 
 Actions = list[list[list[float]]]
 """[copies][agents][elements]"""
+
+
+@dataclass
+class Copy:
+    remote: RemoteCopy
+    trajectory: TrajectoryBuffer | None
+    carry: Array
+    stream: int = 0
 
 
 class InferenceBatcher:
@@ -39,7 +49,7 @@ class InferenceBatcher:
         """What ends the calls once it is closed, unless the run has finished."""
         self._plan = plan
         self._acting = plan.acting()
-        self._explores = explores or writer is not None
+        self._explores = explores
         self._loaded: Weights | None = None
         self._waiting: list[tuple[list[Copy], asyncio.Future[Actions]]] = []
         # Exploration follows the stream, and one simulator should have its turn at each.
@@ -66,14 +76,10 @@ class InferenceBatcher:
     def make_copy(self) -> Copy:
         self._copies += 1
         spaces, writer = self._plan.spaces, self.writer
-        trajectory, infos = (
-            (writer.trajectory(), writer.infos) if writer else (None, Infos(spaces, {}, 1))
+        remote = kind_of(spaces).remote_copy(
+            spaces, writer.infos if writer else Infos(spaces, {}, 1)
         )
-        return (
-            GameCopy(trajectory, infos, spaces)
-            if isinstance(spaces, TeamSpaces)
-            else Copy(trajectory, infos)
-        )
+        return Copy(remote, writer.trajectory() if writer else None, self._acting.empty_carry(1))
 
     def begin(self, copy: Copy) -> None:
         copy.carry, copy.stream = self._acting.empty_carry(1), next(self._streams)
@@ -121,25 +127,18 @@ class InferenceBatcher:
             acting.load_encoded(weights.tensors)
             self._loaded = weights
             metrics.VERSION.set(weights.version)
-        shown = {name: np.concatenate([c.shown[name] for c in copies]) for name in copies[0].shown}
+        each = [copy.remote.shown for copy in copies]
+        shown = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
         carry = np.concatenate([copy.carry for copy in copies])
-        if isinstance(acting, TeamActing) and not self.writer:
-            action, carry = acting.act_as_trained(shown, carry, self._explores)
-        elif self._explores:
-            streams = torch.from_numpy(np.array([copy.stream for copy in copies]))
+        streams = torch.from_numpy(np.array([copy.stream for copy in copies]))
+        if self.writer:
             outputs, carry = acting.explore(shown, carry, streams)
             action = outputs["action"]
         else:
-            action, carry = acting.exploit(shown, carry)
+            action, carry = acting.act_as_trained(shown, carry, streams if self._explores else None)
         for index, copy in enumerate(copies):
             copy.carry = carry[index : index + 1]
             if copy.trajectory:
                 copy.trajectory.decide(outputs, index, weights.version)
-        each = (
-            spaces.each_for_env(action)
-            if isinstance(spaces, TeamSpaces)
-            else [spaces.for_env(action)]
-        )
-        return list(
-            map(list, zip(*(a.reshape(len(copies), -1).tolist() for a in each), strict=True))
-        )
+        by_agent = (part.reshape(len(copies), -1).tolist() for part in spaces.each_for_env(action))
+        return list(map(list, zip(*by_agent, strict=True)))

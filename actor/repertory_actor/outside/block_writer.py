@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from repertory.agent.plan import Plan
+from repertory.agent.statistics import add_totals, joined
 from repertory.envs.infos import Infos
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import RunSpec
 from repertory_actor import metrics
-from repertory.agent.statistics import add_totals, joined
 from repertory_actor.outside.trajectory import Segment, TrajectoryBuffer
 from repertory_actor.replay_client import Assignment, ReplayClient
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from repertory.envs.remote import Step
+from repertory.experience.rows import FINAL, FIRST
 from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
 from repertory.v1 import acting_pb2 as pb
-from repertory_actor.outside.batcher import MAX_COPIES, InferenceBatcher
-from repertory.envs.remote import Copy
-from repertory_actor.outside.wire import Step
+from repertory_actor.outside.batcher import MAX_COPIES, Copy, InferenceBatcher
 
 MAX_STEPS = 2 * MAX_COPIES
 
@@ -86,7 +86,7 @@ class SimulatorCall:
             )
         if not given.first and given.copy not in self._open:
             raise Conflict(f"first must be set, since copy {given.copy} has no episode open.")
-        playing = set() if given.first else self._open[given.copy].playing
+        playing = set() if given.first else self._open[given.copy].remote.playing
         return _Move(given.copy, given.first, playing)
 
     def _add(self, step: Step, move: _Move) -> None:
@@ -109,7 +109,10 @@ class SimulatorCall:
         copy = self._open[move.number]
         if move.is_first:
             self._batcher.begin(copy)
-        if copy.take(move.steps, move.is_first):
+        ending, reward = copy.remote.show(move.steps, move.is_first)
+        if copy.trajectory:
+            copy.trajectory.observe(copy.remote.shown, FIRST if move.is_first else ending, reward)
+        if not ending & FINAL:
             return copy
         self._spare.append(self._open.pop(move.number))
         return None

@@ -7,10 +7,10 @@ import numpy as np
 
 from repertory.agent.plan import Plan
 from repertory.experience.rows import FIRST, Array, Rows, is_step
+from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
-from repertory.agent.statistics import statistics_for
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class TrajectoryBuffer:
         """`plan` has one stream in a block."""
         self._plan = plan
         self._deliver = deliver
-        self._segmenter, self._statistics = Segmenter(plan), statistics_for(plan)
+        self._segmenter, self._statistics = Segmenter(plan), kind_of(plan.spaces).statistics(plan)
         self._rows = np.zeros(plan.layout.spec.block_length + 1, collected_dtype(plan))
         self._columns = {name: self._rows[name] for name in self._rows.dtype.names or ()}
         self._remembered = [f.name for f in plan.decisions] + ["state"] * bool(plan.state_size)

@@ -2,40 +2,21 @@
 
 import json
 import math
-from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from repertory.envs.infos import MAX_NAME, MAX_TOTALS
+from repertory.envs.remote import Step
 from repertory.errors import suggestion
 from repertory.experience.rows import Array
 from repertory.spaces.agent import MASK, Observations, Space, Spaces, choices, first_choices
-from repertory.spaces.game import TeamSpaces
 from repertory.spaces.serialization import describe
 from repertory.transport.refusals import Malformed
 from repertory.v1 import acting_pb2 as pb
 
 LARGEST = 1e15
 """Its square still fits a float32, so one client's number cannot overflow in a network."""
-
-
-class Step(NamedTuple):
-    agent: int
-    shown: Observations | None
-    """With a first axis of one, and with the mask."""
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: dict[str, float]
-
-    @property
-    def ends(self) -> bool:
-        return self.terminated or self.truncated
-
-    @property
-    def acts(self) -> bool:
-        return self.shown is not None and not self.ends
 
 
 class Part:
@@ -95,9 +76,9 @@ class Part:
 
 class Reader:
     def __init__(self, spaces: Spaces) -> None:
-        self.is_game = isinstance(spaces, TeamSpaces)
-        self._agents = spaces.agents if isinstance(spaces, TeamSpaces) else {"": spaces}
-        self.names = list(self._agents)
+        self.names = spaces.names
+        self._agents = dict(zip(self.names, spaces.members, strict=True))
+        self._has_names = any(self.names)
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._parts = {
             agent: {leaf.name: Part(leaf.name.partition("/")[2], leaf.space) for leaf in own.leaves}
@@ -118,7 +99,7 @@ class Reader:
     def read(self, step: pb.Step) -> Step:
         """A message starts with the name of the step's field."""
         if (agent := self._numbers.get(step.agent)) is None:
-            cure = suggestion(step.agent[:80], self.names) if self.is_game else "Leave it out."
+            cure = suggestion(step.agent[:80], self.names) if self._has_names else "Leave it out."
             raise Malformed(f"agent is {step.agent!r:.80}, and the run has no such agent. {cure}")
         if not abs(reward := step.reward) <= LARGEST:
             raise Malformed(f"reward is {reward}, and must be a finite number within {LARGEST:g}.")
@@ -132,7 +113,7 @@ class Reader:
     def _shown(self, step: pb.Step) -> Observations | None:
         spaces, parts = self._agents[step.agent], self._parts[step.agent]
         is_whole = step.HasField("observation")
-        if self.is_game and not (is_whole or step.parts):
+        if self._has_names and not (is_whole or step.parts):
             return None
         if "observation" in parts:
             if step.parts or not is_whole:

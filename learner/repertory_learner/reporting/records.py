@@ -31,7 +31,7 @@ class Records:
         for report in reports:
             env_steps += report.steps
             start = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}'
-            episodes, count = report.episodes, plan.agents
+            episodes, count = report.episodes, len(plan.spaces.names)
             for i, (total, length) in enumerate(
                 zip(episodes.returns, episodes.lengths, strict=True)
             ):

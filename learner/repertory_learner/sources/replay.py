@@ -12,11 +12,10 @@ from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
 from repertory.v1.run_pb2 import Epoch, Progress
-from repertory.agent.batches import to_batch
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
 from repertory_learner.training import Training
-from repertory_learner.transfer import overlapped
+from repertory_learner.transfer import overlapped, to_batch
 
 
 @dataclass

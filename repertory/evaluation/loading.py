@@ -1,0 +1,26 @@
+"""Loads a trained policy from a run's checkpoint."""
+
+import os
+from pathlib import Path
+
+from repertory.agent.acting import Acting, restore
+from repertory.agent.plan import Plan
+from repertory.agent.trained import TrainedPolicy
+from repertory.planning.kinds import kind_of
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+
+
+def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> TrainedPolicy:
+    """Loads one of a run's checkpoints, by default the best if one has been scored.
+
+    `path` may also be a checkpoint's file. The environment's code is not needed.
+    """
+    plan, acting = acting_from(Checkpoint.load(checkpoint_path(Path(path), checkpoint)))
+    return kind_of(plan.spaces).trained(plan, acting)
+
+
+def acting_from(checkpoint: Checkpoint) -> tuple[Plan, Acting]:
+    plan = stored_plan(checkpoint.config, checkpoint.spaces)
+    restore(policy := plan.policy(), checkpoint.parts["policy"])
+    return plan, plan.acting(policy)
