@@ -16,7 +16,7 @@ from repertory.local.supervisor import Observer
 from repertory.runs.budget import continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import Progress, Run, run_in
-from repertory.service.control import is_launched
+from repertory.system.user_code import IN_USERS_CODE
 
 log = logging.getLogger("repertory")
 
@@ -85,7 +85,7 @@ def _launch(
     resources: Resources,
     progress: Callable[[Progress], None] | None,
 ) -> Run:
-    if is_launched():
+    if IN_USERS_CODE.get():
         raise InputError(
             "The file that defines the environment starts training when it is imported, and "
             'actors import it. Put that call under `if __name__ == "__main__":`.'

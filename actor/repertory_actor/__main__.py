@@ -40,6 +40,7 @@ def actor(
     ] = False,
     listen: options.Listen = None,
     insecure: options.Insecure = False,
+    launched: service.LaunchedOption = False,
     # These three are how `repertory serve` starts it.
     serve: Annotated[str | None, typer.Option(hidden=True)] = None,
     checkpoint: Annotated[str | None, typer.Option(hidden=True)] = None,
@@ -62,17 +63,19 @@ def actor(
         closing(ReplayClient(channel, actor_id, service.serve_metrics(metrics))) as client,
     ):
         if outside:
-            is_over = asyncio.run(_train(*outside, client, until_done))
+            is_over = asyncio.run(_train(*outside, client, until_done, launched))
         else:
-            is_over = Actor(client, until_done).run(stop)
+            is_over = Actor(client, until_done, allows_edits=launched).run(stop)
     if until_done and not is_over:
         sys.exit(EXIT_INTERRUPTED)
 
 
-async def _train(listen: str, auth: ServerAuth, replay: ReplayClient, until_done: bool) -> bool:
+async def _train(
+    listen: str, auth: ServerAuth, replay: ReplayClient, until_done: bool, launched: bool
+) -> bool:
     async with acting_service(listen, auth) as (acting, address):
         log.info("Simulators connect to %s", address)
-        return await training.train(acting, address, replay, until_done, stop_event())
+        return await training.train(acting, address, replay, until_done, launched, stop_event())
 
 
 async def _serve(listen: str, auth: ServerAuth, source: serving.Source, explores: bool) -> None:

@@ -16,7 +16,7 @@ from repertory.system.watchdog import Heartbeat, watching
 from repertory.v1.run_pb2 import Inspection, JobResult, Weights
 from repertory_actor import metrics
 from repertory_actor.replay_client import Assignment, LeasedJob, ReplayClient
-from repertory_actor.run_context import RunContext
+from repertory_actor.run_context import RunContext, plan_in
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,11 @@ _JOB_TURN_SECONDS = 0.005
 
 
 class Actor:
-    def __init__(self, replay: ReplayClient, until_done: bool = False) -> None:
+    def __init__(
+        self, replay: ReplayClient, until_done: bool = False, allows_edits: bool = False
+    ) -> None:
         """Without `until_done`, it waits for the next run if one was over before it came."""
-        self._until_done = until_done
+        self._until_done, self._allows_edits = until_done, allows_edits
         self._replay = replay
         self._heartbeat = Heartbeat()
         self._context: RunContext | None = None
@@ -70,10 +72,10 @@ class Actor:
             if not (self._context and self._context.serves(assignment.spec)):
                 self._cleanup.close()
                 self._context = None
-                self._context = RunContext(assignment.spec, self._heartbeat, self._inspected)
+                plan = plan_in(assignment.spec, self._allows_edits)
+                self._context = RunContext(assignment.spec, plan, self._heartbeat, self._inspected)
                 self._inspected = None
-                timeout = self._context.plan.config.env.timeout
-                self._cleanup.enter_context(watching(self._heartbeat, timeout))
+                self._cleanup.enter_context(watching(self._heartbeat, plan.config.env.timeout))
                 self._cleanup.callback(self._context.close)
                 log.info("Taking part in run %s", assignment.spec.id)
             self._follow_leases(self._context, assignment)

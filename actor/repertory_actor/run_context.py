@@ -14,7 +14,6 @@ from repertory.envs.film import film
 from repertory.envs.play import MAX_WAVE, play
 from repertory.errors import InputError, RepertoryError
 from repertory.planning.resolve import stored_plan
-from repertory.service.control import is_launched
 from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
@@ -24,20 +23,22 @@ from repertory_actor.trials import Trials
 log = logging.getLogger(__name__)
 
 
-def plan_in(spec: RunSpec) -> Plan:
+def plan_in(spec: RunSpec, allows_edits: bool) -> Plan:
     plan = stored_plan(spec.config, spec.spaces)
     if problem := difference(plan.config, spec.code):
-        if not is_launched():
+        if not allows_edits:
             raise InputError(problem)
         log.warning("%s", problem)  # On one machine, an edit to a file should not end a run.
     return plan
 
 
 class RunContext:
-    def __init__(self, spec: RunSpec, heartbeat: Heartbeat, inspected: Copies | None) -> None:
+    def __init__(
+        self, spec: RunSpec, plan: Plan, heartbeat: Heartbeat, inspected: Copies | None
+    ) -> None:
         """`inspected` is the only copy of a single-instance environment, if it is made already."""
         self.spec = spec
-        self.plan = plan_in(spec)
+        self.plan = plan
         if self.plan.config.env.spaces is not None:
             raise InputError(
                 "This run's simulators are outside. Give the actor --listen HOST:PORT."

@@ -12,6 +12,7 @@ import typer
 from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.runs.checkpoint import starting_point
+from repertory.runs.folder import RunFolder
 from repertory.service import main as service
 from repertory.service import options
 from repertory.system.machine import usable_cores
@@ -21,7 +22,7 @@ from repertory_learner.allocator import keep_freed_memory
 from repertory_learner.device import choose_device
 from repertory_learner.group import LearnerGroup
 from repertory_learner.loop import Learner
-from repertory_learner.opening import open_folder
+from repertory_learner.opening import open_folder, take_folder
 from repertory_learner.preflight import answer_launcher, plan_of
 from repertory_learner.sources.distributed import Follower, dismiss
 from repertory_learner.threads import ThreadTuner
@@ -58,6 +59,7 @@ def learner(
         typer.Option(envvar="REPERTORY_THREADS", min=1, help="For updates. Default: by trial."),
     ] = None,
     metrics: service.MetricsOption = DEFAULT_METRICS,
+    launched: service.LaunchedOption = False,
 ) -> None:
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
     group = LearnerGroup.from_environment()
@@ -81,7 +83,10 @@ def learner(
         for client in clients:
             cleanup.callback(client.close)
         check = partial(_check_shards, clients=len(clients), learners=group.size)
-        folder = open_folder(draft, out, resume, source is not None, check, cleanup)
+        if launched and out:
+            folder: RunFolder | None = take_folder(RunFolder.existing(out), cleanup)
+        else:
+            folder = open_folder(draft, out, resume, source is not None, check, cleanup)
         stop = service.stop_on_signals()
         if folder:
             folder.announce(replay)

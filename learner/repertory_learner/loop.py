@@ -5,14 +5,12 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
 
 from repertory.errors import RunError
-from repertory.extend.interface import Clock
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service.health import PROBES
 from repertory.transport.rpc import Client, joint_status
@@ -30,14 +28,13 @@ from repertory_learner.reporting.reporter import Reporter
 from repertory_learner.selection import ModelSelection
 from repertory_learner.sources.distributed import Leader
 from repertory_learner.sources.generations import Generations
-from repertory_learner.sources.replay import ReplaySource
+from repertory_learner.sources.replay import POLL_SECONDS, ReplaySource
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 from repertory_learner.videos import Videos
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
 _REPORT_SECONDS = 0.25
 _CLOSE_SECONDS = 2.0
 _REMINDER_SECONDS = 10.0
@@ -60,7 +57,6 @@ class Learner:
         group: LearnerGroup | None = None,
     ) -> None:
         """`clients` are for all shards. Jobs go to the first."""
-        client, group = clients[0], group or LearnerGroup()
         self._training = training
         self._config = training.plan.config
         self._counters = training.counters
@@ -69,20 +65,12 @@ class Learner:
         self._tuner = tuner
         self._metrics_address = metrics_address
         self._epoch = 0
-        ours = {shard: clients[shard] for shard in group.shards(len(clients))}
-        self._source = ReplaySource(training, folder.run_id, ours)
-        if group.size > 1:
-            self._source = Leader(training, folder.run_id, ours, group)
-        self._is_open = self._is_dismissed = False
-        self._unread: list[Report] = []
-        self._records = Records(folder, self._config.tensorboard)
+        self._is_open = self._is_told_to_stop = False
+        self._records, self._rates = Records(folder, self._config.tensorboard), Rates(training)
+        self._source = self._choose_source(group or LearnerGroup())
         self._selection = ModelSelection(training, folder, self._records)
-        self._evaluator = Evaluator(training, self._selection, client, self._wake)
-        self._videos = Videos(training, folder, client, self._wake)
-        self._generations = None
-        if training.plan.trials:
-            self._generations = Generations(training, folder, self._records, client, self._wake)
-        self._rates = Rates(training)
+        self._evaluator = Evaluator(training, self._selection, clients[0], self._source.interrupt)
+        self._videos = Videos(training, folder, clients[0], self._source.interrupt)
         self._checkpointer = Checkpointer(training, folder, self._records)
         self._reporter = Reporter(training, self._records, self._rates, self._checkpointer.initial)
         self._began = time.monotonic() - self._counters.wall_seconds
@@ -117,6 +105,15 @@ class Learner:
         self._end(status, reason=reason)
         return status
 
+    def _choose_source(self, group: LearnerGroup) -> ReplaySource:
+        training, folder, clients = self._training, self._folder, self._clients
+        if training.plan.trials:
+            return Generations(training, folder, clients[0], self._records, self._rates)
+        ours = {shard: clients[shard] for shard in group.shards(len(clients))}
+        if group.size > 1:
+            return Leader(training, folder.run_id, ours, group)
+        return ReplaySource(training, folder.run_id, ours)
+
     def _train(self, stop: threading.Event) -> str | None:
         """Returns the config key that ended the run, `stopped` for a client, or None for `stop`."""
         evaluator, videos = self._evaluator, self._videos
@@ -124,7 +121,7 @@ class Learner:
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
-            spent = spent or ("stopped" if self._is_dismissed else None)
+            spent = spent or ("stopped" if self._is_told_to_stop else None)
             PROBES.beat()
             if not self._is_open:
                 self._connect()
@@ -140,24 +137,20 @@ class Learner:
                     log.warning("No actor is left to evaluate the final weights")
                     return reason
             if self._is_open:
-                self._fetch(wanted=not (reason or (self._config.lockstep and evaluator.is_busy)))
-            self._keep_house()
+                self._fetch(not (reason or (self._config.lockstep and evaluator.is_busy)))
+            self._run_periodic_tasks()
         return None
 
     def _connect(self) -> None:
         if not (all(client.is_serving() for client in self._clients) and self._open()):
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _open(self) -> bool:
         counters = self._counters
         # Each attempt gets a number: actors may have started on one whose answer was lost.
         self._epoch = self._folder.next_epoch()
         next_reports = counters.next_reports(len(self._clients))
-        is_first, plan = not self._records.epoch, self._training.plan
-        if is_first and not plan.trials and plan.layout.is_queue:
-            # A checkpoint's positions may be of an older epoch, and all that is left is dropped.
-            next_reports = [0] * len(next_reports)
-        opened = self._source.open(self._epoch, next_reports, is_first)
+        opened = self._source.open(self._epoch, next_reports, is_first=not self._records.epoch)
         if opened is None:
             return False
         for shard, response in opened.items():
@@ -171,35 +164,26 @@ class Learner:
             self._training.device,
             sum(response.stored_rows for response in opened.values()),
         )
-        if self._generations:  # One may take minutes, and should have a pace to show for it.
-            self._rates.mark()
         return True
 
-    def _fetch(self, wanted: bool) -> None:
-        """If nothing is `wanted`, it only looks whether the replay service is still there."""
-        started, generations = time.monotonic(), self._generations
-        if generations and wanted:
-            generations.offer()
-        news = self._source.poll(_POLL_SECONDS if wanted else 0)
+    def _fetch(self, is_wanted: bool) -> None:
+        started = time.monotonic()
+        news = self._source.poll(is_wanted)
         waited = time.monotonic() - started
         metrics.WAIT_TIME.inc(waited)
         self._rates.waited += waited
         self._waited_for_batch += waited
-        self._unread += news.reports
         if news.is_broken:
             log.warning("Lost the replay service")
             self._cancel_jobs()
             self._source.close()
-            self._is_open, self._unread = False, []
-        elif not wanted:
-            time.sleep(_POLL_SECONDS / 20)
-        elif generations and (scored := generations.take()):
-            self._learn(scored[1], partial(self._training.learn, scored[0]))
-        elif self._unread or news.has_batch:
-            reports, self._unread = self._unread, []
-            self._learn(reports, self._source.learn if news.has_batch else None)
+            self._is_open = False
+        elif news.reports or news.has_batch:
+            self._learn(news.reports, news.has_batch)
+        elif not is_wanted:
+            time.sleep(POLL_SECONDS / 20)
 
-    def _learn(self, reports: Sequence[Report], update: Callable[[Clock], object] | None) -> None:
+    def _learn(self, reports: Sequence[Report], has_batch: bool) -> None:
         training, started = self._training, time.monotonic()
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
@@ -210,30 +194,30 @@ class Learner:
             log.debug(
                 "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
             )
-        if update:
+        if has_batch:
             is_first = not training.latest_metrics
-            update(clock)
+            self._source.learn(clock)
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
             self._waited_for_batch = 0.0
         self._rates.mark()
         self._reminder.reset()
 
-    def _keep_house(self) -> None:
+    def _run_periodic_tasks(self) -> None:
         if self._report_timer.rings():
             self._report()
         self._reporter.advance()
         self._checkpointer.advance()
-        self._obey()
+        self._take_command()
         if self._reminder.rings() and (stall := self._status().stall):
             log.warning("Waiting. %s", stall)
 
-    def _obey(self) -> None:
-        if (session := self._source.first_shard) and (order := session.take_order()):
+    def _take_command(self) -> None:
+        if (session := self._source.first_shard) and (command := session.take_command()):
             self._checkpointer.save()
             counters = self._counters
             session.answer(Saved(env_steps=counters.env_steps, weights_version=counters.version))
-            self._is_dismissed |= order == ORDER_STOP
+            self._is_told_to_stop |= command == ORDER_STOP
 
     def _status(self) -> GetStatusResponse:
         try:
@@ -245,8 +229,6 @@ class Learner:
         if self._is_open:
             progress = self._rates.progress()
             progress.metrics_address = self._metrics_address
-            for name, score in self._generations.latest.items() if self._generations else ():
-                progress.returns.add(name=name, value=score)
             if self._selection.latest is not None:
                 progress.evaluation_return = self._selection.latest
             self._source.report(progress)
@@ -275,8 +257,3 @@ class Learner:
     def _cancel_jobs(self) -> None:
         self._evaluator.cancel()
         self._videos.cancel()
-        if self._generations:
-            self._generations.cancel()
-
-    def _wake(self) -> None:
-        self._source.interrupt()

@@ -12,7 +12,6 @@ from repertory.planning.preflight import prepare
 from repertory.planning.resolve import checked_algorithm
 from repertory.runs.budget import continuation
 from repertory.runs.folder import RunFolder
-from repertory.service.control import is_launched
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +28,11 @@ def open_folder(
     if resume and out is None:
         raise InputError("--resume needs --out, to name the run.")
     if resume and out and (RunFolder(out).exists() or not has_source):
-        folder = RunFolder.existing(out)
-        cleanup.enter_context(folder.lock("learner"))
+        folder = take_folder(RunFolder.existing(out), cleanup)
         if has_source and not folder.config.exists():  # It was killed while it made the folder.
             check(draft.config)
             prepare(draft).settle(folder)
-        elif not is_launched():  # A launcher has done this already.
+        else:
             changes = _changes(draft, folder) if has_source else draft
             if (continued := continuation(folder, changes)) is None:
                 log.info("The run in %s has finished. Give a larger total with --steps.", out)
@@ -47,8 +45,13 @@ def open_folder(
     prepared = prepare(draft)
     folder = vacant or RunFolder.unnamed(config.env.id, config.algo.name)
     folder.create()
+    prepared.settle(take_folder(folder, cleanup))
+    return folder
+
+
+def take_folder(folder: RunFolder, cleanup: ExitStack) -> RunFolder:
     cleanup.enter_context(folder.lock("learner"))
-    prepared.settle(folder)
+    folder.announce("")  # With the lock held, the last start's address would pass for ours.
     return folder
 
 

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable
 
-from repertory.runs.folder import RunFolder, write_atomically
+from repertory.runs.folder import RunFolder
+from repertory.system.files import write_atomically
 from repertory.system.seeds import selection_seeds
 from repertory.transport.rpc import Client
 from repertory.v1.run_pb2 import FilmJob, Job

@@ -31,10 +31,10 @@ def dump(
     import numpy as np
 
     from repertory.client import Table
-    from repertory.experience.npz import require_writable, write_npz
+    from repertory.experience.npz import check_npz_path, write_npz
 
     folder = RunFolder.existing(path)
-    require_writable(to)
+    check_npz_path(to)
     shards = Draft.read(folder.config).config.replay.shards
     with _services(folder, shards, redis) as clients:
         try:

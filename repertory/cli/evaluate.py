@@ -54,7 +54,7 @@ def evaluate(
     # These load NumPy and torch, which the other commands do without.
     from repertory.cli.watch import wait_for_checkpoint, watch
     from repertory.evaluation.scoring import Evaluation, held_out
-    from repertory.experience.npz import require_writable, write_npz
+    from repertory.experience.npz import check_npz_path, write_npz
     from repertory.rendering.screen import Screen
     from repertory.rendering.video import writing
     from repertory.runs.checkpoint import checkpoint_path
@@ -65,7 +65,7 @@ def evaluate(
     usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
     seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
     if record:
-        require_writable(record)
+        check_npz_path(record)
     interrupt_on_signals()
     with _output_to_stderr() as stdout, ExitStack() as stack:
         film = stack.enter_context(writing(video)) if video else None

@@ -10,8 +10,8 @@ from typer import Option
 
 from repertory.cli.display import say
 from repertory.errors import InputError
-from repertory.runs.folder import write_atomically
 from repertory.service import options
+from repertory.system.files import users_path, write_atomically
 
 _ONNX_PACKAGES = ("onnx", "onnxscript")
 
@@ -44,13 +44,8 @@ def export(
 
         files |= onnx_files(saved, onnx, policy)
     for file, content in files.items():
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
+        with users_path(file):
             write_atomically(file, content)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {file}: {error.strerror}. Choose another path."
-            ) from None
         say(f"Wrote {file}")
 
 

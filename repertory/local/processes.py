@@ -145,7 +145,9 @@ class Service(Child):
         self.log.touch()
         self._log_start = self.log.stat().st_size
         with contextlib.suppress(OSError):  # If it has died, its supervisor will see to that.
-            self._control.send({"arguments": self._arguments, "log": str(self.log.resolve())})
+            self._control.send(
+                {"arguments": [*arguments, "--launched"], "log": str(self.log.resolve())}
+            )
 
     def restart(self) -> None:
         self._control.close()

@@ -17,8 +17,8 @@ from repertory.plots import panels
 from repertory.plots.curves import Curve, combined, smoothed
 from repertory.plots.groups import RunGroup, by_environment
 from repertory.plots.history import History, read_history
-from repertory.runs.folder import write_atomically
 from repertory.runs.listing import StoredRun
+from repertory.system.files import users_path, write_atomically
 from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
@@ -87,11 +87,8 @@ def plot(runs: Sequence[StoredRun], out: Path) -> list[str]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         _draw(runs, histories).savefig(picture, format=kind, dpi=130)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
+    with users_path(out, "--out"):
         write_atomically(out, picture.getvalue())
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
     return problems
 
 

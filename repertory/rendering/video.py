@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
+from repertory.system.files import replacing, require_writable, users_path
 
 _CODECS = {
     "mp4": ("h264", {"preset": "veryfast", "crf": "20"}),
@@ -121,19 +122,10 @@ def check_name(path: Path) -> str:
 @contextmanager
 def writing(path: Path) -> Iterator[Video]:
     """The file appears, or replaces an older one, only once it is whole."""
-    kind, partial = check_name(path), path.with_name(f".{path.name}.partial")
-    try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Choose another --video.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open("wb", buffering=0)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose another --video."
-        ) from None
-    try:
-        with file, closing(Video(file, kind)) as video:
+    kind = check_name(path)
+    require_writable(path, "--video")
+    with ExitStack() as unfinished:
+        with closing(Video(unfinished.enter_context(replacing(path)), kind)) as video:
             yield video
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        with users_path(path, "--video"):
+            unfinished.close()

@@ -16,7 +16,8 @@ import safetensors.numpy
 
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
-from repertory.runs.folder import RunFolder, write_atomically
+from repertory.runs.folder import RunFolder
+from repertory.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 

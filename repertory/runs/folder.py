@@ -1,6 +1,5 @@
 """The run folder. docs/formats.md describes its files."""
 
-import contextlib
 import fcntl
 import itertools
 import json
@@ -15,6 +14,7 @@ from typing import IO, Any, Self
 
 from repertory.config.files import to_yaml
 from repertory.errors import InputError
+from repertory.system.files import write_atomically
 
 FORMAT = 1
 
@@ -158,7 +158,7 @@ class RunFolder:
         if lock := self._try_lock("learner"):
             lock.close()
             return None
-        return self._address.read_text().strip() if self._address.exists() else None
+        return (self._address.exists() and self._address.read_text().strip()) or None
 
     @property
     def has_launcher(self) -> bool:
@@ -203,27 +203,3 @@ class RunFolder:
 def shard_id(run_id: str, shard: int) -> str:
     """To Redis each shard is a run of its own, so they can share one."""
     return f"{run_id}-{shard}" if shard else run_id
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader, or a crash, finds the old contents or the new, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        _sync_folder(path.parent)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _sync_folder(path: Path) -> None:
-    """So that the new name outlasts a power cut. Some file systems cannot, and need not."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -2,15 +2,10 @@
 
 import json
 import socket
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 STANDBY_FLAG = "--standby"
-
-
-def is_launched() -> bool:
-    return sys.argv[1:] == [STANDBY_FLAG]
 
 
 @dataclass

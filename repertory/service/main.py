@@ -33,6 +33,9 @@ MetricsOption = Annotated[
     ),
 ]
 
+LaunchedOption = Annotated[bool, typer.Option("--launched", hidden=True)]
+"""Set by `repertory train`, which has checked the input and looks after the other processes."""
+
 log = logging.getLogger("repertory")
 
 

@@ -7,12 +7,15 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
 from repertory.system.text import printable, shortened
+
+IN_USERS_CODE = ContextVar("in_users_code", default=False)
 
 _MAX_TRACEBACK = 20_000
 _EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mpe2": "mpe", "mujoco": "mujoco"}
@@ -27,6 +30,7 @@ _INSTALL = {
 @contextmanager
 def users_code(doing: str) -> Iterator[None]:
     """Reports an exception with the user's own traceback, or with the extra that it calls for."""
+    token = IN_USERS_CODE.set(True)
     try:
         yield
     except RepertoryError:
@@ -39,6 +43,8 @@ def users_code(doing: str) -> Iterator[None]:
                 f"Install it: {sys.executable} -m pip install {_INSTALL[extra]}"
             ) from None
         raise RunError(f"{doing} failed:\n{shown_traceback(error)}") from None
+    finally:
+        IN_USERS_CODE.reset(token)
 
 
 def shown_traceback(error: BaseException) -> str:

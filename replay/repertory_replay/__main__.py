@@ -8,7 +8,6 @@ import redis
 import typer
 
 from repertory.service import main as service
-from repertory.service.control import is_launched
 from repertory.service.health import PROBES
 from repertory.transport.grpc_server import stop_event
 from repertory.transport.redis_client import connect
@@ -35,13 +34,14 @@ def replay(
         ),
     ] = False,
     metrics: service.MetricsOption = DEFAULT_METRICS,
+    launched: service.LaunchedOption = False,
 ) -> None:
     """Serves experience, weights and leases to the actors and the learner of one run at a time."""
     auth = ServerAuth.from_environment()
     auth.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
     PROBES.is_ready = False
     metrics_address = service.serve_metrics(metrics)  # First, since Redis may load for minutes.
-    client = connect(redis_url, is_expected=is_launched())
+    client = connect(redis_url, is_expected=launched)
     asyncio.run(_serve(client, listen, metrics_address, auth))
 
 

@@ -14,10 +14,10 @@ class Commands:
         self._unsent: deque[pb.Order.ValueType] = deque()
         self._answers: deque[asyncio.Future[pb.Saved]] = deque()
 
-    def place(self, order: pb.Order.ValueType) -> asyncio.Future[pb.Saved]:
+    def place(self, command: pb.Order.ValueType) -> asyncio.Future[pb.Saved]:
         if len(self._answers) == _MAX_UNANSWERED:
             raise NoRoom(f"The learner has {_MAX_UNANSWERED} commands to answer. Wait for those.")
-        self._unsent.append(order)
+        self._unsent.append(command)
         self._answers.append(asyncio.get_running_loop().create_future())
         return self._answers[-1]
 

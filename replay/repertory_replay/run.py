@@ -65,7 +65,7 @@ class ActiveRun:
         self.has_learner = False
         self.commands.abandon()
 
-    async def order(self, order: pb.Order.ValueType) -> pb.Saved:
+    async def ask_learner(self, command: pb.Order.ValueType) -> pb.Saved:
         if self.outcome:
             raise Conflict("The run has stopped.")
         if self.spec.first_slot:
@@ -73,7 +73,7 @@ class ActiveRun:
         if not self.has_learner:
             raise Unavailable("The learner is not connected.")
         self.learner_wake.set()
-        return await self.commands.place(order)
+        return await self.commands.place(command)
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         ours = request.run_id == self.spec.id and not self.outcome

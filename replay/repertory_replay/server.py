@@ -115,12 +115,14 @@ class ReplayService:
     async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
         async with self._refusals(context):
             return pb.SaveCheckpointResponse(
-                saved=await self._coordinator.open_run().order(pb.ORDER_SAVE)
+                saved=await self._coordinator.open_run().ask_learner(pb.ORDER_SAVE)
             )
 
     async def StopRun(self, request: object, context: Context) -> pb.StopRunResponse:
         async with self._refusals(context):
-            return pb.StopRunResponse(saved=await self._coordinator.open_run().order(pb.ORDER_STOP))
+            return pb.StopRunResponse(
+                saved=await self._coordinator.open_run().ask_learner(pb.ORDER_STOP)
+            )
 
     async def CreateTable(
         self, request: pb.CreateTableRequest, context: Context
@@ -165,8 +167,8 @@ class ReplayService:
 
     async def _feed(self, run: ActiveRun, context: Context) -> None:
         while not (run.ended_by or run.failure):
-            if order := run.commands.next():
-                await context.write(pb.LearnResponse(order=order))
+            if command := run.commands.next():
+                await context.write(pb.LearnResponse(order=command))
             elif run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 await context.write(pb.LearnResponse(fetch=fetch))

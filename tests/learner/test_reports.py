@@ -51,9 +51,7 @@ def test_actors_reports_are_accepted_and_have_the_moments_expected(name, kwargs,
     report = Rollout(plan).blocks()[0].report
     assert report.episodes.returns
     check_report(report, plan.layout, steps=plan.layout.block_rows)
-    assert {name: len(each.mean) // 8 for name, each in report.moments.items()} == moment_sizes(
-        plan
-    )
+    assert {name: len(each.mean) // 8 for name, each in report.moments.items()} == plan.moment_sizes
     report.episodes.agent_returns.append(math.inf)
     with pytest.raises(ValueError, match="agent_returns"):
         check_report(report, plan.layout, steps=plan.layout.block_rows)

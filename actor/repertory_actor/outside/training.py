@@ -22,6 +22,7 @@ async def train(
     address: str,
     replay: ReplayClient,
     until_done: bool,
+    allows_edits: bool,
     stop: asyncio.Event,
 ) -> bool:
     """Returns True when the run is over, and False when told to stop."""
@@ -39,7 +40,7 @@ async def train(
             return False
         if assignment.spec and assignment.spec is not spec and not assignment.outcome:
             if assignment.spec != spec:
-                service.open(_batcher(assignment.spec, replay))
+                service.open(_batcher(assignment.spec, replay, allows_edits))
             spec = assignment.spec
         if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
             batcher.weights = assignment.weights or batcher.weights
@@ -53,8 +54,8 @@ async def train(
         await asyncio.to_thread(replay.changed.wait, _IDLE_SECONDS)
 
 
-def _batcher(spec: RunSpec, replay: ReplayClient) -> InferenceBatcher:
-    plan = plan_in(spec)
+def _batcher(spec: RunSpec, replay: ReplayClient, allows_edits: bool) -> InferenceBatcher:
+    plan = plan_in(spec, allows_edits)
     if plan.config.env.spaces is None:
         raise InputError(
             f"This run plays {plan.config.env.id} itself, so --listen has no use. Remove it, or "

@@ -46,9 +46,9 @@ class Leader(ReplaySource):
                 opened |= {int(shard): OpenRunResponse(**keys) for shard, keys in theirs.items()}
         return opened
 
-    def poll(self, timeout: float) -> News:
-        self._tell("poll", timeout=timeout)
-        news = super().poll(timeout)
+    def poll(self, is_wanted: bool) -> News:
+        self._tell("poll", is_wanted=is_wanted)
+        news = super().poll(is_wanted)
         for answer in self._answers():
             news.reports += Fetch.FromString(answer.payload).reports
             news.has_batch &= answer.values["has_batch"]
@@ -73,8 +73,8 @@ class Leader(ReplaySource):
             keys = {"config": saved.config, "spaces": saved.spaces, "counters": saved.counters}
             self._tell("adopt", encode(saved.tensors), run_id=self._run_id, **keys)
 
-    def _tell(self, order: str, payload: bytes = b"", **values: Any) -> None:
-        self._group.tell(Message({"order": order, **values}, payload))
+    def _tell(self, command: str, payload: bytes = b"", **values: Any) -> None:
+        self._group.tell(Message({"command": command, **values}, payload))
 
     def _answers(self) -> list[Message]:
         answers = self._group.collect()
@@ -86,7 +86,7 @@ class Leader(ReplaySource):
 
 def dismiss(group: LearnerGroup) -> None:
     if group.size > 1:
-        group.tell(Message({"order": "stop"}))
+        group.tell(Message({"command": "stop"}))
 
 
 class Follower:
@@ -101,13 +101,13 @@ class Follower:
         self._source: ReplaySource | None = None
 
     def run(self) -> None:
-        while (message := self._group.listen()).values["order"] != "stop":
-            order = message.values.pop("order")
-            if order == "adopt":
+        while (message := self._group.listen()).values["command"] != "stop":
+            command = message.values.pop("command")
+            if command == "adopt":
                 self._adopt(message)
                 continue
             try:
-                answer = self._obey(order, message)
+                answer = self._execute(command, message)
             except RepertoryError as error:
                 answer = Message({"error": str(error), "exit_status": error.exit_status})
             self._group.answer(answer)
@@ -126,13 +126,13 @@ class Follower:
         torch.manual_seed(hash((plan.config.seed, saved.counters["version"], self._group.rank)))
         self._source = ReplaySource(self._training, run_id, self._clients)
 
-    def _obey(self, order: str, message: Message) -> Message:
+    def _execute(self, command: str, message: Message) -> Message:
         assert self._source is not None
-        if order == "open":
+        if command == "open":
             opened = self._source.open(**message.values)
             plain = {s: {k: getattr(r, k) for k in _OPENED} for s, r in (opened or {}).items()}
             return Message({"opened": plain or None})
-        if order == "poll":
+        if command == "poll":
             news = self._source.poll(**message.values)
             reports = Fetch(reports=news.reports).SerializeToString()
             return Message({"has_batch": news.has_batch, "is_broken": news.is_broken}, reports)

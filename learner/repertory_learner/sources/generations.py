@@ -1,6 +1,6 @@
 """Has the actors score each generation of candidates, and keeps the scores."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import safetensors.numpy
@@ -10,45 +10,73 @@ from repertory.agent.acting import encode, snapshot
 from repertory.errors import RunError
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population
-from repertory.runs.folder import RunFolder, write_atomically
+from repertory.extend.interface import Clock
+from repertory.runs.folder import RunFolder
+from repertory.system.files import write_atomically
 from repertory.system.seeds import generation_seeds
 from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.run_pb2 import Job, TrialJob, Weights
+from repertory.v1.replay_pb2 import OpenRunResponse
+from repertory.v1.run_pb2 import Job, Progress, TrialJob, Weights
 from repertory_learner import metrics
 from repertory_learner.job_call import JobCall
+from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
+from repertory_learner.sources.replay import News, ReplaySource
 from repertory_learner.training import Training
 
 FORMAT = 1
 
 
-class Generations:
+class Generations(ReplaySource):
+    """A batch is one generation's scores. The replay service only passes the jobs on."""
+
     def __init__(
-        self,
-        training: Training,
-        folder: RunFolder,
-        records: Records,
-        client: Client,
-        on_done: Callable[[], None],
+        self, training: Training, folder: RunFolder, client: Client, records: Records, rates: Rates
     ) -> None:
+        super().__init__(training, folder.run_id, {0: client})
         assert training.plan.trials is not None
-        self._training = training
         self._trials = training.plan.trials
         self._population: Population = training.trainer.population
         self._folder = folder
         self._records = records
-        self._client = client
-        self._on_done = on_done
+        self._rates = rates
         self._pending: tuple[int, JobCall] | None = None
-        self.latest: dict[str, float] = {}
-        """The `best`, `mean` and `worst` score."""
+        self._scores = np.empty(0)
+        self._latest: dict[str, float] = {}
 
-    def offer(self) -> None:
+    def open(
+        self, epoch: int, next_reports: Sequence[int], is_first: bool
+    ) -> dict[int, OpenRunResponse] | None:
+        if opened := super().open(epoch, next_reports, is_first):
+            self._rates.mark()  # A generation may take minutes, and should have a rate to show.
+        return opened
+
+    def poll(self, is_wanted: bool) -> News:
+        if is_wanted:
+            self._offer()
+        news = super().poll(is_wanted)
+        if is_wanted and not news.is_broken and (reports := self._take()):
+            news.reports, news.has_batch = reports, True
+        return news
+
+    def learn(self, clock: Clock) -> None:
+        self._training.learn(torch.from_numpy(self._scores), clock)
+
+    def report(self, progress: Progress) -> None:
+        for name, score in self._latest.items():
+            progress.returns.add(name=name, value=score)
+        super().report(progress)
+
+    def close(self, grace: float = 0.0) -> None:
+        self._cancel()
+        super().close(grace)
+
+    def _offer(self) -> None:
         """Starts the next generation, unless it is under way from the weights as they now are."""
         training, plan = self._training, self._training.plan
         if self._pending and self._pending[0] != training.roll_backs:
-            self.cancel()
+            self._cancel()
         if self._pending is None:
             generation = training.counters.updates
             seeds = generation_seeds(plan.config.seed, generation, self._trials.episodes)
@@ -57,35 +85,36 @@ class Generations:
                 for group in plan.trial_groups
             ]
             weights = Weights(tensors=encode(snapshot(self._population)))
-            self._pending = training.roll_backs, JobCall(self._client, jobs, weights, self._on_done)
+            call = JobCall(self._clients[0], jobs, weights, self.interrupt)
+            self._pending = training.roll_backs, call
 
-    def take(self) -> tuple[torch.Tensor, list[Report]] | None:
-        """The scores and the jobs' reports, once all are in."""
+    def _take(self) -> list[Report]:
+        """The jobs' reports, once all are in."""
         if not (self._pending and self._pending[1].is_done):
-            return None
+            return []
         (_, call), self._pending = self._pending, None
         if (results := call.results()) is None:
-            return None
+            return []
         if errors := [result.error for result in results if result.error]:
             raise RunError(errors[0])
         reports = [result.report for result in results]
         returns = np.concatenate([report.episodes.returns for report in reports])
-        scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
-        self._keep(scores, sum(report.steps for report in reports))
-        return torch.from_numpy(scores), reports
+        self._scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
+        self._keep(self._scores, sum(report.steps for report in reports))
+        return reports
 
-    def cancel(self) -> None:
+    def _cancel(self) -> None:
         if self._pending:
             self._pending[1].cancel()
             self._pending = None
 
     def _keep(self, scores: Array, steps: int) -> None:
         counters = self._training.counters
-        self.latest = {"best": scores.max(), "mean": scores.mean(), "worst": scores.min()}
-        for name, score in self.latest.items():
+        self._latest = {"best": scores.max(), "mean": scores.mean(), "worst": scores.min()}
+        for name, score in self._latest.items():
             metrics.GENERATION_SCORE.labels(name).set(score)
         after = {"env_steps": counters.env_steps + steps, "updates": counters.updates + 1}
-        self._records.generation(vars(counters) | after, self.latest, scores.tolist())
+        self._records.generation(vars(counters) | after, self._latest, scores.tolist())
         if self._training.plan.config.keep_generations:
             self._keep_weights(counters.updates, scores)
 

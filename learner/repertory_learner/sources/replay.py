@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from repertory.extend.batch import Batch, TeamBatch
-from repertory.extend.interface import Clock
+from repertory.extend.interface import Clock, Queue
 from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
@@ -16,6 +16,8 @@ from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
 from repertory_learner.training import Training
 from repertory_learner.transfer import overlapped, to_batch
+
+POLL_SECONDS = 0.1
 
 
 @dataclass
@@ -42,6 +44,9 @@ class ReplaySource:
         """By shard. None if it is worth trying again."""
         self.close()
         training, opened, epochs = self._training, {}, {}
+        if is_first and isinstance(training.plan.table, Queue):
+            # A checkpoint's positions may be of an older epoch, and all that is left is dropped.
+            next_reports = [0] * len(next_reports)
         for shard, client in self._clients.items():
             request = OpenRunRequest(
                 spec=training.plan.spec(self._run_id, shard),
@@ -58,12 +63,13 @@ class ReplaySource:
             self._sessions[shard] = Session(client, epochs[shard], decode, self.interrupt)
         return opened
 
-    def poll(self, timeout: float) -> News:
-        """Waits until something happens, or returns at once if every shard's fetch is here."""
-        news = self._gather()
-        if not (news.reports or news.has_batch or news.is_broken) and self._news.wait(timeout):
+    def poll(self, is_wanted: bool) -> News:
+        """Waits a moment for news. Unless a batch `is_wanted`, it only sees to the connection."""
+        news = self._gather(is_wanted)
+        if is_wanted and not (news.reports or news.has_batch or news.is_broken):
+            self._news.wait(POLL_SECONDS)
             self._news.clear()
-            news = self._gather()
+            news = self._gather(is_wanted)
         return news
 
     def interrupt(self) -> None:
@@ -82,7 +88,7 @@ class ReplaySource:
 
     @property
     def first_shard(self) -> Session | None:
-        """Clients' orders come through it."""
+        """Clients' commands come through it."""
         return self._sessions.get(0)
 
     def report(self, progress: Progress) -> None:
@@ -94,9 +100,9 @@ class ReplaySource:
             session.close(grace)
         self._sessions, self._held = {}, {}
 
-    def _gather(self) -> News:
+    def _gather(self, is_wanted: bool) -> News:
         news = News(is_broken=any(session.is_broken() for session in self._sessions.values()))
-        for shard, session in () if news.is_broken else self._sessions.items():
+        for shard, session in () if news.is_broken or not is_wanted else self._sessions.items():
             if shard not in self._held and (delivery := session.take()):
                 for report in delivery.fetch.reports:
                     report.shard = shard
@@ -105,7 +111,7 @@ class ReplaySource:
                     session.acknowledge(None)
                 else:
                     self._held[shard] = delivery
-        news.has_batch = len(self._held) == len(self._clients)
+        news.has_batch = is_wanted and len(self._held) == len(self._clients)
         return news
 
     def _decode(self, fetches: Sequence[Fetch]) -> Batch | TeamBatch:

@@ -46,7 +46,7 @@ class Session:
         self._decode = decode
         self._on_news = on_news
         self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
-        self._orders: queue.SimpleQueue[pb.Order.ValueType] = queue.SimpleQueue()
+        self._commands: queue.SimpleQueue[pb.Order.ValueType] = queue.SimpleQueue()
         self._call: Duplex[pb.LearnRequest, pb.LearnResponse] = Duplex(
             client.stub.Learn, self._receive, on_news
         )
@@ -64,8 +64,8 @@ class Session:
     def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
         self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
 
-    def take_order(self) -> pb.Order.ValueType | None:
-        return None if self._orders.empty() else self._orders.get()
+    def take_command(self) -> pb.Order.ValueType | None:
+        return None if self._commands.empty() else self._commands.get()
 
     def answer(self, saved: pb.Saved) -> None:
         self._call.send(pb.LearnRequest(saved=saved))
@@ -80,7 +80,7 @@ class Session:
         if response.HasField("failure"):
             raise RunError(response.failure)
         if response.HasField("order"):
-            self._orders.put(response.order)
+            self._commands.put(response.order)
         else:
             fetch = response.fetch
             self._deliveries.put(Delivery(fetch, self._decode(fetch) if fetch.rows else None))
