@@ -31,7 +31,7 @@ gpu: .venv/installed-dev
 	$(BIN)/python -m benchmarks.gpu
 
 k8s: install
-	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu k8s/overlays/monitoring
+	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
 	$(BIN)/python -m repertory.k8s k8s
 
 tools: $(TOOLS_BIN)/buf examples/node/node_modules

@@ -1,5 +1,6 @@
 """Builds plans, and takes them through an actor's and a learner's parts in this process."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
+from repertory.evaluation.scoring import Evaluation
 from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
@@ -135,3 +137,9 @@ def explored(training, streams, steps):
         outputs, carry = acting.explore(shown, carry, numbers)
         actions.append(outputs["action"])
     return np.stack(actions)
+
+
+def evaluate(checkpoint, episodes, seed):
+    with closing(Evaluation(checkpoint, episodes)) as evaluation:
+        evaluation.run(range(seed, seed + episodes))
+        return evaluation.result(), evaluation.faults()

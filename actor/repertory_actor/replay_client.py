@@ -12,16 +12,9 @@ from typing import Any
 
 from repertory.transport.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
+from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import (
-    OUTCOME_FAILED,
-    OUTCOME_FINISHED,
-    Job,
-    JobResult,
-    Lease,
-    RunSpec,
-    Weights,
-)
+from repertory.v1.run_pb2 import Job, JobResult, Lease, RunSpec, Weights
 from repertory_actor import metrics
 
 log = logging.getLogger(__name__)
@@ -55,7 +48,7 @@ class Assignment:
     @property
     def has_ended(self) -> bool:
         """For good, so that actors leave."""
-        return self.outcome in (OUTCOME_FINISHED, OUTCOME_FAILED)
+        return self.outcome in (run_pb2.OUTCOME_FINISHED, run_pb2.OUTCOME_FAILED)
 
     def updated(self, news: pb.AttendResponse) -> "Assignment":
         job = self.job if news.job_id else None

@@ -77,10 +77,8 @@ class RunContext:
     def evaluate(
         self, seeds: Sequence[int], weights: Weights, actor_index: int
     ) -> Generator[object, None, JobResult]:
-        copies, limit = (
-            self._copies_for_jobs(actor_index),
-            self.plan.config.evaluation.max_episode_steps,
-        )
+        copies = self._copies_for_jobs(actor_index)
+        limit = self.plan.config.evaluation.max_episode_steps
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(copies, self._evaluating.player(), seeds, limit)
         scores = self.plan.scored(scores)

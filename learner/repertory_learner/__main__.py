@@ -18,12 +18,10 @@ from repertory.service import options
 from repertory.system.machine import usable_cores
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
-from repertory_learner.allocator import keep_freed_memory
-from repertory_learner.device import choose_device
+from repertory_learner.device import choose_device, keep_freed_memory
 from repertory_learner.group import LearnerGroup
 from repertory_learner.loop import Learner
-from repertory_learner.opening import open_folder, take_folder
-from repertory_learner.preflight import answer_launcher, plan_of
+from repertory_learner.opening import answer_launcher, open_folder, plan_of, take_folder
 from repertory_learner.sources.distributed import Follower, dismiss
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training

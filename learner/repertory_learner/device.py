@@ -1,5 +1,7 @@
-"""Chooses the learner's device."""
+"""Chooses the learner's device, and prepares its memory."""
 
+import ctypes
+import platform
 import re
 
 import torch
@@ -20,3 +22,16 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
             f"--device {name}: torch finds {found} CUDA devices here. Use --device cpu."
         )
     return torch.device(name)
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 128 * 2**20
+_LARGEST_REUSED = 32 * 2**20  # glibc allows no more.
+
+
+def keep_freed_memory() -> None:
+    """Or glibc returns each step's activations, and the next takes them a page fault at a time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)

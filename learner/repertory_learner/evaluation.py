@@ -1,16 +1,15 @@
 """Has the actors score snapshots while training goes on."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from repertory.envs.play import MAX_WAVE
-from repertory.errors import RunError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.system.seeds import selection_seeds
 from repertory.transport.rpc import Client
-from repertory.v1.run_pb2 import EvaluateJob, Job, Weights
-from repertory_learner.job_call import JobCall
+from repertory.v1.run_pb2 import EvaluateJob, Job, JobResult, Weights
+from repertory_learner.job_call import JobCall, raise_errors
 from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 
@@ -34,15 +33,9 @@ class Evaluator:
         self._training = training
         self._config = training.plan.config
         self._selection = selection
-        self._client = client
-        self._on_done = on_done
-        self._pending: tuple[Candidate, JobCall] | None = None
+        self.call: JobCall[Candidate] = JobCall(client, on_done)
         self._version = -1
         self._judged_episodes = 0
-
-    @property
-    def is_busy(self) -> bool:
-        return self._pending is not None
 
     @property
     def is_behind(self) -> bool:
@@ -52,13 +45,12 @@ class Evaluator:
 
     def advance(self, epoch: int, regardless: bool = False) -> None:
         """Takes a result if one has come, and starts an evaluation when due or `regardless`."""
-        if self._pending and self._pending[1].is_done:
-            (candidate, call), self._pending = self._pending, None
-            self._take_result(candidate, call, epoch)
+        if done := self.call.take():
+            self._take_results(*done, epoch)
         counters, evaluation = self._training.counters, self._config.evaluation
         every = evaluation.every
         due = regardless or counters.env_steps // every > counters.evaluated_at // every
-        if due and self.is_behind and not (self._pending or self._selection.stop_reason):
+        if due and self.is_behind and not (self.call.is_busy or self._selection.stop_reason):
             counters.evaluated_at, self._version = counters.env_steps, counters.version
             candidate = Candidate(self._training.checkpoint(), self._training.weights)
             if evaluation.episodes:
@@ -70,9 +62,9 @@ class Evaluator:
                 self._selection.judge(candidate.checkpoint, recent, is_provisional)
 
     def cancel(self) -> None:
-        if self._pending:
-            self._pending[1].cancel()
-            self._pending, self._version = None, -1
+        if self.call.is_busy:
+            self.call.cancel()
+            self._version = -1
 
     def _offer(self, candidate: Candidate, epoch: int) -> None:
         counters, evaluation = self._training.counters, self._config.evaluation
@@ -83,14 +75,13 @@ class Evaluator:
             Job(evaluate=EvaluateJob(seeds=seeds[start : start + MAX_WAVE]))
             for start in range(0, episodes, MAX_WAVE)
         ]
-        self._pending = (candidate, JobCall(self._client, jobs, candidate.weights, self._on_done))
+        self.call.start(candidate, jobs, candidate.weights)
 
-    def _take_result(self, candidate: Candidate, call: JobCall, epoch: int) -> None:
-        if (results := call.results()) is None:
+    def _take_results(self, candidate: Candidate, results: Sequence[JobResult], epoch: int) -> None:
+        if not results:
             self._version = -1
             return
-        if errors := [result.error for result in results if result.error]:
-            raise RunError(errors[0])
+        raise_errors(results)
         returns = [value for result in results for value in result.episodes.returns]
         is_certain = len(returns) >= self._config.evaluation.confirm_episodes
         if self._selection.reaches_target(returns) and not is_certain:

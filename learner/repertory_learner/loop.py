@@ -130,14 +130,14 @@ class Learner:
                 videos.advance()
             if reason := self._selection.stop_reason or spent:
                 unscored = evaluator.is_behind and not self._selection.stop_reason
-                if not (unscored or evaluator.is_busy or videos.is_busy):
+                if not (unscored or evaluator.call.is_busy or videos.call.is_busy):
                     return reason
                 deadline = deadline or Timer(_FINAL_EVALUATION_SECONDS)
                 if deadline.rings() and not self._status().actors:
                     log.warning("No actor is left to evaluate the final weights")
                     return reason
             if self._is_open:
-                self._fetch(not (reason or (self._config.lockstep and evaluator.is_busy)))
+                self._fetch(not (reason or (self._config.lockstep and evaluator.call.is_busy)))
             self._run_periodic_tasks()
         return None
 
@@ -256,4 +256,4 @@ class Learner:
 
     def _cancel_jobs(self) -> None:
         self._evaluator.cancel()
-        self._videos.cancel()
+        self._videos.call.cancel()

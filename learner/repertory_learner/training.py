@@ -62,10 +62,8 @@ class Training:
         self.plan = plan
         self.device = device
         # `best` has its score among them.
-        counted = (
-            {k: v for k, v in saved.counters.items() if k in vars(Counters())} if saved else {}
-        )
-        self.counters = Counters(**counted)
+        counted = saved.counters if saved else {}
+        self.counters = Counters(**{k: v for k, v in counted.items() if k in vars(Counters())})
         torch.manual_seed(hash((plan.config.seed, self.counters.version)))
         source = None if saved else plan.config.warm_start
         warm_start = WarmStart(source) if source else None
@@ -158,10 +156,8 @@ class Training:
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
 
     def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
-        reward, clip = (
-            self.normalizer.scaled(reward, prefix),
-            self.plan.config.normalize.reward_clip,
-        )
+        reward = self.normalizer.scaled(reward, prefix)
+        clip = self.plan.config.normalize.reward_clip
         return reward.clamp(-clip, clip) if clip else reward
 
     def _restore(self, saved: Checkpoint) -> None:

@@ -24,31 +24,18 @@ class Videos:
         config = training.plan.config
         self._training = training
         self._folder = folder
-        self._client = client
-        self._on_done = on_done
         self._milestones = Milestones(config.video_steps, training.counters.env_steps)
         # Always the same episode, so that the videos can be compared.
         self._job = Job(film=FilmJob(seed=selection_seeds(config.seed, 0, 0, 1)[0]))
-        self._pending: tuple[int, JobCall] | None = None
-
-    @property
-    def is_busy(self) -> bool:
-        return self._pending is not None
+        self.call: JobCall[int] = JobCall(client, on_done)
 
     def advance(self) -> None:
-        if self._pending and self._pending[1].is_done:
-            (steps, call), self._pending = self._pending, None
-            for result in call.results() or ():
-                self._keep(steps, result.video, result.error or result.refusal)
+        if done := self.call.take():
+            for result in done[1]:
+                self._keep(done[0], result.video, result.error or result.refusal)
         steps = self._training.counters.env_steps
-        if not self._pending and self._milestones.passed(steps):
-            call = JobCall(self._client, [self._job], self._training.weights, self._on_done)
-            self._pending = (steps, call)
-
-    def cancel(self) -> None:
-        if self._pending:
-            self._pending[1].cancel()
-            self._pending = None
+        if not self.call.is_busy and self._milestones.passed(steps):
+            self.call.start(steps, [self._job], self._training.weights)
 
     def _keep(self, steps: int, video: bytes, error: str) -> None:
         try:

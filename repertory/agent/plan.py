@@ -15,15 +15,7 @@ from repertory.config.schema import Config
 from repertory.envs.play import Scores
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window
-from repertory.extend.interface import (
-    Algorithm,
-    Buffer,
-    Policy,
-    Queue,
-    Settings,
-    Trials,
-    make_trainer,
-)
+from repertory.extend.interface import Algorithm, Buffer, Policy, Queue, Settings, Trials
 from repertory.networks.features import Features
 from repertory.runs.folder import shard_id
 from repertory.spaces.agent import Spaces
@@ -52,9 +44,8 @@ class Plan:
     def with_agents(self, draft: Draft) -> "Plan":
         """Checks the keys under `agents`, and fills in what follows from them."""
         problem = f"is for a game of several, and {self.config.env.id} has one. Remove it"
-        draft.refuse_any(
-            {("agents", problem): self.config.agents.model_dump(exclude_defaults=True)}
-        )
+        given = self.config.agents.model_dump(exclude_defaults=True)
+        draft.refuse_any({("agents", problem): given})
         return self
 
     @property
@@ -70,7 +61,7 @@ class Plan:
         return self.algorithm.policy(self.settings, self.config, self.spaces)
 
     def trainer(self, policy: nn.Module) -> Any:
-        return make_trainer(self.algorithm, self.settings, self.config, policy)
+        return self.algorithm.make_trainer(self.settings, self.config, policy)
 
     def acting(self, policy: Any = None) -> Acting:
         return Acting(policy or self.lone_policy(), self.spaces)
@@ -166,11 +157,8 @@ class Plan:
         assert not isinstance(table, Trials)
         round_rows = collect.streams // shards * collect.block_length
         if isinstance(table, Queue):
-            sampler, window, windows = (
-                pb.SAMPLER_FIFO,
-                Window(collect.block_length),
-                collect.streams // shards,
-            )
+            sampler, window = pb.SAMPLER_FIFO, Window(collect.block_length)
+            windows = collect.streams // shards
             limiter = pb.Limiter(ratio=1, band=(1 + table.max_lag) * round_rows)
         else:
             prioritized = self.config.replay.prioritized

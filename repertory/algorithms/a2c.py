@@ -8,51 +8,36 @@ from typing import Any
 
 import torch
 
-from repertory.extend import (
-    Adam,
-    Algorithm,
-    Batch,
-    Config,
-    Fraction,
-    GradientTrainer,
-    OnPolicySettings,
-    Positive,
-    Queue,
-    Spaces,
-    StochasticPolicy,
-    Update,
-    ValueCritic,
-    advantages,
-    on_policy_defaults,
-    rollout_metrics,
-    standardized,
-    step_weights,
-)
+import repertory.extend as rx
 
 
-class A2CSettings(OnPolicySettings):
-    learning_rate: Positive = 2e-3
-    gae_lambda: Fraction = 1.0  # With 1, the paper's n-step returns.
+class A2CSettings(rx.OnPolicySettings):
+    learning_rate: rx.Positive = 2e-3
+    gae_lambda: rx.Fraction = 1.0  # With 1, the paper's n-step returns.
     normalize_advantages: bool = False
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    return {"collect": {"block_length": 8}, **on_policy_defaults(config, spaces)}
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    return {"collect": {"block_length": 8}, **rx.on_policy_defaults(config, spaces)}
 
 
-class A2CTrainer(GradientTrainer):
+class A2CTrainer(rx.GradientTrainer):
     settings: A2CSettings
 
     def __init__(
-        self, settings: A2CSettings, config: Config, policy: StochasticPolicy, critic: ValueCritic
+        self,
+        settings: A2CSettings,
+        config: rx.Config,
+        policy: rx.StochasticPolicy,
+        critic: rx.ValueCritic,
     ) -> None:
         super().__init__(settings, config)
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, self.critic = policy.eval(), critic
-        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+        self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
-    def fit(self, batch: Batch) -> Update:
-        settings, weight = self.settings, step_weights(batch.is_step[:-1])
+    def fit(self, batch: rx.Batch) -> rx.Update:
+        settings, weight = self.settings, rx.step_weights(batch.is_step[:-1])
         features = self.policy.encode(batch.inputs)
         value = self.critic.value(features, batch.inputs)
         log_prob, entropy = self.policy.log_prob_and_entropy(features, batch.inputs, batch.action)
@@ -60,10 +45,10 @@ class A2CTrainer(GradientTrainer):
         with torch.no_grad():  # The batch's last row is only bootstrapped from.
             discount = settings.gamma * ~batch.terminated[1:]
             trace = settings.gae_lambda * batch.is_step[:-1]
-            advantage = advantages(batch.reward[:-1], discount, value, trace)
+            advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
             target = value[:-1] + advantage
             if settings.normalize_advantages:
-                advantage = standardized(advantage, weight)
+                advantage = rx.standardized(advantage, weight)
 
         # Algorithm S3, with the entropy bonus of section 4, for each row.
         policy_loss, value, entropy = -advantage * log_prob[:-1], value[:-1], entropy[:-1]
@@ -73,14 +58,14 @@ class A2CTrainer(GradientTrainer):
         self.optimizer.minimize((weight * loss).mean(), rate)
 
         by_row = {"policy_loss": policy_loss, "value": value, "entropy": entropy}
-        return Update(1, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
+        return rx.Update(1, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=A2CSettings,
     defaults=defaults,
-    table=lambda settings, config: Queue(max_lag=0),
-    policy=StochasticPolicy,
-    critic=lambda settings, config, policy: ValueCritic(config, policy),
+    table=lambda settings, config: rx.Queue(max_lag=0),
+    policy=rx.StochasticPolicy,
+    critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=A2CTrainer,
 )

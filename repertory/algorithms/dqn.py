@@ -10,52 +10,26 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from repertory.extend import (
-    MLP,
-    Adam,
-    Algorithm,
-    Batch,
-    Choices,
-    Clock,
-    Config,
-    Fraction,
-    GradientTrainer,
-    NonNegative,
-    OffPolicySettings,
-    Policy,
-    Positive,
-    Situation,
-    Size,
-    Spaces,
-    Update,
-    Whole,
-    needs_discrete_actions,
-    off_policy_defaults,
-    q_metrics,
-    replay_buffer,
-    target_network,
-    transition_minibatches,
-    window_errors,
-)
+import repertory.extend as rx
 
 
-class DQNSettings(OffPolicySettings):
-    max_gradient_norm: Positive | None = 10.0
-    batch_size: Size = 128
-    updates_per_step: Positive = 0.25
-    updates_per_fetch: Size = 16
-    warmup_steps: Whole = 2_000
-    n_step: Size = 3
+class DQNSettings(rx.OffPolicySettings):
+    max_gradient_norm: rx.Positive | None = 10.0
+    batch_size: rx.Size = 128
+    updates_per_step: rx.Positive = 0.25
+    updates_per_fetch: rx.Size = 16
+    warmup_steps: rx.Whole = 2_000
+    n_step: rx.Size = 3
     double: bool = True
     dueling: bool = True
-    target_period: Size = 100  # Gradient steps between copies to the target network.
-    epsilon: Fraction = 0.4  # The first stream's. The others' are lower.
-    epsilon_spread: NonNegative = 7.0
-    epsilon_decay_steps: Whole = 20_000  # A floor under all of them falls from 1 to 0.
+    target_period: rx.Size = 100  # Gradient steps between copies to the target network.
+    epsilon: rx.Fraction = 0.4  # The first stream's. The others' are lower.
+    epsilon_spread: rx.NonNegative = 7.0
+    epsilon_decay_steps: rx.Whole = 20_000  # A floor under all of them falls from 1 to 0.
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    values = off_policy_defaults(config, spaces)
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.off_policy_defaults(config, spaces)
     values["collect"]["streams"] = 8
     return values | {"steps": 500_000, "evaluation": {"every": 10_000}}
 
@@ -66,17 +40,17 @@ def epsilons(highest: float, spread: float, streams: int) -> Tensor:
     return torch.pow(highest, 1 + spread * exponents)
 
 
-class DQNPolicy(Policy):
-    def __init__(self, settings: DQNSettings, config: Config, spaces: Spaces) -> None:
+class DQNPolicy(rx.Policy):
+    def __init__(self, settings: DQNSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(config, spaces)
         self._dueling = settings.dueling
-        self.choices = Choices(spaces.action)
-        self.network = MLP(self.torso.size, self.choices.size + self._dueling, config.network)
+        self.choices = rx.Choices(spaces.action)
+        self.network = rx.MLP(self.torso.size, self.choices.size + self._dueling, config.network)
         ladder = epsilons(settings.epsilon, settings.epsilon_spread, config.collect.streams)
         self.epsilons = nn.Buffer(ladder, persistent=False)
         self.least_epsilon = nn.Buffer(torch.tensor(1.0))
 
-    def values(self, network: MLP, features: Tensor) -> Tensor:
+    def values(self, network: rx.MLP, features: Tensor) -> Tensor:
         """By any copy of the network: [B, *the action's shape, choices]."""
         output = network.forward(features)
         if not self._dueling:
@@ -87,36 +61,36 @@ class DQNPolicy(Policy):
     def best(self, values: Tensor, mask: Tensor | None) -> Tensor:
         return self.choices.legal(values, mask).argmax(-1)
 
-    def explore(self, situation: Situation) -> dict[str, Tensor]:
+    def explore(self, situation: rx.Situation) -> dict[str, Tensor]:
         values = self.values(self.network, situation.features)
         epsilon = self.epsilons[situation.stream].clamp_(min=self.least_epsilon)
         is_random = (torch.rand_like(epsilon) < epsilon).view(-1, *[1] * (values.ndim - 1))
         values = torch.where(is_random, torch.rand_like(values), values)
         return {"action": self.best(values, situation.mask)}
 
-    def exploit(self, situation: Situation) -> Tensor:
+    def exploit(self, situation: rx.Situation) -> Tensor:
         return self.best(self.values(self.network, situation.features), situation.mask)
 
 
-class DQNTrainer(GradientTrainer):
+class DQNTrainer(rx.GradientTrainer):
     settings: DQNSettings
 
-    def __init__(self, settings: DQNSettings, config: Config, policy: DQNPolicy) -> None:
+    def __init__(self, settings: DQNSettings, config: rx.Config, policy: DQNPolicy) -> None:
         super().__init__(settings, config, period=settings.target_period)
         self.policy = policy
-        self.target_torso = target_network(policy.torso)
-        self.target_network = target_network(policy.network)
-        self.optimizer = Adam(policy.parameters(), settings.max_gradient_norm)
+        self.target_torso = rx.target_network(policy.torso)
+        self.target_network = rx.target_network(policy.network)
+        self.optimizer = rx.Adam(policy.parameters(), settings.max_gradient_norm)
 
-    def update(self, batch: Batch, clock: Clock) -> Update:
+    def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
         decayed = (clock.env_steps + 1) / (self.settings.epsilon_decay_steps + 1)
         self.policy.least_epsilon.fill_(max(1 - decayed, 0))
         return super().update(batch, clock)
 
-    def fit(self, batch: Batch) -> Update:
+    def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, errors = self.settings, self.policy, []
         rate = self.scheduled(settings.learning_rate)
-        for step, part in enumerate(transition_minibatches(batch, settings, policy)):
+        for step, part in enumerate(rx.transition_minibatches(batch, settings, policy)):
             features, next_features = part.encode()
 
             # Ape-X's G_t: the online network chooses an action, and the target network values it.
@@ -134,15 +108,15 @@ class DQNTrainer(GradientTrainer):
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
 
-        metrics = q_metrics(self.optimizer, rate, part.weight, target, value)
-        return Update(len(errors), metrics, window_errors(batch, settings, errors))
+        metrics = rx.q_metrics(self.optimizer, rate, part.weight, target, value)
+        return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=DQNSettings,
     defaults=defaults,
-    table=replay_buffer,
+    table=rx.replay_buffer,
     policy=DQNPolicy,
     trainer=DQNTrainer,
-    objection=needs_discrete_actions,
+    objection=rx.needs_discrete_actions,
 )

@@ -9,30 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.extend import (
-    Adam,
-    Algorithm,
-    Clock,
-    Config,
-    EvolutionSettings,
-    EvolutionTrainer,
-    EvolvedPolicy,
-    InputError,
-    NonNegative,
-    Population,
-    Positive,
-    Spaces,
-    Trials,
-    Update,
-)
+import repertory.extend as rx
 
 
-class ESSettings(EvolutionSettings):
-    learning_rate: Positive = 0.03
-    weight_decay: NonNegative = 0.005
+class ESSettings(rx.EvolutionSettings):
+    learning_rate: rx.Positive = 0.03
+    weight_decay: rx.NonNegative = 0.005
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     return {
         "steps": 10_000_000,
         "network": {"hidden": [32]},
@@ -41,9 +26,9 @@ def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
 
 
-def table(settings: ESSettings, config: Config) -> Trials:
+def table(settings: ESSettings, config: rx.Config) -> rx.Trials:
     if settings.population % 2:
-        raise InputError(
+        raise rx.InputError(
             f"algo.population is {settings.population}, but candidates come in mirrored pairs. "
             "Make it even."
         )
@@ -57,14 +42,14 @@ def centered_ranks(scores: Tensor) -> Tensor:
     return (below + up_to - 1) / (2 * (len(scores) - 1)) - 0.5
 
 
-def undecided(settings: ESSettings, config: Config, spaces: Spaces) -> EvolvedPolicy:
+def undecided(settings: ESSettings, config: rx.Config, spaces: rx.Spaces) -> rx.EvolvedPolicy:
     """Where one choice starts far ahead, no mutation changes an action, and all scores tie."""
-    policy = EvolvedPolicy(settings, config, spaces)
+    policy = rx.EvolvedPolicy(settings, config, spaces)
     policy.network.orthogonal_(output_gain=0.01)
     return policy
 
 
-class Pairs(Population):
+class Pairs(rx.Population):
     """Candidate 2i adds the i-th noise to the policy, and 2i + 1 subtracts it."""
 
     def direction(self, generation: int, pair: int) -> Tensor:
@@ -75,18 +60,17 @@ class Pairs(Population):
         return self.weights() + self.mutation * steps
 
 
-class ESTrainer(EvolutionTrainer):
+class ESTrainer(rx.EvolutionTrainer):
     population: Pairs
 
-    def __init__(self, settings: ESSettings, config: Config, policy: EvolvedPolicy) -> None:
+    def __init__(self, settings: ESSettings, config: rx.Config, policy: rx.EvolvedPolicy) -> None:
         super().__init__()
         self.settings = settings
         self.population = Pairs(settings, config, policy)
-        self.optimizer = Adam(
-            self.population.evolved.values(), None, weight_decay=settings.weight_decay
-        )
+        evolved = self.population.evolved.values()
+        self.optimizer = rx.Adam(evolved, max_norm=None, weight_decay=settings.weight_decay)
 
-    def update(self, scores: Tensor, clock: Clock) -> Update:
+    def update(self, scores: Tensor, clock: rx.Clock) -> rx.Update:
         population, ranks = self.population, centered_ranks(scores)
         # Algorithm 1, with ranks for returns: the noise, weighted by how much better it did.
         ascent = torch.zeros_like(population.weights())
@@ -95,10 +79,10 @@ class ESTrainer(EvolutionTrainer):
         used = population.mutation.clone()
         self.optimizer.step(-ascent / (len(scores) * used), self.settings.learning_rate)
         population.mutation.fill_(self.settings.next_mutation(clock))
-        return Update(1, {"mutation": used, "gradient_norm": self.optimizer.gradient_norm})
+        return rx.Update(1, {"mutation": used, "gradient_norm": self.optimizer.gradient_norm})
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=ESSettings,
     defaults=defaults,
     table=table,

@@ -11,31 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from repertory.extend import (
-    Algorithm,
-    Clock,
-    Config,
-    EvolutionSettings,
-    EvolutionTrainer,
-    EvolvedPolicy,
-    Fraction,
-    InputError,
-    Population,
-    Positive,
-    Spaces,
-    Trials,
-    Update,
-    Whole,
-)
+import repertory.extend as rx
 
 _SHARES = (10, 5, 4, 3, 2, 1)
 
 
-class GASettings(EvolutionSettings):
-    elites: Whole | None = None
-    offspring: list[Whole] | None = None
-    crossover: Fraction = 0.0
-    initial_scale: Positive = 2.0
+class GASettings(rx.EvolutionSettings):
+    elites: rx.Whole | None = None
+    offspring: list[rx.Whole] | None = None
+    crossover: rx.Fraction = 0.0
+    initial_scale: rx.Positive = 2.0
 
     @property
     def counts(self) -> tuple[int, list[int]]:
@@ -49,7 +34,7 @@ class GASettings(EvolutionSettings):
         return elites, np.diff(bounds).tolist()
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     return {
         "steps": 10_000_000,
         "algo": {"trials": 2},
@@ -58,25 +43,25 @@ def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
 
 
-def table(settings: GASettings, config: Config) -> Trials:
+def table(settings: GASettings, config: rx.Config) -> rx.Trials:
     elites, offspring = settings.counts
     if elites + sum(offspring) != settings.population:
-        raise InputError(
+        raise rx.InputError(
             f"algo.elites is {elites} and algo.offspring adds up to {sum(offspring)}, which makes "
             f"{elites + sum(offspring)}, but algo.population is {settings.population}. Change one."
         )
     if len(offspring) > settings.population or not sum(offspring):
-        raise InputError(
+        raise rx.InputError(
             f"algo.offspring must give children to at least one rank, and to at most the "
             f"{settings.population} of algo.population, but is {offspring}."
         )
     return settings.table()
 
 
-class Families(Population):
+class Families(rx.Population):
     """The elites come first, and then the children of each parent, by its rank."""
 
-    def __init__(self, settings: GASettings, config: Config, policy: EvolvedPolicy) -> None:
+    def __init__(self, settings: GASettings, config: rx.Config, policy: rx.EvolvedPolicy) -> None:
         super().__init__(settings, config, policy)
         self._elites, offspring = settings.counts
         self._ranks = np.repeat(np.arange(len(offspring)), offspring)
@@ -84,9 +69,8 @@ class Families(Population):
         self.parents = nn.Buffer(self.weights().repeat(max(self._elites, len(offspring)), 1))
         self.has_parents = nn.Buffer(torch.tensor(config.warm_start is not None))
         # Without parents, each layer is drawn as widely as torch would start it, times the scale.
-        widths = [
-            p.detach().square().mean().sqrt().expand(p.numel()) for p in self.evolved.values()
-        ]
+        layers = [parameter.detach() for parameter in self.evolved.values()]
+        widths = [layer.square().mean().sqrt().expand(layer.numel()) for layer in layers]
         self.spread = nn.Buffer(settings.initial_scale * torch.cat(widths))
 
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
@@ -105,15 +89,15 @@ class Families(Population):
         return genes + self.mutation * self.noise(rng)
 
 
-class GATrainer(EvolutionTrainer):
+class GATrainer(rx.EvolutionTrainer):
     population: Families
 
-    def __init__(self, settings: GASettings, config: Config, policy: EvolvedPolicy) -> None:
+    def __init__(self, settings: GASettings, config: rx.Config, policy: rx.EvolvedPolicy) -> None:
         super().__init__()
         self.settings = settings
         self.population = Families(settings, config, policy)
 
-    def update(self, scores: Tensor, clock: Clock) -> Update:
+    def update(self, scores: Tensor, clock: rx.Clock) -> rx.Update:
         population = self.population
         # Stable, so that an elite keeps its place against a child that only equals it.
         best = scores.argsort(descending=True, stable=True)[: len(population.parents)]
@@ -122,14 +106,14 @@ class GATrainer(EvolutionTrainer):
         population.set_weights(population.parents[0])
         used = population.mutation.clone()
         population.mutation.fill_(self.settings.next_mutation(clock))
-        return Update(1, {"mutation": used})
+        return rx.Update(1, {"mutation": used})
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=GASettings,
     defaults=defaults,
     table=table,
-    policy=EvolvedPolicy,
+    policy=rx.EvolvedPolicy,
     trainer=GATrainer,
     scope="alone",
 )

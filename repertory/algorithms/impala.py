@@ -5,39 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.extend import (
-    LOG_PROB,
-    Adam,
-    Algorithm,
-    Batch,
-    Config,
-    Fraction,
-    GradientTrainer,
-    OnPolicySettings,
-    Positive,
-    Queue,
-    Spaces,
-    StochasticPolicy,
-    Update,
-    ValueCritic,
-    Whole,
-    discounted_sums,
-    on_policy_defaults,
-    rollout_metrics,
-    step_weights,
-)
+import repertory.extend as rx
 
 
-class ImpalaSettings(OnPolicySettings):
-    learning_rate: Positive = 2e-3
-    gae_lambda: Fraction = 1.0
-    max_lag: Whole = 2  # Batches that actors may collect ahead.
-    max_importance_weight: Positive = 1.0  # The paper's rho bar.
-    max_trace_weight: Positive = 1.0  # Its c bar.
+class ImpalaSettings(rx.OnPolicySettings):
+    learning_rate: rx.Positive = 2e-3
+    gae_lambda: rx.Fraction = 1.0
+    max_lag: rx.Whole = 2  # Batches that actors may collect ahead.
+    max_importance_weight: rx.Positive = 1.0  # The paper's rho bar.
+    max_trace_weight: rx.Positive = 1.0  # Its c bar.
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    values = on_policy_defaults(config, spaces)
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.on_policy_defaults(config, spaces)
     return values | {"steps": 2_000_000, "collect": {"block_length": 16}}
 
 
@@ -50,27 +30,27 @@ def vtrace(
     are the truncated importance weights, and 0 on a row that is no step.
     """
     delta = rho * (reward + discount * value[1:] - value[:-1])
-    target = value[:-1] + discounted_sums(delta, discount * c)
+    target = value[:-1] + rx.discounted_sums(delta, discount * c)
     next_target = torch.cat([target[1:], value[-1:]])
     return target, rho * (reward + discount * next_target - value[:-1])
 
 
-class ImpalaTrainer(GradientTrainer):
+class ImpalaTrainer(rx.GradientTrainer):
     settings: ImpalaSettings
 
     def __init__(
         self,
         settings: ImpalaSettings,
-        config: Config,
-        policy: StochasticPolicy,
-        critic: ValueCritic,
+        config: rx.Config,
+        policy: rx.StochasticPolicy,
+        critic: rx.ValueCritic,
     ) -> None:
         super().__init__(settings, config)
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, self.critic = policy.eval(), critic
-        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+        self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
-    def fit(self, batch: Batch) -> Update:
+    def fit(self, batch: rx.Batch) -> rx.Update:
         settings, is_step = self.settings, batch.is_step[:-1]
         features = self.policy.encode(batch.inputs)
         value = self.critic.value(features, batch.inputs)
@@ -88,20 +68,20 @@ class ImpalaTrainer(GradientTrainer):
         policy_loss, value, entropy = -advantage * log_prob[:-1], value[:-1], entropy[:-1]
         loss = policy_loss + settings.value_weight * (value - target).square()
         loss = loss - settings.entropy_weight * entropy
-        rate, weight = self.scheduled(settings.learning_rate), step_weights(is_step)
+        rate, weight = self.scheduled(settings.learning_rate), rx.step_weights(is_step)
         self.optimizer.minimize((weight * loss).mean(), rate)
 
         by_row = {"policy_loss": policy_loss, "value": value, "entropy": entropy}
         by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": ratio > rho}
-        return Update(1, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
+        return rx.Update(1, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=ImpalaSettings,
     defaults=defaults,
-    table=lambda settings, config: Queue(settings.max_lag),
-    policy=StochasticPolicy,
-    critic=lambda settings, config, policy: ValueCritic(config, policy),
+    table=lambda settings, config: rx.Queue(settings.max_lag),
+    policy=rx.StochasticPolicy,
+    critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=ImpalaTrainer,
-    memory=(LOG_PROB,),
+    memory=(rx.LOG_PROB,),
 )

@@ -12,52 +12,24 @@ import torch.nn.functional as F
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.extend import (
-    MLP,
-    Adam,
-    Algorithm,
-    Categorical,
-    CentralCritics,
-    Config,
-    DeterministicPolicy,
-    Fraction,
-    GradientTrainer,
-    NoiseSettings,
-    NonNegative,
-    Policy,
-    Positive,
-    Reference,
-    Situation,
-    Size,
-    Spaces,
-    TeamBatch,
-    Update,
-    joint_minibatches,
-    needs_bounded_actions,
-    off_policy_defaults,
-    polyak_update,
-    q_metrics,
-    replay_buffer,
-    target_network,
-    window_errors,
-)
+import repertory.extend as rx
 
 
-class MADDPGSettings(NoiseSettings):
-    gamma: Fraction = 0.95
-    max_gradient_norm: Positive | None = 0.5
-    updates_per_step: Positive = 0.1
-    updates_per_fetch: Size = 16
+class MADDPGSettings(rx.NoiseSettings):
+    gamma: rx.Fraction = 0.95
+    max_gradient_norm: rx.Positive | None = 0.5
+    updates_per_step: rx.Positive = 0.1
+    updates_per_fetch: rx.Size = 16
     n_step: Literal[1] = 1
-    tau: Fraction = 0.01
+    tau: rx.Fraction = 0.01
     team_critic: bool = False  # One critic, of the mean reward, in place of one for each agent.
-    critic_module: Reference | None = None
-    gumbel_temperature: Positive = 1.0
-    output_penalty: NonNegative = 1e-3
+    critic_module: rx.Reference | None = None
+    gumbel_temperature: rx.Positive = 1.0
+    output_penalty: rx.NonNegative = 1e-3
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    return off_policy_defaults(config, spaces) | {
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    return rx.off_policy_defaults(config, spaces) | {
         "steps": 1_000_000,
         "agents": {"policies": "independent"},
         "collect": {"streams": 16, "block_length": 32},
@@ -65,7 +37,7 @@ def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
 
 
-class SteeringPolicy(DeterministicPolicy):
+class SteeringPolicy(rx.DeterministicPolicy):
     """For a Box. A critic takes its actions from -1 to 1."""
 
     def taken(self, action: Tensor) -> Tensor:
@@ -75,22 +47,22 @@ class SteeringPolicy(DeterministicPolicy):
         return output.tanh()
 
 
-class ChoosingPolicy(Policy):
+class ChoosingPolicy(rx.Policy):
     """For choices, which a critic takes one-hot. It explores by drawing from its softmax."""
 
-    def __init__(self, settings: MADDPGSettings, config: Config, spaces: Spaces) -> None:
+    def __init__(self, settings: MADDPGSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(config, spaces)
-        self.distribution = Categorical(spaces.action)
-        self.network = MLP(self.torso.size, self.distribution.size, config.network)
+        self.distribution = rx.Categorical(spaces.action)
+        self.network = rx.MLP(self.torso.size, self.distribution.size, config.network)
         self.warming_up = nn.Buffer(torch.tensor(True))
         self._temperature = settings.gumbel_temperature
         self._width = self.distribution.size // self.distribution.choices.elements
 
-    def explore(self, situation: Situation) -> dict[str, Tensor]:
+    def explore(self, situation: rx.Situation) -> dict[str, Tensor]:
         logits = self.network(situation.features) * ~self.warming_up
         return {"action": self.distribution.sample(logits, situation.mask)[0]}
 
-    def exploit(self, situation: Situation) -> Tensor:
+    def exploit(self, situation: rx.Situation) -> Tensor:
         return self.distribution.mode(self.network(situation.features), situation.mask)
 
     def taken(self, action: Tensor) -> Tensor:
@@ -108,41 +80,41 @@ Team = Sequence[tuple[Actor, int]]
 """Each policy, with its number of agents."""
 
 
-def policy(settings: MADDPGSettings, config: Config, spaces: Spaces) -> Actor:
+def policy(settings: MADDPGSettings, config: rx.Config, spaces: rx.Spaces) -> Actor:
     kind = SteeringPolicy if isinstance(spaces.action, Box) else ChoosingPolicy
     return kind(settings, config, spaces)
 
 
-def critics(settings: MADDPGSettings, config: Config, team: Team) -> CentralCritics:
+def critics(settings: MADDPGSettings, config: rx.Config, team: Team) -> rx.CentralCritics:
     sizes = [(p.torso.size, p.network.outputs) for p, agents in team for _ in range(agents)]
-    return CentralCritics(config, sizes, settings.team_critic, settings.critic_module)
+    return rx.CentralCritics(config, sizes, settings.team_critic, settings.critic_module)
 
 
-class MADDPGTrainer(GradientTrainer):
+class MADDPGTrainer(rx.GradientTrainer):
     settings: MADDPGSettings
 
     def __init__(
-        self, settings: MADDPGSettings, config: Config, team: Team, critics: CentralCritics
+        self, settings: MADDPGSettings, config: rx.Config, team: Team, critics: rx.CentralCritics
     ) -> None:
         super().__init__(settings, config)
         self.actors = [policy for policy, _ in team]
         self.policies = nn.ModuleList(self.actors)
-        self.target_networks = nn.ModuleList(target_network(p.network) for p in self.actors)
-        self.critics, self.target_critics = critics, target_network(critics)
+        self.target_networks = nn.ModuleList(rx.target_network(p.network) for p in self.actors)
+        self.critics, self.target_critics = critics, rx.target_network(critics)
         heads = [parameter for p in self.actors for parameter in p.network.parameters()]
         torsos = [parameter for p in self.actors for parameter in p.torso.parameters()]
-        self.policy_optimizer = Adam(heads, settings.max_gradient_norm)
-        self.critic_optimizer = Adam(
+        self.policy_optimizer = rx.Adam(heads, settings.max_gradient_norm)
+        self.critic_optimizer = rx.Adam(
             [*critics.parameters(), *torsos],
             settings.max_gradient_norm,
             weight_decay=settings.critic_weight_decay,
         )
 
-    def fit(self, batch: TeamBatch) -> Update:
+    def fit(self, batch: rx.TeamBatch) -> rx.Update:
         settings, actors, errors = self.settings, self.actors, []
         rate = self.scheduled(settings.learning_rate)
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
-        for part in joint_minibatches(batch, settings, actors, settings.team_critic):
+        for part in rx.joint_minibatches(batch, settings, actors, settings.team_critic):
             features, next_features = part.encode()
             taken = part.joined([p.taken(a) for p, a in zip(actors, part.actions, strict=True)])
 
@@ -167,15 +139,15 @@ class MADDPGTrainer(GradientTrainer):
             policy_loss = (part.deciding * (settings.output_penalty * size - q.T)).mean()
             self.policy_optimizer.minimize(policy_loss, rate)
 
-            polyak_update(self.target_critics, self.critics, settings.tau)
+            rx.polyak_update(self.target_critics, self.critics, settings.tau)
             for target_head, actor in zip(self.target_networks, actors, strict=True):
-                polyak_update(target_head, actor.network, settings.tau)
+                rx.polyak_update(target_head, actor.network, settings.tau)
 
         for actor in actors:
             actor.warming_up.fill_(False)
-        metrics = q_metrics(self.critic_optimizer, rate, part.weight, target, value)
+        metrics = rx.q_metrics(self.critic_optimizer, rate, part.weight, target, value)
         metrics["policy_loss"] = policy_loss.detach()
-        return Update(len(errors), metrics, window_errors(batch, settings, errors))
+        return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
 
     def relaxed(self, outputs: Sequence[Tensor], masks: Sequence[Tensor | None]) -> list[Tensor]:
         """Each policy's actions as the critics take them, with gradients."""
@@ -183,14 +155,14 @@ class MADDPGTrainer(GradientTrainer):
         return [actor.relaxed(output, mask) for actor, output, mask in each]
 
 
-def objection(spaces: Spaces) -> str | None:
-    return needs_bounded_actions(spaces) if isinstance(spaces.action, Box) else None
+def objection(spaces: rx.Spaces) -> str | None:
+    return rx.needs_bounded_actions(spaces) if isinstance(spaces.action, Box) else None
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=MADDPGSettings,
     defaults=defaults,
-    table=replay_buffer,
+    table=rx.replay_buffer,
     policy=policy,
     critic=critics,
     trainer=MADDPGTrainer,

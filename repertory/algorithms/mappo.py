@@ -9,78 +9,56 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.extend import (
-    LOG_PROB,
-    Adam,
-    Algorithm,
-    Batch,
-    Config,
-    ContextEncoder,
-    Fraction,
-    GradientTrainer,
-    Inputs,
-    OnPolicySettings,
-    Positive,
-    Queue,
-    Size,
-    Spaces,
-    StochasticPolicy,
-    Update,
-    ValueCritic,
-    Whole,
-    advantages,
-    has_images,
-    on_policy_defaults,
-    rollout_metrics,
-    rollout_minibatches,
-    standardized,
-    step_weights,
-)
+import repertory.extend as rx
 
 
-class MAPPOSettings(OnPolicySettings):
-    passes: Size = 8  # Over each batch.
-    minibatch_size: Size = 256
-    gae_lambda: Fraction = 0.95
-    clip_range: Positive = 0.2
-    max_lag: Whole = 1  # Batches that actors may collect ahead.
-    max_importance_weight: Positive = 2.0  # Caps the correction for that lag.
+class MAPPOSettings(rx.OnPolicySettings):
+    passes: rx.Size = 8  # Over each batch.
+    minibatch_size: rx.Size = 256
+    gae_lambda: rx.Fraction = 0.95
+    clip_range: rx.Positive = 0.2
+    max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
+    max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
 
 
-def defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    values = on_policy_defaults(config, spaces)
-    if has_images(spaces):
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.on_policy_defaults(config, spaces)
+    if rx.has_images(spaces):
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
-    if has_images(spaces) or config.network.lstm:
+    if rx.has_images(spaces) or config.network.lstm:
         values["collect"] = {"block_length": 32}
     return values
 
 
-Critic = tuple[ContextEncoder, ValueCritic]
+Critic = tuple[rx.ContextEncoder, rx.ValueCritic]
 
 
-def central_critic(settings: MAPPOSettings, config: Config, policy: StochasticPolicy) -> Critic:
-    overview = ContextEncoder(config, policy)
-    return overview, ValueCritic(config, policy, extra_inputs=overview.size)
+def central_critic(settings: MAPPOSettings, config: rx.Config, policy: rx.Policy) -> Critic:
+    overview = rx.ContextEncoder(config, policy)
+    return overview, rx.ValueCritic(config, policy, extra_inputs=overview.size)
 
 
-class MAPPOTrainer(GradientTrainer):
+class MAPPOTrainer(rx.GradientTrainer):
     settings: MAPPOSettings
 
     def __init__(
-        self, settings: MAPPOSettings, config: Config, policy: StochasticPolicy, critic: Critic
+        self,
+        settings: MAPPOSettings,
+        config: rx.Config,
+        policy: rx.StochasticPolicy,
+        critic: Critic,
     ) -> None:
         super().__init__(settings, config)
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, (self.overview, self.critic) = policy.eval(), critic
-        self.optimizer = Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+        self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
-    def value(self, features: Tensor, inputs: Inputs) -> Tensor:
+    def value(self, features: Tensor, inputs: rx.Inputs) -> Tensor:
         """Of the agent-specific global state (section 5.2)."""
         return self.critic.value(torch.cat([features, self.overview.encode(inputs)], 1), inputs)
 
     @torch.no_grad()
-    def estimates(self, batch: Batch) -> tuple[Tensor, ...]:
+    def estimates(self, batch: rx.Batch) -> tuple[Tensor, ...]:
         """What stays fixed during an update, each [T, B]. The batch has one more row."""
         settings, policy, is_step = self.settings, self.policy, batch.is_step[:-1]
         features = policy.encode(batch.inputs)
@@ -90,20 +68,20 @@ class MAPPOTrainer(GradientTrainer):
         truncated = importance.clamp(max=1)
 
         # Generalised advantage estimates, with the truncated traces of V-trace.
-        discount = settings.gamma * ~batch.terminated[1:]
-        advantage = advantages(batch.reward[:-1], discount, value, settings.gae_lambda * truncated)
+        discount, trace = settings.gamma * ~batch.terminated[1:], settings.gae_lambda * truncated
+        advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
         target = value[:-1] + truncated * advantage
 
-        weight = step_weights(is_step)
-        advantage = standardized(advantage, weight)
+        weight = rx.step_weights(is_step)
+        advantage = rx.standardized(advantage, weight)
         advantage *= importance.clamp(max=settings.max_importance_weight)
         return batch.action[:-1], old_log_prob, advantage, target, weight
 
-    def fit(self, batch: Batch) -> Update:
+    def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
         rate, clip = self.scheduled(settings.learning_rate), settings.clip_range
         rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
-        parts = rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
+        parts = rx.rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
         for inputs, (action, old_log_prob, advantage, target, weight) in parts:
             features = policy.encode(inputs)
             log_prob, entropy = policy.log_prob_and_entropy(features, inputs, action)
@@ -121,16 +99,16 @@ class MAPPOTrainer(GradientTrainer):
 
         by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
         by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
-        return Update(steps, rollout_metrics(self.optimizer, rate, weight, target, **by_row))
+        return rx.Update(steps, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=MAPPOSettings,
     defaults=defaults,
-    table=lambda settings, config: Queue(settings.max_lag),
-    policy=StochasticPolicy,
+    table=lambda settings, config: rx.Queue(settings.max_lag),
+    policy=rx.StochasticPolicy,
     critic=central_critic,
     trainer=MAPPOTrainer,
-    memory=(LOG_PROB,),
+    memory=(rx.LOG_PROB,),
     scope="context",
 )

@@ -6,35 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from repertory.extend import (
-    MLP,
-    Adam,
-    Algorithm,
-    Batch,
-    BoundedPolicy,
-    Config,
-    ContinuousSettings,
-    GradientTrainer,
-    Number,
-    Positive,
-    QCritics,
-    Situation,
-    Spaces,
-    Update,
-    needs_bounded_actions,
-    off_policy_defaults,
-    polyak_update,
-    q_metrics,
-    replay_buffer,
-    target_network,
-    transition_minibatches,
-    window_errors,
-)
+import repertory.extend as rx
 
 
-class SACSettings(ContinuousSettings):
-    initial_temperature: Positive = 0.2
-    target_entropy: Number | None = None  # By default, minus the number of elements in an action.
+class SACSettings(rx.ContinuousSettings):
+    initial_temperature: rx.Positive = 0.2
+    target_entropy: rx.Number | None = None  # By default, minus the size of an action.
 
 
 def squashed_sample(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,33 +24,33 @@ def squashed_sample(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
     return sample.tanh(), (varying + fixed).sum(1)
 
 
-class SACPolicy(BoundedPolicy):
-    def __init__(self, settings: SACSettings, config: Config, spaces: Spaces) -> None:
+class SACPolicy(rx.BoundedPolicy):
+    def __init__(self, settings: SACSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(settings, config, spaces)
-        self.network = MLP(self.torso.size, 2 * self.scale.size, config.network)
+        self.network = rx.MLP(self.torso.size, 2 * self.scale.size, config.network)
 
     def sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self.network(features).chunk(2, dim=1)
         return squashed_sample(mean, log_std.clamp(-20, 2))
 
-    def noisy(self, situation: Situation) -> Tensor:
+    def noisy(self, situation: rx.Situation) -> Tensor:
         return self.sample(situation.features)[0]
 
-    def exploit(self, situation: Situation) -> Tensor:
+    def exploit(self, situation: rx.Situation) -> Tensor:
         return self.scale.to_env(self.network(situation.features)[:, : self.scale.size].tanh())
 
 
-class SACTrainer(GradientTrainer):
+class SACTrainer(rx.GradientTrainer):
     settings: SACSettings
 
     def __init__(
-        self, settings: SACSettings, config: Config, policy: SACPolicy, critics: QCritics
+        self, settings: SACSettings, config: rx.Config, policy: SACPolicy, critics: rx.QCritics
     ) -> None:
         super().__init__(settings, config)
-        self.policy, self.critics, self.target_critics = policy, critics, target_network(critics)
-        self.policy_optimizer = Adam(policy.network.parameters(), settings.max_gradient_norm)
+        self.policy, self.critics, self.target_critics = policy, critics, rx.target_network(critics)
+        self.policy_optimizer = rx.Adam(policy.network.parameters(), settings.max_gradient_norm)
         # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
-        self.critic_optimizer = Adam(
+        self.critic_optimizer = rx.Adam(
             [*critics.parameters(), *policy.torso.parameters()],
             settings.max_gradient_norm,
             weight_decay=settings.critic_weight_decay,
@@ -81,13 +58,13 @@ class SACTrainer(GradientTrainer):
         given = settings.target_entropy
         self.target_entropy = -policy.scale.size if given is None else given
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
-        self.temperature_optimizer = Adam([self.log_temperature], max_norm=None)
+        self.temperature_optimizer = rx.Adam([self.log_temperature], max_norm=None)
 
-    def fit(self, batch: Batch) -> Update:
+    def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, errors = self.settings, self.policy, []
         rate = self.scheduled(settings.learning_rate)
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
-        for part in transition_minibatches(batch, settings, policy):
+        for part in rx.transition_minibatches(batch, settings, policy):
             features, next_features = part.encode()
 
             with torch.no_grad():  # Eq. 3.
@@ -109,23 +86,23 @@ class SACTrainer(GradientTrainer):
             # Eq. 18, for the temperature's logarithm.
             surplus = (part.weight * (-log_prob.detach() - self.target_entropy)).mean()
             self.temperature_optimizer.minimize(self.log_temperature * surplus, rate)
-            polyak_update(self.target_critics, self.critics, settings.tau)
+            rx.polyak_update(self.target_critics, self.critics, settings.tau)
 
         policy.warming_up.fill_(False)
-        metrics = q_metrics(self.critic_optimizer, rate, part.weight, target, value) | {
+        metrics = rx.q_metrics(self.critic_optimizer, rate, part.weight, target, value) | {
             "policy_loss": policy_loss.detach(),
             "entropy": self.target_entropy + surplus / part.weight.mean(),
             "temperature": temperature,
         }
-        return Update(len(errors), metrics, window_errors(batch, settings, errors))
+        return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = rx.Algorithm(
     settings=SACSettings,
-    defaults=off_policy_defaults,
-    table=replay_buffer,
+    defaults=rx.off_policy_defaults,
+    table=rx.replay_buffer,
     policy=SACPolicy,
-    critic=lambda settings, config, policy: QCritics(config, policy, count=2),
+    critic=lambda settings, config, policy: rx.QCritics(config, policy, count=2),
     trainer=SACTrainer,
-    objection=needs_bounded_actions,
+    objection=rx.needs_bounded_actions,
 )

@@ -1,6 +1,7 @@
 """The commands of `repertory`."""
 
 import io
+import os
 import shlex
 import sys
 from importlib.metadata import version
@@ -16,7 +17,6 @@ from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
 from repertory.cli.k8s import k8s
 from repertory.cli.listing import table
-from repertory.cli.serve import serve
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.status import describe, outcome
 from repertory.config import draft as drafts
@@ -27,7 +27,7 @@ from repertory.runs.folder import RunFolder
 from repertory.runs.listing import find_runs
 from repertory.runs.results import run_in
 from repertory.service import options
-from repertory.transport.rpc import DEFAULT_METRICS
+from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_METRICS
 
 app = typer.Typer(
     add_completion=False,
@@ -101,7 +101,24 @@ def resume(
 
 app.command()(evaluate)
 app.command()(export)
-app.command()(serve)
+
+
+@app.command()
+def serve(
+    target: options.Target,
+    listen: options.ServeOn = DEFAULT_ACTING,
+    checkpoint: options.Checkpoint = None,
+    explore: Annotated[bool, typer.Option("--explore", help="Act as in training.")] = False,
+    insecure: options.Insecure = False,
+    metrics: options.Metrics = DEFAULT_METRICS,
+) -> None:
+    """Give actions over gRPC, from a checkpoint or from a live run's newest weights."""
+    flags = [f"--serve={target}", f"--listen={listen}", f"--metrics={metrics}"]
+    flags += [f"--checkpoint={checkpoint}"] * bool(checkpoint)
+    flags += ["--explore"] * explore + ["--insecure"] * insecure
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "repertory_actor", *flags])
+
+
 app.command()(dump)
 app.command()(k8s)
 
@@ -129,11 +146,7 @@ def check(
 
 
 @app.command()
-def status(
-    target: Annotated[
-        str, typer.Argument(metavar="DIR|ADDRESS", help="A run's folder or its replay service.")
-    ],
-) -> None:
+def status(target: options.Target) -> None:
     """Show how far a run is, and what limits it."""
     say("\n".join(describe(target)))
 
@@ -220,10 +233,8 @@ def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.R
         redis = " --redis URL" if resources.redis else ""
         say(f"It is saved. Continue it with: {launch.folder.resume_command}{redis}")
         raise typer.Exit(EXIT_INTERRUPTED)
-    use = (
-        "Use it with: repertory serve" if launch.is_outside else "Score it with: repertory evaluate"
-    )
-    say(f"{use} {shlex.quote(str(run.path))}")
+    use, command = ("Use", "serve") if launch.is_outside else ("Score", "evaluate")
+    say(f"{use} it with: repertory {command} {shlex.quote(str(run.path))}")
 
 
 def main() -> None:

@@ -63,9 +63,8 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
         if not (url or any(folder.redis.glob("*"))):
             raise _nothing_in(folder)
         lock = cleanup.enter_context(folder.lock("launcher"))
-        group = cleanup.enter_context(
-            closing(ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * (not url)))
-        )
+        hidden = [] if url else ["REPERTORY_REDIS_PASSWORD"]
+        group = cleanup.enter_context(closing(ProcessGroup(hidden)))
         replay = cleanup.enter_context(closing(Service(group, "replay", "dump")))
         if url:
             from repertory.transport.redis_client import connect

@@ -2,7 +2,6 @@
 
 import importlib.util
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from typer import Option
 from repertory.cli.display import say
 from repertory.errors import InputError
 from repertory.service import options
-from repertory.system.files import users_path, write_atomically
+from repertory.system.files import require_writable, users_path, write_atomically
 
 _ONNX_PACKAGES = ("onnx", "onnxscript")
 
@@ -19,8 +18,7 @@ _ONNX_PACKAGES = ("onnx", "onnxscript")
 def export(
     path: options.Folder,
     onnx: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="An ONNX model, or in a game one for each policy."),
+        Path | None, Option(metavar="FILE", help="An ONNX model, or in a game one for each policy.")
     ] = None,
     weights_json: Annotated[
         Path | None, Option(metavar="FILE", help="Plain JSON, which warm_start can read back.")
@@ -37,6 +35,8 @@ def export(
 
     _check_flags(onnx, weights_json, policy)
     saved = Checkpoint.load(checkpoint_path(path, checkpoint))
+    for file in filter(None, [onnx, weights_json]):
+        require_writable(file)
     files = {weights_json: to_json(saved).encode()} if weights_json else {}
     if onnx:
         _require_onnx()
@@ -56,11 +56,6 @@ def _check_flags(onnx: Path | None, weights_json: Path | None, policy: str | Non
         raise InputError("--policy is for --onnx, and JSON holds every policy. Leave it out.")
     if onnx and weights_json and onnx.resolve() == weights_json.resolve():
         raise InputError(f"--onnx and --weights-json both name {onnx}. Give each its own file.")
-    for file in filter(None, [onnx, weights_json]):
-        # Any other problem with the path is reported when it is written.
-        with suppress(OSError):
-            if file.is_dir():
-                raise InputError(f"Cannot write {file}: it is a folder. Name a file in it.")
 
 
 def _require_onnx() -> None:

@@ -23,12 +23,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
 _CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
-_REFERENCES = (
-    ("env", "id"),
-    ("env", "wrappers"),
-    ("algo", "name"),
-    *_CALLABLES,
-)
+_REFERENCES = (("env", "id"), ("env", "wrappers"), ("algo", "name"), *_CALLABLES)
 
 
 def presets() -> dict[str, Path]:

@@ -14,7 +14,13 @@ from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
 from repertory.errors import InputError
 from repertory.rendering.camera import Camera
-from repertory.system.user_code import add_import_path, check_arguments, parameters_of, users_code
+from repertory.system.user_code import (
+    add_import_path,
+    check_arguments,
+    parameters_of,
+    takes,
+    users_code,
+)
 
 # What ALE's vector environment must be told: to report raw rewards, and to start no threads.
 _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
@@ -83,8 +89,7 @@ class EnvFactory:
 
     def _instantiate(self, arguments: dict[str, Any]) -> Any:
         is_named = "render_mode" in self._parameters
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
-        if self._camera and (is_named or takes_any):
+        if self._camera and takes(self._create, "render_mode"):
             metadata = getattr(self._create, "metadata", None) or {}
             declared = metadata.get("render_modes") or ()
             mode = self._camera.choose_mode(declared, arguments.get("render_mode"))

@@ -1,9 +1,8 @@
 """Films an episode, for the videos that a run makes while it trains."""
 
 import io
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
-from typing import Any, TypeVar
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.copies import Copies, make_copies, require_spaces
@@ -14,8 +13,6 @@ from repertory.rendering.camera import Camera
 from repertory.rendering.video import Video
 from repertory.spaces.agent import Spaces
 from repertory.system.watchdog import Heartbeat
-
-Result = TypeVar("Result")
 
 
 def film(
@@ -31,12 +28,10 @@ def film(
     camera, file = Camera(config.id), io.BytesIO()
     copies = _rendering_copy(config, spaces, camera, copy_index, heartbeat)
     with closing(copies), closing(Video(file, "mp4")) as video:
-
-        def record() -> None:
+        for _ in play(copies, act, [seed], max_steps):
             for frame in camera.drain():
                 video.add(frame, camera.fps)
-
-        yield from after_each_step(play(copies, act, [seed], max_steps), record)
+            yield
     return file.getvalue()
 
 
@@ -49,19 +44,6 @@ def check_filmable(config: EnvConfig) -> None:
             camera.drain()
     except RunError as error:
         raise InputError(f"Videos cannot be made. {error}") from None
-
-
-def after_each_step(
-    steps: Generator[Any, None, Result], then: Callable[[], None]
-) -> Generator[None, None, Result]:
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            result: Result = end.value
-            return result
-        then()
-        yield
 
 
 def _rendering_copy(

@@ -1,7 +1,6 @@
 """Gives one form to the three kinds of environment that have several agents."""
 
 import dataclasses
-import inspect
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +13,7 @@ from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Space, Spaces
 from repertory.spaces.game import TeamSpaces
 from repertory.spaces.serialization import build, describe
+from repertory.system.user_code import takes
 
 _NONE: Mapping[Any, Any] = {}
 
@@ -39,8 +39,7 @@ class Game(ABC):
         self.agents = list(agents)
         self.metadata = getattr(env, "metadata", None) or {}
         self.limit: int | None = None
-        parameters = inspect.signature(env.reset).parameters.values()
-        self._takes_seed = any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)
+        self._takes_seed = takes(env.reset, "seed")
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn: ...

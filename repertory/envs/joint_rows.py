@@ -53,9 +53,8 @@ class JointRows:
         ]
 
     def start(self, copy: int, agents: Sequence[Any], turn: Turn, draw: int) -> None:
-        for (
-            array
-        ) in self.shown.values():  # Late joiners must not show what an earlier episode left.
+        # Late joiners must not show what an earlier episode left.
+        for array in self.shown.values():
             array[copy] = array.dtype == np.bool_
         self.show(copy, agents, turn)
         self.shown[DRAW][copy], self.rewards[copy] = draw, 0

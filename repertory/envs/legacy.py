@@ -1,12 +1,12 @@
 """Lets environments that were written for the old Gym API, or for no API, work as Gymnasium's."""
 
-import inspect
 from typing import Any
 
 import gymnasium
 
 from repertory.errors import InputError
 from repertory.spaces.agent import Spaces
+from repertory.system.user_code import takes
 
 
 class AnyApi(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -21,10 +21,7 @@ class AnyApi(gymnasium.Wrapper[Any, Any, Any, Any]):
                 )
         super().__init__(env if isinstance(env, gymnasium.Env) else _Foreign(env))
         self._inner = env
-        parameters = inspect.signature(env.reset).parameters
-        self._takes_seed = "seed" in parameters or any(
-            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-        )
+        self._takes_seed = takes(env.reset, "seed")
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         arguments = {} if options is None else {"options": options}

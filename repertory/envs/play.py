@@ -149,10 +149,14 @@ class _Wave:
             yield playing
 
 
-def finish(episodes: Generator[Any, None, Scores]) -> Scores:
+def finish(
+    episodes: Generator[Any, None, Scores], then: Callable[[], None] | None = None
+) -> Scores:
     while True:
         try:
             next(episodes)
         except StopIteration as end:
             scores: Scores = end.value
             return scores
+        if then:
+            then()

@@ -14,9 +14,8 @@ def stack_of(env: Any) -> Stack | None:
     if type(env) is FrameStackObservation:
         repeats = env.padding_type == "reset"
         # Its "zero" is the nearest value to 0 that the space contains.
-        return (
-            Stack(env.stack_size, not repeats) if repeats or _is_zero(env.padding_value) else None
-        )
+        is_known = repeats or _is_zero(env.padding_value)
+        return Stack(env.stack_size, not repeats) if is_known else None
     if type(env).__name__ == "AtariVectorEnv" and type(env).__module__.startswith("ale_py"):
         # When it resets within a step, the next episode's first stack has two frames in it.
         is_regular = AutoresetMode(env.autoreset_mode) is AutoresetMode.NEXT_STEP

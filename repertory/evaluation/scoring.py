@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ import torch
 from repertory.config.schema import EnvConfig
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
-from repertory.envs.film import after_each_step
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
 from repertory.errors import InputError
 from repertory.evaluation.loading import acting_from
@@ -103,7 +101,7 @@ class Evaluation:
             on_step(len(self.scores.returns) + int(ended.sum()))
 
         steps = play(copies, acting.player(), seeds, max_steps, self._recording)
-        scores = finish(after_each_step(steps, after_step))
+        scores = finish(steps, after_step)
         if self._recording:
             self._recording.keep()
         self.scores.extend(self._plan.scored(scores))
@@ -123,13 +121,3 @@ def held_out(seed: int, episodes: int) -> range:
             f"--seed must be from 0 to {HELD_OUT_LIMIT - episodes:,}: training uses higher ones."
         )
     return range(seed, seed + episodes)
-
-
-def evaluate(
-    checkpoint: Path, episodes: int, seed: int, env: EnvConfig | None = None
-) -> tuple[dict[str, Any], list[str]]:
-    """The scores, and the faults that the environment got over."""
-    seeds = held_out(seed, episodes)
-    with closing(Evaluation(checkpoint, episodes, env)) as evaluation:
-        evaluation.run(seeds)
-        return evaluation.result(), evaluation.faults()

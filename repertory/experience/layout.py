@@ -10,12 +10,7 @@ import numpy as np
 
 from repertory.errors import InputError
 from repertory.experience.rows import DTYPES, Rows, Window
-from repertory.v1.experience_pb2 import (
-    SAMPLER_FIFO,
-    SAMPLER_PRIORITIZED,
-    SAMPLER_UNIFORM,
-    TableSpec,
-)
+from repertory.v1 import experience_pb2 as pb
 
 ROUNDS_AHEAD = 2
 """How many rounds a slot may be ahead of the slowest: one to collect while one is being stored."""
@@ -42,7 +37,7 @@ _MAX_RATIO = 1e9
 class Layout:
     """A table is a ring of equally large blocks, several to a page."""
 
-    spec: TableSpec
+    spec: pb.TableSpec
     slots: int
 
     @cached_property
@@ -71,11 +66,11 @@ class Layout:
 
     @cached_property
     def is_queue(self) -> bool:
-        return self.spec.sampler == SAMPLER_FIFO
+        return self.spec.sampler == pb.SAMPLER_FIFO
 
     @cached_property
     def is_prioritized(self) -> bool:
-        return self.spec.sampler == SAMPLER_PRIORITIZED
+        return self.spec.sampler == pb.SAMPLER_PRIORITIZED
 
     @cached_property
     def window_starts(self) -> range:
@@ -195,7 +190,7 @@ class Layout:
         fields = {f.name: (f.dtype, tuple(f.shape)) for f in spec.fields}
         sizes = (self.slots, self.block_rows, self.fetch_rows, window.lookahead, window.stride)
         _require(bool(SAFE_NAME.fullmatch(spec.name)), "name must be letters, digits, _ and -")
-        samplers = (SAMPLER_FIFO, SAMPLER_UNIFORM, SAMPLER_PRIORITIZED)
+        samplers = (pb.SAMPLER_FIFO, pb.SAMPLER_UNIFORM, pb.SAMPLER_PRIORITIZED)
         _require(spec.sampler in samplers, "sampler must be set")
         _require(min(sizes) > 0, "slots, blocks, windows and fetches must not be empty")
         _require(len(fields.keys() - {""}) == len(spec.fields), "fields must have different names")

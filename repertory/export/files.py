@@ -1,9 +1,10 @@
 """Which ONNX files a checkpoint makes, and what each says about itself. See docs/export.md."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import onnx
@@ -97,10 +98,7 @@ def _parts_of_game(plan: TeamPlan, policies: TeamPolicy, only: str | None) -> It
                 yield _Part((role.name, name), graph, own, (name,))
 
 
-_PARTS: dict[Kind, Callable[..., Iterator[_Part]]] = {
-    ONE_AGENT: _parts_of_agent,
-    GAME: _parts_of_game,
-}
+_PARTS: dict[Kind, Any] = {ONE_AGENT: _parts_of_agent, GAME: _parts_of_game}
 
 
 def _path(path: Path, part: _Part) -> Path:

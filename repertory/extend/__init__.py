@@ -26,8 +26,11 @@ from repertory.extend.interface import (
     Trials,
     Update,
 )
-from repertory.extend.joint import JointTransitions, joint_minibatches
-from repertory.extend.minibatches import Transitions, rollout_minibatches, transition_minibatches
+from repertory.extend.minibatches import (
+    joint_minibatches,
+    rollout_minibatches,
+    transition_minibatches,
+)
 from repertory.extend.policies import (
     LOG_PROB,
     BoundedPolicy,
@@ -54,81 +57,28 @@ from repertory.extend.settings import (
     on_policy_defaults,
     replay_buffer,
 )
-from repertory.networks.choices import Choices
-from repertory.networks.distributions import Categorical, Gaussian
+from repertory.networks.distributions import Categorical, Choices
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
 from repertory.networks.targets import polyak_update, target_network
 from repertory.spaces.agent import Spaces
 
-__all__ = [
-    "LOG_PROB",
-    "MLP",
-    "Adam",
-    "Algorithm",
-    "Batch",
-    "BoundedPolicy",
-    "Buffer",
-    "Categorical",
-    "CentralCritics",
-    "Choices",
-    "Clock",
-    "Config",
-    "ContextEncoder",
-    "ContinuousSettings",
-    "DeterministicPolicy",
-    "EvolutionSettings",
-    "EvolutionTrainer",
-    "EvolvedPolicy",
-    "Field",
-    "Fraction",
-    "Gaussian",
-    "GradientSettings",
-    "GradientTrainer",
-    "InputError",
-    "Inputs",
-    "JointTransitions",
-    "NoiseSettings",
-    "NonNegative",
-    "Number",
-    "OffPolicySettings",
-    "OnPolicySettings",
-    "Policy",
-    "Population",
-    "Positive",
-    "QCritics",
-    "Queue",
-    "Reference",
-    "Settings",
-    "Situation",
-    "Size",
-    "Spaces",
-    "StochasticPolicy",
-    "TeamBatch",
-    "Trainer",
-    "Transitions",
-    "Trials",
-    "Update",
-    "ValueCritic",
-    "Whole",
-    "Window",
-    "advantages",
-    "discounted_sums",
-    "has_images",
-    "joint_minibatches",
-    "n_step_returns",
-    "needs_bounded_actions",
-    "needs_discrete_actions",
-    "off_policy_defaults",
-    "on_policy_defaults",
-    "polyak_update",
-    "q_metrics",
-    "replay_buffer",
-    "rollout_metrics",
-    "rollout_minibatches",
-    "standardized",
-    "step_weights",
-    "target_network",
-    "transition_minibatches",
-    "window_errors",
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # What an algorithm gives the services, and what it gets.
+    "Algorithm", "Queue", "Buffer", "Trials", "Field", "Window", "Config", "Spaces", "InputError",
+    "Situation", "Batch", "TeamBatch", "Inputs", "Clock", "Update",
+    # Settings.
+    "Settings", "GradientSettings", "OnPolicySettings", "OffPolicySettings", "ContinuousSettings",
+    "NoiseSettings", "EvolutionSettings", "Fraction", "NonNegative", "Number", "Positive", "Size",
+    "Whole", "Reference", "on_policy_defaults", "off_policy_defaults", "has_images",
+    "replay_buffer", "needs_bounded_actions", "needs_discrete_actions",
+    # Policies and critics.
+    "Policy", "StochasticPolicy", "LOG_PROB", "BoundedPolicy", "DeterministicPolicy",
+    "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic", "QCritics",
+    "CentralCritics", "ContextEncoder", "target_network", "polyak_update",
+    # Updates.
+    "Trainer", "GradientTrainer", "EvolutionTrainer", "Population", "Adam", "advantages",
+    "discounted_sums", "n_step_returns", "standardized", "step_weights", "rollout_minibatches",
+    "transition_minibatches", "joint_minibatches", "rollout_metrics", "q_metrics", "window_errors",
 ]

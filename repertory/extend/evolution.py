@@ -12,8 +12,7 @@ from repertory.config.schema import Config
 from repertory.config.types import Fraction, NonNegative, Number, Positive, Size
 from repertory.extend.interface import Clock, Policy, Settings, Situation, Trials, Update
 from repertory.extend.settings import Schedule
-from repertory.networks.choices import Choices
-from repertory.networks.distributions import ActionScale
+from repertory.networks.distributions import ActionScale, Choices
 from repertory.networks.mlp import MLP
 from repertory.spaces.agent import Spaces, is_bounded
 
@@ -30,11 +29,8 @@ class EvolutionSettings(Settings):
 
     def next_mutation(self, clock: Clock) -> float:
         """For the generation after the one that this update is about."""
-        factors = {
-            "constant": 1.0,
-            "linear": 1 - clock.progress,
-            "multiplicative": self.mutation_decay ** (clock.gradient_steps + 1),
-        }
+        decayed = self.mutation_decay ** (clock.gradient_steps + 1)
+        factors = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         least = min(self.least_mutation, self.mutation)
         return max(self.mutation * factors[self.mutation_schedule], least)
 

@@ -47,11 +47,8 @@ class GradientTrainer(Trainer):
 
     def update(self, batch: Batch, clock: Clock) -> Update:
         settings = self.settings
-        scales = {
-            "constant": 1.0,
-            "linear": 1 - clock.progress,
-            "multiplicative": settings.decay**clock.gradient_steps,
-        }
+        decayed = settings.decay**clock.gradient_steps
+        scales = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         self._rate_scale.fill_(scales[settings.schedule])
         self._first_due = -(clock.gradient_steps + 1) % self._period
         with products.allowing_onednn():

@@ -150,7 +150,6 @@ class Algorithm:
     A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
     One for an agent that is `alone` takes no game."""
 
-
-def make_trainer(algorithm: Algorithm, settings: Settings, config: Config, policy: Any) -> Any:
-    critic = [algorithm.critic(settings, config, policy)] if algorithm.critic else []
-    return algorithm.trainer(settings, config, policy, *critic)
+    def make_trainer(self, settings: Settings, config: Config, policy: Any) -> Any:
+        critic = [self.critic(settings, config, policy)] if self.critic else []
+        return self.trainer(settings, config, policy, *critic)

@@ -1,4 +1,4 @@
-"""Writes the kustomize base and overlays: `python -m repertory.k8s FOLDER`."""
+"""Writes the kustomize base and a run's overlays: `python -m repertory.k8s FOLDER`."""
 
 import sys
 from dataclasses import replace
@@ -9,7 +9,6 @@ from repertory.config.draft import preset
 from repertory.config.schema import ReplayConfig
 from repertory.k8s.actors import actors
 from repertory.k8s.learner import CONFIG_KEY, learner, learner_job
-from repertory.k8s.monitoring import grafana, prometheus
 from repertory.k8s.network import network
 from repertory.k8s.objects import render
 from repertory.k8s.replay import replay
@@ -25,15 +24,13 @@ def tree() -> dict[str, str]:
     # Sized for any config with the default budget, since an overlay may swap the config.
     budget = ReplayConfig()
     table = TableSize(budget.bytes, is_persistent=True, prioritized_rows=budget.rows)
-    run = ClusterRun(
-        "example", ClusterResources("repertory"), table, actors=4, config_map="example-config"
-    )
+    given = ClusterResources("repertory")
+    run = ClusterRun("example", given, table, actors=4, config_map="example-config")
     on_gpu = replace(run, resources=ClusterResources("repertory", "repertory-cuda", gpu=True))
 
     parts = {
         f"{part.__name__}.yaml": render(part(run)) for part in (network, replay, learner, actors)
     }
-    monitors = {f"{part.__name__}.yaml": render(part()) for part in (prometheus, grafana)}
     options = {"immutable": True, "labels": run.labels()}
     config = {"name": run.config_map, "files": [CONFIG_KEY], "options": options}
     cpu = {"name": "repertory", "newName": "repertory", "newTag": "cpu"}
@@ -50,10 +47,6 @@ def tree() -> dict[str, str]:
                 resources=["../../base"], patches=[{"path": "learner.yaml"}], images=[cpu, cuda]
             ),
             "learner.yaml": render([learner_job(on_gpu)]),
-        },
-        "overlays/monitoring": {
-            **_kustomization(resources=["../../monitoring", *monitors]),
-            **monitors,
         },
     }
     return {

@@ -29,9 +29,8 @@ def actors(run: ClusterRun) -> Iterator[Object]:
             "template": _pod(run, shard, labels),
         }
         yield resource("Job", name, labels, spec=spec)
-        if (
-            count > 1
-        ):  # A shard without actors stops the run, but a lone one must not block a drain.
+        # A shard without actors stops the run, but a lone one must not block a drain.
+        if count > 1:
             yield disruption_budget(name, labels, minAvailable=1)
 
 

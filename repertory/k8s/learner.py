@@ -46,13 +46,7 @@ def _pod(run: ClusterRun) -> Object:
     ]
     program = ["repertory-learner"]
     if count > 1:
-        program = [
-            "torchrun",
-            "--standalone",
-            f"--nproc-per-node={count}",
-            "-m",
-            "repertory_learner",
-        ]
+        program = f"torchrun --standalone --nproc-per-node={count} -m repertory_learner".split()
         # NCCL needs more than the 64 MiB that a container has.
         volumes.append(Volume.at("/dev/shm", "shm", emptyDir={"medium": "Memory"}))
     cpus = count * given.learner_cpus

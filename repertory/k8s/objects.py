@@ -23,10 +23,7 @@ _API_VERSIONS = {
     "NetworkPolicy": "networking.k8s.io/v1",
     "PersistentVolumeClaim": "v1",
     "PodDisruptionBudget": "policy/v1",
-    "Role": "rbac.authorization.k8s.io/v1",
-    "RoleBinding": "rbac.authorization.k8s.io/v1",
     "Service": "v1",
-    "ServiceAccount": "v1",
     "StatefulSet": "apps/v1",
 }
 
@@ -36,34 +33,10 @@ def resource(kind: str, name: str, labels: dict[str, str], **body: Any) -> Objec
     return {"apiVersion": _API_VERSIONS[kind], "kind": kind, "metadata": metadata, **body}
 
 
-def service(
-    name: str, labels: dict[str, str], selector: dict[str, str], port_name: str, port: int
-) -> Object:
-    ports = [{"name": port_name, "port": port, "targetPort": port_name}]
-    return resource("Service", name, labels, spec={"selector": selector, "ports": ports})
-
-
 def claim(name: str, labels: dict[str, str], size: int) -> Object:
     storage = {"storage": f"{math.ceil(size / GIB)}Gi"}
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": storage}}
     return resource("PersistentVolumeClaim", name, labels, spec=spec)
-
-
-def admitting(port_name: str, *callers: dict[str, str]) -> Object:
-    """A network policy's rule that lets pods with these labels reach a port."""
-    peers = [{"podSelector": {"matchLabels": labels}} for labels in callers]
-    return {"from": peers, "ports": [{"port": port_name}]}
-
-
-def network_policy(
-    name: str, labels: dict[str, str], selector: dict[str, str], *rules: Object
-) -> Object:
-    spec = {
-        "podSelector": {"matchLabels": selector},
-        "policyTypes": ["Ingress"],
-        "ingress": list(rules),
-    }
-    return resource("NetworkPolicy", name, labels, spec=spec)
 
 
 def disruption_budget(name: str, labels: dict[str, str], **bound: int) -> Object:

@@ -43,11 +43,7 @@ def container(name: str, image: str, volumes: Sequence[Volume], **fields: Any) -
 
 
 def pod(
-    labels: dict[str, str],
-    main: Object,
-    volumes: Sequence[Volume],
-    is_movable: bool,
-    **fields: Any,
+    labels: dict[str, str], main: Object, volumes: Sequence[Volume], is_movable: bool, **fields: Any
 ) -> Object:
     """A pod's template. The cluster autoscaler evicts a movable one to free its node."""
     annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": str(is_movable).lower()}
@@ -85,10 +81,6 @@ def variables(values: dict[str, str]) -> list[Object]:
 
 def secret_variable(name: str, secret: str, key: str) -> Object:
     return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
-
-
-def http_get(port_name: str, path: str) -> Object:
-    return {"httpGet": {"path": path, "port": port_name}}
 
 
 def probes(alive: Object, ready: Object | None = None, seconds: int = 15) -> Object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from repertory.k8s.objects import GIB, MIB, Object, claim, disruption_budget, resource, service
+from repertory.k8s.objects import GIB, MIB, Object, claim, disruption_budget, resource
 from repertory.k8s.pods import (
     SCRATCH,
     Volume,
@@ -14,13 +14,7 @@ from repertory.k8s.pods import (
     variables,
 )
 from repertory.k8s.run import ClusterRun
-from repertory.k8s.services import (
-    GRPC_PORT,
-    TLS_FOLDER,
-    service_container,
-    shard_name,
-    tls_volumes,
-)
+from repertory.k8s.services import GRPC_PORT, TLS_FOLDER, service_container, shard_name, tls_volumes
 
 REDIS_IMAGE = "redis:7.4"
 
@@ -47,7 +41,9 @@ def replay(run: ClusterRun) -> Iterator[Object]:
     # A pod's own DNS name would do, but clients are slow to notice that its address has changed.
     for shard in range(run.shards):
         selector = {"statefulset.kubernetes.io/pod-name": shard_name(run, shard)}
-        yield service(shard_name(run, shard), labels, selector, "grpc", GRPC_PORT)
+        ports = [{"name": "grpc", "port": GRPC_PORT, "targetPort": "grpc"}]
+        spec = {"selector": selector, "ports": ports}
+        yield resource("Service", shard_name(run, shard), labels, spec=spec)
     yield disruption_budget(name, labels, maxUnavailable=1)
 
 

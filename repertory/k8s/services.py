@@ -5,7 +5,7 @@ from typing import Any
 
 from repertory.errors import EXIT_INTERRUPTED
 from repertory.k8s.objects import Object
-from repertory.k8s.pods import Volume, container, http_get, probes, secret_variable, variables
+from repertory.k8s.pods import Volume, container, probes, secret_variable, variables
 from repertory.k8s.run import ClusterRun
 from repertory.system.machine import ONE_THREAD
 
@@ -25,6 +25,7 @@ def service_container(
 ) -> Object:
     # An environment's step can hold Python's lock, and with it the probes' thread.
     seconds = 60 if name == "actor" else 15
+    alive, ready = ({"httpGet": {"path": p, "port": "metrics"}} for p in ("/healthz", "/readyz"))
     return container(
         name,
         image,
@@ -33,7 +34,7 @@ def service_container(
         env=env + variables({"REPERTORY_METRICS": f"0.0.0.0:{METRICS_PORT}", **ONE_THREAD}),
         ports=[*ports, {"name": "metrics", "containerPort": METRICS_PORT}],
         **fields,
-        **probes(http_get("metrics", "/healthz"), http_get("metrics", "/readyz"), seconds),
+        **probes(alive, ready, seconds),
     )
 
 

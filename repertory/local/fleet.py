@@ -47,10 +47,8 @@ class Fleet:
         while len(self.actors) > actors:
             self.actors.pop().close()
         while len(self.actors) < actors:
-            name, variables = (
-                f"actor-{len(self.actors) + 1}",
-                self._port.variables if self._port else {},
-            )
+            name = f"actor-{len(self.actors) + 1}"
+            variables = self._port.variables if self._port else {}
             self.actors.append(Service(self.group, "actor", name, variables))
 
     def grow(self, actors: int) -> None:

@@ -16,6 +16,7 @@ from repertory.local.supervisor import Observer, Supervisor
 from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores, usable_memory
+from repertory.system.text import short_name
 from repertory.transport.rpc import DEFAULT_METRICS, Client
 
 # Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
@@ -127,8 +128,7 @@ class Launch:
 
     def _introduce(self, observer: Observer, checked: CheckResult, actors: int, redis: str) -> None:
         assert self.folder is not None
-        env, algo = self._config.env.id.rpartition(":")[2], self._config.algo.name
-        algo = algo.rpartition(":")[2]
+        env, algo = short_name(self._config.env.id), short_name(self._config.algo.name)
         observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
         observer.on_notice(
             f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"
@@ -158,9 +158,7 @@ def _choose_redis(url: str | None) -> tuple[str | None, str]:
     """The server to start, if any, and how to describe the choice."""
     if url is None:
         return find_server()
-    from repertory.transport.redis_client import (
-        connect,  # Takes 0.2 s, which most runs can do without.
-    )
+    from repertory.transport.redis_client import connect  # Takes 0.2 s, which most runs spare.
 
     connect(url).close()
     return None, "the Redis given"
@@ -191,9 +189,7 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
             fleet.stop()
         finally:
             if (summary := folder.summary) is None:
-                from repertory.runs.checkpoint import (
-                    saved_counters,  # Slow to import, rarely needed.
-                )
+                from repertory.runs.checkpoint import saved_counters  # Slow, and rarely needed.
 
                 summary = {"status": "interrupted", **saved_counters(folder)}
             with suppress(OSError):  # On a full disk, the error that says so must get through.

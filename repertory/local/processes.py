@@ -145,9 +145,8 @@ class Service(Child):
         self.log.touch()
         self._log_start = self.log.stat().st_size
         with contextlib.suppress(OSError):  # If it has died, its supervisor will see to that.
-            self._control.send(
-                {"arguments": [*arguments, "--launched"], "log": str(self.log.resolve())}
-            )
+            flags = [*arguments, "--launched"]
+            self._control.send({"arguments": flags, "log": str(self.log.resolve())})
 
     def restart(self) -> None:
         self._control.close()

@@ -8,7 +8,7 @@ from torch import nn
 
 from repertory.config.schema import Config
 from repertory.extend.batch import TeamBatch
-from repertory.extend.interface import Clock, Policy, Update, make_trainer
+from repertory.extend.interface import Clock, Update
 from repertory.multi_agent.roles import Role
 
 
@@ -17,9 +17,7 @@ class PolicySet(nn.Module):
 
     def __init__(self, roles: Sequence[Role]) -> None:
         super().__init__()
-        self.members: list[tuple[Role, Policy]] = [
-            (role, role.plan.lone_policy()) for role in roles
-        ]
+        self.members = [(role, role.plan.lone_policy()) for role in roles]
         for role, policy in self.members:
             self.add_module(str(role.number), policy)
 
@@ -48,7 +46,7 @@ class TeamTrainer(nn.Module):
         self._trainers: dict[str, Any] = {}
         if plan.algorithm.scope == "team":
             team = [(its_policy, role.view.lanes) for role, its_policy in members]
-            self.team = make_trainer(plan.algorithm, plan.settings, config, team)
+            self.team = plan.algorithm.make_trainer(plan.settings, config, team)
         else:
             for role, its_policy in members:
                 trainer = self._trainers[role.name] = role.plan.trainer(its_policy)

@@ -39,9 +39,8 @@ class TrainedTeam(TrainedPolicy):
             for agent, (_, seen) in given.items():
                 own = spaces.of_agent(agent, shown)
                 info = {MASK: masks[agent][1]} if agent in masks else None
-                AgentColumns(spaces.names[agent], spaces.members[agent], own).show(
-                    0, seen, info, True
-                )
+                columns = AgentColumns(spaces.names[agent], spaces.members[agent], own)
+                columns.show(0, seen, info, is_checked=True)
                 if bad := non_finite(own):
                     raise BadValue(f"{spaces.names[agent]}: {bad[0]}")
         except BadValue as error:

@@ -13,6 +13,7 @@ from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
+from repertory.system.text import short_name
 
 _MAX_LINE = 2**24
 _MAX_MAGNITUDE = 1e100
@@ -31,7 +32,7 @@ class StoredRun:
 
     @property
     def algo_name(self) -> str:
-        return str(self.config.get("algo.name", "-")).rpartition(":")[2]
+        return short_name(str(self.config.get("algo.name", "-")))
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,9 @@ def state_of(folder: RunFolder) -> RunState:
             if (score := number(line.get("evaluation_return"))) is not None:
                 scores.append(score)
         known = latest | known | {"best_return": max(scores, default=None)}
-    return RunState(
-        str(summary.get("status", "killed")),
-        number(known.get("env_steps")) or 0,
-        number(known.get("wall_seconds")) or 0,
-        number(known["best_return"]),
-    )
+    steps, seconds = (number(known.get(key)) or 0 for key in ("env_steps", "wall_seconds"))
+    status = str(summary.get("status", "killed"))
+    return RunState(status, steps, seconds, number(known["best_return"]))
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:

@@ -12,6 +12,8 @@ Source = Annotated[
     Argument(metavar="PRESET|CONFIG", help="A preset's name, or a YAML, TOML or JSON file."),
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+Target = Annotated[str, Argument(metavar="DIR|ADDRESS", help="A run's folder or replay service.")]
+ServeOn = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve.")]
 Checkpoint = Annotated[
     str | None,
     Option(metavar="NAME", help="best, latest, initial or step-N. Default: best, if there is one."),
@@ -57,9 +59,7 @@ Metrics = Annotated[
 Listen = Annotated[
     str | None,
     Option(
-        "--listen",
-        metavar="HOST:PORT",
-        help="Where simulators connect, for a run with env.spaces.",
+        "--listen", metavar="HOST:PORT", help="Where simulators connect, for a run with env.spaces."
     ),
 ]
 Insecure = Annotated[

@@ -135,9 +135,8 @@ class TeamSpaces(Spaces):
         return replace(run, agents=self.agents, state=None if run.state is None else self.state)
 
     def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
-        each = (
-            own.random_actions(self.of_agent(i, shown), rng) for i, own in enumerate(self.members)
-        )
+        members = enumerate(self.members)
+        each = [own.random_actions(self.of_agent(i, shown), rng) for i, own in members]
         return np.hstack([part.reshape(len(part), -1) for part in each]).astype(np.float32)
 
     def __str__(self) -> str:

@@ -45,7 +45,7 @@ def users_path(path: Path, name: str = "path") -> Iterator[None]:
     """Makes the folder for a file that the user asked for, and explains any failure to write it."""
     try:
         if path.is_dir():
-            raise OSError(errno.EISDIR, "it is a folder")
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
         yield

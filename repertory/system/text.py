@@ -24,5 +24,11 @@ def shortened(text: str, most: int) -> str:
     return f"{text[:head]}...{text[head + 3 - most :]}"
 
 
+def short_name(reference: str) -> str:
+    """Of `file.py:Name`, the name. Every printed algorithm has the same, so it gives the file's."""
+    source, _, name = reference.rpartition(":")
+    return source.rpartition("/")[2] if name == "ALGORITHM" else name
+
+
 def _escaped(text: str, keep: str) -> str:
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)

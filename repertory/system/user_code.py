@@ -83,6 +83,10 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
         return {"kwargs": inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)}
 
 
+def takes(function: Callable[..., Any], name: str) -> bool:
+    return any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters_of(function).values())
+
+
 def check_arguments(
     function: Callable[..., Any], kwargs: Mapping[str, Any], key: str, given: int = 0
 ) -> None:

@@ -12,13 +12,8 @@ import grpc
 
 from repertory.errors import InputError
 
-VARIABLES = frozenset(
-    f"REPERTORY_{name}"
-    for name in (
-        *("TOKEN", "LEARNER_TOKEN", "ACTOR_TOKEN", "CLIENT_TOKEN"),
-        *("TLS_CA", "TLS_CERT", "TLS_KEY"),
-    )
-)
+_NAMES = "TOKEN LEARNER_TOKEN ACTOR_TOKEN CLIENT_TOKEN TLS_CA TLS_CERT TLS_KEY"
+VARIABLES = frozenset(f"REPERTORY_{name}" for name in _NAMES.split())
 
 
 @dataclass(frozen=True)

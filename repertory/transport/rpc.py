@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import grpc
+from grpc import StatusCode
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
@@ -44,12 +45,8 @@ _CLIENT_OPTIONS = [
 ]
 
 _CALL_SECONDS = 60.0
-_RETRYABLE = (
-    grpc.StatusCode.UNAVAILABLE,
-    grpc.StatusCode.DEADLINE_EXCEEDED,
-    grpc.StatusCode.CANCELLED,
-)
-_FORBIDDEN = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_RETRYABLE = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
+_FORBIDDEN = (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED)
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -77,8 +74,7 @@ def is_retryable(error: grpc.RpcError) -> bool:
 
 def as_error(error: grpc.RpcError, address: str) -> RepertoryError:
     """An InputError where the request itself was at fault."""
-    codes = grpc.StatusCode
-    is_ours = error.code() in (*_FORBIDDEN, codes.INVALID_ARGUMENT, codes.NOT_FOUND)
+    is_ours = error.code() in (*_FORBIDDEN, StatusCode.INVALID_ARGUMENT, StatusCode.NOT_FOUND)
     return (InputError if is_ours else RunError)(f"{address}: {error.details()}")
 
 
@@ -99,7 +95,7 @@ class Client:
         try:
             return self.stub.GetStatus(GetStatusRequest(), timeout=timeout, wait_for_ready=True)
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+            if error.code() == StatusCode.UNAUTHENTICATED:
                 raise InputError(f"{self.address}: {error.details()}") from None
             raise RunError(f"No replay service answers at {self.address}. {TLS_HINT}") from error
 
@@ -155,10 +151,7 @@ class Duplex(Generic[Request, Response]):
     """One call that streams both ways. Sending never blocks, and a thread takes the responses."""
 
     def __init__(
-        self,
-        method: Any,
-        on_response: Callable[[Response], None],
-        on_end: Callable[[], None],
+        self, method: Any, on_response: Callable[[Response], None], on_end: Callable[[], None]
     ) -> None:
         self.error: Exception | None = None
         self.ended = False

@@ -54,10 +54,8 @@ class ServerAuth(grpc.aio.ServerInterceptor):
         handler = await continuation(details)
         if handler is None or not self.tokens or details.method.startswith(_PUBLIC):
             return handler
-        call, role = (
-            details.method.rpartition("/")[2],
-            self._role(dict(details.invocation_metadata)),
-        )
+        call = details.method.rpartition("/")[2]
+        role = self._role(dict(details.invocation_metadata))
         if role == "learner" or call in _CALLS.get(role or "", ()):
             return handler
 
@@ -76,10 +74,8 @@ class ServerAuth(grpc.aio.ServerInterceptor):
 
     def _role(self, metadata: Mapping[str, Any]) -> str | None:
         shown = str(metadata.get("authorization", "")).removeprefix("Bearer ").encode()
-        matches = (
-            r for r, token in self.tokens.items() if hmac.compare_digest(shown, token.encode())
-        )
-        return next(matches, None)
+        tokens = self.tokens.items()
+        return next((r for r, token in tokens if hmac.compare_digest(shown, token.encode())), None)
 
 
 def _is_loopback(host: str) -> bool:

@@ -79,6 +79,9 @@ class Coordinator:
             raise Conflict("No run is open. Wait for its learner.")
         return self.run
 
+    async def ask(self, command: pb.Order.ValueType) -> pb.Saved:
+        return await self.open_run().ask_learner(command)
+
     def run_in(self, epoch: Epoch) -> ActiveRun:
         if self.run and self.run.epoch == epoch:
             return self.run

@@ -143,7 +143,6 @@ class Prioritized:
         """Catches up with the blocks that have been overwritten or added since the last draw."""
         before, capacity = self._stored, self._windows.capacity
         self._tree[np.arange(before.start, min(stored.start, before.stop)) % capacity] = 0
-        self._tree[np.arange(max(before.stop, stored.start), stored.stop) % capacity] = (
-            self._highest
-        )
+        added = np.arange(max(before.stop, stored.start), stored.stop)
+        self._tree[added % capacity] = self._highest
         self._stored = stored

@@ -29,9 +29,8 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serves until the block ends. Yields the address, in which port 0 has been filled in."""
     coordinator = Coordinator(client)
-    service: Any = ReplayService(
-        coordinator, StatusReporter(coordinator, metrics_address), ClientTables(client, coordinator)
-    )
+    reporter = StatusReporter(coordinator, metrics_address)
+    service: Any = ReplayService(coordinator, reporter, ClientTables(client, coordinator))
     add = partial(replay_pb2_grpc.add_ReplayServiceServicer_to_server, service)
     async with listening(listen, auth or ServerAuth(), SERVICE_NAME, add, MAX_CALLS) as listener:
         watch = asyncio.create_task(_watch(client, coordinator, listener))
@@ -56,11 +55,8 @@ async def _watch(client: redis.Redis, coordinator: Coordinator, listener: Listen
         metrics.EPOCH.set(coordinator.run.epoch.number if coordinator.run else 0)
         metrics.ACTIVE.set(bool(coordinator.run and not coordinator.run.outcome))
         coordinator.lease_jobs()  # One may have become overdue.
-        if coordinator.run and coordinator.run.table:
-            table, limiter = (
-                table_status(coordinator.run, coordinator.run.table),
-                coordinator.run.table.limiter,
-            )
+        if (run := coordinator.run) and run.table:
+            table, limiter = table_status(run, run.table), run.table.limiter
             metrics.ROWS.set(table.rows)
             metrics.CAPACITY.set(table.capacity_rows)
             metrics.BYTES.set(table.bytes)

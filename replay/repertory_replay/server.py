@@ -114,15 +114,11 @@ class ReplayService:
 
     async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
         async with self._refusals(context):
-            return pb.SaveCheckpointResponse(
-                saved=await self._coordinator.open_run().ask_learner(pb.ORDER_SAVE)
-            )
+            return pb.SaveCheckpointResponse(saved=await self._coordinator.ask(pb.ORDER_SAVE))
 
     async def StopRun(self, request: object, context: Context) -> pb.StopRunResponse:
         async with self._refusals(context):
-            return pb.StopRunResponse(
-                saved=await self._coordinator.open_run().ask_learner(pb.ORDER_STOP)
-            )
+            return pb.StopRunResponse(saved=await self._coordinator.ask(pb.ORDER_STOP))
 
     async def CreateTable(
         self, request: pb.CreateTableRequest, context: Context

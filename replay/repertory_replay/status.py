@@ -57,38 +57,31 @@ class StatusReporter:
         return "replay" if self._busy_share > _SATURATED else "actors"
 
     def _stall(self, run: ActiveRun | None) -> str:
+        members, jobs = self._coordinator.members, self._coordinator.jobs
         if run is None:
             if self._coordinator.redis_failure:
                 return f"The run waits for Redis. {self._coordinator.redis_failure}"
-            if self._coordinator.jobs and not self._coordinator.members:
+            if jobs and not members:
                 return "The learner waits for an actor to inspect the environment."
             return "The replay service waits for a learner to open a run."
         if run.outcome or time.monotonic() - run.last_movement < STALL_SECONDS:
             return ""
         if not run.has_learner:
             return "The actors wait for the learner, which has disconnected."
-        if not self._coordinator.members:
+        if not members:
             return "The learner waits for actors, and none is connected."
         if run.table is None:
             # A job may well take longer than a block does.
             is_late = time.monotonic() - run.last_movement > run.spec.lease_seconds
-            busy = [
-                actor
-                for actor in self._coordinator.members
-                if self._coordinator.jobs.leased_to(actor)
-            ]
+            busy = [actor for actor in members if jobs.leased_to(actor)]
             if not busy:
                 return "The actors wait for the learner, which has offered no job."
             return f"The learner waits for the jobs of {', '.join(busy[:8])}." if is_late else ""
         if run.table.learner_has_work:
-            doing = (
-                "waits for an evaluation"
-                if self._coordinator.jobs
-                else "has not finished its update"
-            )
+            doing = "waits for an evaluation" if jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
         slot = run.table.committed % len(run.slots)
-        member = self._coordinator.members.get(actor := run.slots[slot].actor or "")
+        member = members.get(actor := run.slots[slot].actor or "")
         need = member and member.heartbeat.waits_for[:200]
         cause = f", which waits for {need}" if need else ""
         return f"The learner waits for a block of slot {slot} from actor {actor}{cause}."

@@ -169,9 +169,8 @@ class TableStore:
 
         pages, key_number = np.unique(firsts >> 32, return_inverse=True)
         keys = [self._pages[page] for page in pages.tolist()]
-        spans = np.stack([key_number + 1, firsts, ends - 1], axis=1).astype(
-            "<u4"
-        )  # Drops the page.
+        # The narrower type drops the page.
+        spans = np.stack([key_number + 1, firsts, ends - 1], axis=1).astype("<u4")
         with _waiting():
             data = b"".join(self._gather(keys, [spans.tobytes()], self._client))
         span_ends = np.cumsum(ends - firsts)

@@ -1,6 +1,6 @@
 """A user's copy of an algorithm's file is that algorithm."""
 
-import ast
+import re
 
 import numpy as np
 import pytest
@@ -47,12 +47,9 @@ def test_name_may_have_any_case_and_a_wrong_one_gets_a_guess():
 
 @pytest.mark.parametrize("name", algorithms.NAMES)
 def test_file_imports_only_public_parts(name):
-    nodes = [
-        n for n in ast.walk(ast.parse(printed(name))) if isinstance(n, ast.alias | ast.ImportFrom)
-    ]
-    ours = [n for n in nodes if "repertory" in (getattr(n, "module", None) or n.name)]
-    assert [node.module for node in ours] == ["repertory.extend"]
-    assert {alias.name for alias in ours[0].names} <= set(extend.__all__)
+    source = printed(name)
+    assert re.findall(r".*repertory.*", source) == ["import repertory.extend as rx"]
+    assert {"Algorithm"} < set(re.findall(r"\brx\.(\w+)", source)) <= set(extend.__all__)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -7,7 +7,7 @@ import repertory
 from repertory.envs.infos import MAX_TOTALS, Infos, checked_mask
 from repertory.envs.values import BadValue
 from repertory.errors import InputError
-from repertory.networks.choices import Choices
+from repertory.networks.distributions import Choices
 from repertory.spaces.agent import Spaces
 from tests.builders import Rollout, copies_of, fit, plan_for
 

@@ -244,7 +244,7 @@ def test_only_onnx_needs_the_extra(command, monkeypatch):
     ("flags", "message"),
     [
         ([], "--onnx FILE or --weights-json FILE"),
-        (["--onnx", "."], "it is a folder"),
+        (["--onnx", "."], "Is a directory"),
         (["--onnx", "p", "--weights-json", "./p"], "Give each its own file"),
         (["--onnx", "p.onnx", "--policy", "a"], "this run has one agent"),
         (["--weights-json", "w.json", "--policy", "a"], "--policy is for --onnx"),

@@ -31,7 +31,7 @@ def pack(tmp_path):
 
 def test_folder_k8s_is_current():
     folder = ROOT / "k8s"
-    files = [*folder.glob("base/*"), *folder.glob("overlays/*/*")]
+    files = [*folder.glob("base/*"), *folder.glob("overlays/?pu/*")]
     assert {str(f.relative_to(folder)): f.read_text() for f in files} == tree(), "Run `make k8s`."
 
 

@@ -7,12 +7,11 @@ import torch
 import repertory
 from repertory.agent.acting import snapshot
 from repertory.errors import InputError
-from repertory.evaluation.scoring import evaluate
 from repertory.planning.resolve import stored_plan
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS
-from tests.builders import CPU, Rollout, fit, game, plan_for, score_of
+from tests.builders import CPU, Rollout, evaluate, fit, game, plan_for, score_of
 from tests.games import ListedShifts, Signal
 
 PPO = SETTINGS["ppo"]
@@ -67,7 +66,7 @@ def test_ids_are_found_as_people_write_them():
     assert list(plan_for("simple_tag-v4").mapping.policies) == ["adversary", "agent"]
     assert plan_for("classic/tictactoe-v3").config.agents.follow == "player"
     cycle = plan_for("mpe2.simple_spread_v4:env", {"N": 2})
-    assert (cycle.spaces.takes_turns, cycle.agents) == (False, 2)
+    assert (cycle.spaces.takes_turns, len(cycle.spaces.names)) == (False, 2)
     with pytest.raises(InputError, match="Use mpe/simple_spread-v4"):
         plan_for("mpe/simple_spread-v2")
 

@@ -6,11 +6,10 @@ import pytest
 
 import repertory
 from repertory.errors import InputError, RunError
-from repertory.evaluation.scoring import evaluate
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path, save_latest, starting_point
 from repertory.runs.folder import RunFolder
 from repertory_learner.reporting.records import Records
-from tests.builders import fit, plan_for, toy
+from tests.builders import evaluate, fit, plan_for, toy
 
 
 def checkpoint(value):

@@ -65,9 +65,8 @@ class InferenceBatcher:
         """What the simulators wait for, if any do."""
         if not self._waiting:
             return ""
-        return (self.writer and self.writer.waits_for) or (
-            "" if self.weights else "the first weights"
-        )
+        cause = self.writer.waits_for if self.writer else ""
+        return cause or ("" if self.weights else "the first weights")
 
     def require_room(self, copies: int) -> None:
         if self._copies + copies > self._max_copies:
@@ -76,9 +75,8 @@ class InferenceBatcher:
     def make_copy(self) -> Copy:
         self._copies += 1
         spaces, writer = self._plan.spaces, self.writer
-        remote = kind_of(spaces).remote_copy(
-            spaces, writer.infos if writer else Infos(spaces, {}, 1)
-        )
+        infos = writer.infos if writer else Infos(spaces, {}, 1)
+        remote = kind_of(spaces).remote_copy(spaces, infos)
         return Copy(remote, writer.trajectory() if writer else None, self._acting.empty_carry(1))
 
     def begin(self, copy: Copy) -> None:

@@ -34,9 +34,7 @@ class BlockWriter:
         self._replay = replay
         collect = plan.config.collect
         alone = {"collect": collect.model_copy(update={"slots": collect.streams})}
-        self._trajectory_plan = dataclasses.replace(
-            plan, config=plan.config.model_copy(update=alone)
-        )
+        self._lone_plan = dataclasses.replace(plan, config=plan.config.model_copy(update=alone))
         self._ready: deque[Segment] = deque()
         self._slots: dict[int, _Slot] = {}
         self._credit = 0
@@ -52,7 +50,7 @@ class BlockWriter:
         return "a slot, since this run has fewer than it has actors"
 
     def trajectory(self) -> TrajectoryBuffer:
-        return TrajectoryBuffer(self._trajectory_plan, self._take)
+        return TrajectoryBuffer(self._lone_plan, self._take)
 
     def follow(self, assignment: Assignment) -> None:
         held = {index: slot.lease for index, slot in self._slots.items()}

@@ -103,9 +103,8 @@ class SimulatorCall:
     def _play(self, move: _Move) -> Copy | None:
         """The copy, unless its episode has ended."""
         if move.number not in self._open:
-            self._open[move.number] = (
-                self._spare.pop() if self._spare else self._batcher.make_copy()
-            )
+            spare = self._spare
+            self._open[move.number] = spare.pop() if spare else self._batcher.make_copy()
         copy = self._open[move.number]
         if move.is_first:
             self._batcher.begin(copy)

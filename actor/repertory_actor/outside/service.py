@@ -59,9 +59,8 @@ class ActingService:
 
     async def Describe(self, request: object, context: Context) -> pb.DescribeResponse:
         batcher = await self._batcher()
-        return pb.DescribeResponse(
-            agents=batcher.reader.descriptions(), is_training=bool(batcher.writer)
-        )
+        agents = batcher.reader.descriptions()
+        return pb.DescribeResponse(agents=agents, is_training=bool(batcher.writer))
 
     async def Act(self, requests: object, context: Context) -> None:
         batcher = await self._batcher()

@@ -99,10 +99,8 @@ async def serve(
                 log.warning("%s", problem := str(error))
             served = None
         if served and served.run != run:
-            run = served.run
-            service.open(
-                InferenceBatcher(stored_plan(served.config, served.spaces), explores=explores)
-            )
+            run, plan = served.run, stored_plan(served.config, served.spaces)
+            service.open(InferenceBatcher(plan, explores=explores))
         if served and service.batcher:
             service.batcher.weights = served.weights
         service.tick()

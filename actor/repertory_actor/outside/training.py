@@ -45,11 +45,8 @@ async def train(
         if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
             batcher.weights = assignment.weights or batcher.weights
             batcher.writer.follow(assignment)
-            replay.waits_for = (
-                f"steps from the simulators at {address}"
-                if batcher.calls
-                else f"a simulator to connect to {address}"
-            )
+            need = "steps from the simulators at" if batcher.calls else "a simulator to connect to"
+            replay.waits_for = f"{need} {address}"
         service.tick()
         await asyncio.to_thread(replay.changed.wait, _IDLE_SECONDS)
 

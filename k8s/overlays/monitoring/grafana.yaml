@@ -1,4 +1,4 @@
-# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.
+# Grafana for all runs of a namespace. Its dashboards are in k8s/monitoring.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: grafana
 spec:
   strategy:
-    type: Recreate
+    type: Recreate  # Two pods cannot share a database.
   selector:
     matchLabels:
       app.kubernetes.io/name: grafana

@@ -1,4 +1,4 @@
-# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.
+# Prometheus for all runs of a namespace. Its settings are in k8s/monitoring.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -57,7 +57,7 @@ metadata:
     app.kubernetes.io/name: prometheus
 spec:
   strategy:
-    type: Recreate
+    type: Recreate  # Two pods cannot share a database.
   selector:
     matchLabels:
       app.kubernetes.io/name: prometheus

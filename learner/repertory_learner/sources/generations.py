@@ -19,7 +19,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import OpenRunResponse
 from repertory.v1.run_pb2 import Job, Progress, TrialJob, Weights
 from repertory_learner import metrics
-from repertory_learner.job_call import JobCall
+from repertory_learner.job_call import JobCall, raise_errors
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.sources.replay import News, ReplaySource
@@ -41,7 +41,7 @@ class Generations(ReplaySource):
         self._folder = folder
         self._records = records
         self._rates = rates
-        self._pending: tuple[int, JobCall] | None = None
+        self._call: JobCall[int] = JobCall(client, self.interrupt)
         self._scores = np.empty(0)
         self._latest: dict[str, float] = {}
 
@@ -69,15 +69,15 @@ class Generations(ReplaySource):
         super().report(progress)
 
     def close(self, grace: float = 0.0) -> None:
-        self._cancel()
+        self._call.cancel()
         super().close(grace)
 
     def _offer(self) -> None:
         """Starts the next generation, unless it is under way from the weights as they now are."""
         training, plan = self._training, self._training.plan
-        if self._pending and self._pending[0] != training.roll_backs:
-            self._cancel()
-        if self._pending is None:
+        if self._call.subject != training.roll_backs:
+            self._call.cancel()
+        if not self._call.is_busy:
             generation = training.counters.updates
             seeds = generation_seeds(plan.config.seed, generation, self._trials.episodes)
             jobs = [
@@ -85,28 +85,19 @@ class Generations(ReplaySource):
                 for group in plan.trial_groups
             ]
             weights = Weights(tensors=encode(snapshot(self._population)))
-            call = JobCall(self._clients[0], jobs, weights, self.interrupt)
-            self._pending = training.roll_backs, call
+            self._call.start(training.roll_backs, jobs, weights)
 
     def _take(self) -> list[Report]:
         """The jobs' reports, once all are in."""
-        if not (self._pending and self._pending[1].is_done):
+        _, results = self._call.take() or (0, [])
+        if not results:
             return []
-        (_, call), self._pending = self._pending, None
-        if (results := call.results()) is None:
-            return []
-        if errors := [result.error for result in results if result.error]:
-            raise RunError(errors[0])
+        raise_errors(results)
         reports = [result.report for result in results]
         returns = np.concatenate([report.episodes.returns for report in reports])
         self._scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
         self._keep(self._scores, sum(report.steps for report in reports))
         return reports
-
-    def _cancel(self) -> None:
-        if self._pending:
-            self._pending[1].cancel()
-            self._pending = None
 
     def _keep(self, scores: Array, steps: int) -> None:
         counters = self._training.counters
