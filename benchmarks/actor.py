@@ -97,6 +97,6 @@ def run():
             draft.update({"env": name, "seed": seed, **settings}, "benchmark")
             plan = prepare(draft).plan
             ours.append(actor(plan))
-            theirs.append((bare_game if plan.agents > 1 else bare)(plan, seed))
+            theirs.append((bare_game if len(plan.spaces.names) > 1 else bare)(plan, seed))
         ratio = statistics.median(ours) / statistics.median(theirs)
         row(name, listed(ours, ".0f"), listed(theirs, ".0f"), f"{ratio:.0%}")

@@ -1,0 +1,45 @@
+"""What users stored with, and wrote for, the release at commit d8b8209."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from repertory.agent.acting import snapshot
+from repertory.planning.resolve import stored_plan
+from repertory.runs.checkpoint import Checkpoint
+from repertory_learner.training import Training
+from tests.builders import CPU
+from tests.compatibility.write import RUNS, actions_of
+
+HERE = Path(__file__).parent
+STORED = HERE / "d8b8209"
+
+
+@pytest.mark.parametrize("algo", RUNS)
+def test_checkpoint_acts_as_it_did_and_restores_its_whole_trainer(algo):
+    path = STORED / f"{algo}.safetensors"
+    expected = json.loads((STORED / "actions.json").read_text())[algo]
+    assert actions_of(path) == pytest.approx(expected, abs=1e-4)
+    saved = Checkpoint.load(path)
+    training = Training(stored_plan(saved.config, saved.spaces), CPU, saved)
+    assert training.counters.updates > 0
+    np.testing.assert_equal(snapshot(training.trainer), saved.parts["trainer"])
+
+
+@pytest.mark.slow
+def test_program_resumes_a_run_with_its_buffer_and_trains_its_own_algorithm(tmp_path):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    before = json.loads((run / "summary.json").read_text())
+    command = [sys.executable, HERE / "program.py", run]
+    seen = json.loads(subprocess.check_output(command, cwd=tmp_path, text=True))
+    assert (seen["reasons"], seen["action"]) == (["stopped", "steps"], 1)
+    assert "td3 needs continuous actions" in seen["refusal"]
+    opening = r"Epoch 2 starts at step (\d+) on \S+, with (\d+) rows"
+    steps, rows = map(int, re.search(opening, (run / "logs/learner.log").read_text()).groups())
+    assert before["env_steps"] == steps <= min(rows, seen["rows"])
