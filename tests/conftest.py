@@ -1,6 +1,7 @@
-"""Real servers for the tests: Redis, and the replay service on a loopback port."""
+"""Real servers for the tests, which tests count as slow, and in what order they run."""
 
 import asyncio
+import gc
 import subprocess
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from hypothesis import HealthCheck, settings
 from repertory.local.redis_server import find_server
 from repertory.transport.rpc import Client
 from repertory_replay.serve import serving
+from tests import fork_server
 from tests.waiting import until
 
 torch.set_num_threads(1)
@@ -26,6 +28,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="Start every process without forking.")
+
+
+def pytest_configure(config):
+    if not config.getoption("--cold"):
+        fork_server.install()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # A full collection over what torch has imported takes 0.1 s.
 
 
 @pytest.fixture(scope="session")

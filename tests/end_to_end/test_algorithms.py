@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ import repertory as api
 from repertory.runs.checkpoint import Checkpoint
 from tests.builders import toy
 from tests.end_to_end.commands import PPO, TD3, flags, lines, repertory, summary
+from tests.fork_server import cold
 
 ROOT = Path(__file__).parents[2]
 MIGRATIONS = dict(
@@ -52,7 +54,8 @@ def test_lockstep_gives_the_same_weights_for_a_seed_with_any_number_of_actors(tm
     for number, (seed, actors) in enumerate([(1, 1), (1, 3), (2, 1)]):
         out = tmp_path / str(number)
         options = ["--seed", seed, "--actors", actors, "--steps", 1000, "--out", out]
-        repertory("train", *flags("Match", keys), "--lockstep", *options)
+        with cold() if number == 0 else nullcontext():  # With a hash seed of its own.
+            repertory("train", *flags("Match", keys), "--lockstep", *options)
         parts = [
             Checkpoint.load(out / f"checkpoints/{n}.safetensors").parts for n in ("latest", "best")
         ]

@@ -10,6 +10,7 @@ from benchmarks.ledger import account
 from repertory.client import Replay
 from repertory.runs.checkpoint import Checkpoint
 from tests.end_to_end.commands import PPO, TD3, flags, lines, repertory, status_when, summary
+from tests.fork_server import cold
 from tests.waiting import until
 
 ENDLESS = {"steps": 10**9, "checkpoint_seconds": 0.2}
@@ -22,7 +23,8 @@ def last_return(out):
 
 
 def test_no_child_outlives_a_killed_launcher_and_the_run_resumes(out, start):
-    run = start("repertory", "train", *flags("Match", TD3), "--out", out)
+    with cold():  # A fork server would count as a child.
+        run = start("repertory", "train", *flags("Match", TD3), "--out", out)
     steps = status_when(out, lambda status: status.progress.updates).progress.env_steps
     children = run.process.children(recursive=True)
     assert len(children) >= 5

@@ -16,10 +16,12 @@ import repertory as api
 from repertory.runs.checkpoint import Checkpoint
 from tests.builders import TOYS, toy
 from tests.end_to_end.commands import BIN, PPO, TD3, flags, lines, repertory, status_when, summary
+from tests.fork_server import cold
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@cold()
 def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
     keys = {**PPO, "env.kwargs.actions": "discrete", "target_return": 5, "evaluation.every": 500}
     result = repertory("train", *flags("Match", keys), "--out", out)
