@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import repertory
 from repertory import algorithms, client, extend
 from tests.programs import output, program
@@ -14,6 +16,12 @@ ROOT = Path(__file__).parent.parent
 
 def sources(*folders):
     return [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+
+
+def undocumented(names, page):
+    """A name counts if code starts with the whole of it: `RunError` does not document `Run`."""
+    manual = (ROOT / f"docs/{page}.md").read_text()
+    return [name for name in names if not re.search(rf"(?<![\w`])`{name}\b", manual)]
 
 
 def test_launcher_and_replay_service_load_no_torch():
@@ -32,6 +40,7 @@ def test_services_name_no_algorithm():
     assert [path for path in files if names.search(path.read_text())] == []
 
 
+@pytest.mark.slow
 def test_protos_pass_buf_lint():
     assert output(program("buf"), "lint", ROOT / "proto") == ""
 
@@ -39,9 +48,8 @@ def test_protos_pass_buf_lint():
 def test_every_rpc_and_client_is_documented():
     protos = "".join(path.read_text() for path in ROOT.glob("proto/**/*.proto"))
     names = re.findall(r"rpc (\w+)", protos) + client.__all__
-    manual = (ROOT / "docs/api.md").read_text()
     assert len(names) > 20
-    assert [name for name in names if f"`{name}" not in manual] == []
+    assert undocumented(names, "api") == []
 
 
 def test_nothing_is_pickled():
@@ -51,12 +59,10 @@ def test_nothing_is_pickled():
 
 
 def test_every_public_name_exists_and_is_documented():
-    manual = (ROOT / "docs/python.md").read_text()
-    for name in repertory.__all__:
-        assert getattr(repertory, name).__name__ == name
-        assert name in manual
-    manual = (ROOT / "docs/extending.md").read_text()
-    assert [name for name in extend.__all__ if f"`{name}" not in manual] == []
+    assert [getattr(repertory, name).__name__ for name in repertory.__all__] == repertory.__all__
+    assert [name for name in extend.__all__ if not hasattr(extend, name)] == []
+    assert undocumented(repertory.__all__, "python") == []
+    assert undocumented(extend.__all__, "extending") == []
 
 
 def test_every_config_key_and_metric_is_documented():
@@ -72,4 +78,4 @@ def test_every_config_key_and_metric_is_documented():
     code = "".join(path.read_text() for path in ROOT.glob("*/repertory_*/metrics.py"))
     names = re.findall(r'"(repertory_\w+)"', code)
     assert len(names) > 20
-    assert [name for name in names if name not in manual] == []
+    assert [name for name in names if not re.search(rf"\b{name}(_total)?\b", manual)] == []

@@ -2,7 +2,6 @@
 
 import json
 import tracemalloc
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -31,34 +30,67 @@ def read(path, data):
     return Draft.read(path)
 
 
-def survives_saving(draft, folder):
-    """An accepted config goes to actors as JSON, and is read from the run's folder to resume."""
-    config = draft.config
+def accepted(make_draft, folder):
+    """The config, or None if it is refused.
+
+    An accepted config goes to actors as JSON, and is read from the run's folder to resume.
+    """
+    try:
+        config = (draft := make_draft()).config
+    except InputError:
+        return None
     saved = read(folder / "config.yaml", to_yaml(config.model_dump(mode="json")))
     assert saved.config.env.kwargs == json.loads(config.model_dump_json())["env"]["kwargs"]
-    if config.algo.name in algorithms.NAMES and not config.env.import_path:
-        checked_algorithm(draft)
+    try:
+        if config.algo.name in algorithms.NAMES and not config.env.import_path:
+            checked_algorithm(draft)
+    except InputError:
+        return None
+    return config
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-@times(2)
-@given(data=st.data())
-def test_damaged_file_is_read_or_refused(tmp_path, name, data):
-    with suppress(InputError):
-        survives_saving(read(tmp_path / name, data.draw(damaged(SAMPLES[name].encode()))), tmp_path)
+def test_damaged_file_is_read_or_refused(tmp_path, name):
+    sample = SAMPLES[name].encode()
+
+    def config_in(data):
+        return accepted(lambda: read(tmp_path / name, data), tmp_path)
+
+    @times(2)
+    @given(damaged(sample))
+    def fuzz(data):
+        config_in(data)
+
+    fuzz()
+    assert config_in(sample.replace(b"256", b"25")).replay.bytes == 25 * 10**6
+    assert config_in(sample.replace(b"256", b"-256")) is None
 
 
-@times(4)
-@given(key=st.sampled_from(KEYS), value=odd_values, data=st.data())
-def test_any_value_for_any_key_is_taken_or_refused(tmp_path, key, value, data):
-    draft = Draft({"env": {"id": "CartPole-v1"}})
-    with suppress(InputError):
-        if data.draw(st.booleans()):
-            draft.update({key: value}, "test")
-        else:
-            flag = data.draw(damaged(f"{key}={json.dumps(value)}".encode()))
-            draft.assign([flag.decode(errors="surrogateescape")])
-        survives_saving(draft, tmp_path)
+@pytest.mark.parametrize("as_flag", [False, True], ids=["value", "flag"])
+def test_any_value_for_any_key_is_taken_or_refused(tmp_path, as_flag):
+    def config_with(key, value, damage=lambda flag: flag):
+        draft = Draft({"env": {"id": "CartPole-v1"}})
+
+        def changed():
+            if as_flag:
+                flag = damage(f"{key}={json.dumps(value)}".encode())
+                draft.assign([flag.decode(errors="surrogateescape")])
+            else:
+                draft.update({key: value}, "test")
+            return draft
+
+        return accepted(changed, tmp_path)
+
+    @times(2)
+    @given(key=st.sampled_from(KEYS), value=odd_values, data=st.data())
+    def fuzz(key, value, data):
+        config_with(key, value, lambda flag: data.draw(damaged(flag)))
+
+    fuzz()
+    odd = [2**64, 1e-320, None, {"": NAMES[:-1]}]
+    assert config_with("env.kwargs.x", odd).env.kwargs == {"x": odd}
+    assert config_with("seed", 2**24).seed == 2**24
+    assert config_with("seed", odd) is None
 
 
 @pytest.mark.parametrize(

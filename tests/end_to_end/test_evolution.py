@@ -1,7 +1,9 @@
 """Evolution through real processes."""
 
 import json
+import re
 
+import psutil
 import pytest
 import safetensors.numpy
 
@@ -10,6 +12,12 @@ from tests.end_to_end.commands import flags, lines, repertory, status_when, summ
 from tests.waiting import until
 
 SMALL = {"algo.population": 12, "algo.trials": 2, "collect.streams": 4}
+# The others take over a frozen actor's job, so the run may be over before it is replaced.
+DEATHS = {
+    None: [[]],
+    "SIGKILL": [["was killed by SIGKILL"]],
+    "SIGSTOP": [[], ["was frozen for 5 s"]],
+}
 
 
 def scores_in(out):
@@ -18,6 +26,11 @@ def scores_in(out):
     for line in lines(out / "generations.jsonl"):
         assert scores.setdefault(line["generation"], line["scores"]) == line["scores"]
     return scores
+
+
+def has_a_frozen_actor(run):
+    states = [child.status() for child in run.process.children()]
+    return psutil.STATUS_STOPPED in states or "was frozen" in run.output
 
 
 @pytest.mark.parametrize("algo", ["ga", "es"])
@@ -66,7 +79,8 @@ def test_scores_do_not_depend_on_the_actors_or_on_what_befalls_them(tmp_path, st
         run = train(str(fault), 3, fault)
         if fault:
             trigger.touch()
-            until(lambda: not trigger.exists())
-        output = run.finish()
-        assert "was replaced" in output or fault != "SIGKILL"
+        if fault == "SIGSTOP":
+            until(lambda run=run: has_a_frozen_actor(run), ignoring=psutil.NoSuchProcess)
+        deaths = re.findall(r"actor-\d (.*), and was replaced", run.finish())
+        assert deaths in DEATHS[fault]
         assert scores_in(tmp_path / str(fault)) == expected

@@ -2,7 +2,6 @@
 
 import json
 import struct
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -47,18 +46,43 @@ def test_export_has_the_saved_normaliser(trained):
     assert document["weights"]["features.encoders.0.deviation"] == pytest.approx(np.sqrt(variance))
 
 
-@given(data=st.data(), part=st.sampled_from([None, "weights", "normalizer"]), value=odd_values)
-def test_damaged_weights_are_refused_or_start_a_run(tmp_path, trained, data, part, value):
-    document = json.loads(content := to_json(trained).encode())
-    if part:
-        name = data.draw(st.sampled_from([*document[part], "other"]))
-        document[part][name] = data.draw(st.sampled_from([value, [value], [[value]] * 3]))
-    content = json.dumps(document).encode() if part else data.draw(damaged(content))
-    (tmp_path / "w.json").write_bytes(content)
-    with suppress(InputError):
-        training = Training(plan := warm(tmp_path / "w.json"), CPU)
+def test_damaged_weights_are_refused_or_start_a_run(tmp_path, trained):
+    whole = to_json(trained).encode()
+
+    def changed(part, name, value):
+        document = json.loads(whole)
+        document[part][name] = value
+        return json.dumps(document).encode()
+
+    def starts_a_run(content):
+        """If the check lets it pass, the run has to start, and from these very weights."""
+        (tmp_path / "w.json").write_bytes(content)
+        try:
+            plan = warm(tmp_path / "w.json")
+        except InputError:
+            return False
+        training = Training(plan, CPU)
         training.normalizer.apply(plan.encoders(training.policy)[""])
         training.checkpoint().save(tmp_path / "c")
+        started = Checkpoint.load(tmp_path / "c").parts["policy"]
+        for name, values in json.loads(content)["weights"].items():
+            if not name.startswith("features.encoders"):  # Those follow the normaliser.
+                np.testing.assert_array_equal(started[name], np.float32(values), err_msg=name)
+        return True
+
+    @given(data=st.data(), part=st.sampled_from([None, "weights", "normalizer"]), value=odd_values)
+    def fuzz(data, part, value):
+        if part:
+            name = data.draw(st.sampled_from([*json.loads(whole)[part], "other"]))
+            value = data.draw(st.sampled_from([value, [value], [[value]] * 3]))
+        starts_a_run(changed(part, name, value) if part else data.draw(damaged(whole)))
+
+    fuzz()
+    assert starts_a_run(whole)
+    name = "network.layers.0.weight"
+    large = np.full(trained.parts["policy"][name].shape, 2**24).tolist()
+    assert starts_a_run(changed("weights", name, large))
+    assert not starts_a_run(changed("weights", name, [large]))
 
 
 @pytest.mark.parametrize(
