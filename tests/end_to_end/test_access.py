@@ -11,12 +11,13 @@ import trustme
 from repertory.errors import InputError, RunError
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.redis_client import connect
-from repertory.transport.rpc import Client, free_address
+from repertory.transport.rpc import Client
 from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import OUTCOME_FAILED
 from tests.builders import plan_for
 from tests.end_to_end.commands import PPO, flags, get, status_when, summary
+from tests.ports import free_address, free_port
 from tests.waiting import until
 
 SECRETS = {name: f"{name}-secret-0123456789" for name in ("learner", "actor", "client", "redis")}
@@ -89,7 +90,7 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
 
 
 def test_run_trains_over_tls_and_shows_no_secret(start, out, tls, tmp_path, monkeypatch):
-    address, port = free_address(), free_address().rpartition(":")[2]
+    address, port = free_address(), free_port()
     ca, cert, key = tls.values()
     redis = ["--port", 0, "--bind", "127.0.0.1", "--tls-port", port, "--tls-auth-clients", "no"]
     redis += ["--tls-cert-file", cert, "--tls-key-file", key, "--requirepass", SECRETS["redis"]]

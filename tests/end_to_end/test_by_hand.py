@@ -9,8 +9,8 @@ import urllib.request
 
 import pytest
 
-from repertory.transport.rpc import free_address
 from tests.end_to_end.commands import PPO, TD3, flags, get, repertory, status_when, summary
+from tests.ports import free_address
 from tests.waiting import until
 
 

@@ -11,8 +11,8 @@ from repertory import load
 from repertory.client import Replay, Simulator
 from repertory.experience.rows import is_step
 from repertory.runs.checkpoint import Checkpoint
-from repertory.transport.rpc import free_address
 from tests.end_to_end.commands import TD3, flags, repertory, status_when, summary
+from tests.ports import free_address
 from tests.programs import output, program
 from tests.waiting import until
 

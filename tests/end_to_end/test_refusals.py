@@ -6,8 +6,8 @@ import pytest
 
 import repertory as api
 from repertory.runs.folder import RunFolder
-from repertory.transport.rpc import free_address
 from tests.end_to_end.commands import flags, repertory
+from tests.ports import free_address
 from tests.toys import Toy
 
 

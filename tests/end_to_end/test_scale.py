@@ -8,17 +8,17 @@ import pytest
 import safetensors.numpy
 
 from repertory.errors import InputError
-from repertory.transport.rpc import free_address
 from repertory_learner.group import LearnerGroup
 from tests.builders import TOYS, plan_for
 from tests.end_to_end.commands import PPO, TD3, flags, get, lines, repertory, status_when, summary
 from tests.learner.halves import trained
+from tests.ports import free_address, free_port
 
 ROOT = Path(__file__).parents[2]
 
 
 def torchrun(start, *arguments):
-    port = free_address().rpartition(":")[2]
+    port = free_port()
     options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m"]
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return start("torchrun", *options, *arguments, PYTHONPATH=path, GLOO_SOCKET_IFNAME="lo")

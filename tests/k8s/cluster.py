@@ -6,7 +6,7 @@ import secrets
 import subprocess
 from contextlib import ExitStack, contextmanager
 
-from repertory.transport.rpc import free_address
+from tests.ports import free_address
 from tests.programs import output, program
 from tests.waiting import until
 

@@ -6,7 +6,6 @@ Each pod gets free ports in place of its own, and folders in place of its volume
 import base64
 import os
 import re
-import socket
 import subprocess
 import urllib.request
 from contextlib import ExitStack
@@ -14,22 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from repertory.transport.rpc import free_address
 from tests.end_to_end.commands import BIN
 from tests.k8s.tools import containers, of_kind, pods_of, port_number, selected
+from tests.ports import free_port
 from tests.waiting import until
-
-
-def free_pair():
-    """A free port whose successor is free too, for a second learner's metrics."""
-    while True:
-        port = int(free_address().rpartition(":")[2])
-        with socket.socket() as successor:
-            try:
-                successor.bind(("127.0.0.1", port + 1))
-            except OSError:
-                continue
-        return port
 
 
 class Node(ExitStack):
@@ -39,7 +26,7 @@ class Node(ExitStack):
         self.config_maps = of_kind(objects, "ConfigMap")
         self.pods = {pod["metadata"]["name"]: pod for pod in pods_of(objects)}
         self.ports = {
-            name: {number: free_pair() for number in (6379, 9100, 50051)} for name in self.pods
+            name: {number: free_port() for number in (6379, 9100, 50051)} for name in self.pods
         }
         self.addresses = {}
         for name, service in of_kind(objects, "Service").items():

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from repertory.errors import InputError, RunError
 from repertory.local.scrape import Scrape
-from repertory.transport.rpc import free_address
 from repertory.v1.replay_pb2 import GetStatusResponse
+from tests.ports import free_address
 
 ANY_PORT = "127.0.0.1:0"
 
