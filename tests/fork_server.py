@@ -1,4 +1,4 @@
-"""Starts Repertory's processes by forking one that has already imported everything.
+"""Starts Repertory's processes by forking one that has done the slow imports.
 
 A run spends five seconds of CPU on imports, which is more than most tests spend on training. After
 `install()`, a `subprocess.Popen` of a Repertory command or service skips them. It still gives a
@@ -28,6 +28,7 @@ import sys
 import threading
 from pathlib import Path
 
+import repertory
 from repertory.system.machine import ONE_THREAD
 
 _BIN = Path(sys.executable).parent
@@ -93,7 +94,8 @@ def _execute(*arguments):
     popen = given["self"]
     with _lock:
         socket.send_fds(server := _server or _start_server(), [request.encode()], streams)
-        assert (reply := server.recv(32)), "The fork server has died"
+        reply = server.recv(32)
+    assert reply, "The fork server has died"
     popen.pid, popen._child_created = int(reply), True
     return popen._close_pipe_fds(*pipes)
 
@@ -117,12 +119,12 @@ def _start_server():
 
 
 def _preload():
+    """Not the services' own packages, or each would publish the metrics of all three."""
     gc.disable()
-    for name in ("repertory", "repertory_actor", "repertory_learner", "repertory_replay"):
-        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-            # The exporter and the window take long to load, and few commands need them.
-            if not re.match(r"repertory\.(__main__|export|rendering)", module.name):
-                importlib.import_module(module.name)
+    for module in pkgutil.walk_packages(repertory.__path__, "repertory."):
+        # The exporter and the window take long to load, and few commands need them.
+        if not re.match(r"repertory\.(__main__|export|rendering)", module.name):
+            importlib.import_module(module.name)
     gc.freeze()
     gc.enable()
 
