@@ -4,7 +4,7 @@ import time
 
 
 def until(condition, ignoring=(), seconds=120):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while True:
         try:
             if result := condition():
@@ -12,4 +12,4 @@ def until(condition, ignoring=(), seconds=120):
         except ignoring:
             pass
         assert time.monotonic() < deadline, f"{condition} never held"
-        time.sleep(0.02)
+        time.sleep(pause := min(1.3 * pause, 0.1))  # Asking takes CPU from what is waited for.

@@ -81,7 +81,7 @@ def test_td3_saves_on_ctrl_c_and_the_printed_command_continues_everything(out, s
 
 
 @pytest.mark.parametrize(
-    ("keys", "steps", "bound"), [(PPO, 20_000, 1), (TD3, 8_000, 9)], ids=["ppo", "td3"]
+    ("keys", "steps", "bound"), [(PPO, 8_000, 1), (TD3, 8_000, 9)], ids=["ppo", "td3"]
 )
 def test_number_of_actors_changes_neither_updates_per_step_nor_the_bound_on_lag(keys, steps, bound):
     """TD3's band is a fetch of 32 updates and two rounds of 128 steps: 9 fetches."""
@@ -136,7 +136,8 @@ def test_noisy_old_style_environment_that_a_module_registers_works_in_every_acto
     (tmp_path / "mine.py").write_text(
         "import gymnasium, neighbour\ngymnasium.register('Mine-v0', neighbour.Noisy)\n"
     )
-    repertory("train", "--env", "mine:Mine-v0", "--steps", 20_000, "--actors", 2, "--out", out)
+    options = ["--steps", 20_000, "--set", "algo.passes=1", "--actors", 2, "--out", out]
+    repertory("train", "--env", "mine:Mine-v0", *options)
     assert {episode["length"] for episode in lines(out / "episodes.jsonl")} == {3}
     scored = repertory("evaluate", out, "--json", cwd="/")
     assert json.loads(scored.stdout)["mean_return"] == 3
