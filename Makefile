@@ -2,22 +2,37 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTO_BIN := .venv-proto/bin
 TOOLS_BIN := .venv-tools/bin
+# tests/schedule.py chooses the number of workers, and puts the longest tests first.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: install demo test lint format proto proto-check benchmark gpu k8s tools
+# Without bytecode, each process that the tests start would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test test-fast pytest lint style types format proto proto-check benchmark gpu k8s tools
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/repertory train cartpole-ppo
 
-test: lint proto-check
-	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(BIN)/pytest --numprocesses 2 --dist loadfile
+test: style proto-check
+	$(MAKE) --no-print-directory --jobs 2 types pytest
 
-lint: .venv/installed-dev
+test-fast: .venv/installed-dev
+	$(PYTEST) -m "not slow"
+
+pytest: .venv/installed-dev
+	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(PYTEST) --durations 10
+
+lint: style types
+
+style: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+types: .venv/installed-dev
+	$(BIN)/mypy
 
 format: .venv/installed-dev
 	$(BIN)/ruff format .

@@ -1,8 +1,11 @@
-"""Real servers for the tests, which tests count as slow, and in what order they run."""
+"""What tests share: a real Redis, the replay service on a loopback port, and the command."""
 
 import asyncio
 import gc
+import os
+import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import closing, contextmanager
@@ -12,13 +15,18 @@ import redis
 import torch
 from hypothesis import HealthCheck, settings
 
+from repertory.cli.app import main
 from repertory.local.redis_server import find_server
 from repertory.transport.rpc import Client
 from repertory_replay.serve import serving
 from tests import fork_server
 from tests.waiting import until
 
+pytest_plugins = ["tests.schedule"]
+
 torch.set_num_threads(1)
+# A learner tries several threads. Left to spin, they would take the cores from the other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -99,3 +107,24 @@ def start_service(store, service_loop):
 def client(start_service):
     with start_service() as address, closing(Client(address)) as connection:
         yield connection
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs `repertory` in this process, in an empty folder, and gives what it printed."""
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["repertory", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        printed = capfd.readouterr()
+        assert end.value.code == status, printed
+        return printed
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

@@ -1,14 +1,14 @@
 """Programs that the tests need. Without one a test is skipped, but in CI it fails."""
 
 import os
-import shutil
 import subprocess
+from shutil import which
 
 import pytest
 
 
 def program(name):
-    if not (path := shutil.which(name)):
+    if not (path := which(name)):
         assert not os.environ.get("CI"), f"{name} is not installed"
         pytest.skip(f"{name} is not installed. See the README.")
     return path

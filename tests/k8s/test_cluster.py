@@ -10,6 +10,8 @@ from tests.k8s.cluster import Namespace, control_plane
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, printed
 from tests.waiting import until
 
+pytestmark = pytest.mark.xdist_group("cluster")
+
 EVICTED = [{"type": "DisruptionTarget", "status": "True"}]
 
 

@@ -101,6 +101,7 @@ def test_image_pins_the_versions_that_are_tested():
     assert set(tested) <= set(pins)
 
 
+@pytest.mark.slow
 def test_compose_needs_its_secrets_and_agrees_with_the_manifests():
     command = [program("docker-compose"), "--env-file=/dev/null", "config", "--format=json"]
     with pytest.raises(AssertionError, match="required variable"):

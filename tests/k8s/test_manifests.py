@@ -35,6 +35,7 @@ def test_folder_k8s_is_current():
     assert {str(f.relative_to(folder)): f.read_text() for f in files} == tree(), "Run `make k8s`."
 
 
+@pytest.mark.slow
 def test_gpu_overlay_gives_only_the_learner_a_gpu_and_the_cuda_image():
     found = by_name(kustomized("overlays/gpu"))
     assert found["learner"]["image"] == "repertory:cuda"

@@ -105,6 +105,7 @@ def test_clients_reach_their_shards_and_strangers_reach_nothing(objects, pods):
     assert called == {"actor": shards, "learner": shards}
 
 
+@pytest.mark.slow
 def test_grafana_reaches_prometheus_which_reaches_every_service():
     objects = parsed(kustomized("overlays/monitoring")) + parsed(kustomized("base"))
     pods = {pod["metadata"]["name"]: pod for pod in pods_of(objects)}

@@ -32,6 +32,7 @@ def test_panels_ask_the_provisioned_source_about_the_chosen_run_and_invent_nothi
 
 
 @pytest.mark.parametrize("name", ["prometheus", "prometheus-compose", "prometheus-local"])
+@pytest.mark.slow
 def test_config_is_valid_and_scrapes_as_often_as_grafana_assumes(name, tmp_path):
     config = read(f"{name}.yml")
     [source] = read("grafana/datasources.yml")["datasources"]

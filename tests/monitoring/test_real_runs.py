@@ -9,12 +9,14 @@ from http.client import HTTPConnection
 
 import pytest
 
-from repertory.transport.rpc import free_address
 from tests.builders import game
 from tests.end_to_end.commands import PPO, Background, flags
 from tests.monitoring.tools import MONITORING, dashboards, promtool, read
+from tests.ports import free_address
 from tests.programs import program
 from tests.waiting import until
+
+pytestmark = pytest.mark.xdist_group("prometheus")
 
 COMMON = {"steps": 10**9, "log_seconds": 0.2, "evaluation.every": 1000}
 GAME = PPO | {"agents": {"teams": {"red": ["left"], "blue": ["right"]}}}

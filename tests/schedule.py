@@ -1,0 +1,60 @@
+"""A pytest plugin that says which tests are slow, in what order all run, and on how many workers."""
+
+from unittest import mock
+
+import pytest
+
+from repertory.local.processes import ProcessGroup
+from repertory.system.machine import usable_cores
+from tests import programs
+
+# Starts of test ids, under tests/. They run in this order, and before all others, so that no worker
+# is left with a long test at the end.
+SLOW = (
+    "k8s/test_image.py::test_install",
+    "k8s/test_cluster.py",
+    "monitoring/test_real_runs.py",
+    "k8s/test_containers.py",
+    "docs/",
+    "end_to_end/",
+    "compatibility/",
+    "formats/",
+    "monitoring/test_rules.py",
+)
+SLOW_FIXTURES = {"redis_server", "manifests", "generated"}
+
+
+def _place(item):
+    name = item.nodeid.removeprefix("tests/")
+    return next((place for place, start in enumerate(SLOW) if name.startswith(start)), len(SLOW))
+
+
+def _is_slow(item):
+    return item.get_closest_marker("slow") is not None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _place(item) < len(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    yield
+    items.sort(key=lambda item: (_place(item), not _is_slow(item)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keeps `make test-fast` free of servers, also on a machine that has them all."""
+    if _is_slow(item):
+        return (yield)
+    refusal = AssertionError("This test starts a server or another program. Mark it as slow.")
+    with (
+        mock.patch.object(ProcessGroup, "spawn", side_effect=refusal),
+        mock.patch.object(programs, "which", side_effect=refusal),
+    ):
+        return (yield)
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Slow tests often wait, and one more worker fills those gaps."""
+    return usable_cores() + (config.option.markexpr != "not slow")
