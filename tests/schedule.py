@@ -1,4 +1,4 @@
-"""A pytest plugin that says which tests are slow, in what order all run, and on how many workers."""
+"""A pytest plugin: which tests are slow, in what order all run, and on how many workers."""
 
 from unittest import mock
 
@@ -19,6 +19,17 @@ SLOW = (
     "end_to_end/",
     "compatibility/",
     "formats/",
+    "export/",
+    "multi_agent/test_learning.py",
+    "algorithms/test_learning.py::test_time_limit",
+    "algorithms/test_learning.py::test_learns",
+    "algorithms/test_learning.py::test_lstm",
+    "algorithms/test_learning.py::test_cnn",
+    "algorithms/test_learning.py::test_masks",
+    "algorithms/test_learning.py::test_update_keeps_to_its_device",
+    "algorithms/test_evolution.py::test_every_kind_of_action",
+    "algorithms/test_sac.py::test_temperature",
+    "extend/test_cuda_graphs.py",
     "monitoring/test_rules.py",
 )
 SLOW_FIXTURES = {"redis_server", "manifests", "generated"}

@@ -133,6 +133,7 @@ def test_watching_plays_as_many_episodes_as_asked(command):
     assert printed.err.count("Episode") == 4
 
 
+@pytest.mark.slow
 def test_watching_waits_then_follows_the_checkpoints_until_the_run_ends(tmp_path):
     folder = untrained(tmp_path, painter("Echo"))
     folder.checkpoint("latest").unlink()
@@ -149,6 +150,7 @@ def test_watching_waits_then_follows_the_checkpoints_until_the_run_ends(tmp_path
         assert child.wait() == 0
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_watching_with_a_result(tmp_path):
     folder = untrained(tmp_path, painter("Echo"))
     with folder.lock("learner"), watching(folder, "--json") as child:
@@ -166,6 +168,7 @@ def test_progress_counts_episodes_as_they_end(tmp_path):
     assert counts == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.slow
 def test_bar_goes_to_a_terminal_and_json_stays_alone(tmp_path, command):
     untrained("run", painter("Painter"))
     assert "of 100 episodes" not in command("evaluate", "run").err

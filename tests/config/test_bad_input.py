@@ -115,6 +115,7 @@ def test_any_value_for_any_key_is_taken_or_refused(tmp_path, as_flag):
     ],
     ids=lambda value: value[:20],
 )
+@pytest.mark.slow
 def test_file_past_a_limit_is_refused_in_little_memory(tmp_path, name, text, message):
     tracemalloc.start()
     try:

@@ -123,6 +123,7 @@ def test_check_closes_the_copy_that_passes(tmp_path):
     sys.platform != "linux" or not importlib.util.find_spec("mujoco"),
     reason="needs MuJoCo on Linux",
 )
+@pytest.mark.slow
 def test_mujoco_without_opengl_is_refused_before_it_aborts(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
