@@ -12,10 +12,10 @@ from tests import programs
 # is left with a long test at the end.
 SLOW = (
     "k8s/test_image.py::test_install",
+    "docs/test_tutorial.py",
     "k8s/test_cluster.py",
     "monitoring/test_real_runs.py",
     "k8s/test_containers.py",
-    "docs/",
     "end_to_end/",
     "compatibility/",
     "formats/",
@@ -44,11 +44,17 @@ def _is_slow(item):
     return item.get_closest_marker("slow") is not None
 
 
+def _shares_a_fixture(item):
+    return any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values())
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if _place(item) < len(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if _shares_a_fixture(item):  # On one worker, so that its servers or runs are made once.
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
     yield
     items.sort(key=lambda item: (_place(item), not _is_slow(item)))
 

@@ -17,8 +17,6 @@ from tests.builders import CPU, plan_for
 from tests.export import subjects
 from tests.export.subjects import LENGTH, Crowd, Sampled
 
-pytestmark = pytest.mark.xdist_group("exporter")
-
 RUNTIME = Path(subjects.__file__).with_name("runtime.py")
 REINFORCE = f"{Path(__file__).parents[2]}/examples/reinforce.py:REINFORCE"
 RUN = "run.safetensors"

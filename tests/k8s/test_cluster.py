@@ -10,12 +10,10 @@ from tests.k8s.cluster import Namespace, control_plane
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, printed
 from tests.waiting import until
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 EVICTED = [{"type": "DisruptionTarget", "status": "True"}]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def kubeconfig(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("cluster")) as path:
         yield path

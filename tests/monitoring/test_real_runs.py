@@ -16,8 +16,6 @@ from tests.ports import free_address
 from tests.programs import program
 from tests.waiting import until
 
-pytestmark = pytest.mark.xdist_group("prometheus")
-
 COMMON = {"steps": 10**9, "log_seconds": 0.2, "evaluation.every": 1000}
 GAME = PPO | {"agents": {"teams": {"red": ["left"], "blue": ["right"]}}}
 EVOLUTION = {
