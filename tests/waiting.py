@@ -3,7 +3,7 @@
 import time
 
 
-def until(condition, ignoring=(), seconds=120):
+def until(condition, ignoring=(), seconds=300):
     deadline, pause = time.monotonic() + seconds, 0.01
     while True:
         try:

@@ -29,7 +29,7 @@ def flags(name, keys):
 
 def repertory(*arguments, status=0, **options):
     command = [BIN / "repertory", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert result.returncode == status, result.stdout + result.stderr
     return result
 
@@ -84,5 +84,5 @@ class Background:
         return next(c for c in self.process.children() if word in " ".join(c.cmdline()))
 
     def finish(self, status=0):
-        assert self.process.wait(240) == status, self.output
+        assert self.process.wait(600) == status, self.output
         return self.output

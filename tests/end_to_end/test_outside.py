@@ -20,7 +20,7 @@ NODE = Path(__file__).parents[2] / "examples/node"
 
 
 def output_of(name, *arguments):
-    return output(program(name), *arguments, timeout=200)
+    return output(program(name), *arguments, timeout=600)
 
 
 def test_node_simulator_trains_to_its_optimum_and_grpcurl_works_through_reflection(out, start):

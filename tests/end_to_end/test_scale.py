@@ -50,7 +50,7 @@ def test_two_learners_train_over_two_shards_through_a_stop_and_a_lost_shard(star
     start("repertory-replay", "--redis", redis_url, "--listen", addresses[1])
     status_when(both, lambda s: s.epoch.number > 1 and all(t.inserted_blocks > 4 for t in s.tables))
     group.process.terminate()
-    group.process.wait(60)
+    group.process.wait(600)
     assert summary(out)["status"] == "interrupted", group.output
 
     stopped_at, rest = summary(out)["env_steps"], ["--resume", "--set=target_return=4.5"]

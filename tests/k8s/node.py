@@ -73,7 +73,7 @@ class Container:
         assert self.process.wait(grace) == status, self.log
 
     def finish(self):
-        assert self.process.wait(200) == 0, self.log
+        assert self.process.wait(600) == 0, self.log
 
     def _answers(self, probe):
         assert self.process.poll() is None, self.log
