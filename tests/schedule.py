@@ -17,7 +17,7 @@ SLOW = (
     "monitoring/test_real_runs.py",
     "k8s/test_containers.py",
     "end_to_end/",
-    "compatibility/",
+    "compatibility/test_released.py::test_program",
     "formats/",
     "export/",
     "multi_agent/test_learning.py",
