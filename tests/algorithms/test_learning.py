@@ -158,7 +158,7 @@ def test_update_keeps_to_its_device_and_reads_nothing_back(algo, lstm, monkeypat
     plan, meta = plan_for("Lamp", {"actions": actions_for(algo)}, **keys), torch.device("meta")
     policy = plan.policy().to(meta)
     with meta:
-        trainer = plan.algorithm.trainer(plan.settings, plan.config, policy)
+        trainer = plan.trainer(policy)
     update = trainer.update(a_batch(plan, meta), Training(plan, CPU).clock())
     assert update.metrics["value_loss"].device == meta
     assert {tensor.device for tensor in trainer.state_dict().values()} == {meta}
