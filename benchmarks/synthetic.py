@@ -27,7 +27,7 @@ class Subject:
         settings = algorithm.settings(name=name, **algo or {})
         policy = algorithm.policy(settings, config, spaces).to(device)
         with torch.device(device):
-            self.trainer = algorithm.trainer(settings, config, policy)
+            self.trainer = algorithm.make_trainer(settings, config, policy)
         self.gradient_steps = 0
         self._spaces, self._device, self._lstm = spaces, device, config.network.lstm
         if isinstance(table := algorithm.table(settings, config), Queue):
