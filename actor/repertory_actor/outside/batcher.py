@@ -16,9 +16,9 @@ from repertory.planning.kinds import kind_of
 from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights
 from repertory_actor import metrics
-from repertory_actor.outside.block_writer import BlockWriter
-from repertory_actor.outside.trajectory import TrajectoryBuffer
+from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.wire import Reader
+from repertory_actor.trajectory import TrajectoryBuffer
 
 MAX_COPIES = 16_384
 MAX_COPIES_BYTES = 4 * 2**30

@@ -6,8 +6,8 @@ import logging
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
 from repertory.v1.run_pb2 import OUTCOME_FAILED, RunSpec
+from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
-from repertory_actor.outside.block_writer import BlockWriter
 from repertory_actor.outside.service import ActingService
 from repertory_actor.replay_client import ReplayClient
 from repertory_actor.run_context import plan_in

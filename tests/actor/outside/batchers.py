@@ -13,8 +13,8 @@ from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
 from repertory.v1.run_pb2 import Lease, RunSpec
+from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
-from repertory_actor.outside.block_writer import BlockWriter
 from repertory_actor.outside.service import acting_service
 from repertory_actor.replay_client import Assignment
 from repertory_learner.training import Training

@@ -16,8 +16,8 @@ from repertory.envs.infos import Infos
 from repertory.v1.experience_pb2 import Block
 from repertory.v1.run_pb2 import RunSpec
 from repertory_actor import metrics
-from repertory_actor.outside.trajectory import Segment, TrajectoryBuffer
 from repertory_actor.replay_client import Assignment, ReplayClient
+from repertory_actor.trajectory import Segment, TrajectoryBuffer
 
 
 @dataclass
