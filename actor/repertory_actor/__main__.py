@@ -6,18 +6,18 @@ import os
 import secrets
 import socket
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import torch
 import typer
 
-from repertory.errors import EXIT_INTERRUPTED
+from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.service import main as service
 from repertory.service import options
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.grpc_server import stop_event
-from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, Client
+from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory.transport.server_auth import ServerAuth
 from repertory_actor.loop import Actor
 from repertory_actor.outside import serving, training
@@ -40,6 +40,14 @@ def actor(
     ] = False,
     listen: options.Listen = None,
     insecure: options.Insecure = False,
+    workers: Annotated[
+        bool,
+        typer.Option(
+            "--workers",
+            envvar="REPERTORY_WORKERS",
+            help="Where collect.workers is auto, give each copy a worker process from the start.",
+        ),
+    ] = False,
     launched: service.LaunchedOption = False,
     # These three are how `repertory serve` starts it.
     serve: Annotated[str | None, typer.Option(hidden=True)] = None,
@@ -58,14 +66,19 @@ def actor(
     # Containers can share a host name and a process id.
     actor_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
     outside = (listen, ServerAuth.for_simulators(listen, insecure)) if listen else None
-    with (
-        closing(Client(replay, ClientAuth.from_environment())) as channel,
-        closing(ReplayClient(channel, actor_id, service.serve_metrics(metrics))) as client,
-    ):
+    with ExitStack() as cleanup:
+        channels = connect_shards(replay, ClientAuth.from_environment())
+        if outside and len(channels) > 1:
+            raise InputError("An actor with --listen serves one shard. Give --replay one address.")
+        address, clients = service.serve_metrics(metrics), []
+        for channel in channels:
+            cleanup.callback(channel.close)
+            clients.append(cleanup.enter_context(closing(ReplayClient(channel, actor_id, address))))
         if outside:
-            is_over = asyncio.run(_train(*outside, client, until_done, launched))
+            is_over = asyncio.run(_train(*outside, clients[0], until_done, launched))
         else:
-            is_over = Actor(client, until_done, allows_edits=launched).run(stop)
+            flags = {"until_done": until_done, "allows_edits": launched, "has_crashed": workers}
+            is_over = Actor(*clients, **flags).run(stop)
     if until_done and not is_over:
         sys.exit(EXIT_INTERRUPTED)
 

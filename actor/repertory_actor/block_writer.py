@@ -1,98 +1,119 @@
 """Bundles segments into blocks, and inserts those on credit.
 
-Segments are independent, so a block takes whichever are ready. A run therefore goes on with any
-number of simulators, and none waits for another.
+Segments either belong to a slot, whose block then has one from each of its streams, or are shared.
+A block of shared ones takes whichever are ready, and goes in under any slot that has credit.
 """
 
-import dataclasses
-from collections import deque
-from dataclasses import dataclass
-
-import numpy as np
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from repertory.agent.plan import Plan
-from repertory.agent.statistics import add_totals, joined
-from repertory.envs.infos import Infos
+from repertory.agent.statistics import joined
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import RunSpec
 from repertory_actor import metrics
 from repertory_actor.replay_client import Assignment, ReplayClient
-from repertory_actor.trajectory import Segment, TrajectoryBuffer
+from repertory_actor.trajectory import Segments
+
+
+class Place(NamedTuple):
+    """Where in a slot's blocks some streams' segments go."""
+
+    slot: int
+    first_stream: int
 
 
 @dataclass
 class _Slot:
-    epoch: int
     lease: int
-    sequence: int
+    sequence: int = 0
+    credit: int = 0
+    ready: defaultdict[int, deque[Segments]] = field(default_factory=lambda: defaultdict(deque))
 
 
 class BlockWriter:
-    def __init__(self, plan: Plan, spec: RunSpec, replay: ReplayClient) -> None:
-        self._plan = plan
-        self._spec = spec
-        self._replay = replay
-        collect = plan.config.collect
-        alone = {"collect": collect.model_copy(update={"slots": collect.streams})}
-        self._lone_plan = dataclasses.replace(plan, config=plan.config.model_copy(update=alone))
-        self._ready: deque[Segment] = deque()
-        self._slots: dict[int, _Slot] = {}
-        self._credit = 0
-        self.infos = Infos(plan.spaces, {}, 1)
+    def __init__(self, plan: Plan, run_id: str, replay: ReplayClient) -> None:
+        self.steps = 0
+        """In all the segments that it has been given."""
+        self.slots: dict[int, _Slot] = {}
+        self._plan, self._run_id, self._replay = plan, run_id, replay
+        self._width = plan.layout.spec.block_streams
+        self._epoch = 0
+        self._shared: deque[Segments] = deque()
+        self._credited: deque[int] = deque()
+        """A slot's number for each block that it may still write, the furthest behind first."""
+        self._changed: set[int] = set()
 
-    @property
-    def waits_for(self) -> str:
-        """Why simulators must wait, if they must."""
-        if self._plan.config.env.realtime or self._next_slot() is not None:
-            return ""
-        if self._slots or not self._credit:
-            return "the learner to catch up"
-        return "a slot, since this run has fewer than it has actors"
-
-    def trajectory(self) -> TrajectoryBuffer:
-        return TrajectoryBuffer(self._lone_plan, self._take)
+    def has_credit(self, place: Place | None) -> bool:
+        """Whether some streams may start their next segments."""
+        if place is None:
+            return len(self._credited) * self._width > len(self._shared)
+        slot = self.slots[place.slot]
+        return slot.sequence + len(slot.ready[place.first_stream]) < slot.credit
 
     def follow(self, assignment: Assignment) -> None:
-        held = {index: slot.lease for index, slot in self._slots.items()}
-        if held != {index: lease.id for index, lease in assignment.leases.items()}:
-            if held.keys() - assignment.leases.keys():
-                self._replay.flush()
-            self._replay.hold(assignment.leases)
-            metrics.SLOTS.set(len(assignment.leases))
-        before, self._slots, self._credit = self._slots, {}, assignment.credit
+        before, self.slots = self.slots, {}
+        is_new_epoch, self._epoch = assignment.epoch != self._epoch, assignment.epoch
         for index, lease in assignment.leases.items():
-            slot = self._slots[index] = _Slot(assignment.epoch, lease.id, lease.next_sequence)
+            is_kept = index in before and before[index].lease == lease.id
+            slot = self.slots[index] = before[index] if is_kept else _Slot(lease.id)
             # Within an epoch we may be ahead of the service, by the blocks on their way to it.
-            if (old := before.get(index)) and (old.epoch, old.lease) == (slot.epoch, slot.lease):
-                slot.sequence = max(slot.sequence, old.sequence)
-        self._send()
+            slot.sequence = max(0 if is_new_epoch else slot.sequence, lease.next_sequence)
+            slot.credit = assignment.credit_of(index)
+        if is_new_epoch and self._plan.layout.is_queue:  # The service has emptied its own too.
+            self._shared.clear()
+            self.forget_unsent()
+        free = [(n, i) for i, slot in self.slots.items() for n in range(slot.sequence, slot.credit)]
+        self._credited = deque(index for _, index in sorted(free))
+        self._changed = set(self.slots)
 
-    def _take(self, segment: Segment) -> None:
-        self._ready.append(segment)
-        self._send()
-        if self._plan.config.env.realtime and len(self._ready) > self._plan.config.collect.streams:
-            metrics.UNRECORDED.inc(self._ready.popleft().report.steps)
+    def take(self, place: Place | None, segments: Segments) -> None:
+        self.steps += segments.report.steps
+        if self._plan.layout.is_queue and segments.epoch != self._epoch:
+            return
+        if place:
+            self.slots[place.slot].ready[place.first_stream].append(segments)
+            self._changed.add(place.slot)
+        elif segments.report.steps:
+            self._shared.append(segments)
 
-    def _next_slot(self) -> int | None:
-        index = min(self._slots, key=lambda i: self._slots[i].sequence, default=None)
-        return index if index is not None and self._slots[index].sequence < self._credit else None
+    def forget_unsent(self) -> None:
+        """For when the slots' copies are grouped anew."""
+        for slot in self.slots.values():
+            slot.ready.clear()
 
-    def _send(self) -> None:
-        layout = self._plan.layout
-        width = layout.spec.block_streams
-        while len(self._ready) >= width and (index := self._next_slot()) is not None:
-            slot, segments = self._slots[index], [self._ready.popleft() for _ in range(width)]
-            report = joined([segment.report for segment in segments])
-            add_totals(report, self.infos)
-            block = Block(
-                epoch=slot.epoch,
-                slot=index,
-                lease=slot.lease,
-                sequence=slot.sequence,
-                rows=np.concatenate([segment.rows for segment in segments]).tobytes(),
-                report=report,
-            )
-            slot.sequence += 1
-            self._replay.insert(self._spec.id, [block], layout.block_bytes)
-            metrics.STEPS.inc(report.steps)
-            metrics.EPISODES.inc(len(report.episodes.returns))
+    def drop_beyond(self, count: int) -> None:
+        """The oldest shared segments, for simulators that cannot wait for credit."""
+        while len(self._shared) > count:
+            metrics.UNRECORDED.inc(self._shared.popleft().report.steps)
+
+    def send(self) -> None:
+        blocks = []
+        for index in sorted(self._changed):
+            slot = self.slots[index]
+            parts = [slot.ready[first] for first in sorted(slot.ready)]
+            while slot.sequence < slot.credit and self._are_whole(parts):
+                blocks.append(self._block(index, [part.popleft() for part in parts]))
+        self._changed.clear()
+        while self._credited and len(self._shared) >= self._width:
+            taken = [self._shared.popleft() for _ in range(self._width)]
+            blocks.append(self._block(self._credited.popleft(), taken))
+        if blocks:
+            self._replay.insert(self._run_id, blocks, self._plan.layout.block_bytes)
+
+    def _are_whole(self, parts: list[deque[Segments]]) -> bool:
+        return all(parts) and sum(len(part[0].rows) for part in parts) == self._width
+
+    def _block(self, index: int, parts: list[Segments]) -> Block:
+        slot, report = self.slots[index], joined([part.report for part in parts])
+        metrics.STEPS.inc(report.steps)
+        metrics.EPISODES.inc(len(report.episodes.returns))
+        slot.sequence += 1
+        return Block(
+            epoch=self._epoch,
+            slot=index,
+            lease=slot.lease,
+            sequence=slot.sequence - 1,
+            rows=b"".join(part.rows.tobytes() for part in parts),
+            report=report,
+        )

@@ -1,4 +1,4 @@
-"""Cuts the rows that a slot's streams produce into overlapping blocks."""
+"""Cuts the rows that streams produce into overlapping segments."""
 
 import numpy as np
 
@@ -30,14 +30,14 @@ def collected_dtype(plan: Plan) -> np.dtype[np.void]:
 
 
 class Segmenter:
-    """Remembers the rows that one slot's next block shares with its last."""
+    """Remembers the rows that some streams' next segments share with their last."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, streams: int) -> None:
         self._plan = plan
         self._layout = layout = plan.layout
         # The newest row is not among them: the copies still hold it, and it has no action yet.
         shared = layout.window.overlap - 1
-        self._tail = np.zeros((layout.spec.block_streams, shared), collected_dtype(plan))
+        self._tail = np.zeros((streams, shared), collected_dtype(plan))
         self._tail_void = np.zeros(self._tail.shape, np.bool_)
 
     def cut(self, rows: Rows, void: Array) -> Rows:

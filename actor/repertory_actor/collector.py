@@ -1,161 +1,90 @@
-"""Steps the streams of several slots as one batch."""
+"""Answers whichever copies are ready with one forward pass, and records what they did.
+
+Copies in this process, in worker processes and behind gRPC differ only in how their steps arrive.
+"""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from repertory.agent.acting import carried
 from repertory.agent.plan import Plan
-from repertory.agent.statistics import add_totals
-from repertory.envs.copies import Copies
-from repertory.experience.rows import Array, is_step
-from repertory.planning.kinds import kind_of
-from repertory.system.seeds import training_seeds
-from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import Lease, Weights
+from repertory.experience.rows import Array
+from repertory.extend.interface import Queue
+from repertory.spaces.agent import Observations
+from repertory.v1.run_pb2 import Weights
 from repertory_actor import metrics
-from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
+from repertory_actor.trajectory import TrajectoryBuffer
 
 
-class Slot:
-    """The streams of one lease, in mid-episode."""
+class Streams:
+    """One or more that step together, as the policy knows them."""
 
     def __init__(
-        self, plan: Plan, lease: Lease, epoch: int, copies: Copies, first_slot: int = 0
+        self, numbers: Sequence[int], carry: Array, buffer: TrajectoryBuffer | None
     ) -> None:
-        self.lease = lease
-        self.copies = copies
-        self.segmenter = Segmenter(plan)
-        self.statistics = kind_of(plan.spaces).statistics(plan)
-        self.epoch = epoch
-        self.sequence = 0
-        first = (first_slot + lease.slot) * len(copies)
-        self.streams = range(first, first + len(copies))
-        self.carry: Array | None = None
-        self.seeds = training_seeds(plan.config.seed, epoch, lease.id, self.streams)
-        copies.reset(self.seeds)
+        self.numbers = list(numbers)
+        self.buffer = buffer
+        self.shown: Observations = {}
+        self.carry = self.next_carry = carry
 
-    def follow(self, epoch: int, lease: Lease) -> None:
-        """Within an epoch we may be ahead of the service, by the blocks on their way to it."""
-        self.sequence = max(self.sequence if epoch == self.epoch else 0, lease.next_sequence)
-        self.epoch = epoch
+    def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
+        self.shown, self.carry = shown, carried(self.carry, self.next_carry, flags)
+        if self.buffer:
+            self.buffer.observe(shown, flags, reward)
 
 
 class Collector:
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._acting = plan.acting()
-        self._weights = Weights()
-        self._rows = np.empty((0, 0), plan.layout.dtype)
-        self._columns: dict[str, Array] = {}
-        self._stacks: dict[str, Array] = {}
+        self.acting = plan.acting()
+        self._weights: Weights | None = None
+        self._loaded: Weights | None = None
+        self._epoch = 0
+        self._numbers: tuple[list[int], torch.Tensor] = ([], torch.empty(0))
+        # A slow copy's rows would grow ever older while the other copies fill batch after batch.
+        table, is_balanced = plan.table, plan.config.collect.balanced
+        self._max_age = (
+            max(table.max_lag, 1) if isinstance(table, Queue) and not is_balanced else None
+        )
 
-    def collect(self, slots: Sequence[Slot], newest: Callable[[], Weights]) -> list[Block]:
-        """One block for each slot. New weights take effect from the next step."""
-        if not self._plan.config.lockstep:
-            return self._collect(slots, newest)
-        # Neither random numbers nor rounding may depend on which slots share an actor.
-        blocks = []
-        for slot in slots:
-            torch.default_generator.manual_seed(hash((slot.seeds[0], slot.sequence)))
-            blocks += self._collect([slot], newest)
-        return blocks
+    def use(self, weights: Weights, epoch: int = 0) -> None:
+        """From the next step on."""
+        self._weights, self._epoch = weights, epoch
 
-    def _collect(self, slots: Sequence[Slot], newest: Callable[[], Weights]) -> list[Block]:
-        layout, width = self._plan.layout, self._plan.layout.spec.block_streams
-        groups = [(slot, slice(i * width, (i + 1) * width)) for i, slot in enumerate(slots)]
-        shape = (layout.spec.block_length + 1, len(slots) * width)
-        if self._rows.shape != shape[::-1]:
-            self._allocate(shape)
-        rows, columns = self._rows, self._columns
-        carry = np.concatenate([self._carry_of(slot) for slot in slots])
-        streams = torch.tensor([stream for slot in slots for stream in slot.streams])
-        carry = self._step([(slot.copies, part) for slot, part in groups], carry, streams, newest)
-
-        void = mark_steps(columns["flags"]).T
-        for name, column in columns.items():
-            rows[name] = column.swapaxes(0, 1)
-        blocks = []
-        for slot, part in groups:
-            segments = slot.segmenter.cut(rows[part], void[part])
-            report = slot.statistics.report(segments)
-            report.version = int(columns["version"][0, 0])
-            add_totals(report, slot.copies.infos)
-            block = Block(
-                epoch=slot.epoch,
-                slot=slot.lease.slot,
-                lease=slot.lease.id,
-                sequence=slot.sequence,
-                rows=segments.tobytes(),
-                report=report,
+    def act(self, ready: Sequence[Streams], explores: bool = True) -> Array:
+        """Their actions, one after another. Streams without a buffer are only being served."""
+        started, version = time.perf_counter(), self._load()
+        shown, carry = ready[0].shown, ready[0].carry
+        if len(ready) > 1:
+            shown = {name: np.concatenate([own.shown[name] for own in ready]) for name in shown}
+            carry = np.concatenate([own.carry for own in ready])
+        if (numbers := [n for own in ready for n in own.numbers]) != self._numbers[0]:
+            self._numbers = numbers, torch.from_numpy(np.array(numbers))
+        if ready[0].buffer:
+            outputs, carry = self.acting.explore(shown, carry, self._numbers[1])
+        else:
+            action, carry = self.acting.act_as_trained(
+                shown, carry, self._numbers[1] if explores else None
             )
-            blocks.append(block)
-            slot.sequence += 1
-            slot.carry = carry[part]
-            metrics.EPISODES.inc(len(report.episodes.returns))
-        metrics.STEPS.inc(int(np.count_nonzero(is_step(columns["flags"]) & ~void.T)))
-        return blocks
+            outputs = {"action": action}
+        end = 0
+        for own in ready:
+            part = slice(end, end := end + len(own.numbers))
+            own.next_carry = carry[part]
+            if buffer := own.buffer:
+                if self._max_age and buffer.row and version - (buffer.version or 0) > self._max_age:
+                    buffer.cut_short()
+                buffer.decide(outputs, part, self._epoch, version)
+        metrics.POLICY_TIME.inc(time.perf_counter() - started)
+        return outputs["action"]
 
-    def _allocate(self, shape: tuple[int, int]) -> None:
-        """Kept from round to round, since fresh pages for pixels cost more than filling them."""
-        dtype, spaces = collected_dtype(self._plan), self._plan.spaces
-        self._rows = np.empty(shape[::-1], dtype)
-        self._columns = {
-            name: np.zeros((*shape, *dtype[name].shape), dtype[name].base)
-            for name in dtype.names or ()
-        }
-        self._stacks = spaces.empty_observations(shape[1]) if spaces.stack else {}
-
-    def _carry_of(self, slot: Slot) -> Array:
-        return self._acting.empty_carry(len(slot.streams)) if slot.carry is None else slot.carry
-
-    def _step(
-        self,
-        groups: list[tuple[Copies, slice]],
-        carry: Array,
-        streams: torch.Tensor,
-        newest: Callable[[], Weights],
-    ) -> Array:
-        """Fills the columns, [rows, streams, ...]. The last row gets only observation and flags."""
-        plan, spaces, columns, stacks = self._plan, self._plan.spaces, self._columns, self._stacks
-        shown = {field.name: columns[field.name] for field in spaces.stored_fields}
-        remembered = [field.name for field in plan.decisions] + ["state"] * bool(plan.state_size)
-        flags, reward, version = columns["flags"], columns["reward"], columns["version"]
-
-        def observe(row: int, copies: Copies, part: slice) -> None:
-            for name, column in shown.items():
-                seen = copies.observations[name]
-                if name in stacks:
-                    stacks[name][part], seen = seen, seen[:, -1]
-                column[row, part] = seen
-            flags[row, part] = copies.flags
-
-        for copies, part in groups:
-            observe(0, copies, part)
-        began, in_policy = time.perf_counter(), 0.0
-        for row in range(len(flags) - 1):
-            started = time.perf_counter()
-            if (weights := newest()) is not self._weights:
-                self._load(weights)
-            observations = {name: column[row] for name, column in shown.items()} | stacks
-            outputs, next_carry = self._acting.explore(observations, carry, streams)
-            for name in remembered:
-                columns[name][row] = outputs[name]
-            version[row] = weights.version
-            actions = spaces.for_env(outputs["action"])
-            in_policy += time.perf_counter() - started
-            for copies, part in groups:
-                copies.step(actions[part])
-                reward[row, part] = copies.reward
-                observe(row + 1, copies, part)
-            carry = carried(carry, next_carry, flags[row + 1])
-        metrics.POLICY_TIME.inc(in_policy)
-        metrics.ENV_TIME.inc(time.perf_counter() - began - in_policy)
-        return carry
-
-    def _load(self, weights: Weights) -> None:
-        self._acting.load_encoded(weights.tensors)
-        self._weights = weights
-        metrics.VERSION.set(weights.version)
+    def _load(self) -> int:
+        """Only when they are needed, since more versions may be published than are ever used."""
+        assert self._weights is not None
+        if self._weights is not self._loaded:
+            self.acting.load_encoded(self._weights.tensors)
+            self._loaded = self._weights
+            metrics.VERSION.set(self._weights.version)
+        return self._weights.version

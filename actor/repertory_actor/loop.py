@@ -10,11 +10,14 @@ from repertory.config.schema import EnvConfig
 from repertory.envs.copies import Copies, make_copies
 from repertory.envs.factory import EnvFactory
 from repertory.envs.probe import found_spaces, probe
+from repertory.envs.workers import ForkServerLost
 from repertory.errors import InputError, RunError
 from repertory.service.health import PROBES
+from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat, watching
-from repertory.v1.run_pb2 import Inspection, JobResult, Weights
+from repertory.v1.run_pb2 import Inspection, JobResult, RunSpec
 from repertory_actor import metrics
+from repertory_actor.copy_maker import CopyMaker
 from repertory_actor.replay_client import Assignment, LeasedJob, ReplayClient
 from repertory_actor.run_context import RunContext, plan_in
 
@@ -22,149 +25,204 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.1
 _JOB_TURN_SECONDS = 0.005
+_REPORT_SECONDS = 0.25
 
 
 class Actor:
     def __init__(
-        self, replay: ReplayClient, until_done: bool = False, allows_edits: bool = False
+        self,
+        *replays: ReplayClient,
+        until_done: bool = False,
+        allows_edits: bool = False,
+        has_crashed: bool = False,
     ) -> None:
-        """Without `until_done`, it waits for the next run if one was over before it came."""
-        self._until_done, self._allows_edits = until_done, allows_edits
-        self._replay = replay
-        self._heartbeat = Heartbeat()
-        self._context: RunContext | None = None
-        self._cleanup = ExitStack()
-        self._inspected: Copies | None = None
-        self._job: LeasedJob | None = None
-        self._job_steps: Generator[object, None, JobResult] | None = None
+        """It serves each replay service given, which are shards of one run.
+
+        Without `until_done`, it waits for the next run if one was over before it came.
+        """
+        self._poller, self._heartbeat = Poller(), Heartbeat()
+        self._until_done = until_done
+        self._shards = [
+            _Shard(replay, self._poller, self._heartbeat, allows_edits, has_crashed)
+            for replay in replays
+        ]
+        self._reported_at, self._idle_seconds = time.monotonic(), 0.0
 
     def run(self, stop: threading.Event) -> bool:
         """Returns True when the run is over, and False when told to stop."""
         PROBES.follow(lambda: self._heartbeat.beats)
+        with ExitStack() as cleanup:
+            cleanup.callback(self._poller.close)
+            for shard in self._shards:
+                cleanup.callback(shard.close)
+            while not ((is_over := self._is_over()) or stop.is_set()):
+                self._heartbeat.beats += 1
+                self._wait(0 if sum(shard.turn() for shard in self._shards) else _IDLE_SECONDS)
+            self._report()
+            return is_over
+
+    def _is_over(self) -> bool:
+        return all(shard.is_over(self._until_done) for shard in self._shards)
+
+    def _wait(self, timeout: float) -> None:
+        started = time.monotonic()
+        self._poller.poll(timeout)
+        now = time.monotonic()
+        self._idle_seconds += (now - started) * bool(timeout)
+        if now - self._reported_at > _REPORT_SECONDS:
+            self._report()
+
+    def _report(self) -> None:
+        now = time.monotonic()
+        for shard in self._shards:
+            shard.report(self._idle_seconds / (now - self._reported_at))
+        metrics.WAIT_TIME.inc(self._idle_seconds)
+        contexts = [shard.context for shard in self._shards if shard.context]
+        metrics.SLOTS.set(sum(context.slots for context in contexts))
+        metrics.WORKERS.set(sum(len(c.maker.pool.workers) for c in contexts if c.maker.pool))
+        self._reported_at, self._idle_seconds = now, 0.0
+
+
+class _Shard:
+    """The actor's work for one replay service."""
+
+    def __init__(
+        self,
+        replay: ReplayClient,
+        poller: Poller,
+        heartbeat: Heartbeat,
+        allows_edits: bool,
+        has_crashed: bool,
+    ) -> None:
+        self.context: RunContext | None = None
+        self._replay, self._poller, self._heartbeat = replay, poller, heartbeat
+        self._allows_edits, self._has_crashed = allows_edits, has_crashed
+        self._cleanup = ExitStack()
+        self._inspected: Copies | None = None
+        self._job: LeasedJob | None = None
+        self._job_steps: Generator[object, None, JobResult] | None = None
+        self._owed_seconds = 0.0
+        self._earlier_steps = 0
+        replay.on_change = poller.wake
+
+    def is_over(self, until_done: bool) -> bool:
+        assignment, context = self._replay.assignment, self.context
+        if not assignment.has_ended:
+            return False
+        return until_done or bool(context and assignment.spec and context.serves(assignment.spec))
+
+    def turn(self) -> bool:
+        """A step of collecting, and some of a job. False if there was nothing to do."""
+        if self._replay.error:
+            raise self._replay.error
+        assignment, started = self._replay.assignment, time.monotonic()
         try:
-            while not (stop.is_set() or self._is_over(self._replay.assignment)):
-                self._turn()
-            return self._is_over(self._replay.assignment)
+            has_collected = self._collect(assignment)
+            # A job gets as much time as collecting takes, so that neither can hold up the other.
+            self._owed_seconds = min(self._owed_seconds, 0) + time.monotonic() - started
+            return self._work(assignment, has_collected) or has_collected
+        except ForkServerLost as error:
+            assert self.context is not None
+            self.context.move_to_workers(str(error))
+            self.context.maker.close()
+            self._job = None
+            return True
         except RunError as error:
             # An actor that cannot even import the environment is itself what is wrong.
-            if self._context:
+            if self.context:
                 self._replay.report_failure(str(error))
             raise
-        finally:
-            self._cleanup.close()
-            if self._inspected:
-                self._inspected.close()
 
-    def _is_over(self, assignment: Assignment) -> bool:
-        took_part = self._context and assignment.spec and self._context.serves(assignment.spec)
-        return assignment.has_ended and bool(took_part or self._until_done)
+    def report(self, idle_share: float) -> None:
+        if context := self.context:
+            context.settle_leases()
+            self._report_faults(context.drain_faults())
+            self._replay.steps_taken = self._earlier_steps + context.steps_taken
+            self._replay.idle_share += 0.2 * (
+                idle_share * context.maker.uses_workers - self._replay.idle_share
+            )
 
-    def _turn(self) -> None:
-        replay = self._replay
-        replay.changed.clear()
-        self._heartbeat.beats += 1
-        if replay.error:
-            raise replay.error
-        assignment = replay.assignment
-        started = time.monotonic()
-        collected = False
-        if assignment.spec and not assignment.outcome:
-            if not (self._context and self._context.serves(assignment.spec)):
-                self._cleanup.close()
-                self._context = None
-                plan = plan_in(assignment.spec, self._allows_edits)
-                self._context = RunContext(assignment.spec, plan, self._heartbeat, self._inspected)
-                self._inspected = None
-                self._cleanup.enter_context(watching(self._heartbeat, plan.config.env.timeout))
-                self._cleanup.callback(self._context.close)
-                log.info("Taking part in run %s", assignment.spec.id)
-            self._follow_leases(self._context, assignment)
-            collected = self._collect(self._context, assignment)
-        # A job gets as much time as collecting took, so that neither can hold up the other.
-        worked = self._work(assignment, max(time.monotonic() - started, _JOB_TURN_SECONDS))
-        if self._context:
-            self._report_faults(self._context.drain_faults())
-        if not (collected or worked):
-            replay.changed.wait(_IDLE_SECONDS)
-            metrics.WAIT_TIME.inc(time.monotonic() - started)
+    def close(self) -> None:
+        self._leave_run()
+        if self._inspected:
+            self._inspected.close()
 
-    def _follow_leases(self, context: RunContext, assignment: Assignment) -> None:
-        held = {index: slot.lease.id for index, slot in context.slots.items()}
-        if held != {index: lease.id for index, lease in assignment.leases.items()}:
-            if recalled := held.keys() - assignment.leases.keys():
-                self._replay.flush()
-                for index in recalled:
-                    context.give_up(index)
-            self._replay.hold(assignment.leases)
-            for index, lease in assignment.leases.items():
-                if held.get(index) != lease.id:
-                    context.take(lease, assignment.epoch)
-            log.info("Holding slots %s", sorted(context.slots))
-            metrics.SLOTS.set(len(context.slots))
-        for index, slot in context.slots.items():
-            slot.follow(assignment.epoch, assignment.leases[index])
-
-    def _collect(self, context: RunContext, assignment: Assignment) -> bool:
-        # Only the slots that are furthest behind, so that all soon share one round and one batch.
-        sequence = min((slot.sequence for slot in context.slots.values()), default=None)
-        if sequence is None or sequence >= assignment.credit or assignment.weights is None:
+    def _collect(self, assignment: Assignment) -> bool:
+        if not assignment.spec or assignment.outcome:
             return False
-        weights = assignment.weights
+        if not (self.context and self.context.serves(assignment.spec)):
+            self._join_run(assignment.spec)
+        assert self.context is not None
+        maker = self.context.maker
+        if maker.pool:
+            maker.pool.watch()
+        used_workers, has_stepped = maker.uses_workers, self.context.collect(assignment)
+        if maker.uses_workers != used_workers:
+            self._job = None  # Its copies have been closed, so it starts again.
+        return has_stepped
 
-        def newest() -> Weights:
-            nonlocal weights
-            now = self._replay.assignment
-            if now.spec is assignment.spec and now.weights is not None:
-                weights = now.weights
-            return weights
+    def _join_run(self, spec: RunSpec) -> None:
+        self._leave_run()
+        plan = plan_in(spec, self._allows_edits)
+        maker = CopyMaker(plan, self._poller, self._heartbeat, self._inspected, self._has_crashed)
+        self.context = RunContext(spec, plan, self._replay, maker, self._heartbeat)
+        self._inspected, self._earlier_steps = None, self._replay.steps_taken
+        self._cleanup.enter_context(watching(self._heartbeat, plan.config.env.timeout))
+        self._cleanup.callback(maker.close)
+        self._cleanup.callback(self.context.close)
+        log.info("Taking part in run %s", spec.id)
 
-        slots = [slot for slot in context.slots.values() if slot.sequence == sequence]
-        blocks = context.collector.collect(slots, newest)
-        self._replay.insert(context.spec.id, blocks, context.plan.layout.block_bytes)
-        return True
+    def _leave_run(self) -> None:
+        self._cleanup.close()
+        self.context = self._job = None
 
-    def _work(self, assignment: Assignment, seconds: float) -> bool:
+    def _work(self, assignment: Assignment, shares_time: bool) -> bool:
         if assignment.job is not self._job:
             self._job, self._job_steps = assignment.job, None
             if assignment.job:
                 self._job_steps = self._steps_of(assignment.job, assignment.actor_index)
         if not (self._job and self._job_steps):
             return False
-        started = time.monotonic()
+        job, has_worked, started = self._job, False, time.monotonic()
+        if not shares_time:
+            self._owed_seconds = _JOB_TURN_SECONDS
         try:
-            while time.monotonic() - started < seconds:
-                next(self._job_steps)
+            while (
+                time.monotonic() - started < self._owed_seconds
+                and next(self._job_steps) is not None
+            ):
+                has_worked = True
         except StopIteration as end:
-            self._replay.report_result(self._job.id, end.value)
-            self._job_steps = None
+            self._replay.report_result(job.id, end.value)
+            self._job, self._job_steps, has_worked = job, None, True
             metrics.JOBS.inc()
-        metrics.JOB_TIME.inc(time.monotonic() - started)
-        return True
+        self._owed_seconds -= (seconds := time.monotonic() - started)
+        metrics.JOB_TIME.inc(seconds)
+        return has_worked
 
     def _steps_of(self, leased: LeasedJob, actor_index: int) -> Generator[object, None, JobResult]:
         kind = leased.job.WhichOneof("kind")
         if kind == "inspect":
             return self._inspect(EnvConfig.model_validate_json(leased.job.inspect.env))
-        if kind == "evaluate" and self._context:
+        if kind == "evaluate" and self.context:
             seeds = leased.job.evaluate.seeds
-            return (yield from self._context.evaluate(seeds, leased.weights, actor_index))
-        if kind == "trial" and self._context:
-            return (yield from self._context.trial(leased.job.trial, leased.weights, actor_index))
-        if kind == "film" and self._context:
+            return (yield from self.context.evaluate(seeds, leased.weights, actor_index))
+        if kind == "trial" and self.context:
+            return (yield from self.context.trial(leased.job.trial, leased.weights, actor_index))
+        if kind == "film" and self.context:
             seed = leased.job.film.seed
-            return (yield from self._context.film(seed, leased.weights, actor_index))
+            return (yield from self.context.film(seed, leased.weights, actor_index))
         return JobResult(error="An actor was given a job that it does not know. Upgrade it.")
 
     def _inspect(self, config: EnvConfig) -> JobResult:
-        self._cleanup.close()
-        self._context = None
+        self._leave_run()
         try:
             with watching(self._heartbeat, config.timeout):
                 if self._inspected:
                     self._inspected.close()
                     self._inspected = None
                 copies = self._inspected = make_copies(EnvFactory(config), 0, 1, self._heartbeat)
-                self._report_faults(probe(copies))
+                self._report_faults(probe(copies).faults)
         except InputError as error:
             return JobResult(refusal=str(error))
         except RunError as error:

@@ -9,6 +9,7 @@ JOBS = Counter("repertory_actor_jobs", "Jobs finished.")
 RECONNECTS = Counter("repertory_actor_reconnects", "Calls to the replay service made again.")
 UNRECORDED = Counter("repertory_actor_unrecorded_steps", "Steps dropped for want of credit.")
 CALLS = Gauge("repertory_actor_simulators", "Simulators connected.")
+WORKERS = Gauge("repertory_actor_workers", "Worker processes, each with one copy.")
 SLOTS = Gauge("repertory_actor_slots", "Slots held.")
 VERSION = Gauge("repertory_actor_weights_version", "Version of the weights in use.")
 

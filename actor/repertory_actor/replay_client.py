@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,7 @@ class Assignment:
     weights: Weights | None = None
     leases: Mapping[int, Lease] = field(default_factory=dict)
     credit: int = 0
+    slot_credit: Mapping[int, int] = field(default_factory=dict)
     job: LeasedJob | None = None
     actor_index: int = 0
     outcome: int = 0
@@ -50,13 +51,16 @@ class Assignment:
         """For good, so that actors leave."""
         return self.outcome in (run_pb2.OUTCOME_FINISHED, run_pb2.OUTCOME_FAILED)
 
+    def credit_of(self, slot: int) -> int:
+        return self.slot_credit.get(slot, self.credit)
+
     def updated(self, news: pb.AttendResponse) -> "Assignment":
         job = self.job if news.job_id else None
         if news.HasField("job"):
             job = LeasedJob(news.job_id, news.job, news.job_weights)
         if not news.HasField("epoch"):
             # The service may have restarted. Our leases stand until it says otherwise.
-            return dataclasses.replace(self, credit=0, job=job)
+            return dataclasses.replace(self, credit=0, slot_credit={}, job=job)
         spec, weights = (news.spec, None) if news.HasField("spec") else (self.spec, self.weights)
         return Assignment(
             spec=spec,
@@ -64,10 +68,15 @@ class Assignment:
             weights=news.weights if news.HasField("weights") else weights,
             leases={lease.slot: lease for lease in news.leases},
             credit=news.credit,
+            slot_credit=dict(news.slot_credit),
             job=job,
             actor_index=news.actor_index,
             outcome=news.outcome,
         )
+
+
+def _ids(leases: Mapping[int, Lease]) -> dict[int, int]:
+    return {slot: lease.id for slot, lease in leases.items()}
 
 
 class ReplayClient:
@@ -75,10 +84,14 @@ class ReplayClient:
         self.assignment = Assignment()
         self.changed = threading.Event()
         self.error: Exception | None = None
+        self.on_change: Callable[[], None] = self.changed.set
+        """Called from another thread, when there is a new assignment or an error."""
         self.waits_for = ""
+        self.steps_taken = self._steps_told = 0
+        self.idle_share = 0.0
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
-        self._holding: dict[int, Lease] = {}
+        self.holding: dict[int, Lease] = {}
         self._unanswered: deque[pb.InsertRequest] = deque()
         self._lock = threading.Condition()
         self._wake = threading.Event()
@@ -104,8 +117,11 @@ class ReplayClient:
 
     def hold(self, leases: Mapping[int, Lease]) -> None:
         """Says which slots have copies here, so that none is passed on before they are closed."""
-        self._holding = dict(leases)
-        self._heartbeat()
+        if _ids(leases) != _ids(self.holding):
+            if self.holding.keys() - leases.keys():
+                self.flush()
+            self.holding = dict(leases)
+            self._heartbeat()
 
     def report_result(self, job_id: int, result: JobResult) -> None:
         self._heartbeat(results={job_id: result})
@@ -129,10 +145,13 @@ class ReplayClient:
             assignment = self.assignment
             request = pb.AttendRequest(
                 run_id=assignment.spec.id if assignment.spec else "",
-                leases={**self._holding, **assignment.leases}.values(),
+                leases={**self.holding, **assignment.leases}.values(),
                 waits_for=self.waits_for,
+                new_steps=max(self.steps_taken - self._steps_told, 0),
+                idle_share=self.idle_share,
                 **news,
             )
+            self._steps_told += request.new_steps
             if assignment.spec:
                 request.actor_index = assignment.actor_index
             request.MergeFrom(self._identity)
@@ -158,7 +177,7 @@ class ReplayClient:
             log.info("Connected to %s", self._client.address)
             self._silent_since = None
         self.assignment = self.assignment.updated(response)
-        self.changed.set()
+        self.on_change()
 
     def _on_receipts(self, response: pb.InsertResponse) -> None:
         with self._lock:
@@ -179,10 +198,12 @@ class ReplayClient:
             self._wake.clear()
             if error := self._attend.fatal_error() or self._insert.fatal_error():
                 self.error = error
-                self.changed.set()
+                self.on_change()
                 return
             if self._attend.ended:
-                self.assignment = dataclasses.replace(self.assignment, credit=0, job=None)
+                self.assignment = dataclasses.replace(
+                    self.assignment, credit=0, slot_credit={}, job=None
+                )
                 self._silent_since = self._silent_since or time.monotonic()
             for call, reopen in (
                 (self._attend, self._open_attend),

@@ -4,23 +4,26 @@ import logging
 from collections.abc import Generator, Sequence
 from functools import cached_property
 
-import torch
-
 from repertory.agent.code_hashes import difference
 from repertory.agent.plan import Plan
-from repertory.envs.copies import Copies, make_copies, require_spaces
-from repertory.envs.factory import EnvFactory
+from repertory.envs.copies import Copies
 from repertory.envs.film import film
+from repertory.envs.pace import Pace
 from repertory.envs.play import MAX_WAVE, play
-from repertory.errors import InputError, RepertoryError
+from repertory.errors import InputError, RepertoryError, RunError
 from repertory.planning.resolve import stored_plan
 from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Episodes
-from repertory.v1.run_pb2 import JobResult, Lease, RunSpec, TrialJob, Weights
-from repertory_actor.collector import Collector, Slot
+from repertory.v1.run_pb2 import JobResult, RunSpec, TrialJob, Weights
+from repertory_actor.block_writer import BlockWriter
+from repertory_actor.copy_maker import CopyMaker
+from repertory_actor.local_copies import LocalCopies
+from repertory_actor.replay_client import Assignment, ReplayClient
 from repertory_actor.trials import Trials
 
 log = logging.getLogger(__name__)
+
+_PACE_SECONDS = 2.0
 
 
 def plan_in(spec: RunSpec, allows_edits: bool) -> Plan:
@@ -34,50 +37,91 @@ def plan_in(spec: RunSpec, allows_edits: bool) -> Plan:
 
 class RunContext:
     def __init__(
-        self, spec: RunSpec, plan: Plan, heartbeat: Heartbeat, inspected: Copies | None
+        self,
+        spec: RunSpec,
+        plan: Plan,
+        replay: ReplayClient,
+        maker: CopyMaker,
+        heartbeat: Heartbeat,
     ) -> None:
-        """`inspected` is the only copy of a single-instance environment, if it is made already."""
-        self.spec = spec
-        self.plan = plan
-        if self.plan.config.env.spaces is not None:
-            raise InputError(
-                "This run's simulators are outside. Give the actor --listen HOST:PORT."
-            )
-        self.slots: dict[int, Slot] = {}
-        self._factory = EnvFactory(self.plan.config.env, seeds_each=bool(self.plan.trials))
-        self._heartbeat = heartbeat
-        self._inspected = inspected
-        self._evaluating = self.plan.acting()
-        self._job_copies: dict[int, Copies] = {}
-
-    @cached_property
-    def collector(self) -> Collector:
-        return Collector(self.plan)
+        self.spec, self.plan, self.maker = spec, plan, maker
+        self._replay, self._heartbeat = replay, heartbeat
+        self._evaluating = plan.acting()
+        self._job_copies: tuple[int, Copies] | None = None
+        self._followed: Assignment | None = None
+        self._writer = None if plan.trials else BlockWriter(plan, spec.id, replay)
+        self._copies = LocalCopies(plan, self._writer, spec.first_slot) if self._writer else None
 
     @cached_property
     def _trials(self) -> Trials:
         return Trials(self.plan)
 
+    @property
+    def steps_taken(self) -> int:
+        return self._writer.steps + self._copies.open_steps if self._writer and self._copies else 0
+
     def serves(self, spec: RunSpec) -> bool:
         return spec is self.spec or spec == self.spec
 
-    def take(self, lease: Lease, epoch: int) -> None:
-        """Starts new episodes, on the slot's old copies if it has any."""
-        width = self.plan.config.collect.slot_streams
-        if old := self.slots.get(lease.slot):
-            copies = old.copies
-        else:
-            copies = self._make((self.spec.first_slot + lease.slot) * width, width)
-        slot = self.slots[lease.slot] = Slot(self.plan, lease, epoch, copies, self.spec.first_slot)
-        torch.manual_seed(slot.seeds[0])
+    def collect(self, assignment: Assignment) -> bool:
+        """Takes one step with the copies that are ready. False if none is."""
+        if (copies := self._copies) is None:
+            return False
+        try:
+            if assignment is not self._followed:
+                self._follow(copies, assignment)
+            has_stepped = assignment.weights is not None and copies.advance()
+        except RunError as error:
+            # In one process, a copy that cannot work takes all the others with it.
+            if not (self.maker.may_move and self.plan.config.collect.streams > 1):
+                raise
+            self.move_to_workers(str(error).partition("\n")[0].rstrip(":"))
+            return True
+        if copies.pace.seconds > _PACE_SECONDS:
+            if self.maker.may_move and copies.pace.is_slow(margin=2):
+                self.move_to_workers(
+                    f"A step takes {1000 * copies.pace.seconds / copies.pace.steps:.1f} ms"
+                )
+            copies.pace = Pace()
+        return has_stepped
 
-    def give_up(self, index: int) -> None:
-        self.slots.pop(index).copies.close()
+    def move_to_workers(self, cause: str) -> None:
+        """Every copy is made anew, and so starts a new episode."""
+        log.warning("%s. Each copy now gets a worker process.", cause.rstrip("."))
+        self.close()
+        self.maker.uses_workers = True
+
+    def settle_leases(self) -> None:
+        """Slots are passed on only once their copies, which may own a port, have been closed."""
+        if self._followed and not self.maker.is_closing_workers:
+            self._replay.hold(self._followed.leases)
+
+    def _follow(self, copies: LocalCopies, assignment: Assignment) -> None:
+        assert self._writer is not None
+        leases, maker = assignment.leases, self.maker
+        self._writer.follow(assignment)
+        if copies.leases != {index: lease.id for index, lease in leases.items()}:
+            for index in copies.leases.keys() - leases.keys():
+                copies.give_up(index)
+            self._replay.hold({**self._replay.holding, **leases})
+            one_by_one = maker.uses_workers and not self.plan.config.lockstep
+            for index, lease in leases.items():
+                if copies.leases.get(index) != lease.id:
+                    copies.take(lease, assignment.epoch, maker.make, one_by_one)
+            log.info("Holding slots %s", sorted(leases))
+        if assignment.weights:
+            copies.collector.use(assignment.weights, assignment.epoch)
+        self._followed = assignment
+        self.settle_leases()
+
+    @property
+    def slots(self) -> int:
+        return len(self._copies.slots) if self._copies else 0
 
     def evaluate(
         self, seeds: Sequence[int], weights: Weights, actor_index: int
     ) -> Generator[object, None, JobResult]:
-        copies = self._copies_for_jobs(actor_index)
+        copies = self._copies_for_jobs(actor_index, len(seeds))
         limit = self.plan.config.evaluation.max_episode_steps
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(copies, self._evaluating.player(), seeds, limit)
@@ -89,8 +133,8 @@ class RunContext:
     def trial(
         self, job: TrialJob, weights: Weights, actor_index: int
     ) -> Generator[object, None, JobResult]:
-        report = yield from self._trials.play(job, weights, self._copies_for_jobs(actor_index))
-        return JobResult(report=report)
+        copies = self._copies_for_jobs(actor_index)
+        return JobResult(report=(yield from self._trials.play(job, weights, copies)))
 
     def film(
         self, seed: int, weights: Weights, actor_index: int
@@ -108,38 +152,37 @@ class RunContext:
         return JobResult(video=video)
 
     def drain_faults(self) -> list[str]:
-        groups = [*(slot.copies for slot in self.slots.values()), *self._job_copies.values()]
-        return [line for copies in groups for line in copies.faults.drain()]
+        of_jobs = self._job_copies[1].faults.drain() if self._job_copies else []
+        return (self._copies.drain_faults() if self._copies else []) + of_jobs
 
     def close(self) -> None:
-        for index in list(self.slots):
-            self.give_up(index)
         self._close_job_copies()
-        if self._inspected:
-            self._inspected.close()
+        self._followed = None
+        if self._copies and self._writer:
+            for index in list(self._copies.slots):
+                self._copies.give_up(index)
+            self._writer.forget_unsent()
 
-    def _copies_for_jobs(self, actor_index: int) -> Copies:
+    def _copies_for_jobs(self, actor_index: int, episodes: int = 0) -> Copies:
         config, trials = self.plan.config, self.plan.trials
-        if actor_index not in self._job_copies:
-            if config.env.single_instance and self._job_copies:
-                return next(iter(self._job_copies.values()))
+        # Workers cost little, so a slow environment plays all that it can side by side.
+        count = max(min(config.evaluation.episodes, MAX_WAVE), episodes * self.maker.uses_workers)
+        if trials:
+            count = len(self.plan.trial_groups[0]) * trials.episodes
+        count = min(count, config.collect.streams)
+        first = 0 if config.env.single_instance else self._first_job_index(actor_index)
+        if self._job_copies:
+            index, copies = self._job_copies
+            if index == first and (len(copies) >= count or not self.maker.uses_workers):
+                return copies
             self._close_job_copies()
-            count = min(config.evaluation.episodes, MAX_WAVE)
-            if trials:
-                count = len(self.plan.trial_groups[0]) * trials.episodes
-            first = 0 if config.env.single_instance else self._first_job_index(actor_index)
-            self._job_copies[actor_index] = self._make(first, min(count, config.collect.streams))
-        return self._job_copies[actor_index]
+        self._job_copies = first, self.maker.make(first, count)
+        return self._job_copies[1]
 
     def _first_job_index(self, actor_index: int) -> int:
         return self.plan.config.collect.streams * (1 + actor_index)
 
-    def _make(self, first_index: int, count: int) -> Copies:
-        copies = self._inspected or make_copies(self._factory, first_index, count, self._heartbeat)
-        self._inspected = None
-        require_spaces(copies, self.plan.spaces, self.plan.config.env.id)
-        return copies
-
     def _close_job_copies(self) -> None:
-        while self._job_copies:
-            self._job_copies.popitem()[1].close()
+        if self._job_copies:
+            self._job_copies[1].close()
+            self._job_copies = None

@@ -1,12 +1,15 @@
-"""Records one stream row by row, and cuts it into segments."""
+"""Records some streams that step together, and cuts their rows into segments."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.experience.rows import FIRST, Array, Rows, is_step
+from repertory.agent.statistics import add_totals
+from repertory.envs.infos import Infos
+from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import Report
@@ -14,62 +17,87 @@ from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
 
 
 @dataclass(frozen=True)
-class Segment:
+class Segments:
     rows: Rows
-    """[1, rows]"""
+    """[streams, rows]"""
     report: Report
+    epoch: int
+    """Of the weights that took the first step."""
 
 
 class TrajectoryBuffer:
-    def __init__(self, plan: Plan, deliver: Callable[[Segment], None]) -> None:
-        """`plan` has one stream in a block."""
-        self._plan = plan
-        self._deliver = deliver
-        self._segmenter, self._statistics = Segmenter(plan), kind_of(plan.spaces).statistics(plan)
-        self._rows = np.zeros(plan.layout.spec.block_length + 1, collected_dtype(plan))
-        self._columns = {name: self._rows[name] for name in self._rows.dtype.names or ()}
-        self._remembered = [f.name for f in plan.decisions] + ["state"] * bool(plan.state_size)
-        self._row = -1
-        self._undelivered = 0
-        self._oldest: int | None = None
+    def __init__(
+        self, plan: Plan, streams: int, infos: Infos, deliver: Callable[[Segments], None]
+    ) -> None:
+        self.row = -1
+        """The newest, which has an observation, and perhaps no action yet."""
+        self.epoch = 0
+        self.version: int | None = None
+        """Of the weights that took the segment's first step."""
+        self._plan, self._infos, self._deliver = plan, infos, deliver
+        self._segmenter = Segmenter(plan, streams)
+        self._statistics = kind_of(plan.spaces).statistics(plan, streams)
+        self._last_row = plan.layout.spec.block_length
+        self._rows = np.zeros((streams, self._last_row + 1), collected_dtype(plan))
+        # Time-major views, so that a row of all streams is one index.
+        columns = {name: self._rows[name].swapaxes(0, 1) for name in self._rows.dtype.names or ()}
+        self._flags, self._reward, self._versions = (
+            columns[n] for n in ("flags", "reward", "version")
+        )
+        stacked = {leaf.name for leaf in plan.spaces.leaves} if plan.spaces.stack else set()
+        self._shown = [
+            (f.name, columns[f.name], f.name in stacked) for f in plan.spaces.stored_fields
+        ]
+        decided = [field.name for field in plan.decisions] + ["state"] * bool(plan.state_size)
+        self._decided = [(name, columns[name]) for name in decided]
 
-    def observe(self, shown: Observations, flags: int, reward: float) -> None:
+    @property
+    def open_steps(self) -> int:
+        """Those that are in no segment yet."""
+        before, after = self._flags[: max(self.row, 0)], self._flags[1 : self.row + 1]
+        return int(np.count_nonzero((before & FINAL == 0) & (after & (FIRST | IDLE) == 0)))
+
+    def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
         """Starts a row. `reward` is what led to it."""
-        columns, row = self._columns, self._row + 1
+        row = self.row = self.row + 1
         if row:
-            columns["reward"][row - 1] = reward
-        self._undelivered += not flags & FIRST
-        for name, value in shown.items():
-            columns[name][row] = value[0]
-        columns["flags"][row], self._row = flags, row
-        if row == len(self._rows) - 1:
+            self._reward[row - 1] = reward
+        for name, column, is_stacked in self._shown:
+            column[row] = shown[name][:, -1] if is_stacked else shown[name]
+        self._flags[row] = flags
+        if row == self._last_row:
             self._cut()
 
-    def decide(self, outputs: Mapping[str, Array], index: int, version: int) -> None:
-        """Completes the row, from a batch of the policy's outputs."""
-        for name in self._remembered:
-            self._columns[name][self._row] = outputs[name][index]
-        self._columns["version"][self._row] = version
-        if self._oldest is None:
-            self._oldest = version
+    def decide(self, outputs: Mapping[str, Array], part: slice, epoch: int, version: int) -> None:
+        """Completes the row, from its part of a batch of the policy's outputs."""
+        for name, column in self._decided:
+            column[self.row] = outputs[name][part]
+        self._versions[self.row] = version
+        if self.version is None:
+            self.epoch, self.version = epoch, version
+
+    def cut_short(self) -> None:
+        """Ends the segments in padding. Their episodes go on in the next ones."""
+        self._rows[:, self.row + 1 :] = self._rows[:, self.row, None]
+        self._flags[self.row + 1 :] |= IDLE
+        self._cut()
 
     def close(self) -> None:
         """Delivers every step. The rest of a segment is filled with episodes that have none."""
-        while self._undelivered:
-            self._rows[self._row + 1 :] = self._rows[self._row]
-            self._columns["flags"][self._row + 1 :] = FIRST
-            self._columns["reward"][self._row :] = 0
+        lookahead = self._plan.layout.window.lookahead
+        for _ in range(1 + math.ceil((lookahead - 1) / self._last_row) if self.row >= 0 else 0):
+            self._rows[:, self.row + 1 :] = self._rows[:, self.row, None]
+            self._flags[self.row + 1 :] = FIRST
+            self._reward[self.row :] = 0
             self._cut()
 
     def _cut(self) -> None:
-        rows = self._rows
-        void = mark_steps(self._columns["flags"][:, None]).T
-        segment = self._segmenter.cut(rows[None].copy(), void)
-        report = self._statistics.report(segment)
-        report.steps = int(is_step(segment["flags"][:, self._plan.layout.new_rows]).sum())
-        newest = int(self._columns["version"].max())
-        report.version, self._oldest = newest if self._oldest is None else self._oldest, None
-        rows[0], self._row = rows[-1], 0
-        self._undelivered -= report.steps
+        void = mark_steps(self._flags).T
+        segments = self._segmenter.cut(self._rows.copy(), void)
+        report = self._statistics.report(segments)
+        report.steps = int(is_step(segments["flags"][:, self._plan.layout.new_rows]).sum())
+        report.version = int(self._versions.max()) if self.version is None else self.version
         if report.steps:
-            self._deliver(Segment(segment, report))
+            add_totals(report, self._infos)
+        self._rows[:, 0], self.row, self.version = self._rows[:, -1], 0, None
+        self._deliver(Segments(segments, report, self.epoch))

@@ -31,7 +31,7 @@ class Trials:
 
     def play(
         self, job: TrialJob, weights: Weights, copies: Copies
-    ) -> Generator[None, None, Report]:
+    ) -> Generator[object, None, Report]:
         restore(self._population, safetensors.numpy.load(weights.tensors))
         candidates = self._population.candidates(job.generation, job.candidates)
 
@@ -44,10 +44,10 @@ class Trials:
         try:
             while True:
                 playing = next(steps)
-                for name, its_sums in sums.items():
+                for name, its_sums in sums.items() if playing is not None else ():
                     seen = copies.observations[name][playing]
                     its_sums.add(seen[:, -1] if self._plan.spaces.stack else seen)
-                yield
+                yield playing
         except StopIteration as end:
             scores = end.value
         episodes = Episodes(returns=scores.returns, lengths=scores.lengths)

@@ -45,12 +45,7 @@ def learner(
             help="Continue the run in --out. With a config, start it if there is none.",
         ),
     ] = False,
-    replay: Annotated[
-        str,
-        typer.Option(
-            envvar="REPERTORY_REPLAY", metavar="HOST:PORT,...", help="Each shard's replay service."
-        ),
-    ] = DEFAULT_ADDRESS,
+    replay: service.ReplayOption = DEFAULT_ADDRESS,
     device: options.Device = "auto",
     threads: Annotated[
         int | None,

@@ -194,5 +194,6 @@ class Plan:
             max_bytes=self.config.replay.bytes // shards,
             limiter=limiter,
             fetch_windows=windows,
+            in_arrival_order=not collect.balanced,
         )
         return Layout(spec, collect.slots // shards)

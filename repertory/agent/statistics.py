@@ -13,9 +13,9 @@ from repertory.v1.experience_pb2 import Moments, Report, Total
 class EpisodeStatistics:
     """Follows each stream's episode from block to block."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, streams: int) -> None:
         self._plan = plan
-        self._sums = np.zeros((3, plan.layout.spec.block_streams))
+        self._sums = np.zeros((3, streams))
 
     def report(self, segments: Rows) -> Report:
         new, config = self._plan.layout.new_rows, self._plan.config
@@ -60,9 +60,14 @@ def add_totals(report: Report, infos: Infos) -> None:
 
 def joined(reports: Sequence[Report]) -> Report:
     """One for all their segments together. Each must have its `steps`."""
+    if len(reports) == 1:
+        return reports[0]
     whole = Report(steps=sum(r.steps for r in reports), version=min(r.version for r in reports))
     for report in reports:
         whole.episodes.MergeFrom(report.episodes)
+        for name, total in report.totals.items():
+            whole.totals[name].sum += total.sum
+            whole.totals[name].count += total.count
     for name in {name for report in reports for name in report.moments}:
         parts = [(r.steps, r.moments[name]) for r in reports if name in r.moments]
         weights = [steps for steps, _ in parts]

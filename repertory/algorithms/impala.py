@@ -79,7 +79,7 @@ class ImpalaTrainer(rx.GradientTrainer):
 ALGORITHM = rx.Algorithm(
     settings=ImpalaSettings,
     defaults=defaults,
-    table=lambda settings, config: rx.Queue(settings.max_lag),
+    table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False),
     policy=rx.StochasticPolicy,
     critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=ImpalaTrainer,

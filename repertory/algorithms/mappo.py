@@ -105,7 +105,7 @@ class MAPPOTrainer(rx.GradientTrainer):
 ALGORITHM = rx.Algorithm(
     settings=MAPPOSettings,
     defaults=defaults,
-    table=lambda settings, config: rx.Queue(settings.max_lag),
+    table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False),
     policy=rx.StochasticPolicy,
     critic=central_critic,
     trainer=MAPPOTrainer,

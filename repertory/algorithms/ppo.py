@@ -95,7 +95,7 @@ class PPOTrainer(rx.GradientTrainer):
 ALGORITHM = rx.Algorithm(
     settings=PPOSettings,
     defaults=defaults,
-    table=lambda settings, config: rx.Queue(settings.max_lag),
+    table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False),
     policy=rx.StochasticPolicy,
     critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=PPOTrainer,

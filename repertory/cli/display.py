@@ -36,7 +36,7 @@ def score(value: float | None) -> str:
 
 def facts(progress: Progress) -> dict[str, str]:
     return {
-        "steps": f"{progress.env_steps:,}",
+        "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{progress.steps_per_second:,.0f}",
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
         "return": score(progress.mean_return),

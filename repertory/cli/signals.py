@@ -4,6 +4,8 @@ import math
 import signal
 import time
 
+from repertory.system.signals import defaults_after_fork
+
 
 def interrupt_on_signals() -> None:
     last = -math.inf
@@ -18,3 +20,4 @@ def interrupt_on_signals() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
             signal.signal(number, interrupt)
+    defaults_after_fork()

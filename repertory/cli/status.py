@@ -95,8 +95,12 @@ def _advice(status: GetStatusResponse) -> str:
         return ""
     if status.bottleneck != "actors":
         return f"More actors cannot help: the {status.bottleneck} limits the speed."
+    if any(actor.idle_share > 0.35 for actor in status.actors):
+        return (
+            "The actors wait for their copies. More would help: resume with more collect.streams."
+        )
     if not status.slots:
         return "More actors would help, up to the jobs in a generation, if they have cores."
     if len(status.actors) >= status.slots:
-        return "More actors cannot help: each slot has its own. A new run can raise collect.slots."
+        return "More actors cannot help: each slot has its own. Resume with more collect.streams."
     return f"More actors would help, up to {status.slots}, if they have cores to run on."

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from repertory.config.types import (
     AnyCase,
@@ -93,6 +100,17 @@ class CollectConfig(Section):
     streams: Size = 32
     slots: Size = 4
     block_length: Size = 128
+    # These two are what a stored config without them means. A new run gets other defaults.
+    balanced: bool = True
+    workers: Annotated[bool | Literal["auto"], AnyCase] = False
+
+    @field_validator("workers", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError("must be auto, true or false") from None
 
     @property
     def slot_streams(self) -> int:

@@ -20,7 +20,7 @@ from repertory.system.watchdog import Heartbeat
 
 
 class Copies(Protocol):
-    """After `reset` or `step`, the arrays describe each copy's newest row.
+    """Once `receive` has taken in a `reset` or `step`, the arrays describe each copy's newest row.
 
     `flags` is FIRST, TERMINATED, TRUNCATED or 0. A copy whose episode has ended ignores its next
     action and resets. One that fails is rebuilt, and so shows FIRST with no end before it.
@@ -47,6 +47,9 @@ class Copies(Protocol):
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         """Copies that are not `wanted` may be left as they are."""
+
+    def receive(self) -> bool:
+        """False while there is nothing new. Copies still at work add IDLE to their flags."""
 
     def close(self) -> None: ...
 

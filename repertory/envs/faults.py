@@ -21,8 +21,8 @@ class Faults:
 
     def __init__(self, factory: EnvFactory, first_index: int) -> None:
         self._factory = factory
-        self._first_index = first_index
-        self._lines: list[str] = []
+        self.first_index = first_index
+        self.lines: list[str] = []
         self.streaks: dict[int, int] = {}
         """Faults since a copy last finished an episode. Whoever steps the copy clears its entry."""
 
@@ -31,19 +31,19 @@ class Faults:
         streak = 1 + (self.streaks.get(copy, 0) if step < _FORGIVEN_AFTER_STEPS else 0)
         self.streaks[copy] = streak
         moment = f"at step {step} of an episode" if step else "before its first step"
-        place = f"{self._factory.config.id} failed {moment} (copy {self._first_index + copy})"
+        place = f"{self._factory.config.id} failed {moment} (copy {self.first_index + copy})"
         ours = isinstance(error, BadValue | RepertoryError)
         if streak >= _MAX_IN_A_ROW:
             detail = printable(str(error)) if ours else shown_traceback(error)
             raise RunError(f"{place}, {streak} times in a row:\n{detail}") from None
         cause = str(error).rpartition("\n")[2] if ours else _summary(error)
-        self._lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
+        self.lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
 
     def make(self, copy: int, count: int) -> Any:
         """Making a copy can fail now and then too, as when its port is still taken."""
         while True:
             try:
-                return self._factory.make(self._first_index + copy, count)
+                return self._factory.make(self.first_index + copy, count)
             except RunError as error:
                 self.note(copy, 0, error)
                 time.sleep(_REMAKE_SECONDS)
@@ -68,7 +68,7 @@ class Faults:
                 return
 
     def drain(self) -> list[str]:
-        lines, self._lines = self._lines, []
+        lines, self.lines = self.lines, []
         return lines
 
 

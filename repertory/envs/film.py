@@ -23,15 +23,15 @@ def film(
     max_steps: int,
     copy_index: int,
     heartbeat: Heartbeat,
-) -> Generator[None, None, bytes]:
+) -> Generator[object, None, bytes]:
     """One episode as an mp4, from a copy of its own. It takes `act`, and yields, as `play` does."""
     camera, file = Camera(config.id), io.BytesIO()
     copies = _rendering_copy(config, spaces, camera, copy_index, heartbeat)
     with closing(copies), closing(Video(file, "mp4")) as video:
-        for _ in play(copies, act, [seed], max_steps):
+        for stepped in play(copies, act, [seed], max_steps):
             for frame in camera.drain():
                 video.add(frame, camera.fps)
-            yield
+            yield stepped
     return file.getvalue()
 
 

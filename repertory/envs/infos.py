@@ -73,6 +73,11 @@ class Infos:
                     if values := value[chosen].tolist():
                         self._add(f"{name}{key}", sum(values), len(values))
 
+    def merge(self, totals: dict[str, list[float]]) -> None:
+        """What another process has drained."""
+        for name, (total, count) in totals.items():
+            self._add(name, total, int(count))
+
     def drain(self) -> dict[str, list[float]]:
         """The sum and count of each number since the last call."""
         totals, self._totals = self._totals, {}

@@ -68,7 +68,7 @@ def play(
     seeds: Sequence[int],
     max_steps: int,
     recorder: EpisodeRecorder | None = None,
-) -> Generator[Array, None, Scores]:
+) -> Generator[Array | None, None, Scores]:
     return play_each(copies, lambda _: act, seeds, Limits(max_steps), recorder)
 
 
@@ -78,13 +78,13 @@ def play_each(
     seeds: Sequence[int],
     limits: Limits,
     recorder: EpisodeRecorder | None = None,
-) -> Generator[Array, None, Scores]:
-    """Plays one episode for each seed. After every step it yields which copies are playing on.
+) -> Generator[Array | None, None, Scores]:
+    """Plays one episode for each seed. It yields which copies have stepped and play on.
 
     Episodes start together in waves, and each is played to its end. Taking the first to finish
     would favour short ones. One that a fault cuts short is played again from another seed; only
     if that keeps happening does it count with what it had earned. `players` is told the number of
-    each copy's episode.
+    each copy's episode. While it waits for worker processes, it yields None.
     """
     seeds, waiting = list(seeds), list(range(len(seeds)))
     ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
@@ -94,6 +94,8 @@ def play_each(
         episodes, waiting = waiting[: len(copies)], waiting[len(copies) :]
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
         copies.reset([seeds[episode] for episode in padded])
+        while not copies.receive():
+            yield None
         wave = _Wave(copies, len(episodes))
         yield from wave.play(players(padded), limits, recorder)
         ends[episodes] = wave.ends[: len(episodes)]
@@ -121,7 +123,7 @@ class _Wave:
 
     def play(
         self, act: Player, limits: Limits, recorder: EpisodeRecorder | None
-    ) -> Iterator[Array]:
+    ) -> Iterator[Array | None]:
         copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
         highest, reached_at = np.zeros((2, len(copies)))
         if recorder:
@@ -131,6 +133,8 @@ class _Wave:
             if recorder:
                 recorder.act(actions)
             copies.step(actions, playing)
+            while not copies.receive():
+                yield None
             moved = playing & (copies.flags & IDLE == 0)
             total += copies.reward * moved
             steps += moved
@@ -146,7 +150,7 @@ class _Wave:
                 playing &= steps - reached_at < limits.patience
             if limits.floor is not None:
                 playing &= total >= limits.floor
-            yield playing
+            yield playing & moved
 
 
 def finish(

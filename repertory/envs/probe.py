@@ -1,4 +1,4 @@
-"""Tries an environment with a few random steps."""
+"""Tries and times an environment with a few random steps."""
 
 import dataclasses
 import time
@@ -7,26 +7,67 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from repertory.envs.copies import Copies
+from repertory.envs.pace import Pace
+from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
+from repertory.experience.rows import FINAL
 from repertory.spaces.agent import MASK, Spaces
 
 _STEPS = 64
 _SECONDS = 2.0
+_QUICK_RESET_SECONDS = 0.02
+_USUAL_EPISODE_STEPS = 200
 
 
-def probe(copies: Copies) -> list[str]:
-    """Returns the faults that the environment got over, and raises if it does not get over them."""
-    rng = np.random.default_rng(0)
-    deadline = time.monotonic() + _SECONDS
-    copies.reset(range(len(copies)))
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    faults: list[str]
+    """Those that the environment got over."""
+    stepping: Pace
+    resetting: Pace
+    """Its `steps` are resets."""
+    episode_steps: float
+    """A guess, if no episode ended."""
+    is_vector: bool
+
+    @property
+    def pace(self) -> Pace:
+        """Of one step, with its share of a reset."""
+        shares = [(self.stepping, 1.0), (self.resetting, 1 / self.episode_steps)]
+        weights = [(pace, share / max(pace.steps, 1)) for pace, share in shares]
+        computing = sum(pace.computing * weight for pace, weight in weights)
+        return Pace(1, computing, sum(pace.waiting * weight for pace, weight in weights))
+
+    @property
+    def wants_workers(self) -> bool:
+        """A vector environment has its own way of running copies side by side."""
+        return not self.is_vector and self.pace.is_slow()
+
+
+def probe(copies: Copies) -> Probe:
+    """Raises if the environment does not get over its faults."""
+    rng, stepping, episodes = np.random.default_rng(0), Pace(), 0
+    for _ in range(2):  # The first may also load what all later ones use.
+        with (resetting := Pace(steps=1)):
+            copies.reset(range(len(copies)))
+        if resetting.seconds < _QUICK_RESET_SECONDS:
+            break
     _check_categories(copies)
+    deadline = time.monotonic() + _SECONDS
     for _ in range(_STEPS):
         actions = found_spaces(copies).random_actions(copies.observations, rng)
-        copies.step(copies.spaces.for_env(actions))
+        actions, has_ended = copies.spaces.for_env(actions), bool(copies.flags[0] & FINAL)
+        with (pace := Pace(steps=1)):
+            copies.step(actions)
+        episodes += has_ended
+        if not copies.faults.streaks:  # Making a copy anew is no step.
+            (resetting if has_ended else stepping).add(pace)
         _check_categories(copies)
         if time.monotonic() > deadline and not copies.faults.streaks:
             break
-    return copies.faults.drain()
+    length = max(stepping.steps / episodes, 1) if episodes else _USUAL_EPISODE_STEPS
+    is_vector = isinstance(copies, VectorCopies)
+    return Probe(copies.faults.drain(), stepping, resetting, length, is_vector)
 
 
 def found_spaces(copies: Copies) -> Spaces:

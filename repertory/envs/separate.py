@@ -45,6 +45,9 @@ class SeparateCopies(ABC):
                 self._rebuild(copy, error)
         self._screen()
 
+    def receive(self) -> bool:
+        return True
+
     def close(self) -> None:
         for env in self._envs:
             with contextlib.suppress(Exception):

@@ -72,6 +72,9 @@ class VectorCopies:
                 self.faults.streaks.clear()
         self._screen()
 
+    def receive(self) -> bool:
+        return True
+
     def close(self) -> None:
         with contextlib.suppress(Exception):
             self._env.close()

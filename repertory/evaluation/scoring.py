@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 import torch
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies, require_spaces
+from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
+from repertory.envs.workers import WorkerCopies, WorkerPool
 from repertory.errors import InputError
 from repertory.evaluation.loading import acting_from
 from repertory.experience.rows import FINAL, Array
@@ -21,7 +23,9 @@ from repertory.rendering.camera import Camera
 from repertory.rendering.screen import Screen
 from repertory.rendering.video import Video
 from repertory.runs.checkpoint import Checkpoint
+from repertory.system.poller import Poller
 from repertory.system.seeds import HELD_OUT_LIMIT
+from repertory.system.watchdog import Heartbeat
 
 
 class Evaluation:
@@ -47,8 +51,17 @@ class Evaluation:
         self._screens = [screen for screen in (video, window) if screen]
         self._camera = Camera(env.id, own_window=video is None) if self._screens else None
         count = 1 if self._camera else min(episodes, config.collect.streams, MAX_WAVE)
-        self._copies = make_copies(EnvFactory(env, self._camera), 0, count)
-        require_spaces(self._copies, self._plan.spaces, env.id)
+        factory, self._cleanup = EnvFactory(env, self._camera), ExitStack()
+        if config.collect.workers is True and count > 1:
+            poller = self._cleanup.enter_context(closing(Poller()))
+            pool = self._cleanup.enter_context(
+                closing(WorkerPool(factory, spaces, poller, Heartbeat()))
+            )
+            # A game's random opponents draw from one generator, so its copies must not race.
+            self._copies: Copies = WorkerCopies(pool, 0, count, True, len(spaces.names) > 1)
+        else:
+            self._copies = self._cleanup.enter_context(closing(make_copies(factory, 0, count)))
+            require_spaces(self._copies, spaces, env.id)
 
     def load(self, checkpoint: Path) -> None:
         """Plays on with these weights."""
@@ -88,7 +101,7 @@ class Evaluation:
         return self._copies.faults.drain()
 
     def close(self) -> None:
-        self._copies.close()
+        self._cleanup.close()
 
     def _run_wave(self, seeds: Sequence[int], on_step: Callable[[int], None]) -> None:
         copies, acting = self._copies, self._acting

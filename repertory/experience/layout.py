@@ -122,17 +122,20 @@ class Layout:
 
     @cached_property
     def capacity_blocks(self) -> int:
+        if self.spec.capacity_blocks:
+            return self.spec.capacity_blocks
         pages = (self.spec.max_bytes - self._transit_bytes) // self._page_allocation
         by_bytes = pages * self.page_blocks
         by_rows = self.spec.max_rows // self.block_rows
-        return min(by_bytes, by_rows, self._needed_blocks if self.is_queue else by_rows)
+        return min(by_bytes, by_rows, self.needed_blocks if self.is_queue else by_rows)
 
     @cached_property
-    def _needed_blocks(self) -> int:
+    def needed_blocks(self) -> int:
         limiter = self.spec.limiter
         blocks = math.ceil((limiter.warmup_steps + limiter.band / limiter.ratio) / self.block_rows)
-        # Blocks that wait for a slower slot take room, but cannot be sampled yet.
-        return blocks if self.is_queue else blocks + ROUNDS_AHEAD * self.slots
+        # Blocks take room that wait for a slower slot, or that arrive past the band.
+        is_exact = self.is_queue and not self.spec.in_arrival_order
+        return blocks if is_exact else blocks + ROUNDS_AHEAD * self.slots
 
     def bytes_for(self, blocks: int) -> int:
         """The most that Redis allocates to hold this many blocks."""
@@ -168,7 +171,7 @@ class Layout:
                 f"A fetch would have {self.spec.fetch_windows:,} windows, and the limit is "
                 f"{_MAX_WINDOWS:,}. Lower the batch size or algo.updates_per_fetch."
             )
-        needed = self._needed_blocks
+        needed = self.needed_blocks
         for key, budget, least in (
             ("rows", self.spec.max_rows, needed * self.block_rows),
             ("bytes", self.spec.max_bytes, self.bytes_for(needed) + self._transit_bytes),
@@ -192,6 +195,7 @@ class Layout:
         _require(bool(SAFE_NAME.fullmatch(spec.name)), "name must be letters, digits, _ and -")
         samplers = (pb.SAMPLER_FIFO, pb.SAMPLER_UNIFORM, pb.SAMPLER_PRIORITIZED)
         _require(spec.sampler in samplers, "sampler must be set")
+        _require(not spec.capacity_blocks, "capacity_blocks must be left to the service")
         _require(min(sizes) > 0, "slots, blocks, windows and fetches must not be empty")
         _require(len(fields.keys() - {""}) == len(spec.fields), "fields must have different names")
         _require(all(f.dtype in DTYPES for f in spec.fields), "fields must have known dtypes")

@@ -35,10 +35,13 @@ class Settings(Section):
 
 @dataclass(frozen=True)
 class Queue:
-    """On-policy experience: each batch is one block from every slot, and is trained on once."""
+    """On-policy experience: each batch is `collect.streams` rollouts, and is trained on once."""
 
     max_lag: int
     """How many batches the actors may collect ahead of the learner."""
+    balanced: bool = True
+    """Each stream gives one rollout to each batch. Otherwise they come from whichever are ready,
+    may end in padding, and may be a little older than `max_lag`."""
 
 
 @dataclass(frozen=True)

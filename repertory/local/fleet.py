@@ -79,6 +79,8 @@ class Fleet:
             service.close()
 
     def _start_actor(self, actor: Service) -> None:
-        address = self.addresses[self.actors.index(actor) % len(self.addresses)]
+        # With fewer actors than shards, each serves several.
+        number, shards = self.actors.index(actor), len(self.addresses)
+        address = ",".join(self.addresses[number % shards :: len(self.actors)])
         flags = self._port.flags if self._port else []
         actor.start(["--replay", address, *flags], self.learner.log.parent)

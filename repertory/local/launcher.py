@@ -64,10 +64,6 @@ class Launch:
         port = self._port()
         chosen = 1 if self._config.env.single_instance or port else resources.actors
         shards = self._config.replay.shards
-        if chosen and chosen < shards:
-            raise InputError(
-                f"Each of the {shards} replay.shards needs an actor, and there are {chosen}."
-            )
         with ExitStack() as cleanup:
             lock = cleanup.enter_context(resumed.lock("launcher")) if resumed else None
             if resumed:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shutil
 import signal
 import socket
@@ -16,7 +15,7 @@ from typing import Any
 from repertory.errors import RepertoryError, RunError, error_for
 from repertory.service.control import STANDBY_FLAG, Control
 from repertory.system.machine import ONE_THREAD
-from repertory.system.watchdog import HANG_MARK
+from repertory.system.watchdog import HANG_MARK, cause_of_death
 from repertory.transport.client_auth import VARIABLES
 
 # Leads the children's process group, and ends it when its input closes, as it does however the
@@ -106,17 +105,8 @@ class Child:
         with self.log.open("rb") as file:
             file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
             output = file.read().decode(errors="replace")
-        # Of faulthandler's stacks the main thread's comes last, with its innermost frame first.
-        _, dumped, stack = output.rpartition("(most recent call first):")
-        frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack) if dumped else None
-        place = f" in {frame[3]} ({frame[1]}, line {frame[2]})" if frame else ""
-        status = self.process.wait()
-        if status < 0:
-            return f"was killed by {signal.Signals(-status).name}{place}"
-        if dumped and HANG_MARK in output:
-            return f"hung{place} for longer than env.timeout"
-        last_line = output.strip().rpartition("\n")[2]
-        return f"exited with status {status}" + (f" ({last_line})" if status and last_line else "")
+        exit_code = self.process.wait()
+        return cause_of_death(exit_code, output, exit_code > 0 and HANG_MARK in output)
 
 
 class Service(Child):
@@ -149,6 +139,10 @@ class Service(Child):
             self._control.send({"arguments": flags, "log": str(self.log.resolve())})
 
     def restart(self) -> None:
+        # A kill comes from outside. Any other death of an actor is likely its environment's doing.
+        is_killed = self.process.returncode in (-signal.SIGKILL, -signal.SIGTERM, 0)
+        if self._role == "actor" and not is_killed and "--workers" not in self._arguments:
+            self._arguments.append("--workers")
         self._control.close()
         self.process = self._spawn(self.log)
         self.start(self._arguments, self.log.parent)

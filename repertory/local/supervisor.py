@@ -100,7 +100,9 @@ class Supervisor:
     def _grow(self, status: GetStatusResponse) -> None:
         now, progress = time.monotonic(), status.progress
         has_a_pace = progress.updates and progress.steps_per_second
-        if not has_a_pace or progress.waiting_share < _IDLE_SHARE:
+        # Actors that mostly wait for their workers would wait no less if there were more.
+        are_idle = any(actor.idle_share > _IDLE_SHARE for actor in status.actors)
+        if not has_a_pace or are_idle or progress.waiting_share < _IDLE_SHARE:
             self._busy_at = max(self._busy_at, now)
         elif now - self._busy_at > _IDLE_SECONDS and len(self._fleet.actors) < self._most_actors:
             total = min(2 * len(self._fleet.actors), self._most_actors)

@@ -12,10 +12,9 @@ from repertory.v1.experience_pb2 import Report
 class TeamStatistics:
     """Adds each agent's returns, and each policy's moments."""
 
-    def __init__(self, plan: TeamPlan) -> None:
+    def __init__(self, plan: TeamPlan, streams: int) -> None:
         self._plan = plan
-        self._whole = EpisodeStatistics(plan)
-        streams = plan.layout.spec.block_streams
+        self._whole = EpisodeStatistics(plan, streams)
         self._discounted = {role.name: np.zeros(streams * role.view.lanes) for role in plan.roles}
 
     def report(self, segments: Rows) -> Report:

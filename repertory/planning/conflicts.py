@@ -60,6 +60,12 @@ def check_keys(draft: Draft, plan: Plan) -> None:
             and isinstance(table, Buffer)
             and table.window.stride != table.window.length
         ),
+        ("collect.balanced", "must be true in lockstep. Remove it"): (
+            config.lockstep and not config.collect.balanced
+        ),
+        ("collect.workers", "must be false with env.single_instance. Remove it"): (
+            config.env.single_instance and config.collect.workers
+        ),
         ("seconds", "depends on the clock, so lockstep cannot reproduce it. Use steps"): (
             config.seconds and config.lockstep
         ),
@@ -81,6 +87,7 @@ def check_outside(draft: Draft, plan: Plan) -> None:
         "env.wrappers": env.wrappers,
         "env.max_episode_steps": env.max_episode_steps,
         "env.single_instance": env.single_instance,
+        "collect.workers": config.collect.workers,
         "lockstep": config.lockstep,
         "video_steps": config.video_steps,
     }

@@ -20,7 +20,7 @@ from repertory.spaces.game import TeamSpaces
 
 class Kind(NamedTuple):
     plan: type[Plan]
-    statistics: Callable[[Any], EpisodeStatistics | TeamStatistics]
+    statistics: Callable[[Any, int], EpisodeStatistics | TeamStatistics]
     batch: Callable[..., Batch | TeamBatch]
     trained: type[TrainedPolicy]
     recording: type[Recording]

@@ -8,7 +8,7 @@ from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
-from repertory.envs.probe import found_spaces, probe
+from repertory.envs.probe import Probe, found_spaces, probe
 from repertory.errors import InputError
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
@@ -29,6 +29,7 @@ class Prepared:
     faults: list[str]
     """Those that the environment got over."""
     warnings: list[str] = field(default_factory=list)
+    probe: Probe | None = None
 
     def settle(self, folder: RunFolder) -> None:
         folder.settle(self.config, self.plan.spaces.json if self.plan else None)
@@ -41,7 +42,7 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
     if given.tensorboard:
         require_tensorboard()
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
-    faults: list[str] = []
+    tried = None
     if given.env.spaces is not None:
         declared = declared_spaces(draft)
         plan = resolve(draft, known or declared, resumed=bool(known))
@@ -57,9 +58,10 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
                 # First for its refusals, which should not have to wait for a slow environment.
                 plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
                 copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
-                faults = probe(copies)
-                if not known and copies.infos.has_masks:
-                    plan = resolve(draft, found_spaces(copies), copies.fixed_size)
+                tried = probe(copies)
+                if tried.wants_workers or (not known and copies.infos.has_masks):
+                    spaces, size = known or found_spaces(copies), copies.fixed_size
+                    plan = resolve(draft, spaces, size, bool(known), tried.wants_workers)
             finally:
                 copies.close()
         if given.video_steps:
@@ -68,10 +70,11 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
         plan = resolve(draft, known, given.collect.streams, resumed=True)
     else:
         EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
-        return Prepared(given.model_dump(mode="json", exclude_unset=True), None, faults)
+        return Prepared(given.model_dump(mode="json", exclude_unset=True), None, [])
     warnings: list[str] = []
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
     dry_run(plan, is_new=saved is None)
-    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings)
+    faults = tried.faults if tried else []
+    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried)

@@ -9,7 +9,7 @@ from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
 from repertory.errors import InputError
-from repertory.extend.interface import Algorithm, Settings
+from repertory.extend.interface import Algorithm, Queue, Settings
 from repertory.networks.cnn import default_layers, images
 from repertory.planning.conflicts import check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
@@ -22,9 +22,14 @@ _DEFAULT_STEPS = 1_000_000
 
 
 def resolve(
-    draft: Draft, spaces: Spaces, slot_streams: int | None = None, resumed: bool = False
+    draft: Draft,
+    spaces: Spaces,
+    slot_streams: int | None = None,
+    resumed: bool = False,
+    is_slow: bool = False,
 ) -> Plan:
-    """`slot_streams` is the size of a vector environment that cannot be given another.
+    """`slot_streams` is the size of a vector environment that cannot be given another, and
+    `is_slow` says that the environment's copies belong in worker processes.
 
     A `resumed` run has its defaults filled in, and must not get those of a later release.
     """
@@ -35,7 +40,10 @@ def resolve(
     settings = _settings(draft, algorithm, config)
     filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
     config = Config.model_validate(merged(config.model_dump(), filled))
-    plan = dataclasses.replace(plan, config=config, settings=settings).with_agents(draft)
+    plan = dataclasses.replace(plan, config=config, settings=settings)
+    collect = config.collect.model_copy(update=_pacing(draft, plan, slot_streams, resumed, is_slow))
+    config = config.model_copy(update={"collect": collect})
+    plan = dataclasses.replace(plan, config=config).with_agents(draft)
     check_keys(draft, plan)
     check_outside(draft, plan)
     if plan.trials is None:
@@ -82,6 +90,25 @@ def _defaults(plan: Plan) -> dict[str, Any]:
     if given.episodes or given.seconds or given.generations:
         del defaults["steps"]
     return defaults
+
+
+def _pacing(
+    draft: Draft, plan: Plan, slot_streams: int | None, resumed: bool, is_slow: bool
+) -> dict[str, Any]:
+    """Where copies run, and whether they wait for each other. Lockstep ignores measured speed."""
+    config, table, chosen = plan.config, plan.table, draft.config.collect.model_fields_set
+    needs_balance = isinstance(table, Queue) and (table.balanced or not table.max_lag)
+    stays = config.lockstep or config.env.single_instance or config.env.spaces or slot_streams
+    usual = {"balanced": config.lockstep or needs_balance, "workers": False if stays else "auto"}
+    keys = {key: getattr(config.collect, key) for key in usual}
+    keys |= {key: value for key, value in usual.items() if not (resumed or key in chosen)}
+    problem = "cannot hold the copies of a vector environment of a fixed size. Remove it"
+    draft.refuse_any({("collect.workers", problem): slot_streams and keys["workers"] is True})
+    if keys["workers"] == "auto" and (stays or is_slow):
+        keys["workers"] = not stays
+    if keys["workers"] is True and not (resumed or "slots" in chosen or config.lockstep):
+        keys["slots"] = config.collect.streams  # So that any number of actors can share them.
+    return keys
 
 
 def _grouping(draft: Draft, config: Config, slot_streams: int | None) -> dict[str, Any]:

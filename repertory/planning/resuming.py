@@ -5,11 +5,13 @@ from typing import Any, NoReturn
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, flattened
+from repertory.config.schema import CollectConfig
 from repertory.errors import InputError
+from repertory.extend.interface import Buffer
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 
-_FIXED_KEYS = ("algo.name", "network.", "normalize.", "collect.", "replay.", "agents.")
+_FIXED_KEYS = ("algo.name", "network.", "normalize.", "replay.", "agents.")
 _FREE_KEYS = ("agents.pool_every",)
 
 
@@ -19,6 +21,8 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
     for key, value in flattened(now.config.model_dump()):
         if key.startswith(_FIXED_KEYS) and key not in _FREE_KEYS and value != before.get(key):
             _refuse(draft, key, before.get(key))
+    if isinstance(then.table, Buffer):
+        _check_blocks(draft, then.config.collect, now.config.collect)
     # Only trying shows which of an algorithm's own keys shape its networks or its windows.
     for key, value in now.settings:
         if value != (old := getattr(then.settings, key)):
@@ -30,6 +34,17 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
             "The networks no longer fit the run's checkpoint. Restore their code, or start a new "
             "run."
         )
+
+
+def _check_blocks(draft: Draft, then: CollectConfig, now: CollectConfig) -> None:
+    """A buffer's stored blocks and its new ones must have one shape."""
+    if now.block_length != then.block_length:
+        _refuse(draft, "collect.block_length", then.block_length)
+    problem = (
+        f"must be collect.streams divided by {then.slot_streams}, since the run's buffer holds "
+        f"blocks of {then.slot_streams} streams"
+    )
+    draft.refuse_any({("collect.slots", problem): now.slot_streams != then.slot_streams})
 
 
 def _shapes(plan: Plan) -> tuple[object, dict[str, tuple[int, ...]]]:

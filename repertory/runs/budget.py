@@ -32,7 +32,14 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
         if summary["reason"] == "target_return":
             # Whoever asks for more than a target that was reached does not want to stop at it.
             draft.update({"target_return": None}, "resume")
+    before = draft.config.collect
     draft.absorb(changes)
+    streams, width = draft.config.collect.streams, before.slot_streams
+    has_slots = "slots" in before.model_fields_set and "slots" not in changes.values.get(
+        "collect", {}
+    )
+    if has_slots and streams != before.streams and streams % width == 0:
+        draft.update({"collect.slots": streams // width}, "resume")  # Slots keep their size.
     if summary:
         for key, share in shares_used(draft.config, summary).items():
             if share >= 1 and (key in changes.values or summary["status"] == "finished"):

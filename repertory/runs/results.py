@@ -25,6 +25,8 @@ class Progress:
     actors: int
     bottleneck: str
     """The stage that limits the speed: `actors`, `replay` or `learner`."""
+    steps_taken: int = 0
+    """Also those that are on their way to the learner, and not yet in `env_steps`."""
     returns: dict[str, float] = field(default_factory=dict)
     """In a game, like `mean_return` for each named team and each agent. In evolution, the
     latest generation's `best`, `mean` and `worst`."""
@@ -40,13 +42,14 @@ def progress_in(status: GetStatusResponse) -> Progress:
         env_steps=progress.env_steps,
         episodes=progress.episodes,
         updates=progress.updates,
-        steps_per_second=progress.steps_per_second,
+        steps_per_second=progress.steps_per_second or status.steps_taken_per_second,
         fraction=progress.fraction,
         seconds_left=optional("seconds_left"),
         mean_return=optional("mean_return"),
         evaluation_return=optional("evaluation_return"),
         actors=len(status.actors),
         bottleneck=status.bottleneck,
+        steps_taken=max(status.steps_taken, progress.env_steps),
         returns={part.name: part.value for part in progress.returns},
     )
 

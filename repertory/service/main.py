@@ -19,10 +19,14 @@ import typer
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.service.control import STANDBY_FLAG, Control
 from repertory.service.health import PROBES
+from repertory.system.signals import defaults_after_fork
 from repertory.transport.rpc import split_address
 
 ReplayOption = Annotated[
-    str, typer.Option(envvar="REPERTORY_REPLAY", metavar="HOST:PORT", help="The replay service.")
+    str,
+    typer.Option(
+        envvar="REPERTORY_REPLAY", metavar="HOST:PORT,...", help="Each shard's replay service."
+    ),
 ]
 MetricsOption = Annotated[
     str,
@@ -60,6 +64,7 @@ def stop_on_signals() -> threading.Event:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    defaults_after_fork()
     return stop
 
 

@@ -1,6 +1,8 @@
 """Ends a process whose environment has hung, and says where."""
 
 import faulthandler
+import re
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,3 +49,19 @@ def watching(heartbeat: Heartbeat, timeout: float) -> Iterator[None]:
         done.set()
         watcher.join()
         faulthandler.cancel_dump_traceback_later()
+
+
+def cause_of_death(exit_code: int, output: str, has_hung: bool) -> str:
+    """To follow a process's name in a sentence. `output` may end in faulthandler's report."""
+    # Of its stacks the main thread's comes last, with its innermost frame first.
+    _, dumped, stack = output.rpartition("(most recent call first):")
+    frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack) if dumped else None
+    place = f" in {frame[3]} ({frame[1]}, line {frame[2]})" if frame else ""
+    if has_hung:
+        return f"hung{place} for longer than env.timeout"
+    if exit_code < 0:
+        return f"was killed by {signal.Signals(-exit_code).name}{place}"
+    last_line = output.strip().rpartition("\n")[2]
+    return f"exited with status {exit_code}" + (
+        f" ({last_line})" if exit_code and last_line else ""
+    )

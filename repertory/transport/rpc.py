@@ -133,8 +133,15 @@ def joint_status(shards: Sequence[Client], timeout: float = 2.0) -> GetStatusRes
     whole, *others = (shard.status(timeout) for shard in shards)
     for number, status in enumerate(others, 1):
         whole.tables.extend(status.tables)
-        whole.actors.extend(status.actors)
+        known = {actor.id: actor for actor in whole.actors}
+        for actor in status.actors:  # One may serve several shards.
+            if actor.id in known:
+                known[actor.id].slots.extend(actor.slots)
+            else:
+                whole.actors.append(actor)
         whole.slots += status.slots
+        whole.steps_taken += status.steps_taken
+        whole.steps_taken_per_second += status.steps_taken_per_second
         whole.faults += status.faults
         whole.last_fault = whole.last_fault or status.last_fault
         # The first shard cannot tell that the learner, which it waits for, waits for another.

@@ -143,6 +143,9 @@ class Limiter(google.protobuf.message.Message):
     Each step inserted after the warm-up adds `ratio` to a balance, and each row that the learner
     trains on takes 1 from it. Fetches wait for the balance to cover them. Actors get no credit
     that could lift it above `band`. A queue counts all of a block's new rows as steps.
+
+    In arrival order, credit that has not been used does not count, so that a slot that hangs holds
+    nothing that others need. The balance can then pass `band` by up to two blocks for each slot.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -183,6 +186,8 @@ class TableSpec(google.protobuf.message.Message):
     MAX_BYTES_FIELD_NUMBER: builtins.int
     LIMITER_FIELD_NUMBER: builtins.int
     FETCH_WINDOWS_FIELD_NUMBER: builtins.int
+    IN_ARRIVAL_ORDER_FIELD_NUMBER: builtins.int
+    CAPACITY_BLOCKS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Letters, digits, `_` and `-`."""
     block_streams: builtins.int
@@ -197,6 +202,14 @@ class TableSpec(google.protobuf.message.Message):
     max_bytes: builtins.int
     fetch_windows: builtins.int
     """Windows in each fetch."""
+    in_arrival_order: builtins.bool
+    """Blocks take their places in the log as they arrive, and each slot has a credit of its own.
+    Otherwise slots take turns, and a fetch from a queue has one block of each.
+    """
+    capacity_blocks: builtins.int
+    """Set by the service for a buffer that was made for another number of slots: the blocks that it
+    holds when full.
+    """
     @property
     def fields(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Field]: ...
     @property
@@ -216,15 +229,19 @@ class TableSpec(google.protobuf.message.Message):
         max_bytes: builtins.int = ...,
         limiter: global___Limiter | None = ...,
         fetch_windows: builtins.int = ...,
+        in_arrival_order: builtins.bool = ...,
+        capacity_blocks: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limiter", b"limiter", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block_length", b"block_length", "block_streams", b"block_streams", "fetch_windows", b"fetch_windows", "fields", b"fields", "limiter", b"limiter", "max_bytes", b"max_bytes", "max_rows", b"max_rows", "name", b"name", "sampler", b"sampler", "window", b"window"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["block_length", b"block_length", "block_streams", b"block_streams", "capacity_blocks", b"capacity_blocks", "fetch_windows", b"fetch_windows", "fields", b"fields", "in_arrival_order", b"in_arrival_order", "limiter", b"limiter", "max_bytes", b"max_bytes", "max_rows", b"max_rows", "name", b"name", "sampler", b"sampler", "window", b"window"]) -> None: ...
 
 global___TableSpec = TableSpec
 
 @typing.final
 class Block(google.protobuf.message.Message):
-    """One segment from each stream of a slot. (epoch, slot, lease, sequence) identifies it."""
+    """As many segments as a slot has streams. In arrival order, they may be of any streams.
+    (epoch, slot, lease, sequence) identifies it.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -238,7 +255,7 @@ class Block(google.protobuf.message.Message):
     slot: builtins.int
     lease: builtins.int
     sequence: builtins.int
-    """The round that this block belongs to. Each slot inserts one block a round, in order."""
+    """Counts the slot's blocks, in order. Unless they are taken in arrival order, it is their round."""
     rows: builtins.bytes
     """[block_streams][history + block_length + lookahead] rows."""
     @property
@@ -311,7 +328,9 @@ class Report(google.protobuf.message.Message):
     TOTALS_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
     position: builtins.int
-    """Set by the service: sequence * slots + slot."""
+    """Set by the service: the block's place in the log. That is sequence * slots + slot, unless
+    the table is in arrival order.
+    """
     epoch: builtins.int
     """Set by the service."""
     steps: builtins.int

@@ -79,10 +79,13 @@ class OpenRunRequest(google.protobuf.message.Message):
     EPOCH_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     NEXT_REPORT_FIELD_NUMBER: builtins.int
+    ENV_STEPS_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     """Higher than any before it, even than that of a call that went unanswered."""
     next_report: builtins.int
     """The learner has counted the reports before this position."""
+    env_steps: builtins.int
+    """What GetStatus counts `steps_taken` on from."""
     @property
     def spec(self) -> repertory.v1.run_pb2.RunSpec: ...
     @property
@@ -94,9 +97,10 @@ class OpenRunRequest(google.protobuf.message.Message):
         epoch: builtins.int = ...,
         weights: repertory.v1.run_pb2.Weights | None = ...,
         next_report: builtins.int = ...,
+        env_steps: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["env_steps", b"env_steps", "epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___OpenRunRequest = OpenRunRequest
 
@@ -348,6 +352,8 @@ class AttendRequest(google.protobuf.message.Message):
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
     ACTOR_INDEX_FIELD_NUMBER: builtins.int
     WAITS_FOR_FIELD_NUMBER: builtins.int
+    NEW_STEPS_FIELD_NUMBER: builtins.int
+    IDLE_SHARE_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -360,6 +366,10 @@ class AttendRequest(google.protobuf.message.Message):
     """The index that it had before it reconnected, which it keeps if that is free."""
     waits_for: builtins.str
     """What it needs to collect besides credit, such as a simulator. It is quoted in a stall."""
+    new_steps: builtins.int
+    """Steps taken since the last heartbeat, whether or not they are in a block yet."""
+    idle_share: builtins.float
+    """The recent share of its time in which it had nothing to do but wait for its worker processes."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -386,9 +396,11 @@ class AttendRequest(google.protobuf.message.Message):
         metrics_address: builtins.str = ...,
         actor_index: builtins.int | None = ...,
         waits_for: builtins.str = ...,
+        new_steps: builtins.int = ...,
+        idle_share: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "idle_share", b"idle_share", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
@@ -401,6 +413,22 @@ class AttendResponse(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class SlotCreditEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     EPOCH_FIELD_NUMBER: builtins.int
     SPEC_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
@@ -411,6 +439,7 @@ class AttendResponse(google.protobuf.message.Message):
     JOB_WEIGHTS_FIELD_NUMBER: builtins.int
     ACTOR_INDEX_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
+    SLOT_CREDIT_FIELD_NUMBER: builtins.int
     credit: builtins.int
     """Each leased slot may collect the rounds before this one."""
     job_id: builtins.int
@@ -440,6 +469,10 @@ class AttendResponse(google.protobuf.message.Message):
 
     @property
     def job_weights(self) -> repertory.v1.run_pb2.Weights: ...
+    @property
+    def slot_credit(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
+        """By slot, where it is higher than `credit`."""
+
     def __init__(
         self,
         *,
@@ -453,9 +486,10 @@ class AttendResponse(google.protobuf.message.Message):
         job_weights: repertory.v1.run_pb2.Weights | None = ...,
         actor_index: builtins.int = ...,
         outcome: repertory.v1.run_pb2.Outcome.ValueType = ...,
+        slot_credit: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["epoch", b"epoch", "job", b"job", "job_weights", b"job_weights", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "credit", b"credit", "epoch", b"epoch", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "credit", b"credit", "epoch", b"epoch", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___AttendResponse = AttendResponse
 
@@ -521,6 +555,8 @@ class GetStatusResponse(google.protobuf.message.Message):
     FAULTS_FIELD_NUMBER: builtins.int
     LAST_FAULT_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
+    STEPS_TAKEN_FIELD_NUMBER: builtins.int
+    STEPS_TAKEN_PER_SECOND_FIELD_NUMBER: builtins.int
     outcome: repertory.v1.run_pb2.Outcome.ValueType
     slots: builtins.int
     bottleneck: builtins.str
@@ -532,6 +568,10 @@ class GetStatusResponse(google.protobuf.message.Message):
     last_fault: builtins.str
     metrics_address: builtins.str
     """HOST:PORT of the service's Prometheus metrics."""
+    steps_taken: builtins.int
+    """As the actors count them. The learner's `env_steps` catches up with each batch."""
+    steps_taken_per_second: builtins.float
+    """The recent rate of those."""
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
         """Unset while no run is open."""
@@ -556,9 +596,11 @@ class GetStatusResponse(google.protobuf.message.Message):
         faults: builtins.int = ...,
         last_fault: builtins.str = ...,
         metrics_address: builtins.str = ...,
+        steps_taken: builtins.int = ...,
+        steps_taken_per_second: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actors", b"actors", "bottleneck", b"bottleneck", "epoch", b"epoch", "faults", b"faults", "last_fault", b"last_fault", "metrics_address", b"metrics_address", "outcome", b"outcome", "progress", b"progress", "slots", b"slots", "stall", b"stall", "tables", b"tables"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actors", b"actors", "bottleneck", b"bottleneck", "epoch", b"epoch", "faults", b"faults", "last_fault", b"last_fault", "metrics_address", b"metrics_address", "outcome", b"outcome", "progress", b"progress", "slots", b"slots", "stall", b"stall", "steps_taken", b"steps_taken", "steps_taken_per_second", b"steps_taken_per_second", "tables", b"tables"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse
 
@@ -598,8 +640,11 @@ class ActorStatus(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     SLOTS_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
+    IDLE_SHARE_FIELD_NUMBER: builtins.int
     id: builtins.str
     metrics_address: builtins.str
+    idle_share: builtins.float
+    """From its heartbeat."""
     @property
     def slots(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     def __init__(
@@ -608,8 +653,9 @@ class ActorStatus(google.protobuf.message.Message):
         id: builtins.str = ...,
         slots: collections.abc.Iterable[builtins.int] | None = ...,
         metrics_address: builtins.str = ...,
+        idle_share: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "idle_share", b"idle_share", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
 
 global___ActorStatus = ActorStatus
 

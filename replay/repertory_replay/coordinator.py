@@ -11,7 +11,7 @@ import redis
 
 from repertory.transport.refusals import Conflict, NoRoom, Unavailable
 from repertory.v1 import replay_pb2 as pb
-from repertory.v1.run_pb2 import Epoch, JobResult, Lease, Weights
+from repertory.v1.run_pb2 import Epoch, JobResult, Weights
 from repertory_replay import metrics
 from repertory_replay.jobs import Jobs
 from repertory_replay.run import ActiveRun, checked_layout
@@ -44,7 +44,6 @@ class Coordinator:
         self.faults = 0
         self.last_fault = ""
         self.redis_failure = ""
-        self._announced_credit = 0
 
     # The learner's side.
 
@@ -64,7 +63,6 @@ class Coordinator:
         self.redis_failure = ""
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
-        self._announced_credit = run.credit
         flushed = run.table.dropped_blocks if run.table else 0
         log.info(
             "Opened epoch %d of run %s, flushing %d blocks", request.epoch, run.spec.id, flushed
@@ -105,9 +103,9 @@ class Coordinator:
         return refusal
 
     def announce_credit(self) -> None:
-        if self.run and (credit := self.run.credit) != self._announced_credit:
-            self._announced_credit = credit
-            self._wake(self.members)
+        if (run := self.run) and run.table:
+            holders = {run.slots[slot].actor for slot in run.table.newly_credited()}
+            self._wake(actor for actor in holders if actor)
 
     def announce_weights(self) -> None:
         if run := self.run:
@@ -160,6 +158,10 @@ class Coordinator:
         if run := self.run:
             if heartbeat.failure and heartbeat.run_id == run.spec.id:
                 run.fail(heartbeat.failure)
+            if heartbeat.run_id == run.spec.id:
+                run.steps_taken.add(heartbeat.new_steps)
+                if heartbeat.new_steps:  # A slow copy may take minutes to fill a block.
+                    run.last_movement = time.monotonic()
             if run.slots.confirm(member.id, heartbeat.leases):
                 self._rebalance()
 
@@ -186,13 +188,14 @@ class Coordinator:
             if member.sent_run is not run:
                 member.sent_run = run
                 response.spec.CopyFrom(run.spec)
-            response.credit = 0 if run.outcome else run.credit
-            response.leases.extend(
-                Lease(slot=i, id=run.slots[i].lease, next_sequence=run.next_sequence(i))
-                for i in run.slots.leased_to(member.id)
-            )
-            needed = any(lease.next_sequence < response.credit for lease in response.leases)
-            if needed and member.sent_weights is not run.weights:
+            credits = {slot: run.credit_of(slot) for slot in run.slots.leased_to(member.id)}
+            response.credit = min(credits.values(), default=0)
+            for slot, credit in credits.items():
+                sequence = run.next_sequence(slot)
+                response.leases.add(slot=slot, id=run.slots[slot].lease, next_sequence=sequence)
+                if credit > response.credit:
+                    response.slot_credit[slot] = credit
+            if _has_credit(run, member.id) and member.sent_weights is not run.weights:
                 member.sent_weights = run.weights
                 response.weights.CopyFrom(run.weights)
         return response
@@ -229,5 +232,4 @@ class Coordinator:
 
 
 def _has_credit(run: ActiveRun, actor: str) -> bool:
-    credit = run.credit
-    return any(run.next_sequence(slot) < credit for slot in run.slots.leased_to(actor))
+    return any(run.next_sequence(slot) < run.credit_of(slot) for slot in run.slots.leased_to(actor))

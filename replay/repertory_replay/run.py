@@ -11,11 +11,13 @@ from repertory.experience.layout import SAFE_NAME, Layout
 from repertory.transport.refusals import Conflict, Malformed, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress
+from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch, Progress, RunSpec
 from repertory_replay import metrics
+from repertory_replay.arrival import ArrivalTable
 from repertory_replay.commands import Commands
 from repertory_replay.slots import Slots
-from repertory_replay.store import TableStore, claim_run
+from repertory_replay.step_count import StepCount
+from repertory_replay.store import TableStore, claim_run, stored_spec
 from repertory_replay.table import ReplayTable
 
 _MAX_SLOTS = 2**16
@@ -26,6 +28,7 @@ class ActiveRun:
         self, client: redis.Redis, request: pb.OpenRunRequest, layout: Layout | None
     ) -> None:
         self.spec = request.spec
+        layout = layout and _with_stored_capacity(client, self.spec, layout)
         self.epoch = Epoch(run_id=self.spec.id, number=request.epoch)
         claim_run(client, self.spec, request.epoch)
         lockstep = self.spec.HasField("lockstep_seed")
@@ -34,7 +37,10 @@ class ActiveRun:
         self.table: ReplayTable | None = None
         if layout:
             store = TableStore(client, self.spec.id, layout)
-            self.table = ReplayTable(layout, store, request.next_report, seed, lockstep)
+            if layout.spec.in_arrival_order:
+                self.table = ArrivalTable(layout, store, request.next_report, seed)
+            else:
+                self.table = ReplayTable(layout, store, request.next_report, seed, lockstep)
             metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
         self.slots = Slots(self.spec.slots, request.epoch, recalls=not lockstep)
         self.weights = request.weights
@@ -42,6 +48,7 @@ class ActiveRun:
         self.outcome = OUTCOME_UNSPECIFIED
         self.failure = ""
         self.inserted_blocks = 0
+        self.steps_taken = StepCount(request.env_steps)
         self.last_movement = time.monotonic()
         self.has_learner = False
         self.learner_wake = asyncio.Event()
@@ -49,9 +56,8 @@ class ActiveRun:
         self.ended_by: Refusal | None = None
         self._had_learner = False
 
-    @property
-    def credit(self) -> int:
-        return self.table.credit if self.table else 0
+    def credit_of(self, slot: int) -> int:
+        return 0 if self.outcome else self._table().credit_of(slot)
 
     def next_sequence(self, slot: int) -> int:
         return self._table().next_sequence(slot)
@@ -131,6 +137,18 @@ class ActiveRun:
         return pb.RECEIPT_STORED
 
 
+def _with_stored_capacity(client: redis.Redis, spec: RunSpec, layout: Layout) -> Layout:
+    """More slots would reserve more of the byte budget, but a buffer's ring cannot shrink."""
+    table, stored = layout.spec, stored_spec(client, spec.id)
+    if layout.is_queue or not (stored and stored.tables):
+        return layout
+    old = Layout(stored.tables[0], stored.slots)
+    is_same = (old.spec.max_rows, old.spec.max_bytes) == (table.max_rows, table.max_bytes)
+    if is_same and layout.needed_blocks <= old.capacity_blocks != layout.capacity_blocks:
+        spec.tables[0].capacity_blocks = old.capacity_blocks
+    return Layout(spec.tables[0], spec.slots)
+
+
 def checked_layout(request: pb.OpenRunRequest) -> Layout | None:
     spec = request.spec
     if not 0 < request.epoch < 2**31:
@@ -145,6 +163,8 @@ def checked_layout(request: pb.OpenRunRequest) -> Layout | None:
         raise Malformed("spec.lease_seconds must be positive")
     if not spec.tables:
         return None
+    if spec.tables[0].in_arrival_order and spec.HasField("lockstep_seed"):
+        raise Malformed("spec.lockstep_seed must not be set for a table in arrival order")
     layout = Layout(spec.tables[0], spec.slots)
     try:
         layout.validate()

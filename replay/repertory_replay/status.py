@@ -35,11 +35,14 @@ class StatusReporter:
                 id=member.id,
                 slots=run.slots.leased_to(member.id) if run else [],
                 metrics_address=member.heartbeat.metrics_address,
+                idle_share=member.heartbeat.idle_share,
             )
         if run:
             status.epoch.CopyFrom(run.epoch)
             status.outcome = run.outcome
             status.slots = len(run.slots)
+            status.steps_taken = run.steps_taken.total
+            status.steps_taken_per_second = run.steps_taken.per_second
             if run.table:
                 status.tables.append(table_status(run, run.table))
             if run.progress:
@@ -80,7 +83,7 @@ class StatusReporter:
         if run.table.learner_has_work:
             doing = "waits for an evaluation" if jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
-        slot = run.table.committed % len(run.slots)
+        slot = run.table.slowest_slot
         member = members.get(actor := run.slots[slot].actor or "")
         need = member and member.heartbeat.waits_for[:200]
         cause = f", which waits for {need}" if need else ""

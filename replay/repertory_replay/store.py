@@ -5,6 +5,7 @@ before the next begins, without locks.
 """
 
 import math
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -36,6 +37,7 @@ return spans
 """
 # Reading this many bytes too many costs about as much as one more command.
 _BRIDGED_BYTES = 1024
+_SLOTS = re.compile(rb" slots=\d+")
 
 
 class DataLost(redis.RedisError):
@@ -109,7 +111,9 @@ class TableStore:
             f"rows={layout.segment_rows} page={layout.page_blocks} ring={layout.capacity_blocks}"
         ).encode()
         (stored,) = _hmget(self._client, self._state, "geometry")
-        if stored not in (None, geometry) and not layout.is_queue:
+        # The number of slots does not change where a block is.
+        is_same = stored is None or _SLOTS.sub(b"", stored) == _SLOTS.sub(b"", geometry)
+        if not (is_same or layout.is_queue):
             raise Conflict(
                 f"Redis holds this run's table as {stored!r}, which does not match {geometry!r}. "
                 "Restore the run's config, or use an empty Redis."

@@ -1,12 +1,12 @@
 """A table: a log of blocks, a sampler over it, and a limiter between the two.
 
-Slot s writes its block of round r at position r * slots + s. Only the unbroken start of the log
-pays for fetches or is sampled, so what the learner sees, and how stale it can be, does not depend
-on how many actors there are or which is fastest.
+This one is balanced: slot s writes its block of round r at position r * slots + s. Only the
+unbroken start of the log pays for fetches or is sampled, so what the learner sees, and how stale it
+can be, does not depend on which actor is fastest. arrival.py has the table that waits for nobody.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ class ReplayTable:
         unread = sum(self._reports[p].steps for p in range(self.acknowledged, self.committed))
         owed = min(self._acknowledged_steps + unread - spec.warmup_steps, unread)
         self.limiter = Limiter(spec.ratio, spec.band, balance=spec.ratio * owed)
-        self._credit = 0
+        self._credit = self._announced = 0
 
     @property
     def credit(self) -> int:
@@ -82,6 +82,19 @@ class ReplayTable:
             rounds = 0 if self._is_learners_turn else self.committed // slots + 1
         self._credit = max(self._credit, rounds)
         return self._credit
+
+    def credit_of(self, slot: int) -> int:
+        """The slot may collect the blocks before this sequence number."""
+        return self.credit
+
+    @property
+    def slowest_slot(self) -> int:
+        return self.committed % self.layout.slots
+
+    def newly_credited(self) -> Iterable[int]:
+        """The slots whose credit has risen since the last call."""
+        before, self._announced = self._announced, self.credit
+        return range(self.layout.slots if self._announced > before else 0)
 
     @property
     def stored_blocks(self) -> int:
@@ -114,8 +127,8 @@ class ReplayTable:
     def insert(self, blocks: Sequence[Block]) -> int:
         """Stores all of these blocks or none, and returns the number of steps in them."""
         expected: dict[int, int] = {}
-        credit = self.credit
         for block in blocks:
+            credit = self.credit_of(block.slot)
             sequence = expected.get(block.slot) or self.next_sequence(block.slot)
             if block.sequence != sequence or sequence >= credit:
                 raise Malformed(
@@ -124,7 +137,7 @@ class ReplayTable:
                 )
             expected[block.slot] = sequence + 1
         rows, steps = self._checked_rows(blocks)
-        reports = [self._report(block, count) for block, count in zip(blocks, steps, strict=True)]
+        reports = list(map(self._report, blocks, steps, self._positions(blocks)))
         self._store.write(rows, reports)
         for report in reports:
             self._reports[report.position] = report
@@ -176,6 +189,9 @@ class ReplayTable:
     def clear(self) -> None:
         self._store.clear()
 
+    def _positions(self, blocks: Sequence[Block]) -> Iterable[int]:
+        return (block.sequence * self.layout.slots + block.slot for block in blocks)
+
     def _forget(self, until: int) -> None:
         if read := range(self.acknowledged, until):
             self._acknowledged_steps += sum(self._reports.pop(p).steps for p in read)
@@ -195,14 +211,12 @@ class ReplayTable:
         steps = is_step(segments["flags"][:, layout.new_rows]).reshape(len(parts), -1).sum(axis=1)
         return rows, steps.tolist()
 
-    def _report(self, block: Block, steps: int) -> Report:
+    def _report(self, block: Block, steps: int, position: int) -> Report:
         try:
             check_report(block.report, self.layout, steps)
         except ValueError as error:
             raise Malformed(f"report.{error}") from None
         report = Report()
         report.CopyFrom(block.report)  # A mere reference would keep the whole request in memory.
-        report.position = block.sequence * self.layout.slots + block.slot
-        report.epoch = block.epoch
-        report.steps = steps
+        report.position, report.epoch, report.steps = position, block.epoch, steps
         return report

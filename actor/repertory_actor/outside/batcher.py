@@ -2,23 +2,19 @@
 
 import asyncio
 import itertools
-import time
 from dataclasses import dataclass
-
-import numpy as np
-import torch
 
 from repertory.agent.plan import Plan
 from repertory.envs.infos import Infos
 from repertory.envs.remote import RemoteCopy
-from repertory.experience.rows import Array
 from repertory.planning.kinds import kind_of
 from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights
-from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter
+from repertory_actor.collector import Collector, Streams
 from repertory_actor.outside.wire import Reader
-from repertory_actor.trajectory import TrajectoryBuffer
+from repertory_actor.replay_client import Assignment
+from repertory_actor.trajectory import Segments, TrajectoryBuffer
 
 MAX_COPIES = 16_384
 MAX_COPIES_BYTES = 4 * 2**30
@@ -30,9 +26,7 @@ Actions = list[list[list[float]]]
 @dataclass
 class Copy:
     remote: RemoteCopy
-    trajectory: TrajectoryBuffer | None
-    carry: Array
-    stream: int = 0
+    streams: Streams
 
 
 class InferenceBatcher:
@@ -48,9 +42,12 @@ class InferenceBatcher:
         self.refusal: Refusal | None = None
         """What ends the calls once it is closed, unless the run has finished."""
         self._plan = plan
-        self._acting = plan.acting()
+        self._collector = Collector(plan)
+        self._infos = Infos(plan.spaces, {}, 1)
+        self._epoch = 0
+        self._is_leased = True
+        self._open: set[TrajectoryBuffer] = set()
         self._explores = explores
-        self._loaded: Weights | None = None
         self._waiting: list[tuple[list[Copy], asyncio.Future[Actions]]] = []
         # Exploration follows the stream, and one simulator should have its turn at each.
         self._streams = itertools.cycle(range(plan.config.collect.streams))
@@ -65,8 +62,23 @@ class InferenceBatcher:
         """What the simulators wait for, if any do."""
         if not self._waiting:
             return ""
-        cause = self.writer.waits_for if self.writer else ""
-        return cause or ("" if self.weights else "the first weights")
+        if self.writer and not (self._plan.config.env.realtime or self.writer.has_credit(None)):
+            no_slot = "a slot, since this run has fewer than it has actors"
+            return "the learner to catch up" if self._is_leased else no_slot
+        return "" if self.weights else "the first weights"
+
+    @property
+    def steps_taken(self) -> int:
+        return sum(buffer.open_steps for buffer in self._open) + (
+            self.writer.steps if self.writer else 0
+        )
+
+    def follow(self, assignment: Assignment) -> None:
+        assert self.writer is not None
+        self.weights, self._epoch = assignment.weights or self.weights, assignment.epoch
+        self._is_leased = bool(assignment.leases)
+        self.writer.follow(assignment)
+        self.writer.send()
 
     def require_room(self, copies: int) -> None:
         if self._copies + copies > self._max_copies:
@@ -74,18 +86,21 @@ class InferenceBatcher:
 
     def make_copy(self) -> Copy:
         self._copies += 1
-        spaces, writer = self._plan.spaces, self.writer
-        infos = writer.infos if writer else Infos(spaces, {}, 1)
-        remote = kind_of(spaces).remote_copy(spaces, infos)
-        return Copy(remote, writer.trajectory() if writer else None, self._acting.empty_carry(1))
+        plan, buffer = self._plan, None
+        if self.writer:
+            self._open.add(buffer := TrajectoryBuffer(plan, 1, self._infos, self._deliver))
+        remote = kind_of(plan.spaces).remote_copy(plan.spaces, self._infos)
+        return Copy(remote, Streams([0], self._collector.acting.empty_carry(1), buffer))
 
     def begin(self, copy: Copy) -> None:
-        copy.carry, copy.stream = self._acting.empty_carry(1), next(self._streams)
+        copy.streams.numbers = [next(self._streams)]
 
     def release(self, copy: Copy) -> None:
         self._copies -= 1
-        if copy.trajectory and not self.is_closed.is_set():
-            copy.trajectory.close()
+        if buffer := copy.streams.buffer:
+            self._open.remove(buffer)
+            if not self.is_closed.is_set():
+                buffer.close()
 
     def decide(self, copies: list[Copy]) -> asyncio.Future[Actions]:
         loop = asyncio.get_running_loop()
@@ -102,7 +117,6 @@ class InferenceBatcher:
         if self.waits_for or not self._waiting:
             return
         waiting, self._waiting = self._waiting, []
-        started = time.perf_counter()
         try:
             actions = iter(self._act([copy for copies, _ in waiting for copy in copies]))
         except Exception as error:  # Else the calls would wait for ever.
@@ -111,32 +125,23 @@ class InferenceBatcher:
             return
         for copies, answer in waiting:
             answer.set_result(list(itertools.islice(actions, len(copies))))
-        metrics.POLICY_TIME.inc(time.perf_counter() - started)
 
     def close(self, refusal: Refusal | None) -> None:
         if not self.is_closed.is_set():
             self.refusal = refusal
             self.is_closed.set()
 
+    def _deliver(self, segments: Segments) -> None:
+        assert self.writer is not None
+        self.writer.take(None, segments)
+        self.writer.send()
+        if self._plan.config.env.realtime:
+            self.writer.drop_beyond(self._plan.config.collect.streams)
+
     def _act(self, copies: list[Copy]) -> Actions:
-        acting, spaces, weights = self._acting, self._plan.spaces, self.weights
-        assert weights is not None
-        if weights is not self._loaded:
-            acting.load_encoded(weights.tensors)
-            self._loaded = weights
-            metrics.VERSION.set(weights.version)
-        each = [copy.remote.shown for copy in copies]
-        shown = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
-        carry = np.concatenate([copy.carry for copy in copies])
-        streams = torch.from_numpy(np.array([copy.stream for copy in copies]))
-        if self.writer:
-            outputs, carry = acting.explore(shown, carry, streams)
-            action = outputs["action"]
-        else:
-            action, carry = acting.act_as_trained(shown, carry, streams if self._explores else None)
-        for index, copy in enumerate(copies):
-            copy.carry = carry[index : index + 1]
-            if copy.trajectory:
-                copy.trajectory.decide(outputs, index, weights.version)
+        assert self.weights is not None
+        self._collector.use(self.weights, self._epoch)
+        action = self._collector.act([copy.streams for copy in copies], self._explores)
+        spaces = self._plan.spaces
         by_agent = (part.reshape(len(copies), -1).tolist() for part in spaces.each_for_env(action))
         return list(map(list, zip(*by_agent, strict=True)))

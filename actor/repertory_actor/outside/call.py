@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from repertory.envs.remote import Step
 from repertory.experience.rows import FINAL, FIRST
 from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
@@ -109,8 +111,8 @@ class SimulatorCall:
         if move.is_first:
             self._batcher.begin(copy)
         ending, reward = copy.remote.show(move.steps, move.is_first)
-        if copy.trajectory:
-            copy.trajectory.observe(copy.remote.shown, FIRST if move.is_first else ending, reward)
+        flags = np.array([FIRST if move.is_first else ending], np.uint8)
+        copy.streams.observe(copy.remote.shown, flags, reward)
         if not ending & FINAL:
             return copy
         self._spare.append(self._open.pop(move.number))

@@ -6,6 +6,7 @@ import logging
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
 from repertory.v1.run_pb2 import OUTCOME_FAILED, RunSpec
+from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
 from repertory_actor.outside.service import ActingService
@@ -43,8 +44,10 @@ async def train(
                 service.open(_batcher(assignment.spec, replay, allows_edits))
             spec = assignment.spec
         if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
-            batcher.weights = assignment.weights or batcher.weights
-            batcher.writer.follow(assignment)
+            replay.hold(assignment.leases)
+            metrics.SLOTS.set(len(assignment.leases))
+            batcher.follow(assignment)
+            replay.steps_taken = batcher.steps_taken
             need = "steps from the simulators at" if batcher.calls else "a simulator to connect to"
             replay.waits_for = f"{need} {address}"
         service.tick()
@@ -59,4 +62,4 @@ def _batcher(spec: RunSpec, replay: ReplayClient, allows_edits: bool) -> Inferen
             "to act with the run's weights, use `repertory serve`."
         )
     log.info("Taking part in run %s", spec.id)
-    return InferenceBatcher(plan, BlockWriter(plan, spec, replay))
+    return InferenceBatcher(plan, BlockWriter(plan, spec.id, replay))

@@ -53,6 +53,7 @@ class ReplaySource:
                 epoch=epoch,
                 weights=training.weights,
                 next_report=next_reports[shard],
+                env_steps=0 if shard else training.counters.env_steps,
             )
             if (response := open_run(client, request, is_first)) is None:
                 return None

@@ -1,0 +1,135 @@
+"""Steps the copies of an actor's slots, in its own process or in workers, each when it is ready."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from repertory.agent.plan import Plan
+from repertory.envs.copies import Copies
+from repertory.envs.pace import Pace
+from repertory.errors import RunError
+from repertory.experience.rows import FINAL
+from repertory.system.seeds import training_seeds
+from repertory.v1.run_pb2 import Lease
+from repertory_actor import metrics
+from repertory_actor.block_writer import BlockWriter, Place
+from repertory_actor.collector import Collector, Streams
+from repertory_actor.trajectory import TrajectoryBuffer
+
+
+@dataclass(eq=False)
+class Group:
+    """Copies that step together: a whole slot's, or one in a worker."""
+
+    copies: Copies
+    streams: Streams
+    buffer: TrajectoryBuffer
+    place: Place | None
+    seed: int
+    is_stepping: bool = True
+    failure: RunError | None = None
+    """Since it last finished an episode."""
+
+
+class LocalCopies:
+    def __init__(self, plan: Plan, writer: BlockWriter, first_slot: int = 0) -> None:
+        self.collector = Collector(plan)
+        self.pace = Pace()
+        self.slots: dict[int, list[Group]] = {}
+        self.leases: dict[int, int] = {}
+        self._groups: list[Group] = []
+        self._plan, self._writer, self._first_slot = plan, writer, first_slot
+
+    @property
+    def open_steps(self) -> int:
+        return sum(group.buffer.open_steps for group in self._groups)
+
+    def take(
+        self, lease: Lease, epoch: int, make: Callable[[int, int], Copies], one_by_one: bool = False
+    ) -> None:
+        """Starts new episodes. `make` is given the first copy's index, and how many are wanted."""
+        plan, width = self._plan, self._plan.config.collect.slot_streams
+        first, size = (self._first_slot + lease.slot) * width, 1 if one_by_one else width
+        old = [group.copies for group in self.slots.get(lease.slot, ())]
+        seeds, groups = (
+            training_seeds(plan.config.seed, epoch, lease.id, range(first, first + width)),
+            [],
+        )
+        for start in range(0, width, size):
+            copies = old.pop(0) if old else make(first + start, size)
+            is_shared = one_by_one and not plan.config.collect.balanced
+            place = None if is_shared else Place(lease.slot, start)
+            buffer = TrajectoryBuffer(plan, size, copies.infos, partial(self._writer.take, place))
+            carry = self.collector.acting.empty_carry(size)
+            streams = Streams(range(first + start, first + start + size), carry, buffer)
+            groups.append(Group(copies, streams, buffer, place, seeds[start]))
+            copies.reset(seeds[start : start + size])
+        self.slots[lease.slot], self.leases[lease.slot] = groups, lease.id
+        self._groups = [group for its in self.slots.values() for group in its]
+        torch.manual_seed(seeds[0])
+
+    def give_up(self, slot: int) -> None:
+        del self.leases[slot]
+        for group in self.slots.pop(slot):
+            self._groups.remove(group)
+            group.copies.close()
+
+    def drain_faults(self) -> list[str]:
+        return [line for group in self._groups for line in group.copies.faults.drain()]
+
+    def advance(self) -> bool:
+        """Takes one step with all copies that are ready. False if none is."""
+        ready = [group for group in self._groups if self._is_ready(group)]
+        if ready and self._plan.config.lockstep:
+            self._fill_in_turn(ready)
+        elif ready:
+            self._step(ready)
+        self._writer.send()
+        return bool(ready)
+
+    def _fill_in_turn(self, groups: list[Group]) -> None:
+        """Neither random numbers nor rounding may depend on which slots share an actor."""
+        for group in groups:
+            assert group.place is not None
+            sequence = self._writer.slots[group.place.slot].sequence
+            torch.default_generator.manual_seed(hash((group.seed, sequence)))
+            for _ in range(self._plan.layout.spec.block_length):
+                self._step([group])
+                self._is_ready(group)
+
+    def _step(self, groups: list[Group]) -> None:
+        actions = self._plan.spaces.for_env(self.collector.act([g.streams for g in groups]))
+        started, end = time.perf_counter(), 0
+        with self.pace:
+            for group in groups:
+                group.copies.step(actions[end : (end := end + len(group.streams.numbers))])
+                group.is_stepping = True
+        self.pace.steps += end
+        metrics.ENV_TIME.inc(time.perf_counter() - started)
+
+    def _is_ready(self, group: Group) -> bool:
+        """Takes in its step, if that is done. A segment that has been begun needs no more credit."""
+        if group.is_stepping:
+            copies = group.copies
+            try:
+                if not copies.receive():
+                    return False
+            except RunError as error:
+                self._note_failure(group, error)
+                return False
+            group.is_stepping = False
+            group.streams.observe(copies.observations, copies.flags, copies.reward)
+            if group.failure and copies.flags[0] & FINAL:
+                group.failure = None
+        return group.buffer.row > 0 or self._writer.has_credit(group.place)
+
+    def _note_failure(self, group: Group, error: RunError) -> None:
+        """A balanced batch cannot do without any copy. Otherwise one that works is enough."""
+        group.failure = error
+        if group.place or all(other.failure for other in self._groups):
+            raise error
+        first_line, _, rest = str(error).partition("\n")
+        group.copies.faults.lines.append(f"{first_line} {rest.rpartition(chr(10))[2]}"[:400])

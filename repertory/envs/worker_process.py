@@ -1,0 +1,182 @@
+"""A worker process, which holds one copy, and the fork server that starts workers.
+
+The server imports the environment once, so a worker starts in milliseconds and shares most of its
+memory. Neither has torch or gRPC, unless the environment imports them.
+
+A worker reads lines from its socket: a seed to reset with, or an empty one to step. It answers each
+with a line, once the new row is in shared memory. All other lines are JSON, or a traceback.
+"""
+
+import faulthandler
+import gc
+import json
+import mmap
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repertory.config.schema import EnvConfig
+from repertory.envs.copies import make_copies, require_spaces
+from repertory.envs.factory import EnvFactory
+from repertory.errors import RepertoryError
+from repertory.experience.rows import Rows
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.game import read_spaces
+
+INDEX_BYTES = 8
+SHOW_STACK = signal.SIGUSR1
+"""The worker writes its traceback to its socket, and dies."""
+
+CLOSE_SECONDS = 10.0
+
+_CANNOT_SHARE = 3
+# Whatever a worker computes can wait for the actor and the learner, which all workers wait for.
+_NICENESS = 5
+
+
+def empty_rows(spaces: Spaces, count: int) -> Observations:
+    """What `Copies.observations` holds for a run with these spaces."""
+    masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
+    return spaces.empty_observations(count) | masks
+
+
+def shared_row(spaces: Spaces, descriptor: int) -> Rows:
+    fields = [(name, a.dtype, a.shape[1:]) for name, a in empty_rows(spaces, 1).items()]
+    action = ("action", spaces.action.dtype, spaces.action.shape)
+    dtype = np.dtype([*fields, action, ("reward", "float32"), ("flags", "uint8")], align=True)
+    os.ftruncate(descriptor, dtype.itemsize)
+    return np.frombuffer(mmap.mmap(descriptor, dtype.itemsize), dtype)
+
+
+def main() -> None:
+    setup, requests = json.load(sys.stdin), socket.socket(fileno=int(sys.argv[1]))
+    sys.path[:] = setup["path"]
+    # Threads do not survive a fork. If importing starts one, each worker must import for itself.
+    if not (trial := os.fork()):
+        with suppress(RepertoryError):
+            _factory(setup)
+            if max(threading.active_count(), len(list(Path("/proc/self/task").glob("*")))) == 1:
+                ForkServer(setup, requests).run()
+                os._exit(0)
+        os._exit(_CANNOT_SHARE)
+    if os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1]) == _CANNOT_SHARE:
+        ForkServer(setup, requests).run()
+
+
+class ForkServer:
+    """Each worker leads a process group, so that its children can be ended with it."""
+
+    def __init__(self, setup: dict[str, Any], requests: socket.socket) -> None:
+        self._setup, self._requests = setup, requests
+        self._spaces = read_spaces(setup["spaces"])
+        self._sockets: dict[int, socket.socket] = {}
+        self._signals = socket.socketpair()
+
+    def run(self) -> None:
+        """Until the actor has gone, however it went."""
+        self._signals[1].setblocking(False)
+        signal.set_wakeup_fd(self._signals[1].fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        gc.freeze()  # Or each worker's collector would write to every shared page.
+        while self._serve():
+            self._reap()
+        deadline = time.monotonic() + CLOSE_SECONDS
+        while self._sockets and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._reap()
+        for worker in self._sockets:
+            kill_group(worker)
+
+    def _serve(self) -> bool:
+        if self._requests not in select.select([self._requests, self._signals[0]], [], [])[0]:
+            return bool(self._signals[0].recv(4096))
+        index, descriptors, _, _ = socket.recv_fds(self._requests, INDEX_BYTES, 2)
+        if not index:
+            return False
+        connection, memory = socket.socket(fileno=descriptors[0]), descriptors[1]
+        if not (worker := os.fork()):
+            self._become_worker(int.from_bytes(index), connection, memory)
+        os.close(memory)
+        self._sockets[worker] = connection
+        return True
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if connection := self._sockets.pop(ended[0], None):
+                    kill_group(ended[0])
+                    with connection, suppress(OSError):
+                        connection.sendall(b" \n")  # Ends any line that it died in.
+                        _send(connection, exit_code=os.waitstatus_to_exitcode(ended[1]))
+
+    def _become_worker(self, index: int, connection: socket.socket, memory: int) -> None:
+        try:
+            os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for other in (self._requests, *self._signals, *self._sockets.values()):
+                other.close()
+            connection.set_inheritable(False)
+            _send(connection, pid=os.getpid())
+            faulthandler.enable(connection, all_threads=False)
+            faulthandler.register(SHOW_STACK, connection, all_threads=False, chain=True)
+            os.nice(_NICENESS)
+            np.random.seed()  # Or all workers would draw the same from the global generators.
+            if torch := sys.modules.get("torch"):
+                torch.seed()
+            _work(_factory(self._setup), self._spaces, index, connection, memory)
+        except RepertoryError as error:
+            _send(connection, error=str(error), exit_status=error.exit_status)
+        except ConnectionError:  # The actor has gone.
+            pass
+        sys.exit()  # So that what the environment has left to `atexit` is done.
+
+
+def kill_group(leader: int) -> None:
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _work(
+    factory: EnvFactory, spaces: Spaces, index: int, connection: socket.socket, memory: int
+) -> None:
+    row, has_failed = shared_row(spaces, memory), False
+    with closing(make_copies(factory, index, 1)) as copies:
+        require_spaces(copies, spaces, factory.config.id)
+        columns = [(row[name], copies.observations[name]) for name in empty_rows(spaces, 1)]
+        columns += [(row["reward"], copies.reward), (row["flags"], copies.flags)]
+        for request in connection.makefile("rb"):
+            if request == b"\n":
+                copies.step(row["action"].copy())
+            else:
+                if not has_failed:
+                    copies.faults.streaks.clear()
+                copies.reset([int(request)])
+                has_failed = False
+            for shared, own in columns:
+                shared[:] = own
+            faults, totals = copies.faults.drain(), copies.infos.drain()
+            has_failed |= bool(faults)
+            news = json.dumps({"faults": faults, "totals": totals}) if faults or totals else ""
+            connection.sendall(f"{news}\n".encode())
+
+
+def _factory(setup: dict[str, Any]) -> EnvFactory:
+    return EnvFactory(EnvConfig.model_validate_json(setup["env"]), seeds_each=True)
+
+
+def _send(connection: socket.socket, **news: Any) -> None:
+    connection.sendall(f"{json.dumps(news)}\n".encode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""A table whose blocks take their places as they arrive, so that no slot waits for another."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from repertory.experience.layout import ROUNDS_AHEAD, Layout
+from repertory.v1.experience_pb2 import Block
+from repertory_replay.store import TableStore
+from repertory_replay.table import ReplayTable
+
+
+class ArrivalTable(ReplayTable):
+    """Each slot may be ahead by its share of the room in the limiter's band.
+
+    Only blocks that have arrived take up room, as in Reverb (Cassirer et al. 2021). Where there is
+    less room than a block for each slot, the band holds a fetch, so the learner makes more.
+    """
+
+    def __init__(self, layout: Layout, store: TableStore, next_report: int, seed: int) -> None:
+        super().__init__(layout, store, next_report, seed)
+        self._sequences, self._credits, self._told = np.zeros((3, layout.slots), np.int64)
+        self._grant()
+
+    def credit_of(self, slot: int) -> int:
+        return int(self._credits[slot])
+
+    def next_sequence(self, slot: int) -> int:
+        return int(self._sequences[slot])
+
+    @property
+    def slowest_slot(self) -> int:
+        return int(self._sequences.argmin())
+
+    def newly_credited(self) -> Iterable[int]:
+        risen: list[int] = np.flatnonzero(self._credits > self._told).tolist()
+        self._told[:] = self._credits
+        return risen
+
+    def insert(self, blocks: Sequence[Block]) -> int:
+        steps = super().insert(blocks)
+        for block in blocks:
+            self._sequences[block.slot] += 1
+        self._grant()
+        return steps
+
+    def acknowledge(self, priorities: bytes = b"") -> None:
+        super().acknowledge(priorities)
+        self._grant()
+
+    def _positions(self, blocks: Sequence[Block]) -> Iterable[int]:
+        """A buffer that was balanced before may have gaps, which are filled first."""
+        return (place for place in itertools.count(self.committed) if place not in self._reports)
+
+    def _grant(self) -> None:
+        share = self.limiter.room(self.layout.block_rows) // self.layout.slots
+        np.maximum(self._credits, self._sequences + min(share, ROUNDS_AHEAD), out=self._credits)
