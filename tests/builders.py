@@ -15,7 +15,9 @@ from repertory.evaluation.scoring import Evaluation
 from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
-from repertory_actor.collector import Collector, Slot
+from repertory_actor.block_writer import BlockWriter
+from repertory_actor.local_copies import LocalCopies
+from repertory_actor.replay_client import Assignment
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
 
@@ -58,21 +60,30 @@ class Rollout:
 
     def __init__(self, plan, lease=1, factory=None):
         self.plan = plan
-        self.collector = Collector(plan)
-        width = plan.config.collect.slot_streams
-        self.slots = [
-            Slot(
-                plan,
-                Lease(slot=index, id=lease),
-                1,
-                copies_for(plan, width, index * width, factory),
-            )
-            for index in range(plan.layout.slots)
-        ]
         self.weights = Training(plan, CPU).weights
+        self._leases = {slot: Lease(slot=slot, id=lease) for slot in range(plan.layout.slots)}
+        self._writer, self._rounds, self._blocks = BlockWriter(plan, "run", self), 0, []
+        self.copies = LocalCopies(plan, self._writer)
+        self.collector = self.copies.collector
+        for each in self._leases.values():
+            self.copies.take(each, 1, lambda first, count: copies_for(plan, count, first, factory))
 
-    def blocks(self):
-        return self.collector.collect(self.slots, lambda: self.weights)
+    def insert(self, run_id, blocks, size):
+        """It stands where the replay client would."""
+        self._blocks += blocks
+
+    def faults(self):
+        return self.copies.drain_faults()
+
+    def blocks(self, weights=None):
+        """One round's. `weights` has those to use for each step."""
+        self._rounds, self._blocks = self._rounds + 1, []
+        self._writer.follow(Assignment(epoch=1, leases=self._leases, credit=self._rounds))
+        weights = iter(weights or ())
+        while len(self._blocks) < len(self._leases):
+            self.collector.use(next(weights, self.weights), epoch=1)
+            self.copies.advance()
+        return self._blocks
 
     def segments(self, blocks=None):
         """[streams, rows] of one round."""

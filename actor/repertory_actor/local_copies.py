@@ -111,7 +111,7 @@ class LocalCopies:
         metrics.ENV_TIME.inc(time.perf_counter() - started)
 
     def _is_ready(self, group: Group) -> bool:
-        """Takes in its step, if that is done. A segment that has been begun needs no more credit."""
+        """Takes in its step, if that is done. A segment under way needs no more credit."""
         if group.is_stepping:
             copies = group.copies
             try:

@@ -20,10 +20,12 @@ from repertory.runs.budget import continuation
 from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
 from repertory.spaces.game import read_spaces
+from repertory.system.user_code import users_code
 from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import RunJobsRequest
 from repertory.v1.run_pb2 import InspectJob, Job
 from repertory_learner.device import choose_device
+from repertory_learner.timing import timings
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +87,7 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     device = choose_device(question["device"])
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
-    prepared = prepare(draft, resumed, question["spare_copy"])
+    prepared = prepare(draft, resumed, question["spare_copy"], question["is_timed"])
     checked = CheckResult(prepared.config, prepared.faults, str(device), warnings=prepared.warnings)
     if plan := prepared.plan:
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
@@ -95,6 +97,9 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
         checked.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
         checked.is_persistent = not plan.layout.is_queue
+    if plan and prepared.probe and question["is_timed"]:
+        with users_code(f"Trying an update of {plan.config.algo.name}"):
+            checked.timings = timings(plan, prepared.probe, device)
     return vars(checked)
 
 

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from repertory.algorithms import NAMES, source_of
+from repertory.cli.check import check
 from repertory.cli.display import say, showing, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
@@ -123,26 +124,7 @@ app.command()(dump)
 app.command()(k8s)
 
 
-@app.command()
-def check(
-    source: options.Source = None,
-    env: options.Env = None,
-    algo: options.Algo = None,
-    assignments: options.Assignments = None,
-) -> None:
-    """Try a config, its spaces and a few steps, without training."""
-    checked = launcher.check(options.draft(source, assignments, env=env, algo=algo))
-    config, collect = checked.config, checked.config["collect"]
-    say(f"{config['env']['id']}: {checked.description}")
-    work = (
-        f"{collect['streams']} streams in {collect['slots']} slots, "
-        f"replay of up to {checked.table_bytes / 1e6:,.1f} MB"
-    )
-    jobs = f"{checked.slots} jobs in each generation"
-    say(f"{config['algo']['name']}: {jobs if checked.evolves else work}")
-    if checked.faults:
-        say(f"It failed {len(checked.faults)} times and recovered. The last: {checked.faults[-1]}")
-    say("Ready to train.")
+app.command()(check)
 
 
 @app.command()

@@ -13,8 +13,8 @@ from repertory.errors import InputError
 from repertory.experience.rows import FINAL
 from repertory.spaces.agent import MASK, Spaces
 
-_STEPS = 64
-_SECONDS = 2.0
+_STEPS, _SECONDS = 64, 2.0
+_THOROUGH_STEPS, _THOROUGH_SECONDS = 2000, 10.0
 _QUICK_RESET_SECONDS = 0.02
 _USUAL_EPISODE_STEPS = 200
 
@@ -29,6 +29,13 @@ class Probe:
     episode_steps: float
     """A guess, if no episode ended."""
     is_vector: bool
+    copies: int
+    """That one step takes along."""
+
+    @property
+    def resetting_seconds(self) -> float:
+        """One step's share of a reset."""
+        return self.resetting.seconds / max(self.resetting.steps, 1) / self.episode_steps
 
     @property
     def pace(self) -> Pace:
@@ -44,8 +51,11 @@ class Probe:
         return not self.is_vector and self.pace.is_slow()
 
 
-def probe(copies: Copies) -> Probe:
-    """Raises if the environment does not get over its faults."""
+def probe(copies: Copies, is_thorough: bool = False) -> Probe:
+    """Raises if the environment does not get over its faults.
+
+    If it `is_thorough`, a slow environment is timed for longer, since its steps may be uneven.
+    """
     rng, stepping, episodes = np.random.default_rng(0), Pace(), 0
     for _ in range(2):  # The first may also load what all later ones use.
         with (resetting := Pace(steps=1)):
@@ -53,8 +63,10 @@ def probe(copies: Copies) -> Probe:
         if resetting.seconds < _QUICK_RESET_SECONDS:
             break
     _check_categories(copies)
-    deadline = time.monotonic() + _SECONDS
-    for _ in range(_STEPS):
+    deadline = time.monotonic() + (_THOROUGH_SECONDS if is_thorough else _SECONDS)
+    for taken in range(_THOROUGH_STEPS if is_thorough else _STEPS):
+        if taken == _STEPS and not (stepping.is_slow() or resetting.is_slow()):
+            break
         actions = found_spaces(copies).random_actions(copies.observations, rng)
         actions, has_ended = copies.spaces.for_env(actions), bool(copies.flags[0] & FINAL)
         with (pace := Pace(steps=1)):
@@ -65,9 +77,9 @@ def probe(copies: Copies) -> Probe:
         _check_categories(copies)
         if time.monotonic() > deadline and not copies.faults.streaks:
             break
-    length = max(stepping.steps / episodes, 1) if episodes else _USUAL_EPISODE_STEPS
+    length = max(stepping.steps / (episodes or 1), 1 if episodes else _USUAL_EPISODE_STEPS)
     is_vector = isinstance(copies, VectorCopies)
-    return Probe(copies.faults.drain(), stepping, resetting, length, is_vector)
+    return Probe(copies.faults.drain(), stepping, resetting, length, is_vector, len(copies))
 
 
 def found_spaces(copies: Copies) -> Spaces:

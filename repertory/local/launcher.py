@@ -39,9 +39,10 @@ class Resources:
             raise InputError(f"--actors is {self.actors}, and a run needs at least 1.")
 
 
-def check(draft: Draft) -> CheckResult:
+def check(draft: Draft, is_timed: bool = False) -> CheckResult:
     """The user's code runs in a child process, so a hang or a crash in it can be reported."""
-    question = _question(draft, "cpu", resumed=None, spare_copy=True)
+    question = _question(draft, "auto" if is_timed else "cpu", None, spare_copy=True)
+    question["is_timed"] = is_timed
     with closing(ProcessGroup()) as group, closing(Service(group, "learner", "check")) as checker:
         return CheckResult(**checker.ask(question))
 
@@ -85,7 +86,7 @@ class Launch:
             self.has_started = True
             with _saving(fleet, folder):
                 wanted = cores if checked.evolves else len(fleet.actors)
-                fleet.resize(chosen or max(min(wanted, checked.slots), shards))
+                fleet.resize(chosen or min(wanted, checked.slots))
                 self._introduce(observer, checked, len(fleet.actors), redis_name)
                 if program:
                     fleet.redis = RedisServer(
@@ -100,7 +101,7 @@ class Launch:
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
                 if port:
                     observer.on_notice(f"Simulators connect to {port.address}")
-                most = chosen or max(min(cores, checked.slots), shards)
+                most = chosen or min(cores, checked.slots)
                 Supervisor(fleet, clients, observer, most).watch()
         return folder
 
@@ -147,6 +148,7 @@ def _question(
         "device": device,
         "resumed": str(resumed.path) if resumed else None,
         "spare_copy": spare_copy,
+        "is_timed": False,
     }
 
 

@@ -35,7 +35,9 @@ class Prepared:
         folder.settle(self.config, self.plan.spaces.json if self.plan else None)
 
 
-def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False) -> Prepared:
+def prepare(
+    draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False, is_timed: bool = False
+) -> Prepared:
     """With `spare_copy`, even a single-instance environment is made here."""
     checked_algorithm(draft)
     given = draft.config
@@ -58,7 +60,7 @@ def prepare(draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = F
                 # First for its refusals, which should not have to wait for a slow environment.
                 plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
                 copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
-                tried = probe(copies)
+                tried = probe(copies, is_thorough=is_timed)
                 if tried.wants_workers or (not known and copies.infos.has_masks):
                     spaces, size = known or found_spaces(copies), copies.fixed_size
                     plan = resolve(draft, spaces, size, bool(known), tried.wants_workers)

@@ -24,6 +24,8 @@ class CheckResult:
     table_bytes: int = 0
     is_persistent: bool = True
     warnings: list[str] = field(default_factory=list)
+    timings: dict[str, Any] | None = None
+    """The fields of `Timings`, if they were asked for and there is an environment to time."""
 
 
 class Control:

@@ -104,8 +104,7 @@ def test_new_weights_act_from_the_next_step_and_rows_know_their_version():
         training.counters.version = version
         training._publish()
         by_version[version] = training.weights
-    order = iter([7] * 3 + [3] * 4)
-    blocks = rollout.collector.collect(rollout.slots, lambda: by_version[next(order)])
+    blocks = rollout.blocks([by_version[version] for version in [7] * 3 + [3] * 4])
     segment = rollout.segments(blocks)[0, :-1]
     assert list(segment["version"]) == [7] * 3 + [3] * 4
     assert list(segment["action"]) == [0] * 3 + [2] * 4

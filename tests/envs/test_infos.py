@@ -24,7 +24,7 @@ def test_each_row_has_the_mask_of_its_own_observation_final_ones_too(mode):
     np.testing.assert_equal(
         rows["action_mask"], np.where(rows["observation"], [1, 1, 0], [0, 1, 1])
     )
-    assert rollout.slots[0].copies.faults.drain() == []
+    assert rollout.faults() == []
 
 
 @pytest.mark.parametrize("mode", [None, *MODES])

@@ -41,7 +41,7 @@ def test_vector_environment_is_rebuilt_and_its_fault_never_stored(mode, at, faul
     assert rollout.plan.layout.non_finite_field(block.rows) is None
     assert (rollout.segments([block])["flags"] & CUT).any()
     assert set(block.report.episodes.lengths) == {5}
-    first, *_ = rollout.slots[0].copies.faults.drain()
+    first, *_ = rollout.faults()
     assert f"at step {at} of an episode" in first
     assert first.endswith(cause)
 

@@ -22,7 +22,7 @@ def stack(padding="reset"):
 def assert_learner_has_the_actors_features(plan, rounds=6):
     """Every step gets a number from the actor, as its version, by which to look it up."""
     rollout, policy, seen, checked = Rollout(plan), plan.policy(), [], 0
-    acting_policy = rollout.collector._acting._policy
+    acting_policy = rollout.collector.acting._policy
     explore = acting_policy.explore
 
     def spy(situation):
@@ -30,7 +30,7 @@ def assert_learner_has_the_actors_features(plan, rounds=6):
         rollout.weights.version = len(seen) - 1
         return explore(situation)
 
-    rollout.collector._acting._explore = spy
+    rollout.collector.acting._explore = spy
     for _ in range(rounds):
         segments = rollout.segments()
         policy.load_state_dict(acting_policy.state_dict())

@@ -84,7 +84,7 @@ def test_seats_are_paid_for_the_whole_game_and_never_play_an_illegal_move(in_inf
         paid += batch.reward.sum(0).numpy()
         reported += np.reshape(blocks[0].report.episodes.agent_returns, (-1, 2)).sum(0)
         assert paid.tolist() == reported.tolist()
-    assert rollout.slots[0].copies.faults.drain() == []
+    assert rollout.faults() == []
 
 
 @pytest.mark.parametrize("name", ["Shifts", "Nim"])
@@ -142,10 +142,7 @@ def test_nan_from_one_agent_rebuilds_the_copy_and_is_never_stored():
     (block,) = rollout.blocks()
     assert plan.layout.non_finite_field(block.rows) is None
     assert set(block.report.episodes.lengths) == {7}
-    assert (
-        "step 3 of an episode (copy 0): stays: observation[1] is nan"
-        in (rollout.slots[0].copies.faults.drain()[0])
-    )
+    assert "step 3 of an episode (copy 0): stays: observation[1] is nan" in (rollout.faults()[0])
     assert all(
         b > a for a, _, b, _ in steps_in(to_batch(rollout.segments([block]), plan, CPU).policies[0])
     )

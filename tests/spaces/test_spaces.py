@@ -59,14 +59,14 @@ def round_trip(algo, observation_space, action_space):
     factory.make = lambda index, count: env
     rollout = Rollout(plan, factory=factory)
     segments = rollout.segments()
-    assert rollout.slots[0].copies.faults.drain() == []
+    assert rollout.faults() == []
     training = Training(plan, CPU)
     windows = windows_in(segments, plan.layout)
     windows = windows[np.arange(plan.layout.spec.fetch_windows) % len(windows)]
     training.learn(to_batch(windows, plan, CPU), training.clock())
     rollout.weights = training.weights
     rollout.blocks()
-    assert rollout.slots[0].copies.faults.drain() == []
+    assert rollout.faults() == []
     return plan, env, segments[0]
 
 

@@ -12,7 +12,7 @@ from repertory.transport.rpc import open_channel
 from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
-from repertory.v1.run_pb2 import Lease, RunSpec
+from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
 from repertory_actor.outside.service import acting_service
@@ -55,7 +55,7 @@ class Bench:
     def __init__(self, plan, run):
         self.plan, self.run, self.blocks = plan, run, []
         self.training = Training(plan, CPU)
-        self.batcher = InferenceBatcher(plan, BlockWriter(plan, RunSpec(id="run"), self))
+        self.batcher = InferenceBatcher(plan, BlockWriter(plan, "run", self))
         self.batcher.weights = self.training.weights
 
     def insert(self, run_id, blocks, size):
@@ -66,7 +66,8 @@ class Bench:
 
     def grant(self, credit):
         async def follow():
-            self.batcher.writer.follow(Assignment(epoch=1, leases={0: Lease(id=1)}, credit=credit))
+            leases, weights = {0: Lease(id=1)}, self.batcher.weights
+            self.batcher.follow(Assignment(epoch=1, leases=leases, credit=credit, weights=weights))
             self.batcher.advance()
 
         self.run(follow())

@@ -1,0 +1,107 @@
+"""`repertory check`: whether a config can train, how fast, and what would make it faster."""
+
+import json
+from typing import Annotated, Any
+
+from typer import Option
+
+from repertory.cli import options
+from repertory.cli.display import duration, say
+from repertory.local import launcher
+from repertory.local.estimate import Timings
+from repertory.service.control import CheckResult
+from repertory.system.machine import usable_cores
+
+
+def check(
+    source: options.Source = None,
+    env: options.Env = None,
+    algo: options.Algo = None,
+    assignments: options.Assignments = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Try a config without training, and estimate how fast it will train here."""
+    checked = launcher.check(options.draft(source, assignments, env=env, algo=algo), is_timed=True)
+    timings = Timings(**checked.timings) if checked.timings else None
+    estimate = _estimate(checked.config, timings)
+    if as_json:
+        say(json.dumps({**estimate, "spaces": checked.description, "faults": checked.faults}))
+        return
+    say("\n".join(_contents(checked)))
+    if timings:
+        say("\n".join(_outlook(timings, estimate)))
+    say("Ready to train.")
+
+
+def _contents(checked: CheckResult) -> list[str]:
+    config, collect = checked.config, checked.config["collect"]
+    where = "each in a worker" if collect["workers"] is True else f"in {collect['slots']} slots"
+    work = (
+        f"{collect['streams']} streams {where}, replay of up to {checked.table_bytes / 1e6:,.1f} MB"
+    )
+    jobs = f"{checked.slots} jobs in each generation"
+    lines = [
+        f"{config['env']['id']}: {checked.description}",
+        f"{config['algo']['name']}: {jobs if checked.evolves else work}",
+    ]
+    if faults := checked.faults:
+        lines.append(f"It failed {len(faults)} times and recovered. The last: {faults[-1]}")
+    return lines
+
+
+def _estimate(config: dict[str, Any], timings: Timings | None) -> dict[str, Any]:
+    if timings is None:
+        return dict.fromkeys(["steps_per_second", "seconds", "limit", "advice"])
+    limits = timings.limits(usable_cores())
+    limit = min(limits, key=limits.__getitem__)
+    budgets = [config["steps"] and config["steps"] / limits[limit], config["seconds"]]
+    return {
+        "steps_per_second": limits[limit],
+        "seconds": min(filter(None, budgets), default=None),
+        "limit": limit,
+        "advice": _advice(timings, limits, limit),
+    }
+
+
+def _outlook(timings: Timings, estimate: dict[str, Any]) -> list[str]:
+    shares = {
+        "waiting": timings.waiting / timings.environment,
+        "resets": timings.resetting / timings.environment,
+    }
+    notable = ", ".join(f"{share:.0%} {name}" for name, share in shares.items() if share > 0.1)
+    parts = [
+        f"{_time(timings.environment)} in the environment{f' ({notable})' * bool(notable)}",
+        f"{_time(timings.acting)} in the policy",
+        *[f"{_time(timings.learning)} in the learner"] * bool(timings.learning),
+    ]
+    rate, seconds = float(f"{estimate['steps_per_second']:.2g}"), estimate["seconds"]
+    total = f", and {duration(seconds)} in all" if seconds else ""
+    return [
+        f"A step costs {', '.join(parts)}.",
+        f"Expect about {rate:,.10g} steps a second on this machine{total}.",
+        estimate["advice"],
+    ]
+
+
+def _advice(timings: Timings, limits: dict[str, float], limit: str) -> str:
+    learns_most = timings.learning > timings.computing + timings.acting
+    if limit == "learner" or (limit == "cores" and learns_most):
+        cure = "a GPU, " * timings.learns_on_cpu + "a smaller network or fewer updates a step"
+        return f"The learner sets the pace. To go faster, use {cure}."
+    if limit == "environment" and timings.uses_workers:
+        times = min(rate for name, rate in limits.items() if name != limit) / limits[limit]
+        if (more := timings.copies << max(int(times).bit_length() - 1, 0)) > timings.copies:
+            return (
+                "The environment sets the pace. To go faster, run more copies: this machine has "
+                f"the cores for --set collect.streams={min(more, 8 * timings.copies)}."
+            )
+    elif limit == "environment" and timings.waiting > timings.computing:
+        return (
+            "The environment sets the pace, and its copies wait in turn. To go faster, let them "
+            "wait side by side, in workers (collect.workers) or in more actors (--actors)."
+        )
+    return "The environment sets the pace. To go faster, use more cores or more machines."
+
+
+def _time(seconds: float) -> str:
+    return f"{float(f'{seconds * 1000:.2g}'):,.10g} ms"

@@ -1,0 +1,41 @@
+"""What rate to expect of a run on this machine, from the times that its check measured."""
+
+from dataclasses import dataclass
+
+# What an actor and a worker spend on a step, beside the policy and the environment.
+_WORKER_SECONDS = 2e-4
+_COPY_SECONDS = 1e-5
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds for each environment step."""
+
+    computing: float
+    waiting: float
+    """The environment sleeps, or waits for another program."""
+    resetting: float
+    """The part of those two that goes into resets."""
+    acting: float
+    learning: float
+    copies: int
+    uses_workers: bool
+    learns_on_cpu: bool
+    takes_turns: bool
+    """Nothing is collected while the learner works."""
+
+    @property
+    def environment(self) -> float:
+        return self.computing + self.waiting
+
+    def limits(self, cores: int) -> dict[str, float]:
+        """The steps a second that the `environment`, the `learner` and the `cores` each allow."""
+        acting = self.acting + (_WORKER_SECONDS if self.uses_workers else _COPY_SECONDS)
+        side_by_side = self.copies if self.uses_workers else min(self.copies, max(cores - 1, 1))
+        collecting = (self.environment + acting) / side_by_side
+        seconds = {
+            "environment": collecting + self.learning * self.takes_turns,
+            "learner": self.learning,
+            "cores": (self.computing + acting + self.learning * self.learns_on_cpu) / cores,
+        }
+        return {name: 1 / each for name, each in seconds.items() if each}
