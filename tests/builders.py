@@ -29,6 +29,10 @@ def toy(name):
     return name if ":" in name or "-v" in name else f"{TOYS}:{name}"
 
 
+def slow_toy(name):
+    return f"{TOYS.with_name('slow_toys.py')}:{name}"
+
+
 def game(name):
     return f"{TOYS.with_name('games.py')}:{name}"
 

@@ -20,7 +20,6 @@ from repertory.runs.budget import continuation
 from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
 from repertory.spaces.game import read_spaces
-from repertory.system.user_code import users_code
 from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import RunJobsRequest
 from repertory.v1.run_pb2 import InspectJob, Job
@@ -98,8 +97,10 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         checked.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
         checked.is_persistent = not plan.layout.is_queue
     if plan and prepared.probe and question["is_timed"]:
-        with users_code(f"Trying an update of {plan.config.algo.name}"):
+        try:
             checked.timings = timings(plan, prepared.probe, device)
+        except Exception as error:  # A user's update may be right to refuse such rows.
+            checked.warnings.append(f"There is no estimate. On made-up rows: {error!r}")
     return vars(checked)
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from repertory.cli import options
-from repertory.cli.display import duration, say
+from repertory.cli.display import duration, say, warn
 from repertory.local import launcher
 from repertory.local.estimate import Timings
+from repertory.service import options
 from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores
 
@@ -24,6 +24,8 @@ def check(
     checked = launcher.check(options.draft(source, assignments, env=env, algo=algo), is_timed=True)
     timings = Timings(**checked.timings) if checked.timings else None
     estimate = _estimate(checked.config, timings)
+    for warning in checked.warnings:
+        warn(warning)
     if as_json:
         say(json.dumps({**estimate, "spaces": checked.description, "faults": checked.faults}))
         return

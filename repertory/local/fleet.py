@@ -1,14 +1,17 @@
 """The processes of a local run: in what order they start, and in what order they stop."""
 
 import time
+from contextlib import closing, suppress
 
+from repertory.errors import RunError
 from repertory.local.processes import Child, ProcessGroup, Service
 from repertory.local.redis_server import RedisServer
 from repertory.local.simulator_port import SimulatorPort
 from repertory.runs.folder import RunFolder
-from repertory.transport.rpc import free_address
+from repertory.transport.rpc import Client, free_address
 
 _ACTOR_EXIT_SECONDS = 3.0
+_GATHER_SECONDS = 60.0
 _REDIS_EXIT_SECONDS = 60.0
 
 
@@ -32,16 +35,18 @@ class Fleet:
     def children(self) -> list[Child]:
         return [*filter(None, [self.redis]), *self.replays, self.learner, *self.actors]
 
-    def start(self, folder: RunFolder, device: str, redis_url: str) -> None:
+    def start(self, folder: RunFolder, device: str, redis_url: str, lockstep: bool) -> None:
         for replay in self.replays:
             while (address := free_address()) in self.addresses:
                 continue
             self.addresses.append(address)
             replay.start(["--redis", redis_url, "--listen", address], folder.logs)
-        run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
-        self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
         for actor in self.actors:
             self._start_actor(actor)
+        if lockstep and len(self.actors) > 1:
+            self._wait_for_actors()
+        run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
+        self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
 
     def resize(self, actors: int) -> None:
         while len(self.actors) > actors:
@@ -83,4 +88,16 @@ class Fleet:
         number, shards = self.actors.index(actor), len(self.addresses)
         address = ",".join(self.addresses[number % shards :: len(self.actors)])
         flags = self._port.flags if self._port else []
-        actor.start(["--replay", address, *flags], self.learner.log.parent)
+        actor.start(["--replay", address, *flags], self.replays[0].log.parent)
+
+    def _wait_for_actors(self) -> None:
+        """Lockstep never moves a slot, so an actor that came after the learner would get none."""
+        deadline = time.monotonic() + _GATHER_SECONDS
+        with closing(Client(self.addresses[0])) as client:
+            while time.monotonic() < deadline and all(
+                c.process.poll() is None for c in self.children
+            ):
+                with suppress(RunError):
+                    if len(client.status().actors) == len(self.actors):
+                        return
+                time.sleep(0.05)

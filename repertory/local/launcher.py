@@ -94,7 +94,7 @@ class Launch:
                     )
                     fleet.redis.wait_until_listening()
                 url = fleet.redis.url if fleet.redis else str(resources.redis)
-                fleet.start(folder, resources.device, url)
+                fleet.start(folder, resources.device, url, self._config.lockstep)
                 clients = [cleanup.enter_context(closing(Client(a))) for a in fleet.addresses]
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
                 cleanup.callback(scrape.close)  # Before the clients that it asks.

@@ -66,8 +66,7 @@ class Bench:
 
     def grant(self, credit):
         async def follow():
-            leases, weights = {0: Lease(id=1)}, self.batcher.weights
-            self.batcher.follow(Assignment(epoch=1, leases=leases, credit=credit, weights=weights))
+            self.batcher.follow(Assignment(epoch=1, leases={0: Lease(id=1)}, credit=credit))
             self.batcher.advance()
 
         self.run(follow())

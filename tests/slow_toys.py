@@ -1,0 +1,80 @@
+"""Environments that wait, or that have processes of their own."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+from toys import Match, Toy
+
+
+class Waiting(Match):
+    """Each step sleeps. Copy `stuck` does not finish a step while the file `gate` exists."""
+
+    def __init__(self, copy_index=0, seconds=0.002, stuck=None, gate=None, log=None):
+        super().__init__("discrete")
+        self.seconds, self.gate = seconds, Path(gate) if copy_index == stuck else None
+        if log:
+            with Path(log).open("a") as file:
+                file.write(f"{copy_index} {os.getpid()}\n")
+
+    def step(self, action):
+        time.sleep(self.seconds)
+        while self.gate and self.gate.exists():
+            time.sleep(0.01)
+        return super().step(action)
+
+
+class Halves(Toy):
+    """Odd copies are ten times slower than even ones, and pay for the opposite action."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, copy_index=0):
+        super().__init__(discrete=True)
+        self.half = copy_index % 2
+
+    def observe(self):
+        self.bit = int(self.np_random.integers(2))
+        return np.float32([2 * self.bit - 1, 2 * self.half - 1])
+
+    def pay(self, action):
+        time.sleep(0.02 if self.half else 0.002)
+        return float(action == self.bit ^ self.half)
+
+
+class Pooling(Toy):
+    def reset(self, **options):
+        with multiprocessing.Pool(2) as pool:
+            assert pool.map(abs, [-1, -2]) == [1, 2]
+        return super().reset(**options)
+
+
+class Parent(Toy):
+    """Shows the ids of its process and of a child, which it ends in `close`."""
+
+    observation_space = spaces.Box(0, np.inf, (2,), np.float64)
+
+    def __init__(self, closed=None):
+        super().__init__()
+        self.child, self.closed = subprocess.Popen(["sleep", "600"]), closed
+
+    def observe(self):
+        return np.float64([os.getpid(), self.child.pid])
+
+    def close(self):
+        self.child.terminate()
+        self.child.wait()
+        if self.closed:
+            Path(self.closed).touch()
+
+
+class Light(Toy):
+    """Shows whether its process has torch or gRPC."""
+
+    def observe(self):
+        return np.float32(["torch" in sys.modules or "grpc" in sys.modules])
