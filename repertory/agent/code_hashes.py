@@ -33,7 +33,7 @@ def _modules(config: Config) -> Iterator[str]:
     env = config.env if config.env.spaces is None else None
     parts = (env, *config.env.wrappers, config.network.module, config.symmetry.function)
     references = [config.algo.name, *(part.id for part in parts if part)]
-    found = env and find_env(env.id)
+    found = env and env.backend == "gymnasium" and find_env(env.id)
     if isinstance(found, EnvSpec) and isinstance(found.entry_point, str):
         references.append(found.entry_point)
     return (reference.rpartition(":")[0] for reference in references if ":" in reference)

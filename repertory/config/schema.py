@@ -41,6 +41,7 @@ class Reference(Section):
 
 
 class EnvConfig(Reference):
+    backend: Annotated[Literal["gymnasium", "envpool"], AnyCase] = "gymnasium"
     wrappers: list[Reference] = []
     max_episode_steps: Count | None = None
     single_instance: bool = False

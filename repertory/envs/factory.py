@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from repertory.config.schema import EnvConfig
+from repertory.envs.envpool import EnvPool, pool_arguments
 from repertory.envs.find import find_env, find_wrapper
 from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
@@ -48,7 +49,11 @@ class EnvFactory:
         self._wrappers = [(find_wrapper(w.id), w.kwargs) for w in config.wrappers]
         for index, (wrapper, kwargs) in enumerate(self._wrappers):
             check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
-        found = find_env(config.id)
+        found: EnvSpec | Callable[..., Any]
+        if config.backend == "envpool":
+            found, self._kwargs, self._limit = EnvPool, pool_arguments(config), None
+        else:
+            found = find_env(config.id)
         self._spec = found if isinstance(found, EnvSpec) else None
         with users_code(f"Importing {config.id}"):
             self._create = self._adopt(found) if isinstance(found, EnvSpec) else found

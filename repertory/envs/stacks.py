@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import FrameStackObservation
 
+from repertory.envs.envpool import EnvPool
 from repertory.spaces.agent import Stack
 
 
@@ -20,7 +21,7 @@ def stack_of(env: Any) -> Stack | None:
         # When it resets within a step, the next episode's first stack has two frames in it.
         is_regular = AutoresetMode(env.autoreset_mode) is AutoresetMode.NEXT_STEP
         return Stack(env.single_observation_space.shape[0], True) if is_regular else None
-    return None
+    return env.stack if isinstance(env, EnvPool) else None
 
 
 def _is_zero(value: Any) -> bool:

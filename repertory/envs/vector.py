@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
+from repertory.envs.envpool import EnvPool
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
@@ -132,7 +133,7 @@ class VectorCopies:
         """Only some kinds are known to take a seed for each copy."""
         self._ages.fill(0)
         bare, given = self._env.unwrapped, cast(Any, seed)
-        if each and isinstance(bare, SyncVectorEnv | AsyncVectorEnv):
+        if each and isinstance(bare, SyncVectorEnv | AsyncVectorEnv | EnvPool):
             given = list(each)
         elif each and type(bare).__module__.startswith("ale_py"):
             given = np.array(each)

@@ -83,6 +83,7 @@ def check_outside(draft: Draft, plan: Plan) -> None:
         return
     unplayable = "needs an environment that actors can make, and env.spaces stands for none"
     given = {
+        "env.backend": env.backend != "gymnasium",
         "env.kwargs": env.kwargs,
         "env.wrappers": env.wrappers,
         "env.max_episode_steps": env.max_episode_steps,

@@ -18,10 +18,17 @@ from repertory.system.text import printable, shortened
 IN_USERS_CODE = ContextVar("in_users_code", default=False)
 
 _MAX_TRACEBACK = 20_000
-_EXTRAS = {"ale_py": "atari", "Box2D": "box2d", "mpe2": "mpe", "mujoco": "mujoco"}
+_EXTRAS = {
+    "ale_py": "atari",
+    "Box2D": "box2d",
+    "envpool": "envpool",
+    "mpe2": "mpe",
+    "mujoco": "mujoco",
+}
 _INSTALL = {
     "atari": "ale-py",
     "box2d": '"gymnasium[box2d]"',
+    "envpool": "envpool",
     "mpe": "mpe2",
     "mujoco": '"gymnasium[mujoco]"',
 }
