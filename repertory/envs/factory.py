@@ -13,6 +13,7 @@ from repertory.envs.envpool import EnvPool, pool_arguments
 from repertory.envs.find import find_env, find_wrapper
 from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
+from repertory.envs.tensors import as_vector
 from repertory.errors import InputError
 from repertory.rendering.camera import Camera
 from repertory.system.user_code import (
@@ -50,6 +51,7 @@ class EnvFactory:
         for index, (wrapper, kwargs) in enumerate(self._wrappers):
             check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
         found: EnvSpec | Callable[..., Any]
+        self._create: Callable[..., Any]
         if config.backend == "envpool":
             found, self._kwargs, self._limit = EnvPool, pool_arguments(config), None
         else:
@@ -65,7 +67,8 @@ class EnvFactory:
         """Copy number `index`, or a vector environment of up to `count` copies from there on."""
         with users_code(f"Making {self.config.id}"):
             arguments = self._arguments(index, count)
-            env = bare = self._instantiate(arguments)
+            bare = self._instantiate(arguments)
+            env = as_vector(bare)
             is_game = as_game(env) is not None
             if isinstance(env, VectorEnv):
                 if self._limit:

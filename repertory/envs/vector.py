@@ -13,6 +13,7 @@ from repertory.envs.envpool import EnvPool
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
 from repertory.envs.stacks import stack_of
+from repertory.envs.tensors import OnHost, device_of
 from repertory.envs.values import check_observation, non_finite
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Observations, Spaces
@@ -96,6 +97,8 @@ class VectorCopies:
         info = batched(info)
         if self._ages[0] == 1:
             check_observation(self.spaces.leaves, observations, (len(self),))
+        if self._mode is AutoresetMode.SAME_STEP and "final_obs" not in info:
+            info = info | self._stand_in(np.logical_or(terminated, truncated))
         self._write(observations)
         self.infos.take_masks(info, self._everyone)
         stepped = self.flags & FINAL == 0 if info else self._everyone
@@ -116,6 +119,13 @@ class VectorCopies:
             stepped = ~ended
         if info:
             self.infos.count_batch(info, stepped, self.flags != 0)
+
+    def _stand_in(self, ended: Array) -> dict[str, Any]:
+        """For a simulator that computes no last observation, the one before it.
+
+        A time limit bootstraps from that, and not from the start of the next episode.
+        """
+        return {"final_obs": self.spaces.nested(deepcopy(self.observations))} if ended.any() else {}
 
     def _begin_episodes(self, ended: Array) -> None:
         """Takes the ended copies from their final row to their first, while the others idle."""
@@ -138,6 +148,9 @@ class VectorCopies:
         elif each and type(bare).__module__.startswith("ale_py"):
             given = np.array(each)
         observations, info = self._env.reset(seed=given)
+        if device := device_of(observations):
+            self._env = OnHost(self._env, device)
+            observations, info = self._env.started(observations, info)
         self.infos.take_masks(batched(info), self._everyone)
         check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
