@@ -1,6 +1,7 @@
 """Runs a policy on batches of NumPy observations, and moves its weights to and from bytes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -9,12 +10,26 @@ import torch
 from torch import Tensor, nn
 
 from repertory.envs.play import Player
+from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, Array
 from repertory.extend.interface import Policy, Situation
 from repertory.spaces.agent import Observations, Spaces
 
 State: TypeAlias = dict[str, Array]
 """A module's tensors, off their device, so that they load anywhere."""
+
+CPU = torch.device("cpu")
+
+
+def actor_device(name: str) -> torch.device:
+    """The one that `collect.device` names, if this machine has it."""
+    device = torch.device(name)
+    if device != CPU and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(
+            f"collect.device is {name}, but torch finds {found} CUDA devices where this actor "
+            "runs. Give it that device and a CUDA build of torch, or set collect.device to cpu."
+        )
+    return device
 
 
 def snapshot(module: nn.Module) -> State:
@@ -44,15 +59,26 @@ class Acting:
     """Each stream has a carry, which is passed in and out: the LSTM's state, then the scratch."""
 
     def __init__(
-        self, policy: Policy, spaces: Spaces, exploit: Callable[[Situation], Tensor] | None = None
+        self,
+        policy: Policy,
+        spaces: Spaces,
+        exploit: Callable[[Situation], Tensor] | None = None,
+        device: torch.device = CPU,
     ) -> None:
-        """`exploit` takes the place of the policy's own."""
+        """`exploit` takes the place of the policy's own. The policy is moved to `device`."""
+        # On the CPU, arrays and tensors share their memory, and nothing is copied.
+        self._device = None if device == CPU else device
+        self._to_tensor: Callable[[Array], Tensor] = torch.from_numpy
+        self._to_array: Callable[[Tensor], Array] = Tensor.numpy
+        if self._device:
+            policy.to(device)
+            self._to_tensor, self._to_array = partial(torch.tensor, device=device), _to_host
         self._policy: nn.Module = policy.requires_grad_(False).eval()
         self._explore, self._exploit = policy.explore, exploit or policy.exploit
         self._features, self._torso = policy.features.forward, policy.torso
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
-        self._nothing = torch.empty(0)
+        self._nothing = torch.empty(0, device=device)
 
     def load_encoded(self, tensors: bytes) -> None:
         restore(self._policy, safetensors.numpy.load(tensors))
@@ -66,16 +92,17 @@ class Acting:
         """The outputs include the `state` that an LSTM met the observations with."""
         with torch.inference_mode():
             situation, after = self._situation(observations, carry, streams)
-            outputs = {name: tensor.numpy() for name, tensor in self._explore(situation).items()}
+            outputs = {name: self._to_array(x) for name, x in self._explore(situation).items()}
         if self._torso.state_size:
             outputs["state"] = carry[:, : self._torso.state_size]
-        return outputs, after
+        return outputs, carry if after is None else self._to_array(after)
 
     def exploit(self, observations: Observations, carry: Array) -> tuple[Array, Array]:
         with torch.inference_mode():
             streams = torch.zeros(len(carry), dtype=torch.int64)
-            situation, carry = self._situation(observations, carry, streams)
-            return self._exploit(situation).numpy(), carry
+            situation, after = self._situation(observations, carry, streams)
+            action = self._to_array(self._exploit(situation))
+        return action, carry if after is None else self._to_array(after)
 
     def act_as_trained(
         self, observations: Observations, carry: Array, streams: Tensor | None
@@ -102,18 +129,25 @@ class Acting:
 
     def _situation(
         self, observations: Observations, carry: Array, streams: Tensor
-    ) -> tuple[Situation, Array]:
-        tensors = {name: torch.from_numpy(array) for name, array in observations.items()}
+    ) -> tuple[Situation, Tensor | None]:
+        """And the next carry if there is one, which is whole once the policy has acted."""
+        tensors = {name: self._to_tensor(array) for name, array in observations.items()}
+        if self._device:
+            streams = streams.to(self._device)
         features = self._torso.embed(self._features(tensors))
         mask = legal_choices(tensors, self._spaces, batch_axes=1)
         if not self._carry_size:
-            return Situation(features, mask, streams, self._nothing), carry
-        carry = carry.copy()
-        state, scratch = torch.from_numpy(carry).tensor_split([self._torso.state_size], dim=1)
+            return Situation(features, mask, streams, self._nothing), None
+        after = self._to_tensor(carry.copy())
+        state, scratch = after.tensor_split([self._torso.state_size], dim=1)
         if self._torso.state_size:
-            goes_on = torch.zeros(1, len(carry), dtype=torch.bool)
+            goes_on = torch.zeros(1, len(carry), dtype=torch.bool, device=self._device)
             features, state[:] = self._torso.recall(features, goes_on, state)
-        return Situation(features, mask, streams, scratch), carry
+        return Situation(features, mask, streams, scratch), after
+
+
+def _to_host(tensor: Tensor) -> Array:
+    return tensor.cpu().numpy()
 
 
 def legal_choices(fields: Mapping[str, Tensor], spaces: Spaces, batch_axes: int) -> Tensor | None:

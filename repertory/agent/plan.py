@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from repertory.agent.acting import Acting, State
+from repertory.agent.acting import CPU, Acting, State, actor_device
 from repertory.agent.code_hashes import code_hashes
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
@@ -63,8 +63,10 @@ class Plan:
     def trainer(self, policy: nn.Module) -> Any:
         return self.algorithm.make_trainer(self.settings, self.config, policy)
 
-    def acting(self, policy: Any = None) -> Acting:
-        return Acting(policy or self.lone_policy(), self.spaces)
+    def acting(self, policy: Any = None, *, on_device: bool = False) -> Acting:
+        """It runs on the CPU, or `on_device` on `collect.device`, which only actors must have."""
+        device = actor_device(self.config.collect.device) if on_device else CPU
+        return Acting(policy or self.lone_policy(), self.spaces, device=device)
 
     def encoders(self, policy: Any) -> dict[str, Features]:
         """By what the names of their normalisers' statistics start with."""

@@ -1,5 +1,6 @@
 """Every config key but an algorithm's own. docs/config.md explains them."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -101,6 +102,7 @@ class CollectConfig(Section):
     streams: Size = 32
     slots: Size = 4
     block_length: Size = 128
+    device: Annotated[str, AnyCase] = "cpu"
     # These two are what a stored config without them means. A new run gets other defaults.
     balanced: bool = True
     workers: Annotated[bool | Literal["auto"], AnyCase] = False
@@ -112,6 +114,13 @@ class CollectConfig(Section):
             return validate(value)
         except ValueError:
             raise ValueError("must be auto, true or false") from None
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, name: str) -> str:
+        if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
+            raise ValueError("must be cpu, cuda or cuda:N")
+        return name
 
     @property
     def slot_streams(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.agent.acting import Acting
+from repertory.agent.acting import CPU, Acting
 from repertory.config.schema import RANDOM
 from repertory.experience.rows import FIRST, Array
 from repertory.multi_agent.ensemble import TeamPolicy
@@ -34,14 +34,16 @@ class PolicyRunner:
 
 
 class TeamActing(Acting):
-    def __init__(self, policy: TeamPolicy, mapping: PolicyMapping) -> None:
+    def __init__(
+        self, policy: TeamPolicy, mapping: PolicyMapping, device: torch.device = CPU
+    ) -> None:
         self._policy = policy
         self._mapping = mapping
         self._carry_size = _STEPS + 1
         self._runners = []
         for number, policy_set in enumerate([policy.own, *policy.others]):
             for role, its_policy in policy_set.members:
-                acting, lanes = Acting(its_policy, role.plan.spaces), role.view.lanes
+                acting, lanes = Acting(its_policy, role.plan.spaces, device=device), role.view.lanes
                 sizes = {field.name: math.prod(field.shape) for field in role.outputs}
                 sizes = sizes | {"state": role.plan.state_size} if number == OWN else {}
                 held = {name: self._reserve(lanes * size) for name, size in sizes.items() if size}

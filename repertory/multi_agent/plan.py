@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from repertory.agent.acting import State, restore
+from repertory.agent.acting import CPU, State, actor_device, restore
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.envs.play import Scores
@@ -108,8 +108,9 @@ class TeamPlan(Plan):
     def trainer(self, policy: Any) -> Any:
         return TeamTrainer(self.config, policy)
 
-    def acting(self, policy: Any = None) -> TeamActing:
-        return TeamActing(policy or self.policy(), self.mapping)
+    def acting(self, policy: Any = None, *, on_device: bool = False) -> TeamActing:
+        device = actor_device(self.config.collect.device) if on_device else CPU
+        return TeamActing(policy or self.policy(), self.mapping, device)
 
     def encoders(self, policy: TeamPolicy) -> dict[str, Features]:
         return {role.prefix: its_policy.features for role, its_policy in policy.own.members}

@@ -37,6 +37,12 @@ def check_keys(draft: Draft, plan: Plan) -> None:
         ("replay.shards", f"is {shards}, and must divide the windows of a batch"): (
             isinstance(table, Buffer) and table.windows % shards
         ),
+        ("collect.device", f"must be cpu, since {name} plays its candidates there"): (
+            config.collect.device != "cpu" and evolves
+        ),
+        ("collect.device", "must be cpu in lockstep, which repeats only the CPU's arithmetic"): (
+            config.collect.device != "cpu" and config.lockstep
+        ),
         ("generations", not_evolving): config.generations and not evolves,
         ("keep_generations", not_evolving): config.keep_generations and not evolves,
         ("normalize.rewards", unscaled): config.normalize.rewards and evolves,
