@@ -37,8 +37,8 @@ class Streams:
 
 
 class Collector:
-    def __init__(self, plan: Plan) -> None:
-        self.acting = plan.acting()
+    def __init__(self, plan: Plan, on_device: bool = True) -> None:
+        self.acting = plan.acting(on_device=on_device)
         self._weights: Weights | None = None
         self._loaded: Weights | None = None
         self._epoch = 0

@@ -46,7 +46,7 @@ class RunContext:
     ) -> None:
         self.spec, self.plan, self.maker = spec, plan, maker
         self._replay, self._heartbeat = replay, heartbeat
-        self._evaluating = plan.acting()
+        self._evaluating = plan.acting(on_device=True)
         self._job_copies: tuple[int, Copies] | None = None
         self._followed: Assignment | None = None
         self._writer = None if plan.trials else BlockWriter(plan, spec.id, replay)

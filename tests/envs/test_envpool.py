@@ -51,8 +51,8 @@ def test_streams_differ_between_slots_and_run_seeds():
     seen = []
     for seed in (0, 1):
         keys = {"seed": seed, "collect": {"streams": 4, "slots": 2}}
-        slots = Rollout(plan_for("CartPole-v1", env__backend="envpool", **keys)).slots
-        seen += [row for slot in slots for row in slot.copies.observations["observation"]]
+        slots = Rollout(plan_for("CartPole-v1", env__backend="envpool", **keys)).copies.slots
+        seen += [row for (its,) in slots.values() for row in its.copies.observations["observation"]]
     assert len(np.unique(seen, axis=0)) == 8
 
 

@@ -42,7 +42,7 @@ class InferenceBatcher:
         self.refusal: Refusal | None = None
         """What ends the calls once it is closed, unless the run has finished."""
         self._plan = plan
-        self._collector = Collector(plan)
+        self._collector = Collector(plan, on_device=writer is not None)
         self._infos = Infos(plan.spaces, {}, 1)
         self._epoch = 0
         self._is_leased = True
