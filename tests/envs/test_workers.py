@@ -59,7 +59,8 @@ def test_workers_give_the_rows_that_one_process_gives(pool_of, name, keys):
     theirs, ours = started(pool_of(name, **keys), 3), copies_for(plan, 3)
     ours.reset(range(3))
     for _ in range(30):
-        np.testing.assert_equal(theirs.observations, ours.observations)
+        for name in ours.observations.keys() - {"draw"}:  # It is random, and for a pool.
+            np.testing.assert_equal(theirs.observations[name], ours.observations[name])
         np.testing.assert_equal(theirs.flags, ours.flags)
         actions = plan.spaces.for_env(plan.spaces.random_actions(ours.observations, rng))
         for copies in (theirs, ours):
@@ -102,7 +103,7 @@ def test_copy_that_always_crashes_is_given_up_with_the_cause(pool_of):
 
 
 def test_copy_with_other_spaces_is_refused(pool_of):
-    with pytest.raises(InputError, match="spaces"):
+    with pytest.raises(InputError, match="has changed"):
         started(pool_of("Toy", {"discrete": True}), 1)
 
 

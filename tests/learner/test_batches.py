@@ -6,12 +6,19 @@ import torch
 
 from repertory.config.draft import Draft
 from repertory.config.schema import ReplayConfig
+from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
+from repertory.v1.run_pb2 import Weights
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, fit, plan_for, windows_in
 
-SMALL = {"collect__streams": 3, "collect__slots": 1, "collect__block_length": 8}
+SMALL = {
+    "collect__balanced": True,
+    "collect__streams": 3,
+    "collect__slots": 1,
+    "collect__block_length": 8,
+}
 R2D2 = {"algo__name": "dqn", "algo__sequence_length": 4, "algo__burn_in": 3}
 
 
@@ -19,7 +26,7 @@ def stack(padding="reset"):
     return [{"id": "FrameStackObservation", "kwargs": {"stack_size": 3, "padding_type": padding}}]
 
 
-def assert_learner_has_the_actors_features(plan, rounds=6):
+def assert_learner_has_the_actors_features(plan, rounds=6, least=10):
     """Every step gets a number from the actor, as its version, by which to look it up."""
     rollout, policy, seen, checked = Rollout(plan), plan.policy(), [], 0
     acting_policy = rollout.collector.acting._policy
@@ -27,7 +34,7 @@ def assert_learner_has_the_actors_features(plan, rounds=6):
 
     def spy(situation):
         seen.append(situation.features.clone())
-        rollout.weights.version = len(seen) - 1
+        rollout.weights.version = len(seen)
         return explore(situation)
 
     rollout.collector.acting._explore = spy
@@ -42,7 +49,7 @@ def assert_learner_has_the_actors_features(plan, rounds=6):
                 step = windows["version"][window, plan.past_frames + row]
                 torch.testing.assert_close(features[row, window], seen[step][stream])
                 checked += 1
-    assert checked > 10 * rounds
+    assert checked > least * rounds
 
 
 @pytest.mark.parametrize("keys", [{}, R2D2], ids=["queue", "buffer"])
@@ -52,6 +59,20 @@ def test_stacks_and_recurrent_states_never_cross_episodes(keys, lstm, wrappers):
     kwargs = {"length": 4, "discrete": True}
     keys = {"env__wrappers": wrappers, "network__lstm": lstm, **SMALL, **keys}
     assert_learner_has_the_actors_features(plan_for("Random", kwargs, **keys))
+
+
+def test_segment_whose_rows_grow_old_is_cut_short_and_loses_no_step():
+    keys = SMALL | {"collect__balanced": False, "env__wrappers": stack(), "network__lstm": 5}
+    plan = plan_for("Random", {"length": 7}, **keys)
+    assert_learner_has_the_actors_features(plan, rounds=12, least=2)
+
+    rollout, steps = Rollout(plan_for("Counting", {"length": 99}, **keys)), []
+    versions = (Weights(version=n, tensors=rollout.weights.tensors) for n in range(99))
+    for _ in range(5):
+        segment = rollout.segments(rollout.blocks(versions))[0, plan.layout.new_rows]
+        steps += list(kept := segment[is_step(segment["flags"])]["reward"])
+        assert len(kept) == plan.table.max_lag + 1
+    assert steps == list(range(len(steps)))
 
 
 @pytest.mark.parametrize("keys", [{}, R2D2], ids=["queue", "buffer"])
