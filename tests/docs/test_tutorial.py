@@ -104,9 +104,8 @@ def test_only_the_listed_commands_are_left_out(reader):
 def test_commands_print_what_the_page_shows_apart_from_figures(reader):
     assert len(reader.shown) > 4
     for command, shown in reader.shown.items():
-        assert without_figures(shown).removeprefix("...") in without_figures(
-            reader.printed[command]
-        )
+        for part in without_figures(shown).split("..."):
+            assert part in without_figures(reader.printed[command])
 
 
 def test_policy_learns_to_hold_the_level(reader):

@@ -76,7 +76,7 @@ def test_prometheus_scrapes_all_three_services(out, start, redis_url, tmp_path):
         "rate(repertory_actor_steps_total[1m]) > 0",
         'repertory_actor_time_seconds_total{stage="waiting"} > 0',
         "rate(repertory_replay_inserted_steps_total[1m]) > 0",
-        "repertory_replay_table_capacity_rows == 256",
+        "repertory_replay_table_capacity_rows == 512",
         "repertory_replay_redis_wait_seconds_total > 0",
         "rate(repertory_learner_updates_total[1m]) > 0",
         'repertory_learner_time_seconds_total{stage="waiting"} > 0',

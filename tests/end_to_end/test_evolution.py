@@ -62,6 +62,7 @@ def test_scores_do_not_depend_on_the_actors_or_on_what_befalls_them(tmp_path, st
     def train(name, actors, fault=None):
         keys = SMALL | {"algo.name": algo, "env.kwargs": {"trigger": str(trigger), "fault": fault}}
         keys |= {"generations": 40, "evaluation.episodes": 0, "env.timeout": 1000}
+        keys["collect.workers"] = actors == 1
         options = ["--actors", actors, "--seed", 3, "--out", tmp_path / name]
         run = start("repertory", "train", *flags("Stalling", keys), *options)
         status_when(tmp_path / name, lambda s: s.progress.updates and len(s.actors) > actors // 2)

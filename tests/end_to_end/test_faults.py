@@ -39,11 +39,15 @@ def test_actor_that_hangs_or_crashes_is_replaced(out, tmp_path, fault, message):
     assert summary(out)["env_steps"] >= 3000
 
 
-def test_actor_that_keeps_crashing_ends_the_run_with_the_reason(out):
+@pytest.mark.parametrize(
+    ("workers", "reason"),
+    [(False, "has died 3 times with no progress"), ("auto", "its worker was killed by SIGSEGV")],
+)
+def test_copies_that_all_keep_crashing_end_the_run_with_the_reason(out, workers, reason):
     kwargs = {"fault": "segfault", "length": 100, "at": 90}
-    keys = {**PPO, "collect.block_length": 200, "env.kwargs": kwargs}
+    keys = {**PPO, "collect.block_length": 200, "env.kwargs": kwargs, "collect.workers": workers}
     result = repertory("train", *flags("Faulty", keys), "--actors", 1, "--out", out, status=1)
-    assert "has died 3 times with no progress" in result.stderr
+    assert reason in result.stderr
     assert summary(out)["status"] == "failed"
 
 
