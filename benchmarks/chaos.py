@@ -1,4 +1,9 @@
-"""Kills, freezes and partitions the processes of real runs, at random but from a seed."""
+"""Kills, freezes and partitions the processes of real runs, at random but from a seed.
+
+The run `sleeper` has a simulator that sleeps, whose copies therefore live in worker processes.
+Half of its faults kill or freeze a worker: a process below an actor that holds a training copy.
+Such a fault is over when that process is gone and the copy has taken a step in another.
+"""
 
 import itertools
 import json
@@ -9,10 +14,14 @@ import statistics
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from unittest import mock
 
+import psutil
+
 import repertory
-from benchmarks.common import BIN, scratch
+from benchmarks.common import BIN, scratch, simulator
 from benchmarks.ledger import account
 from benchmarks.proxy import Proxy
 from benchmarks.tables import header, row
@@ -23,6 +32,7 @@ from repertory.local.fleet import Fleet
 FAULTS = 25
 PATIENCE_SECONDS = 180
 ENDLESS = {"target_return": None, "steps": 10**9, "checkpoint_seconds": 2}
+SLEEPERS = 16
 RUNS = {
     "cartpole-ppo": {},
     "pendulum-td3": {
@@ -33,6 +43,15 @@ RUNS = {
     },
     "speaker-maddpg": {"replay.rows": 2_000_000},
     "cartpole-ga": {},
+    "sleeper": {
+        "env.id": simulator("Sleeper"),
+        "env.timeout": 5,
+        "algo": "ppo",
+        "collect.streams": SLEEPERS,
+        "collect.block_length": 16,
+        "evaluation.every": 4_000,
+        "evaluation.episodes": 2,
+    },
 }
 
 
@@ -73,13 +92,56 @@ class Watch:
         self.highest = max(self.highest, self.steps)
 
 
-def wait(condition, training):
+def wait(condition, training, failure="The run did not recover."):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         if training.done() or time.monotonic() > deadline:
             ending = training.exception() if training.done() else None
-            raise RuntimeError("The run did not recover.") from ending
+            raise RuntimeError(failure) from ending
         time.sleep(0.05)
+
+
+def workers(diary):
+    """By the number of a training copy that each holds, which its open diary gives away."""
+    found = {}
+    for actor in Wired.current.actors:
+        with suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(actor.process.pid).children(recursive=True):
+                paths = [Path(file.path) for file in process.open_files()]
+                found |= {int(path.name): process for path in paths if path.parent == diary}
+    return {copy: process for copy, process in found.items() if copy < SLEEPERS}
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def inflict_on_worker(rng, watch, training, diary):
+    """Like `inflict`."""
+    deadline = time.monotonic() + 20  # An actor that was just replaced has none yet.
+    while not (found := workers(diary)):
+        if time.monotonic() > deadline:
+            raise RuntimeError("No copy of the sleeping simulator is in a worker process.")
+        time.sleep(0.2)
+    kind, began = rng.choice(["kill", "freeze"]), len(watch.times) - 1
+    copy = sorted(found)[int(rng.random() * len(found))]
+    with suppress(psutil.NoSuchProcess):
+        found[copy].send_signal(signal.SIGKILL if kind == "kill" else signal.SIGSTOP)
+    wait(lambda: is_gone(found[copy]), training, "A frozen worker was never ended.")
+    written = (file := diary / str(copy)).stat().st_size
+    wait(lambda: file.stat().st_size > written, training, f"Copy {copy} never came back.")
+    return f"{kind} a worker", f"copy {copy}", longest_pause(watch, began, training)
+
+
+def longest_pause(watch, began, training):
+    """Between updates from number `began` on, once the run has shown that it goes on."""
+    # A few updates can come from what had been fetched already.
+    highest, seen = watch.highest, len(watch.times)
+    wait(lambda: watch.steps > highest and len(watch.times) > seen + 5, training)
+    return max(b - a for a, b in itertools.pairwise(watch.times[began:]))
 
 
 def inflict(rng, watch, training):
@@ -99,23 +161,25 @@ def inflict(rng, watch, training):
             process.send_signal(signal.SIGCONT)
         else:
             wait(lambda: victim.process is not process, training)
-    # A few updates can come from what had been fetched already.
-    highest, seen = watch.highest, len(watch.times)
-    wait(lambda: watch.steps > highest and len(watch.times) > seen + 5, training)
-    pause = max(b - a for a, b in itertools.pairwise(watch.times[began:]))
-    return kind, victim.name, max(pause - length, 0)
+    return kind, victim.name, max(longest_pause(watch, began, training) - length, 0)
 
 
-def torment(preset, settings, rng, out):
+def torment(name, count, rng, out, diary):
     """Returns the faults, and the epochs that ended with the death of Redis."""
     watch, faults, fatal = Watch(), [], set()
+    preset, settings = name, RUNS[name]
+    if has_workers := name == "sleeper":
+        preset, settings = None, settings | {"env.kwargs": {"diary": str(diary)}}
     keys = {"overrides": ENDLESS | settings, "out": out, "actors": 2, "progress": watch}
     with mock.patch.object(launcher, "Fleet", Wired), ThreadPoolExecutor(1) as pool:
         training = pool.submit(repertory.train, preset, **keys)
         try:
             wait(lambda: len(watch.times) > 5, training)
-            for _ in range(FAULTS):
+            for number in range(count):
                 time.sleep(rng.uniform(0, 2))
+                if has_workers and number % 2 == 0:
+                    faults.append(inflict_on_worker(rng, watch, training, diary))
+                    continue
                 epoch = json.loads((out / "run.json").read_text())["epoch"]
                 faults.append(fault := inflict(rng, watch, training))
                 if fault[0] in ("kill", "freeze") and fault[1] == "redis":
@@ -129,30 +193,34 @@ def torment(preset, settings, rng, out):
     return faults, fatal
 
 
-def score(out, checkpoint):
+def score(out, checkpoint, episodes):
     command = [BIN / "repertory", "evaluate", out, "--json", "--checkpoint", checkpoint]
+    command += [f"--episodes={episodes}"] if episodes else []
     return f"{json.loads(subprocess.check_output(command))['mean_return']:.3g}"
 
 
-def run():
+def run(runs=RUNS, faults=FAULTS):
     seed, everything = os.environ.get("SEED", "0"), []
     blocks = ("Blocks acknowledged", "Flushed", "Lost with Redis", "Lost otherwise", "Doubled")
     header("Run", "Faults", *blocks, "Score of `best`", "Of `latest`")
-    for preset, settings in RUNS.items():
-        with scratch() as out, mock.patch.dict(os.environ, REPERTORY_LOG_BLOCKS="1"):
-            faults, fatal = torment(preset, settings, random.Random(seed + preset), out)
-            ledger, scores = account(out), (score(out, name) for name in ("best", "latest"))
+    for preset in runs:
+        logging = mock.patch.dict(os.environ, REPERTORY_LOG_BLOCKS="1")
+        with scratch() as out, scratch() as diary, logging:
+            rng = random.Random(seed + preset)
+            inflicted, fatal = torment(preset, faults, rng, out, diary.resolve())
+            ledger, episodes = account(out), RUNS[preset].get("evaluation.episodes")
+            scores = (score(out, name, episodes) for name in ("best", "latest"))
             with_redis = sum(ledger.lost[epoch] for epoch in fatal)
             lost = (with_redis, ledger.lost.total() - with_redis, ledger.doubled)
             row(
                 f"`{preset}`",
-                len(faults),
+                len(inflicted),
                 f"{ledger.acknowledged:,}",
                 ledger.flushed,
                 *lost,
                 *scores,
             )
-        everything += faults
+        everything += inflicted
     print()
     header("Fault", "Count", "Median seconds to recover", "Most", "Its victim")
     for kind in sorted({fault[0] for fault in everything}):

@@ -24,10 +24,18 @@ def scratch():
         yield Path(folder)
 
 
+def simulator(name):
+    """The `env.id` of something in simulators.py."""
+    return f"{Path(__file__).with_name('simulators.py')}:{name}"
+
+
+def assignments(settings):
+    return [w for key, value in settings.items() for w in ("--set", f"{key}={json.dumps(value)}")]
+
+
 def train_command(source, out, seed, settings=None, actors=None):
     command = [BIN / "repertory", "train", *([source] if source else []), "--out", out]
-    for key, value in {**(settings or {}), "seed": seed}.items():
-        command += ["--set", f"{key}={json.dumps(value)}"]
+    command += assignments({**(settings or {}), "seed": seed})
     return command + (["--actors", str(actors)] if actors else [])
 
 
