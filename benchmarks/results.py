@@ -2,14 +2,19 @@
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 
 FOLDER = Path(__file__).with_name(".results")
 
 
-def forget():
-    shutil.rmtree(FOLDER, ignore_errors=True)
+def forget(system, measure="*"):
+    for path in _paths(system, measure):
+        path.unlink()
+
+
+def stored(system, measure):
+    """All results whose keys start so. Either part may be a pattern."""
+    return [json.loads(path.read_text()) for path in _paths(system, measure)]
 
 
 def remembered(measure, *arguments, key):
@@ -20,3 +25,7 @@ def remembered(measure, *arguments, key):
         FOLDER.mkdir(exist_ok=True)
         path.write_text(json.dumps(measure(*arguments)))
     return json.loads(path.read_text())
+
+
+def _paths(system, measure):
+    return sorted(FOLDER.glob(f"{system}-{measure}-{'?' * 12}.json"))

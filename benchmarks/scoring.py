@@ -48,11 +48,11 @@ def train_and_score(
     }
 
 
-def baseline(name, act):
+def baseline(name, act, episodes=EPISODES):
     """The mean return of `act(action_space)`, on the seeds that `repertory evaluate` uses."""
     env, returns = gymnasium.make(name), []
     env.action_space.seed(0)
-    for seed in range(EPISODES):
+    for seed in range(episodes):
         env.reset(seed=seed)
         total, over = 0.0, False
         while not over:

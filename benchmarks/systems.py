@@ -1,6 +1,7 @@
 """Installs and runs Repertory and its peers, and follows each run in the same terms."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ SETTINGS = yaml.safe_load((HERE / "peers/settings.yaml").read_text())
 TORCH = next(w for w in (HERE.parent / "constraints.txt").read_text().split() if "torch==" in w)
 PROBE_SECONDS = 30
 _POLL_SECONDS = 0.2
+_USAGE_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,30 @@ class Mark:
     seconds: float
     steps: int
     path: str | None = None
+
+
+class Usage:
+    """What a run's processes have used: CPU time, and the most proportional set size seen."""
+
+    def __init__(self):
+        self.seconds = self.bytes = 0
+        self._cpu, self._due = {}, 0
+
+    @property
+    def cpu_seconds(self):
+        return sum(self._cpu.values())
+
+    def read(self, process, seconds):
+        self.seconds = seconds
+        if seconds < self._due:
+            return
+        self._due, size = seconds + _USAGE_SECONDS, 0
+        with suppress(psutil.NoSuchProcess):
+            for member in (process, *process.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    self._cpu[member.pid] = sum(member.cpu_times()[:2])
+                    size += member.memory_full_info().pss
+        self.bytes = max(self.bytes, size)
 
 
 class Failure(Exception):
@@ -53,14 +79,15 @@ class Peer:
             (environment / "installed").touch()
         return environment / "bin/python"
 
-    def train(self, folder, env, settings, seed, threads, every=0, seconds=float("inf")):
+    def train(self, folder, env, settings, seed, threads, every=0, seconds=math.inf, usage=None):
         """Yields marks as they come. Closing it ends the run."""
         job = {"env": env, "settings": settings, "seed": seed, "threads": threads, "every": every}
         variables = {"BENCHMARK_JOB": json.dumps(job | {"folder": str(folder)})}
+        variables["PYTHONPATH"] = str(HERE.parent)  # For simulators.py.
         command = [self.python(), HERE / f"peers/train_{self.name}.py"]
         (folder / "lines").touch()
-        with (folder / "lines").open() as lines, _started(command, folder, variables) as run:
-            for started in run(seconds):
+        with (folder / "lines").open() as lines, launched(command, folder, variables) as (_, run):
+            for started in run(seconds, usage):
                 for line in map(json.loads, lines.readlines()):
                     yield Mark(line["time"] - started, line["steps"], line["path"])
 
@@ -93,12 +120,12 @@ PEERS = (
 )
 
 
-def train_ours(folder, preset, settings, seed, every, actors=None):
+def train_ours(folder, preset, settings, seed, every, actors=None, seconds=math.inf, usage=None):
     """Like `Peer.train`, with a mark for each checkpoint."""
     saving = {"checkpoint_steps": every, "keep_checkpoints": 10**6}
     command, seen = train_command(preset, folder / "run", seed, settings | saving, actors), 0
-    with _started(command, folder, {}) as run:
-        for started in run(float("inf")):
+    with launched(command, folder, {}) as (_, run):
+        for started in run(seconds, usage):
             for path in RunFolder(folder / "run").numbered_checkpoints()[seen:]:
                 seen += 1
                 yield Mark(path.stat().st_mtime - started, int(path.stem[5:]), str(path))
@@ -110,12 +137,14 @@ def rate(marks):
 
 
 @contextmanager
-def _started(command, folder, variables):
-    """Gives a generator that yields the time of the start, over and over, while the run lasts."""
+def launched(command, folder, variables):
+    """Gives the process, and a generator that keeps yielding its start time while it lasts."""
 
-    def run(seconds):
+    def run(seconds, usage=None, every=_POLL_SECONDS):
         while process.poll() is None and time.time() < started + seconds:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(every)
+            if usage:
+                usage.read(process, time.time() - started)
             yield started
         yield started
         if process.returncode:
@@ -126,7 +155,7 @@ def _started(command, folder, variables):
         started = time.time()
         process = psutil.Popen(command, stdout=log, stderr=log, env=variables)
         try:
-            yield run
+            yield process, run
         finally:
             family = [process, *process.children(recursive=True)] if process.poll() is None else []
             for member in family:

@@ -48,7 +48,7 @@ cartpole-ppo:
     collect: {streams: 8, block_length: 32}
 
 lunarlander-ppo:
-  sb3:
+  sb3: &lunarlander_sb3
     algorithm: PPO
     steps: 1_000_000
     n_envs: 16
@@ -60,7 +60,7 @@ lunarlander-ppo:
     ent_coef: 0.01
     net_arch: [64, 64]
     activation: Tanh
-  rllib:
+  rllib: &lunarlander_rllib
     algorithm: PPO
     copies: 16
     training:
@@ -192,6 +192,24 @@ lunarlander-dqn:
     normalize: *raw
     collect: {streams: 1, block_length: 32}
     replay: {rows: 50_000}
+
+# No preset: LunarLander with slow steps. Each system has a process for each of 32 copies, so that
+# they wait as little for each other as it allows. Batches keep their size.
+slow-lunarlander:
+  sb3: {<<: *lunarlander_sb3, n_envs: 32, n_steps: 512, subprocesses: true}
+  rllib:
+    <<: *lunarlander_rllib
+    copies: 32
+    runners: 32
+    env_runners: {sample_timeout_s: 600} # Or it throws away a rollout that had a long step.
+  rllib_appo: # Asynchronous. Ray has no tuned settings for this task, so these are its defaults.
+    algorithm: APPO
+    copies: 32
+    runners: 32
+    rollout_fragment_length: 50
+    training: {}
+    model: {fcnet_hiddens: [64, 64], fcnet_activation: tanh, vf_share_layers: false}
+  sample_factory: {<<: *sample_factory, copies: 32, num_workers: 32, worker_num_splits: 1}
 
 # No preset: Sample Factory's schedule of updates, with separate networks of 64 by 64 in both.
 lunarlander-appo:

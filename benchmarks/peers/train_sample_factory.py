@@ -1,6 +1,7 @@
 """Trains with Sample Factory. Settings are its flags.
 
-With one thread it runs in its serial mode. With more it has as many rollout workers.
+With one thread it runs in its serial mode. With more it has as many rollout workers, unless
+the settings have `num_workers`.
 """
 
 import gymnasium
@@ -36,7 +37,8 @@ def train_and_note(learner, batch):
 Learner.train = train_and_note  # Its own saves come by the clock, and say nothing of updates.
 
 if __name__ == "__main__":
-    settings, workers = dict(JOB["settings"]), JOB["threads"]
+    settings = dict(JOB["settings"])
+    workers = settings.get("num_workers", JOB["threads"])
     settings |= {
         "env": ENV,
         "seed": JOB["seed"],

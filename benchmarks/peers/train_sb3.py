@@ -8,12 +8,15 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 
 torch.set_num_threads(JOB["threads"])
 settings = dict(JOB["settings"])
 name, steps, activation = (settings.pop(key) for key in ("algorithm", "steps", "activation"))
-env = make_vec_env(JOB["env"], settings.pop("n_envs", 1), seed=JOB["seed"])
+# Forked, its processes start at once and share torch's memory.
+forked = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+vector = forked if settings.pop("subprocesses", False) else {}
+env = make_vec_env(JOB["env"], settings.pop("n_envs", 1), seed=JOB["seed"], **vector)
 if normalize := settings.pop("normalize", None):
     env = VecNormalize(env, gamma=settings["gamma"], **normalize)
 for key in settings.pop("linear", ()):
