@@ -1,6 +1,7 @@
 """Runs the benchmarks, or those named, one after another, and prints a Markdown table for each."""
 
 import argparse
+import inspect
 import os
 
 from benchmarks import (
@@ -18,12 +19,16 @@ from benchmarks import (
     replay,
     results,
     sizing,
+    slow,
+    slow_learning,
+    slow_score,
     soak,
     start,
     steps_to_score,
     time_to_score,
     waiting,
 )
+from benchmarks.systems import PEERS
 
 SPEED = {
     "time-to-score": time_to_score.run,
@@ -35,6 +40,12 @@ SPEED = {
     "replay": replay.run,
     "gpu": gpu.run,
 }
+SLOW = {
+    "slow": slow.run,
+    "slow-score": slow_score.run,
+    "slow-half": slow_learning.halves,
+    "highway": slow_learning.highway,
+}
 BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
@@ -43,6 +54,7 @@ BENCHMARKS = {
     "pong": pong.run,
     "actor-counts": actor_counts.run,
     **SPEED,
+    **SLOW,
     "acting": acting.run,
     "sizing": sizing.run,
     "chaos": chaos.run,
@@ -53,18 +65,31 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 choices = f"{', '.join(BENCHMARKS)}, speed for {len(SPEED)} of them, or a preset"
 parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
 parser.add_argument("--resume", action="store_true", help="reuse the last comparison's runs")
+option = parser.add_argument_group("options of some benchmarks").add_argument
+option("--rows", nargs="+", help=f"slow: {', '.join(slow.CASES)}, or one row such as resets-sac")
+option("--systems", nargs="+", help=f"slow-score: {', '.join(slow_score.TITLES)}")
+option("--seeds", nargs="+", type=int, help="slow-score, slow-half, highway")
+option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
+option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
+option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
+option("--seconds", type=float, help="highway: how long it trains")
+option("--faults", type=int, help="chaos: how many each run gets")
+option("--runs", nargs="+", choices=chaos.RUNS, help="chaos: which runs")
 arguments = parser.parse_args()
 names = [
     n for name in arguments.names or BENCHMARKS for n in (SPEED if name == "speed" else [name])
 ]
 if unknown := set(names) - set(BENCHMARKS) - set(learning.SCORES):
     parser.error(f"There is no benchmark {unknown.pop()}. Choose from {choices}.")
-if not arguments.resume:
-    results.forget()
+# Results for slow simulators come from several commands, each of which forgets only what it redoes.
+for system in () if arguments.resume else ("repertory", *(peer.name for peer in PEERS)):
+    results.forget(system)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip has compiled the peers, but not a clone.
 if presets := [name for name in names if name in learning.SCORES]:
     learning.run(*presets)
 for name in names:
     if name in BENCHMARKS:
         print(f"\n## {name}\n", flush=True)
-        BENCHMARKS[name]()
+        taken = inspect.signature(BENCHMARKS[name]).parameters
+        given = {k: v for k, v in vars(arguments).items() if k in taken and v is not None}
+        BENCHMARKS[name](**given)
