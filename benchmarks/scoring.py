@@ -43,7 +43,7 @@ def train_and_score(
         "updates": summary["updates"],
         "steps": summary["env_steps"] / 1000,
         "seconds": taken,
-        "ratio": summary["updates"] / (summary["env_steps"] - warmup),
+        "ratio": summary["updates"] / max(summary["env_steps"] - warmup, 1),
         "lag": summary["max_policy_lag"],
     }
 

@@ -5,10 +5,12 @@ slower, so that batches in arrival order hold few of its steps. The last checkpo
 fresh episodes of each half. Its score is placed between a random and a scripted policy's.
 
 `highway` trains on highway-fast-v0 with no other key, and interrupts the run after three minutes.
-`repertory evaluate` and a random policy then play the same 20 seeds.
+`repertory evaluate` and a random policy then play the same 20 seeds. So does the untrained policy,
+since always taking the same action can beat chance too.
 """
 
 import importlib.util
+import json
 import statistics
 import subprocess
 import sys
@@ -16,7 +18,7 @@ import sys
 import yaml
 
 import repertory
-from benchmarks.common import SEEDS, scratch, simulator, train_command
+from benchmarks.common import BIN, SEEDS, scratch, simulator, train_command
 from benchmarks.scoring import EPISODES, baseline, train_and_score
 from benchmarks.simulators import Halves, read_diary
 from benchmarks.tables import header, row
@@ -55,12 +57,20 @@ def halves(seeds=SEEDS[:1]):
             row(seed, title, f"{share:.0%}", *scores, f"{way:.0%}")
 
 
+def untrained(out):
+    options = ["--json", "--checkpoint=initial", f"--episodes={HIGHWAY_EPISODES}"]
+    shown = subprocess.check_output([BIN / "repertory", "evaluate", out, *options])
+    return json.loads(shown)["mean_return"]
+
+
 def highway(seeds=SEEDS[:1], seconds=HIGHWAY_SECONDS):
     if not importlib.util.find_spec("highway_env"):
         raise SystemExit(f"This needs highway-env: {sys.executable} -m pip install highway-env")
     random = baseline(HIGHWAY, lambda space: space.sample(), HIGHWAY_EPISODES)
-    header("Seed", "Random", "Score", "Thousand steps", "Seconds")
+    header("Seed", "Random", "Untrained", "Score", "Thousand steps", "Seconds")
     for seed in seeds:
-        run = train_and_score(None, seed, {"env": HIGHWAY}, None, seconds, HIGHWAY_EPISODES)
-        scores = (f"{value:.1f}" for value in (random, run["score"], run["steps"]))
+        run = train_and_score(
+            None, seed, {"env": HIGHWAY}, None, seconds, HIGHWAY_EPISODES, untrained
+        )
+        scores = (f"{value:.1f}" for value in (random, run["then"], run["score"], run["steps"]))
         row(seed, *scores, f"{run['seconds']:.0f}")

@@ -36,15 +36,11 @@ class Mark:
 
 
 class Usage:
-    """What a run's processes have used: CPU time, and the most proportional set size seen."""
+    """What a run has used: cores on average, and its highest proportional set size."""
 
     def __init__(self):
-        self.seconds = self.bytes = 0
+        self.seconds = self.cores = self.bytes = 0
         self._cpu, self._due = {}, 0
-
-    @property
-    def cpu_seconds(self):
-        return sum(self._cpu.values())
 
     def read(self, process, seconds):
         self.seconds = seconds
@@ -56,7 +52,7 @@ class Usage:
                 with suppress(psutil.NoSuchProcess):
                     self._cpu[member.pid] = sum(member.cpu_times()[:2])
                     size += member.memory_full_info().pss
-        self.bytes = max(self.bytes, size)
+        self.cores, self.bytes = sum(self._cpu.values()) / seconds, max(self.bytes, size)
 
 
 class Failure(Exception):
