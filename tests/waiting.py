@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 
 def until(condition, ignoring=(), seconds=300):
     deadline, pause = time.monotonic() + seconds, 0.01
@@ -13,3 +15,10 @@ def until(condition, ignoring=(), seconds=300):
             pass
         assert time.monotonic() < deadline, f"{condition} never held"
         time.sleep(pause := min(1.3 * pause, 0.1))  # Asking takes CPU from what is waited for.
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

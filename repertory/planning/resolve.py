@@ -41,8 +41,19 @@ def resolve(
     filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
     config = Config.model_validate(merged(config.model_dump(), filled))
     plan = dataclasses.replace(plan, config=config, settings=settings)
-    collect = config.collect.model_copy(update=_pacing(draft, plan, slot_streams, resumed, is_slow))
-    config = config.model_copy(update={"collect": collect})
+    pacing = _pacing(draft, plan, slot_streams, resumed, is_slow)
+    try:
+        return _checked(draft, plan, pacing)
+    except InputError:
+        if pacing["balanced"] or resumed or "balanced" in draft.config.collect.model_fields_set:
+            raise
+    return _checked(draft, plan, pacing | {"balanced": True})  # Its queue needs half the room.
+
+
+def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
+    config = plan.config.model_copy(
+        update={"collect": plan.config.collect.model_copy(update=collect)}
+    )
     plan = dataclasses.replace(plan, config=config).with_agents(draft)
     check_keys(draft, plan)
     check_outside(draft, plan)

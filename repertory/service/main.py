@@ -76,7 +76,8 @@ def run(command: Callable[..., None], answer: Callable[[Any], Any] | None = None
     gc.enable()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if os.environ.get("REPERTORY_LOG_BLOCKS"):
-        for name in ("repertory_actor.replay_client", "repertory_learner.loop"):
+        names = "repertory_actor.replay_client", "repertory_learner.loop", "repertory_replay.table"
+        for name in names:
             logging.getLogger(name).setLevel(logging.DEBUG)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command()(command)

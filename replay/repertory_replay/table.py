@@ -5,6 +5,8 @@ unbroken start of the log pays for fetches or is sampled, so what the learner se
 can be, does not depend on which actor is fastest. arrival.py has the table that waits for nobody.
 """
 
+import logging
+import zlib
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -20,6 +22,8 @@ from repertory.v1.replay_pb2 import Fetch
 from repertory_replay.limiter import Limiter
 from repertory_replay.samplers import Draw, Fifo, Prioritized, Uniform
 from repertory_replay.store import Journal, TableStore
+
+log = logging.getLogger(__name__)
 
 PREFETCH = 2
 
@@ -139,6 +143,10 @@ class ReplayTable:
         rows, steps = self._checked_rows(blocks)
         reports = list(map(self._report, blocks, steps, self._positions(blocks)))
         self._store.write(rows, reports)
+        if log.isEnabledFor(logging.DEBUG):
+            for block, report in zip(blocks, reports, strict=True):
+                place = (report.epoch, report.position, zlib.crc32(block.rows))
+                log.debug("PLACED epoch %d position %d crc %d", *place)
         for report in reports:
             self._reports[report.position] = report
             self._end = max(self._end, report.position + 1)

@@ -63,14 +63,16 @@ def test_two_learners_train_over_two_shards_through_a_stop_and_a_lost_shard(star
         actor.finish()
 
 
-def test_launcher_gives_each_shard_its_own_streams(out, tmp_path):
+@pytest.mark.parametrize("actors", [1, 2])
+def test_launcher_gives_each_shard_its_own_streams(out, tmp_path, actors):
     keys = PPO | {"replay.shards": 2, "env.kwargs.log": str(log := tmp_path / "log")}
     keys |= {"target_return": 5, "evaluation.every": 500}
-    repertory("train", *flags("Logged", keys), "--out", out)
+    repertory("train", *flags("Logged", keys), "--actors", actors, "--out", out)
     assert summary(out)["reason"] == "target_return"
     made = [tuple(map(int, line.split())) for line in log.read_text().splitlines()[1:]]
     homes = dict(sorted(pair for pair in made if pair[0] < 4))
-    assert homes[0] == homes[1] != homes[2] == homes[3]
+    assert (homes[0], homes[2]) == (homes[1], homes[3])
+    assert len(set(homes.values())) == actors
     counted = sum(episode["length"] for episode in lines(out / "episodes.jsonl"))
     assert 0 <= summary(out)["env_steps"] - counted < 4 * 5
 

@@ -2,14 +2,13 @@
 
 import json
 
-import psutil
 import pytest
 
 import repertory as api
 from tests.builders import slow_toy
 from tests.end_to_end.commands import PPO, TD3, flags, repertory, status_when, summary
 from tests.ports import free_address
-from tests.waiting import until
+from tests.waiting import has_ended, until
 
 WAITING = slow_toy("Waiting")
 DQN = {**TD3, "algo.name": "dqn", "algo.updates_per_step": 0.1}
@@ -28,7 +27,7 @@ def test_run_learns_while_a_copy_hangs_and_leaves_no_worker(out, tmp_path, keys)
     repertory("train", *flags(WAITING, keys | {"evaluation.every": 500}), "--out", out)
     assert summary(out)["reason"] == "target_return"
     assert len(set(made(log).values())) == len(made(log)) > 4  # Evaluation has workers too.
-    until(lambda: not any(map(psutil.pid_exists, made(log).values())))
+    until(lambda: all(map(has_ended, made(log).values())))
 
 
 def test_slow_half_of_a_task_is_learned(out):
@@ -83,7 +82,7 @@ def test_lockstep_shares_its_slots_among_all_actors_and_workers_change_nothing(t
 
 
 def test_steps_are_counted_before_the_first_batch_is_full(out, start):
-    keys = {**PPO, "collect.block_length": 100_000}
+    keys = {**PPO, "collect.block_length": 50_000}
     run = start("repertory", "train", *flags(WAITING, keys), "--out", out)
     status = status_when(out, lambda status: status.steps_taken_per_second)
     assert (status.steps_taken > 0, status.progress.env_steps, status.stall) == (True, 0, "")

@@ -15,7 +15,7 @@ from repertory.experience.rows import FIRST, IDLE
 from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat
 from tests.builders import copies_for, draft_for, game, plan_for, slow_toy
-from tests.waiting import until
+from tests.waiting import has_ended, until
 
 
 @pytest.fixture
@@ -43,10 +43,6 @@ def step(copies):
     action = copies.spaces.action
     copies.step(np.zeros((len(copies), *action.shape), action.dtype))
     copies.receive()
-
-
-def has_ended(pid):
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def layouts(draw, samplers=(pb.SAMPLER_FIFO, *BUFFERS), windows=None):
         limiter=pb.Limiter(ratio=ratio, warmup_steps=warmup, band=band),
         fetch_windows=windows,
     )
-    blocks = Layout(spec, slots)._needed_blocks + draw(st.sampled_from([0, 0, 5]))
+    blocks = Layout(spec, slots).needed_blocks + draw(st.sampled_from([0, 0, 5]))
     spec.max_rows = blocks * streams * block_length
     return Layout(spec, slots)
 
@@ -103,7 +103,7 @@ class Model:
         return sum(position % self.layout.slots == slot for position in self.sent)
 
     def able_slots(self):
-        return [s for s in range(self.layout.slots) if self.sequence(s) < self.run.credit]
+        return [s for s in range(self.layout.slots) if self.sequence(s) < self.run.credit_of(s)]
 
     def insert(self, slot):
         layout, sequence = self.layout, self.sequence(slot)
