@@ -41,6 +41,7 @@ class LocalCopies:
         self.slots: dict[int, list[Group]] = {}
         self.leases: dict[int, int] = {}
         self._groups: list[Group] = []
+        self._delay = 0.0
         self._plan, self._writer, self._first_slot = plan, writer, first_slot
 
     @property
@@ -75,19 +76,28 @@ class LocalCopies:
         del self.leases[slot]
         for group in self.slots.pop(slot):
             self._groups.remove(group)
+            if group.place is None and group.buffer.open_steps:  # Any other slot can deliver them.
+                group.buffer.close()
             group.copies.close()
 
     def drain_faults(self) -> list[str]:
         return [line for group in self._groups for line in group.copies.faults.drain()]
 
+    def drain_delay(self) -> float:
+        """The seconds that the average copy has spent in `advance`."""
+        delay, self._delay = self._delay, 0.0
+        return delay
+
     def advance(self) -> bool:
         """Takes one step with all copies that are ready. False if none is."""
+        started = time.perf_counter()
         ready = [group for group in self._groups if self._is_ready(group)]
         if ready and self._plan.config.lockstep:
             self._fill_in_turn(ready)
         elif ready:
             self._step(ready)
         self._writer.send()
+        self._delay += (time.perf_counter() - started) * len(ready) / max(len(self._groups), 1)
         return bool(ready)
 
     def _fill_in_turn(self, groups: list[Group]) -> None:

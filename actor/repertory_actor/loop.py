@@ -75,7 +75,7 @@ class Actor:
     def _report(self) -> None:
         now = time.monotonic()
         for shard in self._shards:
-            shard.report(self._idle_seconds / (now - self._reported_at))
+            shard.report(now - self._reported_at)
         metrics.WAIT_TIME.inc(self._idle_seconds)
         contexts = [shard.context for shard in self._shards if shard.context]
         metrics.SLOTS.set(sum(context.slots for context in contexts))
@@ -133,14 +133,13 @@ class _Shard:
                 self._replay.report_failure(str(error))
             raise
 
-    def report(self, idle_share: float) -> None:
+    def report(self, seconds: float) -> None:
         if context := self.context:
             context.settle_leases()
             self._report_faults(context.drain_faults())
             self._replay.steps_taken = self._earlier_steps + context.steps_taken
-            self._replay.idle_share += 0.2 * (
-                idle_share * context.maker.uses_workers - self._replay.idle_share
-            )
+            delayed = context.drain_delay() / seconds
+            self._replay.delay_share += 0.2 * (delayed - self._replay.delay_share)
 
     def close(self) -> None:
         self._leave_run()

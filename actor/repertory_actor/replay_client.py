@@ -88,7 +88,7 @@ class ReplayClient:
         """Called from another thread, when there is a new assignment or an error."""
         self.waits_for = ""
         self.steps_taken = self._steps_told = 0
-        self.idle_share = 0.0
+        self.delay_share = 0.0
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
         self.holding: dict[int, Lease] = {}
@@ -148,7 +148,7 @@ class ReplayClient:
                 leases={**self.holding, **assignment.leases}.values(),
                 waits_for=self.waits_for,
                 new_steps=max(self.steps_taken - self._steps_told, 0),
-                idle_share=self.idle_share,
+                delay_share=self.delay_share,
                 **news,
             )
             self._steps_told += request.new_steps

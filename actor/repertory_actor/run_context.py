@@ -151,6 +151,9 @@ class RunContext:
             return JobResult(error=str(error))
         return JobResult(video=video)
 
+    def drain_delay(self) -> float:
+        return self._copies.drain_delay() if self._copies else 0.0
+
     def drain_faults(self) -> list[str]:
         of_jobs = self._job_copies[1].faults.drain() if self._job_copies else []
         return (self._copies.drain_faults() if self._copies else []) + of_jobs

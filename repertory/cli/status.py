@@ -8,7 +8,7 @@ from pydantic import ByteSize
 
 from repertory.cli.display import duration, facts, named_scores, score
 from repertory.runs.folder import RunFolder
-from repertory.runs.results import Run, progress_in, run_in
+from repertory.runs.results import Run, copies_set_the_pace, progress_in, run_in
 from repertory.system.text import one_line
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import connect_shards, joint_status
@@ -95,7 +95,7 @@ def _advice(status: GetStatusResponse) -> str:
         return ""
     if status.bottleneck != "actors":
         return f"More actors cannot help: the {status.bottleneck} limits the speed."
-    if any(actor.idle_share > 0.35 for actor in status.actors):
+    if copies_set_the_pace(status):
         return (
             "The actors wait for their copies. More would help: resume with more collect.streams."
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from repertory.errors import EXIT_INTERRUPTED, RunError
 from repertory.local.fleet import Fleet
 from repertory.local.processes import Child
-from repertory.runs.results import Progress, progress_in
+from repertory.runs.results import Progress, copies_set_the_pace, progress_in
 from repertory.transport.rpc import Client, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 
@@ -100,9 +100,7 @@ class Supervisor:
     def _grow(self, status: GetStatusResponse) -> None:
         now, progress = time.monotonic(), status.progress
         has_a_pace = progress.updates and progress.steps_per_second
-        # Actors that mostly wait for their workers would wait no less if there were more.
-        are_idle = any(actor.idle_share > _IDLE_SHARE for actor in status.actors)
-        if not has_a_pace or are_idle or progress.waiting_share < _IDLE_SHARE:
+        if not has_a_pace or copies_set_the_pace(status) or progress.waiting_share < _IDLE_SHARE:
             self._busy_at = max(self._busy_at, now)
         elif now - self._busy_at > _IDLE_SECONDS and len(self._fleet.actors) < self._most_actors:
             total = min(2 * len(self._fleet.actors), self._most_actors)

@@ -6,6 +6,8 @@ from pathlib import Path
 from repertory.runs.folder import RunFolder
 from repertory.v1.replay_pb2 import GetStatusResponse
 
+_LITTLE_DELAY = 0.1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
@@ -30,6 +32,12 @@ class Progress:
     returns: dict[str, float] = field(default_factory=dict)
     """In a game, like `mean_return` for each named team and each agent. In evolution, the
     latest generation's `best`, `mean` and `worst`."""
+
+
+def copies_set_the_pace(status: GetStatusResponse) -> bool:
+    """They hardly wait for their actors, and so would be no faster with more of those."""
+    delays = [actor.delay_share for actor in status.actors]
+    return 0 < max(delays, default=0) < _LITTLE_DELAY
 
 
 def progress_in(status: GetStatusResponse) -> Progress:

@@ -353,7 +353,7 @@ class AttendRequest(google.protobuf.message.Message):
     ACTOR_INDEX_FIELD_NUMBER: builtins.int
     WAITS_FOR_FIELD_NUMBER: builtins.int
     NEW_STEPS_FIELD_NUMBER: builtins.int
-    IDLE_SHARE_FIELD_NUMBER: builtins.int
+    DELAY_SHARE_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -368,8 +368,8 @@ class AttendRequest(google.protobuf.message.Message):
     """What it needs to collect besides credit, such as a simulator. It is quoted in a stall."""
     new_steps: builtins.int
     """Steps taken since the last heartbeat, whether or not they are in a block yet."""
-    idle_share: builtins.float
-    """The recent share of its time in which it had nothing to do but wait for its worker processes."""
+    delay_share: builtins.float
+    """The recent share of their time in which its copies were ready, and waited for its own work."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -397,10 +397,10 @@ class AttendRequest(google.protobuf.message.Message):
         actor_index: builtins.int | None = ...,
         waits_for: builtins.str = ...,
         new_steps: builtins.int = ...,
-        idle_share: builtins.float = ...,
+        delay_share: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "failure", b"failure", "faults", b"faults", "idle_share", b"idle_share", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
@@ -640,10 +640,10 @@ class ActorStatus(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     SLOTS_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
-    IDLE_SHARE_FIELD_NUMBER: builtins.int
+    DELAY_SHARE_FIELD_NUMBER: builtins.int
     id: builtins.str
     metrics_address: builtins.str
-    idle_share: builtins.float
+    delay_share: builtins.float
     """From its heartbeat."""
     @property
     def slots(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
@@ -653,9 +653,9 @@ class ActorStatus(google.protobuf.message.Message):
         id: builtins.str = ...,
         slots: collections.abc.Iterable[builtins.int] | None = ...,
         metrics_address: builtins.str = ...,
-        idle_share: builtins.float = ...,
+        delay_share: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "idle_share", b"idle_share", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["delay_share", b"delay_share", "id", b"id", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
 
 global___ActorStatus = ActorStatus
 

@@ -35,7 +35,7 @@ class StatusReporter:
                 id=member.id,
                 slots=run.slots.leased_to(member.id) if run else [],
                 metrics_address=member.heartbeat.metrics_address,
-                idle_share=member.heartbeat.idle_share,
+                delay_share=member.heartbeat.delay_share,
             )
         if run:
             status.epoch.CopyFrom(run.epoch)

@@ -44,7 +44,7 @@ def test_run_begun_with_few_copies_goes_on_with_many_and_keeps_its_buffer(out, t
     assert len(made(log)) == 4
     run = start("repertory", "resume", out, "--steps", 10**9, "--set", "collect.streams=24")
     table = status_when(out, lambda status: status.progress.env_steps > 3000).tables[0]
-    assert table.stored_rows >= 2000 + table.inserted_blocks * 32
+    assert table.rows >= 2000 + table.inserted_blocks * 32
     assert len(made(log)) == 24
     run.process.terminate()
     run.finish(130)
