@@ -31,7 +31,8 @@ def test_run_learns_while_a_copy_hangs_and_leaves_no_worker(out, tmp_path, keys)
 
 
 def test_slow_half_of_a_task_is_learned(out):
-    keys = {**PPO, "collect.streams": 8, "steps": 12_000}
+    keys = {"algo.gamma": 0, "algo.learning_rate": 0.003, "algo.entropy_weight": 0.1}
+    keys |= {"collect": {"streams": 8, "block_length": 32}, "steps": 12_000}
     repertory("train", *flags(slow_toy("Halves"), keys), "--out", out)
     policy = api.load(out, checkpoint="latest")
     actions = [policy.act([bit, half]) for half in (-1, 1) for bit in (-1, 1)]
