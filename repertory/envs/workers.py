@@ -179,8 +179,10 @@ class Worker:
             self._pool.fork(self._index, theirs, memory.fileno())
         self._pool.poller.add(self._socket, self._read)
         self._pid = self._unanswered = 0
-        self._asked_at = time.monotonic()
-        self._unread, self._output, self._has_hung, self._refusal = b"", "", False, {}
+        self._asked_at: float = time.monotonic()
+        self._has_hung: bool = False
+        self._refusal: dict[str, Any] = {}
+        self._unread, self._output = b"", ""
 
     def _restart(self) -> None:
         self._retry_at = None
