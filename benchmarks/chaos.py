@@ -58,11 +58,11 @@ RUNS = {
 class Wired(Fleet):
     """The launcher's fleet, with a proxy on the connection that each service makes."""
 
-    def start(self, folder, device, redis_url):
+    def start(self, *arguments):
         self.proxies = {}
         for service in (*self.replays, self.learner, *self.actors):
             service.start = self._through_proxies(service)
-        super().start(folder, device, redis_url)
+        super().start(*arguments)
         Wired.current = self
 
     def _through_proxies(self, service):

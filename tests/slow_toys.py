@@ -29,6 +29,19 @@ class Waiting(Match):
         return super().step(action)
 
 
+class Broken(Waiting):
+    """Copy 1 never takes a step."""
+
+    def __init__(self, copy_index=0):
+        super().__init__()
+        self.is_broken = copy_index == 1
+
+    def step(self, action):
+        if self.is_broken:
+            raise OSError("the licence has run out")
+        return super().step(action)
+
+
 class Halves(Toy):
     """Odd copies are ten times slower than even ones, and pay for the opposite action."""
 

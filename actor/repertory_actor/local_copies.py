@@ -48,6 +48,12 @@ class LocalCopies:
     def open_steps(self) -> int:
         return sum(group.buffer.open_steps for group in self._groups)
 
+    @property
+    def failure(self) -> str:
+        """Its cause, if every copy keeps failing."""
+        failures = [group.failure for group in self._groups]
+        return str(failures[0]) if failures and all(failures) else ""
+
     def take(
         self, lease: Lease, epoch: int, make: Callable[[int, int], Copies], one_by_one: bool = False
     ) -> None:
@@ -137,9 +143,9 @@ class LocalCopies:
         return group.buffer.row > 0 or self._writer.has_credit(group.place)
 
     def _note_failure(self, group: Group, error: RunError) -> None:
-        """A balanced batch cannot do without any copy. Otherwise one that works is enough."""
+        """A balanced batch cannot do without any copy. Otherwise one in the run is enough."""
         group.failure = error
-        if group.place or all(other.failure for other in self._groups):
+        if group.place:
             raise error
         first_line, _, rest = str(error).partition("\n")
         group.copies.faults.lines.append(f"{first_line} {rest.rpartition(chr(10))[2]}"[:400])

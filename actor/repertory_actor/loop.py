@@ -138,6 +138,7 @@ class _Shard:
             context.settle_leases()
             self._report_faults(context.drain_faults())
             self._replay.steps_taken = self._earlier_steps + context.steps_taken
+            self._replay.copies_failure = context.copies_failure
             delayed = context.drain_delay() / seconds
             self._replay.delay_share += 0.2 * (delayed - self._replay.delay_share)
 

@@ -86,7 +86,7 @@ class ReplayClient:
         self.error: Exception | None = None
         self.on_change: Callable[[], None] = self.changed.set
         """Called from another thread, when there is a new assignment or an error."""
-        self.waits_for = ""
+        self.waits_for = self.copies_failure = ""
         self.steps_taken = self._steps_told = 0
         self.delay_share = 0.0
         self._client = client
@@ -149,6 +149,7 @@ class ReplayClient:
                 waits_for=self.waits_for,
                 new_steps=max(self.steps_taken - self._steps_told, 0),
                 delay_share=self.delay_share,
+                copies_failure=self.copies_failure,
                 **news,
             )
             self._steps_told += request.new_steps

@@ -151,6 +151,10 @@ class RunContext:
             return JobResult(error=str(error))
         return JobResult(video=video)
 
+    @property
+    def copies_failure(self) -> str:
+        return self._copies.failure if self._copies else ""
+
     def drain_delay(self) -> float:
         return self._copies.drain_delay() if self._copies else 0.0
 

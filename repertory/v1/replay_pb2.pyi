@@ -354,6 +354,7 @@ class AttendRequest(google.protobuf.message.Message):
     WAITS_FOR_FIELD_NUMBER: builtins.int
     NEW_STEPS_FIELD_NUMBER: builtins.int
     DELAY_SHARE_FIELD_NUMBER: builtins.int
+    COPIES_FAILURE_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -370,6 +371,10 @@ class AttendRequest(google.protobuf.message.Message):
     """Steps taken since the last heartbeat, whether or not they are in a block yet."""
     delay_share: builtins.float
     """The recent share of their time in which its copies were ready, and waited for its own work."""
+    copies_failure: builtins.str
+    """The cause, while every copy that it holds keeps failing. The run fails once that is so for
+    the actors of all slots.
+    """
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -398,9 +403,10 @@ class AttendRequest(google.protobuf.message.Message):
         waits_for: builtins.str = ...,
         new_steps: builtins.int = ...,
         delay_share: builtins.float = ...,
+        copies_failure: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "copies_failure", b"copies_failure", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest

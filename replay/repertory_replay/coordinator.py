@@ -159,11 +159,17 @@ class Coordinator:
             if heartbeat.failure and heartbeat.run_id == run.spec.id:
                 run.fail(heartbeat.failure)
             if heartbeat.run_id == run.spec.id:
+                if heartbeat.copies_failure and self._do_all_copies_fail(run):
+                    run.fail(heartbeat.copies_failure)
                 run.steps_taken.add(heartbeat.new_steps)
                 if heartbeat.new_steps:  # A slow copy may take minutes to fill a block.
                     run.last_movement = time.monotonic()
             if run.slots.confirm(member.id, heartbeat.leases):
                 self._rebalance()
+
+    def _do_all_copies_fail(self, run: ActiveRun) -> bool:
+        holders = [member for member in self.members.values() if run.slots.leased_to(member.id)]
+        return all(member.heartbeat.copies_failure for member in holders)
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         stale = [pb.RECEIPT_STALE] * len(request.blocks)

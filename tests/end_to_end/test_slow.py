@@ -30,6 +30,15 @@ def test_run_learns_while_a_copy_hangs_and_leaves_no_worker(out, tmp_path, keys)
     until(lambda: all(map(has_ended, made(log).values())))
 
 
+def test_run_goes_on_without_an_actor_whose_only_copy_always_fails(out, start):
+    keys = {**PPO, "collect.streams": 2, "steps": 10**9}
+    run = start("repertory", "train", *flags(slow_toy("Broken"), keys), "--actors", 2, "--out", out)
+    before = status_when(out, lambda s: s.faults and [len(a.slots) for a in s.actors] == [1, 1])
+    status_when(out, lambda status: status.progress.env_steps > before.progress.env_steps + 2500)
+    run.process.terminate()
+    assert "the licence has run out" in run.finish(130)
+
+
 def test_slow_half_of_a_task_is_learned(out):
     keys = {"algo.gamma": 0, "algo.learning_rate": 0.003, "algo.entropy_weight": 0.1}
     keys |= {"collect": {"streams": 8, "block_length": 32}, "steps": 12_000}
