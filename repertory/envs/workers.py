@@ -111,7 +111,8 @@ class Worker:
         """Why it has been given up for now. It is tried again a little later."""
         self._pool, self._index, self._faults, self._infos = pool, index, faults, infos
         self._rng = np.random.default_rng()
-        self._age = 0
+        self._age, self._asked_at, self._has_hung = 0, 0.0, False
+        self._refusal: dict[str, Any] = {}
         self._retry_at: float | None = None
         pool.workers.add(self)
         self._spawn()
@@ -179,10 +180,8 @@ class Worker:
             self._pool.fork(self._index, theirs, memory.fileno())
         self._pool.poller.add(self._socket, self._read)
         self._pid = self._unanswered = 0
-        self._asked_at: float = time.monotonic()
-        self._has_hung: bool = False
-        self._refusal: dict[str, Any] = {}
-        self._unread, self._output = b"", ""
+        self._asked_at = time.monotonic()
+        self._unread, self._output, self._has_hung, self._refusal = b"", "", False, {}
 
     def _restart(self) -> None:
         self._retry_at = None
