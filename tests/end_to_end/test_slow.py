@@ -42,6 +42,7 @@ def test_run_goes_on_without_an_actor_whose_only_copy_always_fails(out, start):
 def test_slow_half_of_a_task_is_learned(out):
     keys = {"algo.gamma": 0, "algo.learning_rate": 0.003, "algo.entropy_weight": 0.1}
     keys |= {"collect": {"streams": 8, "block_length": 32}, "steps": 12_000}
+    keys |= {"algo.passes": 4, "evaluation.episodes": 0}
     repertory("train", *flags(slow_toy("Halves"), keys), "--out", out)
     policy = api.load(out, checkpoint="latest")
     actions = [policy.act([bit, half]) for half in (-1, 1) for bit in (-1, 1)]

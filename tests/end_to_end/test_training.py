@@ -81,15 +81,15 @@ def test_td3_saves_on_ctrl_c_and_the_printed_command_continues_everything(out, s
 
 
 @pytest.mark.parametrize(
-    ("keys", "steps", "bound"), [(PPO, 8_000, 1), (TD3, 8_000, 9)], ids=["ppo", "td3"]
+    ("keys", "bound"), [(PPO, 1), (TD3 | {"algo.updates_per_step": 0.25}, 3)], ids=["ppo", "td3"]
 )
-def test_number_of_actors_changes_neither_updates_per_step_nor_the_bound_on_lag(keys, steps, bound):
-    """TD3's band is a fetch of 32 updates and two rounds of 128 steps: 9 fetches."""
-    ratios = []
+def test_number_of_actors_changes_neither_updates_per_step_nor_a_balanced_runs_lag(keys, bound):
+    """TD3's band is a fetch of 32 updates and two rounds of 128 steps: 3 fetches."""
+    ratios, keys = [], keys | {"collect.balanced": True}
     for actors in (1, 4):
         seen = []
         run = api.train(
-            env=toy("Match"), overrides=keys, steps=steps, actors=actors, progress=seen.append
+            env=toy("Match"), overrides=keys, steps=8_000, actors=actors, progress=seen.append
         )
         assert max(progress.actors for progress in seen) == actors
         assert summary(run.path)["max_policy_lag"] <= bound
