@@ -8,6 +8,7 @@ from benchmarks.scoring import train_and_score
 from benchmarks.tables import header, listed, row
 
 PRESETS = ("cartpole-ppo", "lunarlander-ppo", "pendulum-td3")
+BALANCED = {"collect.balanced": True}
 
 
 def run():
@@ -24,7 +25,7 @@ def run():
     )
     for preset in PRESETS:
         for actors in (1, 4):
-            runs = [train_and_score(preset, seed, actors=actors) for seed in SEEDS]
+            runs = [train_and_score(preset, seed, BALANCED, actors) for seed in SEEDS]
             by = {key: [result[key] for result in runs] for key in runs[0]}
             row(
                 f"`{preset}`",

@@ -43,7 +43,10 @@ class Broken(Waiting):
 
 
 class Halves(Toy):
-    """Odd copies are ten times slower than even ones, and pay for the opposite action."""
+    """Odd copies are ten times slower than even ones, and only they show the second input.
+
+    They pay for the opposite action.
+    """
 
     observation_space = spaces.Box(-1, 1, (2,))
 
@@ -53,7 +56,7 @@ class Halves(Toy):
 
     def observe(self):
         self.bit = int(self.np_random.integers(2))
-        return np.float32([2 * self.bit - 1, 2 * self.half - 1])
+        return np.eye(2, dtype=np.float32)[self.half] * (2 * self.bit - 1)
 
     def pay(self, action):
         time.sleep(0.02 if self.half else 0.002)

@@ -45,7 +45,7 @@ def test_slow_half_of_a_task_is_learned(out):
     keys |= {"algo.passes": 4, "evaluation.episodes": 0}
     repertory("train", *flags(slow_toy("Halves"), keys), "--out", out)
     policy = api.load(out, checkpoint="latest")
-    actions = [policy.act([bit, half]) for half in (-1, 1) for bit in (-1, 1)]
+    actions = [policy.act(seen) for seen in ([-1, 0], [1, 0], [0, -1], [0, 1])]
     assert actions == [0, 1, 1, 0]
 
 
