@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from repertory.agent.plan import Plan
+from repertory.envs.copies import empty_rows
 from repertory.envs.probe import Probe
-from repertory.envs.worker_process import empty_rows
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from repertory.envs.factory import EnvFactory
@@ -15,7 +16,7 @@ from repertory.envs.team import TeamCopies
 from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError
 from repertory.experience.rows import Array
-from repertory.spaces.agent import Observations, Spaces
+from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.system.watchdog import Heartbeat
 
 
@@ -52,6 +53,12 @@ class Copies(Protocol):
         """False while there is nothing new. Copies still at work add IDLE to their flags."""
 
     def close(self) -> None: ...
+
+
+def empty_rows(spaces: Spaces, count: int) -> Observations:
+    """What `Copies.observations` holds for a run with these spaces."""
+    masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
+    return spaces.empty_observations(count) | masks
 
 
 def make_copies(

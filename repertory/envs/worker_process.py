@@ -25,11 +25,11 @@ from typing import Any
 import numpy as np
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies, require_spaces
+from repertory.envs.copies import empty_rows, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.errors import RepertoryError
 from repertory.experience.rows import Rows
-from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
 
 INDEX_BYTES = 8
@@ -41,12 +41,6 @@ CLOSE_SECONDS = 10.0
 _CANNOT_SHARE = 3
 # Whatever a worker computes can wait for the actor and the learner, which all workers wait for.
 _NICENESS = 5
-
-
-def empty_rows(spaces: Spaces, count: int) -> Observations:
-    """What `Copies.observations` holds for a run with these spaces."""
-    masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
-    return spaces.empty_observations(count) | masks
 
 
 def shared_row(spaces: Spaces, descriptor: int) -> Rows:

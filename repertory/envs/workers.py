@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from repertory.envs import worker_process
+from repertory.envs.copies import empty_rows
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos
 from repertory.envs.values import BadValue
-from repertory.envs.worker_process import SHOW_STACK, empty_rows, kill_group, shared_row
+from repertory.envs.worker_process import SHOW_STACK, kill_group, shared_row
 from repertory.errors import RepertoryError, RunError, error_for
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Spaces

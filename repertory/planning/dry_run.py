@@ -5,10 +5,11 @@ import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 
 from repertory.agent.plan import Plan
+from repertory.envs.copies import empty_rows
 from repertory.errors import InputError
 from repertory.networks.memory_limit import MemoryLimit
 from repertory.planning.warm_start import WarmStart
-from repertory.spaces.agent import MASK, Spaces, choices
+from repertory.spaces.agent import Spaces, choices
 from repertory.system.machine import usable_memory
 from repertory.system.user_code import users_code
 
@@ -63,10 +64,7 @@ def _build(plan: Plan) -> torch.nn.Module:
 
 
 def _try_exploring(plan: Plan) -> None:
-    spaces, name = plan.spaces, plan.config.algo.name
-    observations = spaces.empty_observations(_STREAMS)
-    if spaces.mask == MASK:
-        observations[MASK] = np.ones((_STREAMS, spaces.mask_size), np.bool_)
+    name, observations = plan.config.algo.name, empty_rows(plan.spaces, _STREAMS)
     with users_code(f"Trying {name}"):
         acting, streams = plan.acting(), torch.zeros(_STREAMS, dtype=torch.int64)
         outputs, _ = acting.explore(observations, acting.empty_carry(_STREAMS), streams)
