@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --
 # Without bytecode, each process that the tests start would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast pytest lint style types format proto proto-check benchmark gpu k8s tools
+.PHONY: install demo test test-fast test-oldest pytest lint style types format proto proto-check benchmark gpu k8s tools
 
 install: .venv/installed
 
@@ -20,6 +20,10 @@ test: style proto-check
 
 test-fast: .venv/installed-dev
 	$(PYTEST) -m "not slow"
+
+# The quick tests again, with every dependency at the lower bound that pyproject.toml gives it.
+test-oldest: .venv-oldest/installed
+	$(subst $(BIN),.venv-oldest/bin,$(PYTEST)) -m "not slow"
 
 pytest: .venv/installed-dev
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(PYTEST) --durations 10
@@ -74,6 +78,12 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed
+
+.venv-oldest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/bounds.txt
+	$(@D)/bin/pip install --quiet -c $(@D)/bounds.txt -e '.[dev]'
+	touch $@
 
 .venv-proto/installed: proto/requirements.txt
 	$(PYTHON) -m venv .venv-proto

@@ -26,6 +26,10 @@ class RunError(RepertoryError):
     """The run failed, or the user's own code did."""
 
 
+class BadValue(Exception):
+    """An environment returned something that must not be stored."""
+
+
 def error_for(exit_status: int, message: str) -> RepertoryError:
     """Rebuilds an error that another process reported."""
     return InputError(message) if exit_status == InputError.exit_status else RunError(message)

@@ -33,6 +33,10 @@ def slow_toy(name):
     return f"{TOYS.with_name('slow_toys.py')}:{name}"
 
 
+def shaped_toy(name):
+    return f"{TOYS.with_name('shaped_toys.py')}:{name}"
+
+
 def game(name):
     return f"{TOYS.with_name('games.py')}:{name}"
 

@@ -7,6 +7,7 @@ from repertory.envs.vector import VectorCopies
 from repertory.envs.workers import WorkerCopies, WorkerPool
 from repertory.errors import InputError
 from repertory.system.poller import Poller
+from repertory.system.seeds import making_seed
 from repertory.system.watchdog import Heartbeat
 
 
@@ -30,7 +31,8 @@ class CopyMaker:
         self._may_move = wanted == "auto"
         self._plan, self._poller, self._heartbeat = plan, poller, heartbeat
         self._inspected = inspected
-        self._factory = EnvFactory(plan.config.env, seeds_each=bool(plan.trials))
+        seed = making_seed(plan.config.seed)
+        self._factory = EnvFactory(plan.config.env, seeds_each=bool(plan.trials), first_seed=seed)
 
     @property
     def may_move(self) -> bool:

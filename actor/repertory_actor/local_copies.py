@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +10,7 @@ import torch
 
 from repertory.agent.plan import Plan
 from repertory.envs.copies import Copies
+from repertory.envs.faults import SECOND_COPY
 from repertory.envs.pace import Pace
 from repertory.errors import RunError
 from repertory.experience.rows import FINAL
@@ -37,7 +39,8 @@ class Group:
 class LocalCopies:
     def __init__(self, plan: Plan, writer: BlockWriter, first_slot: int = 0) -> None:
         self.collector = Collector(plan)
-        self.pace = Pace()
+        self.pace: Pace | None = None
+        """It is timed while there is one."""
         self.slots: dict[int, list[Group]] = {}
         self.leases: dict[int, int] = {}
         self._groups: list[Group] = []
@@ -97,7 +100,8 @@ class LocalCopies:
     def advance(self) -> bool:
         """Takes one step with all copies that are ready. False if none is."""
         started = time.perf_counter()
-        ready = [group for group in self._groups if self._is_ready(group)]
+        due = [g for g in self._groups if g.copies.has_news or not g.is_stepping]
+        ready = [group for group in due if self._is_ready(group)]
         if ready and self._plan.config.lockstep:
             self._fill_in_turn(ready)
         elif ready:
@@ -119,11 +123,12 @@ class LocalCopies:
     def _step(self, groups: list[Group]) -> None:
         actions = self._plan.spaces.for_env(self.collector.act([g.streams for g in groups]))
         started, end = time.perf_counter(), 0
-        with self.pace:
+        with self.pace or nullcontext():
             for group in groups:
                 group.copies.step(actions[end : (end := end + len(group.streams.numbers))])
                 group.is_stepping = True
-        self.pace.steps += end
+        if self.pace:
+            self.pace.steps += end
         metrics.ENV_TIME.inc(time.perf_counter() - started)
 
     def _is_ready(self, group: Group) -> bool:
@@ -147,5 +152,7 @@ class LocalCopies:
         group.failure = error
         if group.place:
             raise error
-        first_line, _, rest = str(error).partition("\n")
-        group.copies.faults.lines.append(f"{first_line} {rest.rpartition(chr(10))[2]}"[:400])
+        text = str(error).removesuffix(f"\n{SECOND_COPY}")
+        first_line, _, rest = text.partition("\n")
+        line = f"{first_line} {rest.rpartition(chr(10))[2]}"[:400]
+        group.copies.faults.lines.append(line if text == str(error) else f"{line}. {SECOND_COPY}")

@@ -14,8 +14,9 @@ from repertory.envs.workers import ForkServerLost
 from repertory.errors import InputError, RunError
 from repertory.service.health import PROBES
 from repertory.system.poller import Poller
+from repertory.system.seeds import making_seed
 from repertory.system.watchdog import Heartbeat, watching
-from repertory.v1.run_pb2 import Inspection, JobResult, RunSpec
+from repertory.v1.run_pb2 import Inspection, InspectJob, JobResult, RunSpec
 from repertory_actor import metrics
 from repertory_actor.copy_maker import CopyMaker
 from repertory_actor.replay_client import Assignment, LeasedJob, ReplayClient
@@ -194,7 +195,7 @@ class _Shard:
                 has_worked = True
         except StopIteration as end:
             self._replay.report_result(job.id, end.value)
-            self._job, self._job_steps, has_worked = job, None, True
+            self._job_steps, has_worked = None, True
             metrics.JOBS.inc()
         self._owed_seconds -= (seconds := time.monotonic() - started)
         metrics.JOB_TIME.inc(seconds)
@@ -203,7 +204,7 @@ class _Shard:
     def _steps_of(self, leased: LeasedJob, actor_index: int) -> Generator[object, None, JobResult]:
         kind = leased.job.WhichOneof("kind")
         if kind == "inspect":
-            return self._inspect(EnvConfig.model_validate_json(leased.job.inspect.env))
+            return self._inspect(leased.job.inspect)
         if kind == "evaluate" and self.context:
             seeds = leased.job.evaluate.seeds
             return (yield from self.context.evaluate(seeds, leased.weights, actor_index))
@@ -214,21 +215,23 @@ class _Shard:
             return (yield from self.context.film(seed, leased.weights, actor_index))
         return JobResult(error="An actor was given a job that it does not know. Upgrade it.")
 
-    def _inspect(self, config: EnvConfig) -> JobResult:
+    def _inspect(self, job: InspectJob) -> JobResult:
+        config = EnvConfig.model_validate_json(job.env)
         self._leave_run()
         try:
             with watching(self._heartbeat, config.timeout):
                 if self._inspected:
                     self._inspected.close()
                     self._inspected = None
-                copies = self._inspected = make_copies(EnvFactory(config), 0, 1, self._heartbeat)
-                self._report_faults(probe(copies).faults)
+                factory = EnvFactory(config, first_seed=making_seed(job.seed))
+                copies = self._inspected = make_copies(factory, 0, 1, self._heartbeat)
+                self._report_faults((tried := probe(copies)).faults)
         except InputError as error:
             return JobResult(refusal=str(error))
         except RunError as error:
             return JobResult(error=str(error))
-        spaces = found_spaces(copies)
-        return JobResult(inspection=Inspection(spaces=spaces.json, streams=len(copies)))
+        spaces, codes = found_spaces(copies).json, tried.survey.codes
+        return JobResult(inspection=Inspection(spaces=spaces, streams=len(copies), codes=codes))
 
     def _report_faults(self, faults: list[str]) -> None:
         if faults:

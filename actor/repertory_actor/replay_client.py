@@ -82,9 +82,8 @@ def _ids(leases: Mapping[int, Lease]) -> dict[int, int]:
 class ReplayClient:
     def __init__(self, client: Client, actor_id: str, metrics_address: str) -> None:
         self.assignment = Assignment()
-        self.changed = threading.Event()
         self.error: Exception | None = None
-        self.on_change: Callable[[], None] = self.changed.set
+        self.on_change: Callable[[], None] = lambda: None
         """Called from another thread, when there is a new assignment or an error."""
         self.waits_for = self.copies_failure = ""
         self.steps_taken = self._steps_told = 0

@@ -77,12 +77,10 @@ class RunContext:
                 raise
             self.move_to_workers(str(error).partition("\n")[0].rstrip(":"))
             return True
-        if copies.pace.seconds > _PACE_SECONDS:
-            if self.maker.may_move and copies.pace.is_slow(margin=2):
-                self.move_to_workers(
-                    f"A step takes {1000 * copies.pace.seconds / copies.pace.steps:.1f} ms"
-                )
-            copies.pace = Pace()
+        if (pace := copies.pace) is None or pace.seconds > _PACE_SECONDS:
+            if pace and self.maker.may_move and pace.is_slow(margin=2):
+                self.move_to_workers(f"A step takes {1000 * pace.seconds / pace.steps:.1f} ms")
+            copies.pace = Pace() if self.maker.may_move else None
         return has_stepped
 
     def move_to_workers(self, cause: str) -> None:
@@ -126,7 +124,9 @@ class RunContext:
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(copies, self._evaluating.player(), seeds, limit)
         scores = self.plan.scored(scores)
-        episodes = Episodes(returns=scores.returns, lengths=scores.lengths)
+        episodes = Episodes(
+            returns=scores.returns, lengths=scores.lengths, cut=sum(scores.at_limit)
+        )
         episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
         return JobResult(episodes=episodes)
 

@@ -50,7 +50,9 @@ class Trials:
                 yield playing
         except StopIteration as end:
             scores = end.value
-        episodes = Episodes(returns=scores.returns, lengths=scores.lengths)
+        episodes = Episodes(
+            returns=scores.returns, lengths=scores.lengths, cut=sum(scores.at_limit)
+        )
         report = Report(steps=sum(scores.lengths), episodes=episodes)
         for name, its_sums in sums.items():
             its_sums.write(report, name)

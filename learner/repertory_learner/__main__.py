@@ -57,6 +57,8 @@ def learner(
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
     group = LearnerGroup.from_environment()
     chosen = choose_device(device, group.local_rank)
+    if chosen.type == "cuda":  # Or whatever names no GPU would make a context on the first.
+        torch.cuda.set_device(chosen.index or 0)
     clients = connect_shards(replay, ClientAuth.from_environment())
     torch.set_num_threads(threads or 1)
     # Adam's moments decay into denormal numbers wherever a unit is idle, and those are slow.

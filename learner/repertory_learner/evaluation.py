@@ -88,4 +88,5 @@ class Evaluator:
             self._offer(dataclasses.replace(candidate, confirming=True), epoch)
         else:
             agents = [value for result in results for value in result.episodes.agent_returns]
-            self._selection.judge(candidate.checkpoint, returns, agent_returns=agents)
+            cut = self._training.warnings.check_episodes(result.episodes for result in results)
+            self._selection.judge(candidate.checkpoint, returns, agent_returns=agents, cut=cut)

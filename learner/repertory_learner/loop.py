@@ -84,6 +84,8 @@ class Learner:
         try:
             reason = self._train(stop)
             self._checkpointer.save()
+            if reason and not self._counters.updates:
+                self._training.warnings.no_update(reason, self._counters.env_steps)
         except Exception as error:
             # Any other error may have struck in the middle of an update.
             if isinstance(error, RunError):
@@ -157,6 +159,7 @@ class Learner:
             counters.expect(shard, response.next_report)
             counters.dropped_blocks += response.dropped_blocks
         self._records.epoch, self._is_open = self._epoch, True
+        self._training.warnings.check_redis(opened.values(), counters.env_steps)
         log.info(
             "Epoch %d starts at step %d on %s, with %d rows in replay",
             self._epoch,
@@ -187,7 +190,7 @@ class Learner:
         training, started = self._training, time.monotonic()
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
-        self._records.episodes(reports, self._counters.env_steps, training.plan)
+        self._records.episodes(reports, vars(self._counters), training.plan)
         training.count(reports, self._epoch)
         self._reporter.count(reports)
         for report in reports if log.isEnabledFor(logging.DEBUG) else ():
@@ -231,6 +234,8 @@ class Learner:
             progress.metrics_address = self._metrics_address
             if self._selection.latest is not None:
                 progress.evaluation_return = self._selection.latest
+            progress.cut_episodes = self._selection.latest_cut
+            progress.warnings.extend(self._training.warnings.latest)
             self._source.report(progress)
 
     def _end(self, status: str, **details: Any) -> None:
@@ -240,8 +245,13 @@ class Learner:
         self._records.close()
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
-        best = {"best_return": self._selection.best}
-        self._folder.write_summary({"status": status, **details, **summary, **best})
+        summary["best_return"] = self._selection.best
+        notes = {
+            "cut_episodes": self._selection.best_cut,
+            "warnings": list(self._training.warnings.latest),
+        }
+        summary |= {key: value for key, value in notes.items() if value}
+        self._folder.write_summary({"status": status, **details, **summary})
         if self._is_open:
             self._source.close(grace=_CLOSE_SECONDS)
             self._close_run(status)

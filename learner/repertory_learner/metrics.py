@@ -22,6 +22,10 @@ RETURN = Gauge(
     "Mean return of the last training episodes, the latest evaluation, and the best one.",
     ["kind"],
 )
+CUT_EPISODES = Gauge(
+    "repertory_learner_cut_episodes",
+    "Episodes of the latest evaluation that were cut at evaluation.max_episode_steps.",
+)
 TRAINING_RETURN = Gauge(
     "repertory_learner_training_return",
     "The lowest and highest mean of the last training episodes, and their standard deviation.",

@@ -70,7 +70,7 @@ def take_folder(folder: RunFolder, cleanup: ExitStack) -> RunFolder:
 
 def _changes(draft: Draft, folder: RunFolder) -> Draft:
     """Nothing, if the same command is merely run again, as it is when a pod restarts."""
-    saved = Draft.read(folder.config)
+    saved = folder.draft()
     before = _resolved(saved)
     saved.absorb(draft)
     return Draft() if _resolved(saved) == before else draft
@@ -96,6 +96,9 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
         checked.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
         checked.is_persistent = not plan.layout.is_queue
+        limiter = plan.layout.spec.limiter
+        steps = limiter.warmup_steps + plan.layout.fetch_rows / limiter.ratio
+        checked.first_update_steps = round(shards * steps)
     if plan and prepared.probe and question["is_timed"]:
         try:
             checked.timings = timings(plan, prepared.probe, device)
@@ -106,11 +109,12 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
 
 def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | None:
     """The folder's plan. None if told to stop before an actor had inspected the environment."""
-    draft = Draft.read(folder.config)
+    draft = folder.draft()
     if spaces := folder.spaces:
         return stored_plan(draft.config.model_dump_json(), spaces)
     log.info("Waiting for an actor to make the environment's only copy")
-    request = RunJobsRequest(jobs=[Job(inspect=InspectJob(env=draft.config.env.model_dump_json()))])
+    job = InspectJob(env=draft.config.env.model_dump_json(), seed=draft.config.seed)
+    request = RunJobsRequest(jobs=[Job(inspect=job)])
     call = client.stub.RunJobs.future(request, wait_for_ready=True)
     while not call.done():
         if stop.wait(0.05):
@@ -123,7 +127,7 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     if result.error or result.refusal:
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
-    plan = resolve(draft, read_spaces(found.spaces), found.streams)
+    plan = resolve(draft, read_spaces(found.spaces), found.streams, codes=found.codes)
     dry_run(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan

@@ -10,6 +10,7 @@ import torch
 
 from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
+from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Update
 from repertory.planning.warm_start import WarmStart
@@ -19,6 +20,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Weights
 from repertory_learner import metrics
 from repertory_learner.normalizer import Normalizer
+from repertory_learner.reporting.warnings import Warnings
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Training:
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
         self.normalizer = Normalizer(plan.moment_sizes)
+        self.warnings = Warnings(plan)
         self.roll_backs = 0
         self.told_progress: float | None = None
         """For a learner that follows another, and counts no steps itself."""
@@ -147,9 +150,10 @@ class Training:
         self.is_published = False
 
     def checkpoint(self) -> Checkpoint:
+        frozen: dict[int, Array] = {}
         parts = {
-            "policy": snapshot(self.policy),
-            "trainer": snapshot(self.trainer),
+            "policy": snapshot(self.policy, frozen),
+            "trainer": snapshot(self.trainer, frozen),
             "normalizer": dict(self.normalizer.state),
         }
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
@@ -161,10 +165,11 @@ class Training:
         return reward.clamp(-clip, clip) if clip else reward
 
     def _restore(self, saved: Checkpoint) -> None:
-        restore(self.policy, saved.parts["policy"])
         if "trainer" in saved.parts:
             restore(self.trainer, saved.parts["trainer"])
             self.normalizer.adopt(saved.parts.get("normalizer", {}), rewards=True)
+        # Last, since a target network shares its frozen parts, and may have been saved with others.
+        restore(self.policy, saved.parts["policy"])
 
     def _publish(self) -> None:
         with metrics.timing(metrics.PUBLISH_TIME):

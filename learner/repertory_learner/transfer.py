@@ -27,6 +27,8 @@ def overlapped(build: Callable[[], T], device: torch.device) -> T:
     """On CUDA, builds a batch on a stream of its own. Only the calling thread waits for it."""
     if device.type != "cuda":
         return build()
+    # A new thread's device is the first GPU, where choosing a stream would make a context.
+    torch.cuda.set_device(device.index or 0)
     with RECORDING, torch.cuda.stream(stream := _copying_stream(device)):
         batch = build()
         stream.synchronize()

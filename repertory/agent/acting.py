@@ -13,6 +13,7 @@ from repertory.envs.play import Player
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, Array
 from repertory.extend.interface import Policy, Situation
+from repertory.networks.frozen import frozen_parts
 from repertory.spaces.agent import Observations, Spaces
 
 State: TypeAlias = dict[str, Array]
@@ -32,11 +33,22 @@ def actor_device(name: str) -> torch.device:
     return device
 
 
-def snapshot(module: nn.Module) -> State:
-    return {
-        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
-        for name, tensor in module.state_dict().items()
+def snapshot(module: nn.Module, copies: dict[int, Array] | None = None) -> State:
+    """Snapshots that are given the same `copies` have one array for each frozen tensor."""
+    copies, state = {} if copies is None else copies, {}
+    frozen = {
+        id(tensor)
+        for part in frozen_parts(module)
+        for tensor in part.state_dict(keep_vars=True).values()
     }
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        if (array := copies.get(id(tensor))) is None:
+            copy = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+            array = copy.numpy()
+        if id(tensor) in frozen:
+            copies[id(tensor)] = array
+        state[name] = array
+    return state
 
 
 def restore(module: nn.Module, state: Mapping[str, Array]) -> None:

@@ -13,6 +13,9 @@ from repertory.experience.rows import FIRST, TERMINATED, Array, Rows, is_step
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
 
+# Torch can convert these, but has few other operations for them, and cannot index them on a GPU.
+_WIDENED = {"uint16": "int32", "uint32": "int64", "uint64": "float64"}
+
 
 def agent_batch(windows: Rows, plan: Plan, device: torch.device, weights: Array) -> Batch:
     if plan.mirror:
@@ -61,6 +64,7 @@ def batch_of(
 def to_device(column: Array, device: torch.device) -> Tensor:
     """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
     source = column.swapaxes(0, 1)
+    source = source.astype(_WIDENED.get(source.dtype.name, source.dtype), copy=False)
     if device.type != "cuda":
         return torch.from_numpy(np.array(source, order="C")).to(device)
     dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype

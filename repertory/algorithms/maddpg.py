@@ -156,7 +156,10 @@ class MADDPGTrainer(rx.GradientTrainer):
 
 
 def objection(spaces: rx.Spaces) -> str | None:
-    return rx.needs_bounded_actions(spaces) if isinstance(spaces.action, Box) else None
+    needs = (
+        rx.needs_bounded_actions if isinstance(spaces.action, Box) else rx.needs_discrete_actions
+    )
+    return needs(spaces)
 
 
 ALGORITHM = rx.Algorithm(

@@ -23,9 +23,10 @@ class MAPPOSettings(rx.OnPolicySettings):
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.on_policy_defaults(config, spaces)
-    if rx.has_images(spaces):
+    is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
+    if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
-    if rx.has_images(spaces) or config.network.lstm:
+    if is_costly or config.network.lstm:
         values["collect"] = {"block_length": 32}
     return values
 

@@ -24,15 +24,27 @@ def check(
     checked = launcher.check(options.draft(source, assignments, env=env, algo=algo), is_timed=True)
     timings = Timings(**checked.timings) if checked.timings else None
     estimate = _estimate(checked.config, timings)
-    for warning in checked.warnings:
-        warn(warning)
+    warnings = checked.warnings + _if_too_brief(checked, estimate["steps_per_second"])
+    for warning in warnings:
+        warn(f"Warning: {warning}")
     if as_json:
-        say(json.dumps({**estimate, "spaces": checked.description, "faults": checked.faults}))
+        found = {"spaces": checked.description, "faults": checked.faults, "warnings": warnings}
+        say(json.dumps(estimate | found))
         return
     say("\n".join(_contents(checked)))
     if timings:
         say("\n".join(_outlook(timings, estimate)))
-    say("Ready to train.")
+    say("It can train, but read the warnings above." if warnings else "Ready to train.")
+
+
+def _if_too_brief(checked: CheckResult, rate: float | None) -> list[str]:
+    seconds, steps = checked.config["seconds"] if rate else None, checked.first_update_steps
+    if not (rate and seconds and seconds < steps / rate):
+        return []
+    return [
+        f"`seconds` is {seconds:g}, and the first update needs {steps:,} steps, which take about "
+        f"{duration(steps / rate)}. Raise it, or lower algo.warmup_steps or collect.block_length."
+    ]
 
 
 def _contents(checked: CheckResult) -> list[str]:

@@ -34,13 +34,18 @@ def score(value: float | None) -> str:
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
+def cut_note(episodes: int) -> str:
+    """To follow a score."""
+    return " (episodes cut at evaluation.max_episode_steps)" if episodes else ""
+
+
 def facts(progress: Progress) -> dict[str, str]:
     return {
         "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{progress.steps_per_second:,.0f}",
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
         "return": score(progress.mean_return),
-        "evaluation": score(progress.evaluation_return),
+        "evaluation": score(progress.evaluation_return) + cut_note(progress.cut_episodes),
         "limited by": progress.bottleneck or "-",
     }
 

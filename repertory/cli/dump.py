@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Option
 
 from repertory.cli.display import say
-from repertory.config.draft import Draft
 from repertory.errors import InputError, RunError
 from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
@@ -35,7 +34,7 @@ def dump(
 
     folder = RunFolder.existing(path)
     check_npz_path(to)
-    shards = Draft.read(folder.config).config.replay.shards
+    shards = folder.draft().config.replay.shards
     with _services(folder, shards, redis) as clients:
         try:
             tables = [Table(c, shard_id(folder.run_id, i)) for i, c in enumerate(clients)]
@@ -71,6 +70,7 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
 
             connect(url).close()
         else:
+            folder.make_subfolders()
             server = RedisServer(group, find_server()[0], folder, True, lock)
             server.wait_until_listening()
             url = server.url

@@ -11,13 +11,13 @@ from typing import Annotated, TextIO
 
 from typer import Option
 
-from repertory.cli.display import counting, named_scores, say, score, warn
+from repertory.cli.display import counting, cut_note, named_scores, say, score, warn
 from repertory.cli.signals import interrupt_on_signals
-from repertory.config.draft import Draft
-from repertory.config.schema import EnvConfig
+from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
+from repertory.runs.results import cut_warning
 from repertory.service import options
 
 _MAX_EPISODES = 10**6
@@ -60,7 +60,7 @@ def evaluate(
     from repertory.runs.checkpoint import checkpoint_path
 
     folder = RunFolder.existing(path) if path.is_dir() else None
-    env = _env_of(folder) if folder else None
+    config = _config_of(folder) if folder else None
     is_watching = render and checkpoint in (None, "latest") and folder and is_training(folder)
     usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
     seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
@@ -73,7 +73,7 @@ def evaluate(
         if folder and is_watching:
             wait_for_checkpoint(folder)
         file = checkpoint_path(path, "latest" if is_watching else checkpoint)
-        evaluation = Evaluation(file, len(seeds), env, film, window, records=record is not None)
+        evaluation = Evaluation(file, len(seeds), config, film, window, record is not None, seed)
         stack.callback(evaluation.close)
         try:
             if folder and is_watching:
@@ -88,6 +88,8 @@ def evaluate(
     if faults := evaluation.faults():
         warn(f"{len(faults):,} faults, whose episodes were played again. The last: {faults[-1]}")
     result = evaluation.result()
+    if cut := result["cut_episodes"]:
+        warn(cut_warning(cut, result["episodes"], evaluation.max_steps))
     if as_json:
         say(json.dumps(result))
     else:
@@ -96,7 +98,7 @@ def evaluate(
         say(
             f"{file.stem}: mean return {score(result['mean_return'])}{interval} "
             f"over {count:,} episode{'s' * (count > 1)}, "
-            f"mean length {result['mean_length']:,.0f}"
+            f"mean length {result['mean_length']:,.0f}{cut_note(result['cut_episodes'])}"
         )
         for group in ("teams", "agents"):
             if group in result:
@@ -107,15 +109,15 @@ def evaluate(
         (warn if as_json else say)(f"Wrote {written}")
 
 
-def _env_of(folder: RunFolder) -> EnvConfig:
-    """From the folder's config, which can be corrected when the environment's code has moved."""
-    env = Draft.read(folder.config).config.env
-    if env.single_instance and is_training(folder):
+def _config_of(folder: RunFolder) -> Config:
+    """Unlike a checkpoint's, it can be corrected when the environment's code has moved."""
+    config = folder.draft().config
+    if config.env.single_instance and is_training(folder):
         raise InputError(
             f"{folder.path} is training, and env.single_instance allows no second copy of its "
             "environment. Wait for the run to end, or stop it."
         )
-    return env
+    return config
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ByteSize
 
-from repertory.cli.display import duration, facts, named_scores, score
+from repertory.cli.display import cut_note, duration, facts, named_scores, score
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import Run, copies_set_the_pace, progress_in, run_in
 from repertory.system.text import one_line
@@ -42,8 +42,14 @@ def describe(target: str) -> list[str]:
 
 def outcome(run: Run) -> str:
     ended = "was interrupted" if run.status == "interrupted" else run.status
+    if run.status == "finished" and not run.updates:
+        ended = "ended untrained, with no update,"
     cause = f": {_REASONS[run.reason]}" if run.reason else ""
-    best = "" if run.best_return is None else f" The best evaluation is {score(run.best_return)}."
+    best = (
+        ""
+        if run.best_return is None
+        else f" The best evaluation is {score(run.best_return)}{cut_note(run.cut_episodes)}."
+    )
     return (
         f"The run {ended} after {run.env_steps:,} steps and "
         f"{duration(run.wall_seconds)}{cause}.{best}"
@@ -54,7 +60,7 @@ def _stopped(folder: RunFolder) -> list[str]:
     resume = f"Continue it with: {folder.resume_command}"
     if (summary := folder.summary) is None:
         return ["The run is starting, or was killed before it could save.", resume]
-    lines = [outcome(run_in(folder))]
+    lines = [outcome(run_in(folder)), *map(str, summary.get("warnings", ()))]
     if error := summary.get("error"):
         lines.append(str(error))
     return lines if summary["status"] == "finished" else [*lines, resume]
@@ -87,6 +93,7 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
         lines.append(f"{'':<11} {one_line(actor.id)}: {slots}, metrics at {actor.metrics_address}")
     if status.faults:
         lines.append(f"{'faults':<11} {status.faults:,}, the last: {one_line(status.last_fault)}")
+    lines += status.progress.warnings
     return [*lines, *filter(None, [status.stall or _advice(status)])]
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
-from repertory.cli.display import score, warn
+from repertory.cli.display import cut_note, score, warn
 from repertory.evaluation.scoring import Evaluation
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
@@ -40,7 +40,8 @@ def watch(
         scores = evaluation.scores
         print(
             f"Episode {number:,}: return {score(scores.returns[-1])}, length "
-            f"{scores.lengths[-1]:,}, with the weights of step {evaluation.env_steps:,}",
+            f"{scores.lengths[-1]:,}{cut_note(scores.at_limit[-1])}, "
+            f"with the weights of step {evaluation.env_steps:,}",
             file=output,
             flush=True,
         )

@@ -1,7 +1,10 @@
 """Asks an actor for actions, for one copy of an environment with one agent."""
 
+import functools
+import json
+import math
 import queue
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, SupportsFloat
 
 import grpc
@@ -12,6 +15,8 @@ from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ACTING, as_error, open_channel
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
+
+_parsed = functools.cache(json.loads)
 
 
 class Simulator:
@@ -64,7 +69,7 @@ class Simulator:
     def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool]) -> Any:
         step.action_mask.extend(map(bool, mask))
         for part in self._agent.observation:
-            array = np.asarray(_picked(observation, part.name))
+            array = _array(_picked(observation, part.name), part)
             tensor = step.parts[part.name] if part.name else step.observation
             tensor.shape.extend(array.shape)
             if array.dtype == np.dtype(part.dtype):
@@ -79,8 +84,34 @@ class Simulator:
         self.is_over = response is None
         if not (response and response.actions):
             return None
-        kind = self._agent.action
-        return np.array(response.actions[0].values, kind.dtype).reshape(kind.shape)[()]
+        return _action(_parsed(self._agent.action.space), iter(response.actions[0].values))
+
+
+def _array(value: Any, part: pb.PartDescription) -> Any:
+    if (space := _parsed(part.space))["type"] != "Sequence":
+        return np.asarray(value)
+    items = [np.hstack(list(_numbers(space["item"], item))) for item in value]
+    return np.array(items, np.float32).reshape(len(items), part.shape[1])
+
+
+def _numbers(space: dict[str, Any], value: Any) -> Iterator[Any]:
+    """Each leaf's, in the order of the space."""
+    if "spaces" not in space:
+        yield np.ravel(value) if space["type"] != "Text" else []
+    for key, part in _parts(space):
+        yield from _numbers(part, value[key])
+
+
+def _action(space: dict[str, Any], values: Iterator[float]) -> Any:
+    if "spaces" in space:
+        parts = {key: _action(part, values) for key, part in _parts(space)}
+        return parts if space["type"] == "Dict" else tuple(parts.values())
+    numbers = np.fromiter(values, np.float64, math.prod(space["shape"]))
+    return numbers.astype(space.get("dtype", "int8")).reshape(space["shape"])[()]
+
+
+def _parts(space: dict[str, Any]) -> Any:
+    return space["spaces"] if space["type"] == "Dict" else enumerate(space.get("spaces", ()))
 
 
 def _picked(observation: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
+from repertory.config.literals import is_tagged
 from repertory.config.schema import RANDOM, Config
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
@@ -23,7 +24,8 @@ Model = TypeVar("Model", bound=BaseModel)
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
 _CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
-_REFERENCES = (("env", "id"), ("env", "wrappers"), ("algo", "name"), *_CALLABLES)
+REFERENCES = (("env", "id"), ("env", "wrappers"), ("algo", "name"), *_CALLABLES)
+"""The keys that may name the user's code."""
 
 
 def presets() -> dict[str, Path]:
@@ -97,7 +99,11 @@ class Draft:
             if not equals:
                 raise InputError(f"--set {assignment}: write KEY=VALUE, as in algo.gamma=0.99.")
             origin = f"--set {shortened(key.strip(), 200)}"
-            self.update({key.strip(): read_value(text, origin)}, origin)
+            self.update({key.strip(): read_value(text, origin, key.strip())}, origin)
+
+    def filled(self, defaults: Mapping[str, Any]) -> "Draft":
+        """Another draft, in which these count as given unless the user gave others."""
+        return Draft(merged(defaults, self.values), self.origins)
 
     def absorb(self, changes: "Draft") -> None:
         self._merge(changes.values)
@@ -157,7 +163,7 @@ class Draft:
             return reference
 
         found: list[str] = []
-        for section, key in _REFERENCES:
+        for section, key in REFERENCES:
             if isinstance(changes.get(section), dict) and key in changes[section]:
                 changes[section][key] = anchored(changes[section][key])
         for keys, key in _checkpoints(changes):
@@ -191,8 +197,8 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def _merge_into(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
-        if isinstance(value, Mapping):
-            if not isinstance(target.get(key), dict):
+        if isinstance(value, Mapping) and not is_tagged(value):
+            if not isinstance(target.get(key), dict) or is_tagged(target[key]):
                 target[key] = {}
             _merge_into(target[key], value)
         else:

@@ -7,6 +7,7 @@ from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 
+from repertory.config.foreign_keys import our_key
 from repertory.errors import suggestion
 from repertory.system.text import shortened
 
@@ -59,6 +60,8 @@ def _nearest(key: str, root: type[BaseModel], location: Sequence[str | int]) -> 
         if isinstance(part, str):
             section = next(_sections(section.model_fields[part].annotation))
     word = str(location[-1])
+    if ours := our_key(word, root.model_fields if key == f"algo.{word}" else None):
+        return f"Did you mean {ours}? docs/migrating.md translates other libraries' settings."
     if not difflib.get_close_matches(word.lower(), section.model_fields, cutoff=0.8):
         # It may be the right name in the wrong place.
         for known in _keys(root):

@@ -25,6 +25,7 @@ from repertory.errors import InputError
 from repertory.system.text import shortened
 
 _MAX_BYTES = 2**20
+_IN_ARGUMENT = re.compile(r"\.kwargs\..")
 
 
 class _Loader(yaml.SafeLoader):
@@ -76,9 +77,9 @@ def read_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
     return values, lines
 
 
-def read_value(text: str, source: str) -> Any:
-    """One value from the command line, which is read as YAML."""
-    return _read_yaml(text, source)[0]
+def read_value(text: str, source: str, key: str = "") -> Any:
+    """One key's value from the command line, which is read as YAML."""
+    return _read_yaml(text, source, f"{key}.")[0]
 
 
 def to_yaml(values: dict[str, Any]) -> str:
@@ -113,7 +114,7 @@ def _decode(path: Path) -> str:
     return text
 
 
-def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
+def _read_yaml(text: str, source: str, under: str = "") -> tuple[Any, dict[str, int]]:
     lines: dict[str, int] = {}
     limit = SizeLimit(source)
 
@@ -129,7 +130,8 @@ def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
                 key, line = prefix + (name.value if is_word else "..."), name.start_mark.line + 1
                 if key in lines:
                     raise _repeated(source, key, lines[key], line)
-                if not is_word or name.tag.rpartition(":")[2] not in ("str", "merge"):
+                kinds = ("str", "merge", *["int"] * bool(_IN_ARGUMENT.search(prefix)))
+                if not is_word or name.tag.rpartition(":")[2] not in kinds:
                     raise InputError(
                         f"{source}, line {line}: the key {shortened(key, 200)} must be text. "
                         "Quote it."
@@ -143,7 +145,7 @@ def _read_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
         loader = _Loader(text, source)
         if (root := loader.get_single_node()) is None:
             return None, lines
-        visit(root, "", 0)
+        visit(root, under, 0)
         return loader.construct_document(root), lines
     except RecursionError:
         raise too_deep(source) from None

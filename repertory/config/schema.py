@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -12,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from repertory.config.literals import decoded, encoded
 from repertory.config.types import (
     AnyCase,
     Bytes,
@@ -28,12 +30,24 @@ from repertory.config.types import (
 RANDOM = "random"
 """In place of a checkpoint that plays an agent."""
 
+MAX_ITEMS = 64
+
+
+def _as_json(value: Any) -> Any:
+    decoded(value := encoded(value))  # So that a tag that cannot be read is refused here.
+    return value
+
 
 class Reference(Section):
     """Something to call, and its keyword arguments. A bare string stands for the id."""
 
     id: str
-    kwargs: dict[str, JsonValue] = {}
+    kwargs: dict[str, Annotated[JsonValue, BeforeValidator(_as_json)]] = {}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """`kwargs` as they were given, where JSON has needed tags for them."""
+        return {name: decoded(value) for name, value in self.kwargs.items()}
 
     @model_validator(mode="before")
     @classmethod
@@ -45,6 +59,8 @@ class EnvConfig(Reference):
     backend: Annotated[Literal["gymnasium", "envpool"], AnyCase] = "gymnasium"
     wrappers: list[Reference] = []
     max_episode_steps: Count | None = None
+    max_items: Annotated[Size, Field(le=2**16)] = MAX_ITEMS
+    pass_seed: bool = False  # As a stored config without it means. A new run has true.
     single_instance: bool = False
     timeout: Positive = 60.0
     import_path: list[str] = []
@@ -86,6 +102,7 @@ class Convolution(Section):
 class NetworkConfig(Section):
     cnn: list[Convolution] = []
     cnn_size: Size = 256
+    item_size: Size = 64
     module: Reference | None = None
     lstm: Size | None = None
     hidden: list[Size] = [64, 64]
@@ -96,6 +113,7 @@ class NormalizeConfig(Section):
     observations: bool = False
     rewards: bool = False
     reward_clip: Positive | None = None
+    codes: list[str] = []
 
 
 class CollectConfig(Section):

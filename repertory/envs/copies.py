@@ -38,6 +38,8 @@ class Copies(Protocol):
     flags: Array
     fixed_size: int | None
     """The size of a vector environment that cannot be asked for another."""
+    has_news: bool
+    """False only while `receive` would be. It is much quicker to ask."""
 
     def __len__(self) -> int: ...
 

@@ -15,6 +15,9 @@ from repertory.experience.rows import Array
 from repertory.spaces.agent import Stack
 from repertory.system.user_code import users_code
 
+PREFIX = "envpool:"
+"""Of an id that chooses this back end by itself."""
+
 _OUR_OPTIONS = {
     "num_envs": "Set collect.streams",
     "batch_size": "Set collect.streams",
@@ -33,6 +36,7 @@ _BOOKKEEPING = ("env_id", "players", "elapsed_step", "terminated", "reward")
 
 def pool_arguments(config: EnvConfig) -> dict[str, Any]:
     """Those of `EnvPool` that follow from a config, once it is known that they can apply."""
+    task = config.id.removeprefix(PREFIX)
     if config.wrappers:
         raise InputError(
             "env.wrappers cannot wrap EnvPool's copies, which are C++. Use its own options in "
@@ -40,17 +44,17 @@ def pool_arguments(config: EnvConfig) -> dict[str, Any]:
         )
     with users_code("env.backend: envpool"):
         envpool = importlib.import_module("envpool")
-    if config.id not in (tasks := envpool.list_all_envs()):
-        guess = suggestion(config.id.removeprefix("ALE/"), tasks)
+    if task not in (tasks := envpool.list_all_envs()):
+        guess = suggestion(task.removeprefix("ALE/"), tasks)
         raise InputError(
-            f"EnvPool has no environment {config.id}. {guess + ' ' if guess.endswith('?') else ''}"
+            f"EnvPool has no environment {task}. {guess + ' ' if guess.endswith('?') else ''}"
             "Choose one of envpool.list_all_envs(), or remove env.backend."
         )
-    with users_code(f"Loading EnvPool's {config.id}"):
-        defaults = envpool.make_spec(config.id).config._asdict()
+    with users_code(f"Loading EnvPool's {task}"):
+        defaults = envpool.make_spec(task).config._asdict()
     if defaults["max_num_players"] > 1:
         raise InputError(
-            f"EnvPool's {config.id} has several players, and env.backend: envpool is for one. "
+            f"EnvPool's {task} has several players, and env.backend: envpool is for one. "
             "Use a PettingZoo game, without env.backend."
         )
     known = {*defaults, *_PICTURE_OPTIONS} - {*_OUR_OPTIONS, "max_num_players"}
@@ -59,10 +63,10 @@ def pool_arguments(config: EnvConfig) -> dict[str, Any]:
             raise InputError(f"env.kwargs.{name} is Repertory's to give to EnvPool. {cure}.")
         if name not in known:
             cure = suggestion(name, known, "env.kwargs.")
-            raise InputError(f"env.kwargs.{name}: EnvPool's {config.id} has no such option. {cure}")
+            raise InputError(f"env.kwargs.{name}: EnvPool's {task} has no such option. {cure}")
     limit = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
     # Actors are what spreads the work over the cores. EnvPool would start a thread for each.
-    return {"task": config.id, "options": {"num_threads": 1} | config.kwargs | limit}
+    return {"task": task, "options": {"num_threads": 1} | config.arguments | limit}
 
 
 class EnvPool(VectorEnv[Any, Any, Any]):

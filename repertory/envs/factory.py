@@ -1,21 +1,25 @@
 """Makes copies of the environment that a config describes."""
 
+from collections import Counter
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.envpool import EnvPool, pool_arguments
-from repertory.envs.find import find_env, find_wrapper
+from repertory.envs.find import find_env
 from repertory.envs.games import as_game
 from repertory.envs.legacy import AnyApi
+from repertory.envs.masks import MaskInInfo, masks_method
 from repertory.envs.tensors import as_vector
+from repertory.envs.wrappers import copied, wrapper_call
 from repertory.errors import InputError
 from repertory.rendering.camera import Camera
+from repertory.system.seeds import replacement_seed
 from repertory.system.user_code import (
     add_import_path,
     check_arguments,
@@ -30,24 +34,30 @@ _NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
 
 class EnvFactory:
     def __init__(
-        self, config: EnvConfig, camera: Camera | None = None, seeds_each: bool = False
+        self,
+        config: EnvConfig,
+        camera: Camera | None = None,
+        seeds_each: bool = False,
+        first_seed: int = 0,
     ) -> None:
         """With a `camera`, the copies render. They are otherwise the same as in training.
 
         `seeds_each` passes over a native vector form whose copies draw from one generator.
+        `first_seed` is the first copy's, for an environment that takes one when it is made.
         """
         if config.spaces is not None:
             raise InputError(
                 "This run's environment is outside (env.spaces), so Repertory cannot play it. "
                 "Start `repertory serve DIR`, and let your simulator connect."
             )
-        self._seeds_each = seeds_each
+        self._seeds_each, self._first_seed = seeds_each, first_seed
+        self._times_made: Counter[int] = Counter()
         self.config = config
         self._camera = camera
         add_import_path(config.import_path)
-        self._kwargs: dict[str, Any] = dict(config.kwargs)
+        self._kwargs: dict[str, Any] = config.arguments
         self._limit = config.max_episode_steps
-        self._wrappers = [(find_wrapper(w.id), w.kwargs) for w in config.wrappers]
+        self._wrappers = [wrapper_call(reference) for reference in config.wrappers]
         for index, (wrapper, kwargs) in enumerate(self._wrappers):
             check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
         found: EnvSpec | Callable[..., Any]
@@ -61,12 +71,23 @@ class EnvFactory:
             self._create = self._adopt(found) if isinstance(found, EnvSpec) else found
         self._parameters = parameters_of(self._create)
         self.takes_size = "num_envs" in self._parameters and "num_envs" not in self._kwargs
-        check_arguments(self._create, self._arguments(0, 1), "env.kwargs")
+        check_arguments(self._create, self._arguments(0, 1, 0), "env.kwargs")
+
+    @property
+    def limits_episodes(self) -> bool:
+        return bool(self.config.max_episode_steps or (self._spec and self._spec.max_episode_steps))
+
+    def next_seed(self, index: int) -> int:
+        """A copy that is made again gets another, or it might repeat its fault."""
+        self._times_made[index] += 1
+        if (times := self._times_made[index]) == 1:
+            return self._first_seed + index
+        return replacement_seed(np.random.default_rng([self._first_seed + index, times]))
 
     def make(self, index: int, count: int) -> Any:
         """Copy number `index`, or a vector environment of up to `count` copies from there on."""
         with users_code(f"Making {self.config.id}"):
-            arguments = self._arguments(index, count)
+            arguments = self._arguments(index, count, self.next_seed(index))
             bare = self._instantiate(arguments)
             env = as_vector(bare)
             is_game = as_game(env) is not None
@@ -83,7 +104,7 @@ class EnvFactory:
                     env = gymnasium.wrappers.TimeLimit(env, self._limit)
                 if self._wrappers:
                     # A frame stack keeps observations, whose array the environment may reuse.
-                    env = gymnasium.wrappers.TransformObservation(env, deepcopy, None)
+                    env = gymnasium.wrappers.TransformObservation(env, copied, None)
             for wrapper, kwargs in self._wrappers:
                 env = wrapper(env, **kwargs)
             if is_game and (game := as_game(env)):
@@ -91,6 +112,8 @@ class EnvFactory:
             elif is_game and not isinstance(env, VectorEnv):  # Its wrappers left one agent.
                 env = AnyApi(env)
                 env = gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
+            if isinstance(env, gymnasium.Env) and (masks := masks_method(env)):
+                env = MaskInInfo(env, masks)
             if self._camera:
                 self._camera.attach(env, bare, arguments)
             return env
@@ -110,8 +133,10 @@ class EnvFactory:
                 self._camera.mode = None
         return self._create(**arguments)
 
-    def _arguments(self, index: int, count: int) -> dict[str, Any]:
-        asked = {"copy_index": index, "num_envs": count}
+    def _arguments(self, index: int, count: int, seed: int) -> dict[str, Any]:
+        asked = {"copy_index": index, "num_envs": count} | (
+            {"seed": seed} if self.config.pass_seed else {}
+        )
         return {k: v for k, v in asked.items() if k in self._parameters} | self._kwargs
 
     def _adopt(self, spec: EnvSpec) -> Callable[..., Any]:

@@ -6,10 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from repertory.envs.factory import EnvFactory
-from repertory.envs.values import BadValue
-from repertory.errors import RepertoryError, RunError
+from repertory.errors import BadValue, RepertoryError, RunError
 from repertory.system.text import one_line, printable
 from repertory.system.user_code import shown_traceback
+
+SECOND_COPY = (
+    "If only one copy can exist, as with a licence, set env.single_instance. If each needs a port "
+    "or a folder of its own, choose that by a `copy_index` argument."
+)
 
 _MAX_IN_A_ROW = 10
 _FORGIVEN_AFTER_STEPS = 1_000
@@ -20,7 +24,7 @@ class Faults:
     """Notes the faults of a group of copies, and gives up on one that gets nowhere between them."""
 
     def __init__(self, factory: EnvFactory, first_index: int) -> None:
-        self._factory = factory
+        self.factory = factory
         self.first_index = first_index
         self.lines: list[str] = []
         self.streaks: dict[int, int] = {}
@@ -31,11 +35,13 @@ class Faults:
         streak = 1 + (self.streaks.get(copy, 0) if step < _FORGIVEN_AFTER_STEPS else 0)
         self.streaks[copy] = streak
         moment = f"at step {step} of an episode" if step else "before its first step"
-        place = f"{self._factory.config.id} failed {moment} (copy {self.first_index + copy})"
+        place = f"{self.factory.config.id} failed {moment} (copy {self.first_index + copy})"
         ours = isinstance(error, BadValue | RepertoryError)
         if streak >= _MAX_IN_A_ROW:
             detail = printable(str(error)) if ours else shown_traceback(error)
-            raise RunError(f"{place}, {streak} times in a row:\n{detail}") from None
+            is_another = not step and self.first_index + copy and SECOND_COPY not in detail
+            cure = f"\n{SECOND_COPY}" if is_another else ""
+            raise RunError(f"{place}, {streak} times in a row:\n{detail}{cure}") from None
         cause = str(error).rpartition("\n")[2] if ours else _summary(error)
         self.lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
 
@@ -43,7 +49,7 @@ class Faults:
         """Making a copy can fail now and then too, as when its port is still taken."""
         while True:
             try:
-                return self._factory.make(self.first_index + copy, count)
+                return self.factory.make(self.first_index + copy, count)
             except RunError as error:
                 self.note(copy, 0, error)
                 time.sleep(_REMAKE_SECONDS)

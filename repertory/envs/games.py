@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repertory.envs.values import BadValue
-from repertory.errors import InputError
-from repertory.spaces.agent import MASK, Space, Spaces
+from repertory.envs.masks import masks_method
+from repertory.errors import BadValue, InputError
+from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.game import TeamSpaces
+from repertory.spaces.leaves import Space
 from repertory.spaces.serialization import build, describe
 from repertory.system.user_code import takes
 
@@ -40,6 +41,7 @@ class Game(ABC):
         self.metadata = getattr(env, "metadata", None) or {}
         self.limit: int | None = None
         self._takes_seed = takes(env.reset, "seed")
+        self._masks = masks_method(env) or masks_method(getattr(env, "unwrapped", env))
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn: ...
@@ -48,7 +50,7 @@ class Game(ABC):
     def step(self, actions: dict[Any, Any], is_last: bool) -> Turn:
         """`is_last` says that our own time limit ends the episode here."""
 
-    def spaces(self) -> TeamSpaces:
+    def spaces(self, max_items: int) -> TeamSpaces:
         """Every agent that makes choices has a mask, since any step's `info` may bring one."""
         names = list(map(str, self.agents))
         if not names or len(set(names)) < len(names):
@@ -56,12 +58,25 @@ class Game(ABC):
         agents = {}
         for name, agent in zip(names, self.agents, strict=True):
             try:
-                own = Spaces.of(self._space("observation", agent), self._space("action", agent))
+                seen, action = self._space("observation", agent), self._space("action", agent)
+                own = Spaces.of(seen, action, max_items=max_items)
             except InputError as error:
                 raise InputError(f"Agent {name}: {error}") from None
             is_unmasked = own.mask_size and not own.mask
             agents[name] = dataclasses.replace(own, mask=MASK) if is_unmasked else own
-        return TeamSpaces.joining(agents, takes_turns=self.takes_turns, state=self._state_space())
+        state = self._state_space(max_items)
+        return TeamSpaces.joining(agents, takes_turns=self.takes_turns, state=state)
+
+    def masked(self, turn: Turn) -> Turn:
+        """Adds what `action_masks()` gives: one by agent, or that of the one whose turn it is."""
+        if self._masks is None or turn.is_over:
+            return turn
+        masks, infos = self._masks(), dict(turn.infos)
+        if not isinstance(masks, Mapping):
+            masks = dict(zip(turn.acting, [masks]) if self.takes_turns else zip(self.agents, masks))  # noqa: B905
+        for agent, mask in masks.items():
+            infos[agent] = {MASK: mask} | (infos.get(agent) or {})
+        return turn._replace(infos=infos)
 
     def close(self) -> None:
         self.env.close()
@@ -72,12 +87,12 @@ class Game(ABC):
             raise InputError(f"the environment has no {kind}_space. Give it one for each agent.")
         return given(agent) if callable(given) else given[agent]
 
-    def _state_space(self) -> Space | None:
+    def _state_space(self, max_items: int) -> Space | None:
         space = getattr(self.env, "state_space", None)
         if space is None or not hasattr(self.env, "state"):
             return None
         try:
-            return build(describe(space, "state"))
+            return build(describe(space, "state", max_items))
         except InputError:  # The agents' observations serve instead.
             return None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from repertory.envs.values import BadValue
+from repertory.envs.masks import checked_mask, mask_of_copy
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import Array
 from repertory.spaces.agent import MASK, Observations, Spaces
@@ -24,7 +24,7 @@ class Infos:
     def __init__(self, spaces: Spaces, observations: Observations, count: int) -> None:
         """A mask is added to `observations` once `info` has had one."""
         self._observations = observations
-        self._count = count
+        self._spaces, self._count = spaces, count
         self._size = 0 if spaces.mask else spaces.mask_size
         self._totals: dict[str, list[float]] = {}
         self.has_masks = False
@@ -38,7 +38,7 @@ class Infos:
         """Where `info` has none, every choice is legal."""
         if self._size and isinstance(info, dict) and info.get(MASK) is not None:
             self.expect_masks()
-            self._observations[MASK][copy] = checked_mask(info[MASK], self._size)
+            self._observations[MASK][copy] = checked_mask(info[MASK], self._spaces)
         elif self.has_masks:
             self._observations[MASK][copy] = True
 
@@ -47,7 +47,9 @@ class Infos:
         if self.has_masks or (self._size and MASK in info):
             given = info.get(f"_{MASK}", np.full(self._count, MASK in info))
             for copy in np.flatnonzero(copies).tolist():
-                self.take_mask(copy, {MASK: info[MASK][copy]} if given[copy] else None)
+                self.take_mask(
+                    copy, {MASK: mask_of_copy(info[MASK], copy)} if given[copy] else None
+                )
 
     def count(self, info: Any, is_final: bool, prefix: str = "info/") -> None:
         for key, value in info.items() if isinstance(info, dict) else ():
@@ -112,18 +114,6 @@ def batched(info: Any) -> dict[str, Any]:
             columns[key] = values
         columns[f"_{key}"] = np.array([key in part for part in info])
     return columns
-
-
-def checked_mask(mask: Any, size: int) -> Array:
-    """A MultiDiscrete's mask may come in one piece, or in one for each element."""
-    try:
-        is_pieces = isinstance(mask, tuple | list) or getattr(mask, "dtype", None) == "O"
-        flat = np.hstack([np.ravel(part) for part in mask]) if is_pieces else np.ravel(mask)
-    except ValueError:
-        flat = np.empty(0)
-    if flat.size != size or flat.dtype.kind not in "biuf":
-        raise BadValue(f"{MASK} must be {size} flags, one for each choice, but is {mask!r:.80}.")
-    return flat.astype(np.bool_)
 
 
 def _is_column(value: Any, count: int) -> bool:

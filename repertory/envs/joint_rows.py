@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from repertory.envs.games import Turn
-from repertory.envs.infos import Infos, checked_mask
-from repertory.envs.values import BadValue, check_observation, scalar_reward
+from repertory.envs.infos import Infos
+from repertory.envs.masks import checked_mask
+from repertory.envs.values import check_observation, scalar_reward
+from repertory.errors import BadValue
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.spaces.game import ACTS, DRAW, EARNED, FLAGS, RETURNS, WAITS, TeamSpaces
@@ -28,10 +30,10 @@ class AgentColumns:
             if is_checked:
                 check_observation(self._spaces.leaves, observation, ())
             for leaf, array in self._targets:
-                array[copy] = leaf.pick(observation) if leaf.path else observation
+                array[copy] = leaf.pick(observation)
             if self._masks is not None:
                 if isinstance(info, dict) and info.get(MASK) is not None:
-                    self._masks[copy] = checked_mask(info[MASK], self._spaces.mask_size)
+                    self._masks[copy] = checked_mask(info[MASK], self._spaces)
                     self._has_had_mask = True
                 elif self._has_had_mask:
                     self._masks[copy] = True

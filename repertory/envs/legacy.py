@@ -57,7 +57,7 @@ class _Foreign(gymnasium.Env[Any, Any]):
     def __init__(self, env: Any) -> None:
         self._env = env
         spaces = Spaces.of(env.observation_space, env.action_space)
-        self.observation_space, self.action_space = spaces.observation, spaces.action
+        self.observation_space, self.action_space = spaces.observation, spaces.env_action
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)

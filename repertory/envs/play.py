@@ -31,6 +31,8 @@ class Scores:
     """In a game, each agent's return."""
     seeds: list[int] = field(default_factory=list)
     """Those that were played in the end."""
+    at_limit: list[bool] = field(default_factory=list)
+    """It had not ended after the most steps allowed."""
 
     def extend(self, more: "Scores") -> None:
         for name, values in vars(more).items():
@@ -89,7 +91,7 @@ def play_each(
     seeds, waiting = list(seeds), list(range(len(seeds)))
     ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
     rng = np.random.default_rng(seeds)
-    attempts = np.zeros(len(seeds), np.int64)
+    attempts, at_limit = np.zeros(len(seeds), np.int64), np.zeros(len(seeds), np.bool_)
     while waiting:
         episodes, waiting = waiting[: len(copies)], waiting[len(copies) :]
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
@@ -99,6 +101,7 @@ def play_each(
         wave = _Wave(copies, len(episodes))
         yield from wave.play(players(padded), limits, recorder)
         ends[episodes] = wave.ends[: len(episodes)]
+        at_limit[episodes] = wave.at_limit[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
             if not wave.cut[copy]:
@@ -109,7 +112,8 @@ def play_each(
                 continue
             if recorder:
                 recorder.end(copy, episode, bool(wave.cut[copy]))
-    return Scores(ends[:, 0].tolist(), ends[:, 1].astype(int).tolist(), ends[:, 2:].tolist(), seeds)
+    returns, lengths = ends[:, 0].tolist(), ends[:, 1].astype(int).tolist()
+    return Scores(returns, lengths, ends[:, 2:].tolist(), seeds, at_limit.tolist())
 
 
 class _Wave:
@@ -117,7 +121,7 @@ class _Wave:
         self._copies = copies
         self._agents = copies.observations.get(RETURNS, np.zeros((len(copies), 0)))
         self._playing = np.arange(len(copies)) < episodes
-        self.cut = np.zeros_like(self._playing)
+        self.cut, self.at_limit = np.zeros((2, len(copies)), np.bool_)
         self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
         """Each copy's return, its length, and its agents' returns."""
 
@@ -143,7 +147,9 @@ class _Wave:
                 recorder.see(copies, moved & ~self.cut)
             if self._agents.size:
                 np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
-            playing &= ~self.cut & (copies.flags & FINAL == 0) & (steps < limits.max_steps)
+            playing &= ~self.cut & (copies.flags & FINAL == 0)
+            self.at_limit |= playing & (steps >= limits.max_steps)
+            playing &= ~self.at_limit
             if limits.patience is not None:
                 np.copyto(reached_at, steps, where=total > highest)
                 np.maximum(highest, total, out=highest)

@@ -1,5 +1,7 @@
 """Keeps the episodes of an evaluation as rows. docs/export.md has the layout."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from repertory.envs.copies import Copies
@@ -29,7 +31,8 @@ class Recording:
         self._playing = [bytearray() for _ in range(len(copies))]
 
     def act(self, actions: Array) -> None:
-        self._pending["action"] = actions
+        for name, part in self._spaces.by_leaf(actions).items():
+            self._pending[name] = part
 
     def see(self, copies: Copies, moved: Array) -> None:
         steps = self._pending[moved]
@@ -71,7 +74,7 @@ class Recording:
         """What is shown, in which a stack of frames stays whole, and what is done."""
         masks = [field for field in self._spaces.stored_fields if field.name == MASK]
         shown = [*(leaf.field for leaf in self._spaces.leaves), *masks]
-        return shown, [_action_field("action", self._spaces)]
+        return shown, [leaf.field for leaf in self._spaces.action_leaves]
 
     def _stop(self, steps: bytearray, last: Rows) -> None:
         """Completes the last row of an episode that the evaluation itself ends."""
@@ -88,14 +91,18 @@ class GameRecording(Recording):
     def act(self, actions: Array) -> None:
         for agent, action in enumerate(self._spaces.each_for_env(actions)):
             acts = self._pending[FLAGS][:, agent] & ACTS != 0
-            self._pending[column(agent, "action")][acts] = action[acts]
+            for name, part in self._spaces.members[agent].by_leaf(action).items():
+                self._pending[column(agent, name)][acts] = part[acts]
 
     def arrays(self, scores: Scores) -> dict[str, Array]:
         return super().arrays(scores) | {"agents/names": np.array(self._spaces.names)}
 
     def _fields(self) -> tuple[list[Field], list[Field]]:
-        members = enumerate(self._spaces.members)
-        actions = [_action_field(column(agent, "action"), own) for agent, own in members]
+        actions = [
+            replace(leaf.field, name=column(agent, leaf.name))
+            for agent, own in enumerate(self._spaces.members)
+            for leaf in own.action_leaves
+        ]
         return list(self._spaces.stored_fields), actions
 
     def _stop(self, steps: bytearray, last: Rows) -> None:
@@ -104,7 +111,3 @@ class GameRecording(Recording):
         before, flags = previous[FLAGS][0], last[FLAGS][0]
         for agent in np.flatnonzero(flags & FINAL == 0):
             flags[agent] = agent_flags(int(before[agent]), may_act=False, end=TRUNCATED)
-
-
-def _action_field(name: str, spaces: Spaces) -> Field:
-    return Field(name, str(spaces.action.dtype), spaces.action.shape or ())

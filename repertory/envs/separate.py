@@ -18,6 +18,7 @@ class SeparateCopies(ABC):
     """Unlike `SyncVectorEnv`, it rebuilds a copy that fails and leaves the others running."""
 
     fixed_size: int | None = None
+    has_news = True
     _floats: dict[str, Array]
     """What is screened for NaN after every step, by the name to report it under."""
 

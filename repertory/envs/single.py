@@ -16,7 +16,8 @@ from repertory.system.watchdog import Heartbeat
 
 class SingleCopies(SeparateCopies):
     def __init__(self, first: Any, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
-        self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first))
+        limit = faults.factory.config.max_items
+        self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first), limit)
         super().__init__(first, faults, heartbeat, count)
         self.observations = self.spaces.empty_observations(count)
         self.infos = Infos(self.spaces, self.observations, count)
@@ -32,7 +33,7 @@ class SingleCopies(SeparateCopies):
         # The hottest loop of an actor: everything that it touches is a local.
         envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
         rewards, flags, infos = self.reward, self.flags, self.infos
-        before = flags.tolist()
+        before, actions = flags.tolist(), self.spaces.one_by_one(actions)
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
             heartbeat.beats += 1
@@ -44,7 +45,7 @@ class SingleCopies(SeparateCopies):
                 ages[copy] += 1
                 observation, reward, terminated, truncated, info = envs[copy].step(actions[copy])
                 for leaf, array in targets:
-                    array[copy] = leaf.pick(observation) if leaf.path else observation
+                    array[copy] = leaf.pick(observation)
                 rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED

@@ -7,11 +7,13 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import FrameStackObservation
 
 from repertory.envs.envpool import EnvPool
+from repertory.envs.masks import MaskInInfo
 from repertory.spaces.agent import Stack
 
 
 def stack_of(env: Any) -> Stack | None:
     """Only where the stack is the last thing done to an observation, by code that we know."""
+    env = env.env if isinstance(env, MaskInInfo) else env
     if type(env) is FrameStackObservation:
         repeats = env.padding_type == "reset"
         # Its "zero" is the nearest value to 0 that the space contains.

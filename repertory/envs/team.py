@@ -9,7 +9,7 @@ from repertory.envs.games import Game, Turn
 from repertory.envs.infos import Infos
 from repertory.envs.joint_rows import AgentColumns, JointRows
 from repertory.envs.separate import SeparateCopies
-from repertory.envs.values import BadValue
+from repertory.errors import BadValue
 from repertory.experience.rows import FINAL, FIRST, Array
 from repertory.spaces.agent import Observations, Spaces
 from repertory.spaces.game import ACTS, FLAGS, WORLD, TeamSpaces
@@ -22,7 +22,7 @@ class TeamCopies(SeparateCopies):
     _envs: list[Game]
 
     def __init__(self, first: Game, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
-        offered = first.spaces()
+        offered = first.spaces(faults.factory.config.max_items)
         super().__init__(first, faults, heartbeat, count)
         self.infos = Infos(offered, {}, count)
         self.adopt(dataclasses.replace(offered, state=None))
@@ -48,7 +48,8 @@ class TeamCopies(SeparateCopies):
         self._floats |= {f"{n}: reward": rewards[:, i] for i, n in enumerate(spaces.names)}
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
-        shown, by_agent = self.observations, self._spaces.each_for_env(actions)
+        each = zip(self._spaces.members, self._spaces.each_for_env(actions), strict=True)
+        shown, by_agent = self.observations, [own.one_by_one(action) for own, action in each]
         ended, before = (self.flags & FINAL).tolist(), shown[FLAGS].tolist()
         self._rows.advance()
         self.flags.fill(0)
@@ -63,7 +64,7 @@ class TeamCopies(SeparateCopies):
                 moves = {a: by_agent[i][copy] for i, a in enumerate(game.agents) if flags[i] & ACTS}
                 self._ages[copy] += 1
                 is_last = self._ages[copy] == game.limit
-                turn, is_checked = game.step(moves, is_last), self._ages[copy] == 1
+                turn, is_checked = game.masked(game.step(moves, is_last)), self._ages[copy] == 1
                 self.flags[copy] = self._rows.show(copy, game.agents, turn, is_last, is_checked)
                 self._look_around(copy, turn)
             except Exception as error:
@@ -83,7 +84,7 @@ class TeamCopies(SeparateCopies):
         self._heartbeat.beats += 1
         self._ages[copy] = 0
         game, draw = self._envs[copy], int(self._rng.integers(2**32)) if seed is None else seed
-        self._rows.start(copy, game.agents, turn := game.reset(seed), draw)
+        self._rows.start(copy, game.agents, turn := game.masked(game.reset(seed)), draw)
         self._look_around(copy, turn)
         self.reward[copy], self.flags[copy] = 0, FIRST
 

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from repertory.envs.infos import batched
 from repertory.errors import InputError
 from repertory.experience.rows import Array
+from repertory.system.tensors import is_tensor, to_host
 
 
 def as_vector(env: Any) -> Any:
@@ -22,7 +23,7 @@ def as_vector(env: Any) -> Any:
 
 def device_of(observations: Any) -> Any:
     """That of the first tensor among them, if there is one."""
-    if _is_tensor(observations):
+    if is_tensor(observations):
         return observations.device
     if isinstance(observations, Mapping):
         observations = tuple(observations.values())
@@ -40,23 +41,26 @@ class OnHost:
 
     def reset(self, seed: Any = None, options: dict[str, Array] | None = None) -> Any:
         if options:
-            masks = {name: self._to_device(mask) for name, mask in options.items()}
-            return self.started(*self._env.reset(options=masks))
+            return self.started(*self._env.reset(options=self._to_device(options)))
         return self.started(*self._env.reset(seed=seed))
 
     def started(self, observations: Any, info: Any) -> tuple[Any, dict[str, Any]]:
         """Converts what the environment's own `reset` has returned."""
-        return _to_host(observations), self._columns(batched(_to_host(info)))
+        return to_host(observations), self._columns(batched(to_host(info)))
 
-    def step(self, actions: Array) -> Any:
-        *outcome, info = _to_host(self._env.step(self._to_device(actions)))
+    def step(self, actions: Any) -> Any:
+        *outcome, info = to_host(self._env.step(self._to_device(actions)))
         return *outcome, self._columns(batched(info))
 
     def close(self) -> None:
         self._env.close()
 
-    def _to_device(self, array: Array) -> Any:
-        return sys.modules["torch"].tensor(array, device=self._device)
+    def _to_device(self, arrays: Any) -> Any:
+        if isinstance(arrays, dict):
+            return {key: self._to_device(part) for key, part in arrays.items()}
+        if isinstance(arrays, tuple):
+            return tuple(map(self._to_device, arrays))
+        return sys.modules["torch"].tensor(arrays, device=self._device)
 
     def _columns(self, info: dict[str, Any]) -> dict[str, Any]:
         """One number for the whole batch counts as every copy's."""
@@ -96,23 +100,3 @@ class _Batch(VectorEnv[Any, Any, Any]):
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self._env, "close"):
             self._env.close()
-
-
-def _is_tensor(value: Any) -> bool:
-    """Where nothing has imported torch, nothing is a tensor."""
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
-
-
-def _to_host(value: Any) -> Any:
-    """An array may share the memory of a tensor that is on the CPU already."""
-    if _is_tensor(value):
-        value = value.detach().cpu()
-        is_unknown_to_numpy = value.dtype is sys.modules["torch"].bfloat16
-        return (value.float() if is_unknown_to_numpy else value).numpy()[()]
-    if isinstance(value, Mapping):
-        return {key: _to_host(part) for key, part in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(_to_host, value))
-    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
-        return [_to_host(part) for part in value]
-    return value

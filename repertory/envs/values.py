@@ -4,23 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from repertory.errors import BadValue
 from repertory.experience.rows import FLOAT32_MAX
-from repertory.spaces.agent import Leaf
+from repertory.spaces.leaves import Leaf
+from repertory.system.tensors import as_array
 
 NUMBERS = (float, int, np.number)
 
 _LARGEST_SQUARE = float(FLOAT32_MAX) ** 2
 
 
-class BadValue(Exception):
-    """An environment returned something that must not be stored."""
-
-
 def check_observation(leaves: tuple[Leaf, ...], observation: Any, batch: tuple[int, ...]) -> None:
     """Catches what copying into an array would hide, by broadcasting or by cutting off decimals."""
     for leaf in leaves:
         try:
-            value = np.asarray(leaf.pick(observation))
+            value = leaf.pick(observation, bool(batch))
         except (KeyError, IndexError, TypeError):
             raise BadValue(f"{leaf.name} is in observation_space, but is missing.") from None
         field = leaf.field
@@ -38,7 +36,7 @@ def check_observation(leaves: tuple[Leaf, ...], observation: Any, batch: tuple[i
 def scalar_reward(reward: Any) -> Any:
     if isinstance(reward, NUMBERS):
         return reward
-    value = np.asarray(reward)
+    value = as_array(reward)
     if value.size != 1 or value.dtype.kind not in "biuf":
         raise BadValue(f"reward must be one number, but is {reward!r:.80}.")
     return value.item()

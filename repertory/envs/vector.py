@@ -12,22 +12,25 @@ from gymnasium.wrappers import TransformObservation
 from repertory.envs.envpool import EnvPool
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
+from repertory.envs.masks import masks_method
 from repertory.envs.stacks import stack_of
 from repertory.envs.tensors import OnHost, device_of
 from repertory.envs.values import check_observation, non_finite
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.system.seeds import replacement_seed
+from repertory.system.tensors import as_array
 from repertory.system.watchdog import Heartbeat
 
 
 class VectorCopies:
     """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
 
+    has_news = True
+
     def __init__(self, env: Any, faults: Faults, heartbeat: Heartbeat, takes_size: bool) -> None:
-        self.spaces = Spaces.of(
-            env.single_observation_space, env.single_action_space, stack_of(env)
-        )
+        seen, limit = env.single_observation_space, faults.factory.config.max_items
+        self.spaces = Spaces.of(seen, env.single_action_space, stack_of(env), limit)
         self.faults = faults
         self.observations = self.spaces.empty_observations(env.num_envs)
         self.infos = Infos(self.spaces, self.observations, env.num_envs)
@@ -82,7 +85,7 @@ class VectorCopies:
             self._env.close()
 
     def _adopt(self, env: Any) -> None:
-        self._env = env
+        self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
         # ALE's environments share their metadata, so the attribute comes first.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
@@ -93,8 +96,10 @@ class VectorCopies:
 
     def _advance(self, actions: Array) -> None:
         self._ages += 1
-        observations, self.reward[:], terminated, truncated, info = self._env.step(actions)
-        info = batched(info)
+        if structure := self.spaces.structure:
+            actions = structure.together(actions)
+        observations, reward, terminated, truncated, info = self._env.step(actions)
+        self.reward[:], info = as_array(reward), self._columns(info)
         if self._ages[0] == 1:
             check_observation(self.spaces.leaves, observations, (len(self),))
         if self._mode is AutoresetMode.SAME_STEP and "final_obs" not in info:
@@ -111,7 +116,7 @@ class VectorCopies:
             is_batched = isinstance(final, dict | tuple)
             for copy in np.flatnonzero(self.flags):
                 for leaf in self.spaces.leaves:
-                    value = leaf.pick(final)[copy] if is_batched else leaf.pick(final[copy])
+                    value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
             ended, final_info = self.flags != 0, batched(info.get("final_info"))
             self.infos.take_masks(final_info, ended)
@@ -132,8 +137,8 @@ class VectorCopies:
         if self._mode is AutoresetMode.DISABLED:
             mask = (self.flags & FINAL).astype(np.bool_)
             observations, info = self._env.reset(options={"reset_mask": mask})
-            self.infos.take_masks(batched(info), mask)
-            self._starts = {leaf.name: leaf.pick(observations) for leaf in self.spaces.leaves}
+            self.infos.take_masks(self._columns(info), mask)
+            self._starts = {x.name: x.pick(observations, True) for x in self.spaces.leaves}
         for name, array in self._starts.items():
             self.observations[name][ended] = array[ended]
         self.flags |= IDLE
@@ -151,15 +156,19 @@ class VectorCopies:
         if device := device_of(observations):
             self._env = OnHost(self._env, device)
             observations, info = self._env.started(observations, info)
-        self.infos.take_masks(batched(info), self._everyone)
+        self.infos.take_masks(self._columns(info), self._everyone)
         check_observation(self.spaces.leaves, observations, (len(self),))
         self._write(observations)
         self.reward.fill(0)
         self.flags.fill(FIRST)
 
+    def _columns(self, info: Any) -> dict[str, Any]:
+        columns = batched(info)
+        return columns if self._masks is None else {MASK: self._masks()} | columns
+
     def _write(self, observations: Any) -> None:
         for leaf in self.spaces.leaves:
-            self.observations[leaf.name][:] = leaf.pick(observations)
+            self.observations[leaf.name][:] = leaf.pick(observations, True)
 
     def _screen(self) -> None:
         while bad := non_finite(self._floats):

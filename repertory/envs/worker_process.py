@@ -15,6 +15,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
@@ -32,7 +33,8 @@ from repertory.experience.rows import Rows
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
 
-INDEX_BYTES = 8
+REQUEST = struct.Struct("qq")
+"""For a new worker: its copy's index, and the seed to make that with."""
 SHOW_STACK = signal.SIGUSR1
 """The worker writes its traceback to its socket, and dies."""
 
@@ -93,12 +95,13 @@ class ForkServer:
     def _serve(self) -> bool:
         if self._requests not in select.select([self._requests, self._signals[0]], [], [])[0]:
             return bool(self._signals[0].recv(4096))
-        index, descriptors, _, _ = socket.recv_fds(self._requests, INDEX_BYTES, 2)
-        if not index:
+        request, descriptors, _, _ = socket.recv_fds(self._requests, REQUEST.size, 2)
+        if not request:
             return False
         connection, memory = socket.socket(fileno=descriptors[0]), descriptors[1]
         if not (worker := os.fork()):
-            self._become_worker(int.from_bytes(index), connection, memory)
+            index, seed = REQUEST.unpack(request)
+            self._become_worker(index, seed, connection, memory)
         os.close(memory)
         self._sockets[worker] = connection
         return True
@@ -112,7 +115,7 @@ class ForkServer:
                         connection.sendall(b" \n")  # Ends any line that it died in.
                         _send(connection, exit_code=os.waitstatus_to_exitcode(ended[1]))
 
-    def _become_worker(self, index: int, connection: socket.socket, memory: int) -> None:
+    def _become_worker(self, index: int, seed: int, connection: socket.socket, memory: int) -> None:
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
@@ -127,7 +130,7 @@ class ForkServer:
             np.random.seed()  # Or all workers would draw the same from the global generators.
             if torch := sys.modules.get("torch"):
                 torch.seed()
-            _work(_factory(self._setup), self._spaces, index, connection, memory)
+            _work(_factory(self._setup, seed - index), self._spaces, index, connection, memory)
         except RepertoryError as error:
             _send(connection, error=str(error), exit_status=error.exit_status)
         except ConnectionError:  # The actor has gone.
@@ -164,8 +167,9 @@ def _work(
             connection.sendall(f"{news}\n".encode())
 
 
-def _factory(setup: dict[str, Any]) -> EnvFactory:
-    return EnvFactory(EnvConfig.model_validate_json(setup["env"]), seeds_each=True)
+def _factory(setup: dict[str, Any], first_seed: int = 0) -> EnvFactory:
+    config = EnvConfig.model_validate_json(setup["env"])
+    return EnvFactory(config, seeds_each=True, first_seed=first_seed)
 
 
 def _send(connection: socket.socket, **news: Any) -> None:

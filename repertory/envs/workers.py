@@ -19,9 +19,8 @@ from repertory.envs.copies import empty_rows
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos
-from repertory.envs.values import BadValue
 from repertory.envs.worker_process import SHOW_STACK, kill_group, shared_row
-from repertory.errors import RepertoryError, RunError, error_for
+from repertory.errors import BadValue, RepertoryError, RunError, error_for
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Spaces
 from repertory.system.machine import ONE_THREAD
@@ -66,7 +65,7 @@ class WorkerPool:
         return any(worker.is_closed for worker in self.workers)
 
     def fork(self, index: int, connection: socket.socket, memory: int) -> None:
-        request = index.to_bytes(worker_process.INDEX_BYTES)
+        request = worker_process.REQUEST.pack(index, self.factory.next_seed(index))
         with suppress(ConnectionError):  # `watch` says so.
             socket.send_fds(self._requests, [request], [connection.fileno(), memory])
 
@@ -106,11 +105,12 @@ class ForkServerLost(RunError):
 class Worker:
     """One copy. If its process dies or hangs, another takes its place and starts an episode."""
 
-    def __init__(self, pool: WorkerPool, index: int, faults: Faults, infos: Infos) -> None:
+    def __init__(self, pool: WorkerPool, index: int, owner: "WorkerCopies") -> None:
         self.is_answered = self.is_closed = False
         self.error: RepertoryError | None = None
         """Why it has been given up for now. It is tried again a little later."""
-        self._pool, self._index, self._faults, self._infos = pool, index, faults, infos
+        self._pool, self._index, self._owner = pool, index, owner
+        self._faults, self._infos = owner.faults, owner.infos
         self._rng = np.random.default_rng()
         self._age, self._asked_at, self._has_hung = 0, 0.0, False
         self._refusal: dict[str, Any] = {}
@@ -203,6 +203,7 @@ class Worker:
         if not received:  # Only if the fork server has gone too.
             self.forget()
             return
+        self._owner.has_news = True
         *lines, self._unread = (self._unread + received).split(b"\n")
         for line in lines:
             if line.startswith(b'{"') and line.endswith(b"}"):
@@ -265,9 +266,9 @@ class WorkerCopies:
         self.infos = Infos(pool.spaces, {}, count)
         self.reward, self.flags = np.zeros(count, np.float32), np.zeros(count, np.uint8)
         self._pool, self._waits, self._in_step = pool, waits, in_step
-        self._needs_all = True
+        self._needs_all = self.has_news = True
         indices = range(first_index, first_index + count)
-        self._workers = [Worker(pool, index, self.faults, self.infos) for index in indices]
+        self._workers = [Worker(pool, index, self) for index in indices]
 
     def __len__(self) -> int:
         return len(self._workers)
@@ -289,6 +290,7 @@ class WorkerCopies:
     def receive(self) -> bool:
         while not self._is_ready():
             if not self._waits:
+                self.has_news = False
                 return False
             self._pool.poller.poll(_WATCH_SECONDS)
             self._pool.watch()
@@ -299,6 +301,7 @@ class WorkerCopies:
                 self.reward[copy], self.flags[copy] = worker.row["reward"][0], worker.take()
             else:
                 self.flags[copy] |= IDLE
+        self.has_news = self._waits
         return True
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from repertory.config.schema import EnvConfig
+from repertory.config.schema import Config
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import MAX_WAVE, Scores, finish, play
@@ -35,24 +35,28 @@ class Evaluation:
         self,
         checkpoint: Path,
         episodes: int,
-        env: EnvConfig | None = None,
+        config: Config | None = None,
         video: Video | None = None,
         window: Screen | None = None,
         records: bool = False,
+        seed: int = 0,
     ) -> None:
-        """`episodes` only limits the number of copies. `env` replaces the saved one."""
+        """`episodes` only limits the number of copies. `config` replaces the saved one's
+        environment and limit on an episode. `seed` is for an environment that is made with one."""
         torch.set_num_threads(1)
         self.load(checkpoint)
-        config, env = self._plan.config, env or self._plan.config.env
+        config = config or self._plan.config
+        env, self.max_steps = config.env, config.evaluation.max_episode_steps
         self.scores = Scores()
         spaces = self._plan.spaces
         self._recording = kind_of(spaces).recording(spaces) if records else None
         self._window = window
         self._screens = [screen for screen in (video, window) if screen]
         self._camera = Camera(env.id, own_window=video is None) if self._screens else None
-        count = 1 if self._camera else min(episodes, config.collect.streams, MAX_WAVE)
-        factory, self._cleanup = EnvFactory(env, self._camera), ExitStack()
-        if config.collect.workers is True and count > 1:
+        collect = self._plan.config.collect
+        count = 1 if self._camera else min(episodes, collect.streams, MAX_WAVE)
+        factory, self._cleanup = EnvFactory(env, self._camera, first_seed=seed), ExitStack()
+        if collect.workers is True and count > 1:
             poller = self._cleanup.enter_context(closing(Poller()))
             pool = self._cleanup.enter_context(
                 closing(WorkerPool(factory, spaces, poller, Heartbeat()))
@@ -86,6 +90,7 @@ class Evaluation:
             "ci95": 1.96 * spread / math.sqrt(len(returns)),
             "episodes": len(returns),
             "mean_length": statistics.fmean(self.scores.lengths),
+            "cut_episodes": sum(self.scores.at_limit),
             "returns": returns,
             **parts,
             **total,
@@ -105,7 +110,6 @@ class Evaluation:
 
     def _run_wave(self, seeds: Sequence[int], on_step: Callable[[int], None]) -> None:
         copies, acting = self._copies, self._acting
-        max_steps = self._plan.config.evaluation.max_episode_steps
         ended = np.zeros(len(seeds), np.bool_)
 
         def after_step() -> None:
@@ -113,7 +117,7 @@ class Evaluation:
             ended[copies.flags[: len(seeds)] & FINAL != 0] = True
             on_step(len(self.scores.returns) + int(ended.sum()))
 
-        steps = play(copies, acting.player(), seeds, max_steps, self._recording)
+        steps = play(copies, acting.player(), seeds, self.max_steps, self._recording)
         scores = finish(steps, after_step)
         if self._recording:
             self._recording.keep()

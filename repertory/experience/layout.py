@@ -99,13 +99,13 @@ class Layout:
         return self.spec.fetch_windows * self.window.length
 
     @cached_property
-    def _fetch_bytes(self) -> int:
+    def fetch_bytes(self) -> int:
         return self.spec.fetch_windows * self.window.rows * self.dtype.itemsize
 
     @cached_property
     def _transit_bytes(self) -> int:
         """Kept free in the budget for Redis's buffers: a fetch going out, and rounds coming in."""
-        return self._fetch_bytes + ROUNDS_AHEAD * self.slots * self.block_bytes
+        return self.fetch_bytes + ROUNDS_AHEAD * self.slots * self.block_bytes
 
     @cached_property
     def _page_allocation(self) -> int:
@@ -137,6 +137,16 @@ class Layout:
         is_exact = self.is_queue and not self.spec.in_arrival_order
         return blocks if is_exact else blocks + ROUNDS_AHEAD * self.slots
 
+    @property
+    def needed_bytes(self) -> int:
+        return self.bytes_for(self.needed_blocks) + self._transit_bytes
+
+    @property
+    def row_bytes(self) -> int:
+        """Without NumPy, whose sizes overflow even beside an axis of length 0."""
+        fields = self.spec.fields
+        return sum(np.dtype(f.dtype).itemsize * math.prod(filter(None, f.shape)) for f in fields)
+
     def bytes_for(self, blocks: int) -> int:
         """The most that Redis allocates to hold this many blocks."""
         return math.ceil(blocks / self.page_blocks) * self._page_allocation
@@ -160,12 +170,19 @@ class Layout:
     def validate(self) -> None:
         self._validate_shapes()
         self._validate_band()
-        if (largest := max(self._fetch_bytes, self.block_bytes)) > MAX_PAYLOAD_BYTES:
-            raise InputError(
-                f"A block or fetch would take {largest:,} bytes, and the limit is "
-                f"{MAX_PAYLOAD_BYTES:,}. Lower collect.streams, collect.block_length or the "
-                "batch size."
-            )
+        rounds, batches = (
+            "collect.streams or collect.block_length",
+            "algo.batch_size or algo.updates_per_fetch",
+        )
+        for what, size, keys in (
+            ("fetch", self.fetch_bytes, rounds if self.is_queue else batches),
+            ("block", self.block_bytes, rounds),
+        ):
+            if size > MAX_PAYLOAD_BYTES:
+                raise InputError(
+                    f"A {what} would take {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}. "
+                    f"Lower {keys}, or make the observations smaller."
+                )
         if self.spec.fetch_windows > _MAX_WINDOWS:
             raise InputError(
                 f"A fetch would have {self.spec.fetch_windows:,} windows, and the limit is "
@@ -174,7 +191,7 @@ class Layout:
         needed = self.needed_blocks
         for key, budget, least in (
             ("rows", self.spec.max_rows, needed * self.block_rows),
-            ("bytes", self.spec.max_bytes, self.bytes_for(needed) + self._transit_bytes),
+            ("bytes", self.spec.max_bytes, self.needed_bytes),
         ):
             if budget < least:
                 raise InputError(
@@ -204,14 +221,10 @@ class Layout:
             all(len(f.shape) <= _MAX_AXES for f in spec.fields),
             f"fields must have at most {_MAX_AXES} axes",
         )
-        # Before NumPy sees them, whose sizes overflow even beside an axis of length 0.
-        row_bytes = sum(
-            np.dtype(f.dtype).itemsize * math.prod(filter(None, f.shape)) for f in spec.fields
-        )
         _require(
-            row_bytes <= MAX_PAYLOAD_BYTES,
-            f"rows would take {row_bytes:,} bytes each, and must fit in {MAX_PAYLOAD_BYTES:,}. "
-            "Make the observations smaller",
+            self.row_bytes <= MAX_PAYLOAD_BYTES,
+            f"rows would take {self.row_bytes:,} bytes each, and must fit in "
+            f"{MAX_PAYLOAD_BYTES:,}. Make the observations smaller",
         )
         _require(
             window.length <= spec.block_length

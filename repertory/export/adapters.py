@@ -20,8 +20,10 @@ from repertory.experience.rows import Field
 from repertory.multi_agent.views import Each, idle_mask
 from repertory.networks.distributions import ActionScale
 from repertory.networks.features import Features
-from repertory.spaces.agent import MASK, Space, Spaces, first_choices
+from repertory.spaces.actions import first_choices
+from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.game import TeamSpaces, column
+from repertory.spaces.leaves import Space
 
 Tensors: TypeAlias = Mapping[str, Tensor]
 
@@ -50,8 +52,8 @@ class Alone(Adapter):
         self.spaces = spaces
         masks = [field for field in spaces.stored_fields if field.name == MASK]
         self.inputs = [*(leaf.field for leaf in spaces.leaves), *masks]
-        self.outputs = ["action"]
-        self.valid = Valid(spaces.action)
+        self.outputs = [leaf.name for leaf in spaces.action_leaves]
+        self.valid = nn.ModuleList(Valid(leaf.space) for leaf in spaces.action_leaves)
         leaves = spaces.leaves
         self._categories = {f.name for f in leaves if not isinstance(f.space, Box | MultiBinary)}
 
@@ -65,7 +67,10 @@ class Alone(Adapter):
         }
 
     def actions(self, chosen: Tensor) -> list[Tensor]:
-        return [self.valid(chosen)]
+        if not (structure := self.spaces.structure):
+            return [self.valid[0](chosen)]
+        pairs = zip(self.valid, self.outputs, strict=True)
+        return [valid(chosen[:, structure.places[name]]) for valid, name in pairs]
 
 
 class Lane(Adapter):
@@ -132,7 +137,9 @@ class Everyone(Adapter):
             for field in member.inputs
         ]
         self.inputs.append(Field(PRESENT, "bool", (len(team.members),)))
-        self.outputs = [column(agent, "action") for agent in range(len(team.members))]
+        self.outputs = [
+            column(i, n) for i, member in enumerate(self._members) for n in member.outputs
+        ]
 
     def shown(self, inputs: Tensors) -> dict[str, Tensor]:
         shown, masks = {"observation/present": inputs[PRESENT].float()}, []
@@ -147,7 +154,7 @@ class Everyone(Adapter):
 
     def actions(self, chosen: Tensor) -> list[Tensor]:
         pairs = zip(self._members, self._parts, strict=True)
-        return [member.valid(chosen[:, part]) for member, part in pairs]
+        return [action for member, part in pairs for action in member.actions(chosen[:, part])]
 
 
 class Valid(nn.Module):

@@ -23,10 +23,12 @@ from repertory.planning.kinds import GAME, ONE_AGENT, Kind, kind_of
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.spaces.agent import MASK, Spaces
+from repertory.spaces.leaves import Items
 
 FORMAT = 1
 
 _USAGE = "Give each input a batch of raw values. The environment takes each action as it is."
+_USAGE_OF_LISTS = "A Sequence has a row for each item: 1, then its numbers. Fill it up with zeros."
 _USAGE_BY_INPUT = {
     MASK: f"An {MASK} is true for each legal choice. Make it all true where there is none.",
     AGENT: f"{AGENT} is the place in `agents`, from 0, of the one that acts.",
@@ -110,6 +112,7 @@ def _content(part: _Part, about: Mapping[str, str]) -> bytes:
     model = trace(part.graph, f"the policy {part.names[0]}" if part.names else "this policy")
     roots = {field.name.partition("/")[0] for field in part.graph.inputs}
     usage = [_USAGE, *(text for name, text in _USAGE_BY_INPUT.items() if name in roots)]
+    usage += [_USAGE_OF_LISTS] * any(isinstance(x.space, Items) for x in part.spaces.leaves)
     # Infinity is no JSON, and most other languages refuse it.
     spaces = json.loads(part.spaces.json, parse_constant=lambda _: None)
     if "agents" in spaces:

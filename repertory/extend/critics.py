@@ -12,6 +12,7 @@ from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy
 from repertory.extend.policies import BoundedPolicy
 from repertory.networks.cnn import default_layers, images
+from repertory.networks.frozen import note_frozen
 from repertory.networks.mlp import MLP
 from repertory.networks.torso import Torso
 from repertory.spaces.agent import CONTEXT
@@ -52,7 +53,7 @@ class ContextEncoder(Torso):
     def __init__(self, config: Config, policy: Policy) -> None:
         context = policy.features.context
         assert context is not None, 'The algorithm\'s scope must be "context".'
-        keys = config.network.model_dump(include={"cnn_size", "activation"})
+        keys = config.network.model_dump(include={"cnn_size", "item_size", "activation"})
         keys["cnn"] = default_layers(context.spaces) if images(context.spaces) else []
         super().__init__(context.spaces, context, NetworkConfig(**keys))
         self._names, self._normalize = list(context.sizes), context.forward
@@ -111,14 +112,15 @@ def _own_critic(reference: Reference, states: int, actions: int) -> nn.Module:
     make = find_callable(reference.id)
     check_arguments(make, reference.kwargs, "algo.critic_module.kwargs", given=2)
     with users_code(f"Trying {reference.id}"):
-        module = make(states, actions, **reference.kwargs)
+        module = make(states, actions, **reference.arguments)
         if not isinstance(module, nn.Module):
             raise InputError(f"algo.critic_module: {reference.id} must make a torch.nn.Module.")
         with torch.no_grad():
             trial: Any = module.eval()(torch.zeros(2, states), torch.zeros(2, actions))
     if not (isinstance(trial, Tensor) and trial.numel() == 2):
         raise InputError(f"algo.critic_module: {reference.id} must return one value for each row.")
-    return module.train()
+    note_frozen(module.train())
+    return module
 
 
 def _require_hidden_layer(config: Config) -> None:

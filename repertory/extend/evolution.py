@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.config.schema import Config
@@ -14,7 +13,8 @@ from repertory.extend.interface import Clock, Policy, Settings, Situation, Trial
 from repertory.extend.settings import Schedule
 from repertory.networks.distributions import ActionScale, Choices
 from repertory.networks.mlp import MLP
-from repertory.spaces.agent import Spaces, is_bounded
+from repertory.spaces.actions import is_bounded, parts_of
+from repertory.spaces.agent import Spaces
 
 
 class EvolutionSettings(Settings):
@@ -43,16 +43,24 @@ class EvolvedPolicy(Policy):
 
     def __init__(self, settings: EvolutionSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
-        space = spaces.action
-        self.head = ActionScale(space) if isinstance(space, Box) else Choices(space)
-        self.network = MLP(self.torso.size, self.head.size, config.network)
-        is_squashed = is_bounded(space).ravel() if isinstance(space, Box) else np.False_
+        chosen, amounts = parts_of(spaces.action)
+        self.choices = None if chosen is None else Choices(chosen)
+        self.scale = None if amounts is None else ActionScale(amounts)
+        size = sum(head.size for head in (self.choices, self.scale) if head)
+        self.network = MLP(self.torso.size, size, config.network)
+        is_squashed = np.False_ if amounts is None else is_bounded(amounts).ravel()
         self.is_squashed = nn.Buffer(torch.tensor(is_squashed), persistent=False)
 
     def decide(self, output: Tensor, mask: Tensor | None) -> Tensor:
-        if isinstance(self.head, Choices):
-            return self.head.legal(self.head.grid(output), mask).argmax(-1)
-        return self.head.to_env(torch.where(self.is_squashed, output.tanh(), output))
+        """The output has the choices' logits first, and then the amounts."""
+        parts = []
+        if self.choices:
+            logits = self.choices.grid(output[:, : self.choices.size])
+            parts.append(self.choices.legal(logits, mask).argmax(-1))
+        if self.scale:
+            unit = output[:, -self.scale.size :]
+            parts.append(self.scale.to_env(torch.where(self.is_squashed, unit.tanh(), unit)))
+        return parts[0] if len(parts) == 1 else torch.cat([parts[0].float(), parts[1]], dim=1)
 
     def exploit(self, situation: Situation) -> Tensor:
         return self.decide(self.network(situation.features), situation.mask)

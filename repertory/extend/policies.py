@@ -15,23 +15,24 @@ from repertory.experience.rows import Field
 from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy, Situation
 from repertory.extend.settings import ContinuousSettings, NoiseSettings, OnPolicySettings
-from repertory.networks.distributions import ActionScale, Categorical, Gaussian
+from repertory.networks.distributions import ActionScale, distribution_over
 from repertory.networks.mlp import MLP
-from repertory.spaces.agent import Spaces, is_bounded, summary
+from repertory.spaces.actions import is_bounded, parts_of
+from repertory.spaces.agent import Spaces, summary
 
 LOG_PROB = Field("log_prob", "float32")
 
 
 def needs_discrete_actions(spaces: Spaces) -> str | None:
-    if isinstance(spaces.action, Box):
-        return f"needs discrete actions, but these are {summary(spaces.action)}"
+    if parts_of(spaces.action)[1] is not None:
+        return f"needs discrete actions, but these are {summary(spaces.env_action)}"
     return None
 
 
 def needs_bounded_actions(spaces: Spaces) -> str | None:
     space = spaces.action
     if not isinstance(space, Box) or space.low.dtype.kind != "f":
-        return f"needs continuous actions, but these are {summary(space)}"
+        return f"needs continuous actions, but these are {summary(spaces.env_action)}"
     for index in np.flatnonzero(~is_bounded(space)):
         low, high = space.low.flat[index], space.high.flat[index]
         return f"needs bounded actions, but action {index} runs from {low:g} to {high:g}"
@@ -39,15 +40,11 @@ def needs_bounded_actions(spaces: Spaces) -> str | None:
 
 
 class StochasticPolicy(Policy):
-    """A Gaussian over a Box, and else categorical. It remembers each action's LOG_PROB."""
+    """Gaussian over amounts, and categorical over choices. It remembers each action's LOG_PROB."""
 
     def __init__(self, settings: OnPolicySettings, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
-        self.distribution = (
-            Gaussian(spaces.action, settings.initial_deviation)
-            if isinstance(spaces.action, Box)
-            else Categorical(spaces.action)
-        )
+        self.distribution = distribution_over(spaces.action, settings.initial_deviation)
         self.network = MLP(self.torso.size, self.distribution.size, config.network)
         self.network.orthogonal_(output_gain=0.01)
 

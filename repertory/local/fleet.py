@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 from repertory.errors import RunError
 from repertory.local.processes import Child, ProcessGroup, Service
@@ -36,6 +37,7 @@ class Fleet:
         return [*filter(None, [self.redis]), *self.replays, self.learner, *self.actors]
 
     def start(self, folder: RunFolder, device: str, redis_url: str, lockstep: bool) -> None:
+        self.folder, self._place = folder, folder.path.resolve()
         for replay in self.replays:
             while (address := free_address()) in self.addresses:
                 continue
@@ -47,6 +49,13 @@ class Fleet:
             self._wait_for_actors()
         run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
         self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
+
+    def follow_folder(self) -> Path | None:
+        """Its new place, if it has been renamed since the last call."""
+        old, self._place = self._place, self.folder.path.resolve()
+        for child in self.children if old != self._place else ():
+            child.follow(old, self._place)
+        return self._place if old != self._place else None
 
     def resize(self, actors: int) -> None:
         while len(self.actors) > actors:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from repertory.config.draft import Draft
-from repertory.errors import InputError
+from repertory.errors import InputError, RepertoryError, users_traceback
 from repertory.local.fleet import Fleet
 from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
@@ -156,9 +156,11 @@ def _choose_redis(url: str | None) -> tuple[str | None, str]:
     """The server to start, if any, and how to describe the choice."""
     if url is None:
         return find_server()
-    from repertory.transport.redis_client import connect  # Takes 0.2 s, which most runs spare.
+    # The import takes 0.2 s, which most runs spare.
+    from repertory.transport.redis_client import connect, require_primary
 
-    connect(url).close()
+    with connect(url) as client:
+        require_primary(client)
     return None, "the Redis given"
 
 
@@ -180,7 +182,8 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        failure = {"status": "failed", "error": str(error)}
+        is_ours = isinstance(error, RepertoryError)
+        failure = {"status": "failed", "error": str(error) if is_ours else users_traceback(error)}
         raise
     finally:
         try:
@@ -194,3 +197,5 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
                 folder.write_summary(
                     summary | (failure if summary["status"] == "interrupted" else {})
                 )
+        if not failure and (unsaved := fleet.learner.reported_error()):
+            raise unsaved  # Even in place of a Ctrl-C, which would be taken for a good save.

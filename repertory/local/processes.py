@@ -67,6 +67,8 @@ class ProcessGroup:
 class Child:
     """A process that can be started again."""
 
+    _arguments: list[str]
+
     def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
         self.name = name
         self.process = process
@@ -79,6 +81,11 @@ class Child:
     def reported_error(self) -> RepertoryError | None:
         """The reason that the process gave for stopping. Starting it again would not help."""
         return None
+
+    def follow(self, old: Path, new: Path) -> None:
+        """The run's folder has been renamed, which matters when the process is started again."""
+        self.log = new / self.log.parent.name / self.log.name
+        self._arguments = [word.replace(str(old), str(new)) for word in self._arguments]
 
     def terminate(self) -> None:
         self.process.terminate()
@@ -118,7 +125,7 @@ class Service(Child):
         self._environment = group.environment | (variables or {})
         self._group = group
         self._role = role
-        self._arguments: list[str] = []
+        self._arguments = []
         log = group.scratch / f"{name}.log"
         super().__init__(name, self._spawn(log), log)
 

@@ -60,7 +60,7 @@ class RedisServer(Child):
         self._socket = group.scratch / "redis.sock"
         self.url = f"unix://{self._socket}"
         folder.redis.mkdir(exist_ok=True)
-        self._command = server_command(program, self._socket, folder.redis, persist)
+        self._arguments = server_command(program, self._socket, folder.redis, persist)
         log = folder.logs / "redis.log"
         super().__init__("redis", self._spawn(log), log)
 
@@ -79,7 +79,7 @@ class RedisServer(Child):
 
     def _spawn(self, log: Path) -> subprocess.Popen[bytes]:
         return self._group.spawn(
-            self._command, log, stdin=subprocess.DEVNULL, pass_fds=[self._lock.fileno()]
+            self._arguments, log, stdin=subprocess.DEVNULL, pass_fds=[self._lock.fileno()]
         )
 
 

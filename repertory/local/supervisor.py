@@ -1,7 +1,7 @@
 """Watches a local run: reports its progress, and starts again whatever dies or freezes."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from repertory.errors import EXIT_INTERRUPTED, RunError
@@ -42,17 +42,21 @@ class Supervisor:
         self._stopped_at: dict[str, float] = {}
         self._env_steps = 0
         self._faults = 0
+        self._warnings: set[str] = set()
         self._quiet_until = {"stall": time.monotonic() + _REPEAT_SECONDS / 2, "fault": 0.0}
 
     def watch(self) -> None:
         """Returns when the learner has finished or saved."""
         while True:
             self._learner.wait(_POLL_SECONDS)
+            if moved := self._fleet.follow_folder():
+                self._observer.on_notice(f"The run's folder has moved, and is saved in {moved}")
             frozen = self._kill_frozen()
             dead = [c for c in self._fleet.children if c.process.poll() is not None]
             status = self._status()
             self._observe(status)
             if self._learner.process.returncode in (0, EXIT_INTERRUPTED):
+                self._pass_on((self._fleet.folder.summary or {}).get("warnings", ()))
                 return
             for child in dead:
                 # Actors leave by themselves when the run is over.
@@ -81,6 +85,7 @@ class Supervisor:
             if status.progress.env_steps > self._env_steps:
                 self._env_steps = status.progress.env_steps
                 self._deaths.clear()
+            self._pass_on(status.progress.warnings)
             self._observer.on_progress(progress_in(status))
         if status.faults != self._faults and status.faults:
             so_far = f"{status.faults:,} so far"
@@ -90,6 +95,12 @@ class Supervisor:
         if status.stall:
             self._now_and_then("stall", status.stall)
         self._grow(status)
+
+    def _pass_on(self, warnings: Iterable[str]) -> None:
+        for text in warnings:
+            if text not in self._warnings:
+                self._warnings.add(text)
+                self._observer.on_warning(text)
 
     def _now_and_then(self, topic: str, text: str, force: bool = False) -> bool:
         if due := force or time.monotonic() >= self._quiet_until[topic]:

@@ -9,8 +9,8 @@ from repertory.agent.acting import Acting
 from repertory.agent.plan import Plan
 from repertory.agent.trained import TrainedPolicy
 from repertory.envs.joint_rows import AgentColumns
-from repertory.envs.values import BadValue, non_finite
-from repertory.errors import InputError, suggestion
+from repertory.envs.values import non_finite
+from repertory.errors import BadValue, InputError, suggestion
 from repertory.spaces.agent import MASK
 from repertory.spaces.game import ACTS, FLAGS, TeamSpaces
 
@@ -24,7 +24,7 @@ class TrainedTeam(TrainedPolicy):
         super().__init__(plan, acting)
         agents = self._spaces.agents.items()
         self.observation_space = Dict([(name, own.observation) for name, own in agents])
-        self.action_space = Dict([(name, own.action) for name, own in agents])
+        self.action_space = Dict([(name, own.env_action) for name, own in agents])
 
     def act(self, observation: Any, *, explore: bool = False, action_mask: Any = None) -> Any:
         """An action for each agent that has an observation, as a dict or a list like the one given.

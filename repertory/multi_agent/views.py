@@ -12,17 +12,17 @@ from gymnasium import spaces as gym
 
 from repertory.errors import InputError
 from repertory.experience.rows import FINAL, TRUNCATED, Array
-from repertory.spaces.agent import (
-    MASK,
-    Observations,
-    Space,
-    Spaces,
+from repertory.spaces.actions import (
+    Mixed,
     center_and_radius,
     choices,
     first_choices,
     is_bounded,
+    joined_boxes,
 )
+from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.spaces.game import ACTS, FLAGS, WAITS, WORLD, TeamSpaces, column
+from repertory.spaces.leaves import Items, Leaf, Space
 
 
 class Each:
@@ -38,7 +38,12 @@ class Each:
         self.width = 0
         self._grid: tuple[int, int] | None = None
         if any(own.observation != observation for own in members):
-            self.width = max(gym.flatdim(own.observation) for own in members)
+            if any(isinstance(leaf.space, Items) for own in members for leaf in own.leaves):
+                raise InputError(
+                    "One policy cannot pad observations that differ and hold a Sequence. Give "
+                    "their agents different policies under agents.policies."
+                )
+            self.width = max(sum(gym.flatdim(x.space) for x in own.leaves) for own in members)
             observation = gym.Box(-np.inf, np.inf, (self.width,))
         self.pads_actions = any(own.action != action for own in members)
         if self.pads_actions:
@@ -70,7 +75,7 @@ class Each:
         own, seen = self._members[lane], self._team.of_agent(self._agents[lane], columns)
         shown = {leaf.name: seen[leaf.name] for leaf in own.leaves}
         if self.width:
-            flat = np.concatenate([_flat(f.space, seen[f.name], batch) for f in own.leaves], -1)
+            flat = np.concatenate([_flat(f, seen[f.name], batch) for f in own.leaves], -1)
             shown = {"observation": np.zeros((*batch, self.width), np.float32)}
             shown["observation"][..., : flat.shape[-1]] = flat
         if self.identifies:
@@ -137,9 +142,7 @@ class Central(Joined):
         _require_one_kind(team, range(len(team.members)))
         seen, actions = self.spaces.observation, [own.action for own in team.members]
         if boxes := [action for action in actions if isinstance(action, gym.Box)]:
-            low = np.concatenate([box.low.ravel() for box in boxes]).astype(np.float32)
-            high = np.concatenate([box.high.ravel() for box in boxes]).astype(np.float32)
-            self.spaces = Spaces(seen, gym.Box(low, high))
+            self.spaces = Spaces(seen, joined_boxes(boxes))
         else:
             counts = np.concatenate([choices(action).ravel() for action in actions])
             self.spaces = Spaces(seen, gym.MultiDiscrete(counts), mask=MASK)
@@ -179,17 +182,22 @@ def _mask(own: Spaces, seen: Observations, batch: tuple[int, ...]) -> Array:
     return np.asarray((parts[0] if len(parts) == 1 else np.concatenate(parts, -1)) != 0)
 
 
-def _flat(space: Space, values: Array, batch: tuple[int, ...]) -> Array:
+def _flat(leaf: Leaf, values: Array, batch: tuple[int, ...]) -> Array:
     """As `gymnasium.spaces.flatten` would make each, but with pixels from 0 to 1."""
-    values = values.reshape(*batch, -1)
+    values, space = values.reshape(*batch, -1), leaf.space
     if isinstance(space, gym.Box | gym.MultiBinary):
-        is_pixels = isinstance(space, gym.Box) and space.dtype == np.uint8
-        return values / space.high.max(initial=1) if is_pixels else values  # type: ignore[union-attr]
+        return values / space.high.max(initial=1) if leaf.is_pixels else values  # type: ignore[union-attr]
     elements = enumerate(zip(choices(space).flat, first_choices(space).flat, strict=True))
     return np.concatenate([values[..., i, None] == np.arange(n) + s for i, (n, s) in elements], -1)
 
 
 def _require_one_kind(team: TeamSpaces, agents: Sequence[int]) -> None:
+    for agent in agents:
+        if isinstance(team.members[agent].action, Mixed):
+            raise InputError(
+                f"{team.names[agent]}'s actions mix choices and amounts, so only agents with the "
+                "same actions can share its policy. Change agents.policies."
+            )
     by_kind = {isinstance(team.members[a].action, gym.Box): team.names[a] for a in agents}
     if len(by_kind) > 1:
         raise InputError(

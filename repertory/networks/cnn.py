@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
 from repertory.networks.mlp import ACTIVATIONS
-from repertory.spaces.agent import Leaf, Spaces
+from repertory.spaces.agent import Spaces
+from repertory.spaces.leaves import Items, Leaf
 
 _SMALLEST_SIDE = 5
 _LARGE_SIDE = 60
+_LARGEST_OUTPUT_SIDE = 24
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,14 @@ def default_layers(spaces: Spaces) -> list[dict[str, Any]]:
     return [dict(zip(("channels", "kernel", "stride"), layer, strict=True)) for layer in layers]
 
 
+def deepened(layers: list[dict[str, Any]], spaces: Spaces) -> list[dict[str, Any]]:
+    """Halves a very large image further, or the layer after the last would hold most weights."""
+    side = max(image.side for image in images(spaces).values())
+    while _after(side, [Convolution(**layer) for layer in layers]) > _LARGEST_OUTPUT_SIDE:
+        layers = [*layers, {"channels": 64, "kernel": 3, "stride": 2}]
+    return layers
+
+
 class CNN(nn.Module):
     """Maps flat images, [B, elements], to [B, config.cnn_size]."""
 
@@ -100,7 +110,7 @@ def _image(leaf: Leaf, is_stacked: bool) -> Image | None:
     shape = leaf.field.shape
     stacked = int(is_stacked or len(shape) == 4)
     frames, frame = math.prod(shape[:stacked]), shape[stacked:]
-    if not isinstance(leaf.space, Box):
+    if not isinstance(leaf.space, Box) or isinstance(leaf.space, Items):
         return None
     if len(frame) == 2 and leaf.field.dtype == "uint8":
         image = Image(frames, frame[0], frame[1], 1)

@@ -10,9 +10,11 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.spaces.agent import Space, center_and_radius, choices
+from repertory.spaces.actions import Mixed, center_and_radius, choices
+from repertory.spaces.leaves import Space
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
+_MANY_CHOICES = 256
 
 
 class ActionScale(nn.Module):
@@ -75,10 +77,14 @@ class Categorical(nn.Module):
         return self._log_probs(logits, mask).argmax(-1)
 
     def sample(self, logits: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Actions, by the Gumbel-max trick, and their log-probabilities."""
+        """Actions, and their log-probabilities."""
         log_probs = self._log_probs(logits, mask)
-        waits = torch.empty_like(log_probs).exponential_()
-        action = waits.log_().sub_(log_probs).argmin(-1)
+        if log_probs.shape[-1] > _MANY_CHOICES:  # One random number each, by the inverse CDF.
+            sums = log_probs.exp().cumsum_(-1)
+            drawn = (1 - torch.rand_like(sums[..., :1])) * sums[..., -1:]
+            action = torch.searchsorted(sums, drawn).squeeze(-1)
+        else:  # The Gumbel-max trick.
+            action = torch.empty_like(log_probs).exponential_().log_().sub_(log_probs).argmin(-1)
         return action, self.choices.chosen(log_probs, action)
 
     def log_prob_and_entropy(
@@ -90,6 +96,44 @@ class Categorical(nn.Module):
 
     def _log_probs(self, logits: Tensor, mask: Tensor | None) -> Tensor:
         return self.choices.legal(self.choices.grid(logits), mask).log_softmax(-1)
+
+
+class Hybrid(nn.Module):
+    """Choices and amounts, each drawn by itself. The network's output has the choices' first."""
+
+    def __init__(self, space: Mixed, deviation: float) -> None:
+        super().__init__()
+        self.categorical = Categorical(space.choices)
+        self.gaussian = Gaussian(space.amounts, deviation)
+        self.size = self.categorical.size + self.gaussian.size
+
+    def mode(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        logits, mean = self._split(output)
+        chosen = self.categorical.mode(logits, mask)
+        return torch.cat([chosen.float(), self.gaussian.mode(mean, None)], dim=1)
+
+    def sample(self, output: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        logits, mean = self._split(output)
+        chosen, log_prob = self.categorical.sample(logits, mask)
+        amounts, log_density = self.gaussian.sample(mean, None)
+        return torch.cat([chosen.float(), amounts], dim=1), log_prob + log_density
+
+    def log_prob_and_entropy(
+        self, output: Tensor, mask: Tensor | None, action: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        (logits, mean), (chosen, amounts) = self._split(output), self._split(action)
+        log_prob, entropy = self.categorical.log_prob_and_entropy(logits, mask, chosen)
+        log_density, spread = self.gaussian.log_prob_and_entropy(mean, None, amounts)
+        return log_prob + log_density, entropy + spread
+
+    def _split(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        return values[:, : -self.gaussian.size], values[:, -self.gaussian.size :]
+
+
+def distribution_over(space: Space, deviation: float) -> Gaussian | Categorical | Hybrid:
+    if isinstance(space, Mixed):
+        return Hybrid(space, deviation)
+    return Gaussian(space, deviation) if isinstance(space, Box) else Categorical(space)
 
 
 # Finite, so that a row with no legal choice, such as an episode's last, makes no NaN.

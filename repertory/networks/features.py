@@ -8,9 +8,12 @@ from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
 from repertory.experience.rows import Array
-from repertory.spaces.agent import CONTEXT, Leaf, Spaces, choices, first_choices
+from repertory.spaces.actions import choices, first_choices
+from repertory.spaces.agent import CONTEXT, Spaces
+from repertory.spaces.leaves import Items, Leaf
 
 _CLIP = 10.0
+_LEAST_VARIANCE = 1e-8
 
 
 class Features(nn.Module):
@@ -37,9 +40,8 @@ class Features(nn.Module):
             self.context.set_statistics(name.removeprefix(CONTEXT), mean, deviation)
             return
         encoder = self._by_name[name]
-        assert isinstance(encoder, Standardized)
-        encoder.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))
-        encoder.deviation.view(-1, len(mean)).copy_(torch.from_numpy(deviation))
+        assert isinstance(encoder, Standardized | Listed)
+        encoder.set_statistics(mean, deviation)
 
 
 class Scaled(nn.Module):
@@ -49,8 +51,10 @@ class Scaled(nn.Module):
         self._scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
-        # Only bytes are scaled, so the product never overwrites the input.
-        return x.float() if self._scale == 1 else x.float().mul_(self._scale)
+        if self._scale == 1:
+            return x.float()
+        # In place only on a copy: an item's bytes come as floats.
+        return x * self._scale if x.is_floating_point() else x.float().mul_(self._scale)
 
 
 class Standardized(nn.Module):
@@ -62,6 +66,10 @@ class Standardized(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x.float() - self.mean).div_(self.deviation).clamp_(-_CLIP, _CLIP)
+
+    def set_statistics(self, mean: Array, deviation: Array) -> None:
+        self.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))
+        self.deviation.view(-1, len(mean)).copy_(torch.from_numpy(deviation))
 
 
 class OneHot(nn.Module):
@@ -79,12 +87,43 @@ class OneHot(nn.Module):
         return (x.long()[:, self.element] == self.value).float()
 
 
-def _encoder(leaf: Leaf, normalize: bool) -> Scaled | Standardized | OneHot:
+class Listed(nn.Module):
+    """Encodes all the items of a list alike. Each keeps the flag that says that it is there."""
+
+    def __init__(self, space: Items, normalize: bool) -> None:
+        super().__init__()
+        self._row = 1 + space.width
+        self._parts = [(space.columns[x.name], _encoder(x, normalize)) for x in space.leaves]
+        self.encoders = nn.ModuleList(encoder for _, encoder in self._parts)
+        self.size: int = space.limit * (1 + sum(encoder.size for _, encoder in self._parts))
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, self._row)
+        parts = [
+            encoder.forward(rows[:, columns]) * rows[:, :1] for columns, encoder in self._parts
+        ]
+        return torch.cat([rows[:, :1], *parts], dim=1).reshape(-1, self.size)
+
+    def set_statistics(self, mean: Array, deviation: Array) -> None:
+        """Pools those of the places in the list. An empty place adds only zeros to their sums."""
+        sums = mean.reshape(-1, self._row).sum(0)
+        squares = (mean**2 + deviation**2).reshape(-1, self._row).sum(0)
+        if items := sums[0]:
+            mean = sums / items
+            deviation = np.sqrt(np.maximum(squares / items - mean**2, _LEAST_VARIANCE))
+            for columns, encoder in self._parts:
+                if isinstance(encoder, Standardized):
+                    encoder.set_statistics(mean[columns], deviation[columns])
+
+
+def _encoder(leaf: Leaf, normalize: bool) -> Scaled | Standardized | OneHot | Listed:
     space, size = leaf.space, int(np.prod(leaf.field.shape))
+    if isinstance(space, Items):
+        return Listed(space, normalize)
     if not isinstance(space, Box | MultiBinary):
         return OneHot(choices(space).ravel(), first_choices(space).ravel())
     if normalize and leaf.is_normalized:
         return Standardized(size)
-    if isinstance(space, Box) and space.dtype == np.uint8:
+    if isinstance(space, Box) and leaf.is_pixels:
         return Scaled(size, 1 / int(space.high.max(initial=1)))
     return Scaled(size, 1)

@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from repertory.networks.frozen import frozen_parts
+
 Network = TypeVar("Network", bound=nn.Module)
 
 # Walking a small network for its parameters takes longer than moving them.
@@ -14,8 +16,9 @@ _PARAMETERS: WeakKeyDictionary[nn.Module, list[Tensor]] = WeakKeyDictionary()
 
 
 def target_network(network: Network) -> Network:
-    """A copy that takes no gradients."""
-    return copy.deepcopy(network).requires_grad_(False).eval()
+    """A copy that takes no gradients. It shares the parts that are frozen."""
+    shared = {id(part): part for part in frozen_parts(network)}
+    return copy.deepcopy(network, shared).requires_grad_(False).eval()
 
 
 @torch.no_grad()

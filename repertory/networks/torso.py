@@ -1,7 +1,7 @@
 """The network between the observations and an algorithm's heads."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from gymnasium.spaces import Box, MultiBinary
@@ -11,13 +11,16 @@ from repertory.config.schema import NetworkConfig, Reference
 from repertory.errors import InputError
 from repertory.networks.cnn import CNN, fitting_images
 from repertory.networks.features import Features
+from repertory.networks.frozen import frozen_parts, note_frozen
 from repertory.networks.lstm import LSTM
+from repertory.networks.sets import SetEncoder
 from repertory.spaces.agent import Spaces
+from repertory.spaces.leaves import Items
 from repertory.system.user_code import check_arguments, find_callable, users_code
 
 
 class Torso(nn.Module):
-    """The user's module, or else a CNN for each image beside the other leaves; then an LSTM.
+    """The user's module, or else an encoder for each image and list beside the rest; then an LSTM.
 
     With none of these it has no parameters, and only joins the leaves.
     """
@@ -26,12 +29,19 @@ class Torso(nn.Module):
         super().__init__()
         self.own = OwnModule(config.module, spaces, features) if config.module else None
         found = fitting_images(spaces, config.cnn) if config.cnn else {}
-        self._cnns = {name: CNN(image, config) for name, image in found.items()}
-        self.cnns = nn.ModuleList(self._cnns.values())
+        cnns = {name: CNN(image, config) for name, image in found.items()}
+        sets = {
+            leaf.name: SetEncoder(leaf.space.limit, features.sizes[leaf.name], config.item_size)
+            for leaf in spaces.leaves
+            if isinstance(leaf.space, Items) and not self.own
+        }
+        self.cnns, self.sets = nn.ModuleList(cnns.values()), nn.ModuleList(sets.values())
+        self._encoders: dict[str, nn.Module] = {**cnns, **sets}
         sizes = features.sizes | dict.fromkeys(found, config.cnn_size)
+        sizes |= {name: encoder.size for name, encoder in sets.items()}
         size = self.own.size if self.own else sum(sizes.values())
         self.lstm = LSTM(size, config.lstm) if config.lstm else None
-        self.only_joins = not (self.own or found or self.lstm)
+        self.only_joins = not (self.own or self._encoders or self.lstm)
         self.state_size = 2 * (config.lstm or 0)
         self.size = size + (config.lstm or 0)
 
@@ -39,7 +49,8 @@ class Torso(nn.Module):
         """What `Features` gives, as one vector for each row."""
         if self.own:
             return self.own.forward(leaves)
-        parts = [self._cnns[name](x) if name in self._cnns else x for name, x in leaves.items()]
+        encoders = self._encoders
+        parts = [encoders[name](x) if name in encoders else x for name, x in leaves.items()]
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
     def recall(
@@ -60,16 +71,17 @@ class OwnModule(nn.Module):
         super().__init__()
         self._spaces = spaces
         self._shapes = {
-            leaf.name: leaf.field.shape
+            leaf.name: (leaf.space.limit, -1) if isinstance(leaf.space, Items) else leaf.field.shape
             for leaf in spaces.leaves
             if isinstance(leaf.space, Box | MultiBinary)
         }
         make = find_callable(reference.id)
         check_arguments(make, reference.kwargs, "network.module.kwargs", given=1)
         with users_code(f"Trying {reference.id}"):
-            self.module = make(spaces.observation, **reference.kwargs)
+            self.module = make(spaces.observation, **reference.arguments)
             if not isinstance(self.module, nn.Module):
                 raise InputError(f"network.module: {reference.id} must make a torch.nn.Module.")
+            note_frozen(self.module)
             modes = {part: part.training for part in self.modules()}
             zeros = {name: torch.zeros(2, size) for name, size in features.sizes.items()}
             with torch.no_grad():
@@ -83,6 +95,12 @@ class OwnModule(nn.Module):
                 f"for a batch of 2 it returns {found}. Leave the heads to the algorithm."
             )
         self.size: int = trial.shape[1]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in frozen_parts(self):
+            part.eval()
+        return self
 
     def forward(self, leaves: Mapping[str, Tensor]) -> Tensor:
         # Copies, because a module may work in place, and a batch is used more than once.

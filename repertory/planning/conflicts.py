@@ -3,7 +3,7 @@
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.errors import InputError
+from repertory.errors import InputError, suggestion
 from repertory.extend.interface import Buffer, Trials
 from repertory.networks.cnn import images
 from repertory.spaces.agent import summary
@@ -19,6 +19,14 @@ def check_spaces(plan: Plan) -> None:
         )
 
 
+def check_codes(draft: Draft, plan: Plan) -> None:
+    known = {leaf.name for leaf in plan.spaces.named_leaves if leaf.field.dtype == "uint8"}
+    for name in set(plan.config.normalize.codes) - known:
+        cure = suggestion(name, known) if known else "Remove it."
+        place = draft.place("normalize.codes")
+        raise InputError(f"{place}normalize.codes: {name} is no field of uint8. {cure}")
+
+
 def check_keys(draft: Draft, plan: Plan) -> None:
     config, table, spaces = plan.config, plan.table, plan.spaces
     network, mirrors = config.network, config.symmetry.is_declared
@@ -28,6 +36,11 @@ def check_keys(draft: Draft, plan: Plan) -> None:
     unbuffered = f"needs a replay buffer, and {name} {kind}. Remove it"
     not_evolving = f"is for evolution, which {name} is not. Remove it"
     unscaled = f"changes no rank, which is all that {name} goes by. Remove it"
+    warmup = table.warmup_steps if isinstance(table, Buffer) else 0
+    idle = (
+        f"is {config.steps or 0:,}, and {name} makes no update until after the {warmup:,} of "
+        "algo.warmup_steps. Raise the one, or lower the other"
+    )
     conflicts = {
         ("replay.shards", f"must be 1, since {name} stores no experience"): shards > 1 and evolves,
         ("replay.shards", "must be 1 in lockstep"): shards > 1 and config.lockstep,
@@ -78,6 +91,7 @@ def check_keys(draft: Draft, plan: Plan) -> None:
         ("video_steps", "needs a copy to film, and env.single_instance allows none. Remove it"): (
             config.video_steps and config.env.single_instance
         ),
+        ("steps", idle): config.steps and config.steps <= warmup,
     }
     draft.refuse_any(conflicts)
 

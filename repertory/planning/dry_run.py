@@ -9,7 +9,8 @@ from repertory.envs.copies import empty_rows
 from repertory.errors import InputError
 from repertory.networks.memory_limit import MemoryLimit
 from repertory.planning.warm_start import WarmStart
-from repertory.spaces.agent import Spaces, choices
+from repertory.spaces.actions import choices
+from repertory.spaces.agent import Spaces
 from repertory.system.machine import usable_memory
 from repertory.system.user_code import users_code
 

@@ -1,21 +1,27 @@
 """Checks a config, its environment and its algorithm, without starting any service."""
 
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.envs.copies import make_copies, require_spaces
+from repertory.envs.envpool import PREFIX
 from repertory.envs.factory import EnvFactory
 from repertory.envs.film import check_filmable
+from repertory.envs.likeness import are_alike
 from repertory.envs.probe import Probe, found_spaces, probe
 from repertory.errors import InputError
+from repertory.planning import findings
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
 from repertory.runs.tensorboard import require_tensorboard
+from repertory.spaces.agent import Spaces
 from repertory.spaces.declared import declared_spaces
 from repertory.spaces.game import read_spaces
 from repertory.system.watchdog import Heartbeat, watching
@@ -38,34 +44,24 @@ class Prepared:
 def prepare(
     draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False, is_timed: bool = False
 ) -> Prepared:
-    """With `spare_copy`, even a single-instance environment is made here."""
+    """With `spare_copy`, even a single-instance environment is made here.
+
+    If it `is_timed`, the environment is tried for longer, and more is said of it.
+    """
     checked_algorithm(draft)
-    given = draft.config
+    draft = draft if resumed else _as_new(draft)
+    given, warnings = draft.config, list[str]()
     if given.tensorboard:
         require_tensorboard()
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     tried = None
     if given.env.spaces is not None:
         declared = declared_spaces(draft)
-        plan = resolve(draft, known or declared, resumed=bool(known))
+        plan = resolve(draft, known or declared, resumed=bool(known), on_warning=warnings.append)
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif spare_copy or not given.env.single_instance:
-        heartbeat = Heartbeat()
-        with watching(heartbeat, given.env.timeout):
-            copies = make_copies(EnvFactory(given.env), 0, 1, heartbeat)
-            if known:
-                require_spaces(copies, known, given.env.id)
-            try:
-                # First for its refusals, which should not have to wait for a slow environment.
-                plan = resolve(draft, known or copies.spaces, copies.fixed_size, bool(known))
-                copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
-                tried = probe(copies, is_thorough=is_timed)
-                if tried.wants_workers or (not known and copies.infos.has_masks):
-                    spaces, size = known or found_spaces(copies), copies.fixed_size
-                    plan = resolve(draft, spaces, size, bool(known), tried.wants_workers)
-            finally:
-                copies.close()
+        plan, tried = _try_environment(draft, known, is_timed, warnings.append)
         if given.video_steps:
             check_filmable(given.env)
     elif known:
@@ -73,10 +69,47 @@ def prepare(
     else:
         EnvFactory(given.env)  # Finds the code and checks the arguments, but makes no copy.
         return Prepared(given.model_dump(mode="json", exclude_unset=True), None, [])
-    warnings: list[str] = []
+    warnings += findings.at_a_glance(plan, tried.survey if tried else None)
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
     dry_run(plan, is_new=saved is None)
     faults = tried.faults if tried else []
     return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried)
+
+
+def _as_new(draft: Draft) -> Draft:
+    """With the defaults that are needed before there is an environment to ask."""
+    env = draft.config.env
+    if env.spaces is not None:
+        return draft
+    is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
+    return draft.filled(
+        {"env": {"pass_seed": True} | ({"backend": "envpool"} if is_pooled else {})}
+    )
+
+
+def _try_environment(
+    draft: Draft, known: Spaces | None, is_thorough: bool, warn: Callable[[str], None]
+) -> tuple[Plan, Probe]:
+    env, heartbeat = draft.config.env, Heartbeat()
+    with watching(heartbeat, env.timeout):
+        factory = EnvFactory(env)
+        with closing(make_copies(factory, 0, 1, heartbeat)) as copies:
+            if known:
+                require_spaces(copies, known, env.id)
+            # First for its refusals, which should not have to wait for a slow environment.
+            size, is_resumed = copies.fixed_size, bool(known)
+            plan = resolve(draft, known or copies.spaces, size, is_resumed)
+            copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
+            tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
+        survey = tried.survey
+        plan = resolve(draft, spaces, size, is_resumed, tried.wants_workers, survey.codes, warn)
+        if is_thorough:
+            for finding in findings.on_reflection(plan, survey, factory.limits_episodes):
+                warn(finding)
+            is_alone = plan.config.collect.slots == 1 and not plan.config.evaluation.episodes
+            is_alone &= plan.config.collect.streams == (size or 1)
+            if not is_alone and are_alike(factory, plan.spaces, size, heartbeat):
+                warn(findings.ALIKE)
+    return plan, tried

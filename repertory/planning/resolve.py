@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from repertory import algorithms
@@ -10,9 +11,11 @@ from repertory.config.draft import Draft, merged
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Queue, Settings
-from repertory.networks.cnn import default_layers, images
-from repertory.planning.conflicts import check_keys, check_outside, check_spaces
+from repertory.networks.cnn import deepened, default_layers, images
+from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
+from repertory.planning.shrinking import shrunk
+from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
 from repertory.system.machine import usable_cores
@@ -27,20 +30,36 @@ def resolve(
     slot_streams: int | None = None,
     resumed: bool = False,
     is_slow: bool = False,
+    codes: Collection[str] = (),
+    on_warning: Callable[[str], None] = lambda _: None,
 ) -> Plan:
     """`slot_streams` is the size of a vector environment that cannot be given another, and
-    `is_slow` says that the environment's copies belong in worker processes.
+    `is_slow` says that the environment's copies belong in worker processes. `codes` names the
+    leaves of bytes that were seen to hold only small numbers.
 
     A `resumed` run has its defaults filled in, and must not get those of a later release.
     """
     algorithm, settings = checked_algorithm(draft)
     plan = _plan(draft.config, spaces, algorithm, settings)
     check_spaces(plan)
-    config = draft.config if resumed else draft.with_defaults(_defaults(plan))
-    settings = _settings(draft, algorithm, config)
-    filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
-    config = Config.model_validate(merged(config.model_dump(), filled))
-    plan = dataclasses.replace(plan, config=config, settings=settings)
+    defaults = {} if resumed else _defaults(plan, codes)
+
+    def planned(lowered: Mapping[str, int]) -> Plan:
+        more = Draft(defaults)
+        more.update(lowered, "defaults", None)
+        config = draft.with_defaults(more.values)
+        settings = _settings(draft, algorithm, config)
+        filled = {"algo": settings.model_dump(), **_grouping(draft, config, slot_streams)}
+        config = Config.model_validate(merged(config.model_dump(), filled))
+        return _plan(config, spaces, algorithm, settings)
+
+    def unpaced(lowered: Mapping[str, int]) -> Plan:
+        return _paced(planned(lowered), {"balanced": False}).with_agents(draft)
+
+    if lowered := {} if resumed else shrunk(draft, unpaced):
+        keys = ", ".join(f"{key} to {value:,}" for key, value in lowered.items())
+        on_warning(f"The observations are large, so the defaults have shrunk: {keys}.")
+    plan = planned(lowered)
     pacing = _pacing(draft, plan, slot_streams, resumed, is_slow)
     try:
         return _checked(draft, plan, pacing)
@@ -50,11 +69,17 @@ def resolve(
     return _checked(draft, plan, pacing | {"balanced": True})  # Its queue needs half the room.
 
 
-def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
+def _paced(plan: Plan, collect: dict[str, Any]) -> Plan:
     config = plan.config.model_copy(
         update={"collect": plan.config.collect.model_copy(update=collect)}
     )
-    plan = dataclasses.replace(plan, config=config).with_agents(draft)
+    return dataclasses.replace(plan, config=config)
+
+
+def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
+    check_codes(draft, plan)
+    plan = _paced(plan, collect).with_agents(draft)
+    config = plan.config
     check_keys(draft, plan)
     check_outside(draft, plan)
     if plan.trials is None:
@@ -83,6 +108,7 @@ def checked_algorithm(draft: Draft) -> tuple[Algorithm, Settings]:
 
 
 def _plan(config: Config, spaces: Spaces, algorithm: Algorithm, settings: Settings) -> Plan:
+    spaces = spaces.with_codes(config.normalize.codes)
     return kind_of(spaces).plan(config, spaces, algorithm, settings, stored_plan)
 
 
@@ -91,16 +117,31 @@ def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
     return draft.validate(algorithm.settings, keys, "algo.")
 
 
-def _defaults(plan: Plan) -> dict[str, Any]:
+def _defaults(plan: Plan, codes: Collection[str]) -> dict[str, Any]:
     # In a game, an agent with images needs the most care.
     given, spaces = plan.config, max(plan.spaces.members, key=lambda own: len(images(own)))
     defaults = {"steps": _DEFAULT_STEPS, **plan.algorithm.defaults(given, spaces)}
     if images(spaces) and not given.network.module:
-        network = {"cnn": default_layers(spaces), "activation": "relu"}
+        network = {"cnn": deepened(default_layers(spaces), spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)
     if given.episodes or given.seconds or given.generations:
         del defaults["steps"]
-    return defaults
+    return merged({"normalize": {"codes": _codes(plan, defaults, codes)}}, defaults)
+
+
+def _codes(plan: Plan, defaults: Mapping[str, Any], seen: Collection[str]) -> list[str]:
+    """Bytes that make no picture are numbers too, where the normaliser will find their scale."""
+    given, in_bytes = plan.config, {x.name for x in plan.spaces.named_leaves if x.is_pixels}
+    if given.warm_start and in_bytes:
+        return [name for name in WarmStart(given.warm_start).codes if name in in_bytes]
+    keys = merged(defaults.get("normalize", {}), given.normalize.model_dump(exclude_unset=True))
+    flat = (
+        leaf.name
+        for own in plan.spaces.members
+        for leaf in own.leaves
+        if leaf.is_pixels and leaf.name not in images(own) | own.mask_fields
+    )
+    return sorted({*seen, *(flat if keys.get("observations") else ())})
 
 
 def _pacing(

@@ -1,5 +1,6 @@
 """Starts a run from another run's weights."""
 
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +25,7 @@ class WarmStart:
     def __init__(self, source: str) -> None:
         self._source = source
         try:
-            self._parts = _read(Path(source))
+            self._parts, self.codes = _read(Path(source))
             _check(self._parts, source)
         except InputError as error:
             raise InputError(f"warm_start: {error}") from None
@@ -70,14 +71,15 @@ class WarmStart:
                 parameter.copy_(torch.from_numpy(saved[name]))
 
 
-def _read(source: Path) -> dict[str, State]:
+def _read(source: Path) -> tuple[dict[str, State], list[str]]:
+    """Its parts, and its `normalize.codes`."""
     if source.suffix.lower() == ".json":
         return read_parts(source)
     path = checkpoint_path(source, None)
-    parts, latest = Checkpoint.load(path).parts, path.with_stem("latest")
+    parts = (saved := Checkpoint.load(path)).parts
     if "trainer" not in parts:  # Such a `best` has the rest of its run beside it.
-        return Checkpoint.load(latest).parts | parts
-    return parts
+        parts = Checkpoint.load(path.with_stem("latest")).parts | parts
+    return parts, json.loads(saved.config).get("normalize", {}).get("codes", [])
 
 
 def _check(parts: Mapping[str, State], source: str) -> None:

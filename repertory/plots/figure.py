@@ -22,7 +22,6 @@ from repertory.system.files import users_path, write_atomically
 from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
-_RETURNS = ("Training return, smoothed", "Evaluation return")
 _DISTANCES = {
     "from_initial": "Weights: L2 distance from the initial ones",
     "from_previous": "Weights: L2 distance from the previous record",
@@ -149,7 +148,7 @@ def _one_run(run: StoredRun, history: History) -> list[_Section]:
 def _returns(run: StoredRun, history: History, last_step: float, section: SubFigure) -> None:
     seed = run.config.get("seed", "-")
     section.suptitle(_shown(f"{run.env_name} with {run.algo_name}, seed {seed}"))
-    training, evaluation = panels.panels(section, _RETURNS, 2, last_step)
+    training, evaluation = panels.panels(section, _return_titles([history]), 2, last_step)
     style = panels.group_style(0)
     if episodes := history["episodes"].get("return"):
         panels.draw_dots(training, episodes, style)
@@ -158,6 +157,12 @@ def _returns(run: StoredRun, history: History, last_step: float, section: SubFig
         panels.draw_line(evaluation, scores, style, marked=True)
     panels.note_if_empty(training)
     panels.note_if_empty(evaluation)
+
+
+def _return_titles(histories: Sequence[History]) -> list[str]:
+    is_cut = any("cut_episodes" in history["evaluation"] for history in histories)
+    note = ", of episodes cut at evaluation.max_episode_steps" * is_cut
+    return ["Training return, smoothed", f"Evaluation return{note}"]
 
 
 def _generations(history: History, last_step: float, section: SubFigure) -> None:
@@ -207,7 +212,7 @@ def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure)
 def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History]) -> _Section:
     members = [[histories[run.folder.path] for run in group.runs] for group in groups]
     everyone = [history for group in members for history in group]
-    titles = list(_RETURNS)
+    titles = _return_titles(everyone)
     if any(history["from_initial"] for history in everyone):
         titles += _DISTANCES.values()
     labels = [_shown(group.label, 130) for group in groups]

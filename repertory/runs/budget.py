@@ -24,7 +24,7 @@ def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]
 
 def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
     """The config to resume with, or None if the run has finished and nothing was changed."""
-    draft = Draft.read(folder.config)
+    draft = folder.draft()
     summary = folder.summary or {}
     if summary.get("status") == "finished":
         if not changes.values and summary["reason"] != "stopped":

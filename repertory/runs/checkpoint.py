@@ -14,6 +14,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from repertory.config.draft import Draft
+from repertory.config.moved import relocations
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
 from repertory.runs.folder import RunFolder
@@ -22,6 +24,8 @@ from repertory.system.files import write_atomically
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+FORMAT_WITH_ALIASES = 2
+"""Only for a checkpoint that has one array under several names, as a frozen encoder makes."""
 
 
 class Damaged(InputError):
@@ -62,9 +66,14 @@ class Checkpoint:
             "spaces": self.spaces,
             "counters": json.dumps(self.counters),
         }
+        first_names = {id(array): name for name, array in reversed(tensors.items())}
+        aliases = {n: first for n, a in tensors.items() if (first := first_names[id(a)]) != n}
+        if aliases:
+            metadata |= {"format": str(FORMAT_WITH_ALIASES), "aliases": json.dumps(aliases)}
         metadata["crc32"] = _checksum(metadata, tensors)
+        stored = {name: array for name, array in tensors.items() if name not in aliases}
         try:
-            write_atomically(path, safetensors.numpy.save(tensors, metadata))
+            write_atomically(path, safetensors.numpy.save(stored, metadata))
         except OSError as error:
             raise RunError(
                 f"Cannot write {path}: {error.strerror}. The checkpoints before it are whole."
@@ -75,17 +84,20 @@ class Checkpoint:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
-                if int(metadata["format"]) != FORMAT:
+                if int(metadata["format"]) not in (FORMAT, FORMAT_WITH_ALIASES):
                     raise InputError(
-                        f"{path} has format {metadata['format']}, and this release reads format "
-                        f"{FORMAT}. Upgrade Repertory."
+                        f"{path} has format {metadata['format']}, and this release reads formats "
+                        f"up to {FORMAT_WITH_ALIASES}. Upgrade Repertory."
                     )
                 names = file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
+            aliases = dict(json.loads(metadata.get("aliases", "{}")))
+            tensors |= {name: tensors[first] for name, first in aliases.items()}
             if "crc32" in metadata and metadata["crc32"] != _checksum(metadata, tensors):
                 raise ValueError("its checksum does not match")
             counters = json.loads(metadata["counters"])
-            return cls(metadata["config"], metadata["spaces"], counters, cls.parts_in(tensors))
+            config = _relocated(metadata["config"], path)
+            return cls(config, metadata["spaces"], counters, cls.parts_in(tensors))
         except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
             raise Damaged(
                 f"{path} is damaged or is no checkpoint of Repertory's ({error}). "
@@ -183,6 +195,14 @@ def _first_whole(
     if damage:
         raise damage[0][1]
     return None
+
+
+def _relocated(config: str, path: Path) -> str:
+    draft = Draft(dict(json.loads(config)))
+    if not (changes := relocations(draft.values, path)):
+        return config
+    draft.update(changes, str(path), None)
+    return json.dumps(draft.values)
 
 
 def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:

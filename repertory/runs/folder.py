@@ -9,12 +9,15 @@ import secrets
 import shlex
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
+from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
+from repertory.config.moved import relocations
 from repertory.errors import InputError
-from repertory.system.files import write_atomically
+from repertory.system.files import require_local, write_atomically
 
 FORMAT = 1
 
@@ -22,25 +25,48 @@ FORMAT = 1
 _LOCK_PATIENCE_SECONDS = 4.0
 
 
+class _Entry:
+    """A path in the folder, wherever that is by now."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "RunFolder", _: object) -> Path:
+        return folder.path / self._name
+
+
 class RunFolder:
+    config = _Entry("config.yaml")
+    metrics = _Entry("metrics.jsonl")
+    episodes = _Entry("episodes.jsonl")
+    generations = _Entry("generations.jsonl")
+    populations = _Entry("generations")
+    logs = _Entry("logs")
+    redis = _Entry("redis")
+    videos = _Entry("videos")
+    tensorboard = _Entry("tensorboard")
+    _run = _Entry("run.json")
+    _summary = _Entry("summary.json")
+    _address = _Entry("address")
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.yaml"
-        self.metrics = path / "metrics.jsonl"
-        self.episodes = path / "episodes.jsonl"
-        self.generations = path / "generations.jsonl"
-        self.populations = path / "generations"
-        self.logs = path / "logs"
-        self.redis = path / "redis"
-        self.videos = path / "videos"
-        self.tensorboard = path / "tensorboard"
-        self._run = path / "run.json"
-        self._summary = path / "summary.json"
-        self._address = path / "address"
+        self._path = path
+        self._held: IO[bytes] | None = None
+
+    @property
+    def path(self) -> Path:
+        """While it is locked, it is followed when it is renamed, where the system tells how."""
+        if self._held and not self._held.closed:
+            with suppress(OSError):
+                now = Path(f"/proc/self/fd/{self._held.fileno()}").readlink()
+                if now.exists() and now.parent != self._path.resolve():
+                    self._path = now.parent
+        return self._path
 
     @classmethod
     def vacant(cls, path: Path) -> Self:
         """A place for a new run. Nothing is made yet."""
+        require_local(path, "--out")
         folder = cls(path)
         if folder.exists():
             raise InputError(
@@ -120,8 +146,18 @@ class RunFolder:
     def settle(self, config: Mapping[str, Any], spaces: str | None) -> None:
         write_atomically(self.config, to_yaml(dict(config)).encode())
         self._write(self._run, self._read(self._run) | {"spaces": spaces})
-        for folder in (self.logs, self.videos):  # A copy or a clean-up may have left them out.
+        self.make_subfolders()
+
+    def make_subfolders(self) -> None:
+        """A copy or a clean-up may have left out those that hold no result."""
+        for folder in (self.logs, self.videos, self.path / "checkpoints"):
             folder.mkdir(exist_ok=True)
+
+    def draft(self) -> Draft:
+        """Its config, with the user's code where that is now."""
+        draft = Draft.read(self.config)
+        draft.update(relocations(draft.values, self.config), str(self.config), None)
+        return draft
 
     def next_epoch(self) -> int:
         run = self._read(self._run)
@@ -176,6 +212,8 @@ class RunFolder:
                     "it with `repertory status`."
                 )
             time.sleep(0.05)
+        if not self._held or self._held.closed:
+            self._held = lock
         return lock
 
     def _try_lock(self, owner: str) -> IO[bytes] | None:

@@ -42,6 +42,8 @@ class RunState:
     env_steps: float
     wall_seconds: float
     best_return: float | None
+    is_cut: bool
+    """Episodes behind that score were cut at `evaluation.max_episode_steps`."""
 
 
 def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
@@ -97,11 +99,14 @@ def state_of(folder: RunFolder) -> RunState:
             if line.get("kind") == "training":
                 latest = line
             if (score := number(line.get("evaluation_return"))) is not None:
-                scores.append(score)
-        known = latest | known | {"best_return": max(scores, default=None)}
+                scores.append((score, bool(line.get("cut_episodes"))))
+        best, is_cut = max(scores, default=(None, False))
+        known = latest | known | {"best_return": best, "cut_episodes": is_cut}
     steps, seconds = (number(known.get(key)) or 0 for key in ("env_steps", "wall_seconds"))
     status = str(summary.get("status", "killed"))
-    return RunState(status, steps, seconds, number(known["best_return"]))
+    return RunState(
+        status, steps, seconds, number(known["best_return"]), bool(known.get("cut_episodes"))
+    )
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:

@@ -29,6 +29,8 @@ class Progress:
     """The stage that limits the speed: `actors`, `replay` or `learner`."""
     steps_taken: int = 0
     """Also those that are on their way to the learner, and not yet in `env_steps`."""
+    cut_episodes: int = 0
+    """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
     returns: dict[str, float] = field(default_factory=dict)
     """In a game, like `mean_return` for each named team and each agent. In evolution, the
     latest generation's `best`, `mean` and `worst`."""
@@ -58,6 +60,7 @@ def progress_in(status: GetStatusResponse) -> Progress:
         actors=len(status.actors),
         bottleneck=status.bottleneck,
         steps_taken=max(status.steps_taken, progress.env_steps),
+        cut_episodes=progress.cut_episodes,
         returns={part.name: part.value for part in progress.returns},
     )
 
@@ -76,10 +79,21 @@ class Run:
     updates: int
     wall_seconds: float
     best_return: float | None
+    cut_episodes: int = 0
+    """How many of the episodes behind it were cut at `evaluation.max_episode_steps`."""
+
+
+def cut_warning(cut: int, episodes: int, limit: int) -> str:
+    return (
+        f"{cut:,} of {episodes:,} episodes had not ended after {limit:,} steps, and were cut and "
+        "scored on those. Raise evaluation.max_episode_steps, or end episodes with "
+        "env.max_episode_steps."
+    )
 
 
 def run_in(folder: RunFolder) -> Run:
-    summary = folder.summary
-    assert summary is not None
+    stored = folder.summary
+    assert stored is not None
+    summary = {"cut_episodes": 0} | stored
     names = [key.name for key in fields(Run) if key.name != "path"]
     return Run(path=folder.path, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]

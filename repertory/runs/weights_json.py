@@ -23,14 +23,16 @@ def to_json(checkpoint: Checkpoint) -> str:
         "network": config["network"],
         "spaces": json.loads(checkpoint.spaces, parse_constant=lambda _: None),
     }
+    if codes := config.get("normalize", {}).get("codes"):
+        document["codes"] = codes
     for key, part in _PARTS.items():
         tensors = checkpoint.parts.get(part, {})
         document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def read_parts(path: Path) -> dict[str, dict[str, Array]]:
-    """As a checkpoint has them, with nothing of the trainer."""
+def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], list[str]]:
+    """As a checkpoint has them, with nothing of the trainer; and the run's `normalize.codes`."""
     try:
         if (size := path.stat().st_size) > _MAX_BYTES:
             raise InputError(
@@ -44,6 +46,7 @@ def read_parts(path: Path) -> dict[str, dict[str, Array]]:
                 f"{path} has format {stamp!s:.20}, and this release reads format {FORMAT}. "
                 "Upgrade Repertory."
             )
+        codes = list(map(str, document.get("codes", ())))
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
         parts = {
             part: {name: np.array(values, np.float64) for name, values in tensors.items()}
@@ -64,4 +67,4 @@ def read_parts(path: Path) -> dict[str, dict[str, Array]]:
     for name, array in (parts["policy"] | parts["normalizer"]).items():
         if not np.isfinite(array).all():
             raise InputError(f"{path}: {name} has something that is no finite number.")
-    return parts | {"trainer": {}}
+    return parts | {"trainer": {}}, codes

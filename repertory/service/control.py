@@ -22,6 +22,7 @@ class CheckResult:
     evolves: bool = False
     """Its learner has next to nothing to do."""
     table_bytes: int = 0
+    first_update_steps: int = 0
     is_persistent: bool = True
     warnings: list[str] = field(default_factory=list)
     timings: dict[str, Any] | None = None

@@ -1,19 +1,21 @@
 """Gymnasium spaces, and the columns of a row that they make."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces as gym
 
+from repertory.config.schema import MAX_ITEMS
 from repertory.errors import InputError
 from repertory.experience.rows import Array, Field
+from repertory.spaces.actions import Structure, center_and_radius, choices, fitted, parts_of
+from repertory.spaces.leaves import Items, Leaf, Space, leaves_of, nested, texts_in, with_codes
 from repertory.spaces.serialization import build, describe
 
-Space: TypeAlias = gym.Space[Any]
 Observations: TypeAlias = dict[str, Array]
 """A batch of observations: one array for each leaf of the space, by its field's name."""
 
@@ -21,33 +23,6 @@ MASK = "action_mask"
 """The key of `info`, or of an observation, that says which choices are legal."""
 
 CONTEXT = "context/"
-
-_LEAVES = (gym.Box, gym.Discrete, gym.MultiDiscrete, gym.MultiBinary)
-# Environments often write "no bound" as the largest float.
-_HUGE = 1e18
-
-
-@dataclass(frozen=True)
-class Leaf:
-    """A part of an observation that is one array."""
-
-    name: str
-    path: tuple[str | int, ...]
-    space: Space
-
-    @cached_property
-    def field(self) -> Field:
-        return Field(self.name, str(self.space.dtype), self.space.shape or ())
-
-    @property
-    def is_normalized(self) -> bool:
-        """Whether `normalize.observations` applies. Pixels and categories have a known scale."""
-        return isinstance(self.space, gym.Box) and self.space.dtype not in (np.uint8, np.bool_)
-
-    def pick(self, observation: Any) -> Any:
-        for key in self.path:
-            observation = observation[key]
-        return observation
 
 
 @dataclass(frozen=True)
@@ -65,25 +40,30 @@ class Spaces:
 
     observation: Space
     action: Space
+    """As algorithms see it, and rows hold it: one array."""
     stack: Stack | None = None
     mask: str | None = None
     """Where the legal choices are: MASK if they come from `info`, or else in the observation."""
     context: "Spaces | None" = None
     """What a central critic is shown of the agent's game. Its leaves' names start with CONTEXT."""
+    structure: Structure | None = None
+    """If the environment's own actions are a Tuple or a Dict."""
 
     @classmethod
-    def of(cls, observation: Any, action: Any, stack: Stack | None = None) -> Self:
+    def of(
+        cls, observation: Any, action: Any, stack: Stack | None = None, max_items: int = MAX_ITEMS
+    ) -> Self:
         """Checks an environment's spaces, which may also be those of the old `gym` package."""
-        described = describe(observation, "observation"), describe(action, "action")
-        spaces = cls(build(described[0]), build(described[1]), stack)
-        if not isinstance(spaces.action, _LEAVES):
-            raise InputError(
-                f"No algorithm takes the action space {spaces.action}. Wrap the environment so "
-                "that its actions are one Box, Discrete, MultiDiscrete or MultiBinary."
-            )
+        seen = build(describe(observation, "observation", max_items))
+        if any(isinstance(leaf.space, Items) for leaf in leaves_of(seen, "observation")):
+            stack = None  # A stack of lists is a Tuple of them, and has no axis for its frames.
+        spaces = cls._built(seen, build(describe(action, "action")), stack, None)
         if not any(np.prod(leaf.field.shape) for leaf in spaces.leaves):
-            raise InputError(f"The observation space {spaces.observation} is empty. Add to it.")
-        masked = cls(spaces.observation, spaces.action, stack, f"observation/{MASK}")
+            raise InputError(
+                f"The observation space {observation} is empty of numbers. Add some, or turn its "
+                "text into numbers with a wrapper."
+            )
+        masked = replace(spaces, mask=f"observation/{MASK}")
         if spaces.mask_size and masked.mask_fields:
             if (size := sum(masked.mask_fields.values())) != spaces.mask_size:
                 raise InputError(
@@ -98,18 +78,54 @@ class Spaces:
         described = json.loads(text)
         observation, action = build(described["observation"]), build(described["action"])
         stack = Stack(**described["stack"]) if "stack" in described else None
-        return cls(observation, action, stack, described.get("mask"))
+        return cls._built(observation, action, stack, described.get("mask"))
+
+    @classmethod
+    def _built(cls, seen: Space, action: Space, stack: Stack | None, mask: str | None) -> Self:
+        if not isinstance(action, gym.Dict | gym.Tuple):
+            return cls(seen, action, stack, mask)
+        if not leaves_of(action, "action"):
+            raise InputError(f"The action space {action} is empty. Add to it.")
+        structure = Structure(action)
+        return cls(seen, structure.flat, stack, mask, structure=structure)
 
     @cached_property
     def json(self) -> str:
-        parts = {"observation": self.observation, "action": self.action}
+        parts = {"observation": self.observation, "action": self.env_action}
         described = {name: describe(space, name) for name, space in parts.items()}
         extras = {"stack": self.stack and asdict(self.stack), "mask": self.mask}
         return json.dumps(described | {key: value for key, value in extras.items() if value})
 
     @cached_property
     def leaves(self) -> tuple[Leaf, ...]:
-        return tuple(_leaves(self.observation, "observation", ()))
+        return leaves_of(self.observation, "observation")
+
+    @property
+    def env_action(self) -> Space:
+        return self.structure.space if self.structure else self.action
+
+    @cached_property
+    def action_leaves(self) -> tuple[Leaf, ...]:
+        """Of the environment's own actions."""
+        return leaves_of(self.env_action, "action")
+
+    @property
+    def left_out(self) -> list[str]:
+        """The names of the text in an observation, which no network is shown."""
+        return list(dict.fromkeys(n for own in self.members for n in own._texts))
+
+    @property
+    def _texts(self) -> list[str]:
+        return texts_in(self.observation, "observation")
+
+    def with_codes(self, names: Collection[str]) -> Self:
+        seen = with_codes(self.observation, "observation", names.__contains__)
+        return replace(self, observation=seen)
+
+    @property
+    def named_leaves(self) -> list[Leaf]:
+        """All that a config may name: each agent's, and those of a game's state."""
+        return list(self.leaves)
 
     @property
     def mask_size(self) -> int:
@@ -134,24 +150,25 @@ class Spaces:
 
     def nested(self, leaves: Mapping[str, Any]) -> Any:
         """Values by leaf name, put in the dicts and tuples of the observation space."""
-        return _nested(self.observation, (leaves[leaf.name] for leaf in self.leaves))
+        return nested(self.observation, (leaves[leaf.name] for leaf in self.leaves))
 
     @property
     def action_field(self) -> Field:
         """Rows hold a continuous action in the environment's units, and a choice from 0."""
-        dtype = "float32" if isinstance(self.action, gym.Box) else "int32"
+        dtype = "int32" if parts_of(self.action)[1] is None else "float32"
         return Field("action", dtype, self.action.shape or ())
 
     def for_env(self, actions: Array) -> Array:
         """A batch of a policy's actions as a new array, each of which the action space contains."""
-        space = self.action
-        if isinstance(space, gym.Box):
-            if not np.issubdtype(space.low.dtype, np.floating):
-                actions = np.rint(actions)
-            actions = np.minimum(np.maximum(actions, space.low), space.high)
-        else:
-            actions = actions + getattr(space, "start", 0)
-        return actions.astype(space.dtype)
+        return fitted(self.action, actions)
+
+    def one_by_one(self, actions: Array) -> Any:
+        """What `for_env` has given, as each copy's `step` takes it."""
+        return self.structure.each(actions) if self.structure else actions
+
+    def by_leaf(self, actions: Array) -> dict[str, Array]:
+        """Likewise, as a batch for each of the `action_leaves`."""
+        return self.structure.split(actions) if self.structure else {"action": actions}
 
     @property
     def names(self) -> list[str]:
@@ -176,21 +193,26 @@ class Spaces:
 
     def as_used_in(self, run: "Spaces") -> "Spaces":
         """A run may do without what the environment offers: stacks, masks, or a game's state."""
-        return Spaces(self.observation, self.action, run.stack and self.stack, run.mask)
+        return replace(self, stack=run.stack and self.stack, mask=run.mask)
 
     def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
         """A legal one for each of a batch of observations, as a policy would give them."""
         count = len(shown[self.leaves[0].name])
-        shape = (count, *self.action_field.shape)
-        if isinstance(self.action, gym.Box):
-            center, radius = center_and_radius(self.action)
-            return (center + radius * rng.uniform(-1, 1, shape)).astype(np.float32)
-        draws = rng.random((count, self.mask_size))
-        if self.mask:
-            sizes = self.mask_fields.items()
-            draws += np.hstack([shown[name].reshape(count, -1)[:, -n:] for name, n in sizes]) != 0
-        elements = np.split(draws, np.cumsum(choices(self.action))[:-1], axis=1)
-        return np.stack([element.argmax(1) for element in elements], axis=1).reshape(shape)
+        (chosen, amounts), parts = parts_of(self.action), []
+        if chosen is not None:
+            draws = rng.random((count, self.mask_size))
+            if self.mask:
+                sizes = self.mask_fields.items()
+                draws += (
+                    np.hstack([shown[n].reshape(count, -1)[:, -size:] for n, size in sizes]) != 0
+                )
+            elements = np.split(draws, np.cumsum(choices(chosen))[:-1], axis=1)
+            parts += [element.argmax(1)[:, None] for element in elements]
+        if amounts is not None:
+            center, radius = (part.ravel() for part in center_and_radius(amounts))
+            parts.append(center + radius * rng.uniform(-1, 1, (count, center.size)))
+        field = self.action_field
+        return np.hstack(parts).reshape(count, *field.shape).astype(field.dtype)
 
     def empty_observations(self, count: int) -> Observations:
         fields = (leaf.field for leaf in self.leaves)
@@ -200,38 +222,16 @@ class Spaces:
         stacked, masked = " of stacked frames" * bool(self.stack), " with a mask" * bool(self.mask)
         return (
             f"observations {summary(self.observation)}{stacked}, "
-            f"actions {summary(self.action)}{masked}"
+            f"actions {summary(self.env_action)}{masked}"
         )
-
-
-def is_bounded(space: gym.Box) -> Array:
-    """For each element, whether it has both bounds."""
-    bounded: Array = np.maximum(-space.low.astype(float), space.high.astype(float)) < _HUGE
-    return bounded
-
-
-def center_and_radius(space: gym.Box) -> tuple[Array, Array]:
-    """The map from [-1, 1] onto the bounds. Elements without two different bounds are left be."""
-    scaled = is_bounded(space) & (space.low < space.high)
-    low = np.where(scaled, space.low, -1).astype(float)
-    high = np.where(scaled, space.high, 1).astype(float)
-    return (high + low) / 2, (high - low) / 2
-
-
-def choices(space: Space) -> Array:
-    """For each element of a space of categories, how many values it can take."""
-    if isinstance(space, gym.MultiBinary):
-        return np.full(space.shape, 2)
-    return np.asarray(space.n if isinstance(space, gym.Discrete) else space.nvec, np.int64)  # type: ignore[attr-defined]
-
-
-def first_choices(space: Space) -> Array:
-    """For each element of a space of categories, its lowest value."""
-    return np.broadcast_to(getattr(space, "start", 0), space.shape or ())
 
 
 def summary(space: Space) -> str:
     """Like `str`, without a Box's bounds, which can fill a screen."""
+    if isinstance(space, Items):
+        return f"Sequence({summary(space.item)}, up to {space.limit})"
+    if isinstance(space, gym.Text):
+        return "Text"
     if isinstance(space, gym.Box):
         return f"Box({space.shape}, {space.dtype})"
     if isinstance(space, gym.Dict):
@@ -239,21 +239,3 @@ def summary(space: Space) -> str:
     if isinstance(space, gym.Tuple):
         return f"Tuple({', '.join(map(summary, space.spaces))})"
     return str(space)
-
-
-def _leaves(space: Space, name: str, path: tuple[str | int, ...]) -> Iterator[Leaf]:
-    if isinstance(space, gym.Dict | gym.Tuple):
-        parts = space.spaces.items() if isinstance(space, gym.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            escaped = str(key).replace("%", "%25").replace("/", "%2F")
-            yield from _leaves(part, f"{name}/{escaped}", (*path, key))
-    else:
-        yield Leaf(name, path, space)
-
-
-def _nested(space: Space, values: Iterator[Any]) -> Any:
-    if isinstance(space, gym.Dict):
-        return {key: _nested(part, values) for key, part in space.items()}
-    if isinstance(space, gym.Tuple):
-        return tuple(_nested(part, values) for part in space.spaces)
-    return next(values)

@@ -5,15 +5,16 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Sequence, Tuple
 from pydantic import BeforeValidator, Field, JsonValue
 
 from repertory.config.draft import Draft
 from repertory.config.types import AnyCase, Section, Size
 from repertory.errors import InputError, suggestion
 from repertory.experience.rows import DTYPES
-from repertory.spaces.agent import MASK, Space, Spaces
+from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.game import TeamSpaces
+from repertory.spaces.leaves import Space
 from repertory.spaces.serialization import build
 
 _MAX_ELEMENTS = 2**24
@@ -23,6 +24,8 @@ _KEYS = {
     "MultiDiscrete": {"n", "start"},
     "MultiBinary": {"shape"},
     "Dict": {"spaces"},
+    "Tuple": {"spaces"},
+    "Sequence": {"item"},
 }
 
 
@@ -30,15 +33,23 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _numbered(value: Any) -> Any:
+    return {str(i): part for i, part in enumerate(value)} if isinstance(value, list) else value
+
+
 class _Space(Section):
-    type: Annotated[Literal["box", "discrete", "multidiscrete", "multibinary", "dict"], AnyCase]
+    type: Annotated[
+        Literal["box", "discrete", "multidiscrete", "multibinary", "dict", "tuple", "sequence"],
+        AnyCase,
+    ]
     shape: Annotated[list[Size], Field(max_length=8), BeforeValidator(_listed)] = []
     low: JsonValue = None
     high: JsonValue = None
     dtype: Annotated[str, AnyCase] = "float32"
     n: Annotated[list[Size], BeforeValidator(_listed)] = []
     start: Annotated[int, Field(ge=-(2**31), le=2**31)] = 0
-    spaces: dict[str, dict[str, JsonValue]] = {}
+    spaces: Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_numbered)] = {}
+    item: dict[str, JsonValue] = {}
 
 
 class _Agent(Section):
@@ -69,7 +80,7 @@ def _agent(draft: Draft, values: Any, key: str, is_in_game: bool) -> Spaces:
     observation = _space(draft, agent.observation, f"{key}.observation")
     action = _space(draft, agent.action, f"{key}.action")
     try:
-        spaces = Spaces.of(observation, action)
+        spaces = Spaces.of(observation, action, max_items=draft.config.env.max_items)
     except InputError as error:
         raise InputError(f"{draft.place(key)}{key}: {error}") from None
     if agent.action_mask and not spaces.mask_size:
@@ -85,9 +96,11 @@ def _space(draft: Draft, values: Any, key: str) -> Space:
     kind = next(kind for kind in _KEYS if kind.lower() == given.type)
     try:
         _check(given, kind)
-        if kind == "Dict":
+        if kind == "Sequence":
+            return Sequence(_space(draft, given.item, f"{key}.item"))
+        if kind in ("Dict", "Tuple"):
             parts = {n: _space(draft, v, f"{key}.spaces.{n}") for n, v in given.spaces.items()}
-            return Dict(parts)
+            return Dict(parts) if kind == "Dict" else Tuple(parts.values())
         return build({"type": kind, **_described(given, kind)})
     except (ValueError, TypeError, OverflowError, AssertionError) as error:
         raise InputError(f"{draft.place(key)}{key} is no valid {kind}: {error}") from None
@@ -96,7 +109,7 @@ def _space(draft: Draft, values: Any, key: str) -> Space:
 def _check(given: _Space, kind: str) -> None:
     if extra := sorted(given.model_fields_set - _KEYS[kind] - {"type"}):
         raise ValueError(f"it takes no {extra[0]}. Remove it.")
-    for needed in _KEYS[kind] & {"shape", "n", "spaces"}:
+    for needed in _KEYS[kind] & {"shape", "n", "spaces", "item"}:
         if not getattr(given, needed):
             raise ValueError(f"{needed} is missing. Add it.")
     if given.dtype not in DTYPES:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces as gym
 
 from repertory.experience.rows import Array, Field
-from repertory.spaces.agent import Observations, Space, Spaces
+from repertory.spaces.agent import Observations, Spaces
+from repertory.spaces.leaves import Leaf, Space, leaves_of, with_codes
 from repertory.spaces.serialization import build, describe
 
 # Beside FIRST, TERMINATED and TRUNCATED, the bits of an agent's own flags.
@@ -81,6 +82,16 @@ class TeamSpaces(Spaces):
         """The state, as something that is observed."""
         return None if self.state is None else Spaces(self.state, gym.Discrete(1))
 
+    def with_codes(self, names: Collection[str]) -> Self:
+        agents = {name: own.with_codes(names) for name, own in self.agents.items()}
+        state = None if self.state is None else with_codes(self.state, "state", names.__contains__)
+        return replace(self, agents=agents, state=state)
+
+    @property
+    def named_leaves(self) -> list[Leaf]:
+        state = () if self.state is None else leaves_of(self.state, "state")
+        return [*(leaf for own in self.members for leaf in own.leaves), *state]
+
     @cached_property
     def action_parts(self) -> list[slice]:
         sizes = [math.prod(own.action_field.shape) for own in self.members]
@@ -142,7 +153,7 @@ class TeamSpaces(Spaces):
     def __str__(self) -> str:
         kinds: dict[str, list[str]] = {}
         for name, own in self.agents.items():
-            kinds.setdefault(str(Spaces(own.observation, own.action)), []).append(name)
+            kinds.setdefault(str(replace(own, mask=None)), []).append(name)
         listed = (f"{_some(names)} with {kind}" for kind, names in kinds.items())
         return f"{'turns of' if self.takes_turns else 'agents'} {'; '.join(listed)}"
 

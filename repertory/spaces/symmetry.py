@@ -9,7 +9,8 @@ from gymnasium.spaces import Box, Discrete
 from repertory.config.schema import Reference, SymmetryConfig
 from repertory.errors import InputError
 from repertory.experience.rows import Array, Rows
-from repertory.spaces.agent import MASK, Spaces, center_and_radius, choices, first_choices, summary
+from repertory.spaces.actions import center_and_radius, choices, first_choices
+from repertory.spaces.agent import MASK, Spaces, summary
 from repertory.system.user_code import check_arguments, find_callable, users_code
 
 
@@ -76,7 +77,7 @@ class ByFunction:
                 "observation, or declare the symmetry with symmetry.action."
             )
         self._reference = reference
-        self._spaces = spaces
+        self._spaces, self._arguments = spaces, reference.arguments
         self._function = find_callable(reference.id)
         check_arguments(self._function, reference.kwargs, "symmetry.function.kwargs", given=2)
 
@@ -85,10 +86,10 @@ class ByFunction:
         flat, start = rows.reshape(-1).copy(), first_choices(spaces.action)
         observation = spaces.nested({leaf.name: flat[leaf.name].copy() for leaf in spaces.leaves})
         with users_code(name):
-            result = self._function(observation, flat["action"] + start, **self._reference.kwargs)
+            result = self._function(observation, flat["action"] + start, **self._arguments)
         try:
             observation, action = result
-            mirrored: dict[str, Any] = {leaf.name: leaf.pick(observation) for leaf in spaces.leaves}
+            mirrored: dict[str, Any] = {x.name: x.pick(observation, True) for x in spaces.leaves}
         except (TypeError, ValueError, LookupError):
             raise InputError(
                 f"{name} must return observations and actions, as it was given them."
@@ -105,6 +106,11 @@ class ByFunction:
 
 def mirror_for(config: SymmetryConfig, spaces: Spaces) -> Declared | ByFunction | None:
     """What it gives mirrors rows in place."""
+    if config.is_declared and spaces.structure:
+        raise InputError(
+            f"symmetry cannot mirror {summary(spaces.env_action)}, which is no single array. "
+            "Remove it."
+        )
     if config.function is None:
         return Declared(config, spaces) if config.is_declared else None
     if config.model_copy(update={"function": None}).is_declared:

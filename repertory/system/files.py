@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,9 +41,20 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
+def require_local(path: Path, name: str = "path") -> None:
+    """A URL has lost a slash on its way here, and would make a folder with a name like `s3:`."""
+    if path.parts[1:] and re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]+:", path.parts[0]):
+        url = f"{path.parts[0]}//{'/'.join(path.parts[1:])}"
+        raise InputError(
+            f"{url} is a URL, and Repertory writes only to local folders. Choose a local {name}, "
+            "or mount the store as a folder."
+        )
+
+
 @contextmanager
 def users_path(path: Path, name: str = "path") -> Iterator[None]:
     """Makes the folder for a file that the user asked for, and explains any failure to write it."""
+    require_local(path, name)
     try:
         if path.is_dir():
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))

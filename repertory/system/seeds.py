@@ -16,6 +16,11 @@ def training_seeds(run_seed: int, epoch: int, lease: int, streams: range) -> lis
     return [first + stream for stream in streams]
 
 
+def making_seed(run_seed: int) -> int:
+    """For an environment that takes its seed when it is made. Copies count on from it."""
+    return _draw(2**30, run_seed)
+
+
 def generation_seeds(run_seed: int, generation: int, episodes: int) -> list[int]:
     """All its candidates share them. They follow no epoch, so that a crash changes nothing."""
     first = _draw(2**30, run_seed, 0, generation)

@@ -27,7 +27,7 @@ _EXTRAS = {
 }
 _INSTALL = {
     "atari": "ale-py",
-    "box2d": '"gymnasium[box2d]"',
+    "box2d": "box2d",
     "envpool": "envpool",
     "mpe": "mpe2",
     "mujoco": '"gymnasium[mujoco]"',

@@ -5,10 +5,16 @@ import re
 import time
 
 import redis
+from redis.exceptions import AskError, MasterDownError, NoPermissionError, TryAgainError
 
 from repertory.errors import InputError
 
+ACL = "~repertory:* +@read +@write +@scripting +ping"
+"""The least that a user needs."""
+
 _LOADING_SECONDS = 600
+_IN_FAILOVER = (redis.ReadOnlyError, MasterDownError, TryAgainError)
+_BUSY = ("BUSY", "NOREPLICAS", "UNBLOCKED")
 
 
 def connect(url: str, is_expected: bool = False) -> redis.Redis:
@@ -35,6 +41,8 @@ def connect(url: str, is_expected: bool = False) -> redis.Redis:
                 f"Redis at {shown} does not accept the password. Set REPERTORY_REDIS_PASSWORD."
             ) from None
         except redis.RedisError as error:
+            if obstacle := obstacle_in(error):
+                raise InputError(obstacle) from None
             is_coming = is_expected or isinstance(error, redis.BusyLoadingError)
             if not is_coming or time.monotonic() > deadline:
                 raise InputError(
@@ -43,3 +51,38 @@ def connect(url: str, is_expected: bool = False) -> redis.Redis:
             time.sleep(0.1)
         else:
             return client
+
+
+def require_primary(client: redis.Redis) -> None:
+    """For the start of a run. Later, a replica is a failover under way, and is waited for."""
+    try:
+        client.unlink("repertory:{}")  # No run has this key.
+    except redis.ReadOnlyError:
+        raise InputError(
+            "The Redis given is a read-only replica. Name its primary with --redis."
+        ) from None
+    except redis.ResponseError as error:
+        if obstacle := obstacle_in(error):
+            raise InputError(obstacle) from None
+
+
+def obstacle_in(error: redis.RedisError) -> str | None:
+    """The cause and the cure, if trying again cannot help."""
+    if isinstance(error, AskError):  # MOVED too.
+        return (
+            "This Redis is a node of a Redis Cluster, which Repertory does not use. Name a single "
+            "server, or an endpoint with cluster mode off. To spread the load, set replay.shards."
+        )
+    is_unknown = isinstance(error, redis.ResponseError) and "unknown command" in str(error).lower()
+    if isinstance(error, NoPermissionError) or is_unknown or "can't run this command" in str(error):
+        return (
+            f"Redis forbids what a run needs ({str(error).rstrip('.')}). Give its user "
+            f"`{ACL}`, or use another Redis."
+        )
+    return None
+
+
+def is_passing(error: redis.RedisError) -> bool:
+    """As during a failover. Another connection, or the same a little later, may do."""
+    is_reply = isinstance(error, redis.ResponseError)
+    return not is_reply or isinstance(error, _IN_FAILOVER) or str(error).startswith(_BUSY)

@@ -62,6 +62,7 @@ class AgentDescription(google.protobuf.message.Message):
     OBSERVATION_FIELD_NUMBER: builtins.int
     ACTION_FIELD_NUMBER: builtins.int
     MASK_SIZE_FIELD_NUMBER: builtins.int
+    ACTION_PARTS_FIELD_NUMBER: builtins.int
     name: builtins.str
     mask_size: builtins.int
     """The length of a step's `action_mask`, or 0 if it takes none."""
@@ -70,7 +71,13 @@ class AgentDescription(google.protobuf.message.Message):
         """One without a name, unless the space is a Dict or a Tuple."""
 
     @property
-    def action(self) -> global___PartDescription: ...
+    def action(self) -> global___PartDescription:
+        """For a Dict or a Tuple, all its parts end to end."""
+
+    @property
+    def action_parts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PartDescription]:
+        """Only for a Dict or a Tuple, in the order in which an action and a mask have them."""
+
     def __init__(
         self,
         *,
@@ -78,9 +85,10 @@ class AgentDescription(google.protobuf.message.Message):
         observation: collections.abc.Iterable[global___PartDescription] | None = ...,
         action: global___PartDescription | None = ...,
         mask_size: builtins.int = ...,
+        action_parts: collections.abc.Iterable[global___PartDescription] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "mask_size", b"mask_size", "name", b"name", "observation", b"observation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "action_parts", b"action_parts", "mask_size", b"mask_size", "name", b"name", "observation", b"observation"]) -> None: ...
 
 global___AgentDescription = AgentDescription
 
@@ -101,7 +109,9 @@ class PartDescription(google.protobuf.message.Message):
     space: builtins.str
     """The space as JSON, with its type and bounds. An infinite bound is null."""
     @property
-    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For a Sequence, the most items, and the numbers in each: its parts end to end."""
+
     def __init__(
         self,
         *,
@@ -116,7 +126,9 @@ global___PartDescription = PartDescription
 
 @typing.final
 class Tensor(google.protobuf.message.Message):
-    """An array, in row-major order. Set `values` or `data`."""
+    """An array, in row-major order. Set `values` or `data`. For a Sequence, it has the items that there
+    are, which may be none, and a `shape` starts with their number.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -281,7 +293,9 @@ class Action(google.protobuf.message.Message):
     agent: builtins.str
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """In row-major order, and inside the action space. A Discrete has one."""
+        """In row-major order, and inside the action space. A Discrete has one. Of a Dict or a Tuple, each
+        of `action_parts` follows the one before.
+        """
 
     def __init__(
         self,

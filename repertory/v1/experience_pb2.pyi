@@ -401,6 +401,9 @@ class Episodes(google.protobuf.message.Message):
     RETURNS_FIELD_NUMBER: builtins.int
     LENGTHS_FIELD_NUMBER: builtins.int
     AGENT_RETURNS_FIELD_NUMBER: builtins.int
+    CUT_FIELD_NUMBER: builtins.int
+    cut: builtins.int
+    """In a job, how many had not ended at `evaluation.max_episode_steps`."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Sums of the environment's raw rewards. In a game, the mean over its agents, or in an
@@ -419,8 +422,9 @@ class Episodes(google.protobuf.message.Message):
         returns: collections.abc.Iterable[builtins.float] | None = ...,
         lengths: collections.abc.Iterable[builtins.int] | None = ...,
         agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
+        cut: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

@@ -111,20 +111,28 @@ class OpenRunResponse(google.protobuf.message.Message):
     NEXT_REPORT_FIELD_NUMBER: builtins.int
     DROPPED_BLOCKS_FIELD_NUMBER: builtins.int
     STORED_ROWS_FIELD_NUMBER: builtins.int
+    REDIS_FAILURE_FIELD_NUMBER: builtins.int
+    LOST_STEPS_FIELD_NUMBER: builtins.int
     next_report: builtins.int
     """The position of the first report that this epoch will deliver."""
     dropped_blocks: builtins.int
     """Blocks that were emptied from a queue before the learner had counted them."""
     stored_rows: builtins.int
     """New rows that the table holds from earlier epochs."""
+    redis_failure: builtins.str
+    """If the last epoch ended because Redis failed, how it did."""
+    lost_steps: builtins.int
+    """The steps that Redis had acknowledged before that, and that can no longer be trained on."""
     def __init__(
         self,
         *,
         next_report: builtins.int = ...,
         dropped_blocks: builtins.int = ...,
         stored_rows: builtins.int = ...,
+        redis_failure: builtins.str = ...,
+        lost_steps: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dropped_blocks", b"dropped_blocks", "next_report", b"next_report", "stored_rows", b"stored_rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dropped_blocks", b"dropped_blocks", "lost_steps", b"lost_steps", "next_report", b"next_report", "redis_failure", b"redis_failure", "stored_rows", b"stored_rows"]) -> None: ...
 
 global___OpenRunResponse = OpenRunResponse
 

@@ -302,14 +302,18 @@ class InspectJob(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ENV_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
     env: builtins.str
     """The config's `env` section, as JSON."""
+    seed: builtins.int
+    """The run's."""
     def __init__(
         self,
         *,
         env: builtins.str = ...,
+        seed: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["env", b"env"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["env", b"env", "seed", b"seed"]) -> None: ...
 
 global___InspectJob = InspectJob
 
@@ -321,17 +325,23 @@ class Inspection(google.protobuf.message.Message):
 
     SPACES_FIELD_NUMBER: builtins.int
     STREAMS_FIELD_NUMBER: builtins.int
+    CODES_FIELD_NUMBER: builtins.int
     spaces: builtins.str
     """As in RunSpec."""
     streams: builtins.int
     """More than 1 if the environment is a vector environment."""
+    @property
+    def codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The fields of bytes that held only small numbers, and so are no pixels."""
+
     def __init__(
         self,
         *,
         spaces: builtins.str = ...,
         streams: builtins.int = ...,
+        codes: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["spaces", b"spaces", "streams", b"streams"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "spaces", b"spaces", "streams", b"streams"]) -> None: ...
 
 global___Inspection = Inspection
 
@@ -397,6 +407,8 @@ class Progress(google.protobuf.message.Message):
     MAX_POLICY_LAG_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
     RETURNS_FIELD_NUMBER: builtins.int
+    CUT_EPISODES_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     env_steps: builtins.int
     episodes: builtins.int
     updates: builtins.int
@@ -416,11 +428,17 @@ class Progress(google.protobuf.message.Message):
     """The most versions that any block's weights were behind when the learner heard of it."""
     metrics_address: builtins.str
     """HOST:PORT of the learner's Prometheus metrics."""
+    cut_episodes: builtins.int
+    """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
         """Parts of `mean_return`: in a game, that of each named team and each agent. In evolution, the
         latest generation's `best`, `mean` and `worst`.
         """
+
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The latest things that the run's owner should know, such as what a failure of Redis has cost."""
 
     def __init__(
         self,
@@ -437,9 +455,11 @@ class Progress(google.protobuf.message.Message):
         max_policy_lag: builtins.int = ...,
         metrics_address: builtins.str = ...,
         returns: collections.abc.Iterable[global___NamedReturn] | None = ...,
+        cut_episodes: builtins.int = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "cut_episodes", b"cut_episodes", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_evaluation_return", b"_evaluation_return"]) -> typing.Literal["evaluation_return"] | None: ...
     @typing.overload

@@ -13,6 +13,7 @@ import redis
 from repertory.errors import InputError
 from repertory.experience.layout import MAX_PAYLOAD_BYTES, SAFE_NAME, Layout
 from repertory.experience.rows import is_step
+from repertory.transport.redis_client import is_passing, obstacle_in
 from repertory.transport.refusals import Conflict, Malformed, Missing, NoRoom
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import SAMPLER_UNIFORM, Limiter, Report, TableSpec
@@ -115,6 +116,8 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except redis.ResponseError as error:
+        if is_passing(error) or obstacle_in(error):
+            raise
         raise NoRoom(f"Redis refuses to store it: {error}") from None
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import redis
 
-from repertory.transport.refusals import Conflict, NoRoom, Unavailable
+from repertory.transport.redis_client import is_passing, obstacle_in
+from repertory.transport.refusals import Conflict, NoRoom, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Epoch, JobResult, Weights
 from repertory_replay import metrics
@@ -44,10 +45,12 @@ class Coordinator:
         self.faults = 0
         self.last_fault = ""
         self.redis_failure = ""
+        self._interrupted: tuple[ActiveRun, str] | None = None
+        """The epoch that a failure of Redis has ended, and how Redis failed."""
 
     # The learner's side.
 
-    def open(self, request: pb.OpenRunRequest) -> ActiveRun:
+    def open(self, request: pb.OpenRunRequest) -> pb.OpenRunResponse:
         layout, old = checked_layout(request), self.run
         if old and old.spec.id != request.spec.id and not old.outcome:
             quiet_for = time.monotonic() - old.last_movement
@@ -59,6 +62,8 @@ class Coordinator:
         try:
             self.run = run = ActiveRun(self._client, request, layout)
         except redis.ResponseError as error:
+            if is_passing(error) or obstacle_in(error):
+                raise
             raise NoRoom(f"Redis refuses to store it: {error}") from None
         self.redis_failure = ""
         if old:
@@ -70,7 +75,15 @@ class Coordinator:
         for member in self.members.values():
             self._restore_leases(member)
         self._rebalance()
-        return run
+        response = pb.OpenRunResponse()
+        if table := run.table:
+            response.next_report, response.dropped_blocks = table.acknowledged, flushed
+            response.stored_rows = table.stored_blocks * table.layout.block_rows
+        if self._interrupted and self._interrupted[0].spec.id == run.spec.id:
+            before, response.redis_failure = self._interrupted
+            response.lost_steps = _lost_steps(before, run, request.next_report)
+        self._interrupted = None
+        return response
 
     def open_run(self) -> ActiveRun:
         if self.run is None:
@@ -91,12 +104,18 @@ class Coordinator:
         self.run_in(request.epoch).close(request)
         self._wake(self.members)
 
-    def lose_redis(self, error: redis.RedisError) -> Unavailable:
+    def lose_redis(self, error: redis.RedisError) -> Refusal:
         """Forgets the run, since Redis may now hold more or less of it than we think."""
         self.redis_failure = f"Redis failed: {error}"
-        refusal = Unavailable(self.redis_failure)
+        obstacle = obstacle_in(error)
+        refusal = Conflict(obstacle) if obstacle else Unavailable(self.redis_failure)
+        # After a failover the name leads to the new primary, and open connections to the old.
+        self._client.connection_pool.disconnect()
         if self.run:
-            log.warning("%s. The learner will open a new epoch.", refusal)
+            log.warning(
+                "%s", obstacle or f"{self.redis_failure} The learner will open a new epoch."
+            )
+            self._interrupted = self.run, str(error)
             self.run.end(refusal)
             self.run = None
             self._wake(self.members)
@@ -235,6 +254,15 @@ class Coordinator:
     def _wake(self, actors: Iterable[str]) -> None:
         for actor in actors:
             self.members[actor].wake.set()
+
+
+def _lost_steps(before: ActiveRun, after: ActiveRun, next_report: int) -> int:
+    """A new epoch empties a queue. A buffer lacks what Redis had not saved or replicated."""
+    if not (before.table and after.table):
+        return 0
+    if before.table.layout.is_queue:
+        return before.table.steps_from(next_report)
+    return max(before.table.steps_from(None) - after.table.steps_from(None), 0)
 
 
 def _has_credit(run: ActiveRun, actor: str) -> bool:

@@ -30,13 +30,7 @@ class ReplayService:
 
     async def OpenRun(self, request: pb.OpenRunRequest, context: Context) -> pb.OpenRunResponse:
         async with self._refusals(context):
-            if (table := self._coordinator.open(request).table) is None:
-                return pb.OpenRunResponse()
-            return pb.OpenRunResponse(
-                next_report=table.acknowledged,
-                dropped_blocks=table.dropped_blocks,
-                stored_rows=table.stored_blocks * table.layout.block_rows,
-            )
+            return self._coordinator.open(request)
 
     async def Learn(self, requests: AsyncIterator[pb.LearnRequest], context: Context) -> None:
         async with self._refusals(context):

@@ -105,6 +105,7 @@ class TableStore:
 
     def open(self) -> Journal:
         self._fence()
+        self._gather([self._state], [b""], self._client)  # Now, should scripts be forbidden.
         layout = self._layout
         geometry = (
             f"{layout.dtype.descr} slots={layout.slots} streams={layout.spec.block_streams} "
@@ -233,7 +234,9 @@ class TableStore:
             self._client.client_setname(self._state.decode())
 
     def _check_room(self) -> None:
-        memory: dict[str, int] = self._client.info("memory")
+        memory: dict[str, int] = {}
+        with suppress(redis.ResponseError):  # A managed Redis may not allow it.
+            memory = self._client.info("memory")
         policy = str(memory.get("maxmemory_policy"))
         if memory.get("maxmemory") and policy.startswith("allkeys"):
             raise NoRoom(

@@ -106,6 +106,11 @@ class ReplayTable:
             return len(self._reports)
         return min(self._end, self.layout.capacity_blocks)
 
+    def steps_from(self, position: int | None) -> int:
+        """In the blocks from this position on, or with None in all that were ever stored."""
+        earlier = self._acknowledged_steps if position is None else 0
+        return earlier + sum(r.steps for p, r in self._reports.items() if p >= (position or 0))
+
     @property
     def learner_has_work(self) -> bool:
         return bool(self._in_flight) or self.limiter.covers(self.layout.fetch_rows)

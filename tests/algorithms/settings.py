@@ -10,7 +10,7 @@ COMMON = {
 }
 ONE_STEP = {**COMMON, "collect__streams": 8, "collect__block_length": 8}
 BUFFER = {**COMMON, "algo__batch_size": 64, "algo__updates_per_fetch": 16}
-BUFFER |= {"algo__sequence_length": 4, "algo__burn_in": 2}
+BUFFER |= {"algo__sequence_length": 4, "algo__burn_in": 2, "algo__warmup_steps": 0}
 OWN = {
     "ppo": {**COMMON, "algo__minibatch_size": 64},
     "a2c": ONE_STEP,

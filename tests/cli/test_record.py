@@ -8,7 +8,7 @@ import repertory
 from repertory.errors import InputError
 from repertory.experience.npz import write_npz
 from repertory_learner.training import Training
-from tests.builders import CPU, game, plan_for
+from tests.builders import CPU, game, plan_for, shaped_toy
 from tests.export import subjects
 
 RUN = "run.safetensors"
@@ -52,6 +52,18 @@ def test_rows_are_the_episodes_in_the_order_of_their_seeds(record):
     assert rows["episodes/seed"].tolist() == [7, 8, 9]
     assert rows["episodes/return"].tolist() == [3, 1, 3]
     assert json.loads(str(rows["spaces"]))["action"]["type"] == "Box"
+
+
+@pytest.mark.parametrize("agent", ["", "/1"])
+def test_nested_actions_and_lists_are_recorded_by_their_parts(record, agent):
+    name, kwargs = ("Duo", {"name": "Dispatch"}) if agent else ("Dispatch", {})
+    rows = record(plan_for(shaped_toy(name), kwargs, env__max_items=5), 3)
+    steps = rows["flags"] & STEP != 0
+    assert set(rows[f"action{agent}/lever"][steps]) <= {-1, 0, 1}
+    np.testing.assert_allclose(rows[f"action{agent}/rest/0"][steps], 4, atol=0.5)
+    jobs = rows[f"observation{agent}/jobs"].reshape(15 * 5, 3)
+    kinds = {(0, 0, 0), *((1, urgent, kg) for urgent in (3, 4) for kg in (100, 900))}
+    assert set(map(tuple, jobs.tolist())) == kinds
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])

@@ -145,7 +145,7 @@ def test_large_and_deep_arguments_within_the_limits_are_taken(tmp_path):
         ("a.yaml", YAML + "Gamma: 1", "line 10: unknown key Gamma. Did you mean algo.gamma?"),
         ("a.yaml", YAML.replace("  id", "\tid"), "line 2: .* Indent with spaces"),
         ("a.yaml", YAML.replace("PPO", "\x1bPPO"), r"line 5: .* character '\\x1b'"),
-        ("a.yaml", YAML.replace("1e-4}", "[{a: .nan}]}"), r"env.kwargs.noise.0.a must be a finite"),
+        ("a.yaml", YAML.replace("1e-4}", "{$float: ten}}"), r"env.kwargs.noise must have a valid"),
         ("a.yaml", YAML.replace("256MB", ".inf"), "line 9: replay.bytes must be a size"),
         ("a.yaml", YAML + "lockstep: !!bool maybe", "not of the kind that it is written as"),
         ("a.yaml", YAML.encode("utf-16-le"), "line 1: this has a NUL character. Save it as UTF-8"),

@@ -91,7 +91,7 @@ def test_native_vector_environment_is_used_unless_it_cannot_honour_the_config():
     ("reference", "keys", "message"),
     [
         ("CarRacing-v2", {}, "does not offer CarRacing-v2. Use CarRacing-v3"),
-        ("Cartpole-v1", {}, r"Did you mean CartPole-v1\? If your own code registers it"),
+        ("Cartpole-v1", {}, r"Did you mean CartPole-v1\? Name the package or the file"),
         ("__main__:Mine", {}, "Put the code in a file"),
         ("nowhere.py:Mine", {}, "There is no file nowhere.py"),
         ("no_such.package:Mine", {}, "There is no module no_such.package"),

@@ -4,9 +4,9 @@ import torch
 from gymnasium import spaces
 
 import repertory
-from repertory.envs.infos import MAX_TOTALS, Infos, checked_mask
-from repertory.envs.values import BadValue
-from repertory.errors import InputError
+from repertory.envs.infos import MAX_TOTALS, Infos
+from repertory.envs.masks import checked_mask
+from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Choices
 from repertory.spaces.agent import Spaces
 from tests.builders import Rollout, copies_of, fit, plan_for
@@ -54,7 +54,10 @@ def test_endless_new_keys_take_bounded_room():
 
 
 def test_mask_of_a_multi_discrete_lists_one_element_after_another():
-    mask = checked_mask((np.int8([0, 1]), np.int8([1, 0, 0])), 5)
+    mask = checked_mask(
+        (np.int8([0, 1]), np.int8([1, 0, 0])),
+        Spaces.of(spaces.Discrete(1), spaces.MultiDiscrete([2, 3])),
+    )
     choices = Choices(spaces.MultiDiscrete([2, 3]))
     legal = choices.legal(choices.grid(torch.zeros(1, 6)), torch.from_numpy(mask)[None]) == 0
     assert legal.tolist() == [[[False, True, False], [True, False, False]]]
@@ -64,7 +67,7 @@ def test_mask_of_a_multi_discrete_lists_one_element_after_another():
 
 def test_mask_of_the_wrong_size_is_refused():
     with pytest.raises(BadValue, match="action_mask must be 3 flags"):
-        checked_mask([1, 0], 3)
+        checked_mask([1, 0], Spaces.of(spaces.Discrete(1), spaces.Discrete(3)))
     with pytest.raises(InputError, match="action_mask has 2 elements, but Discrete"):
         Spaces.of(spaces.Dict({"action_mask": spaces.MultiBinary(2)}), spaces.Discrete(3))
 

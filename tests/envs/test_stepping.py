@@ -7,8 +7,8 @@ from repertory.envs.copies import make_copies
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
 from repertory.envs.probe import probe
-from repertory.envs.values import BadValue, check_observation
-from repertory.errors import RunError
+from repertory.envs.values import check_observation
+from repertory.errors import BadValue, RunError
 from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED
 from repertory.spaces.agent import Spaces
 from tests.builders import copies_of

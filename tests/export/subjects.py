@@ -6,13 +6,14 @@ from copy import deepcopy
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
 from pettingzoo import ParallelEnv
 from torch import nn
 
 from repertory.algorithms import a2c
 from repertory.extend import StochasticPolicy
-from repertory.spaces.agent import choices
+from repertory.spaces.actions import choices
+from repertory.spaces.agent import Spaces
 
 LENGTH = 12
 
@@ -27,6 +28,7 @@ OBSERVATIONS = {
         speed=Box(-3, 9, ()),
     ),
     "gears": Dict(gear=Discrete(4, start=-2), speed=Box(-3, 9, (2,))),
+    "listed": Sequence(Dict(gear=Discrete(4, start=-2), speed=Box(-3, 9, (2,)))),
     "with_mask": Dict(board=Box(-3, 9, (3,)), action_mask=MultiBinary(7)),
 }
 ACTIONS = {
@@ -37,6 +39,7 @@ ACTIONS = {
     "choice": Discrete(5, start=-2),
     "choices": MultiDiscrete([3, 4], np.int32, start=[5, -1]),
     "switches": MultiBinary(3),
+    "nested": Dict(aim=Box(0.1, 0.7, (2,), np.float64), rest=Tuple([MultiDiscrete([3, 4])])),
 }
 
 
@@ -50,7 +53,7 @@ def observe(observation_space, action_space, is_masked, rng):
     """An observation and its info. A mask leaves each element of an action a choice."""
     observation, info = observation_space.sample(), {}
     if not isinstance(action_space, Box):
-        counts = choices(action_space).flat
+        counts = choices(Spaces.of(observation_space, action_space).action).flat
         mask = np.concatenate([rng.permutation(n) < rng.integers(1, n + 1) for n in counts])
         if isinstance(observation, dict) and "action_mask" in observation:
             observation["action_mask"] = mask.astype(np.int8)

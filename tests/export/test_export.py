@@ -151,6 +151,34 @@ def test_onnxruntime_alone_acts_as_load_does(command, algo, sees, does, masked, 
     assert has_state == ("network__lstm" in keys or algo.endswith("SUMMING"))
 
 
+def listed(steps):
+    """With a Sequence as rows that start with 1, and an output for each part of an action."""
+    for given, outputs in filter(None, steps):
+        items = [given.pop(name) for name in list(given) if name.startswith("observation/")]
+        given["observation"] = rows = np.zeros((64, 4), np.float32)
+        for row, gear, speed in zip(rows, items[::2], items[1::2], strict=False):
+            row[:] = 1, gear, *speed
+        outputs |= fields(outputs.pop("action"), {}, "action")
+    return steps
+
+
+@pytest.mark.parametrize(("algo", "keys"), [("ppo", {"network__lstm": 4}), ("es", {})])
+def test_lists_and_nested_actions_are_exported(command, algo, keys):
+    kwargs = {"sees": "listed", "does": "nested", "masked": True}
+    save("Sampled", kwargs, algo, network__item_size=4, **keys)
+    command("export", RUN, "--onnx", "p.onnx")
+    found = assert_same_actions({"p.onnx": list(map(listed, played_alone(kwargs)))})
+    assert set(found) == {"p.onnx|action/aim", "p.onnx|action/rest/0"}
+
+
+def test_agents_with_lists_and_nested_actions_are_exported(command):
+    agents = dict.fromkeys("ab", ("listed", "nested"))
+    save("Crowd", {"agents": agents}, network__item_size=4)
+    command("export", RUN, "--onnx", "p.onnx")
+    episodes = [listed(steps) for its in played_together(agents).values() for steps in its]
+    assert_same_actions({"p.onnx": episodes})
+
+
 def test_shared_policy_is_one_file_that_is_told_who_acts(command):
     save("Crowd", {"agents": EQUALS}, "mappo", agents__identify=True, network__lstm=4)
     command("export", RUN, "--onnx", "p.onnx", "--weights-json", "w.json")

@@ -1,4 +1,5 @@
 import copy
+import math
 
 import numpy as np
 import pytest
@@ -77,3 +78,13 @@ def test_categorical_matches_torchs_and_never_picks_padding():
     for i, part in enumerate(parts):
         np.testing.assert_allclose(action[:, i].bincount() / 20_000, part.probs[0], atol=0.02)
     assert categorical.mode(logits, None)[0].tolist() == [1, 0]
+
+
+def test_ten_thousand_choices_are_drawn_by_their_probabilities_and_never_against_the_mask():
+    logits, mask = torch.zeros(2000, 10_000), torch.zeros(2000, 10_000, dtype=torch.bool)
+    mask[:, [1, 5000, 9998]], logits[:, 5000] = True, math.log(2)
+    action, log_prob = Categorical(spaces.Discrete(10_000)).sample(logits, mask)
+    chosen, counts = action.unique(return_counts=True)
+    assert chosen.tolist() == [1, 5000, 9998]
+    assert (counts / 2000).tolist() == pytest.approx([0.25, 0.5, 0.25], abs=0.04)
+    torch.testing.assert_close(log_prob.exp(), torch.where(action == 5000, 0.5, 0.25))

@@ -48,7 +48,7 @@ def test_default_grouping_yields_to_the_users_choice(monkeypatch, name, keys, gr
         ("three_toys", {"collect__streams": 8}, "vector environment of 3 copies"),
         ("Toy", {"replay__rows": 1000}, r"replay.rows is 1,000, too little .* Raise it to 6,080"),
         ("Toy", {"replay__bytes": "10kB"}, "replay.bytes is 10,000, too little"),
-        ("Toy", {"algo__batch_size": 2**24}, "A block or fetch would take"),
+        ("Toy", {"algo__batch_size": 2**24}, "A fetch would take"),
     ],
 )
 def test_sizes_that_cannot_work_are_refused(name, keys, message):

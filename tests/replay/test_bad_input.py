@@ -68,7 +68,7 @@ def test_any_spec_is_refused_or_makes_a_table_within_its_budgets(store, data, ma
         ({"fields": [{"name": "y", "dtype": "int8", "shape": [0, 2**31]}]}, "rows would take"),
         ({"fields": [{"name": "y", "dtype": "int8", "shape": [1] * 70}]}, "at most 32 axes"),
         ({"fields": [{"dtype": "int8"}, {"name": "f4", "dtype": "int8"}]}, "different names"),
-        ({"block_streams": 2**31, "limiter": {"band": 2**40}}, "block or fetch would take"),
+        ({"block_streams": 2**31, "limiter": {"band": 2**40}}, "A block would take"),
         ({"limiter": {"ratio": 1e-320}}, "ratio, the rows sampled for each step, must be from"),
         ({"limiter": {"band": 1e308, "ratio": 0.1}}, "band must be below"),
     ],

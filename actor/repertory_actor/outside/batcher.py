@@ -4,6 +4,8 @@ import asyncio
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
+
 from repertory.agent.plan import Plan
 from repertory.envs.infos import Infos
 from repertory.envs.remote import RemoteCopy
@@ -143,5 +145,9 @@ class InferenceBatcher:
         self._collector.use(self.weights, self._epoch)
         action = self._collector.act([copy.streams for copy in copies], self._explores)
         spaces = self._plan.spaces
-        by_agent = (part.reshape(len(copies), -1).tolist() for part in spaces.each_for_env(action))
+        each = zip(spaces.members, spaces.each_for_env(action), strict=True)
+        by_agent = (
+            np.hstack([x.reshape(len(x), -1) for x in own.by_leaf(part).values()]).tolist()
+            for own, part in each
+        )
         return list(map(list, zip(*by_agent, strict=True)))

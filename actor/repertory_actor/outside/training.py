@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
@@ -28,8 +29,10 @@ async def train(
 ) -> bool:
     """Returns True when the run is over, and False when told to stop."""
     spec: RunSpec | None = None
+    changed = threading.Event()
+    replay.on_change = changed.set
     while True:
-        replay.changed.clear()
+        changed.clear()
         if replay.error:
             raise replay.error
         assignment = replay.assignment
@@ -51,7 +54,7 @@ async def train(
             need = "steps from the simulators at" if batcher.calls else "a simulator to connect to"
             replay.waits_for = f"{need} {address}"
         service.tick()
-        await asyncio.to_thread(replay.changed.wait, _IDLE_SECONDS)
+        await asyncio.to_thread(changed.wait, _IDLE_SECONDS)
 
 
 def _batcher(spec: RunSpec, replay: ReplayClient, allows_edits: bool) -> InferenceBatcher:

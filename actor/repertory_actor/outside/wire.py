@@ -1,5 +1,6 @@
 """Reads and checks what simulators send. proto/repertory/v1/acting.proto has the rules."""
 
+import functools
 import json
 import math
 
@@ -10,7 +11,9 @@ from repertory.envs.infos import MAX_NAME, MAX_TOTALS
 from repertory.envs.remote import Step
 from repertory.errors import suggestion
 from repertory.experience.rows import Array
-from repertory.spaces.agent import MASK, Observations, Space, Spaces, choices, first_choices
+from repertory.spaces.actions import choices, first_choices
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.leaves import Items, Leaf, Space
 from repertory.spaces.serialization import describe
 from repertory.transport.refusals import Malformed
 from repertory.v1 import acting_pb2 as pb
@@ -30,10 +33,7 @@ class Part:
         self.name = name
 
     def description(self) -> pb.PartDescription:
-        plain = json.loads(json.dumps(describe(self._space, "")), parse_constant=lambda _: None)
-        return pb.PartDescription(
-            name=self.name, dtype=self._dtype.name, shape=self._shape, space=json.dumps(plain)
-        )
+        return _description(self.name, self._space, self._dtype.name, self._shape)
 
     def read(self, tensor: pb.Tensor) -> Array:
         """A message starts with the name of the tensor's field."""
@@ -74,6 +74,38 @@ class Part:
             )
 
 
+class ListPart(Part):
+    """A Sequence, which is sent without the rows and flags that fill it up."""
+
+    def __init__(self, name: str, space: Items) -> None:
+        super().__init__(name, space)
+        self._items, self._of_length = space, functools.lru_cache(self._reader)
+        ranges = [(_range(leaf.space), leaf) for leaf in space.leaves]
+        self._low, self._high = (
+            np.concatenate([np.resize(ends[i], math.prod(x.field.shape)) for ends, x in ranges])
+            for i in range(2)
+        )
+
+    def description(self) -> pb.PartDescription:
+        return _description(
+            self.name, self._items, "float32", (self._items.limit, self._items.width)
+        )
+
+    def read(self, tensor: pb.Tensor) -> Array:
+        space, field = self._items, "data" if tensor.data else "values"
+        count = (len(tensor.data) // 4 or len(tensor.values)) // space.width
+        if count > space.limit:
+            raise Malformed(f"{field} has {count:,} items, and env.max_items is {space.limit:,}.")
+        packed = np.zeros((1, *space.shape), np.float32)
+        packed[0, :count, 0], packed[0, :count, 1:] = 1, self._of_length(count).read(tensor)[0]
+        return packed
+
+    def _reader(self, count: int) -> Part:
+        part = Part(self.name, Box(-np.inf, np.inf, (count, self._items.width)))
+        part._low, part._high = np.tile(self._low, count), np.tile(self._high, count)
+        return part
+
+
 class Reader:
     def __init__(self, spaces: Spaces) -> None:
         self.names = spaces.names
@@ -81,7 +113,7 @@ class Reader:
         self._has_names = any(self.names)
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._parts = {
-            agent: {leaf.name: Part(leaf.name.partition("/")[2], leaf.space) for leaf in own.leaves}
+            agent: {leaf.name: _part(leaf) for leaf in own.leaves}
             for agent, own in self._agents.items()
         }
 
@@ -90,7 +122,8 @@ class Reader:
             pb.AgentDescription(
                 name=name,
                 observation=[part.description() for part in self._parts[name].values()],
-                action=Part("", own.action).description(),
+                action=_action(own),
+                action_parts=[_part(leaf).description() for leaf in own.action_leaves if leaf.path],
                 mask_size=own.mask_size * (own.mask == MASK),
             )
             for name, own in self._agents.items()
@@ -137,6 +170,21 @@ class Reader:
         counts = choices(spaces.action).ravel()
         if not np.logical_or.reduceat(mask, counts.cumsum() - counts).all():
             raise Malformed("action_mask allows no choice for an element of the action.")
+
+
+def _part(leaf: Leaf) -> Part:
+    name = leaf.name.partition("/")[2]
+    return ListPart(name, leaf.space) if isinstance(leaf.space, Items) else Part(name, leaf.space)
+
+
+def _action(spaces: Spaces) -> pb.PartDescription:
+    dtype = "float64" if spaces.structure else str(spaces.action.dtype)
+    return _description("", spaces.env_action, dtype, spaces.action_field.shape)
+
+
+def _description(name: str, space: Space, dtype: str, shape: tuple[int, ...]) -> pb.PartDescription:
+    plain = json.loads(json.dumps(describe(space, "")), parse_constant=lambda _: None)
+    return pb.PartDescription(name=name, dtype=dtype, shape=shape, space=json.dumps(plain))
 
 
 def _read(part: Part, tensor: pb.Tensor, field: str) -> Array:

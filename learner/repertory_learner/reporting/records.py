@@ -15,6 +15,7 @@ from repertory.v1.experience_pb2 import Report
 Parts: TypeAlias = Mapping[str, Mapping[str, float]]
 
 _PLACE = ("env_steps", "updates", "wall_seconds")
+_ALL_EPISODES = 100_000
 
 
 class Records:
@@ -23,21 +24,28 @@ class Records:
         """Tells lines apart that cover the same steps, after a crash went back to a checkpoint."""
         self._metrics = _open(folder.metrics)
         self._episodes = _open(folder.episodes)
-        self._generations = folder.generations
+        self._folder = folder
         self._board = Board(folder.tensorboard) if tensorboard else None
 
-    def episodes(self, reports: Sequence[Report], env_steps: int, plan: Plan) -> None:
-        """`env_steps` is the count before these reports."""
+    def episodes(self, reports: Sequence[Report], counters: Mapping[str, Any], plan: Plan) -> None:
+        """`counters` are those before these reports."""
+        env_steps, number, agents = (
+            counters["env_steps"],
+            counters["episodes"],
+            len(plan.spaces.names),
+        )
         for report in reports:
             env_steps += report.steps
-            start = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}'
-            episodes, count = report.episodes, len(plan.spaces.names)
-            for i, (total, length) in enumerate(
-                zip(episodes.returns, episodes.lengths, strict=True)
-            ):
-                parts = plan.summed_up(episodes.agent_returns[i * count : (i + 1) * count])
-                end = f", {json.dumps(parts)[1:]}" if parts else "}"
-                self._episodes.write(f'{start}, "return": {total}, "length": {length}{end}\n')
+            start, episodes = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}', report.episodes
+            for i in range(len(episodes.returns)):
+                if (number + i) % (every := episode_stride(number + i)):
+                    continue
+                more: dict[str, Any] = {"every": every} if every > 1 else {}
+                more |= plan.summed_up(episodes.agent_returns[i * agents : (i + 1) * agents])
+                own = f'"return": {episodes.returns[i]}, "length": {episodes.lengths[i]}'
+                end = f", {json.dumps(more)[1:]}" if more else "}"
+                self._episodes.write(f"{start}, {own}{end}\n")
+            number += len(episodes.returns)
 
     def training(
         self, counters: Mapping[str, Any], values: Mapping[str, float | None], parts: Parts
@@ -46,17 +54,17 @@ class Records:
         self._write("training", counters, line)
 
     def evaluation(
-        self, counters: Mapping[str, Any], score: float, episodes: int, parts: Parts, undone: bool
+        self, counters: Mapping[str, Any], score: float, episodes: int, more: Mapping[str, Any]
     ) -> None:
-        values = {"evaluation_return": score, "evaluation_episodes": episodes, **parts}
-        self._write("evaluation", counters, values | ({"rolled_back": True} if undone else {}))
+        values = {"evaluation_return": score, "evaluation_episodes": episodes, **more}
+        self._write("evaluation", counters, values)
 
     def generation(
         self, counters: Mapping[str, Any], summary: Mapping[str, float], scores: list[float]
     ) -> None:
         self._write("generation", counters, summary)
         line = {"epoch": self.epoch, "generation": counters["updates"]}
-        with _open(self._generations) as file:
+        with _open(self._folder.generations) as file:
             file.write(
                 json.dumps(line | {"env_steps": counters["env_steps"], "scores": scores}) + "\n"
             )
@@ -80,6 +88,11 @@ class Records:
         self.flush()
         if self._board:
             self._board.add(kind, counters["env_steps"], values)
+
+
+def episode_stride(number: int) -> int:
+    """Each of the first episodes gets a line, then every second of twice as many, and so on."""
+    return 1 << (number // _ALL_EPISODES).bit_length()
 
 
 def _finite(values: Mapping[str, float | None]) -> dict[str, float | None]:

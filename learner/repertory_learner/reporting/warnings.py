@@ -1,0 +1,58 @@
+"""What the run's owner should know. It reaches the log, the display and the summary."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable
+
+from repertory.agent.plan import Plan
+from repertory.extend.interface import Buffer, Trials
+from repertory.runs.results import cut_warning
+from repertory.v1.experience_pb2 import Episodes
+from repertory.v1.replay_pb2 import OpenRunResponse
+
+log = logging.getLogger(__name__)
+
+_KEPT = 16
+
+
+class Warnings:
+    def __init__(self, plan: Plan) -> None:
+        self.latest: deque[str] = deque(maxlen=_KEPT)
+        self._plan = plan
+        self._has_cut = False
+
+    def check_episodes(self, played: Iterable[Episodes]) -> int:
+        """Returns how many were cut short, and warns the first time that any are."""
+        counts = [(episodes.cut, len(episodes.returns)) for episodes in played]
+        if (cut := sum(cut for cut, _ in counts)) and not self._has_cut:
+            self._has_cut, limit = True, self._plan.config.evaluation.max_episode_steps
+            self._add(cut_warning(cut, sum(count for _, count in counts), limit))
+        return cut
+
+    def check_redis(self, opened: Iterable[OpenRunResponse], env_steps: int) -> None:
+        if failed := [response for response in opened if response.redis_failure]:
+            lost = sum(response.lost_steps for response in failed)
+            self._add(
+                f"The run went on at step {env_steps:,} after Redis failed "
+                f"({failed[0].redis_failure.rstrip('.')}). It lost {lost:,} stored steps of "
+                "experience, and no training."
+            )
+
+    def no_update(self, reason: str, env_steps: int) -> None:
+        table, config = self._plan.table, self._plan.config
+        if isinstance(table, Buffer):
+            needs = f"the {table.warmup_steps:,} steps of algo.warmup_steps, and a batch more"
+        elif isinstance(table, Trials):
+            needs = "a whole generation"
+        else:
+            rows = config.collect.streams * config.collect.block_length
+            needs = f"{rows:,} steps: collect.streams times collect.block_length"
+        cure = "Resume" if reason == "stopped" else f"Resume it with more `{reason}`"
+        self._add(
+            f"The run made no update, so its policy is untrained. It counted {env_steps:,} steps, "
+            f"and the first update needs {needs}. {cure}, or start one that needs fewer."
+        )
+
+    def _add(self, text: str) -> None:
+        log.warning("%s", text)
+        self.latest.append(text)

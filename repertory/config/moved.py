@@ -1,0 +1,52 @@
+"""Finds a run's code again, after the folder that holds them both was moved or copied."""
+
+# ruff: noqa: PTH110 (Path.exists raises on a name that is too long.)
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from repertory.config.draft import REFERENCES
+
+
+def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
+    """New values for the dotted keys whose code is gone from its place, and lies around `near`."""
+    modules: list[str] = []
+
+    def relocated(reference: Any) -> Any:
+        if isinstance(reference, list):
+            return [relocated(item) for item in reference]
+        if isinstance(reference, dict) and "id" in reference:
+            return {**reference, "id": relocated(reference["id"])}
+        module, colon, name = reference.rpartition(":") if isinstance(reference, str) else [""] * 3
+        if module.endswith(".py"):
+            return f"{_found([Path(module)], near) or module}:{name}"
+        modules.extend([module.partition(".")[0]] * bool(colon))
+        return reference
+
+    def folder_of_modules(folder: str) -> str:
+        files = (Path(folder, name + suffix) for name in modules for suffix in ("", ".py"))
+        found = None if os.path.exists(folder) else _found(files, near)
+        return str(found.parent) if found else folder
+
+    changes, sections = {}, {k: v for k, v in config.items() if isinstance(v, dict)}
+    for section, key in REFERENCES:
+        if (new := relocated(old := sections.get(section, {}).get(key))) != old:
+            changes[f"{section}.{key}"] = new
+    old = sections.get("env", {}).get("import_path")
+    if isinstance(old, list) and (new := [folder_of_modules(str(path)) for path in old]) != old:
+        changes["env.import_path"] = new
+    return changes
+
+
+def _found(paths: Iterable[Path], near: Path) -> Path | None:
+    """The longest end of a missing path that leads on from a folder above `near`."""
+    missing = [path for path in paths if path.is_absolute() and not os.path.exists(path)]
+    ends = [path.parts[start:] for path in missing for start in range(1, len(path.parts))]
+    places = (
+        above.joinpath(*end)
+        for end in sorted(ends, key=len, reverse=True)
+        for above in near.resolve().parents
+    )
+    return next(filter(os.path.exists, places), None)

@@ -1,0 +1,91 @@
+"""Reads action masks, in the forms that Gymnasium and sb3-contrib have taught people to write."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
+
+from repertory.errors import BadValue
+from repertory.experience.rows import Array
+from repertory.spaces.actions import Structure, choices
+from repertory.spaces.agent import MASK, Spaces
+from repertory.system.tensors import as_array
+
+_METHOD = "action_masks"
+
+
+class MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Adds what `action_masks()` returns to each `info` that has no mask of its own."""
+
+    def __init__(self, env: Any, masks: Callable[[], Any]) -> None:
+        super().__init__(env)
+        self._masks = masks
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {MASK: self._masks()} | (info or {})
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if not terminated:  # A game that is over may have no moves to list.
+            info = {MASK: self._masks()} | (info or {})
+        return observation, reward, terminated, truncated, info
+
+
+def masks_method(env: Any) -> Callable[[], Any] | None:
+    """The outermost `action_masks`, unless a wrapper around it has changed the actions."""
+    while not callable(found := getattr(env, _METHOD, None)):
+        if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
+            has_it = all(env.call("has_wrapper_attr", _METHOD))
+            return partial(env.call, _METHOD) if has_it else None
+        is_wrapper = isinstance(env, gymnasium.Wrapper | VectorWrapper)
+        if not is_wrapper or env.action_space != env.env.action_space:
+            return None
+        env = env.env
+    return found  # type: ignore[no-any-return]
+
+
+def checked_mask(mask: Any, spaces: Spaces) -> Array:
+    """A mask may come in one piece, in one for each element, or nested as the actions are."""
+    size = spaces.mask_size
+    try:
+        is_nested = isinstance(mask, Mapping) or (_has_pieces(mask) and not np.isscalar(mask[0]))
+        flat = _by_leaf(mask, spaces.structure) if spaces.structure and is_nested else _flat(mask)
+    except (LookupError, TypeError, ValueError):
+        flat = np.empty(0)
+    if flat.size != size or flat.dtype.kind not in "biuf":
+        raise BadValue(f"{MASK} must be {size} flags, one for each choice, but is {mask!r:.80}.")
+    return flat.astype(np.bool_)
+
+
+def mask_of_copy(masks: Any, copy: int) -> Any:
+    """A vector environment makes a dict of batches from its copies' dicts."""
+    if isinstance(masks, Mapping):
+        return {key: mask_of_copy(part, copy) for key, part in masks.items()}
+    return masks[copy]
+
+
+def _by_leaf(mask: Any, structure: Structure) -> Array:
+    """A part that is None, or left out, allows all."""
+    parts = []
+    for leaf in structure.chosen:
+        part = mask
+        for key in leaf.path:
+            part = (
+                None if part is None else part.get(key) if isinstance(part, Mapping) else part[key]
+            )
+        parts.append(np.ones(choices(leaf.space).sum()) if part is None else _flat(part))
+    return np.concatenate(parts)
+
+
+def _flat(mask: Any) -> Array:
+    if _has_pieces(mask) and not all(map(np.isscalar, mask)):
+        return np.concatenate([as_array(piece).ravel() for piece in mask])
+    return as_array(list(mask) if _has_pieces(mask) else mask).ravel()
+
+
+def _has_pieces(mask: Any) -> bool:
+    return isinstance(mask, tuple | list) or getattr(mask, "dtype", None) == "O"
