@@ -91,6 +91,7 @@ def learner(
         training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
         group.join(chosen)
         if folder and training:
+            logging.getLogger("repertory.extend").addHandler(training.warnings)
             # Sums come out differently with another number of threads.
             is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep
             tuner = None if is_fixed or group.size > 1 else ThreadTuner(usable_cores())

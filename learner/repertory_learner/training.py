@@ -20,7 +20,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Weights
 from repertory_learner import metrics
 from repertory_learner.normalizer import Normalizer
-from repertory_learner.reporting.warnings import Warnings
+from repertory_learner.warnings import Warnings
 
 
 @dataclass

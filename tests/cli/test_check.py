@@ -49,6 +49,6 @@ def test_slow_environment_gets_workers_an_estimate_and_advice(command):
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "sac", "es"])
 def test_json_has_the_rate_and_the_duration(command, algo):
-    flags = ["--env", toy("Toy"), "--algo", algo, "--set", "steps=5000", "--json"]
+    flags = ["--env", toy("Toy"), "--algo", algo, "--set", "steps=9000", "--json"]
     estimate = json.loads(command("check", *flags).out)
-    assert estimate["seconds"] * estimate["steps_per_second"] == pytest.approx(5000)
+    assert estimate["seconds"] * estimate["steps_per_second"] == pytest.approx(9000)

@@ -45,6 +45,7 @@ def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
         "ci95": 0,
         "episodes": 7,
         "mean_length": 5,
+        "cut_episodes": 0,
         "returns": [5] * 7,
     }
     policy = api.load(out)

@@ -15,11 +15,17 @@ log = logging.getLogger(__name__)
 _KEPT = 16
 
 
-class Warnings:
+class Warnings(logging.Handler):
+    """As a handler, it takes those of code that knows of no run."""
+
     def __init__(self, plan: Plan) -> None:
+        super().__init__(logging.WARNING)
         self.latest: deque[str] = deque(maxlen=_KEPT)
         self._plan = plan
         self._has_cut = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.latest.append(record.getMessage())
 
     def check_episodes(self, played: Iterable[Episodes]) -> int:
         """Returns how many were cut short, and warns the first time that any are."""
