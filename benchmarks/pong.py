@@ -13,11 +13,11 @@ from repertory.errors import RunError
 from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client
 
-BUDGET = 256 * 10**6
+BUDGET = 48 * 10**6
 FRAME = 84 * 84
 SECONDS = 60
-# Enough to fill the table three times. Fewer updates only make that come sooner on a CPU.
-FILLING = {"replay.bytes": BUDGET, "steps": 100_000, "algo.updates_per_step": 0.01}
+# Enough to fill the table. Fewer updates only make that come sooner on a CPU.
+FILLING = {"replay.bytes": BUDGET, "steps": 150_000, "algo.updates_per_step": 0.01}
 QUICK = {"evaluation.episodes": 0, "algo.warmup_steps": 1000}
 
 
@@ -54,13 +54,13 @@ def memory():
         stored = sum(store.memory_usage(key, samples=0) for key in store.scan_iter())
         peak = store.info("memory")["used_memory_peak"]
     added = max(resident for _, resident in samples) - idle
-    header("Measure", "Figure", "Goal")
-    row("Times that the table was filled", f"{summary['env_steps'] / steps:.2f}", "3")
-    row("Bytes of the run's keys", f"{stored:,}", f"{BUDGET:,}")
-    row("Redis's peak allocation, with its buffers", f"{peak:,}", f"{BUDGET:,}")
+    header("Measure", "Figure")
+    row("Times that the table was filled", f"{summary['env_steps'] / steps:.2f}")
+    row("Bytes of the run's keys", f"{stored:,}")
+    row("Redis's peak allocation, with its buffers", f"{peak:,}")
     for title, total in [("of the keys", stored), ("added to Redis and the service", added)]:
         each = total / steps
-        row(f"Bytes {title}, for each stored step", f"{each:,.0f}, {each / FRAME:.2f}×", "1.3×")
+        row(f"Bytes {title}, for each stored step", f"{each:,.0f}, {each / FRAME:.3f}×")
 
 
 def run():

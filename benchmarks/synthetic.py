@@ -18,11 +18,11 @@ ATARI = Spaces.of(Box(0, 255, (4, 84, 84), "uint8"), Discrete(6))
 class Subject:
     """A trainer on a device, and batches for it on the CPU."""
 
-    def __init__(self, name, spaces, device, algo=None, network=None, collect=None):
+    def __init__(self, name, spaces, device, algo=None, network=None, collect=None, **keys):
         torch.manual_seed(0)
         layers = {"cnn": default_layers(spaces)} if images(spaces) else {}
         network = {"activation": "relu", **layers, **(network or {})}
-        config = Config(env="Synthetic-v0", network=network, collect=collect or {})
+        config = Config(env="Synthetic-v0", network=network, collect=collect or {}, **keys)
         algorithm = algorithms.find(name)
         settings = algorithm.settings(name=name, **algo or {})
         policy = algorithm.policy(settings, config, spaces).to(device)

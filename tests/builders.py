@@ -95,7 +95,10 @@ class Rollout:
 
     def segments(self, blocks=None):
         """[streams, rows] of one round."""
-        return np.concatenate([self.plan.layout.segments(b.rows) for b in blocks or self.blocks()])
+        layout, blocks = self.plan.layout, blocks or self.blocks()
+        return layout.segments(
+            layout.plain(b"".join(b.rows or b"".join(b.compressed_rows) for b in blocks))
+        )
 
 
 def windows_in(segments, layout):

@@ -25,6 +25,7 @@ from tests.waiting import until
 pytest_plugins = ["tests.schedule"]
 
 torch.set_num_threads(1)
+os.environ["REPERTORY_COMPILE"] = "0"  # Unless a test asks with the `compile` key.
 # A learner tries several threads. Left to spin, they would take the cores from the other tests.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import joined
+from repertory.experience.compression import compressed
 from repertory.v1.experience_pb2 import Block
 from repertory_actor import metrics
 from repertory_actor.replay_client import Assignment, ReplayClient
@@ -109,11 +110,14 @@ class BlockWriter:
         metrics.STEPS.inc(report.steps)
         metrics.EPISODES.inc(len(report.episodes.returns))
         slot.sequence += 1
+        rows, layout = b"".join(part.rows.tobytes() for part in parts), self._plan.layout
+        frames = compressed(rows, layout.dtype.itemsize) if layout.spec.compressed else None
         return Block(
             epoch=self._epoch,
             slot=index,
             lease=slot.lease,
             sequence=slot.sequence - 1,
-            rows=b"".join(part.rows.tobytes() for part in parts),
+            rows=b"" if frames else rows,
+            compressed_rows=frames,
             report=report,
         )

@@ -94,7 +94,7 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         checked.slots, checked.evolves, checked.is_persistent = len(plan.trial_groups), True, False
     elif plan:
         shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
-        checked.table_bytes = shards * plan.layout.bytes_for(plan.layout.capacity_blocks)
+        checked.table_bytes = shards * plan.layout.full_bytes
         checked.is_persistent = not plan.layout.is_queue
         limiter = plan.layout.spec.limiter
         steps = limiter.warmup_steps + plan.layout.fetch_rows / limiter.ratio

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -43,7 +44,8 @@ def _acting_seconds(plan: Plan, streams: int) -> float:
 
 
 def _learning_seconds(plan: Plan, device: torch.device) -> float:
-    layout, training = plan.layout, Training(plan, device)
+    eager = replace(plan, config=plan.config.model_copy(update={"compile": False}))
+    layout, training = plan.layout, Training(eager, device)
     windows = np.zeros((layout.spec.fetch_windows, layout.window.rows), layout.dtype)
     for field in layout.spec.fields:
         if field.dtype == "bool":  # Masks that allow every action.

@@ -9,6 +9,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
+from repertory.agent.replaying import Replaying
 from repertory.envs.play import Player
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, Array
@@ -20,6 +21,9 @@ State: TypeAlias = dict[str, Array]
 """A module's tensors, off their device, so that they load anywhere."""
 
 CPU = torch.device("cpu")
+
+_STREAMS, _CARRY = "streams", "carry"
+"""Their names beside the observations, which all start with `observation`."""
 
 
 def actor_device(name: str) -> torch.device:
@@ -76,8 +80,12 @@ class Acting:
         spaces: Spaces,
         exploit: Callable[[Situation], Tensor] | None = None,
         device: torch.device = CPU,
+        is_replayed: bool = False,
     ) -> None:
-        """`exploit` takes the place of the policy's own. The policy is moved to `device`."""
+        """`exploit` takes the place of the policy's own. The policy is moved to `device`.
+
+        `is_replayed` lets it explore from a trace, so its Python must do the same at every step.
+        """
         # On the CPU, arrays and tensors share their memory, and nothing is copied.
         self._device = None if device == CPU else device
         self._to_tensor: Callable[[Array], Tensor] = torch.from_numpy
@@ -91,6 +99,8 @@ class Acting:
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
         self._nothing = torch.empty(0, device=device)
+        is_replayed = is_replayed and not (self._device or policy.torso.cnns)
+        self._replaying = Replaying(self._explored) if is_replayed else None
 
     def load_encoded(self, tensors: bytes) -> None:
         restore(self._policy, safetensors.numpy.load(tensors))
@@ -102,19 +112,25 @@ class Acting:
         self, observations: Observations, carry: Array, streams: Tensor
     ) -> tuple[dict[str, Array], Array]:
         """The outputs include the `state` that an LSTM met the observations with."""
-        with torch.inference_mode():
-            situation, after = self._situation(observations, carry, streams)
-            outputs = {name: self._to_array(x) for name, x in self._explore(situation).items()}
+        inputs = {**observations, _STREAMS: streams.numpy()}
+        if self._carry_size:
+            inputs[_CARRY] = carry.copy()
+        if not (outputs := self._replaying and self._replaying(inputs, len(carry))):
+            with torch.inference_mode():
+                found = self._explored({name: self._to_tensor(x) for name, x in inputs.items()})
+                outputs = {name: self._to_array(x) for name, x in found.items()}
         if self._torso.state_size:
             outputs["state"] = carry[:, : self._torso.state_size]
-        return outputs, carry if after is None else self._to_array(after)
+        return outputs, outputs.pop(_CARRY, carry)
 
     def exploit(self, observations: Observations, carry: Array) -> tuple[Array, Array]:
         with torch.inference_mode():
-            streams = torch.zeros(len(carry), dtype=torch.int64)
-            situation, after = self._situation(observations, carry, streams)
-            action = self._to_array(self._exploit(situation))
-        return action, carry if after is None else self._to_array(after)
+            tensors = {name: self._to_tensor(array) for name, array in observations.items()}
+            tensors[_STREAMS] = torch.zeros(len(carry), dtype=torch.int64, device=self._device)
+            if not self._carry_size:
+                return self._to_array(self._exploit(self._situation(tensors))), carry
+            tensors[_CARRY] = after = self._to_tensor(carry.copy())
+            return self._to_array(self._exploit(self._situation(tensors))), self._to_array(after)
 
     def act_as_trained(
         self, observations: Observations, carry: Array, streams: Tensor | None
@@ -139,23 +155,21 @@ class Acting:
 
         return act
 
-    def _situation(
-        self, observations: Observations, carry: Array, streams: Tensor
-    ) -> tuple[Situation, Tensor | None]:
-        """And the next carry if there is one, which is whole once the policy has acted."""
-        tensors = {name: self._to_tensor(array) for name, array in observations.items()}
-        if self._device:
-            streams = streams.to(self._device)
+    def _explored(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        outputs = self._explore(self._situation(tensors))
+        return {**outputs, _CARRY: tensors[_CARRY]} if self._carry_size else outputs
+
+    def _situation(self, tensors: dict[str, Tensor]) -> Situation:
+        """Any carry among the tensors has become the next one once the policy has acted."""
         features = self._torso.embed(self._features(tensors))
-        mask = legal_choices(tensors, self._spaces, batch_axes=1)
+        mask, streams = legal_choices(tensors, self._spaces, batch_axes=1), tensors[_STREAMS]
         if not self._carry_size:
-            return Situation(features, mask, streams, self._nothing), None
-        after = self._to_tensor(carry.copy())
-        state, scratch = after.tensor_split([self._torso.state_size], dim=1)
+            return Situation(features, mask, streams, self._nothing)
+        state, scratch = tensors[_CARRY].tensor_split([self._torso.state_size], dim=1)
         if self._torso.state_size:
-            goes_on = torch.zeros(1, len(carry), dtype=torch.bool, device=self._device)
+            goes_on = torch.zeros(1, len(streams), dtype=torch.bool, device=self._device)
             features, state[:] = self._torso.recall(features, goes_on, state)
-        return Situation(features, mask, streams, scratch), after
+        return Situation(features, mask, streams, scratch)
 
 
 def _to_host(tensor: Tensor) -> Array:

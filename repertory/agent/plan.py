@@ -15,6 +15,7 @@ from repertory.config.schema import Config
 from repertory.envs.play import Scores
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window
+from repertory.extend.graphs import is_static
 from repertory.extend.interface import Algorithm, Buffer, Policy, Queue, Settings, Trials
 from repertory.networks.features import Features
 from repertory.runs.folder import shard_id
@@ -66,7 +67,13 @@ class Plan:
     def acting(self, policy: Any = None, *, on_device: bool = False) -> Acting:
         """It runs on the CPU, or `on_device` on `collect.device`, which only actors must have."""
         device = actor_device(self.config.collect.device) if on_device else CPU
-        return Acting(policy or self.lone_policy(), self.spaces, device=device)
+        return Acting(policy or self.lone_policy(), self.spaces, None, device, self.is_replayed)
+
+    @property
+    def is_replayed(self) -> bool:
+        """Lockstep stays with torch, so that a copy of an algorithm rounds as the original does."""
+        config = self.config
+        return bool(config.compile) and not config.lockstep and is_static(self.settings, config)
 
     def encoders(self, policy: Any) -> dict[str, Features]:
         """By what the names of their normalisers' statistics start with."""
@@ -197,5 +204,6 @@ class Plan:
             limiter=limiter,
             fetch_windows=windows,
             in_arrival_order=not collect.balanced,
+            compressed=self.config.replay.compressed,
         )
         return Layout(spec, collect.slots // shards)

@@ -8,7 +8,6 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
-    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -24,6 +23,7 @@ from repertory.config.types import (
     Positive,
     Section,
     Size,
+    Switch,
     Whole,
 )
 
@@ -123,15 +123,7 @@ class CollectConfig(Section):
     device: Annotated[str, AnyCase] = "cpu"
     # These two are what a stored config without them means. A new run gets other defaults.
     balanced: bool = True
-    workers: Annotated[bool | Literal["auto"], AnyCase] = False
-
-    @field_validator("workers", mode="wrap")
-    @classmethod
-    def _one_message(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-        try:
-            return validate(value)
-        except ValueError:
-            raise ValueError("must be auto, true or false") from None
+    workers: Switch = False
 
     @field_validator("device")
     @classmethod
@@ -148,6 +140,7 @@ class CollectConfig(Section):
 class ReplayConfig(Section):
     rows: Count = 1_000_000
     bytes: Bytes = Bytes(2**31)
+    compressed: bool = False  # A new run with images has true.
     shards: Annotated[Size, Field(le=256)] = 1
     prioritized: bool = False
     priority_exponent: Fraction = 0.6
@@ -225,6 +218,10 @@ class Config(Section):
     target_return: Number | None = None
     warm_start: str | None = None
     lockstep: bool = False
+    # These three are as a stored config without them means. A new run has others.
+    defaults: Annotated[Literal["classic", "current"], AnyCase] = "classic"
+    compile: Switch = False
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "float32"
     network: NetworkConfig = NetworkConfig.model_construct()
     normalize: NormalizeConfig = NormalizeConfig.model_construct()
     collect: CollectConfig = CollectConfig.model_construct()

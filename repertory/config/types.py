@@ -1,9 +1,17 @@
 """Building blocks for config sections, which accept values as people write them."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 _INFINITE = (math.inf, -math.inf)
 
@@ -44,7 +52,15 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValueError:
+        raise ValueError("must be auto, true or false") from None
+
+
 AnyCase = BeforeValidator(_lower)
+Switch = Annotated[bool | Literal["auto"], AnyCase, WrapValidator(_one_message)]
 
 Number = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[Number, Field(gt=0)]

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from repertory.errors import InputError
+from repertory.experience.compression import FRAME_OVERHEAD, decompressed
 from repertory.experience.rows import DTYPES, Rows, Window
 from repertory.v1 import experience_pb2 as pb
 
@@ -27,6 +28,7 @@ SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # allocators serve without rounding up.
 _PAGE_HEADER_BYTES = 64
 
+_MAX_COMPRESSED_BLOCKS = 2**20  # Each has a key, which the service names at the start.
 _MAX_FIELDS = 2**16
 _MAX_AXES = 32
 _MAX_WINDOWS = 2**24
@@ -35,7 +37,7 @@ _MAX_RATIO = 1e9
 
 @dataclass(frozen=True)
 class Layout:
-    """A table is a ring of equally large blocks, several to a page."""
+    """A table is a ring of blocks: equally large and several to a page, unless compressed."""
 
     spec: pb.TableSpec
     slots: int
@@ -107,6 +109,15 @@ class Layout:
         """Kept free in the budget for Redis's buffers: a fetch going out, and rounds coming in."""
         return self.fetch_bytes + ROUNDS_AHEAD * self.slots * self.block_bytes
 
+    @property
+    def room(self) -> int:
+        """The bytes that Redis may allocate for blocks."""
+        return self.spec.max_bytes - self._transit_bytes
+
+    @property
+    def full_bytes(self) -> int:
+        return min(self.bytes_for(self.capacity_blocks), self.spec.max_bytes)
+
     @cached_property
     def _page_allocation(self) -> int:
         """Large enough to waste little after its last block, yet small beside the budget."""
@@ -118,14 +129,17 @@ class Layout:
 
     @cached_property
     def page_blocks(self) -> int:
+        if self.spec.compressed:
+            return 1
         return (self._page_allocation - _PAGE_HEADER_BYTES) // self.block_bytes
 
     @cached_property
     def capacity_blocks(self) -> int:
         if self.spec.capacity_blocks:
             return self.spec.capacity_blocks
-        pages = (self.spec.max_bytes - self._transit_bytes) // self._page_allocation
-        by_bytes = pages * self.page_blocks
+        by_bytes = self.room // self._page_allocation * self.page_blocks
+        if self.spec.compressed:  # The store counts their bytes as they come.
+            by_bytes = _MAX_COMPRESSED_BLOCKS
         by_rows = self.spec.max_rows // self.block_rows
         return min(by_bytes, by_rows, self.needed_blocks if self.is_queue else by_rows)
 
@@ -149,7 +163,14 @@ class Layout:
 
     def bytes_for(self, blocks: int) -> int:
         """The most that Redis allocates to hold this many blocks."""
+        if self.spec.compressed:
+            added = 2 * FRAME_OVERHEAD * self.spec.block_streams * self.segment_rows
+            return blocks * allocation(self.block_bytes + self.block_bytes // 128 + added)
         return math.ceil(blocks / self.page_blocks) * self._page_allocation
+
+    def plain(self, stored: bytes) -> bytes:
+        """Of rows as the table holds them."""
+        return decompressed(stored) if self.spec.compressed else stored
 
     def segments(self, block: bytes) -> Rows:
         """A view of a block's bytes as [streams, rows]."""
@@ -198,7 +219,7 @@ class Layout:
                     f"replay.{key} is {budget:,}, too little for the warm-up and the blocks that "
                     f"actors collect ahead. Raise it to {least:,} or more."
                 )
-        if (full := self.bytes_for(self.capacity_blocks)) > MAX_TABLE_BYTES:
+        if (full := self.full_bytes) > MAX_TABLE_BYTES:
             raise InputError(
                 f"The table would take {full:,} bytes when full, and the limit is "
                 f"{MAX_TABLE_BYTES:,}. Lower replay.rows or replay.bytes, or raise replay.shards."
@@ -254,6 +275,12 @@ class Layout:
             least <= limiter.band,
             f"limiter.band must be at least {least:g}, or actors and learner wait for each other",
         )
+
+
+def allocation(length: int) -> int:
+    """What Redis takes for a string: jemalloc has four sizes from each power of two to the next."""
+    length += 2 * _PAGE_HEADER_BYTES
+    return length + -length % (1 << length.bit_length() - 3)
 
 
 def _require(condition: bool, rule: str) -> None:

@@ -8,9 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from repertory.config.schema import Config, Reference
+from repertory.config.schema import Config
 from repertory.extend.batch import Batch
-from repertory.extend.cuda_graphs import SWITCH, CudaRecorder, Graphs
+from repertory.extend.compiled import SWITCH, CompilingRecorder
+from repertory.extend.cuda_graphs import SWITCH as CUDA_SWITCH
+from repertory.extend.cuda_graphs import CudaRecorder
+from repertory.extend.graphs import Graphs, Recorder, is_static
 from repertory.extend.interface import Clock, Trainer, Update
 from repertory.extend.settings import GradientSettings
 from repertory.networks import products
@@ -26,12 +29,11 @@ class GradientTrainer(Trainer):
         self.settings = settings
         self._period, self._first_due = period, 0
         self._rate_scale = nn.Buffer(torch.ones(()), persistent=False)
+        is_offered = config.precision == "auto" and products.has_bfloat16(self._rate_scale.device)
+        self._uses_bfloat16 = is_offered or config.precision == "bfloat16"
         self._graphs: Callable[[Any, Hashable], Update] | None = None
-        # A user's code may branch or count in Python, which a graph would silently freeze.
-        has_own_code = config.network.module or ":" in config.algo.name
-        has_own_code = has_own_code or any(isinstance(value, Reference) for _, value in settings)
-        if self._rate_scale.is_cuda and not has_own_code and os.environ.get(SWITCH) != "0":
-            self._graphs = Graphs(self.fit, CudaRecorder(self._rate_scale.device))
+        if recorder := self._recorder(config):
+            self._graphs = Graphs(self.fit, recorder)
 
     @abstractmethod
     def fit(self, batch: Any) -> Update:
@@ -51,9 +53,23 @@ class GradientTrainer(Trainer):
         scales = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         self._rate_scale.fill_(scales[settings.schedule])
         self._first_due = -(clock.gradient_steps + 1) % self._period
-        with products.allowing_onednn():
-            if self._graphs and learners() == 1:
+        with products.accelerated(self._uses_bfloat16):
+            # NCCL's all-reduce can be part of a CUDA graph. Gloo's cannot be traced.
+            if self._graphs and (learners() == 1 or self._rate_scale.is_cuda):
                 # Updates in which the same steps are due share a graph.
                 steps = getattr(settings, "updates_per_fetch", 1)
                 return self._graphs(batch, min(self._first_due, steps))
             return self.fit(batch)
+
+    def _recorder(self, config: Config) -> Recorder | None:
+        device, is_forced = self._rate_scale.device, config.compile is True
+        if not is_static(self.settings, config):
+            return None
+        if device.type == "cuda" and os.environ.get(CUDA_SWITCH) != "0":
+            return CudaRecorder(device)
+        is_automatic = config.compile and not config.lockstep and os.environ.get(SWITCH) != "0"
+        return (
+            CompilingRecorder(is_forced)
+            if device.type == "cpu" and (is_forced or is_automatic)
+            else None
+        )

@@ -43,7 +43,8 @@ class TeamActing(Acting):
         self._runners = []
         for number, policy_set in enumerate([policy.own, *policy.others]):
             for role, its_policy in policy_set.members:
-                acting, lanes = Acting(its_policy, role.plan.spaces, device=device), role.view.lanes
+                acting = Acting(its_policy, role.plan.spaces, None, device, role.plan.is_replayed)
+                lanes = role.view.lanes
                 sizes = {field.name: math.prod(field.shape) for field in role.outputs}
                 sizes = sizes | {"state": role.plan.state_size} if number == OWN else {}
                 held = {name: self._reserve(lanes * size) for name, size in sizes.items() if size}

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
+from repertory.networks import products
 from repertory.networks.mlp import ACTIVATIONS
 from repertory.spaces.agent import Spaces
 from repertory.spaces.leaves import Items, Leaf
@@ -93,10 +95,12 @@ class CNN(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # Convolutions are fastest with the channels last in memory.
         x = x.reshape(self._shape).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
-        x = x.contiguous(memory_format=torch.channels_last)
+        x = x.to(products.convolution_dtype()).contiguous(memory_format=torch.channels_last)
         for layer in self.layers:
-            x = self._activation(layer(x))
-        return self._activation(self.output(x.permute(0, 2, 3, 1).flatten(1)))
+            weight, bias = (parameter.to(x.dtype) for parameter in layer.parameters())
+            x = self._activation(F.conv2d(x, weight, bias, layer.stride))  # type: ignore[arg-type]
+        x = x.permute(0, 2, 3, 1).flatten(1).float()
+        return self._activation(products.affine(self.output.bias[None], x, self.output.weight.T))
 
 
 def _after(side: int, layers: Sequence[Convolution]) -> int:

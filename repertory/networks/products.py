@@ -1,7 +1,9 @@
-"""Large matrix products by oneDNN, on the processors where torch's own choice is slow.
+"""How large matrix products and convolutions are computed in an update.
 
-Torch gives products of floats to MKL, which leaves AVX-512 unused on AMD's processors and takes
-twice as long there. The choice is by rule and not by trial, so that lockstep runs repeat.
+Torch gives products of floats to MKL, which leaves AVX-512 unused on AMD's processors. From Zen 5
+on, it then takes twice as long as oneDNN. In bfloat16, only the factors and the result are
+rounded: weights, sums within a product and all else stay float32. Choices are by rule and not by
+trial, so that lockstep runs repeat.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,38 +15,53 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.system.machine import is_amd
+from repertory.system.machine import is_amd, processor_features
 
 # Below these, oneDNN's higher cost for each call outweighs its speed.
 _LEAST_SIDE = 128
 _LEAST_MULTIPLICATIONS = 2**22
+# Below this, rounding the factors costs what the product gains.
+_LEAST_BFLOAT16_SIDE = 256
 
-_is_allowed = ContextVar("onednn", default=False)
+_uses_onednn = ContextVar("onednn", default=False)
+_uses_bfloat16 = ContextVar("bfloat16", default=False)
 
 
 @contextmanager
-def allowing_onednn() -> Iterator[None]:
+def accelerated(bfloat16: bool) -> Iterator[None]:
     """For code that is not being exported."""
-    token = _is_allowed.set(is_suited())
+    tokens = _uses_onednn.set(is_suited()), _uses_bfloat16.set(bfloat16)
     try:
         yield
     finally:
-        _is_allowed.reset(token)
+        for token in tokens:
+            token.var.reset(token)
 
 
 @cache
 def is_suited() -> bool:
-    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return has_avx512 and is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    """Zen 4, which lacks this flag, runs AVX-512 at half its width, and so gains nothing."""
+    has_full_width = "avx512_vp2intersect" in processor_features()
+    return has_full_width and is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is ten times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return "avx512_bf16" in processor_features()
+
+
+def convolution_dtype() -> torch.dtype:
+    return torch.bfloat16 if _uses_bfloat16.get() else torch.float32
 
 
 def is_large(x: Tensor, inputs: int, outputs: int) -> bool:
-    """Whether oneDNN gets the product of this batch and a matrix of this size."""
+    """Whether `affine` has a faster way for this batch and a matrix of this size."""
     return (
         min(inputs, outputs) >= _LEAST_SIDE
-        and _is_allowed.get()
+        and (_is_rounded(inputs, outputs) or (_uses_onednn.get() and x.is_cpu))
         and len(x) * inputs * outputs >= _LEAST_MULTIPLICATIONS
-        and x.is_cpu
         and x.dtype == torch.float32
         and not torch._C._are_functorch_transforms_active()
     )
@@ -54,8 +71,14 @@ def affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """Like `torch.addmm`, with a bias of [1, outputs]."""
     if not is_large(x, *weight.shape):
         return torch.addmm(bias, x, weight)
+    if _is_rounded(*weight.shape):
+        return torch.mm(x.bfloat16(), weight.bfloat16()) + bias
     result: Tensor = _Affine.apply(bias, x, weight)  # type: ignore[no-untyped-call]
     return result
+
+
+def _is_rounded(inputs: int, outputs: int) -> bool:
+    return _uses_bfloat16.get() and min(inputs, outputs) >= _LEAST_BFLOAT16_SIDE
 
 
 class _Affine(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ from repertory.system.machine import usable_cores
 from repertory.system.user_code import add_import_path
 
 _DEFAULT_STEPS = 1_000_000
+_LEAST_COMPRESSED_PIXELS = 1024
 
 
 def resolve(
@@ -120,7 +122,16 @@ def _settings(draft: Draft, algorithm: Algorithm, config: Config) -> Settings:
 def _defaults(plan: Plan, codes: Collection[str]) -> dict[str, Any]:
     # In a game, an agent with images needs the most care.
     given, spaces = plan.config, max(plan.spaces.members, key=lambda own: len(images(own)))
-    defaults = {"steps": _DEFAULT_STEPS, **plan.algorithm.defaults(given, spaces)}
+    is_classic = "defaults" in given.model_fields_set and given.defaults == "classic"
+    pixels = (math.prod(x.field.shape) for x in plan.spaces.named_leaves if x.is_pixels)
+    general = {
+        "steps": _DEFAULT_STEPS,
+        "defaults": "current",
+        "compile": "auto",
+        "precision": "float32" if is_classic else "auto",
+        "replay": {"compressed": sum(pixels) >= _LEAST_COMPRESSED_PIXELS},
+    }
+    defaults = merged(general, plan.algorithm.defaults(given, spaces))
     if images(spaces) and not given.network.module:
         network = {"cnn": deepened(default_layers(spaces), spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)

@@ -1,7 +1,10 @@
 """The processor and memory that this process may use, which in a container are not the host's."""
 
+import functools
 import math
 import os
+import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,6 +36,13 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
 
 def is_amd() -> bool:
     return "AuthenticAMD" in _read(Path("/proc/cpuinfo"))
+
+
+@functools.cache
+def processor_features() -> str:
+    """Its kind and its instruction sets."""
+    listed = re.search(r"(?m)^(flags|Features)\s*:.*", _read(Path("/proc/cpuinfo")))
+    return f"{platform.machine()} {listed[0] if listed else platform.processor()}"
 
 
 def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drepertory/v1/experience.proto\x12\x0crepertory.v1\"3\n\x05\x46ield\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\r\"L\n\x06Window\x12\x0f\n\x07history\x18\x01 \x01(\r\x12\x0e\n\x06length\x18\x02 \x01(\r\x12\x11\n\tlookahead\x18\x03 \x01(\r\x12\x0e\n\x06stride\x18\x04 \x01(\r\"<\n\x07Limiter\x12\r\n\x05ratio\x18\x01 \x01(\x01\x12\x14\n\x0cwarmup_steps\x18\x02 \x01(\x04\x12\x0c\n\x04\x62\x61nd\x18\x03 \x01(\x01\"\xd0\x02\n\tTableSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06\x66ields\x18\x02 \x03(\x0b\x32\x13.repertory.v1.Field\x12$\n\x06window\x18\x03 \x01(\x0b\x32\x14.repertory.v1.Window\x12\x15\n\rblock_streams\x18\x04 \x01(\r\x12\x14\n\x0c\x62lock_length\x18\x05 \x01(\r\x12&\n\x07sampler\x18\x06 \x01(\x0e\x32\x15.repertory.v1.Sampler\x12\x10\n\x08max_rows\x18\x07 \x01(\x04\x12\x11\n\tmax_bytes\x18\x08 \x01(\x04\x12&\n\x07limiter\x18\t \x01(\x0b\x32\x15.repertory.v1.Limiter\x12\x15\n\rfetch_windows\x18\n \x01(\r\x12\x18\n\x10in_arrival_order\x18\x0b \x01(\x08\x12\x17\n\x0f\x63\x61pacity_blocks\x18\x0c \x01(\x04\"y\n\x05\x42lock\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0c\n\x04slot\x18\x02 \x01(\r\x12\r\n\x05lease\x18\x03 \x01(\x04\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x0c\n\x04rows\x18\x05 \x01(\x0c\x12$\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.Report\"\xf3\x02\n\x06Report\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\r\n\x05steps\x18\x03 \x01(\r\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12(\n\x08\x65pisodes\x18\x05 \x01(\x0b\x32\x16.repertory.v1.Episodes\x12\x32\n\x07moments\x18\x06 \x03(\x0b\x32!.repertory.v1.Report.MomentsEntry\x12\x30\n\x06totals\x18\x07 \x03(\x0b\x32 .repertory.v1.Report.TotalsEntry\x12\r\n\x05shard\x18\x08 \x01(\r\x1a\x45\n\x0cMomentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.repertory.v1.Moments:\x02\x38\x01\x1a\x42\n\x0bTotalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.repertory.v1.Total:\x02\x38\x01\"#\n\x05Total\x12\x0b\n\x03sum\x18\x01 \x01(\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\x04\"P\n\x08\x45pisodes\x12\x0f\n\x07returns\x18\x01 \x03(\x01\x12\x0f\n\x07lengths\x18\x02 \x03(\x04\x12\x15\n\ragent_returns\x18\x03 \x03(\x01\x12\x0b\n\x03\x63ut\x18\x04 \x01(\r\")\n\x07Moments\x12\x0c\n\x04mean\x18\x01 \x01(\x0c\x12\x10\n\x08variance\x18\x02 \x01(\x0c*b\n\x07Sampler\x12\x17\n\x13SAMPLER_UNSPECIFIED\x10\x00\x12\x10\n\x0cSAMPLER_FIFO\x10\x01\x12\x13\n\x0fSAMPLER_UNIFORM\x10\x02\x12\x17\n\x13SAMPLER_PRIORITIZED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drepertory/v1/experience.proto\x12\x0crepertory.v1\"3\n\x05\x46ield\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\r\"L\n\x06Window\x12\x0f\n\x07history\x18\x01 \x01(\r\x12\x0e\n\x06length\x18\x02 \x01(\r\x12\x11\n\tlookahead\x18\x03 \x01(\r\x12\x0e\n\x06stride\x18\x04 \x01(\r\"<\n\x07Limiter\x12\r\n\x05ratio\x18\x01 \x01(\x01\x12\x14\n\x0cwarmup_steps\x18\x02 \x01(\x04\x12\x0c\n\x04\x62\x61nd\x18\x03 \x01(\x01\"\xe4\x02\n\tTableSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06\x66ields\x18\x02 \x03(\x0b\x32\x13.repertory.v1.Field\x12$\n\x06window\x18\x03 \x01(\x0b\x32\x14.repertory.v1.Window\x12\x15\n\rblock_streams\x18\x04 \x01(\r\x12\x14\n\x0c\x62lock_length\x18\x05 \x01(\r\x12&\n\x07sampler\x18\x06 \x01(\x0e\x32\x15.repertory.v1.Sampler\x12\x10\n\x08max_rows\x18\x07 \x01(\x04\x12\x11\n\tmax_bytes\x18\x08 \x01(\x04\x12&\n\x07limiter\x18\t \x01(\x0b\x32\x15.repertory.v1.Limiter\x12\x15\n\rfetch_windows\x18\n \x01(\r\x12\x18\n\x10in_arrival_order\x18\x0b \x01(\x08\x12\x17\n\x0f\x63\x61pacity_blocks\x18\x0c \x01(\x04\x12\x12\n\ncompressed\x18\r \x01(\x08\"\x92\x01\n\x05\x42lock\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0c\n\x04slot\x18\x02 \x01(\r\x12\r\n\x05lease\x18\x03 \x01(\x04\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x0c\n\x04rows\x18\x05 \x01(\x0c\x12$\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.Report\x12\x17\n\x0f\x63ompressed_rows\x18\x07 \x03(\x0c\"\xf3\x02\n\x06Report\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\r\n\x05steps\x18\x03 \x01(\r\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12(\n\x08\x65pisodes\x18\x05 \x01(\x0b\x32\x16.repertory.v1.Episodes\x12\x32\n\x07moments\x18\x06 \x03(\x0b\x32!.repertory.v1.Report.MomentsEntry\x12\x30\n\x06totals\x18\x07 \x03(\x0b\x32 .repertory.v1.Report.TotalsEntry\x12\r\n\x05shard\x18\x08 \x01(\r\x1a\x45\n\x0cMomentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.repertory.v1.Moments:\x02\x38\x01\x1a\x42\n\x0bTotalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.repertory.v1.Total:\x02\x38\x01\"#\n\x05Total\x12\x0b\n\x03sum\x18\x01 \x01(\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\x04\"P\n\x08\x45pisodes\x12\x0f\n\x07returns\x18\x01 \x03(\x01\x12\x0f\n\x07lengths\x18\x02 \x03(\x04\x12\x15\n\ragent_returns\x18\x03 \x03(\x01\x12\x0b\n\x03\x63ut\x18\x04 \x01(\r\")\n\x07Moments\x12\x0c\n\x04mean\x18\x01 \x01(\x0c\x12\x10\n\x08variance\x18\x02 \x01(\x0c*b\n\x07Sampler\x12\x17\n\x13SAMPLER_UNSPECIFIED\x10\x00\x12\x10\n\x0cSAMPLER_FIFO\x10\x01\x12\x13\n\x0fSAMPLER_UNIFORM\x10\x02\x12\x17\n\x13SAMPLER_PRIORITIZED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORT_MOMENTSENTRY']._serialized_options = b'8\001'
   _globals['_REPORT_TOTALSENTRY']._loaded_options = None
   _globals['_REPORT_TOTALSENTRY']._serialized_options = b'8\001'
-  _globals['_SAMPLER']._serialized_start=1238
-  _globals['_SAMPLER']._serialized_end=1336
+  _globals['_SAMPLER']._serialized_start=1284
+  _globals['_SAMPLER']._serialized_end=1382
   _globals['_FIELD']._serialized_start=47
   _globals['_FIELD']._serialized_end=98
   _globals['_WINDOW']._serialized_start=100
@@ -44,19 +44,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LIMITER']._serialized_start=178
   _globals['_LIMITER']._serialized_end=238
   _globals['_TABLESPEC']._serialized_start=241
-  _globals['_TABLESPEC']._serialized_end=577
-  _globals['_BLOCK']._serialized_start=579
-  _globals['_BLOCK']._serialized_end=700
-  _globals['_REPORT']._serialized_start=703
-  _globals['_REPORT']._serialized_end=1074
-  _globals['_REPORT_MOMENTSENTRY']._serialized_start=937
-  _globals['_REPORT_MOMENTSENTRY']._serialized_end=1006
-  _globals['_REPORT_TOTALSENTRY']._serialized_start=1008
-  _globals['_REPORT_TOTALSENTRY']._serialized_end=1074
-  _globals['_TOTAL']._serialized_start=1076
-  _globals['_TOTAL']._serialized_end=1111
-  _globals['_EPISODES']._serialized_start=1113
-  _globals['_EPISODES']._serialized_end=1193
-  _globals['_MOMENTS']._serialized_start=1195
-  _globals['_MOMENTS']._serialized_end=1236
+  _globals['_TABLESPEC']._serialized_end=597
+  _globals['_BLOCK']._serialized_start=600
+  _globals['_BLOCK']._serialized_end=746
+  _globals['_REPORT']._serialized_start=749
+  _globals['_REPORT']._serialized_end=1120
+  _globals['_REPORT_MOMENTSENTRY']._serialized_start=983
+  _globals['_REPORT_MOMENTSENTRY']._serialized_end=1052
+  _globals['_REPORT_TOTALSENTRY']._serialized_start=1054
+  _globals['_REPORT_TOTALSENTRY']._serialized_end=1120
+  _globals['_TOTAL']._serialized_start=1122
+  _globals['_TOTAL']._serialized_end=1157
+  _globals['_EPISODES']._serialized_start=1159
+  _globals['_EPISODES']._serialized_end=1239
+  _globals['_MOMENTS']._serialized_start=1241
+  _globals['_MOMENTS']._serialized_end=1282
 # @@protoc_insertion_point(module_scope)

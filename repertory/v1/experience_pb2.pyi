@@ -188,6 +188,7 @@ class TableSpec(google.protobuf.message.Message):
     FETCH_WINDOWS_FIELD_NUMBER: builtins.int
     IN_ARRIVAL_ORDER_FIELD_NUMBER: builtins.int
     CAPACITY_BLOCKS_FIELD_NUMBER: builtins.int
+    COMPRESSED_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Letters, digits, `_` and `-`."""
     block_streams: builtins.int
@@ -210,6 +211,10 @@ class TableSpec(google.protobuf.message.Message):
     """Set by the service for a buffer that was made for another number of slots: the blocks that it
     holds when full.
     """
+    compressed: builtins.bool
+    """Each row is stored, and sent to the learner, as one Zstandard frame that states its size.
+    `max_bytes` then counts the compressed rows. `Sample` and `ReadBlocks` give plain ones.
+    """
     @property
     def fields(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Field]: ...
     @property
@@ -231,9 +236,10 @@ class TableSpec(google.protobuf.message.Message):
         fetch_windows: builtins.int = ...,
         in_arrival_order: builtins.bool = ...,
         capacity_blocks: builtins.int = ...,
+        compressed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limiter", b"limiter", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block_length", b"block_length", "block_streams", b"block_streams", "capacity_blocks", b"capacity_blocks", "fetch_windows", b"fetch_windows", "fields", b"fields", "in_arrival_order", b"in_arrival_order", "limiter", b"limiter", "max_bytes", b"max_bytes", "max_rows", b"max_rows", "name", b"name", "sampler", b"sampler", "window", b"window"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["block_length", b"block_length", "block_streams", b"block_streams", "capacity_blocks", b"capacity_blocks", "compressed", b"compressed", "fetch_windows", b"fetch_windows", "fields", b"fields", "in_arrival_order", b"in_arrival_order", "limiter", b"limiter", "max_bytes", b"max_bytes", "max_rows", b"max_rows", "name", b"name", "sampler", b"sampler", "window", b"window"]) -> None: ...
 
 global___TableSpec = TableSpec
 
@@ -251,6 +257,7 @@ class Block(google.protobuf.message.Message):
     SEQUENCE_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     REPORT_FIELD_NUMBER: builtins.int
+    COMPRESSED_ROWS_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     slot: builtins.int
     lease: builtins.int
@@ -260,6 +267,10 @@ class Block(google.protobuf.message.Message):
     """[block_streams][history + block_length + lookahead] rows."""
     @property
     def report(self) -> global___Report: ...
+    @property
+    def compressed_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """For a compressed table, these may take the place of `rows`: a Zstandard frame for each row."""
+
     def __init__(
         self,
         *,
@@ -269,9 +280,10 @@ class Block(google.protobuf.message.Message):
         sequence: builtins.int = ...,
         rows: builtins.bytes = ...,
         report: global___Report | None = ...,
+        compressed_rows: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["report", b"report"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "lease", b"lease", "report", b"report", "rows", b"rows", "sequence", b"sequence", "slot", b"slot"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compressed_rows", b"compressed_rows", "epoch", b"epoch", "lease", b"lease", "report", b"report", "rows", b"rows", "sequence", b"sequence", "slot", b"slot"]) -> None: ...
 
 global___Block = Block
 

@@ -238,7 +238,9 @@ class Fetch(google.protobuf.message.Message):
     REPORTS_FIELD_NUMBER: builtins.int
     PROBABILITIES_FIELD_NUMBER: builtins.int
     rows: builtins.bytes
-    """[fetch_windows][history + length + lookahead] rows. Empty during a buffer's warm-up."""
+    """[fetch_windows][history + length + lookahead] rows. Empty during a buffer's warm-up.
+    From a compressed table, a Zstandard frame for each.
+    """
     probabilities: builtins.bytes
     """From a prioritised table: each window's chance of being drawn, as little-endian float32."""
     @property

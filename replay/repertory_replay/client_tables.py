@@ -18,8 +18,9 @@ from repertory.transport.refusals import Conflict, Malformed, Missing, NoRoom
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import SAMPLER_UNIFORM, Limiter, Report, TableSpec
 from repertory.v1.run_pb2 import RunSpec
+from repertory_replay.compressed_store import store_for
 from repertory_replay.coordinator import Coordinator
-from repertory_replay.samplers import Fifo, Uniform
+from repertory_replay.samplers import Uniform
 from repertory_replay.store import TableStore, claim_run, forget_run, stored_spec
 
 _OWN = "table-"
@@ -35,6 +36,8 @@ class ClientTables:
     def create(self, given: TableSpec) -> None:
         if not SAFE_NAME.fullmatch(_OWN + given.name):
             raise Malformed("spec.name must be at most 58 letters, digits, _ and -")
+        if given.compressed:
+            raise Malformed("spec.compressed is only for the table of a run")
         layout = Layout(table := _completed(given), slots=1)
         try:
             layout.validate()
@@ -82,15 +85,15 @@ class ClientTables:
             held = store.journal().held(layout)
             if not (draw := held and Uniform(Layout(spec, layout.slots), store, rng).draw(held)):
                 raise Conflict("The table holds no steps, or next to none. Add some first.")
-            return draw.rows
+            return layout.plain(draw.rows)
 
     def read(self, name: str, start: int) -> pb.ReadBlocksResponse:
         with self._opened(name) as (layout, store):
             held = store.journal().held(layout)
             wanted = range(max(start, held.start), held.stop)
             wanted = wanted[: max(_PAGE_BYTES // layout.block_bytes, 1)]
-            draw = Fifo(layout, store).draw(wanted) if wanted else None
-            return pb.ReadBlocksResponse(start=wanted.start, rows=draw.rows if draw else b"")
+            rows = store.blocks(np.array(wanted)) if wanted else b""
+            return pb.ReadBlocksResponse(start=wanted.start, rows=layout.plain(rows))
 
     @contextmanager
     def _opened(self, name: str, to_change: bool = False) -> Iterator[tuple[Layout, TableStore]]:
@@ -106,7 +109,7 @@ class ClientTables:
         if to_change and spec.id != _OWN + name:
             raise Conflict("table: this one is a run's, which only its actors fill.")
         layout = Layout(spec.tables[0], spec.slots)
-        with closing(TableStore(self._client, spec.id, layout)) as store:
+        with closing(store_for(self._client, spec.id, layout)) as store:
             yield layout, store
 
 

@@ -15,9 +15,10 @@ from repertory.v1.run_pb2 import OUTCOME_INTERRUPTED, OUTCOME_UNSPECIFIED, Epoch
 from repertory_replay import metrics
 from repertory_replay.arrival import ArrivalTable
 from repertory_replay.commands import Commands
+from repertory_replay.compressed_store import store_for
 from repertory_replay.slots import Slots
 from repertory_replay.step_count import StepCount
-from repertory_replay.store import TableStore, claim_run, stored_spec
+from repertory_replay.store import claim_run, stored_spec
 from repertory_replay.table import ReplayTable
 
 _MAX_SLOTS = 2**16
@@ -36,7 +37,7 @@ class ActiveRun:
         seed = zlib.crc32(f"{name} {request.epoch}".encode())
         self.table: ReplayTable | None = None
         if layout:
-            store = TableStore(client, self.spec.id, layout)
+            store = store_for(client, self.spec.id, layout)
             if layout.spec.in_arrival_order:
                 self.table = ArrivalTable(layout, store, request.next_report, seed)
             else:

@@ -26,13 +26,12 @@ class Draw:
 class Fifo:
     """Whole blocks, in order."""
 
-    def __init__(self, layout: Layout, store: TableStore) -> None:
-        self._layout = layout
+    def __init__(self, store: TableStore) -> None:
         self._store = store
 
     def draw(self, positions: range) -> Draw | None:
         blocks = np.arange(positions.start, positions.stop)
-        return Draw(self._store.gather(blocks, 0, self._layout.block_bytes).tobytes())
+        return Draw(self._store.blocks(blocks))
 
 
 class Windows:
@@ -42,6 +41,7 @@ class Windows:
         self._layout = layout
         self._store = store
         self._per_block = layout.spec.block_streams * len(layout.window_starts)
+        self.joined = store.joined
         self.capacity = layout.capacity_blocks * self._per_block
 
     def keys(self, positions: range) -> range:
@@ -49,13 +49,13 @@ class Windows:
 
     def read(self, keys: Array) -> tuple[Array, Array]:
         """Each window's bytes, and whether it has a step to train on."""
-        dtype, window = self._layout.dtype, self._layout.window
+        window = self._layout.window
         positions, index = np.divmod(keys, self._per_block)
         stream, start = np.divmod(index, len(self._layout.window_starts))
-        offsets = (stream * self._layout.segment_rows + start * window.stride) * dtype.itemsize
-        data = self._store.gather(positions, offsets, window.rows * dtype.itemsize)
-        flags = data.view(dtype)["flags"][:, window.history : window.history + window.length]
-        return data, np.asarray(is_step(flags).any(axis=1))
+        starts = stream * self._layout.segment_rows + start * window.stride
+        data, flags = self._store.windows(positions, starts)
+        trained = flags[:, window.history : window.history + window.length]
+        return data, np.asarray(is_step(trained).any(axis=1))
 
 
 class Uniform:
@@ -85,7 +85,7 @@ class Uniform:
             parts.append(data[:missing] if hits.all() else data[chosen])
             missing -= len(chosen)
             if not missing:
-                return Draw(b"".join(part.data for part in parts if part.size))
+                return Draw(self._windows.joined(parts))
         return None
 
 
@@ -125,7 +125,7 @@ class Prioritized:
             if not missing:
                 keys = np.concatenate(drawn)
                 probabilities = (tree[keys % capacity] / tree.total).astype("<f4").tobytes()
-                return Draw(b"".join(part.data for part in parts if part.size), probabilities, keys)
+                return Draw(self._windows.joined(parts), probabilities, keys)
             tree[leaves[~hits]] = 0
         return None
 

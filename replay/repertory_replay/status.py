@@ -92,10 +92,11 @@ class StatusReporter:
 
 def table_status(run: ActiveRun, table: ReplayTable) -> pb.TableStatus:
     layout, blocks = table.layout, table.stored_blocks
+    size, capacity = table.usage
     return pb.TableStatus(
         name=layout.spec.name,
         rows=blocks * layout.block_rows,
-        capacity_rows=layout.capacity_blocks * layout.block_rows,
-        bytes=blocks * layout.block_bytes,
+        capacity_rows=capacity * layout.block_rows,
+        bytes=size,
         inserted_blocks=run.inserted_blocks,
     )

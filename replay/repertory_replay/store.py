@@ -24,6 +24,7 @@ from repertory.v1.run_pb2 import RunSpec
 from repertory_replay import metrics
 
 FORMAT = 1
+COMPRESSED_FORMAT = 2
 
 # ARGV[1] packs each span's page, first byte and last byte.
 # Joining the spans in Lua would double the script's time.
@@ -39,6 +40,8 @@ return spans
 _BRIDGED_BYTES = 1024
 _SLOTS = re.compile(rb" slots=\d+")
 
+Commands = list[tuple[bytes | int, ...]]
+
 
 class DataLost(redis.RedisError):
     """Redis no longer has what it acknowledged."""
@@ -51,6 +54,8 @@ class Journal:
     position: int
     steps: int
     reports: dict[int, Report]
+    first: int = 0
+    """The blocks before this position were dropped to make room."""
 
     def held(self, layout: Layout) -> range:
         """The positions of the blocks that can be read."""
@@ -58,9 +63,8 @@ class Journal:
         while committed in self.reports:
             committed += 1
         end = max(self.reports, default=self.position - 1) + 1
-        return range(
-            self.position if layout.is_queue else max(end - layout.capacity_blocks, 0), committed
-        )
+        oldest = max(end - layout.capacity_blocks, self.first)
+        return range(self.position if layout.is_queue else oldest, committed)
 
 
 def stored_spec(client: redis.Redis, run_id: str) -> RunSpec | None:
@@ -84,11 +88,14 @@ def claim_run(client: redis.Redis, spec: RunSpec, epoch: int) -> None:
             f"Another learner has taken run {spec.id} to epoch {reached}, so this one, at epoch "
             f"{epoch}, is out of date. Resume from that learner's folder, or use another Redis."
         )
-    client.hset(key, mapping={"format": FORMAT, "epoch": epoch, "spec": spec.SerializeToString()})
+    number = COMPRESSED_FORMAT if any(table.compressed for table in spec.tables) else FORMAT
+    client.hset(key, mapping={"format": number, "epoch": epoch, "spec": spec.SerializeToString()})
 
 
 class TableStore:
     """A ring of blocks, packed into pages that are allocated once and overwritten in place."""
+
+    _SCRIPT = _GATHER
 
     def __init__(self, client: redis.Redis, run_id: str, layout: Layout) -> None:
         self._client = redis.Redis(
@@ -101,7 +108,7 @@ class TableStore:
         pages = math.ceil(layout.capacity_blocks / layout.page_blocks)
         self._pages = [f"{prefix}page:{page}".encode() for page in range(pages)]
         self._allocated: set[int] = set()
-        self._gather = self._client.register_script(_GATHER)
+        self._gather = self._client.register_script(self._SCRIPT)
 
     def open(self) -> Journal:
         self._fence()
@@ -110,6 +117,7 @@ class TableStore:
         geometry = (
             f"{layout.dtype.descr} slots={layout.slots} streams={layout.spec.block_streams} "
             f"rows={layout.segment_rows} page={layout.page_blocks} ring={layout.capacity_blocks}"
+            f"{' compressed' * layout.spec.compressed}"
         ).encode()
         (stored,) = _hmget(self._client, self._state, "geometry")
         # The number of slots does not change where a block is.
@@ -125,17 +133,41 @@ class TableStore:
         return self.journal()
 
     def journal(self) -> Journal:
-        position, steps = _hmget(self._client, self._state, "position", "steps")
+        position, steps, first = _hmget(self._client, self._state, "position", "steps", "first")
         encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore
         start = int(position or 0)
         reports = {r.position: r for r in map(Report.FromString, encoded) if r.position >= start}
-        return Journal(start, int(steps or 0), reports)
+        return Journal(start, int(steps or 0), reports, int(first or 0))
 
-    def write(self, rows: bytes, reports: Sequence[Report]) -> None:
-        """Stores blocks that lie back to back in `rows`.
+    def oldest(self, end: int) -> int:
+        """The position of the oldest block that is held, if the log reaches to `end`."""
+        return max(end - self._layout.capacity_blocks, 0)
+
+    def usage(self, blocks: int) -> tuple[int, int]:
+        """The bytes of the blocks that it holds, and how many there is room for."""
+        return blocks * self._layout.block_bytes, self._layout.capacity_blocks
+
+    def write(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes] = ()) -> None:
+        """Stores blocks that lie back to back in `rows`, and may have come as these `frames`.
 
         A block counts as stored once its report is, so the reports go last.
         """
+        fields = [part for r in reports for part in (b"%d" % r.position, r.SerializeToString())]
+        self._send([*self._writes(rows, reports, frames), (b"HSET", self._reports, *fields)])
+
+    def blocks(self, positions: Array) -> bytes:
+        return self._ranges(positions, 0, self._layout.block_bytes).tobytes()
+
+    def windows(self, positions: Array, starts: Array) -> tuple[Array, Array]:
+        """From each block, the window that starts at that row: as it is stored, and its flags."""
+        dtype, rows = self._layout.dtype, self._layout.window.rows
+        data = self._ranges(positions, starts * dtype.itemsize, rows * dtype.itemsize)
+        return data, data.view(dtype)["flags"]
+
+    def joined(self, windows: Sequence[Array]) -> bytes:
+        return b"".join(part.data for part in windows if part.size)
+
+    def _writes(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]) -> Commands:
         layout, size = self._layout, self._layout.block_bytes
         spans: list[list[int]] = []  # Page, first index in it, and count, of neighbouring blocks.
         for report in reports:
@@ -144,7 +176,7 @@ class TableStore:
                 spans[-1][2] += 1
             else:
                 spans.append([page, index, 1])
-        commands: list[tuple[bytes | int, ...]] = []
+        commands: Commands = []
         start = 0
         for page, index, count in spans:
             if page not in self._allocated:
@@ -156,10 +188,9 @@ class TableStore:
             end = start + count * size
             commands.append((b"SETRANGE", self._pages[page], index * size, rows[start:end]))
             start = end
-        fields = [part for r in reports for part in (b"%d" % r.position, r.SerializeToString())]
-        self._send([*commands, (b"HSET", self._reports, *fields)])
+        return commands
 
-    def gather(self, positions: Array, offsets: Array | int, length: int) -> Array:
+    def _ranges(self, positions: Array, offsets: Array | int, length: int) -> Array:
         """`length` bytes from each block, from its offset on, as [blocks, length], in one call.
 
         Ranges that lie close together in a page are read as one span.
@@ -176,7 +207,7 @@ class TableStore:
         keys = [self._pages[page] for page in pages.tolist()]
         # The narrower type drops the page.
         spans = np.stack([key_number + 1, firsts, ends - 1], axis=1).astype("<u4")
-        with _waiting():
+        with waiting():
             data = b"".join(self._gather(keys, [spans.tobytes()], self._client))
         span_ends = np.cumsum(ends - firsts)
         if len(data) != span_ends[-1]:
@@ -204,10 +235,10 @@ class TableStore:
     def close(self) -> None:
         self._client.close()
 
-    def _send(self, commands: list[tuple[bytes | int, ...]]) -> None:
+    def _send(self, commands: Commands) -> None:
         """One round trip, on a connection that is kept. redis-py's pipeline costs twice as much."""
         connection: Any = self._client.connection
-        with _waiting():
+        with waiting():
             try:
                 connection.send_packed_command([b"".join(connection.pack_commands(commands))])
                 for _ in commands:
@@ -244,7 +275,7 @@ class TableStore:
                 "Set the policy to noeviction."
             )
         limit = memory.get("maxmemory") or memory.get("total_system_memory")
-        needed = self._layout.bytes_for(self._layout.capacity_blocks)
+        needed = self._layout.full_bytes
         if limit and needed > (free := limit - memory["used_memory"]):
             raise NoRoom(
                 f"The table needs {needed:,} bytes when full, and Redis has {free:,} left. "
@@ -253,17 +284,17 @@ class TableStore:
 
 
 @contextmanager
-def _waiting() -> Iterator[None]:
+def waiting() -> Iterator[None]:
     started = time.monotonic()
     yield
     metrics.REDIS_WAIT.inc(time.monotonic() - started)
 
 
 def _check_format(run_id: str, stored: bytes | None) -> None:
-    if stored is not None and int(stored) != FORMAT:
+    if stored is not None and int(stored) not in (FORMAT, COMPRESSED_FORMAT):
         raise Conflict(
             f"Redis holds run {run_id} in format {int(stored)}, and this release reads "
-            f"format {FORMAT}. Upgrade Repertory."
+            f"formats up to {COMPRESSED_FORMAT}. Upgrade Repertory."
         )
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repertory.experience.compression import checked_rows
 from repertory.experience.layout import ROUNDS_AHEAD, Layout
 from repertory.experience.reports import check_report
 from repertory.experience.rows import Array, is_step
@@ -54,7 +55,7 @@ class ReplayTable:
             self.dropped_blocks = sum(position >= next_report for position in journal.reports)
             store.clear()
             journal = Journal(0, 0, {})
-            self._sampler = Fifo(layout, store)
+            self._sampler = Fifo(store)
         else:
             kind = Prioritized if layout.is_prioritized else Uniform
             self._sampler = kind(layout, store, np.random.default_rng(seed))
@@ -104,7 +105,12 @@ class ReplayTable:
     def stored_blocks(self) -> int:
         if self.layout.is_queue:
             return len(self._reports)
-        return min(self._end, self.layout.capacity_blocks)
+        return self._end - self._store.oldest(self._end)
+
+    @property
+    def usage(self) -> tuple[int, int]:
+        """The bytes of the stored blocks, and how many blocks there is room for."""
+        return self._store.usage(self.stored_blocks)
 
     def steps_from(self, position: int | None) -> int:
         """In the blocks from this position on, or with None in all that were ever stored."""
@@ -147,7 +153,9 @@ class ReplayTable:
             expected[block.slot] = sequence + 1
         rows, steps = self._checked_rows(blocks)
         reports = list(map(self._report, blocks, steps, self._positions(blocks)))
-        self._store.write(rows, reports)
+        are_compressed = all(block.compressed_rows for block in blocks)
+        frames = [frame for block in blocks if are_compressed for frame in block.compressed_rows]
+        self._store.write(rows, reports, frames)
         if log.isEnabledFor(logging.DEBUG):
             for block, report in zip(blocks, reports, strict=True):
                 place = (report.epoch, report.position, zlib.crc32(block.rows))
@@ -176,7 +184,7 @@ class ReplayTable:
                 until = self._delivered + cost // layout.block_rows
                 oldest = self._delivered
             else:
-                oldest = max(0, self._end - layout.capacity_blocks)
+                oldest = self._store.oldest(self._end)
             draw = self._sampler.draw(range(oldest, until))
         elif self._has_warmup_reports:
             draw, cost = Draw(b""), 0  # The learner only counts.
@@ -213,7 +221,7 @@ class ReplayTable:
 
     def _checked_rows(self, blocks: Sequence[Block]) -> tuple[bytes, list[int]]:
         """The blocks' rows back to back, and the number of steps in each block."""
-        layout, parts = self.layout, [block.rows for block in blocks]
+        layout, parts = self.layout, list(map(self._plain_rows, blocks))
         for part in parts:
             if len(part) != layout.block_bytes:
                 raise Malformed(f"rows has {len(part)} bytes, but a block has {layout.block_bytes}")
@@ -223,6 +231,19 @@ class ReplayTable:
         segments = layout.segments(rows)
         steps = is_step(segments["flags"][:, layout.new_rows]).reshape(len(parts), -1).sum(axis=1)
         return rows, steps.tolist()
+
+    def _plain_rows(self, block: Block) -> bytes:
+        layout, frames = self.layout, block.compressed_rows
+        if not frames:
+            return block.rows
+        if block.rows or not layout.spec.compressed:
+            raise Malformed("compressed_rows needs a compressed table, and a block without rows")
+        if len(frames) != (count := layout.block_bytes // layout.dtype.itemsize):
+            raise Malformed(f"compressed_rows has {len(frames)} frames, for {count} rows")
+        try:
+            return checked_rows(frames, layout.dtype.itemsize)
+        except ValueError as error:
+            raise Malformed(f"compressed_rows {error}") from None
 
     def _report(self, block: Block, steps: int, position: int) -> Report:
         try:

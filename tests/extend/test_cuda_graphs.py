@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from repertory.agent.acting import snapshot
-from repertory.extend.cuda_graphs import Graphs
 from repertory.extend.gradient_trainer import GradientTrainer
+from repertory.extend.graphs import Graphs
 from repertory.extend.interface import Clock
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch

@@ -151,7 +151,7 @@ def test_nan_from_one_agent_rebuilds_the_copy_and_is_never_stored():
 @pytest.mark.parametrize(("policies", "calls"), [("shared", 1), ("central", 1), ("independent", 3)])
 def test_each_policy_is_called_once_for_all_its_agents_and_copies(policies, calls, monkeypatch):
     keys = {"agents__policies": policies, "collect__streams": 8, "collect__block_length": 10}
-    plan = plan_for("mpe/simple_spread-v4", **keys)
+    plan = plan_for("mpe/simple_spread-v4", **keys, compile=False)
     kind, sizes = type(plan.roles[0].plan.policy()), []
     explore = kind.explore
     monkeypatch.setattr(kind, "explore", lambda p, s: sizes.append(len(s.stream)) or explore(p, s))

@@ -121,7 +121,7 @@ class ReplaySource:
         if fetches[0].probabilities:
             chances = np.stack([np.frombuffer(fetch.probabilities, "<f4") for fetch in fetches], 1)
             weights = importance_weights(chances.tobytes(), plan.config.replay, training.progress)
-        parts = [plan.layout.windows(fetch.rows) for fetch in fetches]
+        parts = [plan.layout.windows(plan.layout.plain(fetch.rows)) for fetch in fetches]
         windows = parts[0] if len(parts) == 1 else np.stack(parts, 1).reshape(-1, parts[0].shape[1])
         device = training.device
         return overlapped(lambda: to_batch(windows, plan, device, weights), device)

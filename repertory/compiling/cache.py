@@ -1,0 +1,96 @@
+"""Has segments compiled beside training, and keeps their libraries for later runs."""
+
+import atexit
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+import torch
+
+from repertory.compiling.program import Code
+from repertory.system.machine import processor_features
+
+FORMAT = 1
+
+# At this niceness it takes a tenth of a busy core. At the lowest, it might never finish.
+_LOW_PRIORITY = "import os; os.nice(10); from repertory.compiling.build import main; main()"
+
+
+class CannotCompile(Exception):
+    """Its message follows "since" in a sentence."""
+
+
+class Compiler:
+    """One process at a time. It mostly takes the time that the run's own processes leave."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._loaded: dict[str, Code] = {}
+
+    def code(self, sources: Collection[str], waits: bool) -> dict[str, Code] | None:
+        """By source, or None while any is still being compiled."""
+        try:
+            while missing := {str(path): s for s in sources if not (path := _path(s)).exists()}:
+                if self._process is None:
+                    self._start(missing)
+                if not self._has_finished(waits):
+                    return None
+            for source in set(sources) - self._loaded.keys():
+                self._loaded[source] = load(_path(source))
+        except (OSError, RuntimeError) as error:
+            raise CannotCompile(f"the cache in REPERTORY_CACHE cannot be used ({error})") from None
+        return self._loaded
+
+    def _start(self, missing: dict[str, str]) -> None:
+        require_compiler()
+        _folder().mkdir(parents=True, exist_ok=True)
+        self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        with tempfile.TemporaryFile("w+") as given:
+            json.dump(missing, given)
+            given.seek(0)
+            command = [sys.executable, "-P", "-c", _LOW_PRIORITY]
+            self._process = subprocess.Popen(
+                command, stdin=given, stdout=self._errors, stderr=self._errors
+            )
+        atexit.register(self._process.kill)
+
+    def _has_finished(self, waits: bool) -> bool:
+        assert self._process is not None
+        if (status := self._process.wait() if waits else self._process.poll()) is None:
+            return False
+        self._process = None
+        with self._errors as errors:
+            errors.seek(0)
+            causes = [line for line in errors if "Error" in line.partition(" ")[0]]
+        if status:
+            cause = causes[-1].strip()[:200] if causes else f"status {status}"
+            raise CannotCompile(f"compiling failed ({cause})")
+        return True
+
+
+def require_compiler() -> None:
+    if not shutil.which(
+        name := os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    ):
+        raise CannotCompile(f"there is no C++ compiler {name}")
+
+
+def load(library: Path) -> Code:
+    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
+
+
+def _folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "repertory")
+    return Path(os.environ.get("REPERTORY_CACHE") or usual)
+
+
+def _path(source: str) -> Path:
+    """A library fits one torch and one kind of processor, and a home may be shared by several."""
+    key = f"{FORMAT} {torch.__version__} {processor_features()} {source}"
+    return _folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"

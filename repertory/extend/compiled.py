@@ -1,0 +1,107 @@
+"""Decides when an update on a CPU is compiled, and whether that has paid."""
+
+import logging
+import time
+from collections import deque
+
+from repertory.compiling.cache import CannotCompile, Compiler
+from repertory.compiling.program import Program
+from repertory.compiling.segments import Segment, segmented
+from repertory.compiling.trace import Trace, numbers_in
+from repertory.extend.batch import mapped, tensors_in
+from repertory.extend.graphs import Work
+from repertory.extend.interface import Update
+
+log = logging.getLogger(__name__)
+
+SWITCH = "REPERTORY_COMPILE"
+
+_PATIENCE_SECONDS = 10.0
+"""A run must have lasted so long to bear the tracing, which takes a few updates' time."""
+_REST = 20
+"""After each trace, so many times its own time pass before the next. DQN needs dozens."""
+_TRIALS = 5
+
+
+class CompilingRecorder:
+    def __init__(self, at_once: bool) -> None:
+        """`at_once` waits for the compiler, and so does not let the clock decide anything."""
+        self.at_once = at_once
+        self.compiler = Compiler()
+        self.has_failed = False
+        self._due = 0.0
+
+    @property
+    def may_trace(self) -> bool:
+        return self.at_once or time.monotonic() > self._due
+
+    def rest(self, since: float) -> None:
+        self._due = since + _REST * (time.monotonic() - since)
+
+    def warm_up(self, work: Work) -> Update:
+        self._due = self._due or time.monotonic() + _PATIENCE_SECONDS
+        return work()
+
+    def record(self, work: Work) -> Work:
+        return _Variant(work, self)
+
+
+class _Variant:
+    """It is eager, is traced once, is eager while it is compiled, and then runs its program."""
+
+    def __init__(self, work: Work, recorder: CompilingRecorder) -> None:
+        self._work, self._recorder = work, recorder
+        self._trace: Trace | None = None
+        self._program: Program | None = None
+        self._is_settled = False
+        self._eager_seconds: deque[float] = deque(maxlen=_TRIALS)
+        self._compiled_seconds: list[float] = []
+
+    def __call__(self) -> Update:
+        if not self._is_settled and not self._recorder.has_failed:
+            if self._trace is not None:
+                self._link(self._trace)
+            elif self._recorder.may_trace:
+                return self._traced()
+        started = time.perf_counter()
+        if self._program is None:
+            update = self._work()
+            self._eager_seconds.append(time.perf_counter() - started)
+            return update
+        results = iter(self._program.run())
+        self._judge(time.perf_counter() - started)
+        return mapped(self._update, lambda _: next(results))
+
+    def _traced(self) -> Update:
+        started = time.monotonic()
+        with Trace() as trace:
+            self._update = self._work()
+        self._trace, self._results = trace, [*numbers_in(trace.refs(tensors_in(self._update)))]
+        self._steps = segmented(trace, self._results)
+        self._sources = {step.source for step in self._steps if isinstance(step, Segment)}
+        self._recorder.rest(started)
+        return self._update
+
+    def _link(self, trace: Trace) -> None:
+        recorder = self._recorder
+        try:
+            if trace.obstacle:
+                raise CannotCompile(trace.obstacle)
+            if (code := recorder.compiler.code(self._sources, recorder.at_once)) is None:
+                return
+        except CannotCompile as error:
+            recorder.has_failed = True
+            log.warning("Updates are not compiled, and so are slower, since %s.", error)
+            return
+        if self._sources:
+            self._program = Program(trace, self._steps, self._results, code)
+            log.info("The update now runs compiled")
+        self._is_settled, self._trace = True, None
+
+    def _judge(self, seconds: float) -> None:
+        """With many threads, torch's own operations can be the faster."""
+        if len(trials := self._compiled_seconds) < _TRIALS and not self._recorder.at_once:
+            trials.append(seconds)
+            if len(trials) == _TRIALS and min(trials) > max(self._eager_seconds, default=seconds):
+                log.info("The compiled update is no faster, and is dropped")
+                self._program = None
