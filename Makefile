@@ -48,6 +48,7 @@ benchmark: .venv/installed-dev
 gpu: .venv/installed-dev
 	$(BIN)/pytest --noconftest tests/cuda
 	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/torchrun --standalone --nproc-per-node gpu -m benchmarks.gpu
 
 k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
