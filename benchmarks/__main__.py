@@ -9,12 +9,14 @@ from benchmarks import (
     actor,
     actor_counts,
     chaos,
+    cold_cache,
     defaults,
     games,
     generation,
     gpu,
     learning,
     pong,
+    precision,
     rates,
     replay,
     results,
@@ -26,6 +28,7 @@ from benchmarks import (
     start,
     steps_to_score,
     time_to_score,
+    updates,
     waiting,
 )
 from benchmarks.systems import PEERS
@@ -33,11 +36,14 @@ from benchmarks.systems import PEERS
 SPEED = {
     "time-to-score": time_to_score.run,
     "rates": rates.run,
+    "cold-cache": cold_cache.run,
+    "precision": precision.run,
     "steps-to-score": steps_to_score.run,
     "start": start.run,
     "actor": actor.run,
     "waiting": waiting.run,
     "replay": replay.run,
+    "updates": updates.run,
     "gpu": gpu.run,
 }
 SLOW = {
@@ -66,13 +72,17 @@ choices = f"{', '.join(BENCHMARKS)}, speed for {len(SPEED)} of them, or a preset
 parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
 parser.add_argument("--resume", action="store_true", help="reuse the last comparison's runs")
 option = parser.add_argument_group("options of some benchmarks").add_argument
-option("--rows", nargs="+", help=f"slow: {', '.join(slow.CASES)}, or one row such as resets-sac")
-option("--systems", nargs="+", help=f"slow-score: {', '.join(slow_score.TITLES)}")
+option(
+    "--rows",
+    nargs="+",
+    help="slow, rates, updates, cold-cache, precision: which, by their keys in CASES",
+)
+option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
 option("--seeds", nargs="+", type=int, help="slow-score, slow-half, highway")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
-option("--seconds", type=float, help="highway: how long it trains")
+option("--seconds", type=float, help="highway, rates, cold-cache: how long a run trains")
 option("--faults", type=int, help="chaos: how many each run gets")
 option("--runs", nargs="+", choices=chaos.RUNS, help="chaos: which runs")
 arguments = parser.parse_args()

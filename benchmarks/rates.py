@@ -1,38 +1,64 @@
-"""Steps a second with the same network, batch and updates per step."""
+"""Steps a second with the same network, batch and updates per step.
+
+A rate runs from the end of the third update to the end of the last, so it leaves out both sides'
+compiling. Ours is done beforehand, by a run that fills the cache.
+"""
 
 import statistics
+from contextlib import closing
 
 from benchmarks.common import SEEDS, scratch, training_lines
 from benchmarks.results import remembered
-from benchmarks.systems import PEERS, SETTINGS, Failure, Mark, rate
+from benchmarks.systems import PEERS, SETTINGS, Failure, Mark, rate, train_ours
 from benchmarks.tables import header, listed, row
+from repertory.runs.checkpoint import Checkpoint
 
 SECONDS = 60
+COMPILING_UPDATES = 3
+EQUAL = {"defaults": "classic", "precision": "float32", "compile": True}
 CASES = {
-    "lunarlander-ppo": ("PPO, LunarLander", ["sb3", "rllib"]),
+    "halfcheetah-sac": ("SAC, HalfCheetah", ["sbx"]),
+    "halfcheetah-td3": ("TD3, HalfCheetah", ["sbx"]),
+    "halfcheetah-ppo": ("PPO, HalfCheetah", ["sbx"]),
+    "pong-ppo": ("PPO, Pong", ["sb3"]),
+    "lunarlander-ppo": ("PPO, LunarLander", ["sb3", "sbx", "rllib"]),
     "pendulum-td3": ("TD3, Pendulum", ["sb3"]),
     "lunarlander-dqn": ("DQN, LunarLander", ["sb3", "rllib"]),
     "lunarlander-appo": ("Asynchronous PPO, LunarLander", ["sample_factory"]),
 }
 
 
-def ours(settings, seed):
+def ours(settings, seed, seconds):
     after_update = {}
-    for line in training_lines(None, seed, settings, SECONDS):
+    for line in training_lines(None, seed, settings, seconds):
         if line["updates"]:
             after_update.setdefault(line["updates"], Mark(line["wall_seconds"], line["env_steps"]))
-    return rate(list(after_update.values()))
+    return rate(list(after_update.values())[COMPILING_UPDATES - 1 :])
 
 
-def theirs(peer, env, settings, seed):
+def fill_cache(settings):
+    """The third update waits for the compiler."""
+    with scratch() as folder:
+        marks = train_ours(folder, None, settings | {"evaluation.episodes": 0}, 0, every=1)
+        with closing(marks):
+            updates = (Checkpoint.load(mark.path).counters["version"] for mark in marks)
+            next(count for count in updates if count > 2 * COMPILING_UPDATES)
+
+
+def theirs(peer, env, settings, seed, seconds):
     """The rate and the threads, or what failed."""
 
     def measure(threads):
-        with scratch() as folder:
-            marks = list(peer.train(folder, env, settings, seed, threads, seconds=SECONDS))
-        if len(marks) < 2:
-            raise Failure(f"it made fewer than two updates in {SECONDS} seconds")
-        return rate(marks), threads
+        marks = []
+        with (
+            scratch() as folder,
+            closing(peer.train(folder, env, settings, seed, threads)) as run,
+        ):
+            for mark in run:
+                marks.append(mark)
+                if marks[COMPILING_UPDATES:] and mark.seconds > marks[0].seconds + seconds:
+                    break
+        return rate(marks[COMPILING_UPDATES - 1 :]), threads
 
     try:
         threads = peer.threads(env, settings, with_start=False)
@@ -41,15 +67,16 @@ def theirs(peer, env, settings, seed):
         return failure
 
 
-def run():
+def run(rows=CASES, systems=None, seconds=SECONDS):
     header("Settings", "Repertory", "Peer", "Its threads", "Its rate", "Ratio of medians")
-    for case, (title, names) in CASES.items():
-        given, rates = SETTINGS[case], []
-        runs = {peer: [] for peer in PEERS if peer.name in names}
+    for case in rows:
+        (title, names), given, rates = CASES[case], SETTINGS[case], []
+        runs = {peer: [] for peer in PEERS if peer.name in set(names) & set(systems or names)}
+        fill_cache(keys := given["repertory"] | EQUAL)
         for seed in SEEDS:  # In turn, since a machine's speed drifts.
-            rates.append(remembered(ours, given["repertory"], seed, key=["repertory", "rate"]))
+            rates.append(remembered(ours, keys, seed, seconds, key=["repertory", "rate"]))
             for peer, results in runs.items():
-                results.append(theirs(peer, given["repertory"]["env"], given[peer.name], seed))
+                results.append(theirs(peer, keys["env"], given[peer.name], seed, seconds))
         for peer, results in runs.items():
             cells = [title, listed(rates, ",.0f", "; "), peer.title]
             if failures := [result for result in results if isinstance(result, Failure)]:

@@ -1,5 +1,6 @@
 """Draws the saved results for slow simulators: shares of the ideal rate, and times to a score."""
 
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from benchmarks import results
 from benchmarks.picture import COLORS
 
 PICTURE = Path(__file__).parents[1] / "docs/slow-simulators.png"
-SYSTEMS = ("repertory", "sb3", "rllib", "sample_factory", "rllib_appo", "preset")
+SYSTEMS = ("repertory", "sample_factory", "rllib", "rllib_appo", "sb3")
 
 
 def draw(simulators, path=PICTURE):
@@ -18,7 +19,7 @@ def draw(simulators, path=PICTURE):
     runs = [run for run in runs if run["system"] in SYSTEMS]
     if not (rows and runs):
         return
-    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    figure = Figure(figsize=(12, 4), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(1, 1.25))
     _shares(left, simulators, rows)
     _race(right, runs)
@@ -43,19 +44,27 @@ def _shares(panel, simulators, rows):
 
 
 def _race(panel, runs):
+    """Each system's median seed. A hatched bar is of a run that was stopped without the score."""
     goal = runs[0]["goal"]
-    panel.axhline(goal, color="0.3", linestyle="--", linewidth=1)
-    for system, color in zip(SYSTEMS, COLORS, strict=True):
-        is_ours = system == SYSTEMS[0]
-        style = {"color": color, "zorder": 2 + is_ours}
-        for number, run in enumerate(run for run in runs if run["system"] == system):
-            seconds, scores = ([point[i] for point in run["curve"]] for i in (0, 2))
-            label = None if number else run["title"].replace("`", "")
-            panel.plot(seconds, scores, ".-", ms=3, lw=1.2 + 0.8 * is_ours, label=label, **style)
-            if scores and scores[-1] >= goal:
-                panel.plot(seconds[-1], scores[-1], "o", ms=9, markeredgecolor="white", **style)
-    panel.set(xlabel="Seconds from the command's start. A line for each seed", ylabel="Return")
+    for system in SYSTEMS:
+        if not (own := [_outcome(run) for run in runs if run["system"] == system]):
+            continue
+        seconds, best, title = sorted(own)[len(own) // 2]
+        style = {"color": COLORS[0]} if system == SYSTEMS[0] else {"color": "0.6"}
+        label = f"{seconds:.0f} s"
+        if best < goal:
+            style |= {"hatch": "//", "facecolor": "0.9", "edgecolor": "0.6"}
+            label = f"stopped; best {best:.0f}"
+        bars = panel.barh(title, seconds, height=0.6, **style)
+        panel.bar_label(bars, [label], padding=5, weight="bold" if best >= goal else "normal")
+    panel.invert_yaxis()
+    panel.margins(x=0.36)
+    panel.set(xlabel=f"Seconds from the command's start to a return of {goal:.0f}")
     panel.set_title("LunarLander, 32 copies, log-normal steps of 20 ms", loc="left", weight="bold")
-    panel.set_xlim(left=0)
-    panel.set_ylim(max(panel.get_ylim()[0], -2.5 * goal), goal + 100)  # A crash would flatten it.
-    panel.legend(loc="lower right", frameon=False)
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)
+
+
+def _outcome(run):
+    best = max((score for *_, score in run["curve"]), default=-math.inf)
+    return run["curve"][-1][0] if best >= run["goal"] else run["lasted"], best, run["title"]

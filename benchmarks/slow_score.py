@@ -43,7 +43,7 @@ OURS = {
     "preset": ("Repertory, `lunarlander-ppo`", "lunarlander-ppo", {"target_return": None}),
     "balanced": ("Repertory, balanced", None, {"algo": "ppo", "collect.balanced": True}),
 }
-THEIRS = {peer.name: peer for peer in PEERS}
+THEIRS = {peer.name: peer for peer in PEERS if peer.name in SETTINGS["slow-lunarlander"]}
 THEIRS["rllib_appo"] = replace(THEIRS["rllib"], title="RLlib's APPO")
 TITLES = {name: entry[0] for name, entry in OURS.items()} | {n: p.title for n, p in THEIRS.items()}
 USUAL = [name for name in TITLES if name != "preset"]

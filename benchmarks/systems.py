@@ -108,9 +108,12 @@ class Peer:
 
 
 _BOX2D = ("Box2D", "pygame-ce")
-SB3 = Peer("sb3", "Stable-Baselines3", ("stable-baselines3==2.9.2", "gymnasium==1.4.0", *_BOX2D))
+_ZOO = ("stable-baselines3==2.9.2", "gymnasium[mujoco]==1.4.0", *_BOX2D)
+SB3 = Peer("sb3", "Stable-Baselines3", (*_ZOO, "ale-py", "opencv-python-headless"))
+SBX = Peer("sbx", "SBX", (*_ZOO, "sbx-rl==0.28.0"))
 PEERS = (
     SB3,
+    SBX,
     Peer("rllib", "RLlib", ("ray[rllib]==2.61.0", *_BOX2D)),
     Peer("sample_factory", "Sample Factory", ("sample-factory==2.1.1", *_BOX2D)),
 )

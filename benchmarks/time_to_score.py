@@ -9,14 +9,15 @@ from pathlib import Path
 from benchmarks import judge, picture
 from benchmarks.common import SEEDS, scratch
 from benchmarks.results import remembered
-from benchmarks.systems import PEERS, SB3, SETTINGS, Failure, train_ours
+from benchmarks.systems import PEERS, SB3, SBX, SETTINGS, Failure, train_ours
 from benchmarks.tables import header, row
 from benchmarks.translation import for_sb3
 from repertory.system.machine import usable_cores
 
 PATIENCE = 5
 PICTURE = Path(__file__).parents[1] / "docs/time-to-score.png"
-OURS, BORROWING = "Repertory", "Stable-Baselines3 with our settings"
+OURS = "Repertory"
+BORROWING = {peer: f"{peer.title} with our settings" for peer in (SB3, SBX)}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def theirs(task, peer, settings, limit):
     return curves
 
 
-def race(task):
+def race(task, systems):
     """Prints the task's rows, and gives each system's curves."""
     curves = {OURS: ours(task)}
     if (median := task.median(curves[OURS])) == math.inf:
@@ -93,7 +94,11 @@ def race(task):
 
     show(OURS)
     entries = [(peer.title, peer, published[peer.name]) for peer in PEERS if peer.name in published]
-    for name, peer, settings in [*entries, (BORROWING, SB3, for_sb3(task.preset))]:
+    borrowed = for_sb3(task.preset)
+    entries += [(name, peer, borrowed) for peer, name in BORROWING.items()]
+    for name, peer, settings in entries:
+        if systems and peer.name not in systems:
+            continue
         try:
             curves[name] = theirs(task, peer, settings, limit)
         except Failure as failure:
@@ -107,12 +112,15 @@ def shown(ratio):
     return f"{ratio:.1f}×" if ratio < math.inf else f"over {PATIENCE}×"
 
 
-def run():
+def run(systems=None):
     header("Task", "System", "Seconds for each seed", "Median", "Against Repertory")
-    results = {task: race(task) for task in TASKS.values()}
+    results = {task: race(task, systems) for task in TASKS.values()}
     print()
     header("Against the fastest of", *(task.title for task in results), "Geometric mean")
-    for title, left_out in [("the peers", {OURS, BORROWING}), ("those and our settings", {OURS})]:
+    for title, left_out in [
+        ("the peers", {OURS, *BORROWING.values()}),
+        ("those and our settings", {OURS}),
+    ]:
         ratios = [
             min((task.median(curves[name]) for name in curves.keys() - left_out), default=math.nan)
             / task.median(curves[OURS])

@@ -24,7 +24,9 @@ def note(steps, network):
 
 
 def _save(path, modules, activation, normalizer=None):
-    """The modules' affine layers in order, and the inputs' (mean, deviation, clip)."""
-    arrays = [p.detach().numpy() for module in modules for p in module.parameters()]
+    """The affine layers in order, as modules or arrays, and the inputs' (mean, deviation, clip)."""
+    arrays = modules
+    if not isinstance(modules[0], np.ndarray):
+        arrays = [p.detach().numpy() for module in modules for p in module.parameters()]
     named = dict(zip(("mean", "deviation", "clip"), normalizer or (0, 1, np.inf), strict=True))
     np.savez(path, *arrays, activation=activation.lower(), **named)

@@ -1,12 +1,12 @@
 # What each system is given, by the name of our preset for the task.
 #
-# Stable-Baselines3: the tuned settings of RL Baselines3 Zoo 2.9.2.
+# Stable-Baselines3 and SBX: the tuned settings of RL Baselines3 Zoo 2.9.2.
 # RLlib: those of Ray's rllib/examples/algorithms for CartPole and Pendulum. It has none for
 #   LunarLander, and gets the Zoo's there.
 # Sample Factory: those of its sf_examples.train_gym_env, its only ones for tasks of this kind.
 # Repertory: the Zoo's in our keys, for the benchmarks that compare at the same settings.
 cartpole-ppo:
-  sb3:
+  sb3: &cartpole_zoo
     algorithm: PPO
     steps: 100_000
     n_envs: 8
@@ -20,6 +20,7 @@ cartpole-ppo:
     linear: [learning_rate, clip_range]
     net_arch: [64, 64]
     activation: Tanh
+  sbx: *cartpole_zoo
   rllib:
     algorithm: PPO
     copies: 64
@@ -60,6 +61,7 @@ lunarlander-ppo:
     ent_coef: 0.01
     net_arch: [64, 64]
     activation: Tanh
+  sbx: *lunarlander_sb3
   rllib: &lunarlander_rllib
     algorithm: PPO
     copies: 16
@@ -93,7 +95,7 @@ lunarlander-ppo:
     collect: {streams: 16, block_length: 1024}
 
 pendulum-td3:
-  sb3:
+  sb3: &td3_zoo
     algorithm: TD3
     steps: &pendulum_steps 200_000 # The Zoo stops at 20,000, and a rate needs its full minute.
     gamma: 0.98
@@ -102,6 +104,7 @@ pendulum-td3:
     noise_std: 0.1
     net_arch: [400, 300]
     activation: ReLU
+  sbx: {<<: *td3_zoo, learning_rate: 0.001} # Which is Stable-Baselines3's default.
   repertory:
     env: Pendulum-v1
     steps: *pendulum_steps
@@ -112,12 +115,13 @@ pendulum-td3:
     replay: {rows: 200_000}
 
 pendulum-sac:
-  sb3:
+  sb3: &sac_zoo
     algorithm: SAC
     steps: 20_000
     learning_rate: 0.001
     net_arch: [256, 256]
     activation: ReLU
+  sbx: *sac_zoo
   rllib:
     algorithm: SAC
     training:
@@ -140,7 +144,7 @@ pendulum-sac:
       fusionnet_activation: relu
 
 lunarlander-dqn:
-  sb3:
+  sb3: &dqn_zoo
     algorithm: DQN
     steps: 100_000
     learning_rate: 0.00063
@@ -154,6 +158,7 @@ lunarlander-dqn:
     exploration_final_eps: 0.1
     net_arch: [256, 256]
     activation: ReLU
+  sbx: {<<: *dqn_zoo, gradient_steps: 4} # It does not take -1 for that.
   rllib:
     algorithm: DQN
     rollout_fragment_length: 4
@@ -223,3 +228,58 @@ lunarlander-appo:
     algo: {name: ppo, passes: 1, minibatch_size: 512, learning_rate: 0.0001, entropy_weight: 0.003}
     network: {activation: elu}
     collect: {streams: 40, block_length: 32}
+
+# No presets: the usual sizes for MuJoCo and Atari. SBX is fastest with many gradient steps in one
+# call, so it makes 32 at a time, as we do.
+halfcheetah-sac:
+  sbx: &halfcheetah_sbx
+    algorithm: SAC
+    steps: 1_000_000
+    n_envs: 4
+    train_freq: 8
+    gradient_steps: 32
+    batch_size: 256
+    learning_starts: 1000
+    net_arch: [256, 256]
+    activation: ReLU
+  repertory: &halfcheetah
+    env: HalfCheetah-v5
+    algo: &each_step
+      {name: sac, batch_size: 256, updates_per_step: 1, updates_per_fetch: 32, warmup_steps: 1000}
+    network: {hidden: [256, 256]}
+    collect: {streams: 4}
+
+halfcheetah-td3:
+  sbx: {<<: *halfcheetah_sbx, algorithm: TD3, noise_std: 0.1}
+  repertory: {<<: *halfcheetah, algo: {<<: *each_step, name: td3}}
+
+halfcheetah-ppo:
+  sbx:
+    algorithm: PPO
+    steps: 100_000_000
+    n_envs: 8
+    n_steps: 256
+    n_epochs: 10
+    batch_size: 64
+    net_arch: [64, 64]
+    activation: Tanh
+  repertory:
+    env: HalfCheetah-v5
+    algo: {name: ppo, passes: 10, minibatch_size: 64}
+    collect: {streams: 8, block_length: 256}
+
+pong-ppo:
+  sb3:
+    algorithm: PPO
+    steps: 10_000_000
+    n_envs: 8
+    n_steps: 128
+    n_epochs: 4
+    batch_size: 256
+    net_arch: []
+    activation: ReLU
+  repertory:
+    env: ALE/Pong-v5
+    algo: {name: ppo, passes: 4, minibatch_size: 256}
+    network: {cnn_size: 512, hidden: []}
+    collect: {streams: 8, block_length: 128}

@@ -1,0 +1,40 @@
+"""The steps that a run makes in a fixed time with an empty cache, against the same run eager.
+
+One run of the longest time stands for the shorter ones too: nothing in a run depends on when it
+will end, so its count at 10 seconds is that of a run of 10 seconds.
+"""
+
+import os
+from unittest import mock
+
+from benchmarks.common import SEEDS, scratch, training_lines
+from benchmarks.systems import SETTINGS
+from benchmarks.tables import header, row
+
+MOMENTS = (10, 60, 600)
+CASES = {"halfcheetah-ppo": "PPO, HalfCheetah", "halfcheetah-sac": "SAC, HalfCheetah"}
+
+
+def steps_by_moment(settings, seconds):
+    with scratch() as empty, mock.patch.dict(os.environ, REPERTORY_CACHE=str(empty)):
+        lines = training_lines(None, SEEDS[0], settings | {"steps": 10**9}, seconds)
+    return {
+        moment: max(line["env_steps"] for line in lines if line["wall_seconds"] <= moment)
+        for moment in MOMENTS
+        if moment <= seconds
+    }
+
+
+def run(rows=CASES, seconds=MOMENTS[-1]):
+    header("Settings", "Seconds", "Steps, eager", "With a cold cache", "Ratio")
+    for case in rows:
+        keys = SETTINGS[case]["repertory"]
+        eager, cold = (steps_by_moment(keys | {"compile": c}, seconds) for c in (False, "auto"))
+        for moment, steps in eager.items():
+            row(
+                CASES[case],
+                moment,
+                f"{steps:,}",
+                f"{cold[moment]:,}",
+                f"{cold[moment] / steps:.2f}×",
+            )
