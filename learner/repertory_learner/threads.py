@@ -9,7 +9,8 @@ import time
 import torch
 
 _TRIAL_SECONDS = 0.2
-_RETRY_SECONDS = 60.0
+# The first trials are the least sure, since the run is still starting. Rests double between these.
+_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 2.0, 60.0
 # Idle threads spin, which slows the actors, so more of them must win clearly.
 _REQUIRED_GAIN = 0.9
 _STARVED = 0.15
@@ -19,7 +20,7 @@ class ThreadTuner:
     def __init__(self, most: int) -> None:
         self._most = most
         self._best = (1, float("inf"))
-        self._rest_until = 0.0
+        self._rest_until, self._rest = 0.0, _FIRST_REST_SECONDS
         self._use(1)
 
     def record(self, busy: float, waited: float) -> None:
@@ -41,7 +42,8 @@ class ThreadTuner:
                 self._use(min(2 * self._threads, self._most))
                 return
         self._use(self._best[0])
-        self._rest_until = time.monotonic() + _RETRY_SECONDS
+        self._rest_until = time.monotonic() + self._rest
+        self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
 
     def _use(self, threads: int) -> None:
         self._threads = threads

@@ -34,7 +34,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 
-class KeptTrace(Trace):
+class KeptTrace(Trace):  # type: ignore[no-untyped-call]
     """It keeps every tensor, and reads of single values that were there before it."""
 
     def __init__(self) -> None:

@@ -46,9 +46,9 @@ class Ref:
     number: int
 
 
-class Trace(TorchDispatchMode):
+class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.operations: list[Operation] = []
         self.slots: list[Slot] = []
         self.given: dict[int, Tensor] = {}

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 SWITCH = "REPERTORY_COMPILE"
 
 _PATIENCE_SECONDS = 10.0
-"""A run must have lasted so long to bear the tracing, which takes a few updates' time."""
+"""Eager updates must have taken so long. A learner that mostly waits has little to gain."""
 _REST = 20
 """After each trace, so many times its own time pass before the next. DQN needs dozens."""
 _TRIALS = 5
@@ -29,17 +29,18 @@ class CompilingRecorder:
         self.at_once = at_once
         self.compiler = Compiler()
         self.has_failed = False
+        self.eager_seconds = 0.0
         self._due = 0.0
 
     @property
     def may_trace(self) -> bool:
-        return self.at_once or time.monotonic() > self._due
+        is_worth_it = self.eager_seconds > _PATIENCE_SECONDS
+        return self.at_once or (is_worth_it and time.monotonic() > self._due)
 
     def rest(self, since: float) -> None:
         self._due = since + _REST * (time.monotonic() - since)
 
     def warm_up(self, work: Work) -> Update:
-        self._due = self._due or time.monotonic() + _PATIENCE_SECONDS
         return work()
 
     def record(self, work: Work) -> Work:
@@ -66,7 +67,8 @@ class _Variant:
         started = time.perf_counter()
         if self._program is None:
             update = self._work()
-            self._eager_seconds.append(time.perf_counter() - started)
+            self._eager_seconds.append(seconds := time.perf_counter() - started)
+            self._recorder.eager_seconds += seconds
             return update
         results = iter(self._program.run())
         self._judge(time.perf_counter() - started)

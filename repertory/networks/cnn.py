@@ -98,7 +98,7 @@ class CNN(nn.Module):
         x = x.to(products.convolution_dtype()).contiguous(memory_format=torch.channels_last)
         for layer in self.layers:
             weight, bias = (parameter.to(x.dtype) for parameter in layer.parameters())
-            x = self._activation(F.conv2d(x, weight, bias, layer.stride))  # type: ignore[arg-type]
+            x = self._activation(F.conv2d(x, weight, bias, layer.stride))  # type: ignore[call-overload]
         x = x.permute(0, 2, 3, 1).flatten(1).float()
         return self._activation(products.affine(self.output.bias[None], x, self.output.weight.T))
 

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import torch
 
@@ -22,3 +24,17 @@ def test_threads_are_added_while_they_clearly_help_and_data_is_at_hand(
     for _ in range(10):
         tuner.record(seconds[used[-1]], waited)
     assert used[-1] == choice
+
+
+def test_a_disturbed_first_trial_is_repeated_within_seconds(monkeypatch):
+    used, now = [], [100.0]
+    monkeypatch.setattr(torch, "set_num_threads", used.append)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    tuner = ThreadTuner(most=2)
+    tuner.record(0.5, 0)
+    tuner.record(3.0, 0)
+    assert used[-1] == 1
+    for _ in range(10):
+        now[0] += (seconds := {1: 0.5, 2: 0.3}[used[-1]])
+        tuner.record(seconds, 0)
+    assert used[-1] == 2
