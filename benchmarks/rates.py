@@ -6,6 +6,7 @@ compiling. Ours is done beforehand, by a run that fills the cache.
 
 import statistics
 from contextlib import closing
+from itertools import pairwise
 
 from benchmarks.common import SEEDS, scratch, training_lines
 from benchmarks.results import remembered
@@ -29,11 +30,16 @@ CASES = {
 
 
 def ours(settings, seed, seconds):
-    after_update = {}
-    for line in training_lines(None, seed, settings, seconds):
-        if line["updates"]:
-            after_update.setdefault(line["updates"], Mark(line["wall_seconds"], line["env_steps"]))
-    return rate(list(after_update.values())[COMPILING_UPDATES - 1 :])
+    """Steps are counted a block at a time, so both ends are at lines where their count rose."""
+    lines = training_lines(None, seed, settings, seconds)
+    start = sorted({line["updates"] for line in lines} - {0})[COMPILING_UPDATES - 1]
+    return rate(
+        [
+            Mark(line["wall_seconds"], line["env_steps"])
+            for before, line in pairwise(lines)
+            if line["updates"] >= start and line["env_steps"] > before["env_steps"]
+        ]
+    )
 
 
 def fill_cache(settings):

@@ -18,8 +18,21 @@ from torch._inductor import ir, lowering, mkldnn_ir
 
 from repertory.compiling.cache import load
 
-# Products and convolutions keep torch's threads. What lies between them is too small for any.
-_OPTIONS = {"cpp.threads": 1, "compile_threads": 1}
+_OPTIONS = {
+    # Loops take as many threads as torch has when they run, if they are long enough for two.
+    "cpp.dynamic_threads": True,
+    "cpp.threads": 2,
+    "cpp.min_chunk_size": 2**14,
+    "pattern_matcher": False,  # It would join a product and its bias again.
+    "compile_threads": 1,
+}
+
+# Torch copies the bias to every row before it multiplies. Added afterwards, it joins the loop of
+# the activation and costs nothing.
+_WITHOUT_BIAS = {
+    "aten.addmm.default": torch.ops.aten.mm.default,
+    "aten.baddbmm.default": torch.ops.aten.bmm.default,
+}
 
 
 def build(source: dict[str, Any], path: Path) -> None:
@@ -57,10 +70,11 @@ def graph_of(source: dict[str, Any]) -> fx.GraphModule:
 
     for name, args, kwargs, result in source["operations"]:
         named = {key: argument(value) for key, value in kwargs.items()}
-        keep(
-            result,
-            graph.call_function(operator.attrgetter(name)(torch.ops), (*argument(args),), named),
-        )
+        given = (*argument(args),)
+        if name in _WITHOUT_BIAS and not named:
+            product = graph.call_function(_WITHOUT_BIAS[name], given[1:])
+            name, given = "aten.add.Tensor", (product, given[0])
+        keep(result, graph.call_function(operator.attrgetter(name)(torch.ops), given, named))
     graph.output(tuple(nodes[name] for name, *_ in source["outputs"]))
     return fx.GraphModule(torch.nn.Module(), graph)
 
@@ -84,7 +98,7 @@ def _allow_onednn_products() -> None:
 
 def main() -> None:
     _allow_onednn_products()
-    torch.set_num_threads(1)
+    torch.set_num_threads(2)  # So that the check covers parallel loops.
     torch.manual_seed(0)
     with torch.no_grad():
         for path, source in json.load(sys.stdin).items():
