@@ -128,4 +128,5 @@ def run(systems=None):
         ]
         mean = statistics.geometric_mean(min(ratio, PATIENCE) for ratio in ratios)
         row(title, *map(shown, ratios), "over " * (math.inf in ratios) + f"{mean:.1f}×")
-    picture.draw(results, PICTURE)
+    if not systems:
+        picture.draw(results, PICTURE)
