@@ -1,4 +1,4 @@
-"""The gradient steps that a run makes in a fixed time with an empty cache, against the same run eager.
+"""The gradient steps of a run with an empty cache, against those of the same run eager.
 
 One run of the longest time stands for the shorter ones too: nothing in a run depends on when it
 will end, so its count at 10 seconds is that of a run of 10 seconds. The two runs go at the same

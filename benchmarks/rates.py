@@ -10,12 +10,11 @@ from itertools import pairwise
 
 from benchmarks.common import SEEDS, scratch, training_lines
 from benchmarks.results import remembered
-from benchmarks.systems import PEERS, SETTINGS, Failure, Mark, rate, train_ours
+from benchmarks.systems import COMPILING_UPDATES, PEERS, SETTINGS, Failure, Mark, rate, train_ours
 from benchmarks.tables import header, listed, row
 from repertory.runs.checkpoint import Checkpoint
 
 SECONDS = 60
-COMPILING_UPDATES = 3
 EQUAL = {"defaults": "classic", "precision": "float32", "compile": True}
 CASES = {
     "halfcheetah-sac": ("SAC, HalfCheetah", ["sbx"]),

@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 SETTINGS = yaml.safe_load((HERE / "peers/settings.yaml").read_text())
 TORCH = next(w for w in (HERE.parent / "constraints.txt").read_text().split() if "torch==" in w)
 PROBE_SECONDS = 30
+COMPILING_UPDATES = 3
 _POLL_SECONDS = 0.2
 _USAGE_SECONDS = 15
 
@@ -96,13 +97,14 @@ class Peer:
             with scratch() as folder, closing(self.train(folder, env, settings, 0, threads)) as run:
                 for mark in run:
                     marks.append([mark.seconds, mark.steps])
-                    if len(marks) > 1 and mark.seconds > PROBE_SECONDS / len(choices):
+                    if marks[COMPILING_UPDATES:] and mark.seconds > PROBE_SECONDS / len(choices):
                         break
             return marks
 
         runs = {n: remembered(probe, n, key=[self.name, "probe", env, settings]) for n in choices}
         if not with_start:
-            return max(runs, key=lambda n: rate([Mark(*mark) for mark in runs[n]]))
+            steady = {n: marks[COMPILING_UPDATES - 1 :] for n, marks in runs.items()}
+            return max(runs, key=lambda n: rate([Mark(*mark) for mark in steady[n]]))
         common = min(marks[-1][1] for marks in runs.values())
         return min(runs, key=lambda n: next(at for at, steps in runs[n] if steps >= common))
 
