@@ -60,6 +60,11 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
         """By storage, whether an operation of the trace has made it."""
         self._storages: WeakKeyDictionary[torch.UntypedStorage, int] = WeakKeyDictionary()
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or torch imports its compiler at the first operation, which takes a second and 70 MB."""
+        return False
+
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:

@@ -1,5 +1,8 @@
 """A policy that is replayed in NumPy explores as it does in torch."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -56,3 +59,13 @@ def test_outputs_outlast_the_next_step():
 def test_code_that_branches_on_its_inputs_is_left_to_torch():
     branching = replaying.Replaying(lambda t: {"y": -t["x"] if t["x"].sum() < 0 else t["x"]})
     assert branching({"x": np.ones(1, np.float32)}, 1) is None
+
+
+@pytest.mark.slow
+def test_tracing_does_not_import_torchs_compiler():
+    program = (
+        "import sys, numpy; from repertory.agent.replaying import Replaying\n"
+        "doubled = Replaying(lambda given: {'y': 2 * given['x']})({'x': numpy.ones(2)}, 2)\n"
+        "print(doubled['y'], 'torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[2. 2.] False\n"
