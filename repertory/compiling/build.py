@@ -24,6 +24,7 @@ _OPTIONS = {
     "cpp.threads": 2,
     "cpp.min_chunk_size": 2**14,
     "pattern_matcher": False,  # It would join a product and its bias again.
+    "emulate_precision_casts": True,  # It would skip a rounding that float32 follows.
     "compile_threads": 1,
 }
 

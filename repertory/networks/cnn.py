@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -97,8 +98,9 @@ class CNN(nn.Module):
         x = x.reshape(self._shape).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
         x = x.to(products.convolution_dtype()).contiguous(memory_format=torch.channels_last)
         for layer in self.layers:
-            weight, bias = (parameter.to(x.dtype) for parameter in layer.parameters())
-            x = self._activation(F.conv2d(x, weight, bias, layer.stride))  # type: ignore[call-overload]
+            convolve = partial(F.conv2d, stride=layer.stride)
+            x = products.multiplied(convolve, x, *layer.parameters(), dtype=x.dtype)
+            x = self._activation(x)
         x = x.permute(0, 2, 3, 1).flatten(1).float()
         return self._activation(products.affine(self.output.bias[None], x, self.output.weight.T))
 

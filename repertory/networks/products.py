@@ -46,7 +46,7 @@ def is_suited() -> bool:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is ten times slower than float32."""
+    """In hardware."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return "avx512_bf16" in processor_features()
@@ -54,6 +54,17 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def convolution_dtype() -> torch.dtype:
     return torch.bfloat16 if _uses_bfloat16.get() else torch.float32
+
+
+def multiplied(product: Callable[..., Tensor], *factors: Tensor, dtype: torch.dtype) -> Tensor:
+    """With the factors and the result rounded to `dtype`.
+
+    Where the hardware lacks bfloat16, torch's emulation takes ten times as long as float32 does.
+    """
+    rounded = [factor.to(dtype) for factor in factors]
+    if dtype == torch.float32 or has_bfloat16(factors[0].device):
+        return product(*rounded)
+    return product(*(factor.float() for factor in rounded)).to(dtype)
 
 
 def is_large(x: Tensor, inputs: int, outputs: int) -> bool:
@@ -72,7 +83,7 @@ def affine(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     if not is_large(x, *weight.shape):
         return torch.addmm(bias, x, weight)
     if _is_rounded(*weight.shape):
-        return torch.mm(x.bfloat16(), weight.bfloat16()) + bias
+        return multiplied(torch.mm, x, weight, dtype=torch.bfloat16) + bias
     result: Tensor = _Affine.apply(bias, x, weight)  # type: ignore[no-untyped-call]
     return result
 

@@ -81,6 +81,16 @@ def test_compiled_and_eager_updates_agree(algo, calls, monkeypatch):
 
 
 @pytest.mark.slow
+def test_they_agree_in_bfloat16(calls, monkeypatch):
+    monkeypatch.setattr(products, "_LEAST_MULTIPLICATIONS", 0)
+    name, kwargs, keys = CASES["dqn"]
+    keys = keys | {"network__hidden": [256, 256], "algo__learning_rate": 1e-5}
+    eager, fast = trained(name, kwargs, keys | {"precision": "bfloat16"})
+    torch.testing.assert_close(fast, eager, rtol=2e-2, atol=2e-3)
+    assert calls
+
+
+@pytest.mark.slow
 def test_second_run_needs_no_compiler_and_repeats_the_first_bit_for_bit(calls, monkeypatch):
     (first,) = trained(*CASES["dqn"], [True])
     monkeypatch.setenv("CXX", "absent")
