@@ -19,7 +19,8 @@ from repertory.system.machine import processor_features
 FORMAT = 1
 
 # At this niceness it takes a tenth of a busy core. At the lowest, it might never finish.
-_LOW_PRIORITY = "import os; os.nice(10); from repertory.compiling.build import main; main()"
+_NICENESS = 10
+_PROGRAM = "import os; os.nice({}); from repertory.compiling.build import main; main()"
 
 
 class CannotCompile(Exception):
@@ -27,7 +28,7 @@ class CannotCompile(Exception):
 
 
 class Compiler:
-    """One process at a time. It mostly takes the time that the run's own processes leave."""
+    """One process at a time. Unless the run waits for it, it takes the time that others leave."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -38,7 +39,7 @@ class Compiler:
         try:
             while missing := {str(path): s for s in sources if not (path := _path(s)).exists()}:
                 if self._process is None:
-                    self._start(missing)
+                    self._start(missing, 0 if waits else _NICENESS)
                 if not self._has_finished(waits):
                     return None
             for source in set(sources) - self._loaded.keys():
@@ -47,14 +48,14 @@ class Compiler:
             raise CannotCompile(f"the cache in REPERTORY_CACHE cannot be used ({error})") from None
         return self._loaded
 
-    def _start(self, missing: dict[str, str]) -> None:
+    def _start(self, missing: dict[str, str], niceness: int) -> None:
         require_compiler()
         _folder().mkdir(parents=True, exist_ok=True)
         self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         with tempfile.TemporaryFile("w+") as given:
             json.dump(missing, given)
             given.seek(0)
-            command = [sys.executable, "-P", "-c", _LOW_PRIORITY]
+            command = [sys.executable, "-P", "-c", _PROGRAM.format(niceness)]
             self._process = subprocess.Popen(
                 command, stdin=given, stdout=self._errors, stderr=self._errors
             )
