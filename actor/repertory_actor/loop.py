@@ -195,7 +195,8 @@ class _Shard:
                 has_worked = True
         except StopIteration as end:
             self._replay.report_result(job.id, end.value)
-            self._job_steps, has_worked = None, True
+            # An inspection forgets the job, and would be repeated until the service withdraws it.
+            self._job, self._job_steps, has_worked = job, None, True
             metrics.JOBS.inc()
         self._owed_seconds -= (seconds := time.monotonic() - started)
         metrics.JOB_TIME.inc(seconds)
