@@ -16,7 +16,7 @@ from benchmarks.tables import header, listed, row
 from repertory.system.machine import usable_cores
 
 CASES = {
-    "halfcheetah-sac": (None, SETTINGS["halfcheetah-sac"]["repertory"] | {"steps": 25_000}),
+    "halfcheetah-sac": (None, SETTINGS["halfcheetah-sac"]["repertory"] | {"steps": 15_000}),
     "catch-ppo": ("catch-ppo", {"target_return": None, "steps": 50_000}),
 }
 

@@ -73,12 +73,13 @@ def test_small_products_stay_with_torch(calls, hidden, rows):
 
 
 def test_bfloat16_rounds_wide_layers_and_convolutions_and_nothing_else():
+    torch.manual_seed(0)
     layers = [{"channels": 8, "kernel": 2, "stride": 1}]
     cnn = CNN(Image(1, 5, 5, 1), NetworkConfig(cnn=layers, cnn_size=4, activation="tanh"))
     wide, narrow = network([256, 256], 2), network([128, 128])
     for module, function, is_rounded in (
         (wide, wide, True),
-        (cnn, lambda x: cnn(x.repeat(1, 5)), True),
+        (cnn, lambda x: cnn(x.repeat(1, 5) + 1), True),
         (narrow, narrow, False),
     ):
         found = []

@@ -218,8 +218,8 @@ def test_second_service_cannot_share_a_port(client, start_service):
 def test_redis_data_of_a_newer_format_is_refused_by_name(client, store):
     open_run(client, buffer())
     assert store.hget("repertory:{run}:run", "format") == b"1"
-    store.hset("repertory:{run}:run", "format", 2)
-    assert "in format 2" in refusal(open_run, client, buffer(), epoch=2)[1]
+    store.hset("repertory:{run}:run", "format", 3)
+    assert "in format 3" in refusal(open_run, client, buffer(), epoch=2)[1]
 
 
 def test_block_without_steps_is_taken_and_bad_requests_are_refused(client):
