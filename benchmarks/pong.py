@@ -13,7 +13,7 @@ from repertory.errors import RunError
 from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client
 
-BUDGET = 48 * 10**6
+BUDGET = 64 * 10**6
 FRAME = 84 * 84
 SECONDS = 60
 # Enough to fill the table. Fewer updates only make that come sooner on a CPU.
@@ -38,6 +38,8 @@ def memory():
         command = [*train_command("pong-dqn", out, 0, FILLING | QUICK), "--redis", url]
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as launcher:
             while not (folder.exists() and (address := folder.live_address)):
+                if launcher.poll() is not None:
+                    raise SystemExit("pong-dqn did not start.")
                 time.sleep(1)
             service = next(c for c in launcher.children() if "repertory_replay" in str(c.cmdline()))
             idle += service.memory_full_info().pss
