@@ -16,7 +16,7 @@ from repertory.transport.rpc import Client
 BUDGET = 64 * 10**6
 FRAME = 84 * 84
 SECONDS = 60
-# Enough to fill the table. Fewer updates only make that come sooner on a CPU.
+# Fewer updates only make the steps come sooner on a CPU.
 FILLING = {"replay.bytes": BUDGET, "steps": 150_000, "algo.updates_per_step": 0.01}
 QUICK = {"evaluation.episodes": 0, "algo.warmup_steps": 1000}
 
@@ -57,7 +57,7 @@ def memory():
         peak = store.info("memory")["used_memory_peak"]
     added = max(resident for _, resident in samples) - idle
     header("Measure", "Figure")
-    row("Times that the table was filled", f"{summary['env_steps'] / steps:.2f}")
+    row("Stored steps", f"{steps:,.0f}")
     row("Bytes of the run's keys", f"{stored:,}")
     row("Redis's peak allocation, with its buffers", f"{peak:,}")
     for title, total in [("of the keys", stored), ("added to Redis and the service", added)]:
