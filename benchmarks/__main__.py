@@ -25,6 +25,7 @@ from benchmarks import (
     slow_learning,
     slow_score,
     soak,
+    standard,
     start,
     steps_to_score,
     time_to_score,
@@ -55,6 +56,7 @@ SLOW = {
 BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
+    "standard": standard.run,
     "tictactoe": games.tictactoe,
     "generation": generation.run,
     "pong": pong.run,
@@ -75,10 +77,11 @@ option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="slow, rates, updates, cold-cache, precision: which, by their keys in CASES",
+    help="standard, slow, rates, updates, cold-cache, precision: which, by their keys",
 )
 option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
-option("--seeds", nargs="+", type=int, help="slow-score, slow-half, highway")
+option("--seeds", nargs="+", type=int, help="standard, slow-score, slow-half, highway")
+option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")

@@ -44,6 +44,16 @@ class Toy(gym.Env):
         return 1.0
 
 
+class Lottery(Toy):
+    """Whatever is done, every tenth step pays 100."""
+
+    def __init__(self):
+        super().__init__(length=10, discrete=True)
+
+    def pay(self, action):
+        return 100.0 * (self.t == 4)
+
+
 class Counting(Toy):
     """Shows the step's number, always in the same array, and pays that number."""
 

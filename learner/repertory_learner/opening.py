@@ -11,8 +11,9 @@ import grpc
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.config.schema import Config
+from repertory.config.schema import AUTO, Config
 from repertory.errors import InputError, RunError
+from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
 from repertory.planning.resolve import checked_algorithm, resolve, stored_plan
@@ -56,7 +57,10 @@ def open_folder(
     vacant, config = RunFolder.vacant(out) if out else None, draft.config
     check(config)
     prepared = prepare(draft)
-    folder = vacant or RunFolder.unnamed(config.env.id, config.algo.name)
+    for note in prepared.notes:
+        log.info("%s", note)
+    name = (prepared.plan.config if prepared.plan else config).algo.name
+    folder = vacant or RunFolder.unnamed(config.env.id, name)
     folder.create()
     prepared.settle(take_folder(folder, cleanup))
     return folder
@@ -78,7 +82,8 @@ def _changes(draft: Draft, folder: RunFolder) -> Draft:
 
 def _resolved(draft: Draft) -> dict[str, object]:
     """With an algorithm's own keys as it reads them, so that `1e-3` equals 0.001."""
-    return draft.config.model_dump() | {"algo": checked_algorithm(draft)[1].model_dump()}
+    algo = draft.config.algo if draft.config.algo.name == AUTO else checked_algorithm(draft)[1]
+    return draft.config.model_dump() | {"algo": algo.model_dump()}
 
 
 def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +92,8 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
     prepared = prepare(draft, resumed, question["spare_copy"], question["is_timed"])
-    checked = CheckResult(prepared.config, prepared.faults, str(device), warnings=prepared.warnings)
+    checked = CheckResult(prepared.config, prepared.faults, str(device))
+    checked.warnings, checked.notes = prepared.warnings, prepared.notes
     if plan := prepared.plan:
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
     if plan and plan.trials:
@@ -127,7 +133,8 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     if result.error or result.refusal:
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
-    plan = resolve(draft, read_spaces(found.spaces), found.streams, codes=found.codes)
+    draft = with_algorithm(draft, seen := read_spaces(found.spaces), None, log.info)
+    plan = resolve(draft, seen, found.streams, codes=found.codes)
     dry_run(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan

@@ -18,6 +18,7 @@ from repertory.experience.rows import Field, Rows, Window
 from repertory.extend.graphs import is_static
 from repertory.extend.interface import Algorithm, Buffer, Policy, Queue, Settings, Trials
 from repertory.networks.features import Features
+from repertory.networks.torso import state_size
 from repertory.runs.folder import shard_id
 from repertory.spaces.agent import Spaces
 from repertory.spaces.symmetry import mirror_for
@@ -152,7 +153,7 @@ class Plan:
 
     @property
     def state_size(self) -> int:
-        return 2 * (self.config.network.lstm or 0)
+        return state_size(self.config.network)
 
     @cached_property
     def normalized_fields(self) -> list[str]:

@@ -1,8 +1,9 @@
-"""Deep Q-learning as in Ape-X (Horgan et al. 2018), and with an LSTM as in R2D2.
+"""Deep Q-learning as in Ape-X (Horgan et al. 2018), and with a memory as in R2D2.
 
 It is double (van Hasselt et al. 2016), dueling (Wang et al. 2016) and n-step, and each stream
 explores with an epsilon of its own. The value of an action with several elements is the sum of
-one term for each, so that the best action can be found element by element.
+one term for each, so that the best action can be found element by element. With
+several quantiles, it learns the distribution of returns as QR-DQN does (Dabney et al. 2018).
 """
 
 from typing import Any
@@ -22,6 +23,8 @@ class DQNSettings(rx.OffPolicySettings):
     n_step: rx.Size = 3
     double: bool = True
     dueling: bool = True
+    huber: rx.Positive | None = None  # The error from which the loss is linear.
+    quantiles: rx.Size = 1
     target_period: rx.Size = 100  # Gradient steps between copies to the target network.
     epsilon: rx.Fraction = 0.4  # The first stream's. The others' are lower.
     epsilon_spread: rx.NonNegative = 7.0
@@ -43,16 +46,31 @@ def epsilons(highest: float, spread: float, streams: int) -> Tensor:
 class DQNPolicy(rx.Policy):
     def __init__(self, settings: DQNSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(config, spaces)
-        self._dueling = settings.dueling
+        self._dueling, self._quantiles = settings.dueling, settings.quantiles
         self.choices = rx.Choices(spaces.action)
-        self.network = rx.MLP(self.torso.size, self.choices.size + self._dueling, config.network)
+        outputs = settings.quantiles * (self.choices.size + self._dueling)
+        self.network = rx.MLP(self.torso.size, outputs, config.network)
         ladder = epsilons(settings.epsilon, settings.epsilon_spread, config.collect.streams)
         self.epsilons = nn.Buffer(ladder, persistent=False)
         self.least_epsilon = nn.Buffer(torch.tensor(1.0))
 
     def values(self, network: rx.MLP, features: Tensor) -> Tensor:
         """By any copy of the network: [B, *the action's shape, choices]."""
-        output = network.forward(features)
+        return self.means(network.forward(features))
+
+    def means(self, output: Tensor) -> Tensor:
+        if self._quantiles > 1:
+            output = torch.unflatten(output, 1, (self._quantiles, -1)).mean(1)
+        return self._grid(output)
+
+    def returns(self, output: Tensor, action: Tensor) -> Tensor:
+        """The quantiles of the action's return, [B, quantiles]. A single one is its mean."""
+        count = self._quantiles
+        grid = self._grid(output.view(len(output) * count, -1))
+        each = action[:, None].expand(-1, count, *action.shape[1:]).flatten(0, 1)
+        return self.choices.chosen(grid, each).view(-1, count)
+
+    def _grid(self, output: Tensor) -> Tensor:
         if not self._dueling:
             return self.choices.grid(output)
         value, advantage = output.tensor_split([1], dim=1)
@@ -87,6 +105,13 @@ class DQNTrainer(rx.GradientTrainer):
         self.policy.least_epsilon.fill_(max(1 - decayed, 0))
         return super().update(batch, clock)
 
+    def loss(self, returns: Tensor, target: Tensor) -> Tensor:
+        threshold = self.settings.huber
+        if self.settings.quantiles > 1:
+            return rx.quantile_loss(returns, target, threshold or 1.0)
+        error = (returns - target).squeeze(1)
+        return rx.huber(error, threshold) if threshold else error.square()
+
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, errors = self.settings, self.policy, []
         rate = self.scheduled(settings.learning_rate)
@@ -95,20 +120,20 @@ class DQNTrainer(rx.GradientTrainer):
 
             # Ape-X's G_t: the online network chooses an action, and the target network values it.
             with torch.no_grad():
-                next_q = policy.values(self.target_network, part.encode_next(self.target_torso))
-                ranked = policy.values(policy.network, next_features) if settings.double else next_q
-                next_value = policy.choices.chosen(next_q, policy.best(ranked, part.next_mask))
-                target = part.reward + part.discount * next_value
+                output = self.target_network(part.encode_next(self.target_torso))
+                ranked = policy.means(policy.network(next_features) if settings.double else output)
+                next_returns = policy.returns(output, policy.best(ranked, part.next_mask))
+                target = part.reward[:, None] + part.discount[:, None] * next_returns
 
-            value = policy.choices.chosen(policy.values(policy.network, features), part.action)
-            errors.append(error := value - target)
-            self.optimizer.minimize((part.weight * error.square()).mean(), rate)
+            returns = policy.returns(policy.network(features), part.action)
+            self.optimizer.minimize((part.weight * self.loss(returns, target)).mean(), rate)
+            errors.append((returns - target).detach().mean(1))
 
             if self.is_due(step):
                 self.target_torso.load_state_dict(policy.torso.state_dict())
                 self.target_network.load_state_dict(policy.network.state_dict())
 
-        metrics = rx.q_metrics(self.optimizer, rate, part.weight, target, value)
+        metrics = rx.q_metrics(self.optimizer, rate, part.weight, target.mean(1), returns.mean(1))
         return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
 
 

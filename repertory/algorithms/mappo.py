@@ -26,7 +26,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
-    if is_costly or config.network.lstm:
+    if is_costly or config.network.memory:
         values["collect"] = {"block_length": 32}
     return values
 

@@ -29,6 +29,7 @@ def check(
         warn(f"Warning: {warning}")
     if as_json:
         found = {"spaces": checked.description, "faults": checked.faults, "warnings": warnings}
+        found |= {"algorithm": checked.config["algo"]["name"], "notes": checked.notes}
         say(json.dumps(estimate | found))
         return
     say("\n".join(_contents(checked)))
@@ -57,6 +58,7 @@ def _contents(checked: CheckResult) -> list[str]:
     lines = [
         f"{config['env']['id']}: {checked.description}",
         f"{config['algo']['name']}: {jobs if checked.evolves else work}",
+        *checked.notes,
     ]
     if faults := checked.faults:
         lines.append(f"It failed {len(faults)} times and recovered. The last: {faults[-1]}")

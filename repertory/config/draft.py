@@ -15,7 +15,7 @@ from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
 from repertory.config.literals import is_tagged
-from repertory.config.schema import RANDOM, Config
+from repertory.config.schema import AUTO, RANDOM, Config
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
 
@@ -106,7 +106,11 @@ class Draft:
         return Draft(merged(defaults, self.values), self.origins)
 
     def absorb(self, changes: "Draft") -> None:
+        """With `algo: auto`, the algorithm stays the one that was chosen."""
+        before = self.config.algo.name
         self._merge(changes.values)
+        if isinstance(algo := self.values.get("algo"), dict) and _is_auto(algo.get("name")):
+            self._merge({"algo": {"name": before}})
         self.origins |= changes.origins
 
     @cached_property
@@ -203,6 +207,10 @@ def _merge_into(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
             _merge_into(target[key], value)
         else:
             target[key] = value
+
+
+def _is_auto(name: object) -> bool:
+    return str(name).strip().lower() == AUTO
 
 
 def _holders(key: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Every config key but an algorithm's own. docs/config.md explains them."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -30,7 +30,11 @@ from repertory.config.types import (
 RANDOM = "random"
 """In place of a checkpoint that plays an agent."""
 
+AUTO = "auto"
+"""In place of an algorithm's name, until one is chosen."""
+
 MAX_ITEMS = 64
+MEMORIES = ("lstm", "gru", "transformer")
 
 
 def _as_json(value: Any) -> Any:
@@ -99,14 +103,32 @@ class Convolution(Section):
     stride: Size = 1
 
 
+Head = Annotated[Literal["plain", "normalized", "residual"], AnyCase]
+
+
 class NetworkConfig(Section):
     cnn: list[Convolution] = []
     cnn_size: Size = 256
     item_size: Size = 64
     module: Reference | None = None
     lstm: Size | None = None
+    gru: Size | None = None
+    transformer: Size | None = None
     hidden: list[Size] = [64, 64]
+    head: Head = "plain"
+    critic_hidden: list[Size] | None = None
+    critic_head: Head | None = None
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
+
+    @property
+    def memory(self) -> str | None:
+        """The key that is set, of `lstm`, `gru` and `transformer`."""
+        return next((key for key in MEMORIES if getattr(self, key)), None)
+
+    @property
+    def for_critics(self) -> Self:
+        hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        return self.model_copy(update={"hidden": hidden, "head": self.critic_head or self.head})
 
 
 class NormalizeConfig(Section):

@@ -26,6 +26,7 @@ from repertory.extend.interface import (
     Trials,
     Update,
 )
+from repertory.extend.losses import huber, quantile_loss
 from repertory.extend.minibatches import (
     joint_minibatches,
     rollout_minibatches,
@@ -81,4 +82,5 @@ __all__ = [  # noqa: RUF022
     "Trainer", "GradientTrainer", "EvolutionTrainer", "Population", "Adam", "advantages",
     "discounted_sums", "n_step_returns", "standardized", "step_weights", "rollout_minibatches",
     "transition_minibatches", "joint_minibatches", "rollout_metrics", "q_metrics", "window_errors",
+    "huber", "quantile_loss",
 ]

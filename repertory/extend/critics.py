@@ -23,7 +23,7 @@ class ValueCritic(MLP):
     """V(s), from the policy's features and `extra_inputs` more."""
 
     def __init__(self, config: Config, policy: Policy, extra_inputs: int = 0) -> None:
-        super().__init__(policy.torso.size + extra_inputs, 1, config.network)
+        super().__init__(policy.torso.size + extra_inputs, 1, config.network.for_critics)
         self.orthogonal_(output_gain=1.0)
 
     def value(self, features: Tensor, inputs: Inputs) -> Tensor:
@@ -36,7 +36,8 @@ class QCritics(MLP):
 
     def __init__(self, config: Config, policy: BoundedPolicy, count: int) -> None:
         _require_hidden_layer(config)
-        super().__init__(policy.torso.size + policy.scale.size, 1, config.network, count)
+        inputs = policy.torso.size + policy.scale.size
+        super().__init__(inputs, 1, config.network.for_critics, count)
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
         """[count, B]."""
@@ -86,7 +87,7 @@ class CentralCritics(nn.Module):
         self.networks: nn.Module = (
             nn.ModuleList(_own_critic(own, states, actions) for _ in range(self._count))
             if own
-            else MLP(states + actions, 1, config.network, self._count)
+            else MLP(states + actions, 1, config.network.for_critics, self._count)
         )
 
     def forward(self, features: Tensor, actions: Tensor, live: Tensor) -> Tensor:
@@ -124,8 +125,9 @@ def _own_critic(reference: Reference, states: int, actions: int) -> nn.Module:
 
 
 def _require_hidden_layer(config: Config) -> None:
-    if not config.network.hidden:
+    if not config.network.for_critics.hidden:
+        key = "hidden" if config.network.critic_hidden is None else "critic_hidden"
         raise InputError(
-            f"network.hidden is empty, and {config.algo.name}'s critics need a layer in which to "
+            f"network.{key} is empty, and {config.algo.name}'s critics need a layer in which to "
             "combine state and action. Give it one, such as [128]."
         )

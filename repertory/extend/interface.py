@@ -49,7 +49,7 @@ class Buffer:
     """Off-policy experience: each batch is drawn from all that is stored."""
 
     window: Window
-    """With an LSTM, its stride must be its length."""
+    """With a memory, its stride must be its length."""
     windows: int
     """How many make a batch."""
     ratio: float

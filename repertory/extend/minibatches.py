@@ -13,6 +13,7 @@ from repertory.extend.batch import Batch, Inputs, TeamBatch
 from repertory.extend.interface import Policy
 from repertory.extend.returns import n_step_returns
 from repertory.extend.settings import OffPolicySettings
+from repertory.extend.shifts import shifted
 from repertory.networks.ranks import learners
 from repertory.networks.torso import Torso
 
@@ -20,7 +21,7 @@ from repertory.networks.torso import Torso
 def rollout_minibatches(
     inputs: Inputs, columns: Sequence[Tensor], size: int, passes: int
 ) -> Iterator[tuple[Inputs, Sequence[Tensor]]]:
-    """About `size` rows over all learners, shuffled for each pass. An LSTM gets whole windows.
+    """About `size` rows over all learners, shuffled for each pass. A memory gets whole windows.
 
     The columns are [rows, windows, ...], and so are their parts.
     """
@@ -70,7 +71,7 @@ class Pairs:
 
 @dataclass(slots=True)
 class Sequences:
-    """For an LSTM. Its stored state is from older weights, so the first rows only refresh it."""
+    """For a memory. Its stored state is from older weights, so the first rows only refresh it."""
 
     policy: Policy
     inputs: Inputs
@@ -143,7 +144,7 @@ def transition_minibatches(
     masks = [None] * count if inputs.mask is None else shared_out(_at(inputs.mask, start + reach))
     return [
         Transitions(states, masks[i], **{name: parts[i] for name, parts in columns.items()})
-        for i, states in enumerate(_states(policy, inputs, reach, start, count))
+        for i, states in enumerate(_states(policy, inputs, reach, start, settings))
     ]
 
 
@@ -153,12 +154,14 @@ def by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:
 
 
 def _states(
-    policy: Policy, inputs: Inputs, reach: Tensor, burn_in: int, count: int
+    policy: Policy, inputs: Inputs, reach: Tensor, burn_in: int, settings: OffPolicySettings
 ) -> Sequence[Encoded | Pairs | Sequences]:
+    count = settings.updates_per_fetch
+    shift = partial(shifted, spaces=policy.features.spaces, most=settings.random_shift)
     if inputs.state is not None:
-        parts = zip(inputs.split(count), reach.chunk(count, dim=1), strict=True)
+        parts = zip(shift(inputs).split(count), reach.chunk(count, dim=1), strict=True)
         return [Sequences(policy, some, their_reach, burn_in) for some, their_reach in parts]
-    now, following = inputs.rows(0, 1), inputs.map(lambda tensor: _at(tensor, reach))
+    now, following = shift(inputs.rows(0, 1)), shift(inputs.map(lambda tensor: _at(tensor, reach)))
     if policy.torso.only_joins:
         features, next_features = policy.encode(now), policy.encode(following)
         return list(map(Encoded, features.chunk(count), next_features.chunk(count)))

@@ -40,6 +40,7 @@ class OffPolicySettings(GradientSettings):
     n_step: Size = 1
     sequence_length: Size = 16
     burn_in: Whole = 8
+    random_shift: Whole = 0
 
 
 class ContinuousSettings(OffPolicySettings):
@@ -76,18 +77,18 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
         "collect": {"streams": 4, "block_length": 64},
         "evaluation": {"every": 5_000},
     }
-    if config.network.lstm:
+    if config.network.memory:
         values["algo"] |= {"updates_per_step": 0.125, "updates_per_fetch": 8}
     if images(spaces):
         values["algo"] |= {"learning_rate": 3e-4, "updates_per_step": 0.125, "updates_per_fetch": 4}
-        values["algo"]["batch_size"] = 128 if config.network.lstm else 64
+        values["algo"]["batch_size"] = 128 if config.network.memory else 64
     return values
 
 
 def replay_buffer(settings: OffPolicySettings, config: Config) -> Buffer:
-    """Single transitions, or for an LSTM sequences with a burn-in (Kapturowski et al. 2019)."""
+    """Single transitions, or for a memory sequences with a burn-in (Kapturowski et al. 2019)."""
     window = Window(length=1, lookahead=settings.n_step)
-    if config.network.lstm:
+    if config.network.memory:
         length = settings.sequence_length
         window = Window(length, settings.burn_in, settings.n_step, stride=length)
         if config.collect.block_length % length:

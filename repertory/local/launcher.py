@@ -79,7 +79,7 @@ class Launch:
             if program:
                 _check_memory(checked)
 
-            folder = resumed or self._create_folder()
+            folder = resumed or self._create_folder(checked)
             lock = lock or cleanup.enter_context(folder.lock("launcher"))
             folder.settle(checked.config, checked.spaces)
             folder.clear_summary()
@@ -118,14 +118,19 @@ class Launch:
             )
         return SimulatorPort.checked(resources.listen, resources.insecure)
 
-    def _create_folder(self) -> RunFolder:
-        self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._config.algo.name)
+    def _create_folder(self, checked: CheckResult) -> RunFolder:
+        self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._algo(checked))
         self.folder.create()
         return self.folder
 
+    def _algo(self, checked: CheckResult) -> str:
+        return str(checked.config.get("algo", {}).get("name", self._config.algo.name))
+
     def _introduce(self, observer: Observer, checked: CheckResult, actors: int, redis: str) -> None:
         assert self.folder is not None
-        env, algo = short_name(self._config.env.id), short_name(self._config.algo.name)
+        env, algo = short_name(self._config.env.id), short_name(self._algo(checked))
+        for note in checked.notes:
+            observer.on_notice(note)
         observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
         observer.on_notice(
             f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"

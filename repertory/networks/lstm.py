@@ -7,6 +7,9 @@ from torch import Tensor, nn
 class LSTM(nn.Module):
     """torch's own cannot reset some sequences of a batch in the middle."""
 
+    STATES = 2
+    """The size of its state, in multiples of its own."""
+
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
         self.size = size

@@ -1,4 +1,7 @@
-"""Multilayer perceptrons."""
+"""Multilayer perceptrons: plain, with layer normalisation, or of residual blocks.
+
+The residual form is SimBa's (Lee et al. 2025). Normalisation has no parameters of its own.
+"""
 
 import itertools
 import math
@@ -45,11 +48,14 @@ class MLP(nn.Module):
         self.outputs = outputs
         self._members = members
         self._activation = ACTIVATIONS[config.activation]
-        sizes = list(itertools.pairwise([inputs, *config.hidden, outputs]))
+        self._head, widths = config.head if config.hidden else "plain", config.hidden
+        if self._head == "residual":  # Each block widens to its own size, and narrows again.
+            widths = [widths[0], *(size for own in widths[1:] for size in (own, widths[0]))]
+        sizes = list(itertools.pairwise([inputs, *widths, outputs]))
         self._largest = max(sizes, key=math.prod)
         # Walking a ModuleList costs a small network as much as one of its products.
         self._layers = [
-            Layer((members,) if members else (), *size, is_last=depth == len(config.hidden))
+            Layer((members,) if members else (), *size, is_last=depth == len(widths))
             for depth, size in enumerate(sizes)
         ]
         self.layers = nn.ModuleList(self._layers)
@@ -89,7 +95,21 @@ class MLP(nn.Module):
     def _run(
         self, x: Tensor, layers: Sequence[tuple[Tensor, Tensor]], affine: Callable[..., Tensor]
     ) -> Tensor:
-        for weight, bias in layers[:-1]:
-            x = self._activation(affine(bias, x, weight))
+        def layer(depth: int, x: Tensor) -> Tensor:
+            return affine(layers[depth][1], x, layers[depth][0])
+
+        if self._head == "residual":
+            x = layer(0, x)
+            for depth in range(1, len(layers) - 1, 2):
+                x = x + layer(depth + 1, self._activation(layer(depth, layer_norm(x))))
+            x = layer_norm(x)
+        else:
+            for weight, bias in layers[:-1]:
+                x = affine(bias, x, weight)
+                x = self._activation(layer_norm(x) if self._head == "normalized" else x)
         weight, bias = layers[-1]
         return affine(bias, x, weight.mT)
+
+
+def layer_norm(x: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:])

@@ -12,15 +12,27 @@ from repertory.errors import InputError
 from repertory.networks.cnn import CNN, fitting_images
 from repertory.networks.features import Features
 from repertory.networks.frozen import frozen_parts, note_frozen
+from repertory.networks.gru import GRU
 from repertory.networks.lstm import LSTM
 from repertory.networks.sets import SetEncoder
+from repertory.networks.transformer import Transformer
 from repertory.spaces.agent import Spaces
 from repertory.spaces.leaves import Items
 from repertory.system.user_code import check_arguments, find_callable, users_code
 
+_MEMORIES: dict[str, type[LSTM | GRU | Transformer]] = {
+    "lstm": LSTM,
+    "gru": GRU,
+    "transformer": Transformer,
+}
+
+
+def state_size(config: NetworkConfig) -> int:
+    return sum(kind.STATES * (getattr(config, key) or 0) for key, kind in _MEMORIES.items())
+
 
 class Torso(nn.Module):
-    """The user's module, or else an encoder for each image and list beside the rest; then an LSTM.
+    """The user's module, or else an encoder for each image and list beside the rest; then a memory.
 
     With none of these it has no parameters, and only joins the leaves.
     """
@@ -40,10 +52,13 @@ class Torso(nn.Module):
         sizes = features.sizes | dict.fromkeys(found, config.cnn_size)
         sizes |= {name: encoder.size for name, encoder in sets.items()}
         size = self.own.size if self.own else sum(sizes.values())
-        self.lstm = LSTM(size, config.lstm) if config.lstm else None
-        self.only_joins = not (self.own or self._encoders or self.lstm)
-        self.state_size = 2 * (config.lstm or 0)
-        self.size = size + (config.lstm or 0)
+        self._memory, self.size = config.memory, size
+        self.lstm = None
+        if key := config.memory:  # Its key is its name in a checkpoint too.
+            setattr(self, key, _MEMORIES[key](size, getattr(config, key)))
+            self.size += getattr(config, key)
+        self.only_joins = not (self.own or self._encoders or self._memory)
+        self.state_size = state_size(config)
 
     def embed(self, leaves: Mapping[str, Tensor]) -> Tensor:
         """What `Features` gives, as one vector for each row."""
@@ -56,11 +71,11 @@ class Torso(nn.Module):
     def recall(
         self, embedded: Tensor, is_first: Tensor, state: Tensor, repeats: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Adds the LSTM's outputs to [T * B, ...] embedded rows, and gives its next state."""
-        assert self.lstm is not None
+        """Adds the memory's outputs to [T * B, ...] embedded rows, and gives its next state."""
+        assert self._memory is not None
         rows = embedded.view(*is_first.shape, -1)
-        outputs, state = self.lstm.forward(rows, is_first, state, repeats)
-        # The heads see the present directly, so the LSTM need only learn what to add to it.
+        outputs, state = getattr(self, self._memory).forward(rows, is_first, state, repeats)
+        # The heads see the present directly, so the memory need only learn what to add to it.
         return torch.cat([embedded, outputs.flatten(0, 1)], dim=1), state
 
 

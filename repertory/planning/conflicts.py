@@ -3,8 +3,10 @@
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
+from repertory.config.schema import MEMORIES
 from repertory.errors import InputError, suggestion
 from repertory.extend.interface import Buffer, Trials
+from repertory.extend.settings import OffPolicySettings
 from repertory.networks.cnn import images
 from repertory.spaces.agent import summary
 
@@ -31,7 +33,7 @@ def check_keys(draft: Draft, plan: Plan) -> None:
     config, table, spaces = plan.config, plan.table, plan.spaces
     network, mirrors = config.network, config.symmetry.is_declared
     name, evolves = config.algo.name, isinstance(table, Trials)
-    shards = config.replay.shards
+    shards, memory = config.replay.shards, f"network.{network.memory}"
     kind = "stores no experience" if evolves else "is on-policy"
     unbuffered = f"needs a replay buffer, and {name} {kind}. Remove it"
     not_evolving = f"is for evolution, which {name} is not. Remove it"
@@ -65,8 +67,16 @@ def check_keys(draft: Draft, plan: Plan) -> None:
         ("replay.prioritized", unbuffered): config.replay.prioritized
         and not isinstance(table, Buffer),
         ("symmetry", unbuffered): mirrors and not isinstance(table, Buffer),
-        ("symmetry", "cannot mirror the stored state of network.lstm. Remove one"): (
-            mirrors and network.lstm
+        (memory, "is one of several memories, and a network has one. Remove the others"): (
+            sum(bool(getattr(network, key)) for key in MEMORIES) > 1
+        ),
+        ("symmetry", f"cannot mirror the stored state of {memory}. Remove one"): (
+            mirrors and network.memory
+        ),
+        ("algo.random_shift", f"finds no image in {summary(spaces.observation)}. Remove it"): (
+            isinstance(plan.settings, OffPolicySettings)
+            and plan.settings.random_shift
+            and not any(map(images, spaces.members))
         ),
         ("network.cnn", "is not used with network.module. Remove one"): (
             network.cnn and network.module
@@ -74,8 +84,8 @@ def check_keys(draft: Draft, plan: Plan) -> None:
         ("network.cnn", f"finds no image in {summary(spaces.observation)}. Remove it"): (
             network.cnn and not images(spaces)
         ),
-        ("network.lstm", f"needs windows that do not overlap, unlike {config.algo.name}'s"): (
-            network.lstm
+        (memory, f"needs windows that do not overlap, unlike {config.algo.name}'s"): (
+            network.memory
             and isinstance(table, Buffer)
             and table.window.stride != table.window.length
         ),

@@ -7,6 +7,7 @@ from typing import Any
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
+from repertory.config.schema import AUTO
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.envpool import PREFIX
 from repertory.envs.factory import EnvFactory
@@ -15,9 +16,11 @@ from repertory.envs.likeness import are_alike
 from repertory.envs.probe import Probe, found_spaces, probe
 from repertory.errors import InputError
 from repertory.planning import findings
+from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
+from repertory.planning.warm_start import WarmStart
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
 from repertory.runs.tensorboard import require_tensorboard
@@ -36,6 +39,7 @@ class Prepared:
     """Those that the environment got over."""
     warnings: list[str] = field(default_factory=list)
     probe: Probe | None = None
+    notes: list[str] = field(default_factory=list)
 
     def settle(self, folder: RunFolder) -> None:
         folder.settle(self.config, self.plan.spaces.json if self.plan else None)
@@ -48,20 +52,21 @@ def prepare(
 
     If it `is_timed`, the environment is tried for longer, and more is said of it.
     """
-    checked_algorithm(draft)
+    if draft.config.algo.name != AUTO:
+        checked_algorithm(draft)
     draft = draft if resumed else _as_new(draft)
-    given, warnings = draft.config, list[str]()
+    given, warnings, notes = draft.config, list[str](), list[str]()
     if given.tensorboard:
         require_tensorboard()
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     tried = None
     if given.env.spaces is not None:
-        declared = declared_spaces(draft)
+        draft = with_algorithm(draft, declared := declared_spaces(draft), None, notes.append)
         plan = resolve(draft, known or declared, resumed=bool(known), on_warning=warnings.append)
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif spare_copy or not given.env.single_instance:
-        plan, tried = _try_environment(draft, known, is_timed, warnings.append)
+        plan, tried = _try_environment(draft, known, is_timed, warnings.append, notes.append)
         if given.video_steps:
             check_filmable(given.env)
     elif known:
@@ -75,12 +80,14 @@ def prepare(
         check_unchanged(draft, saved, plan)
     dry_run(plan, is_new=saved is None)
     faults = tried.faults if tried else []
-    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried)
+    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried, notes)
 
 
 def _as_new(draft: Draft) -> Draft:
     """With the defaults that are needed before there is an environment to ask."""
     env = draft.config.env
+    if source := draft.config.warm_start:
+        draft = draft.filled(WarmStart(source).keys)
     if env.spaces is not None:
         return draft
     is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
@@ -90,7 +97,11 @@ def _as_new(draft: Draft) -> Draft:
 
 
 def _try_environment(
-    draft: Draft, known: Spaces | None, is_thorough: bool, warn: Callable[[str], None]
+    draft: Draft,
+    known: Spaces | None,
+    is_thorough: bool,
+    warn: Callable[[str], None],
+    note: Callable[[str], None],
 ) -> tuple[Plan, Probe]:
     env, heartbeat = draft.config.env, Heartbeat()
     with watching(heartbeat, env.timeout):
@@ -100,10 +111,11 @@ def _try_environment(
                 require_spaces(copies, known, env.id)
             # First for its refusals, which should not have to wait for a slow environment.
             size, is_resumed = copies.fixed_size, bool(known)
-            plan = resolve(draft, known or copies.spaces, size, is_resumed)
+            untimed = with_algorithm(draft, copies.spaces, None, lambda _: None)
+            plan = resolve(untimed, known or copies.spaces, size, is_resumed)
             copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
             tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
-        survey = tried.survey
+        survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
         plan = resolve(draft, spaces, size, is_resumed, tried.wants_workers, survey.codes, warn)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):

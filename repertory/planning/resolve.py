@@ -131,7 +131,8 @@ def _defaults(plan: Plan, codes: Collection[str]) -> dict[str, Any]:
         "precision": "float32" if is_classic else "auto",
         "replay": {"compressed": sum(pixels) >= _LEAST_COMPRESSED_PIXELS},
     }
-    defaults = merged(general, plan.algorithm.defaults(given, spaces))
+    asked = given if is_classic else given.model_copy(update={"defaults": "current"})
+    defaults = merged(general, plan.algorithm.defaults(asked, spaces))
     if images(spaces) and not given.network.module:
         network = {"cnn": deepened(default_layers(spaces), spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from torch import nn
 
 from repertory.agent.acting import State, restore
 from repertory.agent.plan import Plan
+from repertory.config.draft import Draft
+from repertory.config.schema import NetworkConfig
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
@@ -25,10 +28,16 @@ class WarmStart:
     def __init__(self, source: str) -> None:
         self._source = source
         try:
-            self._parts, self.codes = _read(Path(source))
+            self._parts, config = _read(Path(source))
             _check(self._parts, source)
+            network = Draft().validate(NetworkConfig, config.get("network", {}), "network.")
         except InputError as error:
             raise InputError(f"warm_start: {error}") from None
+        self.codes: list[str] = config.get("normalize", {}).get("codes", [])
+        self.algorithm = str(config.get("algo", {}).get("name"))
+        layers = network.model_dump(mode="json", exclude={"module"})
+        self.keys = {"network": layers} if "network" in config else {}
+        """For those that the user has left out. A file of weights must not name code to run."""
 
     def normalizer(self, spaces: Spaces) -> State:
         """Statistics of whole stacks are cut to those of the newest frame."""
@@ -71,15 +80,15 @@ class WarmStart:
                 parameter.copy_(torch.from_numpy(saved[name]))
 
 
-def _read(source: Path) -> tuple[dict[str, State], list[str]]:
-    """Its parts, and its `normalize.codes`."""
+def _read(source: Path) -> tuple[dict[str, State], dict[str, Any]]:
+    """Its parts, and as much of its config as it has."""
     if source.suffix.lower() == ".json":
         return read_parts(source)
     path = checkpoint_path(source, None)
     parts = (saved := Checkpoint.load(path)).parts
     if "trainer" not in parts:  # Such a `best` has the rest of its run beside it.
         parts = Checkpoint.load(path.with_stem("latest")).parts | parts
-    return parts, json.loads(saved.config).get("normalize", {}).get("codes", [])
+    return parts, json.loads(saved.config)
 
 
 def _check(parts: Mapping[str, State], source: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def to_json(checkpoint: Checkpoint) -> str:
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], list[str]]:
-    """As a checkpoint has them, with nothing of the trainer; and the run's `normalize.codes`."""
+def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]:
+    """As a checkpoint has them, with nothing of the trainer; and a part of the run's config."""
     try:
         if (size := path.stat().st_size) > _MAX_BYTES:
             raise InputError(
@@ -46,7 +47,9 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], list[str]]:
                 f"{path} has format {stamp!s:.20}, and this release reads format {FORMAT}. "
                 "Upgrade Repertory."
             )
-        codes = list(map(str, document.get("codes", ())))
+        config = {key: document[key] for key in document.keys() & {"network"}}
+        config["algo"] = {"name": document.get("algorithm")}
+        config["normalize"] = {"codes": list(map(str, document.get("codes", ())))}
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
         parts = {
             part: {name: np.array(values, np.float64) for name, values in tensors.items()}
@@ -67,4 +70,4 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], list[str]]:
     for name, array in (parts["policy"] | parts["normalizer"]).items():
         if not np.isfinite(array).all():
             raise InputError(f"{path}: {name} has something that is no finite number.")
-    return parts | {"trainer": {}}, codes
+    return parts | {"trainer": {}}, config

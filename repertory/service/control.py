@@ -25,6 +25,7 @@ class CheckResult:
     first_update_steps: int = 0
     is_persistent: bool = True
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     timings: dict[str, Any] | None = None
     """The fields of `Timings`, if they were asked for and there is an environment to time."""
 

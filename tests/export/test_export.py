@@ -11,6 +11,7 @@ import torch
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import repertory
+from repertory.config.schema import MEMORIES
 from repertory.networks.features import Standardized
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
@@ -129,6 +130,14 @@ def metadata(file):
         ("dqn", "with_mask", "choices", False, {"algo__dueling": True}),
         ("ddpg", "image", "bounded", False, {"algo__random_first_steps": 2}),
         ("td3", "short", "bounded", False, {"network__lstm": 4}),
+        ("dqn", "short", "choices", False, {"network__gru": 4, "algo__quantiles": 3}),
+        (
+            "sac",
+            "short",
+            "bounded",
+            False,
+            {"network__transformer": 4, "network__head": "residual"},
+        ),
         ("sac", "vector", "bounded", False, {"network__module": subject("Measured")}),
         ("ga", "vector", "whole", False, {}),
         ("es", "vector", "switches", True, {}),
@@ -148,7 +157,9 @@ def test_onnxruntime_alone_acts_as_load_does(command, algo, sees, does, masked, 
         assert np.isclose(actions, space.low).any()
         assert np.isclose(actions, space.high).any()
     has_state = "state" in [value.name for value in onnx.load("out/p.onnx").graph.input]
-    assert has_state == ("network__lstm" in keys or algo.endswith("SUMMING"))
+    assert has_state == (
+        any(f"network__{key}" in keys for key in MEMORIES) or algo.endswith("SUMMING")
+    )
 
 
 def listed(steps):

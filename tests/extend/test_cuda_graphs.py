@@ -49,6 +49,13 @@ def test_replay_follows_the_batch_the_schedule_and_a_roll_back(algo, env, networ
     check_replays(plan_for(env, {"actions": actions_for(algo)}, **keys), 1 + (algo in "td3 dqn"))
 
 
+@pytest.mark.parametrize("memory", ["gru", "transformer"])
+def test_replay_follows_shifts_quantiles_and_residual_heads(memory):
+    keys = {"algo__random_shift": 1, "algo__quantiles": 3, "network__head": "residual"}
+    keys |= SETTINGS["dqn"] | PERIODS["dqn"] | {"network__hidden": [8, 8], f"network__{memory}": 4}
+    check_replays(plan_for("Lamp", **keys), 2)
+
+
 def test_replay_follows_masks():
     check_replays(plan_for("Forbidden", **SETTINGS["ppo"]))
 

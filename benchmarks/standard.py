@@ -1,0 +1,123 @@
+"""Standard tasks on default settings: the last checkpoint's mean return on 20 fresh episodes.
+
+Each run has one thread, and as many run at once as there are cores. Its folder stays, so the same
+command goes on after an interruption. Delete `.results/standard` to start afresh.
+"""
+
+import hashlib
+import json
+import os
+import statistics
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from benchmarks import results
+from benchmarks.common import BIN, SEEDS, json_lines, train_command
+from benchmarks.picture import COLORS
+from benchmarks.tables import header, listed, row
+from repertory.system.machine import usable_cores
+
+PICTURE = Path(__file__).parents[1] / "docs/standard-tasks.png"
+EPISODES = 20
+
+
+@dataclass(frozen=True)
+class Task:
+    env: str
+    algo: str
+    steps: int
+    published: dict[str, float]
+    """For MuJoCo, on the v4 tasks."""
+    keys: dict = field(default_factory=dict)
+
+    @property
+    def title(self):
+        return f"{self.env.rpartition(':')[2]}, {self.algo}"
+
+
+def mujoco(algo, steps, published):
+    return {
+        f"{name.lower()}-{algo}": Task(
+            f"{name}-v5", algo, steps, {source: each[i] for source, each in published.items()}
+        )
+        for i, name in enumerate(("Hopper", "HalfCheetah", "Ant"))
+    }
+
+
+TASKS = {
+    **mujoco("ppo", 1_000_000, {"RL Zoo": (2410, 5819, 1327), "Tianshou": (2609, 5784, 3258)}),
+    **mujoco("sac", 100_000, {"SAC": (1103, 6156, 747), "CrossQ": (2764, 8112, 2299)}),
+    "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"PPO": 0.96}),
+    "repeat-ppo": Task(
+        "popgym:popgym-RepeatPreviousEasy-v0", "ppo", 1_000_000, {"PPO": 1}, {"network.gru": 64}
+    ),
+    "breakout-dqn": Task("MinAtar/Breakout-v1", "dqn", 2_000_000, {"DQN at 5M": 10}),
+    "invaders-dqn": Task("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, {"DQN at 5M": 45}),
+}
+
+
+def train(task, seed, more):
+    """The score, the minutes, and the evaluations on the way as (steps, return)."""
+    keys = {"env": task.env, "algo": task.algo, "steps": task.steps, **task.keys, **more}
+    digest = hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()[:8]
+    out = (
+        results.FOLDER / "standard" / f"{task.env.split(':')[-1].replace('/', '-')}-{digest}-{seed}"
+    )
+    if not (scored := out / "score.json").exists():
+        command = train_command(None, out, seed, keys)
+        if (out / "config.yaml").exists():
+            command = [BIN / "repertory", "resume", out]
+        variables = os.environ | {"REPERTORY_THREADS": "1"}
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=variables)
+        scoring = [BIN / "repertory", "evaluate", out / "checkpoints/latest.safetensors", "--json"]
+        scored.write_bytes(subprocess.check_output([*scoring, f"--episodes={EPISODES}"]))
+    lines = json_lines(out / "metrics.jsonl")
+    curve = [(x["env_steps"], x["mean_return"]) for x in lines if x["kind"] == "evaluation"]
+    return json.loads(scored.read_text())["mean_return"], lines[-1]["wall_seconds"] / 60, curve
+
+
+def draw(found, path):
+    columns = min(len(found), 3)
+    rows = -(-len(found) // columns)
+    figure = Figure(figsize=(3.8 * columns, 3 * rows), layout="constrained")
+    for place, (name, runs) in enumerate(found.items(), 1):
+        task, panel = TASKS[name], figure.add_subplot(rows, columns, place)
+        for number, (*_, curve) in enumerate(runs):
+            label = None if number else "Repertory"
+            panel.plot(*zip(*curve, strict=True), color=COLORS[0], linewidth=1.2, label=label)
+        for color, (source, score) in zip(COLORS[1:], task.published.items(), strict=False):
+            panel.axhline(score, color=color, linestyle="--", label=f"{source}, published")
+        panel.set(title=task.title, xlabel="Steps", ylabel="Return", xlim=(0, task.steps))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.legend(frameon=False, fontsize="small")
+    figure.savefig(path, dpi=110)
+
+
+def run(rows=TASKS, seeds=SEEDS, keys=()):
+    """With `keys`, as KEY=JSON, it tries other settings than the defaults, and draws nothing."""
+    more = {key: json.loads(value) for key, value in (each.split("=", 1) for each in keys)}
+    header("Task", "Steps", "Scores", "Median", "Minutes", "Published")
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        jobs = {name: [pool.submit(train, TASKS[name], s, more) for s in seeds] for name in rows}
+        found = {}
+        for name, futures in jobs.items():
+            task, found[name] = TASKS[name], [future.result() for future in futures]
+            scores, minutes, _ = zip(*found[name], strict=True)
+            published = "; ".join(f"{source} {s:,}" for source, s in task.published.items())
+            middle, taken = statistics.median(scores), f"{statistics.median(minutes):.0f}"
+            row(
+                task.title,
+                f"{task.steps:,}",
+                listed(scores, ",.4g", "; "),
+                f"{middle:,.4g}",
+                taken,
+                published,
+            )
+    if not more:
+        draw(found, PICTURE)

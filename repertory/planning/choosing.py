@@ -1,0 +1,55 @@
+"""`algo: auto`: chooses an algorithm from the spaces, the budget and the environment's speed."""
+
+from collections.abc import Callable
+
+from repertory.algorithms import NAMES
+from repertory.config.draft import Draft, merged
+from repertory.config.schema import AUTO, Config
+from repertory.envs.pace import Pace
+from repertory.extend.policies import needs_bounded_actions, needs_discrete_actions
+from repertory.planning.kinds import GAME, kind_of
+from repertory.planning.warm_start import WarmStart
+from repertory.spaces.agent import Spaces
+from repertory.system.machine import usable_cores
+
+_ON_POLICY_STEPS = 500_000
+"""With fewer, reusing steps wins more than PPO's cheap updates do."""
+_USUAL_SECONDS = 1800
+_COPIES = 32
+
+
+def with_algorithm(
+    draft: Draft, spaces: Spaces, pace: Pace | None, explain: Callable[[str], None]
+) -> Draft:
+    """`pace` is of one step, if the environment has been timed."""
+    if draft.config.algo.name != AUTO:
+        return draft
+    name, reason = _choice(draft.config, spaces, pace)
+    explain(f"Chose {name}, since {reason}.")
+    return Draft(merged(draft.values, {"algo": {"name": name}}), draft.origins)
+
+
+def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str]:
+    if config.warm_start and (name := WarmStart(config.warm_start).algorithm) in NAMES:
+        return name, "warm_start was trained with it"
+    if kind_of(spaces) is GAME:
+        return "ppo", "it trains every kind of game"
+    if not needs_bounded_actions(spaces):
+        name, actions = "sac", "continuous"
+    elif not needs_discrete_actions(spaces):
+        name, actions = "dqn", "discrete"
+    else:
+        return "ppo", "the actions are neither all discrete, nor all continuous and bounded"
+    reuses = f"and it learns {actions} actions from fewer steps than ppo"
+    if config.symmetry.is_declared or config.replay.prioritized:
+        return name, "the config has keys for a replay buffer"
+    if config.steps and config.steps < _ON_POLICY_STEPS:
+        return name, f"the budget is only {config.steps:,} steps, {reuses}"
+    if config.env.single_instance or config.env.realtime:
+        return name, f"the environment cannot be run faster, {reuses}"
+    if pace and not config.lockstep and (config.seconds or not config.steps):
+        each = max(pace.seconds / _COPIES, pace.computing / usable_cores())
+        if (seconds := config.seconds or _USUAL_SECONDS) < each * _ON_POLICY_STEPS:
+            steps = float(f"{seconds / each:.2g}")
+            return name, f"{seconds:,g} seconds allow only about {steps:,.0f} steps, {reuses}"
+    return "ppo", "steps are plentiful, and its updates cost the least"
