@@ -55,6 +55,7 @@ class Reach(gym.Env):
     is_vector_env = True
 
     def __init__(self, num_envs, device="cpu"):
+        self.metadata = {}  # Gymnasium 1.2's SyncVectorEnv writes its mode into the base class's.
         self.num_envs = num_envs
         self.single_observation_space = Dict(target=Box(-1, 1, (1,)), age=Box(0, 4, (1,)))
         self.single_action_space = Box(-1, 1, (1,))

@@ -50,8 +50,10 @@ class Adam(nn.Module):
 
     def minimize(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        # Fresh memory for a large gradient would cost more than filling it.
-        self.step(torch.cat([p.reshape(-1) for p in parts], out=self._gradient), learning_rate)
+        with torch.no_grad():  # In torch 2.6, the zeros for an unused parameter want a gradient.
+            # Fresh memory for a large gradient would cost more than filling it.
+            gradient = torch.cat([p.reshape(-1) for p in parts], out=self._gradient)
+        self.step(gradient, learning_rate)
 
     def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
         """Descends a gradient that is given as one vector, in the order of the parameters."""

@@ -26,7 +26,7 @@ from repertory.runs.results import progress_in
 from repertory.spaces.agent import Spaces
 from repertory.system.user_code import find_callable, users_code
 from repertory.transport.refusals import Malformed
-from repertory.v1.experience_pb2 import Report
+from repertory.v1.experience_pb2 import Report, Total
 from repertory.v1.replay_pb2 import AttendRequest, GetStatusResponse, OpenRunRequest
 from repertory_learner import metrics
 from repertory_learner.reporting.records import Records
@@ -108,7 +108,7 @@ def test_info_keys_can_be_sent_and_stay_apart():
     alike = {"x" * 200 + "a": 1, "x" * 200 + "b": 2, "caf\udce8": 3}
     for _ in range(2):
         infos.count(SCORES | alike | {"huge": 10**400, "large": 1e308}, is_final=False)
-    report = Report(totals={name: {"sum": total} for name, (total, _) in infos.drain().items()})
+    report = Report(totals={name: Total(sum=total) for name, (total, _) in infos.drain().items()})
     assert [report.totals[f"info/{name}"].sum / 2 for name in SENT] == list(SCORES.values())
     assert len(report.totals) == len(NAMES) + len(alike)
     assert max(map(len, report.totals)) == 80

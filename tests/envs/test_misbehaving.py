@@ -14,7 +14,7 @@ from repertory.errors import RunError
 from repertory.experience.rows import CUT
 from repertory.networks.features import Features
 from repertory.spaces.agent import Spaces
-from repertory.v1.experience_pb2 import Report
+from repertory.v1.experience_pb2 import Moments, Report
 from repertory_learner.normalizer import Normalizer
 from tests.builders import Rollout, plan_for
 from tests.toys import Faulty
@@ -65,7 +65,7 @@ def test_empty_part_of_an_observation_can_be_normalised():
     observed = spaces.Tuple([spaces.Box(0, 1, (0,)), spaces.Box(0, 1, (1,))])
     features, normalizer = Features(Spaces.of(observed, spaces.Discrete(2)), True), Normalizer()
     two = np.float64(2).tobytes()
-    moments = {"observation/0": {}, "observation/1": {"mean": two, "variance": two}}
+    moments = {"observation/0": Moments(), "observation/1": Moments(mean=two, variance=two)}
     normalizer.merge([Report(steps=1, moments=moments)])
     normalizer.apply(features)
     assert features.encoders[1].mean == 2

@@ -9,7 +9,7 @@ from repertory.agent.acting import snapshot
 from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
-from repertory.v1.experience_pb2 import Report
+from repertory.v1.experience_pb2 import Report, Total
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation import Evaluator
 from repertory_learner.reporting.rates import Rates
@@ -127,7 +127,7 @@ def test_records_have_each_layers_distances_and_the_environments_numbers(folder)
         training.counters.version += 1
         for _ in range(2):
             training.counters.env_steps += 5
-            reporter.count([Report(totals={"info/speed": {"sum": total, "count": 2}})])
+            reporter.count([Report(totals={"info/speed": Total(sum=total, count=2)})])
             reporter.advance()
     first, _, second, weights = lines(folder.metrics)
     assert (first["info/speed"], second["info/speed"]) == (0.5, 2.5)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from repertory.agent.acting import snapshot
 from repertory.experience.reports import check_report
 from repertory.networks.features import Features
-from repertory.v1.experience_pb2 import Report
+from repertory.v1.experience_pb2 import Moments, Report
 from repertory_learner.normalizer import Normalizer
 from tests.builders import Rollout, game, plan_for
 from tests.fuzzing import times
@@ -19,7 +19,7 @@ KEYS = {"normalize__observations": True, "normalize__rewards": True, "network__h
 KEYS |= {"collect__streams": 2, "collect__slots": 1, "collect__block_length": 16}
 STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 3}}
 NUMBERS = st.lists(st.floats(), max_size=2).map(lambda values: np.float64(values).tobytes())
-MOMENTS = st.fixed_dictionaries({"mean": NUMBERS | st.binary(max_size=9), "variance": NUMBERS})
+MOMENTS = st.builds(Moments, mean=NUMBERS | st.binary(max_size=9), variance=NUMBERS)
 REPORTS = st.builds(
     Report,
     steps=st.integers(0, 2),
@@ -33,7 +33,7 @@ def plan():
 
 
 def report_of(steps, mean, variance):
-    moments = {"mean": np.float64(mean).tobytes(), "variance": np.float64(variance).tobytes()}
+    moments = Moments(mean=np.float64(mean).tobytes(), variance=np.float64(variance).tobytes())
     return Report(steps=steps, moments={"observation": moments})
 
 
