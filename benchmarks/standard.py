@@ -77,7 +77,7 @@ def train(task, seed, more):
         scoring = [BIN / "repertory", "evaluate", out / "checkpoints/latest.safetensors", "--json"]
         scored.write_bytes(subprocess.check_output([*scoring, f"--episodes={EPISODES}"]))
     lines = json_lines(out / "metrics.jsonl")
-    curve = [(x["env_steps"], x["mean_return"]) for x in lines if x["kind"] == "evaluation"]
+    curve = [(x["env_steps"], x["evaluation_return"]) for x in lines if x["kind"] == "evaluation"]
     return json.loads(scored.read_text())["mean_return"], lines[-1]["wall_seconds"] / 60, curve
 
 

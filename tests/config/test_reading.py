@@ -148,7 +148,9 @@ def test_written_yaml_reads_back_the_same():
 
 @pytest.mark.parametrize("name", presets())
 def test_preset_resolves_to_a_config_that_resolves_to_itself(name):
-    resolved = prepare(Draft.read(name)).config
+    draft = Draft.read(name)
+    draft.assign(["collect.workers=false"])  # Left to itself, it follows the measured speed.
+    resolved = prepare(draft).config
     assert prepare(Draft(read_value(to_yaml(resolved), "test"))).config == resolved
 
 

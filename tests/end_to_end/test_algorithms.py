@@ -24,13 +24,14 @@ MIGRATIONS = dict(
 )
 BUFFER = {**TD3, "algo.updates_per_step": 0.5, "replay.prioritized": True, "algo.n_step": 2}
 R2D2 = {**BUFFER, "network.lstm": 8, "algo.sequence_length": 4, "algo.burn_in": 2}
+A2C = {**PPO, "algo.learning_rate": 0.003, "algo.gamma": 0, "algo.normalize_advantages": True}
 DISCRETE = {"env.kwargs.actions": "discrete"}
 
 
 @pytest.mark.parametrize(
     ("algo", "name", "keys", "target"),
     [
-        ("a2c", "Match", PPO | {"collect.block_length": 8}, 4.5),
+        ("a2c", "Match", A2C | {"collect.block_length": 8}, 4.5),
         ("impala", "Forbidden", PPO | {"collect.block_length": 8}, 6),
         ("dqn", "Recall", R2D2 | {"algo.gamma": 0.9, "algo.epsilon_decay_steps": 1000}, 1),
         ("ddpg", "Match", BUFFER | {"algo.noise": "ornstein-uhlenbeck"}, 4.5),
