@@ -11,7 +11,6 @@ import os
 import random
 import signal
 import statistics
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,7 +20,7 @@ from unittest import mock
 import psutil
 
 import repertory
-from benchmarks.common import BIN, scratch, simulator
+from benchmarks.common import evaluation, scratch, simulator
 from benchmarks.ledger import account
 from benchmarks.proxy import Proxy
 from benchmarks.tables import header, row
@@ -194,9 +193,8 @@ def torment(name, count, rng, out, diary):
 
 
 def score(out, checkpoint, episodes):
-    command = [BIN / "repertory", "evaluate", out, "--json", "--checkpoint", checkpoint]
-    command += [f"--episodes={episodes}"] if episodes else []
-    return f"{json.loads(subprocess.check_output(command))['mean_return']:.3g}"
+    options = ["--checkpoint", checkpoint, *([f"--episodes={episodes}"] if episodes else [])]
+    return f"{evaluation(out, *options)['mean_return']:.3g}"
 
 
 def run(runs=RUNS, faults=FAULTS):

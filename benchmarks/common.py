@@ -39,6 +39,12 @@ def train_command(source, out, seed, settings=None, actors=None):
     return command + (["--actors", str(actors)] if actors else [])
 
 
+def evaluation(source, *options):
+    """What `repertory evaluate` finds for a run or a checkpoint."""
+    command = [BIN / "repertory", "evaluate", source, "--json", *options]
+    return json.loads(subprocess.check_output(command))
+
+
 def training_lines(preset, seed, settings, seconds):
     """What a run that does not evaluate writes to its metrics, ten times a second."""
     timed = {**settings, "seconds": seconds, "log_seconds": 0.1, "evaluation.episodes": 0}

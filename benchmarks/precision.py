@@ -3,14 +3,13 @@
 Each run has one thread, and as many run at once as there are cores. `updates` has the speeds.
 """
 
-import json
 import os
 import statistics
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.common import BIN, SEEDS, scratch, train_command
+from benchmarks.common import SEEDS, evaluation, scratch, train_command
 from benchmarks.systems import SETTINGS
 from benchmarks.tables import header, listed, row
 from repertory.system.machine import usable_cores
@@ -26,10 +25,7 @@ def score(preset, settings, seed):
         command = train_command(preset, out, seed, settings | {"evaluation.episodes": 0})
         variables = os.environ | {"REPERTORY_THREADS": "1"}
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=variables)
-        scoring = [BIN / "repertory", "evaluate", out / "checkpoints/latest.safetensors"]
-        return json.loads(subprocess.check_output([*scoring, "--json", "--episodes=20"]))[
-            "mean_return"
-        ]
+        return evaluation(out / "checkpoints/latest.safetensors", "--episodes=20")["mean_return"]
 
 
 def run(rows=CASES):

@@ -9,7 +9,7 @@ import time
 import gymnasium
 import yaml
 
-from benchmarks.common import BIN, scratch, train_command
+from benchmarks.common import evaluation, scratch, train_command
 
 EPISODES = 100
 
@@ -32,8 +32,7 @@ def train_and_score(
         if run.returncode not in (0, 130):
             raise subprocess.CalledProcessError(run.returncode, command)
         taken = time.monotonic() - started
-        scoring = [BIN / "repertory", "evaluate", out, "--json", f"--episodes={episodes}"]
-        score = json.loads(subprocess.check_output(scoring))
+        score = evaluation(out, f"--episodes={episodes}")
         more = then(out) if then else None
         summary = json.loads((out / "summary.json").read_text())
         warmup = yaml.safe_load((out / "config.yaml").read_text())["algo"].get("warmup_steps", 0)

@@ -10,7 +10,6 @@ since always taking the same action can beat chance too.
 """
 
 import importlib.util
-import json
 import statistics
 import subprocess
 import sys
@@ -18,7 +17,7 @@ import sys
 import yaml
 
 import repertory
-from benchmarks.common import BIN, SEEDS, scratch, simulator, train_command
+from benchmarks.common import SEEDS, evaluation, scratch, simulator, train_command
 from benchmarks.scoring import EPISODES, baseline, train_and_score
 from benchmarks.simulators import Halves, read_diary
 from benchmarks.tables import header, row
@@ -58,9 +57,7 @@ def halves(seeds=SEEDS[:1]):
 
 
 def untrained(out):
-    options = ["--json", "--checkpoint=initial", f"--episodes={HIGHWAY_EPISODES}"]
-    shown = subprocess.check_output([BIN / "repertory", "evaluate", out, *options])
-    return json.loads(shown)["mean_return"]
+    return evaluation(out, "--checkpoint=initial", f"--episodes={HIGHWAY_EPISODES}")["mean_return"]
 
 
 def highway(seeds=SEEDS[:1], seconds=HIGHWAY_SECONDS):

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from benchmarks import results
-from benchmarks.common import BIN, SEEDS, json_lines, train_command
+from benchmarks.common import BIN, SEEDS, evaluation, json_lines, train_command
 from benchmarks.picture import COLORS
 from benchmarks.tables import header, listed, row
 from repertory.system.machine import usable_cores
@@ -74,8 +74,8 @@ def train(task, seed, more):
             command = [BIN / "repertory", "resume", out]
         variables = os.environ | {"REPERTORY_THREADS": "1"}
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=variables)
-        scoring = [BIN / "repertory", "evaluate", out / "checkpoints/latest.safetensors", "--json"]
-        scored.write_bytes(subprocess.check_output([*scoring, f"--episodes={EPISODES}"]))
+        found = evaluation(out / "checkpoints/latest.safetensors", f"--episodes={EPISODES}")
+        scored.write_text(json.dumps(found))
     lines = json_lines(out / "metrics.jsonl")
     curve = [(x["env_steps"], x["evaluation_return"]) for x in lines if x["kind"] == "evaluation"]
     return json.loads(scored.read_text())["mean_return"], lines[-1]["wall_seconds"] / 60, curve
