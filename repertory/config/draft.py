@@ -109,9 +109,9 @@ class Draft:
         """With `algo: auto`, the algorithm stays the one that was chosen."""
         before = self.config.algo.name
         self._merge(changes.values)
-        if isinstance(algo := self.values.get("algo"), dict) and _is_auto(algo.get("name")):
-            self._merge({"algo": {"name": before}})
         self.origins |= changes.origins
+        if self.config.algo.name == AUTO:
+            self._merge({"algo": {"name": before}})
 
     @cached_property
     def config(self) -> Config:
@@ -207,10 +207,6 @@ def _merge_into(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
             _merge_into(target[key], value)
         else:
             target[key] = value
-
-
-def _is_auto(name: object) -> bool:
-    return str(name).strip().lower() == AUTO
 
 
 def _holders(key: str) -> list[str]:

@@ -11,8 +11,10 @@ from repertory.spaces.agent import Spaces
 
 def shifted(inputs: Inputs, spaces: Spaces, most: int) -> Inputs:
     """By up to `most` pixels each way, repeating the edge. All frames of a window move alike."""
+    if not most:
+        return inputs
     moved = dict(inputs.observations)
-    for name, image in images(spaces).items() if most else ():
+    for name, image in images(spaces).items():
         leaf = moved[name]
         x = leaf.reshape(*leaf.shape[:2], image.planes, image.height, image.width, image.colors)
         for axis in (3, 4):

@@ -53,7 +53,6 @@ class Torso(nn.Module):
         sizes |= {name: encoder.size for name, encoder in sets.items()}
         size = self.own.size if self.own else sum(sizes.values())
         self._memory, self.size = config.memory, size
-        self.lstm = None
         if key := config.memory:  # Its key is its name in a checkpoint too.
             setattr(self, key, _MEMORIES[key](size, getattr(config, key)))
             self.size += getattr(config, key)
