@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --
 # Without bytecode, each process that the tests start would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-oldest pytest lint style types format proto proto-check benchmark gpu k8s tools
+.PHONY: install demo test test-fast test-oldest test-clusters pytest lint style types format proto proto-check benchmark gpu k8s tools
 
 install: .venv/installed
 
@@ -24,6 +24,10 @@ test-fast: .venv/installed-dev
 # The quick tests again, with every dependency at the lower bound that pyproject.toml gives it.
 test-oldest: .venv-oldest/installed
 	$(subst $(BIN),.venv-oldest/bin,$(PYTEST)) -m "not slow"
+
+# The real image, a kubelet in QEMU, and Slurm. It needs root; docs/kubernetes.md lists the programs.
+test-clusters: .venv/installed-dev tools
+	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" CI=true $(BIN)/pytest -v --timeout 5400 tests/clusters
 
 pytest: .venv/installed-dev
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(PYTEST) --durations 10
@@ -54,7 +58,7 @@ k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
 	$(BIN)/python -m repertory.k8s k8s
 
-tools: $(TOOLS_BIN)/buf examples/node/node_modules
+tools: $(TOOLS_BIN)/weed examples/node/node_modules
 
 protoc = PATH="$(CURDIR)/$(PROTO_BIN):$$PATH" $(PROTO_BIN)/python -m grpc_tools.protoc -I proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
@@ -91,10 +95,10 @@ $(BIN)/python:
 	$(PROTO_BIN)/pip install --quiet -r proto/requirements.txt
 	touch $@
 
-examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/buf
+examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/weed
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" npm ci --silent --prefix examples/node
 
-$(TOOLS_BIN)/buf:
+$(TOOLS_BIN)/weed:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the tests' tools." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-tools" --channel conda-forge \
-		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose buf grpcurl nodejs
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose buf grpcurl nodejs coredns seaweedfs

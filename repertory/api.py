@@ -11,11 +11,10 @@ from typing import Any
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
-from repertory.local.launcher import Launch, Resources
+from repertory.local.command import TrainCommand
+from repertory.local.launcher import Resources
 from repertory.local.supervisor import Observer
-from repertory.runs.budget import continuation
-from repertory.runs.folder import RunFolder
-from repertory.runs.results import Progress, Run, run_in
+from repertory.runs.results import Progress, Run
 from repertory.system.user_code import IN_USERS_CODE
 
 log = logging.getLogger("repertory")
@@ -36,12 +35,13 @@ def train(
     progress: Callable[[Progress], None] | None = None,
     lockstep: bool | None = None,
     listen: str | None = None,
+    resume: bool = False,
 ) -> Run:
     """Trains until a budget is spent or the target is reached, as `repertory train` does.
 
     `config` is a preset's name, a file or a Config, and `overrides` sets keys by their dotted
     names. `progress` is called a few times a second. If it raises, or on Ctrl-C, the run is saved
-    and the exception is passed on.
+    and the exception is passed on. With `resume`, a run that is in `out` already is continued.
 
     Raises InputError if the input is refused, and RunError if the run fails.
     """
@@ -49,8 +49,8 @@ def train(
     reference = env if env is None or isinstance(env, str) else _reference_to(env)
     named = {"env": reference, "algo": algo, "steps": steps, "seed": seed, "lockstep": lockstep}
     _override(draft, named, overrides)
-    folder = None if out is None else RunFolder.vacant(Path(out))
-    return _launch(draft, folder, Resources(actors, device, redis, listen=listen), progress)
+    resources = Resources(actors, device, redis, listen=listen)
+    return _run(TrainCommand(draft, out, "either" if resume else "new", resources), progress)
 
 
 def resume(
@@ -65,11 +65,9 @@ def resume(
     listen: str | None = None,
 ) -> Run:
     """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
-    folder, changes = RunFolder.existing(Path(path)), Draft()
-    _override(changes, {"steps": steps}, overrides)
-    if (draft := continuation(folder, changes)) is None:
-        return run_in(folder)
-    return _launch(draft, folder, Resources(actors, device, redis, listen=listen), progress)
+    _override(changes := Draft(), {"steps": steps}, overrides)
+    resources = Resources(actors, device, redis, listen=listen)
+    return _run(TrainCommand(changes, path, "resumed", resources), progress)
 
 
 def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] | None) -> None:
@@ -79,19 +77,14 @@ def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] 
     draft.update(overrides or {}, "overrides")
 
 
-def _launch(
-    draft: Draft,
-    folder: RunFolder | None,
-    resources: Resources,
-    progress: Callable[[Progress], None] | None,
-) -> Run:
+def _run(command: TrainCommand, progress: Callable[[Progress], None] | None) -> Run:
     if IN_USERS_CODE.get():
         raise InputError(
             "The file that defines the environment starts training when it is imported, and "
             'actors import it. Put that call under `if __name__ == "__main__":`.'
         )
     observer = Observer(progress or (lambda _: None), log.info, log.warning)
-    return run_in(Launch(draft, folder, resources).run(observer))
+    return command.run(observer)
 
 
 def _reference_to(factory: Any) -> str:

@@ -1,4 +1,4 @@
-"""The two ways in which a command fails, and the exit statuses that go with them."""
+"""The ways in which a command fails, and the exit statuses that go with them."""
 
 import difflib
 import traceback
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 EXIT_INTERRUPTED = 130
+EXIT_PEER_LOST = 75
 
 _OUR_FOLDER = str(Path(__file__).parent) + "/"
 
@@ -24,6 +25,12 @@ class InputError(RepertoryError):
 
 class RunError(RepertoryError):
     """The run failed, or the user's own code did."""
+
+
+class PeerLost(RepertoryError):
+    """Another learner of the group has died. The run goes on when they are all started again."""
+
+    exit_status = EXIT_PEER_LOST
 
 
 class BadValue(Exception):

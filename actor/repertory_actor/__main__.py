@@ -7,18 +7,22 @@ import secrets
 import socket
 import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Annotated
 
 import torch
 import typer
 
 from repertory.errors import EXIT_INTERRUPTED, InputError
+from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.service import main as service
 from repertory.service import options
+from repertory.system.urls import url_in
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.grpc_server import stop_event
 from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory.transport.server_auth import ServerAuth
+from repertory_actor.joining import find_run
 from repertory_actor.loop import Actor
 from repertory_actor.outside import serving, training
 from repertory_actor.outside.service import acting_service
@@ -38,6 +42,10 @@ def actor(
             help="Exit with 0 only once the run is over, even if that was before this actor came.",
         ),
     ] = False,
+    join: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="In place of --replay: a run that trains with --host."),
+    ] = None,
     listen: options.Listen = None,
     insecure: options.Insecure = False,
     workers: Annotated[
@@ -58,16 +66,22 @@ def actor(
     stop = service.stop_on_signals()
     torch.set_num_threads(1)
     if serve:
-        source, listen = serving.Source(serve, checkpoint), listen or DEFAULT_ACTING
-        auth = ServerAuth.for_simulators(listen, insecure)
-        service.serve_metrics(metrics)
-        asyncio.run(_serve(listen, auth, source, explore))
+        with ExitStack() as cleanup:
+            if url_in(serve):
+                serve = str(cleanup.enter_context(fetched(serve, *checkpoint_files(checkpoint))))
+            source, listen = serving.Source(serve, checkpoint), listen or DEFAULT_ACTING
+            auth = ServerAuth.for_simulators(listen, insecure)
+            service.serve_metrics(metrics)
+            asyncio.run(_serve(listen, auth, source, explore))
         return
     # Containers can share a host name and a process id.
     actor_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
     outside = (listen, ServerAuth.for_simulators(listen, insecure)) if listen else None
+    found = find_run(join, stop) if join else (replay, ClientAuth.from_environment())
+    if found is None:
+        sys.exit(EXIT_INTERRUPTED if until_done else 0)
     with ExitStack() as cleanup:
-        channels = connect_shards(replay, ClientAuth.from_environment())
+        channels = connect_shards(*found)
         if outside and len(channels) > 1:
             raise InputError("An actor with --listen serves one shard. Give --replay one address.")
         address, clients = service.serve_metrics(metrics), []

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from repertory.system.machine import busy_seconds
 from repertory.transport.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1 import run_pb2
@@ -20,6 +21,7 @@ from repertory_actor import metrics
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 1.0
+_LOAD_SECONDS = 5.0
 _RETRY_SECONDS = 0.2
 _REMINDER_SECONDS = 10.0
 _REQUEST_BYTES = 4 * 2**20
@@ -87,7 +89,8 @@ class ReplayClient:
         """Called from another thread, when there is a new assignment or an error."""
         self.waits_for = self.copies_failure = ""
         self.steps_taken = self._steps_told = 0
-        self.delay_share = 0.0
+        self.delay_share = self._cores = 0.0
+        self._clocks = time.monotonic(), busy_seconds()
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
         self.holding: dict[int, Lease] = {}
@@ -148,6 +151,7 @@ class ReplayClient:
                 waits_for=self.waits_for,
                 new_steps=max(self.steps_taken - self._steps_told, 0),
                 delay_share=self.delay_share,
+                cores=self._cores,
                 copies_failure=self.copies_failure,
                 **news,
             )
@@ -192,6 +196,11 @@ class ReplayClient:
                     )
             self._lock.notify_all()
 
+    def _measure_cores(self) -> None:
+        if (seconds := time.monotonic() - self._clocks[0]) > _LOAD_SECONDS:
+            before, self._clocks = self._clocks[1], (time.monotonic(), busy_seconds())
+            self._cores = (self._clocks[1] - before) / seconds
+
     def _keep_up(self) -> None:
         while not self._closed:
             self._wake.wait(_HEARTBEAT_SECONDS)
@@ -214,6 +223,7 @@ class ReplayClient:
                     time.sleep(_RETRY_SECONDS)
                     metrics.RECONNECTS.inc()
                     reopen()
+            self._measure_cores()
             if (since := self._silent_since) is None:
                 self._heartbeat()
             elif time.monotonic() - since > _REMINDER_SECONDS:

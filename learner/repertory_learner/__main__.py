@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from contextlib import ExitStack
 from functools import partial
 from typing import Annotated
@@ -13,6 +14,7 @@ from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
+from repertory.runs.mirror import working_folder
 from repertory.service import main as service
 from repertory.service import options
 from repertory.system.machine import usable_cores
@@ -27,6 +29,7 @@ from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 
 log = logging.getLogger("repertory_learner")
+_store_log = logging.getLogger("repertory.runs.mirror")
 
 
 def learner(
@@ -78,20 +81,24 @@ def learner(
         for client in clients:
             cleanup.callback(client.close)
         check = partial(_check_shards, clients=len(clients), learners=group.size)
-        if launched and out:
-            folder: RunFolder | None = take_folder(RunFolder.existing(out), cleanup)
+        stop, path = threading.Event(), None
+        if out:
+            path = cleanup.enter_context(working_folder(out, not resume, _store_log.warning, stop))
+        if launched and path:
+            folder: RunFolder | None = take_folder(RunFolder.existing(path), cleanup)
         else:
-            folder = open_folder(draft, out, resume, source is not None, check, cleanup)
-        stop = service.stop_on_signals()
+            folder = open_folder(draft, path, resume, source is not None, check, cleanup)
+        service.stop_on_signals(stop)
         if folder:
             folder.announce(replay)
-            log.info("The run is in %s", folder.path)
+            log.info("The run is in %s", folder.location)
             status = "interrupted"
         plan = folder and plan_of(folder, clients[0], stop)
         training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
         group.join(chosen)
         if folder and training:
-            logging.getLogger("repertory.extend").addHandler(training.warnings)
+            for source_log in (logging.getLogger("repertory.extend"), _store_log):
+                source_log.addHandler(training.warnings)
             # Sums come out differently with another number of threads.
             is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep
             tuner = None if is_fixed or group.size > 1 else ThreadTuner(usable_cores())

@@ -1,4 +1,4 @@
-"""Messages within a group of learners that torchrun has started. Each is JSON and bytes."""
+"""Messages within a group of learners, which torchrun's variables describe."""
 
 import datetime
 import json
@@ -9,7 +9,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-# The others wait in silence while the first evaluates, and torchrun notices any death.
+from repertory.networks.ranks import talking_to_peers
+
+# The others wait in silence while the first evaluates, and their parent notices any death.
 _PATIENCE = datetime.timedelta(days=30)
 
 
@@ -55,23 +57,27 @@ class LearnerGroup:
         """Those that this learner takes its share of each batch from."""
         return range(self.rank, count, self.size)
 
+    @talking_to_peers()
     def tell(self, message: Message) -> None:
         """From the first to all others, which `listen`."""
         packed = message.packed()
         dist.broadcast(torch.tensor([len(packed)]), 0)
         dist.broadcast(packed, 0)
 
+    @talking_to_peers()
     def listen(self) -> Message:
         dist.broadcast(size := torch.tensor([0]), 0)
         dist.broadcast(packed := torch.empty(int(size), dtype=torch.uint8), 0)
         return Message.unpacked(packed)
 
+    @talking_to_peers()
     def answer(self, message: Message) -> None:
         """To the first, which `collect`s."""
         packed = message.packed()
         dist.send(torch.tensor([len(packed)]), 0)
         dist.send(packed, 0)
 
+    @talking_to_peers()
     def collect(self) -> list[Message]:
         messages = []
         for rank in range(1, self.size):

@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from repertory.errors import RunError
+from repertory.errors import PeerLost, RunError
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service.health import PROBES
 from repertory.transport.rpc import Client, joint_status
@@ -86,6 +86,9 @@ class Learner:
             self._checkpointer.save()
             if reason and not self._counters.updates:
                 self._training.warnings.no_update(reason, self._counters.env_steps)
+        except PeerLost:  # Perhaps in the middle of an update, so nothing is saved.
+            self._records.close()
+            raise
         except Exception as error:
             # Any other error may have struck in the middle of an update.
             if isinstance(error, RunError):

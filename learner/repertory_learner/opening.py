@@ -11,13 +11,13 @@ import grpc
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.config.schema import AUTO, Config
+from repertory.config.schema import Config
 from repertory.errors import InputError, RunError
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
-from repertory.planning.resolve import checked_algorithm, resolve, stored_plan
-from repertory.runs.budget import continuation
+from repertory.planning.resolve import resolve, stored_plan
+from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
 from repertory.spaces.game import read_spaces
@@ -47,9 +47,11 @@ def open_folder(
             check(draft.config)
             prepare(draft).settle(folder)
         else:
-            changes = _changes(draft, folder) if has_source else draft
+            changes = changes_in(draft, folder) if has_source else draft
             if (continued := continuation(folder, changes)) is None:
-                log.info("The run in %s has finished. Give a larger total with --steps.", out)
+                log.info(
+                    "The run in %s has finished. Give a larger total with --steps.", folder.location
+                )
                 return None
             check(continued.config)
             prepare(continued, folder).settle(folder)
@@ -70,20 +72,6 @@ def take_folder(folder: RunFolder, cleanup: ExitStack) -> RunFolder:
     cleanup.enter_context(folder.lock("learner"))
     folder.announce("")  # With the lock held, the last start's address would pass for ours.
     return folder
-
-
-def _changes(draft: Draft, folder: RunFolder) -> Draft:
-    """Nothing, if the same command is merely run again, as it is when a pod restarts."""
-    saved = folder.draft()
-    before = _resolved(saved)
-    saved.absorb(draft)
-    return Draft() if _resolved(saved) == before else draft
-
-
-def _resolved(draft: Draft) -> dict[str, object]:
-    """With an algorithm's own keys as it reads them, so that `1e-3` equals 0.001."""
-    algo = draft.config.algo if draft.config.algo.name == AUTO else checked_algorithm(draft)[1]
-    return draft.config.model_dump() | {"algo": algo.model_dump()}
 
 
 def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:

@@ -2,31 +2,28 @@
 
 import io
 import os
-import shlex
 import sys
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from repertory.algorithms import NAMES, source_of
 from repertory.cli.check import check
-from repertory.cli.display import say, showing, warn
+from repertory.cli.display import say, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
 from repertory.cli.k8s import k8s
 from repertory.cli.listing import table
-from repertory.cli.signals import interrupt_on_signals
-from repertory.cli.status import describe, outcome
+from repertory.cli.plot import plot
+from repertory.cli.slurm import slurm
+from repertory.cli.status import describe
+from repertory.cli.train import resume, train
 from repertory.config import draft as drafts
-from repertory.errors import EXIT_INTERRUPTED, InputError, RepertoryError
-from repertory.local import launcher
-from repertory.runs.budget import continuation
-from repertory.runs.folder import RunFolder
+from repertory.errors import RepertoryError
+from repertory.runs.fetching import fetched
 from repertory.runs.listing import find_runs
-from repertory.runs.results import run_in
 from repertory.service import options
 from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_METRICS
 
@@ -54,52 +51,8 @@ def _root(
     """Asynchronous actor-learner reinforcement learning. Try: repertory train cartpole-ppo"""
 
 
-@app.command()
-def train(
-    source: options.Source = None,
-    env: options.Env = None,
-    algo: options.Algo = None,
-    steps: options.Steps = None,
-    seed: options.Seed = None,
-    assignments: options.Assignments = None,
-    out: options.Out = None,
-    actors: options.Actors = None,
-    device: options.Device = "auto",
-    redis: options.Redis = None,
-    lockstep: options.Lockstep = False,
-    metrics: options.Metrics = DEFAULT_METRICS,
-    listen: options.Listen = None,
-    insecure: options.Insecure = False,
-) -> None:
-    """Start Redis and the services, and train. Ctrl-C saves."""
-    draft = options.draft(
-        source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
-    )
-    folder = RunFolder.vacant(out) if out else None
-    _launch(draft, folder, launcher.Resources(actors, device, redis, metrics, listen, insecure))
-
-
-@app.command()
-def resume(
-    path: options.Folder,
-    steps: options.Steps = None,
-    assignments: options.Assignments = None,
-    actors: options.Actors = None,
-    device: options.Device = "auto",
-    redis: options.Redis = None,
-    metrics: options.Metrics = DEFAULT_METRICS,
-    listen: options.Listen = None,
-    insecure: options.Insecure = False,
-) -> None:
-    """Continue a run from its latest checkpoint."""
-    folder = RunFolder.existing(path)
-    if draft := continuation(folder, options.draft(None, assignments, steps=steps)):
-        _launch(draft, folder, launcher.Resources(actors, device, redis, metrics, listen, insecure))
-    else:
-        say(outcome(run_in(folder)))
-        say("To train it further, give a larger total with --steps N.")
-
-
+app.command()(train)
+app.command()(resume)
 app.command()(evaluate)
 app.command()(export)
 
@@ -122,8 +75,7 @@ def serve(
 
 app.command()(dump)
 app.command()(k8s)
-
-
+app.command()(slurm)
 app.command()(check)
 
 
@@ -136,45 +88,20 @@ def status(target: options.Target) -> None:
 @app.command()
 def runs(
     path: Annotated[
-        Path | None, typer.Argument(metavar="DIR", help="Where to look. Default: runs.")
+        str | None, typer.Argument(metavar="DIR", help="Where to look. Default: runs.")
     ] = None,
 ) -> None:
     """List the runs in or under a folder."""
-    root = path or Path("runs")
-    found, problems = find_runs([root] if path or root.exists() else [])
-    lines, damage = table(found)
+    with fetched(root := path or "runs", "metrics.jsonl") as folder:
+        found, problems = find_runs([folder] if path or folder.exists() else [])
+        lines, damage = table(found)
     none = f"There are no runs in {root}. Start one with: repertory train cartpole-ppo"
     say("\n".join(lines) if found else none)
     for problem in problems + damage:
         warn(problem)
 
 
-@app.command()
-def plot(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders that hold runs.")
-    ],
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="A .png, .svg or .pdf. Default: plot.png, in DIR if there is only one.",
-        ),
-    ] = None,
-) -> None:
-    """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
-    found, problems = find_runs(paths)
-    for problem in problems:
-        warn(problem)
-    if not found:
-        names = ", ".join(map(str, paths))
-        raise InputError(f"No run was found in {names}. Name a folder that `repertory train` made.")
-    from repertory.plots import figure  # Loads matplotlib, which the other commands do without.
-
-    out = out or (paths[0] if len(paths) == 1 else Path()) / "plot.png"
-    for problem in figure.plot(found, out):
-        warn(problem)
-    say(f"Wrote {out}")
+app.command()(plot)
 
 
 @app.command()
@@ -197,26 +124,6 @@ def algorithms(name: Annotated[str | None, typer.Argument(metavar="NAME")] = Non
     for known in NAMES:
         title = source_of(known).partition("\n")[0].strip('"')
         say(f"{known:<7} {title}")
-
-
-def _launch(draft: drafts.Draft, folder: RunFolder | None, resources: launcher.Resources) -> None:
-    interrupt_on_signals()
-    launch = launcher.Launch(draft, folder, resources)
-    try:
-        with showing() as observer:
-            launch.run(observer)
-    except KeyboardInterrupt:
-        if not (launch.folder and launch.folder.summary and launch.has_started):
-            raise
-    assert launch.folder is not None
-    run = run_in(launch.folder)
-    say(outcome(run))
-    if run.status != "finished":
-        redis = " --redis URL" if resources.redis else ""
-        say(f"It is saved. Continue it with: {launch.folder.resume_command}{redis}")
-        raise typer.Exit(EXIT_INTERRUPTED)
-    use, command = ("Use", "serve") if launch.is_outside else ("Score", "evaluate")
-    say(f"{use} it with: repertory {command} {shlex.quote(str(run.path))}")
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from repertory.cli.display import say
 from repertory.errors import InputError, RunError
 from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
+from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service import options
 from repertory.transport.client_auth import ClientAuth
@@ -32,21 +33,22 @@ def dump(
     from repertory.client import Table
     from repertory.experience.npz import check_npz_path, write_npz
 
-    folder = RunFolder.existing(path)
-    check_npz_path(to)
-    shards = folder.draft().config.replay.shards
-    with _services(folder, shards, redis) as clients:
+    with ExitStack() as cleanup:
+        folder = RunFolder.existing(cleanup.enter_context(fetched(path, "redis/*/*")))
+        check_npz_path(to)
+        shards, spaces = folder.draft().config.replay.shards, folder.spaces
+        clients = cleanup.enter_context(_services(folder, shards, redis))
         try:
             tables = [Table(c, shard_id(folder.run_id, i)) for i, c in enumerate(clients)]
             parts = [table.read() for table in tables]
         except InputError as error:
             raise _nothing_in(folder, f" ({error})") from None
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if not len(columns["flags"]):
-        raise _nothing_in(folder)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if not len(columns["flags"]):
+            raise _nothing_in(folder)
     spec = tables[0].spec
     new_rows = np.array([spec.window.history, spec.window.history + spec.block_length])
-    write_npz(to, {**columns, "new_rows": new_rows, "spaces": np.array(folder.spaces)})
+    write_npz(to, {**columns, "new_rows": new_rows, "spaces": np.array(spaces)})
     steps = np.count_nonzero(columns["flags"][:, slice(*new_rows)] & 1)
     say(f"Wrote {steps:,} steps to {to}")
 
@@ -56,7 +58,9 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
     """One for each shard: the run's own, or else one that is started on its Redis."""
     with ExitStack() as cleanup:
         if addresses := folder.live_address:
-            auth = ClientAuth() if folder.has_launcher else ClientAuth.from_environment()
+            auth = (
+                ClientAuth(folder.token) if folder.has_launcher else ClientAuth.from_environment()
+            )
             yield [cleanup.enter_context(closing(Client(a, auth))) for a in addresses.split(",")]
             return
         if not (url or any(folder.redis.glob("*"))):
@@ -84,6 +88,7 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
 
 def _nothing_in(folder: RunFolder, detail: str = "") -> InputError:
     return InputError(
-        f"{folder.path} has no experience to dump{detail}. Only an off-policy run keeps it. If it "
-        "was given a Redis, name that with --redis. For new episodes, use `evaluate --record`."
+        f"{folder.location} has no experience to dump{detail}. Only an off-policy run keeps it. "
+        "If it was given a Redis, name that with --redis. For new episodes, use "
+        "`evaluate --record`."
     )

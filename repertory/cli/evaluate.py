@@ -15,6 +15,7 @@ from repertory.cli.display import counting, cut_note, named_scores, say, score, 
 from repertory.cli.signals import interrupt_on_signals
 from repertory.config.schema import Config
 from repertory.errors import InputError
+from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
 from repertory.runs.results import cut_warning
@@ -59,20 +60,22 @@ def evaluate(
     from repertory.rendering.video import writing
     from repertory.runs.checkpoint import checkpoint_path
 
-    folder = RunFolder.existing(path) if path.is_dir() else None
-    config = _config_of(folder) if folder else None
-    is_watching = render and checkpoint in (None, "latest") and folder and is_training(folder)
-    usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
-    seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
-    if record:
-        check_npz_path(record)
-    interrupt_on_signals()
     with _output_to_stderr() as stdout, ExitStack() as stack:
+        local = stack.enter_context(fetched(path, *checkpoint_files(checkpoint)))
+        folder = RunFolder.existing(local) if local.is_dir() else None
+        config = _config_of(folder) if folder else None
+        is_live = folder and not folder.is_copy and is_training(folder)
+        is_watching = render and checkpoint in (None, "latest") and is_live
+        usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
+        seeds = held_out(seed, episodes or (_MAX_EPISODES if is_watching else usual))
+        if record:
+            check_npz_path(record)
+        interrupt_on_signals()
         film = stack.enter_context(writing(video)) if video else None
-        window = stack.enter_context(closing(Screen(str(path)))) if render else None
+        window = stack.enter_context(closing(Screen(path))) if render else None
         if folder and is_watching:
             wait_for_checkpoint(folder)
-        file = checkpoint_path(path, "latest" if is_watching else checkpoint)
+        file = checkpoint_path(local, "latest" if is_watching else checkpoint)
         evaluation = Evaluation(file, len(seeds), config, film, window, record is not None, seed)
         stack.callback(evaluation.close)
         try:

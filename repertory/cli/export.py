@@ -30,11 +30,11 @@ def export(
 ) -> None:
     """Write a checkpoint's policy for other programs."""
     # These load NumPy, which most commands do without.
-    from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+    from repertory.runs.checkpoint import load_checkpoint
     from repertory.runs.weights_json import to_json
 
     _check_flags(onnx, weights_json, policy)
-    saved = Checkpoint.load(checkpoint_path(path, checkpoint))
+    saved = load_checkpoint(path, checkpoint)
     for file in filter(None, [onnx, weights_json]):
         require_writable(file)
     files = {weights_json: to_json(saved).encode()} if weights_json else {}

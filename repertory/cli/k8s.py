@@ -12,7 +12,7 @@ from repertory.errors import InputError
 from repertory.k8s.bundle import Bundle
 from repertory.k8s.manifests import manifests, sized_run
 from repertory.k8s.objects import MIB, render
-from repertory.k8s.run import ClusterResources, checked_name, name_from
+from repertory.k8s.run import ClusterResources, checked_name, name_for
 from repertory.local import launcher
 from repertory.service import options
 
@@ -32,7 +32,13 @@ def k8s(
         int | None,
         Option(metavar="N", min=1, help="In all. Default: one for each slot, up to 8 a shard."),
     ] = None,
-    learners: Annotated[int, Option(metavar="N", min=1, help="In one pod, under torchrun.")] = 1,
+    max_actors: Annotated[
+        int | None, Option(metavar="N", min=1, help="Follow demand, from --actors up to this.")
+    ] = None,
+    spot: Annotated[
+        bool, Option("--spot", help="Put actors, and only them, on spot nodes.")
+    ] = False,
+    learners: Annotated[int, Option(metavar="N", min=1, help="In one pod.")] = 1,
     gpu: Annotated[bool, Option("--gpu", help="Give each learner a GPU.")] = False,
     learner_image: Annotated[
         str | None, Option(metavar="IMAGE", help="Such as the CUDA one. Default: --image.")
@@ -41,6 +47,15 @@ def k8s(
     learner_memory: Annotated[str, Option(metavar="SIZE", help="For each learner.")] = "4Gi",
     actor_memory: Annotated[str, Option(metavar="SIZE", help="For each actor.")] = "1Gi",
     storage: Annotated[str, Option(metavar="SIZE", help="For the run folder.")] = "10Gi",
+    out: Annotated[
+        str | None, Option(metavar="URL", help="Keep the run there, in place of a volume.")
+    ] = None,
+    store_secret: Annotated[
+        str | None, Option(metavar="NAME", help="A Secret whose keys are the store's variables.")
+    ] = None,
+    service_account: Annotated[
+        str | None, Option(metavar="NAME", help="The learner's, for workload identity.")
+    ] = None,
     secret: Annotated[
         str, Option(metavar="NAME", help="The Secret with the tokens and Redis's password.")
     ] = "repertory",
@@ -49,6 +64,9 @@ def k8s(
     ] = None,
     redis: Annotated[
         str | None, Option(metavar="URL", help="A running Redis. Default: one for each shard.")
+    ] = None,
+    redis_ca: Annotated[
+        str | None, Option(metavar="NAME", help="A Secret with the ca.crt of a rediss:// URL.")
     ] = None,
     files: Annotated[
         list[Path] | None,
@@ -61,14 +79,7 @@ def k8s(
 ) -> None:
     """Print the Kubernetes manifests for a run."""
     draft = options.draft(source, assignments, env=env, algo=algo, steps=steps, seed=seed)
-    if draft.config.env.spaces is not None:
-        raise InputError(
-            "These manifests give simulators no way in, and env.spaces needs one. Start the "
-            "services by hand, with `repertory-actor --listen`."
-        )
-    if name is None:
-        name = name_from(Path(source).stem if source else draft.config.env.id.rpartition(":")[2])
-    name = checked_name(name)
+    name = checked_name(name_for(source, draft) if name is None else name)
     resources = ClusterResources(
         image=image,
         learner_image=learner_image,
@@ -81,11 +92,17 @@ def k8s(
         secret=secret,
         tls_secret=tls_secret,
         redis=redis,
+        redis_ca=redis_ca,
+        out=out,
+        store_secret=store_secret,
+        service_account=service_account,
+        max_actors=max_actors,
+        spot=spot,
     )
     bundle = Bundle.pack(draft, files or [], in_image or [])
     checked = launcher.check(draft)
     run = sized_run(name, resources, checked, bundle, actors)
-    if run.actors > checked.slots:
+    if (max_actors or run.actors) > checked.slots:
         cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
         warn(f"Only {checked.slots} actors can collect. To use more, {cure}.")
     sys.stdout.write(render(manifests(run, bundle)))

@@ -28,7 +28,13 @@ def table(runs: Sequence[StoredRun]) -> tuple[list[str], list[str]]:
             steps, time = f"{now.env_steps:,.0f}", duration(now.wall_seconds)
             rest = [steps, score(now.best_return) + "*" * now.is_cut, now.status, time]
             notes = [_CUT] if now.is_cut else notes
-        cells = [run.folder.path, run.env_name, run.algo_name, run.config.get("seed", "-"), *rest]
+        cells = [
+            run.folder.location,
+            run.env_name,
+            run.algo_name,
+            run.config.get("seed", "-"),
+            *rest,
+        ]
         rows.append([one_line(str(cell)) for cell in cells])
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(_padded, row, widths, _HEADINGS)) for row in rows] + notes, problems

@@ -7,14 +7,18 @@ from pathlib import Path
 from pydantic import ByteSize
 
 from repertory.cli.display import cut_note, duration, facts, named_scores, score
+from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
+from repertory.runs.listing import is_training
 from repertory.runs.results import Run, copies_set_the_pace, progress_in, run_in
 from repertory.system.text import one_line
+from repertory.system.urls import url_in
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import connect_shards, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
 
+_ELSEWHERE = "The run is training. For more, name its replay service's address in place of its URL."
 _REASONS = {
     "target_return": "it reached its target return",
     "patience": "its score stopped rising",
@@ -27,13 +31,17 @@ _REASONS = {
 
 
 def describe(target: str) -> list[str]:
+    if url_in(target):
+        with fetched(target) as path:
+            folder = RunFolder.existing(path)
+            return [_ELSEWHERE] if is_training(folder) else _stopped(folder)
     address: str | None = target
     auth = ClientAuth.from_environment()
     if ":" not in target or os.path.exists(target):  # noqa: PTH110 (Path.exists raises on a long name.)
         folder = RunFolder.existing(Path(target))
         if (address := folder.live_address) is None:
             return _stopped(folder)
-        auth = ClientAuth() if folder.has_launcher else auth
+        auth = ClientAuth(folder.token) if folder.has_launcher else auth
     assert address is not None
     with ExitStack() as cleanup:
         shards = [cleanup.enter_context(closing(shard)) for shard in connect_shards(address, auth)]

@@ -28,7 +28,7 @@ class Replay:
             if not (addresses := folder.live_address):
                 raise InputError(f"{address} is not training. Run `{folder.resume_command}`.")
             address = addresses.partition(",")[0]
-            auth = ClientAuth() if folder.has_launcher else auth
+            auth = ClientAuth(folder.token) if folder.has_launcher else auth
         self._client = Client(address, auth)
         self._stub = self._client.stub
 

@@ -18,6 +18,7 @@ from repertory.config.literals import is_tagged
 from repertory.config.schema import AUTO, RANDOM, Config
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
+from repertory.system.urls import url_in
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -171,7 +172,7 @@ class Draft:
             if isinstance(changes.get(section), dict) and key in changes[section]:
                 changes[section][key] = anchored(changes[section][key])
         for keys, key in _checkpoints(changes):
-            if isinstance(source := keys.get(key), str) and source != RANDOM:
+            if isinstance(source := keys.get(key), str) and source != RANDOM and not url_in(source):
                 path = folder / _expanded(source)
                 is_word = keys is not changes and source.lower() == RANDOM
                 keys[key] = RANDOM if is_word and not os.path.exists(path) else str(path)

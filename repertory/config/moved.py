@@ -9,6 +9,9 @@ from typing import Any
 
 from repertory.config.draft import REFERENCES
 
+URL_FILE = ".url"
+"""Marks the temporary copy of a run that is kept at a URL. Its code is sought where the user is."""
+
 
 def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
     """New values for the dotted keys whose code is gone from its place, and lies around `near`."""
@@ -44,9 +47,10 @@ def _found(paths: Iterable[Path], near: Path) -> Path | None:
     """The longest end of a missing path that leads on from a folder above `near`."""
     missing = [path for path in paths if path.is_absolute() and not os.path.exists(path)]
     ends = [path.parts[start:] for path in missing for start in range(1, len(path.parts))]
+    above_it = list(near.resolve().parents)
+    if any(os.path.exists(folder / URL_FILE) for folder in above_it[:2]):
+        above_it = [Path.cwd(), *Path.cwd().parents]
     places = (
-        above.joinpath(*end)
-        for end in sorted(ends, key=len, reverse=True)
-        for above in near.resolve().parents
+        above.joinpath(*end) for end in sorted(ends, key=len, reverse=True) for above in above_it
     )
     return next(filter(os.path.exists, places), None)

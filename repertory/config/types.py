@@ -52,6 +52,11 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def as_read(value: Any) -> Any:
+    """What a number or a word comes to, however it was written."""
+    return _lower(_number(value)) if isinstance(value, str) else value
+
+
 def _one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
         return validate(value)

@@ -1,22 +1,21 @@
 """Loads a trained policy from a run's checkpoint."""
 
 import os
-from pathlib import Path
 
 from repertory.agent.acting import Acting, restore
 from repertory.agent.plan import Plan
 from repertory.agent.trained import TrainedPolicy
 from repertory.planning.kinds import kind_of
 from repertory.planning.resolve import stored_plan
-from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.checkpoint import Checkpoint, load_checkpoint
 
 
 def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> TrainedPolicy:
     """Loads one of a run's checkpoints, by default the best if one has been scored.
 
-    `path` may also be a checkpoint's file. The environment's code is not needed.
+    `path` may also be a checkpoint's file, or a URL. The environment's code is not needed.
     """
-    plan, acting = acting_from(Checkpoint.load(checkpoint_path(Path(path), checkpoint)))
+    plan, acting = acting_from(load_checkpoint(path, checkpoint))
     return kind_of(plan.spaces).trained(plan, acting)
 
 

@@ -19,6 +19,7 @@ from repertory.k8s.imports import code_files
 from repertory.k8s.learner import CONFIG_KEY
 from repertory.k8s.objects import MIB, Object, resource
 from repertory.system.text import encodable
+from repertory.system.urls import url_in
 
 _CURE = "Copy it into the image at the same path, and name it with --in-image."
 
@@ -73,12 +74,12 @@ class Bundle:
 
 
 def _checkpoints(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each dotted key that names one, with the mapping that it is in and its name there."""
+    """Each dotted key that names a local one, with the mapping that it is in and its name there."""
     agents = values.get("agents", {})
     frozen = agents.get("frozen", {})
     places = [("", values, "warm_start"), ("agents.", agents, "opponent")]
     for prefix, keys, name in places + [("agents.frozen.", frozen, name) for name in frozen]:
-        if keys.get(name) not in (None, RANDOM):
+        if keys.get(name) not in (None, RANDOM) and not url_in(keys[name]):
             yield prefix + name, keys, name
 
 

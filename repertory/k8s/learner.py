@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from repertory.errors import InputError, RunError
 from repertory.k8s.objects import MIB, Object, claim, resource
-from repertory.k8s.pods import SCRATCH, Volume, container, pod, resources, variables
+from repertory.k8s.pods import SCRATCH, Volume, container, literal, pod, resources, variables
 from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     client_variables,
     failure_policy,
     file_volumes,
     service_container,
+    stable_placement,
+    store_variables,
     tls_volumes,
 )
 
@@ -21,6 +23,9 @@ _RUNS = "/runs"
 
 
 def learner(run: ClusterRun) -> Iterator[Object]:
+    if run.resources.out:
+        yield learner_job(run)
+        return
     yield claim(f"{run.name}-folder", run.labels("learner"), run.resources.storage)
     yield learner_job(run)
     yield _results(run)
@@ -40,13 +45,13 @@ def _pod(run: ClusterRun) -> Object:
     given, count = run.resources, run.resources.learners
     volumes = [
         SCRATCH,
-        _folder(run),
+        *([] if given.out else [_folder(run)]),
         *file_volumes(run, {CONFIG_KEY: _CONFIG, **run.files}),
         *tls_volumes(run, "ca.crt"),
     ]
     program = ["repertory-learner"]
     if count > 1:
-        program = f"torchrun --standalone --nproc-per-node={count} -m repertory_learner".split()
+        program = ["repertory-learners", str(count)]
         # NCCL needs more than the 64 MiB that a container has.
         volumes.append(Volume.at("/dev/shm", "shm", emptyDir={"medium": "Memory"}))
     cpus = count * given.learner_cpus
@@ -54,10 +59,11 @@ def _pod(run: ClusterRun) -> Object:
         "learner",
         given.learner_image or given.image,
         volumes,
-        [*program, _CONFIG, "--out", f"{_RUNS}/{run.name}", "--resume"],
+        [*program, _CONFIG, "--out", literal(given.out or f"{_RUNS}/{run.name}"), "--resume"],
         client_variables(run, "learner-token", range(run.shards))
         + variables({"REPERTORY_DEVICE": "cuda" if given.gpu else "cpu"}),
         resources=resources(cpus, cpus, count * given.learner_memory, count * given.gpu),
+        **store_variables(run),
     )
     on_gpus = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
     return pod(
@@ -68,6 +74,8 @@ def _pod(run: ClusterRun) -> Object:
         restartPolicy="Never",
         terminationGracePeriodSeconds=120,
         **({"tolerations": [on_gpus]} if given.gpu else {}),
+        **({"serviceAccountName": given.service_account} if given.service_account else {}),
+        **stable_placement(run),
     )
 
 

@@ -9,6 +9,7 @@ from repertory.k8s.network import network
 from repertory.k8s.objects import Object
 from repertory.k8s.replay import replay
 from repertory.k8s.run import ClusterResources, ClusterRun, TableSize
+from repertory.k8s.scaling import scaling
 from repertory.service.control import CheckResult
 
 _ACTORS_PER_SHARD = 8
@@ -26,16 +27,28 @@ def sized_run(
         )
     if config.env.single_instance:
         actors = 1
-    actors = actors or min(checked.slots, _ACTORS_PER_SHARD * shards)
+    most, is_outside = resources.max_actors, config.env.spaces is not None
+    if most and (config.env.single_instance or config.lockstep or is_outside):
+        raise InputError(
+            "With lockstep, env.spaces or env.single_instance, actors cannot come and go. "
+            "Remove --max-actors."
+        )
+    actors = actors or (shards if most else min(checked.slots, _ACTORS_PER_SHARD * shards))
+    if most and most < actors:
+        raise InputError(f"--max-actors is {most}, and the run starts with {actors}. Raise it.")
+    if is_outside and actors > checked.slots:
+        raise InputError(
+            f"Each actor that simulators call needs a slot. Set collect.slots={actors}."
+        )
     if actors < shards:
         raise InputError(f"Each of {shards} shards needs an actor. Raise --actors to {shards}.")
     prioritized_rows = config.replay.rows if config.replay.prioritized else 0
     table = TableSize(checked.table_bytes, checked.is_persistent, prioritized_rows)
     # Named for its contents, so that a pod that starts late never gets other code than the rest.
     config_map = f"{name}-{bundle.digest}"
-    return ClusterRun(name, resources, table, actors, config_map, bundle.paths, shards)
+    return ClusterRun(name, resources, table, actors, config_map, bundle.paths, shards, is_outside)
 
 
 def manifests(run: ClusterRun, bundle: Bundle) -> list[Object]:
     files = bundle.config_map(run.config_map, run.labels())
-    return [files, *network(run), *replay(run), *learner(run), *actors(run)]
+    return [files, *network(run), *replay(run), *learner(run), *actors(run), *scaling(run)]

@@ -23,7 +23,10 @@ _API_VERSIONS = {
     "NetworkPolicy": "networking.k8s.io/v1",
     "PersistentVolumeClaim": "v1",
     "PodDisruptionBudget": "policy/v1",
+    "Role": "rbac.authorization.k8s.io/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
     "Service": "v1",
+    "ServiceAccount": "v1",
     "StatefulSet": "apps/v1",
 }
 

@@ -76,7 +76,12 @@ def resources(cpu: float, cpu_limit: float, memory: int, gpus: int = 0) -> Objec
 
 
 def variables(values: dict[str, str]) -> list[Object]:
-    return [{"name": name, "value": value} for name, value in values.items()]
+    return [{"name": name, "value": literal(value)} for name, value in values.items()]
+
+
+def literal(text: str) -> str:
+    """In a command or a variable, Kubernetes would expand `$(NAME)`."""
+    return text.replace("$", "$$")
 
 
 def secret_variable(name: str, secret: str, key: str) -> Object:

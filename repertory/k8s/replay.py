@@ -14,11 +14,19 @@ from repertory.k8s.pods import (
     variables,
 )
 from repertory.k8s.run import ClusterRun
-from repertory.k8s.services import GRPC_PORT, TLS_FOLDER, service_container, shard_name, tls_volumes
+from repertory.k8s.services import (
+    GRPC_PORT,
+    service_container,
+    shard_name,
+    stable_placement,
+    tls_variables,
+    tls_volumes,
+)
 
 REDIS_IMAGE = "redis:7.4"
 
 _REDIS_PORT = 6379
+_REDIS_CA_FOLDER = "/etc/repertory-redis"
 _REDIS_FILES = Volume.at("/data", "data", emptyDir={})
 _SUM_TREE_BYTES_PER_ROW = 32
 
@@ -49,11 +57,21 @@ def replay(run: ClusterRun) -> Iterator[Object]:
 
 def _pod(run: ClusterRun) -> Object:
     volumes = [SCRATCH, *tls_volumes(run, "tls.crt", "tls.key")]
-    labels, main = run.labels("replay"), _service(run, volumes)
+    if ca := run.resources.redis_ca:
+        secret = {"secretName": ca, "items": [{"key": "ca.crt", "path": "ca.crt"}]}
+        volumes.append(Volume.at(_REDIS_CA_FOLDER, "redis-ca", secret=secret))
+    labels, main, placement = run.labels("replay"), _service(run, volumes), stable_placement(run)
     if run.resources.redis:
-        return pod(labels, main, volumes, is_movable=False)
+        return pod(labels, main, volumes, is_movable=False, **placement)
     unclaimed = [] if run.table.is_persistent else [_REDIS_FILES]
-    return pod(labels, main, volumes + unclaimed, is_movable=False, initContainers=[_redis(run)])
+    return pod(
+        labels,
+        main,
+        volumes + unclaimed,
+        is_movable=False,
+        initContainers=[_redis(run)],
+        **placement,
+    )
 
 
 def _service(run: ClusterRun, volumes: list[Volume]) -> Object:
@@ -61,9 +79,9 @@ def _service(run: ClusterRun, volumes: list[Volume]) -> Object:
         "REPERTORY_LISTEN": f"0.0.0.0:{GRPC_PORT}",
         "REPERTORY_REDIS": run.resources.redis or f"redis://127.0.0.1:{_REDIS_PORT}",
     }
-    if run.resources.tls_secret:
-        values["REPERTORY_TLS_CERT"] = f"{TLS_FOLDER}/tls.crt"
-        values["REPERTORY_TLS_KEY"] = f"{TLS_FOLDER}/tls.key"
+    if run.resources.redis_ca:
+        joint = "&" if "?" in values["REPERTORY_REDIS"] else "?"
+        values["REPERTORY_REDIS"] += f"{joint}ssl_ca_certs={_REDIS_CA_FOLDER}/ca.crt"
     secrets = [
         secret_variable("REPERTORY_REDIS_PASSWORD", run.resources.secret, "redis-password"),
         secret_variable("REPERTORY_LEARNER_TOKEN", run.resources.secret, "learner-token"),
@@ -75,7 +93,7 @@ def _service(run: ClusterRun, volumes: list[Volume]) -> Object:
         run.resources.image,
         volumes,
         ["repertory-replay"],
-        variables(values) + secrets,
+        variables(values) + tls_variables(run) + secrets,
         ports=[{"name": "grpc", "containerPort": GRPC_PORT}],
         resources=resources(0.5, 2, GIB + sum_tree),
     )

@@ -2,10 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.k8s.objects import COMPONENT, GIB, INSTANCE, NAME
+from repertory.runs.store import check_url
+from repertory.system.urls import url_in
+from repertory.transport.rpc import has_password
 
 APPLICATION = {NAME: "repertory"}
 
@@ -28,11 +33,25 @@ class ClusterResources:
     secret: str = "repertory"
     tls_secret: str | None = None
     redis: str | None = None
+    redis_ca: str | None = None
+    out: str | None = None
+    store_secret: str | None = None
+    service_account: str | None = None
+    max_actors: int | None = None
+    spot: bool = False
 
     def __post_init__(self) -> None:
+        if self.out is not None:
+            if not (url := url_in(self.out)) or url.startswith("file:"):
+                raise InputError(
+                    "--out must be a URL that pods can reach, such as s3://bucket/run."
+                )
+            check_url(url)
+        if self.redis_ca and not (self.redis or "").startswith("rediss://"):
+            raise InputError("--redis-ca is for a Redis with TLS. Add --redis rediss://HOST:PORT.")
         if self.redis is None:
             return
-        if "@" in self.redis or "password=" in self.redis:
+        if has_password(self.redis):
             raise InputError(
                 "--redis holds a password, which the manifests would show. Leave it out, and put "
                 f"it in the Secret {self.secret} as redis-password."
@@ -62,12 +81,17 @@ class ClusterRun:
     files: dict[str, str] = field(default_factory=dict)
     """For each of the user's files in the ConfigMap, its key and its path."""
     shards: int = 1
+    is_outside: bool = False
+    """Its simulators connect to the actors."""
 
     def labels(self, component: str | None = None) -> dict[str, str]:
         return APPLICATION | {INSTANCE: self.name} | ({COMPONENT: component} if component else {})
 
     def actors_of(self, shard: int) -> int:
         return len(range(shard, self.actors, self.shards))
+
+    def most_actors_of(self, shard: int) -> int:
+        return len(range(shard, self.resources.max_actors or self.actors, self.shards))
 
 
 def checked_name(name: str) -> str:
@@ -77,6 +101,11 @@ def checked_name(name: str) -> str:
             "lower-case letters, digits and inner hyphens, which starts with a letter."
         )
     return name
+
+
+def name_for(source: str | None, draft: Draft) -> str:
+    """After the config, or else the environment."""
+    return name_from(Path(source).stem if source else draft.config.env.id.rpartition(":")[2])
 
 
 def name_from(text: str) -> str:

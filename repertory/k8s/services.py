@@ -7,10 +7,12 @@ from repertory.errors import EXIT_INTERRUPTED
 from repertory.k8s.objects import Object
 from repertory.k8s.pods import Volume, container, probes, secret_variable, variables
 from repertory.k8s.run import ClusterRun
+from repertory.k8s.spot import off_spot_nodes
 from repertory.system.machine import ONE_THREAD
 
 METRICS_PORT = 9100
 GRPC_PORT = 50051
+ACTING_PORT = 50061
 TLS_FOLDER = "/etc/repertory-tls"
 
 
@@ -56,6 +58,24 @@ def tls_volumes(run: ClusterRun, *keys: str) -> list[Volume]:
     items = [{"key": key, "path": key} for key in keys]
     secret = {"secretName": run.resources.tls_secret, "items": items}
     return [Volume.at(TLS_FOLDER, "tls", secret=secret)]
+
+
+def tls_variables(run: ClusterRun) -> list[Object]:
+    """For a container that serves."""
+    files = {"REPERTORY_TLS_CERT": "tls.crt", "REPERTORY_TLS_KEY": "tls.key"}
+    paths = {name: f"{TLS_FOLDER}/{file}" for name, file in files.items()}
+    return variables(paths) if run.resources.tls_secret else []
+
+
+def store_variables(run: ClusterRun) -> Object:
+    """Fields of a container that reads or writes at a URL."""
+    secret = run.resources.store_secret
+    return {"envFrom": [{"secretRef": {"name": secret}}]} if secret else {}
+
+
+def stable_placement(run: ClusterRun) -> Object:
+    """Fields of a pod whose loss costs a restart from a checkpoint."""
+    return off_spot_nodes() if run.resources.spot else {}
 
 
 def file_volumes(run: ClusterRun, files: dict[str, str]) -> list[Volume]:

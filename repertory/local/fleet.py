@@ -5,12 +5,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from repertory.errors import RunError
+from repertory.local.exposure import Exposure
 from repertory.local.processes import Child, ProcessGroup, Service
 from repertory.local.redis_server import RedisServer
 from repertory.local.simulator_port import SimulatorPort
 from repertory.runs.folder import RunFolder
-from repertory.transport.rpc import Client, free_address
+from repertory.transport.client_auth import ClientAuth
+from repertory.transport.rpc import Client, free_address, split_address
 
+_LOOPBACK = "127.0.0.1"
 _ACTOR_EXIT_SECONDS = 3.0
 _GATHER_SECONDS = 60.0
 _REDIS_EXIT_SECONDS = 60.0
@@ -20,15 +23,23 @@ class Fleet:
     """The services begin to import at once, which takes seconds, and to work on `start`."""
 
     def __init__(
-        self, actors: int, shards: int, has_own_redis: bool, port: SimulatorPort | None = None
+        self,
+        actors: int,
+        shards: int,
+        has_own_redis: bool,
+        port: SimulatorPort | None,
+        exposure: Exposure | None,
     ) -> None:
-        self._port = port
+        self._port, self._exposure = port, exposure
+        self._token = exposure.token if exposure else None
         self.group = ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
+        self.group.environment |= exposure.client_variables if exposure else {}
         self.learner = Service(self.group, "learner", "learner")
         self.actors: list[Service] = []
         self.resize(actors)
         names = ["replay", *(f"replay-{shard}" for shard in range(1, shards))]
-        self.replays = [Service(self.group, "replay", name) for name in names]
+        tokens = exposure.server_variables if exposure else {}
+        self.replays = [Service(self.group, "replay", name, tokens) for name in names]
         self.redis: RedisServer | None = None
         self.addresses: list[str] = []
 
@@ -38,17 +49,23 @@ class Fleet:
 
     def start(self, folder: RunFolder, device: str, redis_url: str, lockstep: bool) -> None:
         self.folder, self._place = folder, folder.path.resolve()
-        for replay in self.replays:
-            while (address := free_address()) in self.addresses:
-                continue
-            self.addresses.append(address)
-            replay.start(["--redis", redis_url, "--listen", address], folder.logs)
+        folder.share_token(self._token)
+        exposure, ports = self._exposure, set[int]()
+        host, interface = (exposure.host, exposure.interface) if exposure else (_LOOPBACK,) * 2
+        while len(ports) < len(self.replays):
+            ports.add(split_address(free_address())[1])
+        for replay, port in zip(self.replays, ports, strict=True):
+            self.addresses.append(f"{host}:{port}")
+            replay.start(["--redis", redis_url, "--listen", f"{interface}:{port}"], folder.logs)
         for actor in self.actors:
             self._start_actor(actor)
         if lockstep and len(self.actors) > 1:
             self._wait_for_actors()
         run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
         self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
+
+    def clients(self) -> list[Client]:
+        return [Client(address, ClientAuth(self._token)) for address in self.addresses]
 
     def follow_folder(self) -> Path | None:
         """Its new place, if it has been renamed since the last call."""
@@ -86,6 +103,8 @@ class Fleet:
         if self.redis:
             self.redis.terminate()
             self.redis.wait(_REDIS_EXIT_SECONDS)
+        if self.addresses and self._token:
+            self.folder.share_token(None)
 
     def close(self) -> None:
         self.group.close()
@@ -102,7 +121,7 @@ class Fleet:
     def _wait_for_actors(self) -> None:
         """Lockstep never moves a slot, so an actor that came after the learner would get none."""
         deadline = time.monotonic() + _GATHER_SECONDS
-        with closing(Client(self.addresses[0])) as client:
+        with closing(Client(self.addresses[0], ClientAuth(self._token))) as client:
             while time.monotonic() < deadline and all(
                 c.process.poll() is None for c in self.children
             ):

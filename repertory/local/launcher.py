@@ -1,5 +1,6 @@
 """Checks the input, then runs Redis and the three services until the run stops."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RepertoryError, users_traceback
+from repertory.local.exposure import Exposure
 from repertory.local.fleet import Fleet
 from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
@@ -17,7 +19,7 @@ from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores, usable_memory
 from repertory.system.text import short_name
-from repertory.transport.rpc import DEFAULT_METRICS, Client
+from repertory.transport.rpc import DEFAULT_METRICS
 
 # Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
 _FIRST_ACTORS = 4
@@ -33,6 +35,8 @@ class Resources:
     metrics: str = DEFAULT_METRICS
     listen: str | None = None
     insecure: bool = False
+    host: str | None = None
+    """This machine's name, if actors on others may join."""
 
     def __post_init__(self) -> None:
         if self.actors is not None and self.actors < 1:
@@ -58,11 +62,12 @@ class Launch:
         self._resources = resources
         self.is_outside = self._config.env.spaces is not None
 
-    def run(self, observer: Observer) -> RunFolder:
+    def run(self, observer: Observer, stop: threading.Event) -> None:
         """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
         resources, cores = self._resources, usable_cores()
-        resumed = self.folder if self.folder and self.folder.exists() else None
+        resumed = self.folder if self.folder and _is_settled(self.folder) else None
         port = self._port()
+        exposure = Exposure.checked(resources.host) if resources.host else None
         chosen = 1 if self._config.env.single_instance or port else resources.actors
         shards = self._config.replay.shards
         with ExitStack() as cleanup:
@@ -71,7 +76,7 @@ class Launch:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
             first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
-            fleet = Fleet(first_actors, shards, bool(program), port)
+            fleet = Fleet(first_actors, shards, bool(program), port, exposure)
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
             question = _question(self._draft, resources.device, resumed, spare_copy=False)
@@ -95,15 +100,14 @@ class Launch:
                     fleet.redis.wait_until_listening()
                 url = fleet.redis.url if fleet.redis else str(resources.redis)
                 fleet.start(folder, resources.device, url, self._config.lockstep)
-                clients = [cleanup.enter_context(closing(Client(a))) for a in fleet.addresses]
+                clients = [cleanup.enter_context(closing(c)) for c in fleet.clients()]
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
                 cleanup.callback(scrape.close)  # Before the clients that it asks.
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
                 if port:
                     observer.on_notice(f"Simulators connect to {port.address}")
                 most = chosen or min(cores, checked.slots)
-                Supervisor(fleet, clients, observer, most).watch()
-        return folder
+                Supervisor(fleet, clients, observer, most).watch(stop)
 
     def _port(self) -> SimulatorPort | None:
         resources = self._resources
@@ -120,7 +124,8 @@ class Launch:
 
     def _create_folder(self, checked: CheckResult) -> RunFolder:
         self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._algo(checked))
-        self.folder.create()
+        if not self.folder.exists():
+            self.folder.create()
         return self.folder
 
     def _algo(self, checked: CheckResult) -> str:
@@ -131,7 +136,7 @@ class Launch:
         env, algo = short_name(self._config.env.id), short_name(self._algo(checked))
         for note in checked.notes:
             observer.on_notice(note)
-        observer.on_notice(f"Training {env} with {algo} in {self.folder.path}")
+        observer.on_notice(f"Training {env} with {algo} in {self.folder.location}")
         observer.on_notice(
             f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"
         )
@@ -142,6 +147,10 @@ class Launch:
             observer.on_warning(warning)
         if checked.faults:
             observer.on_warning(f"{checked.faults[-1].rstrip('.')}. The copy was rebuilt.")
+
+
+def _is_settled(folder: RunFolder) -> bool:
+    return folder.exists() and folder.config.exists()
 
 
 def _question(

@@ -1,5 +1,6 @@
 """Watches a local run: reports its progress, and starts again whatever dies or freezes."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -45,9 +46,9 @@ class Supervisor:
         self._warnings: set[str] = set()
         self._quiet_until = {"stall": time.monotonic() + _REPEAT_SECONDS / 2, "fault": 0.0}
 
-    def watch(self) -> None:
-        """Returns when the learner has finished or saved."""
-        while True:
+    def watch(self, stop: threading.Event) -> None:
+        """Returns when the learner has finished or saved, or on `stop`."""
+        while not stop.is_set():
             self._learner.wait(_POLL_SECONDS)
             if moved := self._fleet.follow_folder():
                 self._observer.on_notice(f"The run's folder has moved, and is saved in {moved}")

@@ -1,13 +1,12 @@
 """Checks a config against a game, and fills in what follows from the keys under `agents`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from repertory.config.draft import Draft
 from repertory.config.schema import RANDOM, Config
 from repertory.extend.interface import Algorithm
 from repertory.multi_agent.mapping import PolicyMapping
-from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.checkpoint import load_checkpoint
 from repertory.spaces.game import TeamSpaces
 
 
@@ -24,7 +23,7 @@ def settled(
         if source in game.guests:
             frozen[source] = game.guests[source]
         elif source != RANDOM:
-            saved = Checkpoint.load(checkpoint_path(Path(source), None))
+            saved = load_checkpoint(source)
             frozen[source] = (saved.config, saved.spaces)
     state = game.state if algorithm.scope == "context" else None
     return config, replace(game, state=state, sharers=mapping.sharers, guests=frozen)

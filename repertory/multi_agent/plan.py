@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from repertory.multi_agent.roles import Role
 from repertory.multi_agent.views import Central, Each, Joined, World
 from repertory.networks.cnn import images
 from repertory.networks.features import Features
-from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.checkpoint import load_checkpoint
 from repertory.spaces.game import DRAW, TeamSpaces
 
 
@@ -121,7 +120,7 @@ class TeamPlan(Plan):
     def load_frozen(self, policy: TeamPolicy) -> None:
         for source, policy_set in zip(self.mapping.sources, policy.others, strict=False):
             if policy_set.members:
-                saved = Checkpoint.load(checkpoint_path(Path(source), None)).parts["policy"]
+                saved = load_checkpoint(source).parts["policy"]
                 for role, frozen in policy_set.members:  # A lone agent's weights have no prefix.
                     restore(frozen, _under(f"own.{role.number}.", saved) or saved)
 

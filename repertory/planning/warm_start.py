@@ -18,6 +18,7 @@ from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.weights_json import read_parts
 from repertory.spaces.agent import Spaces
 
@@ -28,7 +29,8 @@ class WarmStart:
     def __init__(self, source: str) -> None:
         self._source = source
         try:
-            self._parts, config = _read(Path(source))
+            with fetched(source, *checkpoint_files(None)) as path:
+                self._parts, config = _read(path)
             _check(self._parts, source)
             network = Draft().validate(NetworkConfig, config.get("network", {}), "network.")
         except InputError as error:

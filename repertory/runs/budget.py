@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from repertory.config.draft import Draft
+from repertory.config.draft import Draft, flattened
 from repertory.config.schema import Config
+from repertory.config.types import as_read
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 
@@ -20,6 +21,21 @@ def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]
     """By the key of each budget that is set."""
     budgets = {key: getattr(config, key) for key in _COUNTERS}
     return {key: counters[_COUNTERS[key]] / budget for key, budget in budgets.items() if budget}
+
+
+def changes_in(given: Draft, folder: RunFolder) -> Draft:
+    """Nothing, if the same command is merely run again, as it is when a pod or a job restarts."""
+    saved = folder.draft()
+    before = _as_read(saved)
+    saved.absorb(given)
+    return Draft() if _as_read(saved) == before else given
+
+
+def _as_read(draft: Draft) -> dict[str, Any]:
+    """An algorithm's own keys as it will read them, so that `1e-3` equals 0.001."""
+    values = draft.config.model_dump()
+    own = {key: as_read(value) for key, value in flattened(values["algo"])}
+    return values | {"algo": own}
 
 
 def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
@@ -45,7 +61,7 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
             if share >= 1 and (key in changes.values or summary["status"] == "finished"):
                 flag = "--steps N" if key == "steps" else f"--set {key}=N"
                 raise InputError(
-                    f"{folder.path} has used {summary[_COUNTERS[key]]:,.0f} {key} already. "
+                    f"{folder.location} has used {summary[_COUNTERS[key]]:,.0f} {key} already. "
                     f"Give a larger total with {flag}."
                 )
     return draft

@@ -18,8 +18,10 @@ from repertory.config.draft import Draft
 from repertory.config.moved import relocations
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
+from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.folder import RunFolder
 from repertory.system.files import write_atomically
+from repertory.system.urls import Location
 
 log = logging.getLogger(__name__)
 
@@ -127,6 +129,12 @@ def checkpoint_path(path: Path, name: str | None) -> Path:
         f"{path} has no {name + ' ' if name else ''}checkpoint yet. "
         f"Let it train for longer, or continue it with `{folder.resume_command}`."
     )
+
+
+def load_checkpoint(location: Location, name: str | None = None) -> Checkpoint:
+    """As `checkpoint_path` chooses, also at a URL."""
+    with fetched(location, *checkpoint_files(name)) as path:
+        return Checkpoint.load(checkpoint_path(path, name))
 
 
 def starting_point(

@@ -15,9 +15,9 @@ from typing import IO, Any, Self
 
 from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
-from repertory.config.moved import relocations
+from repertory.config.moved import URL_FILE, relocations
 from repertory.errors import InputError
-from repertory.system.files import require_local, write_atomically
+from repertory.system.files import write_atomically
 
 FORMAT = 1
 
@@ -48,6 +48,8 @@ class RunFolder:
     _run = _Entry("run.json")
     _summary = _Entry("summary.json")
     _address = _Entry("address")
+    _token = _Entry(".token")
+    _url = _Entry(URL_FILE)
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -63,10 +65,25 @@ class RunFolder:
                     self._path = now.parent
         return self._path
 
+    @property
+    def location(self) -> Path | str:
+        """Where the user knows it to be: at the URL that it is a copy of, if there is one."""
+        return self._url.read_text() if self.is_copy else self.path
+
+    @property
+    def is_copy(self) -> bool:
+        return os.path.isfile(self._url)  # noqa: PTH113
+
+    def stand_for(self, url: str | None) -> None:
+        if url is None:
+            self._url.unlink(missing_ok=True)
+        else:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._url.write_text(url)
+
     @classmethod
     def vacant(cls, path: Path) -> Self:
         """A place for a new run. Nothing is made yet."""
-        require_local(path, "--out")
         folder = cls(path)
         if folder.exists():
             raise InputError(
@@ -74,7 +91,9 @@ class RunFolder:
                 "or choose another --out."
             )
         try:
-            taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
+            taken = path.exists() and (
+                not path.is_dir() or any(p.name != URL_FILE for p in path.iterdir())
+            )
         except OSError as error:
             raise InputError(
                 f"Cannot use {path}: {error.strerror}. Choose another --out."
@@ -132,7 +151,7 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return f"repertory resume {shlex.quote(str(self.path))}"
+        return f"repertory resume {shlex.quote(str(self.location))}"
 
     @property
     def run_id(self) -> str:
@@ -159,9 +178,9 @@ class RunFolder:
         draft.update(relocations(draft.values, self.config), str(self.config), None)
         return draft
 
-    def next_epoch(self) -> int:
+    def next_epoch(self, step: int = 1) -> int:
         run = self._read(self._run)
-        run["epoch"] += 1
+        run["epoch"] += step
         self._write(self._run, run)
         return int(run["epoch"])
 
@@ -194,7 +213,27 @@ class RunFolder:
         if lock := self._try_lock("learner"):
             lock.close()
             return None
+        return self.last_address
+
+    @property
+    def last_address(self) -> str | None:
+        """For other machines, to which not every file system shows a lock."""
         return (self._address.exists() and self._address.read_text().strip()) or None
+
+    @property
+    def token(self) -> str | None:
+        """What the services of a launcher with `--host` want to be shown."""
+        try:
+            return self._token.read_text()
+        except OSError:
+            return None
+
+    def share_token(self, token: str | None) -> None:
+        """With its owner's other processes alone."""
+        self._token.unlink(missing_ok=True)
+        if token:
+            self._token.touch(0o600, exist_ok=False)
+            self._token.write_text(token)
 
     @property
     def has_launcher(self) -> bool:

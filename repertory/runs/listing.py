@@ -13,6 +13,7 @@ from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
+from repertory.runs.lease import seems_held
 from repertory.system.text import short_name
 
 _MAX_LINE = 2**24
@@ -77,6 +78,8 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
 
 def is_training(folder: RunFolder) -> bool:
     """Whether a launcher or a learner holds its lock. A killed process holds none."""
+    if seems_held(folder.path):
+        return True
     for path in folder.path.glob(".*.lock"):
         try:
             with path.open("rb") as file:

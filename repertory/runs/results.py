@@ -69,7 +69,8 @@ def progress_in(status: GetStatusResponse) -> Progress:
 class Run:
     """A run that has stopped."""
 
-    path: Path
+    path: Path | str
+    """Its folder, or as a string its URL."""
     status: str
     """`finished`, `interrupted` or `failed`."""
     reason: str | None
@@ -96,4 +97,4 @@ def run_in(folder: RunFolder) -> Run:
     assert stored is not None
     summary = {"cut_episodes": 0} | stored
     names = [key.name for key in fields(Run) if key.name != "path"]
-    return Run(path=folder.path, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]
+    return Run(path=folder.location, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]

@@ -60,8 +60,8 @@ def serve_metrics(address: str, offset: int = 0) -> str:
     return f"{host}:{server.server_port}"
 
 
-def stop_on_signals() -> threading.Event:
-    stop = threading.Event()
+def stop_on_signals(event: threading.Event | None = None) -> threading.Event:
+    stop = event or threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     defaults_after_fork()

@@ -1,6 +1,5 @@
 """Arguments and flags that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -11,7 +10,8 @@ Source = Annotated[
     str | None,
     Argument(metavar="PRESET|CONFIG", help="A preset's name, or a YAML, TOML or JSON file."),
 ]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+Folder = Annotated[str, Argument(metavar="DIR", help="A run's folder, or its URL.")]
+Folders = Annotated[list[str], Argument(metavar="DIR...", help="Runs, or folders that hold runs.")]
 Target = Annotated[str, Argument(metavar="DIR|ADDRESS", help="A run's folder or replay service.")]
 ServeOn = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve.")]
 Checkpoint = Annotated[
@@ -41,7 +41,18 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Sets a config key. May be repeated."),
 ]
 Out = Annotated[
-    Path | None, Option(metavar="DIR", help="The run's folder. Default: a new one in runs/.")
+    str | None,
+    Option(metavar="DIR", help="The run's folder, or a URL. Default: a new folder in runs/."),
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Continue the run in --out if there is one, or else start it.")
+]
+Host = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="This machine's name, by which `repertory-actor --join DIR` calls it from others.",
+    ),
 ]
 Actors = Annotated[int | None, Option(metavar="N", help="Actor processes. Default: by the cores.")]
 Device = Annotated[

@@ -2,13 +2,13 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from repertory.errors import InputError
+from repertory.system.urls import url_in
 
 
 @contextmanager
@@ -41,20 +41,13 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def require_local(path: Path, name: str = "path") -> None:
-    """A URL has lost a slash on its way here, and would make a folder with a name like `s3:`."""
-    if path.parts[1:] and re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]+:", path.parts[0]):
-        url = f"{path.parts[0]}//{'/'.join(path.parts[1:])}"
-        raise InputError(
-            f"{url} is a URL, and Repertory writes only to local folders. Choose a local {name}, "
-            "or mount the store as a folder."
-        )
-
-
 @contextmanager
 def users_path(path: Path, name: str = "path") -> Iterator[None]:
     """Makes the folder for a file that the user asked for, and explains any failure to write it."""
-    require_local(path, name)
+    if url := url_in(path):  # It would make a folder with a name like `s3:`.
+        raise InputError(
+            f"{url} is a URL, and only runs can be kept at one. Choose a local {name}."
+        )
     try:
         if path.is_dir():
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     for group in _groups("memory", root, membership):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
     return min(limits)
+
+
+def busy_seconds(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
+    """The processor time that our cgroup has used, or else this process."""
+    for group in _groups("cpu", root, membership):
+        if used := re.search(r"usage_usec (\d+)", _read(group / "cpu.stat")):
+            return int(used[1]) / 1e6
+    return time.process_time()
 
 
 def is_amd() -> bool:

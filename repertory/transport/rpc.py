@@ -61,6 +61,10 @@ def split_address(address: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
+def has_password(redis_url: str) -> bool:
+    return "@" in redis_url or "password=" in redis_url
+
+
 def free_address() -> str:
     """A loopback address on which nothing listens at the moment."""
     with socket.socket() as probe:

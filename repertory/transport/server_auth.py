@@ -44,7 +44,7 @@ class ServerAuth(grpc.aio.ServerInterceptor):
         return auth
 
     def check_exposure(self, listen: str, insecure: bool, variables: str) -> None:
-        if not (_is_loopback(split_address(listen)[0]) or self.tokens or insecure):
+        if not (is_loopback(split_address(listen)[0]) or self.tokens or insecure):
             raise InputError(
                 f"--listen {listen} reaches beyond this machine. Set {variables}, or on a network "
                 "that you trust, add --insecure."
@@ -78,7 +78,7 @@ class ServerAuth(grpc.aio.ServerInterceptor):
         return next((r for r, token in tokens if hmac.compare_digest(shown, token.encode())), None)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

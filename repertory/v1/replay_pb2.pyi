@@ -365,6 +365,7 @@ class AttendRequest(google.protobuf.message.Message):
     NEW_STEPS_FIELD_NUMBER: builtins.int
     DELAY_SHARE_FIELD_NUMBER: builtins.int
     COPIES_FAILURE_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -385,6 +386,8 @@ class AttendRequest(google.protobuf.message.Message):
     """The cause, while every copy that it holds keeps failing. The run fails once that is so for
     the actors of all slots.
     """
+    cores: builtins.float
+    """The cores that its container has lately kept busy."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -414,9 +417,10 @@ class AttendRequest(google.protobuf.message.Message):
         new_steps: builtins.int = ...,
         delay_share: builtins.float = ...,
         copies_failure: builtins.str = ...,
+        cores: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "copies_failure", b"copies_failure", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "copies_failure", b"copies_failure", "cores", b"cores", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
@@ -573,6 +577,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
     STEPS_TAKEN_FIELD_NUMBER: builtins.int
     STEPS_TAKEN_PER_SECOND_FIELD_NUMBER: builtins.int
+    WANTED_ACTORS_FIELD_NUMBER: builtins.int
     outcome: repertory.v1.run_pb2.Outcome.ValueType
     slots: builtins.int
     bottleneck: builtins.str
@@ -588,6 +593,8 @@ class GetStatusResponse(google.protobuf.message.Message):
     """As the actors count them. The learner's `env_steps` catches up with each batch."""
     steps_taken_per_second: builtins.float
     """The recent rate of those."""
+    wanted_actors: builtins.int
+    """How many actors this service could use, or 0 if it cannot tell."""
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
         """Unset while no run is open."""
@@ -614,9 +621,10 @@ class GetStatusResponse(google.protobuf.message.Message):
         metrics_address: builtins.str = ...,
         steps_taken: builtins.int = ...,
         steps_taken_per_second: builtins.float = ...,
+        wanted_actors: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actors", b"actors", "bottleneck", b"bottleneck", "epoch", b"epoch", "faults", b"faults", "last_fault", b"last_fault", "metrics_address", b"metrics_address", "outcome", b"outcome", "progress", b"progress", "slots", b"slots", "stall", b"stall", "steps_taken", b"steps_taken", "steps_taken_per_second", b"steps_taken_per_second", "tables", b"tables"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actors", b"actors", "bottleneck", b"bottleneck", "epoch", b"epoch", "faults", b"faults", "last_fault", b"last_fault", "metrics_address", b"metrics_address", "outcome", b"outcome", "progress", b"progress", "slots", b"slots", "stall", b"stall", "steps_taken", b"steps_taken", "steps_taken_per_second", b"steps_taken_per_second", "tables", b"tables", "wanted_actors", b"wanted_actors"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse
 
@@ -657,10 +665,12 @@ class ActorStatus(google.protobuf.message.Message):
     SLOTS_FIELD_NUMBER: builtins.int
     METRICS_ADDRESS_FIELD_NUMBER: builtins.int
     DELAY_SHARE_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
     id: builtins.str
     metrics_address: builtins.str
     delay_share: builtins.float
-    """From its heartbeat."""
+    """These two are from its heartbeat."""
+    cores: builtins.float
     @property
     def slots(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     def __init__(
@@ -670,8 +680,9 @@ class ActorStatus(google.protobuf.message.Message):
         slots: collections.abc.Iterable[builtins.int] | None = ...,
         metrics_address: builtins.str = ...,
         delay_share: builtins.float = ...,
+        cores: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["delay_share", b"delay_share", "id", b"id", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cores", b"cores", "delay_share", b"delay_share", "id", b"id", "metrics_address", b"metrics_address", "slots", b"slots"]) -> None: ...
 
 global___ActorStatus = ActorStatus
 

@@ -22,5 +22,8 @@ BAND_FILL = Gauge(
     "How full the limiter's band is. Near 0 the learner waits, and near 1 the actors do.",
 )
 ACTORS = Gauge("repertory_replay_actors", "Connected actors.")
+WANTED_ACTORS = Gauge(
+    "repertory_replay_wanted_actors", "Actors that the shard could use, or 0 if it cannot tell."
+)
 ACTIVE = Gauge("repertory_replay_run_active", "1 while a run is open and has not ended, else 0.")
 EPOCH = Gauge("repertory_replay_epoch", "The open epoch, or 0 if there is none.")

@@ -33,14 +33,16 @@ async def serving(
     service: Any = ReplayService(coordinator, reporter, ClientTables(client, coordinator))
     add = partial(replay_pb2_grpc.add_ReplayServiceServicer_to_server, service)
     async with listening(listen, auth or ServerAuth(), SERVICE_NAME, add, MAX_CALLS) as listener:
-        watch = asyncio.create_task(_watch(client, coordinator, listener))
+        watch = asyncio.create_task(_watch(client, coordinator, reporter, listener))
         try:
             yield listener.address
         finally:
             watch.cancel()
 
 
-async def _watch(client: redis.Redis, coordinator: Coordinator, listener: Listener) -> None:
+async def _watch(
+    client: redis.Redis, coordinator: Coordinator, reporter: StatusReporter, listener: Listener
+) -> None:
     """Once a second, ties the service's health to Redis's, and refreshes the gauges."""
     while True:
         has_redis = True
@@ -52,6 +54,7 @@ async def _watch(client: redis.Redis, coordinator: Coordinator, listener: Listen
         PROBES.beat(is_ready=has_redis)
         await listener.set_health(has_redis)
         metrics.ACTORS.set(len(coordinator.members))
+        metrics.WANTED_ACTORS.set(reporter.status().wanted_actors)
         metrics.EPOCH.set(coordinator.run.epoch.number if coordinator.run else 0)
         metrics.ACTIVE.set(bool(coordinator.run and not coordinator.run.outcome))
         coordinator.lease_jobs()  # One may have become overdue.

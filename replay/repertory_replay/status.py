@@ -4,6 +4,7 @@ import time
 
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay.coordinator import Coordinator
+from repertory_replay.demand import wanted_actors
 from repertory_replay.run import ActiveRun
 from repertory_replay.table import ReplayTable
 
@@ -36,6 +37,7 @@ class StatusReporter:
                 slots=run.slots.leased_to(member.id) if run else [],
                 metrics_address=member.heartbeat.metrics_address,
                 delay_share=member.heartbeat.delay_share,
+                cores=member.heartbeat.cores,
             )
         if run:
             status.epoch.CopyFrom(run.epoch)
@@ -48,6 +50,7 @@ class StatusReporter:
             if run.progress:
                 status.progress.CopyFrom(run.progress)
                 status.bottleneck = self._bottleneck(run.progress.waiting_share)
+        status.wanted_actors = wanted_actors(status)
         return status
 
     def _bottleneck(self, waiting_share: float) -> str:

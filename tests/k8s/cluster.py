@@ -1,4 +1,4 @@
-"""A real API server and its controllers, on loopback. There are no nodes, so no pod runs."""
+"""A real API server and its controllers, on loopback. No pod runs unless a node joins."""
 
 import itertools
 import json
@@ -18,8 +18,8 @@ _numbers = itertools.count()
 class Namespace:
     """A new one, which enforces the `restricted` profile."""
 
-    def __init__(self, kubeconfig):
-        self.name = f"test-{next(_numbers)}"
+    def __init__(self, kubeconfig, name=None):
+        self.name = name or f"test-{next(_numbers)}"
         self._kubectl = [program("kubectl"), f"--kubeconfig={kubeconfig}", "-n", self.name]
         self._kubectl.append(f"--cache-dir={kubeconfig.parent}/cache")
         modes = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
@@ -38,7 +38,7 @@ class Namespace:
 
 
 @contextmanager
-def control_plane(folder):
+def control_plane(folder, for_nodes=False):
     """Gives the path of a kubeconfig."""
     store, peer, address = free_address(), free_address(), free_address()
     token, key, kubeconfig = secrets.token_hex(16), folder / "key.pem", folder / "kubeconfig"
@@ -80,6 +80,7 @@ def control_plane(folder):
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--authorization-mode=RBAC",
+            "--kubelet-preferred-address-types=Hostname",
             f"--cert-dir={folder}",
             f"--token-auth-file={folder}/tokens",
             "--service-account-issuer=repertory-tests",
@@ -88,11 +89,14 @@ def control_plane(folder):
         )
         ask = [program("kubectl"), f"--kubeconfig={kubeconfig}", "get", "--raw=/readyz"]
         until(lambda: output(*ask), ignoring=AssertionError)
+        alone = [f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect=false"]
         start(
             "kube-controller-manager",
-            f"--kubeconfig={kubeconfig}",
-            "--secure-port=0",
-            "--leader-elect=false",
-            f"--controllers={CONTROLLERS}",
+            *alone,
+            f"--controllers={'*' if for_nodes else CONTROLLERS}",
+            f"--root-ca-file={folder}/apiserver.crt",
+            f"--flex-volume-plugin-dir={folder}/plugins",
         )
+        if for_nodes:
+            start("kube-scheduler", *alone)
         yield kubeconfig

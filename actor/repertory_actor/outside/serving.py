@@ -53,8 +53,10 @@ class Source:
         folder = self._folder
         if self._path is None:
             return self._fetch(self._target, ClientAuth.from_environment())
-        if folder and not self._checkpoint and is_training(folder):
-            auth = ClientAuth() if folder.has_launcher else ClientAuth.from_environment()
+        if folder and not self._checkpoint and not folder.is_copy and is_training(folder):
+            auth = (
+                ClientAuth(folder.token) if folder.has_launcher else ClientAuth.from_environment()
+            )
             addresses = folder.live_address
             return self._fetch(addresses.partition(",")[0], auth) if addresses else None
         file = checkpoint_path(self._path, self._checkpoint)

@@ -11,7 +11,7 @@ import safetensors.numpy
 import torch
 
 from repertory.agent.acting import encode
-from repertory.errors import RepertoryError, RunError, error_for
+from repertory.errors import InputError, RunError, error_for
 from repertory.extend.interface import Clock
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
@@ -108,7 +108,7 @@ class Follower:
                 continue
             try:
                 answer = self._execute(command, message)
-            except RepertoryError as error:
+            except (InputError, RunError) as error:
                 answer = Message({"error": str(error), "exit_status": error.exit_status})
             self._group.answer(answer)
         if self._source:

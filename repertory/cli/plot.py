@@ -1,0 +1,53 @@
+"""The command `repertory plot`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from repertory.cli.display import say, warn
+from repertory.errors import InputError
+from repertory.runs.fetching import fetched
+from repertory.runs.listing import StoredRun, find_runs
+from repertory.service import options
+from repertory.system.urls import url_in
+
+
+def plot(
+    paths: options.Folders,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A .png, .svg or .pdf. Default: plot.png, in DIR if there is only one.",
+        ),
+    ] = None,
+) -> None:
+    """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
+    with runs_in(paths, "*.jsonl") as found:
+        from repertory.plots import figure  # Loads matplotlib, which the other commands do without.
+
+        is_beside = len(paths) == 1 and not url_in(paths[0])
+        out = out or Path(paths[0] if is_beside else "", "plot.png")
+        for problem in figure.plot(found, out):
+            warn(problem)
+    say(f"Wrote {out}")
+
+
+@contextmanager
+def runs_in(locations: Sequence[str], *patterns: str) -> Iterator[list[StoredRun]]:
+    """At least one. Of those at URLs, it has the files that match the `patterns`."""
+    with ExitStack() as copies:
+        found, problems = find_runs(
+            [copies.enter_context(fetched(x, *patterns)) for x in locations]
+        )
+        for problem in problems:
+            warn(problem)
+        if not found:
+            raise InputError(
+                f"No run was found in {', '.join(locations)}. "
+                "Name a folder that `repertory train` made."
+            )
+        yield found

@@ -1,0 +1,111 @@
+"""The command `repertory slurm`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from repertory.cli.display import warn
+from repertory.config.draft import Draft
+from repertory.config.schema import Config
+from repertory.errors import InputError
+from repertory.k8s.run import name_for
+from repertory.local import launcher
+from repertory.runs.store import check_url
+from repertory.service import options
+from repertory.service.control import CheckResult
+from repertory.slurm.script import Allocation, script
+from repertory.system.urls import url_in
+from repertory.transport.rpc import has_password
+
+Nodes = Annotated[int, Option(metavar="N", min=1, help="All but the first run only actors.")]
+Cpus = Annotated[int, Option(metavar="N", min=1, help="On each node.")]
+Time = Annotated[
+    str, Option(metavar="H:M:S", help="The job's limit, at which it saves and is requeued.")
+]
+
+
+def slurm(
+    source: options.Source = None,
+    env: options.Env = None,
+    algo: options.Algo = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="The run's folder. Default: runs/NAME-JOB.")
+    ] = None,
+    nodes: Nodes = 1,
+    cpus: Cpus = 8,
+    time: Time = "4:00:00",
+    gpu: Annotated[bool, Option("--gpu", help="Ask for a GPU on each node.")] = False,
+    actors: Annotated[
+        int | None, Option(metavar="N", min=1, help="In all. Default: by the cores and slots.")
+    ] = None,
+    device: options.Device = "auto",
+    redis: options.Redis = None,
+    lockstep: options.Lockstep = False,
+    metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="As for `train`.")] = None,
+    listen: options.Listen = None,
+    insecure: options.Insecure = False,
+    resume: Annotated[bool, Option("--resume", hidden=True)] = True,  # The script always does.
+) -> None:
+    """Print a batch script for a run, to submit with sbatch."""
+    allocation = Allocation(nodes, cpus, time, gpu)
+    if redis and has_password(redis):
+        raise InputError(
+            "--redis holds a password, which the script would show. Leave it out, and set "
+            "REPERTORY_REDIS_PASSWORD when you submit it."
+        )
+    if out and (url := url_in(out)):
+        check_url(url)
+    named = {"env": env, "algo": algo, "steps": steps, "seed": seed}
+    draft = options.draft(source, assignments, **named, lockstep=lockstep or None)
+    _check_spread(draft, allocation, out)
+    checked, sets, each = launcher.check(draft), list(assignments or ()), None
+    if nodes > 1:
+        each = _actors_per_node(draft, checked, allocation, actors, sets)
+    given = named | {"actors": each or actors, "redis": redis, "metrics": metrics, "listen": listen}
+    given["device"] = None if device == "auto" else device
+    flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
+    flags += [f"--set={word}" for word in sets] + ["--lockstep"] * lockstep
+    flags += ["--insecure"] * insecure + (["--", source] if source else [])
+    sys.stdout.write(script(name_for(source, draft), allocation, flags, out, each or 0))
+
+
+def _check_spread(draft: Draft, allocation: Allocation, out: str | None) -> None:
+    if allocation.nodes == 1:
+        return
+    if out and url_in(out):
+        raise InputError("The nodes find each other through --out, so it must be a shared folder.")
+    config, problem = draft.config, "allows only one node. Remove it, or --nodes"
+    draft.refuse_any(
+        {
+            ("lockstep", problem): config.lockstep,
+            ("env.spaces", problem): config.env.spaces is not None,
+            ("env.single_instance", problem): config.env.single_instance,
+        }
+    )
+
+
+def _actors_per_node(
+    draft: Draft, checked: CheckResult, allocation: Allocation, actors: int | None, sets: list[str]
+) -> int:
+    """Unless the user has chosen the slots, `sets` gets as many as the actors can use."""
+    wanted = actors or allocation.nodes * max(allocation.cpus - 1, 1)
+    config, slots = Config.model_validate(checked.config), checked.slots
+    if not checked.evolves and "slots" not in draft.config.collect.model_fields_set:
+        streams, shards = config.collect.streams, config.replay.shards
+        fitting = [n for n in range(shards, streams + 1, shards) if streams % n == 0]
+        if (more := next((n for n in fitting if n >= wanted), fitting[-1])) > slots:
+            sets.append(f"collect.slots={more}")
+            trial = Draft(draft.values, dict(draft.origins))
+            trial.assign(sets[-1:])
+            try:
+                slots = launcher.check(trial).slots
+            except InputError:  # As for a vector environment of a fixed size.
+                sets.pop()
+    if slots < wanted:
+        cure = "lower" if checked.evolves else "raise"
+        warn(f"Only {slots} actors can collect. To use more, {cure} collect.streams.")
+    return min(max(min(wanted, slots) // allocation.nodes, 1), allocation.cpus)
