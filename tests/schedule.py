@@ -11,7 +11,7 @@ from tests import programs
 # Starts of test ids, under tests/. They run in this order, and before all others, so that no worker
 # is left with a long test at the end.
 SLOW = (
-    "k8s/test_image.py::test_install",
+    "clusters/",
     "docs/test_tutorial.py",
     "k8s/test_cluster.py",
     "monitoring/test_real_runs.py",

@@ -98,9 +98,7 @@ def test_exception_of_the_progress_callback_is_recorded(out):
     assert summary(out)["error"].endswith("raise KeyError\nKeyError")
 
 
-def test_url_is_refused_and_makes_no_folder(command, tmp_path):
-    error = command("train", "cartpole-ppo", "--out", "s3://bucket/run", status=2).err
-    assert error.startswith("s3://bucket/run is a URL")
+def test_file_at_a_url_is_refused_and_makes_no_folder(tmp_path):
     with pytest.raises(rp.InputError, match=r"gs://bucket/a\.npz is a URL"):
         require_writable(Path("gs://bucket/a.npz"))
     assert list(tmp_path.iterdir()) == []

@@ -1,4 +1,4 @@
-"""Several shards, and several learners under torchrun."""
+"""Several shards, and several learners, and actors that join from elsewhere."""
 
 import os
 from pathlib import Path
@@ -7,12 +7,16 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from repertory.client import Replay
 from repertory.errors import InputError
+from repertory.runs.folder import RunFolder
+from repertory.transport.client_auth import ClientAuth
 from repertory_learner.group import LearnerGroup
 from tests.builders import TOYS, plan_for
 from tests.end_to_end.commands import PPO, TD3, flags, get, lines, repertory, status_when, summary
 from tests.learner.halves import trained
 from tests.ports import free_address, free_port
+from tests.waiting import until
 
 ROOT = Path(__file__).parents[2]
 
@@ -107,3 +111,42 @@ def test_actor_with_other_code_is_turned_away(start, out, redis_url, tmp_path):
     start("repertory-actor", "--replay", address).finish()
     learner.finish()
     assert "has finished" in start(*command).finish()
+
+
+def test_group_whose_learner_dies_asks_to_be_restarted_and_then_goes_on(start, out, redis_url):
+    addresses = [free_address(), free_address()]
+    for address in addresses:
+        start("repertory-replay", "--redis", redis_url, "--listen", address)
+    actor = start("repertory-actor", "--replay", both := ",".join(addresses), "--until-done")
+    keys = PPO | {"replay.shards": 2, "steps": 10**9, "checkpoint_seconds": 0.1}
+    command = ["repertory-learners", 2, *flags("Match", keys), "--replay", both, "--out", out]
+    group = start(*command, GLOO_SOCKET_IFNAME="lo")
+    until((out / "checkpoints/previous.safetensors").exists)
+    next(c for c in group.process.children() if c.environ()["RANK"] == "1").kill()
+    group.finish(75)
+
+    rest = ["--resume", "--set=target_return=4.5", "--set=evaluation.every=500"]
+    start(*command[:2], *command[-4:], *rest, GLOO_SOCKET_IFNAME="lo").finish()
+    actor.finish()
+    assert summary(out)["reason"] == "target_return"
+
+
+def test_actor_joins_through_the_folder_and_one_command_serves_every_start(start, out):
+    actor = start("repertory-actor", "--join", out, "--until-done")
+    keys = PPO | {"seconds": 600, "algo.learning_rate": "1e-2"}
+    train = ["train", *flags("Match", keys), "--out", out, "--resume", "--host=127.0.0.1"]
+    first = start("repertory", *train, "--actors=1")
+    token = until(lambda: RunFolder(out).token)
+    assert (out / ".token").stat().st_mode & 0o777 == 0o600
+    status_when(out, lambda s: len(s.actors) == 2 and s.progress.updates, ClientAuth(token))
+    with pytest.raises(InputError, match="token is missing"):
+        status_when(out, bool)
+    with Replay(out) as replay:
+        replay.stop()
+    first.finish()
+    actor.finish()
+    assert RunFolder(out).token is None
+
+    repertory(*train, "--steps", total := summary(out)["env_steps"] + 200)
+    assert "To train it further" in repertory(*train, "--steps", total).stdout
+    assert summary(out)["reason"] == "steps"

@@ -80,6 +80,8 @@ def generated(tmp_path_factory):
         "own files",
         "queue",
         "outside Redis",
+        "elastic in a bucket",
+        "outside simulators",
     ],
 )
 def manifests(request):
@@ -88,5 +90,9 @@ def manifests(request):
     if request.param == "queue":
         return printed(is_persistent=False, shards=2, learners=2, gpu=True, name="n")
     if request.param == "outside Redis":
-        return printed(redis="rediss://store:6380", name="x" * MAX_NAME_LENGTH)
+        return printed(redis="rediss://store:6380", redis_ca="redis-ca", name="x" * MAX_NAME_LENGTH)
+    if request.param == "elastic in a bucket":
+        return printed(shards=2, max_actors=4, spot=True, out="s3://bucket/run", store_secret="s3")
+    if request.param == "outside simulators":
+        return printed(env={"spaces": {}}, actors=2, tls_secret="repertory-tls")
     return kustomized(request.param)

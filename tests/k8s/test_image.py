@@ -1,97 +1,30 @@
-"""Follows the Dockerfile without Docker, and reads compose.yaml as Compose does."""
+"""The image's pins, and compose.yaml as Compose reads it. tests/clusters builds the image."""
 
-import fnmatch
 import json
-import os
 import re
-import shutil
-import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from repertory.k8s.pods import USER
 from tests.k8s.tools import ROOT, containers, kustomized, parsed, pods_of
 from tests.programs import output, program
 
 
-def stages():
-    """The instructions of each, after those of the stage that it starts from."""
-    found = {}
-    for line in (ROOT / "Dockerfile").read_text().splitlines():
-        word, _, rest = line.partition(" ")
-        if word == "FROM":
-            parent, _, name = rest.split()
-            steps = found[name] = list(found.get(parent, []))
-        elif word.isupper():
-            steps.append((word, rest))
-    return found
+def needed_by(name, extras=()):
+    for each in map(Requirement, metadata.requires(name) or ()):
+        applies = not each.marker or any(each.marker.evaluate({"extra": x}) for x in ("", *extras))
+        if applies and not re.match("nvidia|cuda|triton", each.name):
+            yield canonicalize_name(each.name)
+            yield from needed_by(each.name, each.extras)
 
 
-def is_in_context(name):
-    rules = (ROOT / ".dockerignore").read_text().split()
-    return [rule for rule in rules if fnmatch.fnmatch(name, rule.lstrip("!"))][-1].startswith("!")
-
-
-def build(stage, folder):
-    """Runs a stage with its own folder in place of `/`, and returns its variables."""
-    root = here = folder / stage
-    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
-    env |= {"PATH": f"{folder}/bin:{os.defpath}", "PIP_COMPILE": "0"}  # That halves the time.
-
-    def rooted(text, root=root):
-        return re.sub(r"(?<![^\s=])/", f"{root}/", text)
-
-    root.mkdir()
-    for word, rest in stages()[stage]:
-        if word == "WORKDIR":
-            (here := Path(rooted(rest))).mkdir()
-        elif word == "ENV":
-            env |= dict(
-                pair.split("=") for pair in rooted(rest).replace("$PATH", env["PATH"]).split()
-            )
-        elif word == "RUN" and not rest.startswith("useradd"):
-            output("sh", "-c", rooted(rest), cwd=here, env=env)
-        elif word == "COPY":
-            *names, target = rest.split()
-            if names[0].startswith("--from="):
-                sources = [Path(rooted(names[1], folder / names[0].removeprefix("--from=")))]
-            else:
-                sources = [ROOT / name for name in names if is_in_context(name)]
-            for source in sources:
-                copy = shutil.copytree if source.is_dir() else shutil.copy
-                copy(source, here / rooted(target))
-    return env
-
-
-def test_install_steps_work_on_just_the_files_that_are_copied(tmp_path):
-    output(sys.executable, "-m", "venv", tmp_path)
-    try:
-        build("wheel", tmp_path)
-        env = build("cpu", tmp_path)
-
-        def run(*command):
-            return output(*command, env=env, cwd=tmp_path / "cpu/runs")
-
-        assert "Ready to train" in run("repertory", "check", "lunarlander-ppo")
-        run("python", "-c", "import repertory_actor.loop, repertory_replay.serve, ale_py, mpe2")
-        for name in ("repertory-actor", "repertory-learner", "repertory-replay", "torchrun"):
-            assert shutil.which(name, path=env["PATH"])
-        installed = {normalized(p["name"]) for p in json.loads(run("pip", "list", "--format=json"))}
-        pinned = re.findall(r"(?m)^(\S+)==", (ROOT / "requirements-image.txt").read_text())
-        unpinned = installed - {"pip", "repertory", *pinned}
-        assert {name for name in unpinned if not re.match("nvidia|cuda|triton", name)} == set()
-    finally:
-        shutil.rmtree(tmp_path)  # It takes a gigabyte, and pytest would keep it.
-
-
-def normalized(name):
-    return name.lower().replace("_", "-")
-
-
-def test_cuda_target_takes_the_same_steps_and_neither_runs_as_root():
-    assert stages()["cuda"] == [step for step in stages()["cpu"] if step[0] != "ARG"]
-    assert stages()["cuda"][-1] == ("USER", str(USER))
+def test_image_pins_all_that_it_installs():
+    pinned = re.findall(r"(?m)^(\S+)==", (ROOT / "requirements-image.txt").read_text())
+    needed = set(needed_by("repertory", ["atari", "box2d", "mpe", "s3"]))
+    assert {"torch", "botocore"} <= needed <= set(pinned)
 
 
 def test_image_pins_the_versions_that_are_tested():

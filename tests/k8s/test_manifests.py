@@ -8,6 +8,7 @@ from repertory.errors import InputError
 from repertory.k8s.__main__ import tree
 from repertory.k8s.bundle import Bundle
 from repertory.k8s.run import name_from
+from repertory.k8s.scaler import Size
 from tests.end_to_end.commands import repertory
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
 
@@ -114,6 +115,9 @@ def test_checkpoint_is_refused_unless_the_image_has_it(pack, keys):
     [
         ({"shards": 3, "learners": 2}, "Make it a multiple of 2"),
         ({"shards": 2, "actors": 1}, "Raise --actors to 2"),
+        ({"actors": 3, "max_actors": 2}, "--max-actors is 2"),
+        ({"out": "runs/a"}, "a URL that pods can reach"),
+        ({"redis_ca": "ca"}, "for a Redis with TLS"),
         ({"redis": "store:6379"}, "write redis://HOST:PORT"),
     ],
 )
@@ -140,3 +144,26 @@ def test_refusal_prints_no_manifests_and_no_password(flag, complaint):
 
 def test_default_name_is_one_that_kubernetes_takes():
     assert [name_from(text) for text in ("2048 Run_v2!", "…")] == ["run-v2", "run"]
+
+
+def test_run_at_a_url_needs_no_volume_and_its_url_stays_text():
+    text = printed(out="s3://bucket/$(REPERTORY_TOKEN)", store_secret="s3", is_persistent=False)
+    assert "Claim" not in text
+    learner = by_name(text)["learner"]
+    assert learner["command"][-2] == "s3://bucket/$$(REPERTORY_TOKEN)"
+    assert learner["envFrom"] == [{"secretRef": {"name": "s3"}}]
+
+
+def test_private_authority_of_redis_is_mounted_where_its_url_says():
+    replay = by_name(printed(redis="rediss://store:6380?db=1", redis_ca="redis-ca"))["replay"]
+    (url,) = (each["value"] for each in replay["env"] if each["name"] == "REPERTORY_REDIS")
+    (folder,) = (m["mountPath"] for m in replay["volumeMounts"] if m["name"] == "redis-ca")
+    assert url == f"rediss://store:6380?db=1&ssl_ca_certs={folder}/ca.crt"
+
+
+def test_scaler_follows_lasting_demand_within_its_bounds():
+    size, history = Size(least=2, most=6), []
+    for wanted in [2, 8, 2, 8, 8, 8, 8] + [1] * 60:
+        size.actors = size.after(size.actors or 2, wanted)
+        history.append(size.actors)
+    assert history == [2] * 6 + [6] * 60 + [2]

@@ -34,10 +34,11 @@ def admits(objects, pod, port, caller):
     specs = [policy["spec"] for policy in of_kind(objects, "NetworkPolicy").values()]
     applying = [spec for spec in specs if selected(spec["podSelector"]["matchLabels"], [pod])]
     return not applying or any(
-        {"port": port} in rule["ports"] and selected(peer["podSelector"]["matchLabels"], [caller])
+        {"port": port} in rule["ports"]
+        and (peer is None or selected(peer["podSelector"]["matchLabels"], [caller]))
         for spec in applying
         for rule in spec["ingress"]
-        for peer in rule["from"]
+        for peer in rule.get("from", [None])
     )
 
 
@@ -80,7 +81,7 @@ def test_every_selector_finds_pods_and_every_port_name_a_port(objects, pods):
         assert selected(budget["spec"]["selector"]["matchLabels"], pods)
     for policy in of_kind(objects, "NetworkPolicy").values():
         assert selected(policy["spec"]["podSelector"]["matchLabels"], pods)
-        for peer in (peer for rule in policy["spec"]["ingress"] for peer in rule["from"]):
+        for peer in (peer for rule in policy["spec"]["ingress"] for peer in rule.get("from", [])):
             assert selected(peer["podSelector"]["matchLabels"], pods)
     for pod in pods:
         for probe in (v for each in containers(pod) for k, v in each.items() if "Probe" in k):
@@ -98,9 +99,11 @@ def test_clients_reach_their_shards_and_strangers_reach_nothing(objects, pods):
             (shard,) = selected(services[host]["spec"]["selector"], pods)
             assert port["port"] == int(number)
             assert admits(objects, shard, port["targetPort"], pod)
-            called[main["name"]].append(shard)
+            called.get(main["name"], []).append(shard)
         for port in main.get("ports", []):
-            assert not admits(objects, pod, port["name"], {"metadata": {"labels": {}}})
+            is_open = admits(objects, pod, port["name"], {"metadata": {"labels": {}}})
+            assert is_open == (port["name"] == "acting")
+            assert not is_open or "REPERTORY_CLIENT_TOKEN" in values
     shards = selected({"app.kubernetes.io/component": "replay"}, pods)
     assert called == {"actor": shards, "learner": shards}
 
@@ -122,3 +125,25 @@ def test_manual_makes_the_secrets_that_are_referred_to():
     manual = (ROOT / "docs/kubernetes.md").read_text().replace("\\\n", "")
     commands = re.findall(r"kubectl create secret generic (\S+)(.*)", manual)
     assert {name: re.findall(r"--from-\w+=(.*?)=", rest) for name, rest in commands} == SECRETS
+
+
+@pytest.mark.slow
+def test_service_monitor_finds_every_pod_and_labels_it_as_our_prometheus_does():
+    objects = parsed(kustomized("overlays/operator"))
+    (monitor,), (service,) = (of_kind(objects, k).values() for k in ("ServiceMonitor", "Service"))
+    assert selected(monitor["spec"]["selector"]["matchLabels"], [service])
+    (endpoint,), (port,) = monitor["spec"]["endpoints"], service["spec"]["ports"]
+    assert endpoint["port"] == port["name"]
+    pods = [
+        p for p in pods_of(parsed(kustomized("base"))) if "results" not in p["metadata"]["name"]
+    ]
+    assert selected(service["spec"]["selector"], pods) == pods
+    assert {port_number(pod, port["targetPort"]) for pod in pods} == {9100}
+    (job,) = parsed((ROOT / "k8s/monitoring/prometheus.yml").read_text())[0]["scrape_configs"]
+    ours = {
+        r["target_label"]: r["source_labels"] for r in job["relabel_configs"] if "target_label" in r
+    }
+    theirs = {
+        r["targetLabel"]: r.get("sourceLabels") or r["replacement"] for r in endpoint["relabelings"]
+    }
+    assert theirs == ours | {"job": job["job_name"]}

@@ -16,7 +16,8 @@ ROOT = Path(__file__).parent.parent.parent
 
 # As docs/kubernetes.md tells users to make them.
 SECRETS = {
-    "repertory": ["learner-token", "actor-token", "redis-password"],
+    "repertory": ["learner-token", "actor-token", "client-token", "redis-password"],
+    "redis-ca": ["ca.crt"],
     "repertory-tls": ["tls.crt", "tls.key", "ca.crt"],
     "grafana": ["admin-password"],
 }
@@ -26,9 +27,11 @@ def kustomized(folder):
     return output(program("kubectl"), "kustomize", ROOT / "k8s" / folder)
 
 
-def printed(name="run", shards=1, actors=None, table_bytes=2**30, is_persistent=True, **given):
+def printed(
+    name="run", shards=1, actors=None, table_bytes=2**30, is_persistent=True, env=None, **given
+):
     """What the command prints, without the seconds that its check takes."""
-    draft = Draft({"env": {"id": "CartPole-v1"}, "replay": {"shards": shards}})
+    draft = Draft({"env": env or {"id": "CartPole-v1"}, "replay": {"shards": shards}})
     checked = CheckResult(
         draft.values, [], "cpu", slots=4, table_bytes=table_bytes, is_persistent=is_persistent
     )

@@ -1,0 +1,64 @@
+"""Runs that are kept in a real S3 server."""
+
+import json
+import shutil
+
+import pytest
+
+import repertory as rp
+from tests.end_to_end.commands import TD3, flags, repertory
+from tests.s3 import S3, SECRET
+from tests.waiting import until
+
+URL = "s3://bucket/team/run"
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    (tmp_path / "s3").mkdir()
+    with S3(tmp_path / "s3") as server:
+        for name, value in server.variables.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
+    s3, start, command, tmp_path, redis_url
+):
+    (disk := tmp_path / "disk").mkdir()
+    keys = TD3 | {"steps": 10**9, "checkpoint_seconds": 0.5, "evaluation.every": 500}
+    train = ["train", *flags("Match", keys), "--out", URL, "--resume", "--redis", redis_url]
+    first = start("repertory", *train, TMPDIR=str(disk))
+    until(lambda: s3.fs.exists(f"{URL}/checkpoints/best.safetensors"))
+    assert "is being trained by another" in command("resume", URL, status=2).err
+    assert "training" in command("runs", "s3://bucket").out.splitlines()[1]
+    first.process.kill()
+    first.process.wait()
+    shutil.rmtree(disk, ignore_errors=True)
+
+    result = repertory(*train, "--set=target_return=4.5", "--steps=1e6")
+    assert f"Score it with: repertory evaluate {URL}" in result.stdout
+    lines = [json.loads(x) for x in s3.fs.cat_file(f"{URL}/metrics.jsonl").splitlines()]
+    assert lines[0]["epoch"] == 1
+    assert next(line for line in lines if line["epoch"] > 1)["env_steps"] > 0
+
+    assert json.loads(command("evaluate", URL, "--json").out)["mean_return"] > 4
+    assert command("runs", "s3://bucket").out.splitlines()[1].split()[::6] == [URL, "finished"]
+    assert "reached its target" in command("status", URL).out
+    command("plot", URL)
+    command("export", URL, "--weights-json=weights.json")
+    assert (tmp_path / "plot.png").exists()
+    assert rp.load(f"{URL}/checkpoints/best.safetensors").action_space == rp.load(URL).action_space
+    assert rp.resume(URL).path == URL
+    assert "already holds a run" in command("train", "cartpole-ppo", "--out", URL, status=2).err
+    assert "nothing at s3://bucket/typo" in command("evaluate", "s3://bucket/typo", status=2).err
+    stored = s3.fs.cat(s3.fs.find(URL))
+    assert not [name for name, content in stored.items() if SECRET.encode() in content]
+    assert not [name for name in stored if "/." in name]
+
+
+def test_run_at_a_url_keeps_its_buffer_and_warms_another(command, tmp_path):
+    url = f"file://{tmp_path}/store/run"
+    repertory("train", *flags("Match", TD3 | {"steps": 600}), "--out", url)
+    assert "steps to rows.npz" in command("dump", url, "--to=rows.npz").out
+    assert "Ready" in repertory("check", *flags("Match", TD3 | {"warm_start": url})).stdout

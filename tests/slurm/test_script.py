@@ -1,0 +1,63 @@
+"""What the batch script passes on, and what is refused. tests/clusters submits it to Slurm."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from repertory.errors import InputError
+from repertory.slurm.script import Allocation, script
+
+AWKWARD = ["--set=env.kwargs.a=$(touch x) `touch x`", "it's\n#SBATCH --nodes=9\n", "* é \\"]
+
+
+def test_users_text_reaches_the_command_as_it_was_typed(tmp_path, monkeypatch):
+    (folder := tmp_path / "my $HOME's folder").mkdir()
+    (echo := folder / "py thon").write_text(
+        f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(7)"
+    )
+    echo.chmod(0o755)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "executable", str(echo))
+    text = script("run", Allocation(1, 2, "10"), AWKWARD, "a; touch x", 0)
+    result = subprocess.run(["bash", "-c", text], capture_output=True, text=True, cwd="/")
+    words = json.loads(result.stdout)
+    assert (words[4], words[-3:], result.returncode) == ("--out=a; touch x", AWKWARD, 7)
+    assert [path.name for path in folder.iterdir()] == ["py thon"]
+    assert "--nodes=9" not in text.partition("\n\n")[0]  # sbatch stops at the first command.
+
+
+@pytest.mark.parametrize(
+    ("time", "seconds"),
+    [("30", 1800), ("2:30", 150), ("4:00:00", 14400), ("1-2", 93600), ("1-0:01:01", 86461)],
+)
+def test_time_is_read_as_slurm_reads_it(time, seconds):
+    assert Allocation(1, 1, time).seconds == seconds
+
+
+@pytest.mark.parametrize("time", ["4h", "10\nrm x", "1", ""])
+def test_time_that_cannot_work_is_refused(time):
+    with pytest.raises(InputError, match="--time"):
+        Allocation(1, 1, time)
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--redis=redis://:hunter2@store"], "holds a password"),
+        (["--out=s3://key:hunter2@bucket/run"], "holds a password"),
+        (["--out=s3://bucket/run", "--nodes=2"], "must be a shared folder"),
+        (["--lockstep", "--nodes=2"], "lockstep allows only one node"),
+    ],
+)
+def test_job_that_could_not_work_is_refused(command, flags, complaint):
+    printed = command("slurm", "cartpole-ppo", *flags, status=2)
+    assert (complaint in printed.err, printed.out, "hunter2" in printed.err) == (True, "", False)
+
+
+@pytest.mark.slow
+def test_nodes_get_equally_many_actors_and_the_run_enough_slots(command):
+    text = command("slurm", "--env=CartPole-v1", "--nodes=3", "--cpus=5").out
+    assert "--actors=4 --set=collect.slots=16" in text
+    assert "\nactors=4\n" in text
