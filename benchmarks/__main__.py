@@ -16,6 +16,7 @@ from benchmarks import (
     gpu,
     learning,
     pong,
+    population,
     precision,
     rates,
     replay,
@@ -57,6 +58,7 @@ BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
     "standard": standard.run,
+    "population": population.run,
     "tictactoe": games.tictactoe,
     "generation": generation.run,
     "pong": pong.run,
@@ -80,7 +82,7 @@ option(
     help="standard, slow, rates, updates, cold-cache, precision: which, by their keys",
 )
 option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
-option("--seeds", nargs="+", type=int, help="standard, slow-score, slow-half, highway")
+option("--seeds", nargs="+", type=int, help="standard, population, slow-score, slow-half, highway")
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")

@@ -8,36 +8,44 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from repertory.agent.appraisal import Decisions
     from repertory.agent.trained import TrainedPolicy
-    from repertory.api import resume, train
+    from repertory.api import resume, start, train
     from repertory.config.schema import Config
     from repertory.errors import InputError, RepertoryError, RunError
     from repertory.evaluation.loading import load
+    from repertory.local.background import RunHandle
     from repertory.runs.results import Progress, Run
 
 __all__ = [
     "Config",
+    "Decisions",
     "InputError",
     "Progress",
     "RepertoryError",
     "Run",
     "RunError",
+    "RunHandle",
     "TrainedPolicy",
     "load",
     "resume",
+    "start",
     "train",
 ]
 
 _HOMES = {
     "Config": "config.schema",
+    "Decisions": "agent.appraisal",
     "InputError": "errors",
     "Progress": "runs.results",
     "RepertoryError": "errors",
     "Run": "runs.results",
     "RunError": "errors",
+    "RunHandle": "local.background",
     "TrainedPolicy": "agent.trained",
     "load": "evaluation.loading",
     "resume": "api",
+    "start": "api",
     "train": "api",
 }
 

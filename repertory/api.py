@@ -11,6 +11,7 @@ from typing import Any
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError
+from repertory.local.background import RunHandle
 from repertory.local.command import TrainCommand
 from repertory.local.launcher import Resources
 from repertory.local.supervisor import Observer
@@ -45,12 +46,33 @@ def train(
 
     Raises InputError if the input is refused, and RunError if the run fails.
     """
-    draft = Draft.read(Path(config) if isinstance(config, os.PathLike) else config)
-    reference = env if env is None or isinstance(env, str) else _reference_to(env)
-    named = {"env": reference, "algo": algo, "steps": steps, "seed": seed, "lockstep": lockstep}
-    _override(draft, named, overrides)
+    draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
     resources = Resources(actors, device, redis, listen=listen)
-    return _run(TrainCommand(draft, out, "either" if resume else "new", resources), progress)
+    command = TrainCommand(draft, out, "either" if resume else "new", resources)
+    return command.run(_observer(progress))
+
+
+def start(
+    config: str | os.PathLike[str] | Config | None = None,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    algo: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    actors: int | None = None,
+    device: str = "auto",
+    redis: str | None = None,
+    lockstep: bool | None = None,
+    listen: str | None = None,
+    resume: bool = False,
+) -> RunHandle:
+    """Like `train`, but returns as soon as the input has been accepted."""
+    draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
+    resources = Resources(actors, device, redis, listen=listen)
+    command = TrainCommand(draft, out, "either" if resume else "new", resources)
+    return RunHandle(command, _observer(None))
 
 
 def resume(
@@ -67,7 +89,19 @@ def resume(
     """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
     _override(changes := Draft(), {"steps": steps}, overrides)
     resources = Resources(actors, device, redis, listen=listen)
-    return _run(TrainCommand(changes, path, "resumed", resources), progress)
+    return TrainCommand(changes, path, "resumed", resources).run(_observer(progress))
+
+
+def _draft(
+    config: str | os.PathLike[str] | Config | None,
+    env: str | Callable[..., Any] | None,
+    overrides: Mapping[str, Any] | None,
+    **named: Any,
+) -> Draft:
+    draft = Draft.read(Path(config) if isinstance(config, os.PathLike) else config)
+    reference = env if env is None or isinstance(env, str) else _reference_to(env)
+    _override(draft, {"env": reference, **named}, overrides)
+    return draft
 
 
 def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] | None) -> None:
@@ -77,14 +111,13 @@ def _override(draft: Draft, named: dict[str, Any], overrides: Mapping[str, Any] 
     draft.update(overrides or {}, "overrides")
 
 
-def _run(command: TrainCommand, progress: Callable[[Progress], None] | None) -> Run:
+def _observer(progress: Callable[[Progress], None] | None) -> Observer:
     if IN_USERS_CODE.get():
         raise InputError(
             "The file that defines the environment starts training when it is imported, and "
             'actors import it. Put that call under `if __name__ == "__main__":`.'
         )
-    observer = Observer(progress or (lambda _: None), log.info, log.warning)
-    return command.run(observer)
+    return Observer(progress or (lambda _: None), log.info, log.warning)
 
 
 def _reference_to(factory: Any) -> str:

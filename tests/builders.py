@@ -37,6 +37,10 @@ def shaped_toy(name):
     return f"{TOYS.with_name('shaped_toys.py')}:{name}"
 
 
+def experiment_toy(name):
+    return f"{TOYS.with_name('experiment_toys.py')}:{name}"
+
+
 def game(name):
     return f"{TOYS.with_name('games.py')}:{name}"
 

@@ -1,6 +1,7 @@
 """Makes an actor's copies of the environment: in its own process, or each in a worker."""
 
 from repertory.agent.plan import Plan
+from repertory.config.scenarios import in_scenario
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.vector import VectorCopies
@@ -27,12 +28,13 @@ class CopyMaker:
             )
         wanted = plan.config.collect.workers
         self.uses_workers = wanted is True or (wanted == "auto" and has_crashed)
-        self.pool: WorkerPool | None = None
+        self.pools: dict[str | None, WorkerPool] = {}
+        """By scenario."""
         self._may_move = wanted == "auto"
         self._plan, self._poller, self._heartbeat = plan, poller, heartbeat
         self._inspected = inspected
-        seed = making_seed(plan.config.seed)
-        self._factory = EnvFactory(plan.config.env, seeds_each=bool(plan.trials), first_seed=seed)
+        self._factories: dict[str | None, EnvFactory] = {}
+        self._factory(None)
 
     @property
     def may_move(self) -> bool:
@@ -41,21 +43,35 @@ class CopyMaker:
 
     @property
     def is_closing_workers(self) -> bool:
-        return self.pool is not None and self.pool.is_closing_workers
+        return any(pool.is_closing_workers for pool in self.pools.values())
 
-    def make(self, first_index: int, count: int) -> Copies:
-        plan, lockstep = self._plan, self._plan.config.lockstep
-        if self.uses_workers:
-            if self.pool is None:
-                self.pool = WorkerPool(self._factory, plan.spaces, self._poller, self._heartbeat)
-            return WorkerCopies(self.pool, first_index, count, waits=lockstep, in_step=lockstep)
-        copies = self._inspected or make_copies(self._factory, first_index, count, self._heartbeat)
+    def make(self, first_index: int, count: int, scenario: str | None = None) -> Copies:
+        if not self.uses_workers:
+            return self.make_here(first_index, count, scenario)
+        if scenario not in self.pools:
+            parts = self._factory(scenario), self._plan.spaces, self._poller, self._heartbeat
+            self.pools[scenario] = WorkerPool(*parts)
+        lockstep = self._plan.config.lockstep
+        return WorkerCopies(self.pools[scenario], first_index, count, lockstep, in_step=lockstep)
+
+    def make_here(self, first_index: int, count: int, scenario: str | None = None) -> Copies:
+        factory = self._factory(scenario)
+        copies = self._inspected or make_copies(factory, first_index, count, self._heartbeat)
         self._inspected = None
         self._may_move &= not isinstance(copies, VectorCopies)
-        require_spaces(copies, plan.spaces, plan.config.env.id)
+        require_spaces(copies, self._plan.spaces, factory.config.id)
         return copies
 
     def close(self) -> None:
-        for part in filter(None, [self._inspected, self.pool]):
+        for part in filter(None, [self._inspected, *self.pools.values()]):
             part.close()
-        self._inspected = self.pool = None
+        self._inspected, self.pools = None, {}
+
+    def _factory(self, scenario: str | None) -> EnvFactory:
+        if scenario not in self._factories:
+            plan, seed = self._plan, making_seed(self._plan.config.seed)
+            config = plan.config if scenario is None else in_scenario(plan.config, scenario)
+            # A native vector form has no reset of each copy, at which to assign attributes.
+            one_by_one = bool(plan.trials or config.curriculum)
+            self._factories[scenario] = EnvFactory(config.env, None, one_by_one, seed)
+        return self._factories[scenario]

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 
 from repertory.agent.plan import Plan
@@ -13,9 +14,9 @@ from repertory.envs.copies import Copies
 from repertory.envs.faults import SECOND_COPY
 from repertory.envs.pace import Pace
 from repertory.errors import RunError
-from repertory.experience.rows import FINAL
+from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.system.seeds import training_seeds
-from repertory.v1.run_pb2 import Lease
+from repertory.v1.run_pb2 import Attributes, Lease
 from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter, Place
 from repertory_actor.collector import Collector, Streams
@@ -34,6 +35,9 @@ class Group:
     is_stepping: bool = True
     failure: RunError | None = None
     """Since it last finished an episode."""
+    attributes: Attributes | None = None
+    is_behind: Array | None = None
+    """Which copies have not been reset since they were given those."""
 
 
 class LocalCopies:
@@ -41,6 +45,7 @@ class LocalCopies:
         self.collector = Collector(plan)
         self.pace: Pace | None = None
         """It is timed while there is one."""
+        self.attributes = Attributes()
         self.slots: dict[int, list[Group]] = {}
         self.leases: dict[int, int] = {}
         self._groups: list[Group] = []
@@ -76,6 +81,8 @@ class LocalCopies:
             carry = self.collector.acting.empty_carry(size)
             streams = Streams(range(first + start, first + start + size), carry, buffer)
             groups.append(Group(copies, streams, buffer, place, seeds[start]))
+            self._assign(groups[-1])
+            buffer.attributes_version, groups[-1].is_behind = self.attributes.version, None
             copies.reset(seeds[start : start + size])
         self.slots[lease.slot], self.leases[lease.slot] = groups, lease.id
         self._groups = [group for its in self.slots.values() for group in its]
@@ -125,11 +132,20 @@ class LocalCopies:
         started, end = time.perf_counter(), 0
         with self.pace or nullcontext():
             for group in groups:
+                if group.attributes is not self.attributes:
+                    self._assign(group)
                 group.copies.step(actions[end : (end := end + len(group.streams.numbers))])
                 group.is_stepping = True
         if self.pace:
             self.pace.steps += end
         metrics.ENV_TIME.inc(time.perf_counter() - started)
+
+    def _assign(self, group: Group) -> None:
+        """Only while it is not stepping, so that its next first row is one with these."""
+        if group.attributes != self.attributes and self.attributes.values:
+            group.copies.assign(self.attributes.values)
+            group.is_behind = np.ones(len(group.copies), np.bool_)
+        group.attributes = self.attributes
 
     def _is_ready(self, group: Group) -> bool:
         """Takes in its step, if that is done. A segment under way needs no more credit."""
@@ -142,6 +158,13 @@ class LocalCopies:
                 self._note_failure(group, error)
                 return False
             group.is_stepping = False
+            if group.is_behind is not None and group.attributes is not None:
+                group.is_behind &= copies.flags & (FIRST | IDLE) != FIRST
+                if not group.is_behind.any():
+                    group.buffer.attributes_version, group.is_behind = (
+                        group.attributes.version,
+                        None,
+                    )
             group.streams.observe(copies.observations, copies.flags, copies.reward)
             if group.failure and copies.flags[0] & FINAL:
                 group.failure = None

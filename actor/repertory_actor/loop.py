@@ -80,7 +80,9 @@ class Actor:
         metrics.WAIT_TIME.inc(self._idle_seconds)
         contexts = [shard.context for shard in self._shards if shard.context]
         metrics.SLOTS.set(sum(context.slots for context in contexts))
-        metrics.WORKERS.set(sum(len(c.maker.pool.workers) for c in contexts if c.maker.pool))
+        metrics.WORKERS.set(
+            sum(len(pool.workers) for c in contexts for pool in c.maker.pools.values())
+        )
         self._reported_at, self._idle_seconds = now, 0.0
 
 
@@ -155,8 +157,8 @@ class _Shard:
             self._join_run(assignment.spec)
         assert self.context is not None
         maker = self.context.maker
-        if maker.pool:
-            maker.pool.watch()
+        for pool in maker.pools.values():
+            pool.watch()
         used_workers, has_stepped = maker.uses_workers, self.context.collect(assignment)
         if maker.uses_workers != used_workers:
             self._job = None  # Its copies have been closed, so it starts again.
@@ -207,8 +209,10 @@ class _Shard:
         if kind == "inspect":
             return self._inspect(leased.job.inspect)
         if kind == "evaluate" and self.context:
-            seeds = leased.job.evaluate.seeds
-            return (yield from self.context.evaluate(seeds, leased.weights, actor_index))
+            job = leased.job.evaluate
+            return (yield from self.context.evaluate(job, leased.weights, actor_index))
+        if kind == "attributes" and self.context:
+            return self.context.try_attributes(leased.job.attributes.values, actor_index)
         if kind == "trial" and self.context:
             return (yield from self.context.trial(leased.job.trial, leased.weights, actor_index))
         if kind == "film" and self.context:

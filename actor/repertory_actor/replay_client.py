@@ -15,7 +15,7 @@ from repertory.transport.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import Job, JobResult, Lease, RunSpec, Weights
+from repertory.v1.run_pb2 import Attributes, Job, JobResult, Lease, RunSpec, Weights
 from repertory_actor import metrics
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Assignment:
     job: LeasedJob | None = None
     actor_index: int = 0
     outcome: int = 0
+    attributes: Attributes = field(default_factory=Attributes)
 
     @property
     def has_ended(self) -> bool:
@@ -74,6 +75,7 @@ class Assignment:
             job=job,
             actor_index=news.actor_index,
             outcome=news.outcome,
+            attributes=news.attributes if news.HasField("attributes") else self.attributes,
         )
 
 

@@ -1,20 +1,24 @@
 """All that an actor builds for one run: the policy, its slots' copies, and copies for jobs."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
+from contextlib import closing
 from functools import cached_property
 
 from repertory.agent.code_hashes import difference
 from repertory.agent.plan import Plan
+from repertory.config.scenarios import in_scenario
+from repertory.envs.attributes import read_attributes
 from repertory.envs.copies import Copies
 from repertory.envs.film import film
 from repertory.envs.pace import Pace
 from repertory.envs.play import MAX_WAVE, play
+from repertory.envs.trying import try_attributes
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.planning.resolve import stored_plan
 from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Episodes
-from repertory.v1.run_pb2 import JobResult, RunSpec, TrialJob, Weights
+from repertory.v1.run_pb2 import EvaluateJob, JobResult, RunSpec, TrialJob, Weights
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.copy_maker import CopyMaker
 from repertory_actor.local_copies import LocalCopies
@@ -47,7 +51,7 @@ class RunContext:
         self.spec, self.plan, self.maker = spec, plan, maker
         self._replay, self._heartbeat = replay, heartbeat
         self._evaluating = plan.acting(on_device=True)
-        self._job_copies: tuple[int, Copies] | None = None
+        self._job_copies: tuple[tuple[int, str | None], Copies] | None = None
         self._followed: Assignment | None = None
         self._writer = None if plan.trials else BlockWriter(plan, spec.id, replay)
         self._copies = LocalCopies(plan, self._writer, spec.first_slot) if self._writer else None
@@ -98,6 +102,7 @@ class RunContext:
         assert self._writer is not None
         leases, maker = assignment.leases, self.maker
         self._writer.follow(assignment)
+        copies.attributes = assignment.attributes
         if copies.leases != {index: lease.id for index, lease in leases.items()}:
             for index in copies.leases.keys() - leases.keys():
                 copies.give_up(index)
@@ -117,10 +122,13 @@ class RunContext:
         return len(self._copies.slots) if self._copies else 0
 
     def evaluate(
-        self, seeds: Sequence[int], weights: Weights, actor_index: int
+        self, job: EvaluateJob, weights: Weights, actor_index: int
     ) -> Generator[object, None, JobResult]:
-        copies = self._copies_for_jobs(actor_index, len(seeds))
-        limit = self.plan.config.evaluation.max_episode_steps
+        config, seeds = self.plan.config, job.seeds
+        if (scenario := job.scenario if job.HasField("scenario") else None) is not None:
+            config = in_scenario(config, scenario)
+        copies = self._copies_for_jobs(actor_index, len(seeds), scenario)
+        limit = config.evaluation.max_episode_steps
         self._evaluating.load_encoded(weights.tensors)
         scores = yield from play(copies, self._evaluating.player(), seeds, limit)
         scores = self.plan.scored(scores)
@@ -128,7 +136,23 @@ class RunContext:
             returns=scores.returns, lengths=scores.lengths, cut=sum(scores.at_limit)
         )
         episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
+        for name, (total, count) in scores.info_totals.items():
+            episodes.info[name].sum, episodes.info[name].count = total, int(count)
         return JobResult(episodes=episodes)
+
+    def try_attributes(self, values: str, actor_index: int) -> JobResult:
+        if self.plan.trials or self.plan.config.env.single_instance:
+            return JobResult(
+                refusal="Attributes cannot be set with evolution or env.single_instance."
+            )
+        self._close_job_copies()  # The spare copy takes the index of the first.
+        try:
+            read_attributes(values)
+            with closing(self.maker.make_here(self._first_job_index(actor_index), 1)) as copies:
+                try_attributes(copies, values)
+        except Exception as error:  # A property of the user's may raise anything.
+            return JobResult(refusal=str(error) or repr(error))
+        return JobResult()
 
     def trial(
         self, job: TrialJob, weights: Weights, actor_index: int
@@ -170,7 +194,9 @@ class RunContext:
                 self._copies.give_up(index)
             self._writer.forget_unsent()
 
-    def _copies_for_jobs(self, actor_index: int, episodes: int = 0) -> Copies:
+    def _copies_for_jobs(
+        self, actor_index: int, episodes: int = 0, scenario: str | None = None
+    ) -> Copies:
         config, trials = self.plan.config, self.plan.trials
         # Workers cost little, so a slow environment plays all that it can side by side.
         count = max(min(config.evaluation.episodes, MAX_WAVE), episodes * self.maker.uses_workers)
@@ -179,11 +205,13 @@ class RunContext:
         count = min(count, config.collect.streams)
         first = 0 if config.env.single_instance else self._first_job_index(actor_index)
         if self._job_copies:
-            index, copies = self._job_copies
-            if index == first and (len(copies) >= count or not self.maker.uses_workers):
+            made_for, copies = self._job_copies
+            if made_for == (first, scenario) and (
+                len(copies) >= count or not self.maker.uses_workers
+            ):
                 return copies
             self._close_job_copies()
-        self._job_copies = first, self.maker.make(first, count)
+        self._job_copies = (first, scenario), self.maker.make(first, count, scenario)
         return self._job_copies[1]
 
     def _first_job_index(self, actor_index: int) -> int:

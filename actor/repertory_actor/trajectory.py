@@ -34,6 +34,8 @@ class TrajectoryBuffer:
         self.epoch = 0
         self.version: int | None = None
         """Of the weights that took the segment's first step."""
+        self.attributes_version = self._attributes_at_start = 0
+        """What all the episodes under way began with."""
         self._plan, self._infos, self._deliver = plan, infos, deliver
         self._segmenter = Segmenter(plan, streams)
         self._statistics = kind_of(plan.spaces).statistics(plan, streams)
@@ -62,6 +64,8 @@ class TrajectoryBuffer:
         row = self.row = self.row + 1
         if row:
             self._reward[row - 1] = reward
+        else:
+            self._attributes_at_start = self.attributes_version
         for name, column, is_stacked in self._shown:
             column[row] = shown[name][:, -1] if is_stacked else shown[name]
         self._flags[row] = flags
@@ -97,6 +101,8 @@ class TrajectoryBuffer:
         report = self._statistics.report(segments)
         report.steps = int(is_step(segments["flags"][:, self._plan.layout.new_rows]).sum())
         report.version = int(self._versions.max()) if self.version is None else self.version
+        report.attributes_version = self._attributes_at_start
+        self._attributes_at_start = self.attributes_version
         if report.steps:
             add_totals(report, self._infos)
         self._rows[:, 0], self.row, self.version = self._rows[:, -1], 0, None

@@ -18,6 +18,7 @@ from repertory.runs.mirror import working_folder
 from repertory.service import main as service
 from repertory.service import options
 from repertory.system.machine import usable_cores
+from repertory.tracking import tracking
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory_learner.device import choose_device, keep_freed_memory
@@ -29,7 +30,7 @@ from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
 
 log = logging.getLogger("repertory_learner")
-_store_log = logging.getLogger("repertory.runs.mirror")
+_outside_log = logging.getLogger("repertory.outside")  # Of stores and trackers.
 
 
 def learner(
@@ -56,6 +57,7 @@ def learner(
     ] = None,
     metrics: service.MetricsOption = DEFAULT_METRICS,
     launched: service.LaunchedOption = False,
+    pause_at: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Trains on what the actors of a replay service collect, and keeps the run's folder."""
     group = LearnerGroup.from_environment()
@@ -83,7 +85,9 @@ def learner(
         check = partial(_check_shards, clients=len(clients), learners=group.size)
         stop, path = threading.Event(), None
         if out:
-            path = cleanup.enter_context(working_folder(out, not resume, _store_log.warning, stop))
+            path = cleanup.enter_context(
+                working_folder(out, not resume, _outside_log.warning, stop)
+            )
         if launched and path:
             folder: RunFolder | None = take_folder(RunFolder.existing(path), cleanup)
         else:
@@ -97,12 +101,14 @@ def learner(
         training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
         group.join(chosen)
         if folder and training:
-            for source_log in (logging.getLogger("repertory.extend"), _store_log):
+            for source_log in (logging.getLogger("repertory.extend"), _outside_log):
                 source_log.addHandler(training.warnings)
             # Sums come out differently with another number of threads.
             is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep
             tuner = None if is_fixed or group.size > 1 else ThreadTuner(usable_cores())
-            status = Learner(training, folder, clients, tuner, metrics_address, group).run(stop)
+            loop = Learner(training, folder, clients, tuner, metrics_address, group, pause_at)
+            with tracking(training.plan.config.tracking, folder, _outside_log.warning):
+                status = loop.run(stop)
     dismiss(group)
     group.leave()
     if status == "interrupted":

@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import json
 import logging
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -10,15 +12,24 @@ from typing import Any
 
 import grpc
 
+from repertory.config.measures import RETURN, by_measure
 from repertory.errors import PeerLost, RunError
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service.health import PROBES
+from repertory.system.text import encodable
 from repertory.transport.rpc import Client, joint_status
 from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.replay_pb2 import ORDER_STOP, CloseRunRequest, GetStatusResponse, Saved
+from repertory.v1.replay_pb2 import (
+    ORDER_SET_ATTRIBUTES,
+    ORDER_STOP,
+    CloseRunRequest,
+    GetStatusResponse,
+    Saved,
+)
 from repertory_learner import metrics
 from repertory_learner.checkpointer import Checkpointer
+from repertory_learner.curriculum import Curriculum
 from repertory_learner.evaluation import Evaluator
 from repertory_learner.group import LearnerGroup
 from repertory_learner.periods import Timer
@@ -55,8 +66,12 @@ class Learner:
         tuner: ThreadTuner | None = None,
         metrics_address: str = "",
         group: LearnerGroup | None = None,
+        pause_at: int | None = None,
     ) -> None:
-        """`clients` are for all shards. Jobs go to the first."""
+        """`clients` are for all shards. Jobs go to the first.
+
+        At step `pause_at`, the run ends as if a client had stopped it.
+        """
         self._training = training
         self._config = training.plan.config
         self._counters = training.counters
@@ -64,7 +79,8 @@ class Learner:
         self._clients = clients
         self._tuner = tuner
         self._metrics_address = metrics_address
-        self._epoch = 0
+        self._epoch, self._pause_at = 0, pause_at or math.inf
+        self._curriculum = Curriculum(training)
         self._is_open = self._is_told_to_stop = False
         self._records, self._rates = Records(folder, self._config.tensorboard), Rates(training)
         self._source = self._choose_source(group or LearnerGroup())
@@ -82,6 +98,7 @@ class Learner:
         """Returns `finished` or `interrupted`. Whatever happens, it leaves a summary."""
         self._folder.clear_summary()
         try:
+            self._source.assign(self._curriculum.attributes)
             reason = self._train(stop)
             self._checkpointer.save()
             if reason and not self._counters.updates:
@@ -126,7 +143,8 @@ class Learner:
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
-            spent = spent or ("stopped" if self._is_told_to_stop else None)
+            is_paused = self._is_told_to_stop or self._counters.env_steps >= self._pause_at
+            spent = spent or ("stopped" if is_paused else None)
             PROBES.beat()
             if not self._is_open:
                 self._connect()
@@ -162,6 +180,8 @@ class Learner:
             counters.expect(shard, response.next_report)
             counters.dropped_blocks += response.dropped_blocks
         self._records.epoch, self._is_open = self._epoch, True
+        if self._config.curriculum and not counters.env_steps:
+            self._record_stage()
         self._training.warnings.check_redis(opened.values(), counters.env_steps)
         log.info(
             "Epoch %d starts at step %d on %s, with %d rows in replay",
@@ -196,6 +216,11 @@ class Learner:
         self._records.episodes(reports, vars(self._counters), training.plan)
         training.count(reports, self._epoch)
         self._reporter.count(reports)
+        self._curriculum.count(reports)
+        # During a warm-up, actors have their credit already, which lockstep must not race with.
+        is_new_stage = (has_batch or not self._config.lockstep) and self._curriculum.advance()
+        if is_new_stage:
+            self._source.assign(self._curriculum.attributes)
         for report in reports if log.isEnabledFor(logging.DEBUG) else ():
             log.debug(
                 "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
@@ -206,8 +231,20 @@ class Learner:
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
             self._waited_for_batch = 0.0
+        if is_new_stage:
+            self._record_stage()
+            self._checkpointer.save()
         self._rates.mark()
         self._reminder.reset()
+
+    def _record_stage(self) -> None:
+        stage, values = self._stage, self._curriculum.values
+        log.info("Stage %d starts at step %d, with %s", stage, self._counters.env_steps, values)
+        self._records.stage(vars(self._counters), stage, values)
+
+    @property
+    def _stage(self) -> int:
+        return self._counters.stage + bool(self._config.curriculum)
 
     def _run_periodic_tasks(self) -> None:
         if self._report_timer.rings():
@@ -220,10 +257,14 @@ class Learner:
 
     def _take_command(self) -> None:
         if (session := self._source.first_shard) and (command := session.take_command()):
+            if command.order == ORDER_SET_ATTRIBUTES:
+                self._curriculum.set_by_hand(json.loads(command.values or "{}"))
+                self._source.assign(self._curriculum.attributes)
+                self._record_stage()
             self._checkpointer.save()
             counters = self._counters
             session.answer(Saved(env_steps=counters.env_steps, weights_version=counters.version))
-            self._is_told_to_stop |= command == ORDER_STOP
+            self._is_told_to_stop |= command.order == ORDER_STOP
 
     def _status(self) -> GetStatusResponse:
         try:
@@ -235,9 +276,16 @@ class Learner:
         if self._is_open:
             progress = self._rates.progress()
             progress.metrics_address = self._metrics_address
-            if self._selection.latest is not None:
-                progress.evaluation_return = self._selection.latest
-            progress.cut_episodes = self._selection.latest_cut
+            scored = by_measure(latest := self._selection.latest_result)
+            if RETURN in scored:
+                progress.evaluation_return = scored.pop(RETURN)
+            progress.evaluation_measures.update(scored)
+            progress.measures.update(by_measure(self._training.recent_measures))
+            progress.diagnostics.update(
+                {encodable(k): v for k, v in self._reporter.diagnostics.items()}
+            )
+            progress.cut_episodes, progress.stage = latest.get("cut_episodes", 0), self._stage
+            metrics.STAGE.set(progress.stage)
             progress.warnings.extend(self._training.warnings.latest)
             self._source.report(progress)
 
@@ -249,10 +297,8 @@ class Learner:
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
         summary["best_return"] = self._selection.best
-        notes = {
-            "cut_episodes": self._selection.best_cut,
-            "warnings": list(self._training.warnings.latest),
-        }
+        summary |= {k: v for k, v in self._selection.best_result.items() if k != "mean_return"}
+        notes = {"stage": self._stage, "warnings": list(self._training.warnings.latest)}
         summary |= {key: value for key, value in notes.items() if value}
         self._folder.write_summary({"status": status, **details, **summary})
         if self._is_open:

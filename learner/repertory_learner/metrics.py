@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from repertory.config.measures import by_measure
 from repertory.system.text import encodable
 
 STEPS = Counter("repertory_learner_env_steps", "Environment steps counted by this process.")
@@ -22,7 +24,16 @@ RETURN = Gauge(
     "Mean return of the last training episodes, the latest evaluation, and the best one.",
     ["kind"],
 )
-CUT_EPISODES = Gauge(
+_MEASURE = Gauge(
+    "repertory_learner_measure",
+    "The success rate, and numbers in info at the episodes' last steps.",
+    ["kind", "measure"],
+)
+_SCENARIO = Gauge(
+    "repertory_learner_scenario", "The latest evaluation of each scenario.", ["scenario", "measure"]
+)
+STAGE = Gauge("repertory_learner_stage", "The curriculum's stage, from 1, or 0 without one.")
+_CUT_EPISODES = Gauge(
     "repertory_learner_cut_episodes",
     "Episodes of the latest evaluation that were cut at evaluation.max_episode_steps.",
 )
@@ -62,6 +73,22 @@ UPDATE_TIME = _TIME.labels("update")
 PUBLISH_TIME = _TIME.labels("publish")
 CHECKPOINT_TIME = _TIME.labels("checkpoint")
 WAIT_TIME = _TIME.labels("waiting")
+
+
+def show_measures(kind: str, result: Mapping[str, Any]) -> None:
+    for measure, value in by_measure(result).items():
+        (RETURN.labels(kind) if measure == "return" else _MEASURE.labels(kind, measure)).set(value)
+
+
+def show_evaluation(
+    latest: Mapping[str, Any], best: Mapping[str, Any], scenarios: Mapping[str, Mapping[str, Any]]
+) -> None:
+    show_measures("evaluation", latest)
+    show_measures("best", best)
+    _CUT_EPISODES.set(latest.get("cut_episodes", 0))
+    for name, result in scenarios.items():
+        for measure, value in by_measure(result).items():
+            _SCENARIO.labels(encodable(name), measure).set(value)
 
 
 def show_parts(kind: str, parts: Mapping[str, Mapping[str, float]]) -> None:

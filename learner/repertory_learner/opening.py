@@ -17,6 +17,7 @@ from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
 from repertory.planning.resolve import resolve, stored_plan
+from repertory.planning.resuming import fixed_parts
 from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.service.control import CheckResult
@@ -79,10 +80,13 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     device = choose_device(question["device"])
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
-    prepared = prepare(draft, resumed, question["spare_copy"], question["is_timed"])
+    prepared = prepare(
+        draft, resumed, question["spare_copy"], question["is_timed"], question["is_fast"]
+    )
     checked = CheckResult(prepared.config, prepared.faults, str(device))
     checked.warnings, checked.notes = prepared.warnings, prepared.notes
     if plan := prepared.plan:
+        checked.fixed = fixed_parts(plan) if question["wants_fixed"] else ""
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
     if plan and plan.trials:
         checked.slots, checked.evolves, checked.is_persistent = len(plan.trial_groups), True, False

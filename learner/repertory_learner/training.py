@@ -5,6 +5,7 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -17,8 +18,8 @@ from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.run_pb2 import Weights
-from repertory_learner import metrics
+from repertory.v1.run_pb2 import Attributes, Weights
+from repertory_learner import measures, metrics
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.warnings import Warnings
 
@@ -43,6 +44,13 @@ class Counters:
     recent_returns: list[float] = field(default_factory=list)
     recent_agent_returns: list[float] = field(default_factory=list)
     """In a game, [episodes, agents] as one list."""
+    recent_blocks: measures.Blocks = field(default_factory=list)
+    stage: int = 0
+    """Of the curriculum, from 0."""
+    stage_began_at: int = 0
+    stage_blocks: measures.Blocks = field(default_factory=list)
+    set_by_hand: dict[str, Any] = field(default_factory=dict)
+    attributes_version: int = 0
 
     def next_reports(self, shards: int) -> list[int]:
         further = (self.further_next_reports.get(str(shard), 0) for shard in range(1, shards))
@@ -80,6 +88,7 @@ class Training:
         self.normalizer = Normalizer(plan.moment_sizes)
         self.warnings = Warnings(plan)
         self.roll_backs = 0
+        self.attributes = Attributes()
         self.told_progress: float | None = None
         """For a learner that follows another, and counts no steps itself."""
         self.latest_metrics: dict[str, torch.Tensor] = {}
@@ -105,16 +114,24 @@ class Training:
         """The mean returns of a game's agents and teams in the last training episodes."""
         return self.plan.summed_up(self.counters.recent_agent_returns)
 
+    @property
+    def recent_measures(self) -> dict[str, Any]:
+        """`info`, and any `success_rate`, of the last training episodes."""
+        found = measures.summed_up(self.counters.recent_blocks)
+        return {key: value for key, value in found.items() if key != "mean_return"}
+
     def clock(self) -> Clock:
         return Clock(self.progress, self.counters.updates, self.counters.env_steps)
 
     def count(self, reports: Sequence[Report], epoch: int) -> None:
-        counters = self.counters
+        counters, kept = self.counters, self.plan.config.evaluation.training_episodes
         for report in reports:
             counters.env_steps += report.steps
             counters.episodes += len(report.episodes.returns)
             counters.recent_returns += report.episodes.returns
             counters.recent_agent_returns += report.episodes.agent_returns
+            if report.totals or counters.recent_blocks:
+                measures.remember(counters.recent_blocks, report, kept)
             counters.expect(report.shard, report.position + 1)
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))
@@ -122,7 +139,6 @@ class Training:
                 lag = counters.version - report.version
                 counters.max_policy_lag = max(counters.max_policy_lag, lag)
                 metrics.LAG.observe(lag)
-        kept = self.plan.config.evaluation.training_episodes
         del counters.recent_returns[:-kept]
         del counters.recent_agent_returns[: -kept * len(self.plan.spaces.names)]
         self.normalizer.merge(reports)
@@ -146,6 +162,7 @@ class Training:
         self._restore(best)
         self.counters.recent_returns.clear()
         self.counters.recent_agent_returns.clear()
+        self.counters.recent_blocks.clear()
         self.roll_backs += 1
         self.is_published = False
 

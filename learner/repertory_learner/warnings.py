@@ -44,6 +44,11 @@ class Warnings(logging.Handler):
                 "experience, and no training."
             )
 
+    def no_measure(self, measure: str) -> None:
+        text = f"An evaluation had no {measure}, so it counts as the worst. Report that in `info`."
+        if text not in self.latest:
+            self._add(text)
+
     def no_update(self, reason: str, env_steps: int) -> None:
         table, config = self._plan.table, self._plan.config
         if isinstance(table, Buffer):

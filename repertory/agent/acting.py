@@ -132,6 +132,12 @@ class Acting:
             tensors[_CARRY] = after = self._to_tensor(carry.copy())
             return self._to_array(self._exploit(self._situation(tensors))), self._to_array(after)
 
+    def situation_of(self, observations: Observations, carry: Array) -> tuple[Situation, Array]:
+        """On the CPU, with the carry that it writes into."""
+        arrays = {**observations, _STREAMS: np.zeros(len(carry), np.int64), _CARRY: carry.copy()}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return self._situation(tensors), arrays[_CARRY]
+
     def act_as_trained(
         self, observations: Observations, carry: Array, streams: Tensor | None
     ) -> tuple[Array, Array]:

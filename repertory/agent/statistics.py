@@ -63,6 +63,7 @@ def joined(reports: Sequence[Report]) -> Report:
     if len(reports) == 1:
         return reports[0]
     whole = Report(steps=sum(r.steps for r in reports), version=min(r.version for r in reports))
+    whole.attributes_version = min(report.attributes_version for report in reports)
     for report in reports:
         whole.episodes.MergeFrom(report.episodes)
         for name, total in report.totals.items():

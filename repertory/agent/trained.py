@@ -1,11 +1,14 @@
 """A trained policy, as users' programs call it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.vector.utils import batch_space, iterate
 
-from repertory.agent.acting import Acting
+from repertory.agent.acting import Acting, State
+from repertory.agent.appraisal import Appraiser, Decisions
 from repertory.agent.plan import Plan
 from repertory.envs.masks import checked_mask
 from repertory.envs.values import check_observation, non_finite
@@ -16,19 +19,60 @@ from repertory.spaces.agent import MASK, Observations
 class TrainedPolicy:
     """Takes raw observations and gives actions that the environment accepts, on the CPU."""
 
-    def __init__(self, plan: Plan, acting: Acting) -> None:
-        self._acting = acting
+    def __init__(self, plan: Plan, acting: Acting, saved: dict[str, State]) -> None:
+        self._acting, self._plan, self._saved = acting, plan, saved
         self._spaces = plan.spaces
         self.config = plan.config
         self.observation_space = plan.spaces.observation
         self.action_space = plan.spaces.env_action
-        self._carry = self._acting.empty_carry(1)
+        self._carry, self._carries = acting.empty_carry(1), acting.empty_carry(0)
 
     def act(self, observation: Any, *, explore: bool = False, action_mask: Any = None) -> Any:
         """The action for one observation: the best known, or with `explore` as in training.
 
         `action_mask` is the one from `info` or `action_masks()`, for a run that trained with those.
         """
+        return self._actions(self._checked(observation, action_mask), explore)[0][0]
+
+    def act_batch(
+        self,
+        observations: Any,
+        *,
+        explore: bool = False,
+        action_mask: Any = None,
+        first: Any = None,
+    ) -> Decisions:
+        """Like `act`, for a batch as a vector environment gives it, or a list of observations.
+
+        With a memory, each row goes on from the same row of the last call, unless it is `first`.
+        """
+        try:
+            if not isinstance(observations, list):
+                observations = list(iterate(batch_space(self.observation_space), observations))
+            masks = [None] * len(observations) if action_mask is None else action_mask
+            rows = [self._checked(*pair) for pair in zip(observations, masks, strict=True)]
+            shown = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+            if len(self._carries) != len(rows):
+                self._carries = self._acting.empty_carry(len(rows))
+            if first is not None:
+                self._carries[np.asarray(first, np.bool_)] = 0
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                "act_batch needs some observations, and as many of `action_mask` and `first`."
+            ) from None
+        decisions, self._carries = self._appraiser.decide(shown, self._carries, explore)
+        return decisions
+
+    def reset(self) -> None:
+        """Forgets the episode so far. A policy with an LSTM needs this before each new one."""
+        self._carry, self._carries = self._acting.empty_carry(1), self._acting.empty_carry(0)
+
+    @cached_property
+    def _appraiser(self) -> Appraiser:
+        return Appraiser(self._plan, self._saved)
+
+    def _checked(self, observation: Any, action_mask: Any) -> Observations:
+        """As a batch of one."""
         spaces = self._spaces
         if action_mask is not None and spaces.mask != MASK:
             raise InputError(f"This run had no {MASK} in `info`, so `act` takes none.")
@@ -45,11 +89,7 @@ class TrainedPolicy:
             raise InputError(str(error)) from None
         if bad := non_finite(batch):
             raise InputError(str(bad[0]))
-        return self._actions(batch, explore)[0][0]
-
-    def reset(self) -> None:
-        """Forgets the episode so far. A policy with an LSTM needs this before each new one."""
-        self._carry = self._acting.empty_carry(1)
+        return batch
 
     def _actions(self, shown: Observations, explore: bool) -> list[Any]:
         first_stream = torch.zeros(1, dtype=torch.int64) if explore else None

@@ -89,6 +89,9 @@ class DQNPolicy(rx.Policy):
     def exploit(self, situation: rx.Situation) -> Tensor:
         return self.best(self.values(self.network, situation.features), situation.mask)
 
+    def appraise(self, situation: rx.Situation, action: Tensor) -> dict[str, Tensor]:
+        return {"value": self.choices.chosen(self.values(self.network, situation.features), action)}
+
 
 class DQNTrainer(rx.GradientTrainer):
     settings: DQNSettings

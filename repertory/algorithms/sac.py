@@ -14,9 +14,11 @@ class SACSettings(rx.ContinuousSettings):
     target_entropy: rx.Number | None = None  # By default, minus the size of an action.
 
 
-def squashed_sample(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
+def squashed_sample(
+    mean: Tensor, log_std: Tensor, noise: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """tanh of a Gaussian sample, [B, size], and its log-density (eq. 26), [B]."""
-    noise = torch.randn_like(mean)
+    noise = torch.randn_like(mean) if noise is None else noise
     sample = torch.addcmul(mean, noise, log_std.exp())
     # The log of tanh's slope is log 4 - 2u - 2 softplus(-2u), which stays finite where tanh is 1.
     varying = 2 * (sample + F.softplus(-2 * sample)) - log_std
@@ -38,6 +40,12 @@ class SACPolicy(rx.BoundedPolicy):
 
     def exploit(self, situation: rx.Situation) -> Tensor:
         return self.scale.to_env(self.network(situation.features)[:, : self.scale.size].tanh())
+
+    def appraise(self, situation: rx.Situation, action: Tensor) -> dict[str, Tensor]:
+        mean, log_std = self.network(situation.features).chunk(2, dim=1)
+        unit, log_std = self.scale.to_unit(action).clamp(-1 + 1e-6, 1 - 1e-6), log_std.clamp(-20, 2)
+        _, log_prob = squashed_sample(mean, log_std, (unit.atanh() - mean) / log_std.exp())
+        return {"log_prob": log_prob - self.scale.log_volume}
 
 
 class SACTrainer(rx.GradientTrainer):

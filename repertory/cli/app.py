@@ -10,20 +10,20 @@ import typer
 
 from repertory.algorithms import NAMES, source_of
 from repertory.cli.check import check
+from repertory.cli.compare import compare
 from repertory.cli.display import say, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
 from repertory.cli.k8s import k8s
-from repertory.cli.listing import table
+from repertory.cli.listing import runs
 from repertory.cli.plot import plot
 from repertory.cli.slurm import slurm
 from repertory.cli.status import describe
+from repertory.cli.sweep import sweep
 from repertory.cli.train import resume, train
 from repertory.config import draft as drafts
 from repertory.errors import RepertoryError
-from repertory.runs.fetching import fetched
-from repertory.runs.listing import find_runs
 from repertory.service import options
 from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_METRICS
 
@@ -85,23 +85,10 @@ def status(target: options.Target) -> None:
     say("\n".join(describe(target)))
 
 
-@app.command()
-def runs(
-    path: Annotated[
-        str | None, typer.Argument(metavar="DIR", help="Where to look. Default: runs.")
-    ] = None,
-) -> None:
-    """List the runs in or under a folder."""
-    with fetched(root := path or "runs", "metrics.jsonl") as folder:
-        found, problems = find_runs([folder] if path or folder.exists() else [])
-        lines, damage = table(found)
-    none = f"There are no runs in {root}. Start one with: repertory train cartpole-ppo"
-    say("\n".join(lines) if found else none)
-    for problem in problems + damage:
-        warn(problem)
-
-
+app.command()(runs)
 app.command()(plot)
+app.command()(sweep)
+app.command()(compare)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from repertory.config.measures import SUCCESS_KEY
 from repertory.local.supervisor import Observer
 from repertory.runs.results import Progress
 from repertory.system.text import one_line, printable
@@ -39,13 +40,25 @@ def cut_note(episodes: int) -> str:
     return " (episodes cut at evaluation.max_episode_steps)" if episodes else ""
 
 
+def success_note(rate: float | None) -> str:
+    """To follow a score."""
+    return "" if rate is None else f" ({rate:.0%} success)"
+
+
+def own_numbers(info: Mapping[str, float]) -> str:
+    return named_scores({key: value for key, value in info.items() if key != SUCCESS_KEY})
+
+
 def facts(progress: Progress) -> dict[str, str]:
     return {
+        **({"stage": str(progress.stage)} if progress.stage else {}),
         "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{progress.steps_per_second:,.0f}",
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
-        "return": score(progress.mean_return),
-        "evaluation": score(progress.evaluation_return) + cut_note(progress.cut_episodes),
+        "return": score(progress.mean_return) + success_note(progress.success_rate),
+        "evaluation": score(progress.evaluation_return)
+        + success_note(progress.evaluation_success_rate)
+        + cut_note(progress.cut_episodes),
         "limited by": progress.bottleneck or "-",
     }
 
@@ -100,9 +113,9 @@ def _panel(progress: Progress) -> Group:
     table = Table(box=None, header_style="dim", padding=(0, 2, 0, 0))
     values = facts(progress)
     for name in values:
-        table.add_column(name, min_width=10)
+        table.add_column(name, min_width=8)
     table.add_row(*values.values(), style="bold")
-    parts = [Text(named_scores(progress.returns))] if progress.returns else []
+    parts = map(Text, filter(None, [named_scores(progress.returns), own_numbers(progress.info)]))
     return Group(Text(), bar, table, *parts)
 
 
@@ -114,7 +127,8 @@ def _plain() -> Observer:
         if progress.steps_per_second and time.monotonic() >= due:
             due = time.monotonic() + _LINE_SECONDS
             parts = [f"{name} {value}" for name, value in facts(progress).items()]
-            say(" | ".join(filter(None, [*parts, named_scores(progress.returns)])))
+            parts += [named_scores(progress.returns), own_numbers(progress.info)]
+            say(" | ".join(filter(None, parts)))
 
     return Observer(on_progress, say, say)
 

@@ -11,8 +11,9 @@ from typing import Annotated, TextIO
 
 from typer import Option
 
-from repertory.cli.display import counting, cut_note, named_scores, say, score, warn
+from repertory.cli.display import counting, cut_note, named_scores, own_numbers, say, score, warn
 from repertory.cli.signals import interrupt_on_signals
+from repertory.config.scenarios import changed, in_scenario
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.runs.fetching import checkpoint_files, fetched
@@ -39,7 +40,9 @@ def evaluate(
     ] = None,
     checkpoint: options.Checkpoint = None,
     seed: Annotated[int, Option(metavar="N", help="The first episode's seed.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    assignments: options.EnvAssignments = None,
+    scenario: options.Scenario = None,
+    as_json: options.Json = False,
     video: Annotated[
         Path | None, Option(metavar="FILE", help="Film the episodes, as .mp4, .webm or .gif.")
     ] = None,
@@ -58,9 +61,9 @@ def evaluate(
     from repertory.experience.npz import check_npz_path, write_npz
     from repertory.rendering.screen import Screen
     from repertory.rendering.video import writing
-    from repertory.runs.checkpoint import checkpoint_path
+    from repertory.runs.checkpoint import Checkpoint, checkpoint_path
 
-    with _output_to_stderr() as stdout, ExitStack() as stack:
+    with output_to_stderr() as stdout, ExitStack() as stack:
         local = stack.enter_context(fetched(path, *checkpoint_files(checkpoint)))
         folder = RunFolder.existing(local) if local.is_dir() else None
         config = _config_of(folder) if folder else None
@@ -76,6 +79,9 @@ def evaluate(
         if folder and is_watching:
             wait_for_checkpoint(folder)
         file = checkpoint_path(local, "latest" if is_watching else checkpoint)
+        if assignments or scenario is not None:
+            stored = config or Config.model_validate_json(Checkpoint.load(file).config)
+            config = as_asked(stored, scenario, assignments)
         evaluation = Evaluation(file, len(seeds), config, film, window, record is not None, seed)
         stack.callback(evaluation.close)
         try:
@@ -103,6 +109,10 @@ def evaluate(
             f"over {count:,} episode{'s' * (count > 1)}, "
             f"mean length {result['mean_length']:,.0f}{cut_note(result['cut_episodes'])}"
         )
+        if "success_rate" in result:
+            say(f"success rate: {result['success_rate']:.1%}")
+        if numbers := own_numbers(result["info"]):
+            say(f"info: {numbers}")
         for group in ("teams", "agents"):
             if group in result:
                 say(f"{group}: {named_scores(result[group])}")
@@ -110,6 +120,11 @@ def evaluate(
         write_npz(record, evaluation.recorded())
     for written in filter(None, [video, record]):
         (warn if as_json else say)(f"Wrote {written}")
+
+
+def as_asked(config: Config, scenario: str | None, assignments: list[str] | None) -> Config:
+    config = config if scenario is None else in_scenario(config, scenario)
+    return changed(config, options.draft(None, assignments))
 
 
 def _config_of(folder: RunFolder) -> Config:
@@ -124,7 +139,7 @@ def _config_of(folder: RunFolder) -> Config:
 
 
 @contextmanager
-def _output_to_stderr() -> Iterator[TextIO]:
+def output_to_stderr() -> Iterator[TextIO]:
     """Whatever an environment prints, even from compiled code, stays out of our result.
 
     It gives the real standard output.

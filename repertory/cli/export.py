@@ -1,7 +1,5 @@
 """The command `repertory export`."""
 
-import importlib.util
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +8,8 @@ from typer import Option
 from repertory.cli.display import say
 from repertory.errors import InputError
 from repertory.service import options
+from repertory.system.extras import require_extra
 from repertory.system.files import require_writable, users_path, write_atomically
-
-_ONNX_PACKAGES = ("onnx", "onnxscript")
 
 
 def export(
@@ -39,7 +36,7 @@ def export(
         require_writable(file)
     files = {weights_json: to_json(saved).encode()} if weights_json else {}
     if onnx:
-        _require_onnx()
+        require_extra("onnx", "--onnx", "onnx", "onnxscript")
         from repertory.export.files import onnx_files
 
         files |= onnx_files(saved, onnx, policy)
@@ -56,11 +53,3 @@ def _check_flags(onnx: Path | None, weights_json: Path | None, policy: str | Non
         raise InputError("--policy is for --onnx, and JSON holds every policy. Leave it out.")
     if onnx and weights_json and onnx.resolve() == weights_json.resolve():
         raise InputError(f"--onnx and --weights-json both name {onnx}. Give each its own file.")
-
-
-def _require_onnx() -> None:
-    if missing := [name for name in _ONNX_PACKAGES if not importlib.util.find_spec(name)]:
-        raise InputError(
-            f"--onnx needs {' and '.join(missing)}, from the extra repertory[onnx]. "
-            f"Install it: {sys.executable} -m pip install {' '.join(_ONNX_PACKAGES)}"
-        )

@@ -24,6 +24,7 @@ def plot(
             help="A .png, .svg or .pdf. Default: plot.png, in DIR if there is only one.",
         ),
     ] = None,
+    weights: Annotated[bool, Option("--weights", help="Also how far the weights move.")] = False,
 ) -> None:
     """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
     with runs_in(paths, "*.jsonl") as found:
@@ -31,7 +32,7 @@ def plot(
 
         is_beside = len(paths) == 1 and not url_in(paths[0])
         out = out or Path(paths[0] if is_beside else "", "plot.png")
-        for problem in figure.plot(found, out):
+        for problem in figure.plot(found, out, weights):
             warn(problem)
     say(f"Wrote {out}")
 

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from pydantic import ByteSize
 
-from repertory.cli.display import cut_note, duration, facts, named_scores, score
+from repertory.cli.display import (
+    cut_note,
+    duration,
+    facts,
+    named_scores,
+    own_numbers,
+    score,
+    success_note,
+)
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
@@ -21,6 +29,7 @@ from repertory.v1.run_pb2 import Outcome
 _ELSEWHERE = "The run is training. For more, name its replay service's address in place of its URL."
 _REASONS = {
     "target_return": "it reached its target return",
+    "target": "it reached its target",
     "patience": "its score stopped rising",
     "stopped": "a client stopped it",
     "steps": "its steps are spent",
@@ -56,7 +65,8 @@ def outcome(run: Run) -> str:
     best = (
         ""
         if run.best_return is None
-        else f" The best evaluation is {score(run.best_return)}{cut_note(run.cut_episodes)}."
+        else f" The best evaluation is {score(run.best_return)}"
+        f"{success_note(run.success_rate)}{cut_note(run.cut_episodes)}."
     )
     return (
         f"The run {ended} after {run.env_steps:,} steps and "
@@ -94,6 +104,8 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
         rows |= facts(shown := progress_in(status))
         if shown.returns:
             rows["returns"] = named_scores(shown.returns)
+        if numbers := own_numbers(shown.info):
+            rows["info"] = numbers
     rows["actors"] = str(len(status.actors))
     lines = [f"{name:<11} {value}" for name, value in rows.items()]
     for actor in status.actors:

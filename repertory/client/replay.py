@@ -1,15 +1,17 @@
 """Watches and steers a run, and reaches the tables of its replay service."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import DTypeLike
 
 from repertory.client.table import Table
+from repertory.config.literals import encoded
 from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.runs.folder import RunFolder
@@ -48,6 +50,16 @@ class Replay:
     def stop(self) -> int:
         """Like `save`, after which the run finishes."""
         return self._client.call(self._stub.StopRun, pb.StopRunRequest()).saved.env_steps
+
+    def set_attributes(self, **values: Any) -> int:
+        """Assigns them to every training copy at its next reset. Returns as `save` does."""
+        try:
+            request = pb.SetAttributesRequest(values=json.dumps(encoded(values)))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Attributes must be plain values, as in env.kwargs: {error}."
+            ) from None
+        return self._client.call(self._stub.SetAttributes, request).saved.env_steps
 
     def table(self, name: str = "") -> Table:
         """One that `create_table` made, a run's by its id, or by default the open run's."""

@@ -88,6 +88,10 @@ class Draft:
             keys = changes.get(section)
             if isinstance(keys, dict) and isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
+        for name, keys in (scenarios := _scenarios(changes)).items():
+            if isinstance(keys, dict):  # Its keys may be dotted too, and may name code.
+                (own := Draft()).update(keys, origin, folder)
+                scenarios[name] = own.values
         if folder is not None:
             self._anchor(changes, folder.resolve())
         check_bounds(changes, origin)  # Dotted keys have become levels, and paths have a folder.
@@ -231,6 +235,12 @@ def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]
         yield agents, "opponent"
         if isinstance(frozen := agents.get("frozen"), dict):
             yield from ((frozen, name) for name in frozen)
+
+
+def _scenarios(changes: dict[str, Any]) -> dict[str, Any]:
+    section = changes.get("evaluation")
+    found = section.get("scenarios") if isinstance(section, dict) else None
+    return found if isinstance(found, dict) else {}
 
 
 def _dotted(key: str, value: Any) -> list[str]:

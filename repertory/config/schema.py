@@ -1,6 +1,8 @@
 """Every config key but an algorithm's own. docs/config.md explains them."""
 
+import math
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +15,7 @@ from pydantic import (
 )
 
 from repertory.config.literals import decoded, encoded
+from repertory.config.measures import RETURN, Measure, measure_name
 from repertory.config.types import (
     AnyCase,
     Bytes,
@@ -42,11 +45,14 @@ def _as_json(value: Any) -> Any:
     return value
 
 
+Arguments = dict[str, Annotated[JsonValue, BeforeValidator(_as_json)]]
+
+
 class Reference(Section):
     """Something to call, and its keyword arguments. A bare string stands for the id."""
 
     id: str
-    kwargs: dict[str, Annotated[JsonValue, BeforeValidator(_as_json)]] = {}
+    kwargs: Arguments = {}
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -222,6 +228,30 @@ class EvaluationConfig(Section):
     patience: Size | None = None
     min_gain: NonNegative = 0.0
     roll_back: NonNegative | None = None
+    measure: Measure = RETURN
+    minimize: bool = False
+    target: Number | None = None
+    scenarios: Annotated[dict[str, dict[str, JsonValue]], Field(max_length=32)] = {}
+
+    def merit(self, measures: Mapping[str, float]) -> float:
+        """The `measure` among these, signed so that more is better."""
+        if self.measure not in measures:
+            return -math.inf
+        return -measures[self.measure] if self.minimize else measures[self.measure]
+
+
+class Stage(Section):
+    set: Arguments = {}
+    until: dict[str, Number] = {}
+
+    @field_validator("until")
+    @classmethod
+    def _known_measures(cls, until: dict[str, float]) -> dict[str, float]:
+        try:
+            names = [k.lower() if k.lower() == "steps" else measure_name(k) for k in until]
+        except ValueError:
+            raise ValueError("must name steps, return, success_rate or info/KEY") from None
+        return dict(zip(names, until.values(), strict=True))
 
 
 class Config(Section):
@@ -251,6 +281,7 @@ class Config(Section):
     symmetry: SymmetryConfig = SymmetryConfig.model_construct()
     agents: AgentsConfig = AgentsConfig.model_construct()
     evaluation: EvaluationConfig = EvaluationConfig.model_construct()
+    curriculum: Annotated[list[Stage], Field(max_length=256)] = []
     log_seconds: Positive = 2.0
     log_steps: Count | None = None
     checkpoint_seconds: Positive = 30.0
@@ -259,3 +290,9 @@ class Config(Section):
     keep_generations: bool = False
     video_steps: Count | None = None
     tensorboard: bool = False
+    tracking: list[Annotated[Literal["mlflow", "wandb"], AnyCase]] = []
+
+    @field_validator("tracking", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return value.split(",") if isinstance(value, str) else value

@@ -46,6 +46,9 @@ class Copies(Protocol):
     def adopt(self, spaces: Any) -> None:
         """A run's spaces say whether it has masks, needs a game's state, or shares rewards."""
 
+    def assign(self, attributes: str) -> None:
+        """A JSON object, for each copy's next reset that has not been asked for yet."""
+
     def reset(self, seeds: Sequence[int]) -> None: ...
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from repertory.envs.attributes import MissingAttribute
 from repertory.envs.factory import EnvFactory
 from repertory.errors import BadValue, RepertoryError, RunError
 from repertory.system.text import one_line, printable
@@ -32,6 +33,8 @@ class Faults:
 
     def note(self, copy: int, step: int, error: Exception) -> None:
         """`step` counts from the start of the episode, and is 0 before the first."""
+        if isinstance(error, MissingAttribute):
+            raise error
         streak = 1 + (self.streaks.get(copy, 0) if step < _FORGIVEN_AFTER_STEPS else 0)
         self.streaks[copy] = streak
         moment = f"at step {step} of an episode" if step else "before its first step"

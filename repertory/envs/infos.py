@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from repertory.config.measures import INFO, SUCCESS_KEY
 from repertory.envs.masks import checked_mask, mask_of_copy
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import Array
@@ -16,8 +17,15 @@ MAX_TOTALS = 64
 
 MAX_NAME = 80
 
+FINAL_INFO = f"final_{INFO}"
+
+_ALWAYS_KEPT = (SUCCESS_KEY, FINAL_INFO + SUCCESS_KEY)
 _MAX_DEPTH = 3
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+
+Totals = dict[str, list[float]]
+"""The sum and count of each number, by its name."""
 
 
 class Infos:
@@ -26,8 +34,10 @@ class Infos:
         self._observations = observations
         self._spaces, self._count = spaces, count
         self._size = 0 if spaces.mask else spaces.mask_size
-        self._totals: dict[str, list[float]] = {}
+        self._totals: Totals = {}
         self.has_masks = False
+        self.finals: dict[int, Totals] | None = None
+        """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""
 
     def expect_masks(self) -> None:
         if not self.has_masks:
@@ -51,17 +61,17 @@ class Infos:
                     copy, {MASK: mask_of_copy(info[MASK], copy)} if given[copy] else None
                 )
 
-    def count(self, info: Any, is_final: bool, prefix: str = "info/") -> None:
+    def count(self, info: Any, is_final: bool, copy: int = 0, prefix: str = INFO) -> None:
         for key, value in info.items() if isinstance(info, dict) else ():
             if isinstance(value, _NUMBERS):
-                self._add(f"{prefix}{key}", value, 1)
+                add_total(self._totals, f"{prefix}{key}", value, 1)
                 if is_final:
-                    self._add(f"final_{prefix}{key}", value, 1)
+                    self._count_final(f"{prefix}{key}", value, copy)
             elif isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
-                self.count(value, is_final, f"{prefix}{key}/")
+                self.count(value, is_final, copy, f"{prefix}{key}/")
 
     def count_batch(
-        self, info: dict[str, Any], stepped: Array, ended: Array, prefix: str = "info/"
+        self, info: dict[str, Any], stepped: Array, ended: Array, prefix: str = INFO
     ) -> None:
         """From a vector environment, where `_key` says which copies have reported `key`."""
         for key, value in info.items():
@@ -71,31 +81,44 @@ class Infos:
                 self.count_batch(value, stepped, ended, f"{prefix}{key}/")
             elif _is_column(value, self._count):
                 given = stepped & info.get(f"_{key}", True)
-                for name, chosen in ((prefix, given), (f"final_{prefix}", given & ended)):
-                    if values := value[chosen].tolist():
-                        self._add(f"{name}{key}", sum(values), len(values))
+                if values := value[given].tolist():
+                    add_total(self._totals, f"{prefix}{key}", sum(values), len(values))
+                for copy in np.flatnonzero(given & ended).tolist():
+                    self._count_final(f"{prefix}{key}", value[copy], copy)
 
-    def merge(self, totals: dict[str, list[float]]) -> None:
-        """What another process has drained."""
-        for name, (total, count) in totals.items():
-            self._add(name, total, int(count))
+    def merge(self, totals: Totals, final: Totals, copy: int) -> None:
+        """What another process has drained, and its copy's `finals`."""
+        add_totals(self._totals, totals)
+        if final and self.finals is not None:
+            add_totals(self.finals.setdefault(copy, {}), final)
 
-    def drain(self) -> dict[str, list[float]]:
-        """The sum and count of each number since the last call."""
+    def drain(self) -> Totals:
+        """Since the last call."""
         totals, self._totals = self._totals, {}
         return {_plain(name): total for name, total in totals.items()}
 
-    def _add(self, name: str, given: Any, count: int) -> None:
-        try:
-            value = float(given)
-        except OverflowError:
-            return
-        if abs(value) <= MAX_MAGNITUDE:
-            if total := self._totals.get(name):
-                total[0] += value
-                total[1] += count
-            elif len(self._totals) < MAX_TOTALS:
-                self._totals[name] = [value, count]
+    def _count_final(self, name: str, value: Any, copy: int) -> None:
+        add_total(self._totals, f"final_{name}", value, 1)
+        if self.finals is not None:
+            add_total(self.finals.setdefault(copy, {}), _plain(name.removeprefix(INFO)), value, 1)
+
+
+def add_total(totals: Totals, name: str, given: Any, count: float) -> None:
+    try:
+        value = float(given)
+    except OverflowError:
+        return
+    if abs(value) <= MAX_MAGNITUDE:
+        if total := totals.get(name):
+            total[0] += value
+            total[1] += count
+        elif len(totals) < MAX_TOTALS or name in _ALWAYS_KEPT:
+            totals[name] = [value, count]
+
+
+def add_totals(totals: Totals, more: Totals) -> None:
+    for name, (total, count) in more.items():
+        add_total(totals, name, total, count)
 
 
 def batched(info: Any) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class JointRows:
             if observation is not None and own & (ACTS | FINAL):
                 self._columns[index].show(copy, observation, info, is_checked or bool(own & FIRST))
             if info:
-                self._infos.count(info, bool(own & FINAL))
+                self._infos.count(info, bool(own & FINAL), copy)
         self.shown[FLAGS][copy] = flags
         return ending
 

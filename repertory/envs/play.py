@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from repertory.envs.copies import Copies
+from repertory.envs.infos import Totals, add_totals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Observations
 from repertory.spaces.game import RETURNS
@@ -33,6 +34,15 @@ class Scores:
     """Those that were played in the end."""
     at_limit: list[bool] = field(default_factory=list)
     """It had not ended after the most steps allowed."""
+    infos: list[Totals] = field(default_factory=list)
+    """The numbers in `info` at its last step."""
+
+    @property
+    def info_totals(self) -> Totals:
+        totals: Totals = {}
+        for info in self.infos:
+            add_totals(totals, info)
+        return totals
 
     def extend(self, more: "Scores") -> None:
         for name, values in vars(more).items():
@@ -92,6 +102,7 @@ def play_each(
     ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
     rng = np.random.default_rng(seeds)
     attempts, at_limit = np.zeros(len(seeds), np.int64), np.zeros(len(seeds), np.bool_)
+    infos: list[Totals] = [{} for _ in seeds]
     while waiting:
         episodes, waiting = waiting[: len(copies)], waiting[len(copies) :]
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
@@ -104,6 +115,7 @@ def play_each(
         at_limit[episodes] = wave.at_limit[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
+            infos[episode] = wave.infos.get(copy, {})
             if not wave.cut[copy]:
                 copies.faults.streaks.pop(copy, None)
             elif attempts[episode] < _MAX_ATTEMPTS:
@@ -113,7 +125,7 @@ def play_each(
             if recorder:
                 recorder.end(copy, episode, bool(wave.cut[copy]))
     returns, lengths = ends[:, 0].tolist(), ends[:, 1].astype(int).tolist()
-    return Scores(returns, lengths, ends[:, 2:].tolist(), seeds, at_limit.tolist())
+    return Scores(returns, lengths, ends[:, 2:].tolist(), seeds, at_limit.tolist(), infos)
 
 
 class _Wave:
@@ -124,12 +136,15 @@ class _Wave:
         self.cut, self.at_limit = np.zeros((2, len(copies)), np.bool_)
         self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
         """Each copy's return, its length, and its agents' returns."""
+        self.infos: dict[int, Totals] = {}
 
     def play(
         self, act: Player, limits: Limits, recorder: EpisodeRecorder | None
     ) -> Iterator[Array | None]:
         copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
         highest, reached_at = np.zeros((2, len(copies)))
+        finals: dict[int, Totals] = {}
+        copies.infos.finals = finals
         if recorder:
             recorder.begin(copies)
         while playing.any():
@@ -147,6 +162,9 @@ class _Wave:
                 recorder.see(copies, moved & ~self.cut)
             if self._agents.size:
                 np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
+            if finals:  # A vector environment's copies play on, which must not count.
+                for copy in np.flatnonzero(moved & (copies.flags & FINAL != 0)).tolist():
+                    self.infos[copy] = finals.pop(copy, {})
             playing &= ~self.cut & (copies.flags & FINAL == 0)
             self.at_limit |= playing & (steps >= limits.max_steps)
             playing &= ~self.at_limit

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from repertory.envs.attributes import assign
 from repertory.envs.faults import Faults
 from repertory.envs.values import non_finite
 from repertory.experience.rows import Array
@@ -33,9 +34,13 @@ class SeparateCopies(ABC):
             self._envs.append(faults.make(index, 1))
         self._ages = [0] * count
         self._rng = np.random.default_rng()
+        self._attributes, self._assigned = "", [""] * count
 
     def __len__(self) -> int:
         return len(self._envs)
+
+    def assign(self, attributes: str) -> None:
+        self._attributes = attributes
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._rng = np.random.default_rng(seeds)
@@ -57,6 +62,11 @@ class SeparateCopies(ABC):
     @abstractmethod
     def _start(self, copy: int, seed: int | None) -> None: ...
 
+    def _assign_if_due(self, copy: int, env: Any) -> None:
+        if self._assigned[copy] != self._attributes:
+            assign(env, self._attributes)
+            self._assigned[copy] = self._attributes
+
     def _screen(self) -> None:
         while bad := non_finite(self._floats):
             for copy, error in bad.items():
@@ -66,7 +76,7 @@ class SeparateCopies(ABC):
         def remake() -> None:
             with contextlib.suppress(Exception):
                 self._envs[copy].close()
-            self._envs[copy] = self.faults.make(copy, 1)
+            self._envs[copy], self._assigned[copy] = self.faults.make(copy, 1), ""
 
         def start() -> None:
             self._start(copy, replacement_seed(self._rng))

@@ -51,7 +51,7 @@ class SingleCopies(SeparateCopies):
                     flags[copy] = TERMINATED if terminated else TRUNCATED
                 if info or infos.has_masks:
                     infos.take_mask(copy, info)
-                    infos.count(info, terminated or truncated)
+                    infos.count(info, terminated or truncated, copy)
                 if ages[copy] == 1:
                     check_observation(self.spaces.leaves, observation, ())
             except Exception as error:
@@ -61,6 +61,7 @@ class SingleCopies(SeparateCopies):
     def _start(self, copy: int, seed: int | None) -> None:
         self._heartbeat.beats += 1
         self._ages[copy] = 0
+        self._assign_if_due(copy, self._envs[copy])
         observation, info = self._envs[copy].reset(seed=seed)
         self.infos.take_mask(copy, info)
         check_observation(self.spaces.leaves, observation, ())

@@ -84,6 +84,7 @@ class TeamCopies(SeparateCopies):
         self._heartbeat.beats += 1
         self._ages[copy] = 0
         game, draw = self._envs[copy], int(self._rng.integers(2**32)) if seed is None else seed
+        self._assign_if_due(copy, game.env)
         self._rows.start(copy, game.agents, turn := game.masked(game.reset(seed)), draw)
         self._look_around(copy, turn)
         self.reward[copy], self.flags[copy] = 0, FIRST

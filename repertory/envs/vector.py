@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
+from repertory.envs.attributes import assign_to_vector
 from repertory.envs.envpool import EnvPool
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
@@ -38,6 +39,7 @@ class VectorCopies:
         self.flags = np.zeros(env.num_envs, np.uint8)
         self.fixed_size = None if takes_size else env.num_envs
         self._heartbeat = heartbeat
+        self._attributes = ""
         self._adopt(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
@@ -48,6 +50,10 @@ class VectorCopies:
 
     def __len__(self) -> int:
         return len(self.flags)
+
+    def assign(self, attributes: str) -> None:
+        self._attributes = attributes
+        assign_to_vector(self._env, attributes)
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._rng = np.random.default_rng(seeds)
@@ -86,6 +92,8 @@ class VectorCopies:
 
     def _adopt(self, env: Any) -> None:
         self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
+        if self._attributes:
+            assign_to_vector(env, self._attributes)
         # ALE's environments share their metadata, so the attribute comes first.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)

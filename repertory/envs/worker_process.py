@@ -4,7 +4,8 @@ The server imports the environment once, so a worker starts in milliseconds and 
 memory. Neither has torch or gRPC, unless the environment imports them.
 
 A worker reads lines from its socket: a seed to reset with, or an empty one to step. It answers each
-with a line, once the new row is in shared memory. All other lines are JSON, or a traceback.
+with a line, once the new row is in shared memory. A line of JSON has attributes, and gets no
+answer. All other lines that it writes are JSON, or a traceback.
 """
 
 import faulthandler
@@ -28,6 +29,7 @@ import numpy as np
 from repertory.config.schema import EnvConfig
 from repertory.envs.copies import empty_rows, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
+from repertory.envs.infos import Totals
 from repertory.errors import RepertoryError
 from repertory.experience.rows import Rows
 from repertory.spaces.agent import Spaces
@@ -151,7 +153,13 @@ def _work(
         require_spaces(copies, spaces, factory.config.id)
         columns = [(row[name], copies.observations[name]) for name in empty_rows(spaces, 1)]
         columns += [(row["reward"], copies.reward), (row["flags"], copies.flags)]
+        finals: dict[int, Totals] = {}
+        copies.infos.finals = finals
         for request in connection.makefile("rb"):
+            if request.startswith(b"{"):
+                copies.assign(request.decode())
+                continue
+            finals.clear()
             if request == b"\n":
                 copies.step(row["action"].copy())
             else:
@@ -163,8 +171,8 @@ def _work(
                 shared[:] = own
             faults, totals = copies.faults.drain(), copies.infos.drain()
             has_failed |= bool(faults)
-            news = json.dumps({"faults": faults, "totals": totals}) if faults or totals else ""
-            connection.sendall(f"{news}\n".encode())
+            news = {"faults": faults, "totals": totals, "final": finals.get(0, {})}
+            connection.sendall(f"{json.dumps(news) if faults or totals else ''}\n".encode())
 
 
 def _factory(setup: dict[str, Any], first_seed: int = 0) -> EnvFactory:

@@ -181,6 +181,7 @@ class Worker:
             self._pool.fork(self._index, theirs, memory.fileno())
         self._pool.poller.add(self._socket, self._read)
         self._pid = self._unanswered = 0
+        self._assigned = ""
         self._asked_at = time.monotonic()
         self._unread, self._output, self._has_hung, self._refusal = b"", "", False, {}
 
@@ -190,6 +191,9 @@ class Worker:
         self._ask(b"%d\n" % replacement_seed(self._rng))
 
     def _ask(self, request: bytes) -> None:
+        if self._assigned != self._owner.attributes:
+            self._assigned = self._owner.attributes
+            request = f"{json.dumps(json.loads(self._assigned))}\n".encode() + request
         self._unanswered += 1
         self.is_answered, self._asked_at = False, time.monotonic()
         with suppress(OSError):  # Its death is on its way to `_read`.
@@ -211,12 +215,12 @@ class Worker:
             elif line or self._output:
                 self._output += line.decode(errors="replace") + "\n"
             else:
-                self._hear({"faults": [], "totals": {}})
+                self._hear({"faults": [], "totals": {}, "final": {}})
 
     def _hear(self, news: dict[str, Any]) -> None:
         if "totals" in news:
             self._faults.lines += news["faults"]
-            self._infos.merge(news["totals"])
+            self._infos.merge(news["totals"], news["final"], self._index - self._faults.first_index)
             self._unanswered -= 1
             self.is_answered = not self._unanswered
         elif "pid" in news:
@@ -267,6 +271,7 @@ class WorkerCopies:
         self.reward, self.flags = np.zeros(count, np.float32), np.zeros(count, np.uint8)
         self._pool, self._waits, self._in_step = pool, waits, in_step
         self._needs_all = self.has_news = True
+        self.attributes = ""
         indices = range(first_index, first_index + count)
         self._workers = [Worker(pool, index, self) for index in indices]
 
@@ -275,6 +280,9 @@ class WorkerCopies:
 
     def adopt(self, spaces: Spaces) -> None:
         """The workers have."""
+
+    def assign(self, attributes: str) -> None:
+        self.attributes = attributes
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._needs_all = True

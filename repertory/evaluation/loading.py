@@ -15,8 +15,8 @@ def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> Trai
 
     `path` may also be a checkpoint's file, or a URL. The environment's code is not needed.
     """
-    plan, acting = acting_from(load_checkpoint(path, checkpoint))
-    return kind_of(plan.spaces).trained(plan, acting)
+    plan, acting = acting_from(saved := load_checkpoint(path, checkpoint))
+    return kind_of(plan.spaces).trained(plan, acting, saved.parts)
 
 
 def acting_from(checkpoint: Checkpoint) -> tuple[Plan, Acting]:

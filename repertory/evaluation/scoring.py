@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from repertory.config.measures import reported
 from repertory.config.schema import Config
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
@@ -92,6 +93,7 @@ class Evaluation:
             "mean_length": statistics.fmean(self.scores.lengths),
             "cut_episodes": sum(self.scores.at_limit),
             "returns": returns,
+            **reported(self.scores.info_totals, len(returns)),
             **parts,
             **total,
         }

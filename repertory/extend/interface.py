@@ -108,6 +108,10 @@ class Policy(nn.Module, ABC):
     def exploit(self, situation: Situation) -> Tensor:
         """The best actions that it knows."""
 
+    def appraise(self, situation: Situation, action: Tensor) -> dict[str, Tensor]:
+        """For `act_batch`: the actions' `log_prob` and `value`, if it knows them."""
+        return {}
+
     def encode(self, inputs: Inputs) -> Tensor:
         """The features that it had or would have had, [rows * windows, torso.size]."""
         return self.unroll(inputs, self.torso)[0]

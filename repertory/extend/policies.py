@@ -56,6 +56,12 @@ class StochasticPolicy(Policy):
     def exploit(self, situation: Situation) -> Tensor:
         return self.distribution.mode(self.network(situation.features), situation.mask)
 
+    def appraise(self, situation: Situation, action: Tensor) -> dict[str, Tensor]:
+        output = self.network(situation.features)
+        log_prob, _ = self.distribution.log_prob_and_entropy(output, situation.mask, action)
+        scales = [part for part in self.distribution.modules() if isinstance(part, ActionScale)]
+        return {"log_prob": log_prob - sum(scale.log_volume for scale in scales)}
+
     def log_prob_and_entropy(
         self, features: Tensor, inputs: Inputs, action: Tensor
     ) -> tuple[Tensor, Tensor]:

@@ -47,7 +47,9 @@ class Fleet:
     def children(self) -> list[Child]:
         return [*filter(None, [self.redis]), *self.replays, self.learner, *self.actors]
 
-    def start(self, folder: RunFolder, device: str, redis_url: str, lockstep: bool) -> None:
+    def start(
+        self, folder: RunFolder, learner_flags: list[str], redis_url: str, lockstep: bool
+    ) -> None:
         self.folder, self._place = folder, folder.path.resolve()
         folder.share_token(self._token)
         exposure, ports = self._exposure, set[int]()
@@ -61,7 +63,7 @@ class Fleet:
             self._start_actor(actor)
         if lockstep and len(self.actors) > 1:
             self._wait_for_actors()
-        run = ["--resume", f"--out={folder.path.resolve()}", "--device", device]
+        run = ["--resume", f"--out={folder.path.resolve()}", *learner_flags]
         self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
 
     def clients(self) -> list[Client]:

@@ -1,7 +1,7 @@
 """Checks the input, then runs Redis and the three services until the run stops."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -37,18 +37,42 @@ class Resources:
     insecure: bool = False
     host: str | None = None
     """This machine's name, if actors on others may join."""
+    threads: int | None = None
+    pause_at: int | None = None
+    """The step at which this stretch ends, whatever the run's budget."""
+    is_fast: bool = False
+    """The environment has been timed before, and needs no workers."""
 
     def __post_init__(self) -> None:
         if self.actors is not None and self.actors < 1:
             raise InputError(f"--actors is {self.actors}, and a run needs at least 1.")
 
+    @property
+    def learner_flags(self) -> list[str]:
+        given = {"device": self.device, "threads": self.threads, "pause-at": self.pause_at}
+        return [f"--{name}={value}" for name, value in given.items() if value is not None]
+
 
 def check(draft: Draft, is_timed: bool = False) -> CheckResult:
     """The user's code runs in a child process, so a hang or a crash in it can be reported."""
-    question = _question(draft, "auto" if is_timed else "cpu", None, spare_copy=True)
-    question["is_timed"] = is_timed
-    with closing(ProcessGroup()) as group, closing(Service(group, "learner", "check")) as checker:
-        return CheckResult(**checker.ask(question))
+    with checking() as ask:
+        return ask(draft, device="auto" if is_timed else "cpu", is_timed=is_timed)
+
+
+@contextmanager
+def checking() -> Iterator[Callable[..., CheckResult]]:
+    """Checks several drafts in one process, which is replaced only after one has been refused."""
+    with closing(ProcessGroup()) as group, ExitStack() as checkers:
+        idle: list[Service] = []
+
+        def ask(draft: Draft, **keys: Any) -> CheckResult:
+            checker = idle.pop() if idle else None
+            checker = checker or checkers.enter_context(closing(Service(group, "learner", "check")))
+            answer = checker.ask(_question(draft, "cpu", None, spare_copy=True) | keys)
+            idle.append(checker)
+            return CheckResult(**answer)
+
+        yield ask
 
 
 class Launch:
@@ -80,7 +104,7 @@ class Launch:
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
             question = _question(self._draft, resources.device, resumed, spare_copy=False)
-            checked = CheckResult(**fleet.learner.ask(question))
+            checked = CheckResult(**fleet.learner.ask(question | {"is_fast": resources.is_fast}))
             if program:
                 _check_memory(checked)
 
@@ -99,7 +123,7 @@ class Launch:
                     )
                     fleet.redis.wait_until_listening()
                 url = fleet.redis.url if fleet.redis else str(resources.redis)
-                fleet.start(folder, resources.device, url, self._config.lockstep)
+                fleet.start(folder, resources.learner_flags, url, self._config.lockstep)
                 clients = [cleanup.enter_context(closing(c)) for c in fleet.clients()]
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
                 cleanup.callback(scrape.close)  # Before the clients that it asks.
@@ -162,7 +186,7 @@ def _question(
         "device": device,
         "resumed": str(resumed.path) if resumed else None,
         "spare_copy": spare_copy,
-        "is_timed": False,
+        **dict.fromkeys(["is_timed", "is_fast", "wants_fixed"], False),
     }
 
 

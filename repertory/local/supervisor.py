@@ -42,7 +42,7 @@ class Supervisor:
         self._deaths: dict[str, int] = {}
         self._stopped_at: dict[str, float] = {}
         self._env_steps = 0
-        self._faults = 0
+        self._faults = self._stage = 0
         self._warnings: set[str] = set()
         self._quiet_until = {"stall": time.monotonic() + _REPEAT_SECONDS / 2, "fault": 0.0}
 
@@ -87,6 +87,9 @@ class Supervisor:
                 self._env_steps = status.progress.env_steps
                 self._deaths.clear()
             self._pass_on(status.progress.warnings)
+            if status.progress.stage > max(self._stage, 1):
+                self._stage = status.progress.stage
+                self._observer.on_notice(f"The curriculum is at stage {self._stage}.")
             self._observer.on_progress(progress_in(status))
         if status.faults != self._faults and status.faults:
             so_far = f"{status.faults:,} so far"

@@ -1,11 +1,11 @@
 """A game's trained policies."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from gymnasium.spaces import Dict
 
-from repertory.agent.acting import Acting
+from repertory.agent.acting import Acting, State
 from repertory.agent.plan import Plan
 from repertory.agent.trained import TrainedPolicy
 from repertory.envs.joint_rows import AgentColumns
@@ -20,8 +20,8 @@ class TrainedTeam(TrainedPolicy):
 
     _spaces: TeamSpaces
 
-    def __init__(self, plan: Plan, acting: Acting) -> None:
-        super().__init__(plan, acting)
+    def __init__(self, plan: Plan, acting: Acting, saved: dict[str, State]) -> None:
+        super().__init__(plan, acting, saved)
         agents = self._spaces.agents.items()
         self.observation_space = Dict([(name, own.observation) for name, own in agents])
         self.action_space = Dict([(name, own.env_action) for name, own in agents])
@@ -50,6 +50,9 @@ class TrainedTeam(TrainedPolicy):
         if isinstance(observation, Mapping):
             return actions
         return [actions.get(agent) for agent in range(len(each))]
+
+    def act_batch(self, observations: Any, **_: Any) -> NoReturn:
+        raise InputError("act_batch is for one agent. In a game, `act` takes all agents at once.")
 
     def _by_agent(self, values: Any, what: str) -> dict[int, tuple[Any, Any]]:
         """By each present agent's number, the key that it was given under and its value."""

@@ -28,6 +28,11 @@ class ActionScale(nn.Module):
         self.center = nn.Buffer(torch.tensor(center.ravel()).float(), persistent=False)
         self.radius = nn.Buffer(torch.tensor(radius.ravel()).float(), persistent=False)
 
+    @property
+    def log_volume(self) -> Tensor:
+        """What a log-density loses from [-1, 1] to the space's units."""
+        return self.radius.log().sum()
+
     def to_env(self, unit: Tensor) -> Tensor:
         return torch.addcmul(self.center, unit, self.radius).view(-1, *self.shape)
 

@@ -15,7 +15,7 @@ from repertory.envs.film import check_filmable
 from repertory.envs.likeness import are_alike
 from repertory.envs.probe import Probe, found_spaces, probe
 from repertory.errors import InputError
-from repertory.planning import findings
+from repertory.planning import experiment, findings
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
@@ -23,10 +23,10 @@ from repertory.planning.resuming import check_unchanged
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
-from repertory.runs.tensorboard import require_tensorboard
 from repertory.spaces.agent import Spaces
 from repertory.spaces.declared import declared_spaces
 from repertory.spaces.game import read_spaces
+from repertory.system.extras import require_extra
 from repertory.system.watchdog import Heartbeat, watching
 
 
@@ -46,18 +46,25 @@ class Prepared:
 
 
 def prepare(
-    draft: Draft, resumed: RunFolder | None = None, spare_copy: bool = False, is_timed: bool = False
+    draft: Draft,
+    resumed: RunFolder | None = None,
+    spare_copy: bool = False,
+    is_timed: bool = False,
+    is_fast: bool = False,
 ) -> Prepared:
     """With `spare_copy`, even a single-instance environment is made here.
 
-    If it `is_timed`, the environment is tried for longer, and more is said of it.
+    If it `is_timed`, the environment is tried for longer, and more is said of it. One that
+    `is_fast` has been found so before, and counts as that however long it takes now.
     """
     if draft.config.algo.name != AUTO:
         checked_algorithm(draft)
     draft = draft if resumed else _as_new(draft)
     given, warnings, notes = draft.config, list[str](), list[str]()
     if given.tensorboard:
-        require_tensorboard()
+        require_extra("tensorboard", "The key tensorboard")
+    for name in given.tracking:
+        require_extra(name, f"{draft.place('tracking')}Tracking with {name}")
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     tried = None
     if given.env.spaces is not None:
@@ -66,7 +73,10 @@ def prepare(
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif spare_copy or not given.env.single_instance:
-        plan, tried = _try_environment(draft, known, is_timed, warnings.append, notes.append)
+        plan, tried = _try_environment(
+            draft, known, is_timed, is_fast, warnings.append, notes.append
+        )
+        experiment.try_all(draft, plan)
         if given.video_steps:
             check_filmable(given.env)
     elif known:
@@ -100,6 +110,7 @@ def _try_environment(
     draft: Draft,
     known: Spaces | None,
     is_thorough: bool,
+    is_fast: bool,
     warn: Callable[[str], None],
     note: Callable[[str], None],
 ) -> tuple[Plan, Probe]:
@@ -116,7 +127,8 @@ def _try_environment(
             copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
             tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
         survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
-        plan = resolve(draft, spaces, size, is_resumed, tried.wants_workers, survey.codes, warn)
+        is_slow = tried.wants_workers and not is_fast
+        plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):
                 warn(finding)

@@ -13,6 +13,7 @@ from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Queue, Settings
 from repertory.networks.cnn import deepened, default_layers, images
+from repertory.planning import experiment
 from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
 from repertory.planning.shrinking import shrunk
@@ -84,6 +85,7 @@ def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
     config = plan.config
     check_keys(draft, plan)
     check_outside(draft, plan)
+    experiment.check_keys(draft, plan)
     if plan.trials is None:
         try:
             plan.layout.validate()

@@ -36,6 +36,14 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
         )
 
 
+def fixed_parts(plan: Plan) -> str:
+    """Two plans for which this is equal can go on from each other's checkpoints."""
+    keys = [pair for pair in flattened(plan.config.model_dump()) if pair[0].startswith(_FIXED_KEYS)]
+    collect = plan.config.collect
+    blocks = isinstance(plan.table, Buffer) and (collect.block_length, collect.slot_streams)
+    return repr((keys, blocks, _shapes(plan)))
+
+
 def _check_blocks(draft: Draft, then: CollectConfig, now: CollectConfig) -> None:
     """A buffer's stored blocks and its new ones must have one shape."""
     if now.block_length != then.block_length:

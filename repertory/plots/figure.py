@@ -12,11 +12,12 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure, SubFigure
 
+from repertory.config.measures import RETURN, SUCCESS_KEY, SUCCESS_RATE
 from repertory.errors import InputError
-from repertory.plots import panels
+from repertory.plots import measures, panels
 from repertory.plots.curves import Curve, combined, smoothed
-from repertory.plots.groups import RunGroup, by_environment
 from repertory.plots.history import History, read_history
+from repertory.runs.groups import RunGroup, by_environment
 from repertory.runs.listing import StoredRun
 from repertory.system.files import users_path, write_atomically
 from repertory.system.text import one_line, shortened
@@ -35,7 +36,6 @@ _MAX_DIAGNOSTICS = 32
 _MAX_AGENTS = 20
 _MAX_LAYERS = 200
 _MAX_LABEL_LINES = 4
-_SMOOTHING = 0.04
 _NOISY_POINTS = 150
 
 # In inches.
@@ -74,14 +74,17 @@ class _Section:
     draw: Callable[[SubFigure], None]
 
 
-def plot(runs: Sequence[StoredRun], out: Path) -> list[str]:
-    """Returns why any of the runs were left out."""
+def plot(runs: Sequence[StoredRun], out: Path, weights: bool = False) -> list[str]:
+    """Returns why any of the runs were left out. `weights` adds how far those have moved."""
     kind = out.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise InputError(f"--out {out}: a plot's name must end in .png, .svg or .pdf.")
     histories, problems = _read(runs)
     if not histories:
         raise InputError("\n".join(problems))
+    for history in () if weights else histories.values():
+        for source in _DISTANCES:
+            history.pop(source, None)
     picture = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -99,7 +102,9 @@ def _read(runs: Sequence[StoredRun]) -> tuple[dict[Path, History], list[str]]:
             if history := read_history(run.folder):
                 histories[path] = history
             else:
-                problems.append(f"{path} has recorded nothing yet. Let it train for longer.")
+                problems.append(
+                    f"{run.folder.location} has recorded nothing yet. Let it train for longer."
+                )
         except InputError as error:
             problems.append(str(error))
     return histories, problems
@@ -123,7 +128,9 @@ def _draw(runs: Sequence[StoredRun], histories: dict[Path, History]) -> Figure:
 
 def _one_run(run: StoredRun, history: History) -> list[_Section]:
     last_step = _last_step([history])
-    sections = [_Section(_ROW + _HEADING, partial(_returns, run, history, last_step))]
+    names = measures.measures_in([history], run.measure)
+    height = _HEADING + _ROW * len(names) + _LEGEND_ROW * bool(measures.scenarios_in(history))
+    sections = [_Section(height, partial(_measures, run, history, names, last_step))]
     if history["generation"]:
         sections.append(_Section(_ROW + _LEGEND_ROW, partial(_generations, history, last_step)))
     for group in ("teams", "agents"):
@@ -136,33 +143,48 @@ def _one_run(run: StoredRun, history: History) -> list[_Section]:
         height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
         sections.append(_Section(height, partial(_layers, layers, history, last_step)))
     recorded = history["training"]
+    above = {f"final_{name}" for name in names} | {prefix + SUCCESS_KEY for prefix in _INFOS}
     ours = [name for name in recorded if not name.startswith(_INFOS)]  # A policy's has a prefix.
     names = [name for kind in _DIAGNOSTICS for name in ours if name.rpartition("/")[2] == kind]
-    names += sorted(name for name in recorded if name.startswith(_INFOS))
+    names += sorted(name for name in recorded if name.startswith(_INFOS) and name not in above)
     if curves := {name: recorded[name] for name in names[:_MAX_DIAGNOSTICS]}:
         height = _SMALL_ROW * -(-len(curves) // 4)
         sections.append(_Section(height, partial(_diagnostics, curves, last_step)))
     return sections
 
 
-def _returns(run: StoredRun, history: History, last_step: float, section: SubFigure) -> None:
+def _measures(
+    run: StoredRun, history: History, names: list[str], last_step: float, section: SubFigure
+) -> None:
     seed = run.config.get("seed", "-")
     section.suptitle(_shown(f"{run.env_name} with {run.algo_name}, seed {seed}"))
-    training, evaluation = panels.panels(section, _return_titles([history]), 2, last_step)
-    style = panels.group_style(0)
-    if episodes := history["episodes"].get("return"):
-        panels.draw_dots(training, episodes, style)
-        panels.draw_line(training, smoothed(episodes, _SMOOTHING), style)
-    if scores := history["evaluation"].get("evaluation_return"):
-        panels.draw_line(evaluation, scores, style, marked=True)
-    panels.note_if_empty(training)
-    panels.note_if_empty(evaluation)
+    made = panels.panels(section, _measure_titles([history], names), 2, last_step)
+    sources = ["measures", *measures.scenarios_in(history)]
+    thin = {"linestyle": "--", "linewidth": 1.2, "markersize": 2}  # So that none hides the first.
+    styles = [panels.group_style(i) | (thin if i else {}) for i in range(len(sources))]
+    if episodes := history["episodes"].get(RETURN):
+        panels.draw_dots(made[0], episodes, styles[0])
+    for name, training, evaluation in zip(names, made[::2], made[1::2], strict=True):
+        if curve := measures.training_curve(history, name):
+            panels.draw_line(training, curve, styles[0])
+        for source, style in zip(sources, styles, strict=True):
+            if curve := history[source].get(name):
+                panels.draw_line(evaluation, curve, style, marked=True)
+        for axes in (training, evaluation):
+            panels.note_if_empty(axes)
+            panels.mark_stages(axes, measures.stages_in(history))
+            if name == SUCCESS_RATE:
+                axes.set_ylim(-0.03, 1.03)
+    if len(sources) > 1:
+        labels = ["as configured", *map(_shown, sources[1:])]
+        panels.draw_legend(section, list(zip(labels, styles, strict=True)))
 
 
-def _return_titles(histories: Sequence[History]) -> list[str]:
+def _measure_titles(histories: Sequence[History], names: Sequence[str]) -> list[str]:
     is_cut = any("cut_episodes" in history["evaluation"] for history in histories)
     note = ", of episodes cut at evaluation.max_episode_steps" * is_cut
-    return ["Training return, smoothed", f"Evaluation return{note}"]
+    shown = [_shown(measures.title_of(name), 50) for name in names]
+    return [x for name in shown for x in (f"Training {name}, smoothed", f"Evaluation {name}{note}")]
 
 
 def _generations(history: History, last_step: float, section: SubFigure) -> None:
@@ -205,45 +227,53 @@ def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure)
     for axes, curve in zip(made, curves.values(), strict=True):
         if len(curve.steps) > _NOISY_POINTS:
             panels.draw_line(axes, curve, {"color": "0.8", "linewidth": 0.6})
-            curve = smoothed(curve, _SMOOTHING)
+            curve = smoothed(curve, measures.SMOOTHING)
         panels.draw_line(axes, curve, style)
 
 
 def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History]) -> _Section:
     members = [[histories[run.folder.path] for run in group.runs] for group in groups]
     everyone = [history for group in members for history in group]
-    titles = _return_titles(everyone)
+    names = measures.measures_in(everyone, groups[0].runs[0].measure)
+    scenarios = list(
+        dict.fromkeys(x for history in everyone for x in measures.scenarios_in(history))
+    )
+    judged = groups[0].runs[0].measure
+    titles = _measure_titles(everyone, names)
+    titles += [_shown(f"Evaluation {measures.title_of(judged)} in {x}", 70) for x in scenarios]
     if any(history["from_initial"] for history in everyone):
         titles += _DISTANCES.values()
     labels = [_shown(group.label, 130) for group in groups]
     styles = [panels.group_style(index) for index in range(len(groups))]
 
+    if any(len(group) > 1 for group in members):
+        labels.append("Band: from the lowest seed to the highest, around their mean")
+        styles.append(panels.BAND)
+
+    def curves_of(history: History) -> list[Curve | None]:
+        """One for each panel."""
+        pairs = [(measures.training_curve(history, x), history["measures"].get(x)) for x in names]
+        distances = [list(history[source].values()) for source in _DISTANCES]
+        return [
+            *(curve for pair in pairs for curve in pair),
+            *(history.get(source, {}).get(judged) for source in scenarios),
+            *(combined(layers) if layers else None for layers in distances),
+        ]
+
     def draw_section(section: SubFigure) -> None:
         section.suptitle(_shown(name))
         made = panels.panels(section, titles, 2, _last_step(everyone))
-        for group, style in zip(members, styles, strict=True):
-            by_panel = zip(*map(_compared, group), strict=True)
-            for axes, curves in zip(made, by_panel, strict=False):
-                panels.draw_group(
-                    axes, [curve for curve in curves if curve], style, axes is made[1]
-                )
+        for group, style in zip(members, styles, strict=False):
+            by_panel = zip(*map(curves_of, group), strict=True)
+            for axes, title, curves in zip(made, titles, by_panel, strict=False):
+                found = [curve for curve in curves if curve]
+                panels.draw_group(axes, found, style, title.startswith("Evaluation"))
         for axes in made:
             panels.note_if_empty(axes)
         panels.draw_legend(section, list(zip(labels, styles, strict=True)))
 
     legend = _LEGEND_ROW * panels.legend_shape(labels)[0]
-    return _Section(_HEADING + _ROW * len(titles) / 2 + legend, draw_section)
-
-
-def _compared(history: History) -> list[Curve | None]:
-    """A run's curve for each panel of a comparison."""
-    episodes = history["episodes"].get("return")
-    distances = [list(history[source].values()) for source in _DISTANCES]
-    return [
-        smoothed(episodes, _SMOOTHING) if episodes else None,
-        history["evaluation"].get("evaluation_return"),
-        *(combined(layers) if layers else None for layers in distances),
-    ]
+    return _Section(_HEADING + _ROW * -(-len(titles) // 2) + legend, draw_section)
 
 
 def _last_step(histories: Sequence[History]) -> float:

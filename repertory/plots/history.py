@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from repertory.config.measures import by_measure
 from repertory.experience.rows import Array
 from repertory.plots.curves import Curve
 from repertory.runs.folder import RunFolder
@@ -16,7 +17,10 @@ from repertory.runs.listing import number, read_lines
 History: TypeAlias = dict[str, dict[str, Curve]]
 """By source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and
 `from_initial` and `from_previous`, whose names are layers. A game adds `training agents`,
-`evaluation teams` and so on."""
+`evaluation teams` and so on. `measures` has those of evaluations, and `scenario NAME`
+those of one scenario."""
+
+SCENARIO = "scenario "
 
 _PLACE = ("kind", "epoch", "env_steps", "updates", "wall_seconds")
 
@@ -50,6 +54,11 @@ def _records(folder: RunFolder) -> Iterator[tuple[str, dict[str, Any], Mapping[s
         for group in ("teams", "agents"):
             if isinstance(returns := line.get(group), dict):
                 yield f"{line.get('kind')} {group}", line, returns
+        if line.get("kind") == "evaluation":
+            yield "measures", line, by_measure(line)
+            scenarios = line.get("scenarios")
+            for name, result in scenarios.items() if isinstance(scenarios, dict) else ():
+                yield SCENARIO + name, line, by_measure(result) if isinstance(result, dict) else {}
         for source in ("from_initial", "from_previous"):
             if isinstance(layers := line.get(source), dict):
                 yield source, line, layers

@@ -1,6 +1,6 @@
 """What goes on one pair of axes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,16 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from repertory.plots.curves import Curve, band, thinned
 
 Style = dict[str, Any]
+
+BAND: Style = {"color": "0.4", "alpha": 0.25, "linewidth": 0}
+"""Its entry in a legend."""
 
 _DASHES = ("-", "--", ":", "-.")
 _SHADES = ("Blues", "Oranges", "Greens", "Purples", "Reds", "Greys")
@@ -85,6 +90,14 @@ def draw_group(axes: Axes, curves: Sequence[Curve], style: Style, marked: bool) 
             draw_line(axes, rest, style | {"linewidth": 0.8, "alpha": 0.7}, marked and end < 0)
 
 
+def mark_stages(axes: Axes, stages: Mapping[int, float]) -> None:
+    beside = offset_copy(axes.get_xaxis_transform(), axes.figure.figure, x=2, units="points")
+    for stage, step in stages.items():
+        axes.axvline(step, color="0.55", linewidth=0.8, linestyle="--", zorder=1)
+        place = {"transform": beside, "rotation": 90, "fontsize": 8}
+        axes.text(step, 0.02, f"stage {stage}", place | {"color": "0.4"})
+
+
 def note_if_empty(axes: Axes) -> None:
     if not axes.lines:
         axes.set_yticks([])
@@ -99,7 +112,7 @@ def legend_shape(labels: Sequence[str]) -> tuple[int, int]:
 
 
 def draw_legend(section: SubFigure, entries: Sequence[tuple[str, Style]]) -> None:
-    handles = [Line2D([], [], **style) for _, style in entries]
+    handles = [Patch(**style) if style is BAND else Line2D([], [], **style) for _, style in entries]
     labels = [label for label, _ in entries]
     columns = legend_shape(labels)[1]
     # Matplotlib leaves out a label that starts with an underscore.

@@ -48,6 +48,8 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
         if summary["reason"] == "target_return":
             # Whoever asks for more than a target that was reached does not want to stop at it.
             draft.update({"target_return": None}, "resume")
+        if summary["reason"] == "target":
+            draft.update({"evaluation.target": None}, "resume")
     before = draft.config.collect
     draft.absorb(changes)
     streams, width = draft.config.collect.streams, before.slot_streams

@@ -45,6 +45,7 @@ class RunFolder:
     redis = _Entry("redis")
     videos = _Entry("videos")
     tensorboard = _Entry("tensorboard")
+    tracking = _Entry("tracking")
     _run = _Entry("run.json")
     _summary = _Entry("summary.json")
     _address = _Entry("address")

@@ -4,13 +4,15 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from repertory.config.draft import flattened
 from repertory.config.files import read_file
+from repertory.config.measures import RETURN, by_measure
+from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 from repertory.runs.lease import seems_held
@@ -35,6 +37,17 @@ class StoredRun:
     def algo_name(self) -> str:
         return short_name(str(self.config.get("algo.name", "-")))
 
+    @property
+    def measure(self) -> str:
+        return str(self.config.get("evaluation.measure", RETURN))
+
+    def merit(self, measures: Mapping[str, float]) -> float:
+        """By its own `evaluation.measure`, signed so that more is better."""
+        minimize = bool(self.config.get("evaluation.minimize"))
+        return EvaluationConfig.model_construct(measure=self.measure, minimize=minimize).merit(
+            measures
+        )
+
 
 @dataclass(frozen=True)
 class RunState:
@@ -45,6 +58,8 @@ class RunState:
     best_return: float | None
     is_cut: bool
     """Episodes behind that score were cut at `evaluation.max_episode_steps`."""
+    measures: dict[str, float]
+    """Of the best evaluation."""
 
 
 def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
@@ -91,24 +106,32 @@ def is_training(folder: RunFolder) -> bool:
     return False
 
 
-def state_of(folder: RunFolder) -> RunState:
+def state_of(run: StoredRun) -> RunState:
+    folder = run.folder
     # In this order, a run that ends in between is not taken for a killed one.
     summary = {"status": "training"} if is_training(folder) else folder.summary or {}
     known: dict[str, Any] = dict(summary)
     # Only a learner that ended in good order gives its best score.
     if "best_return" not in summary:
-        latest, scores = {}, []
+        latest, scored = {}, []
         for line in read_lines(folder.metrics):
             if line.get("kind") == "training":
                 latest = line
-            if (score := number(line.get("evaluation_return"))) is not None:
-                scores.append((score, bool(line.get("cut_episodes"))))
-        best, is_cut = max(scores, default=(None, False))
-        known = latest | known | {"best_return": best, "cut_episodes": is_cut}
+            if number(line.get("evaluation_return")) is not None:
+                scored.append(line)
+        best = max(scored, key=lambda line: run.merit(by_measure(line)), default={})
+        found = {key: best.get(key) for key in ("cut_episodes", "success_rate", "info")}
+        known = latest | known | found | {"best_return": best.get("evaluation_return")}
+    measures = by_measure(known | {"evaluation_return": number(known["best_return"])})
     steps, seconds = (number(known.get(key)) or 0 for key in ("env_steps", "wall_seconds"))
     status = str(summary.get("status", "killed"))
     return RunState(
-        status, steps, seconds, number(known["best_return"]), bool(known.get("cut_episodes"))
+        status,
+        steps,
+        seconds,
+        number(known["best_return"]),
+        bool(known.get("cut_episodes")),
+        measures,
     )
 
 

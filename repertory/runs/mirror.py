@@ -70,7 +70,14 @@ class Mirror:
         threading.Thread(target=self._keep_lease, daemon=True).start()
         names = [name for name in self._store.names() if _is_mirrored(name)]
         if "run.json" in names:
-            needed = ["*.jsonl", "*.safetensors", "logs/*", "redis/*/*", *RUN_FILES]
+            needed = [
+                "*.jsonl",
+                "*.safetensors",
+                "logs/*",
+                "tracking/*.json",
+                "redis/*/*",
+                *RUN_FILES,
+            ]
             download(self._store, names, self.folder.path, needed)
         self.folder.stand_for(self._store.url)
         self._sent = self._stamps(with_buffer=True)

@@ -1,8 +1,10 @@
 """What a run tells the program that started it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from repertory.config.measures import INFO, SUCCESS_RATE
 from repertory.runs.folder import RunFolder
 from repertory.v1.replay_pb2 import GetStatusResponse
 
@@ -34,6 +36,15 @@ class Progress:
     returns: dict[str, float] = field(default_factory=dict)
     """In a game, like `mean_return` for each named team and each agent. In evolution, the
     latest generation's `best`, `mean` and `worst`."""
+    success_rate: float | None = None
+    info: dict[str, float] = field(default_factory=dict)
+    """These two are of the last training episodes, at their last steps."""
+    evaluation_success_rate: float | None = None
+    evaluation_info: dict[str, float] = field(default_factory=dict)
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    """Losses and the like, as last logged."""
+    stage: int = 0
+    """Of the curriculum, from 1. It is 0 without one."""
 
 
 def copies_set_the_pace(status: GetStatusResponse) -> bool:
@@ -47,6 +58,9 @@ def progress_in(status: GetStatusResponse) -> Progress:
 
     def optional(name: str) -> float | None:
         return getattr(progress, name) if progress.HasField(name) else None  # type: ignore[arg-type]
+
+    def info(measures: Mapping[str, float]) -> dict[str, float]:
+        return {k.removeprefix(INFO): measures[k] for k in sorted(measures) if k.startswith(INFO)}
 
     return Progress(
         env_steps=progress.env_steps,
@@ -62,6 +76,12 @@ def progress_in(status: GetStatusResponse) -> Progress:
         steps_taken=max(status.steps_taken, progress.env_steps),
         cut_episodes=progress.cut_episodes,
         returns={part.name: part.value for part in progress.returns},
+        success_rate=progress.measures.get(SUCCESS_RATE),
+        info=info(progress.measures),
+        evaluation_success_rate=progress.evaluation_measures.get(SUCCESS_RATE),
+        evaluation_info=info(progress.evaluation_measures),
+        diagnostics=dict(progress.diagnostics),
+        stage=progress.stage,
     )
 
 
@@ -82,6 +102,9 @@ class Run:
     best_return: float | None
     cut_episodes: int = 0
     """How many of the episodes behind it were cut at `evaluation.max_episode_steps`."""
+    success_rate: float | None = None
+    info: dict[str, float] = field(default_factory=dict)
+    """These two are of the best evaluation too."""
 
 
 def cut_warning(cut: int, episodes: int, limit: int) -> str:
@@ -95,6 +118,6 @@ def cut_warning(cut: int, episodes: int, limit: int) -> str:
 def run_in(folder: RunFolder) -> Run:
     stored = folder.summary
     assert stored is not None
-    summary = {"cut_episodes": 0} | stored
+    summary = {"cut_episodes": 0, "info": {}} | stored
     names = [key.name for key in fields(Run) if key.name != "path"]
     return Run(path=folder.location, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]

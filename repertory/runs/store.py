@@ -34,7 +34,7 @@ class Store:
 
         check_url(url)
         self.url, scheme = url, url.partition(":")[0]
-        if scheme not in fsspec.available_protocols():
+        if scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
             raise InputError(
                 f"fsspec knows no {scheme}://. Use a local folder, or s3://, gs:// or az://."
             )

@@ -1,23 +1,12 @@
 """Writes metrics for TensorBoard, which is an extra."""
 
-import importlib.util
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from repertory.errors import InputError
 from repertory.system.text import one_line
 
 _FLUSH_SECONDS = 5
-
-
-def require_tensorboard() -> None:
-    if importlib.util.find_spec("tensorboard") is None:
-        raise InputError(
-            "The key tensorboard needs Repertory's tensorboard extra. "
-            f"Install it: {sys.executable} -m pip install tensorboard"
-        )
 
 
 class Board:
@@ -35,7 +24,7 @@ class Board:
                 self.add(
                     group, step, {f"{group}_{name}/{key}": item for key, item in value.items()}
                 )
-            elif value is not None:
+            elif isinstance(value, int | float):
                 tag = one_line(name if "/" in name else f"{group}/{name}")
                 self._writer.add_scalar(tag, value, step)
 

@@ -26,6 +26,8 @@ class CheckResult:
     is_persistent: bool = True
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    fixed: str = ""
+    """If it was asked for, all that a resume cannot change."""
     timings: dict[str, Any] | None = None
     """The fields of `Timings`, if they were asked for and there is an environment to time."""
 

@@ -54,6 +54,12 @@ Host = Annotated[
         help="This machine's name, by which `repertory-actor --join DIR` calls it from others.",
     ),
 ]
+EnvAssignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="env.KEY=VALUE", help="Changes the environment. May be repeated."),
+]
+Scenario = Annotated[str | None, Option(metavar="NAME", help="One of evaluation.scenarios.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Actors = Annotated[int | None, Option(metavar="N", help="Actor processes. Default: by the cores.")]
 Device = Annotated[
     str,

@@ -339,6 +339,7 @@ class Report(google.protobuf.message.Message):
     MOMENTS_FIELD_NUMBER: builtins.int
     TOTALS_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_VERSION_FIELD_NUMBER: builtins.int
     position: builtins.int
     """Set by the service: the block's place in the log. That is sequence * slots + slot, unless
     the table is in arrival order.
@@ -351,6 +352,8 @@ class Report(google.protobuf.message.Message):
     """The oldest weights that acted while the block was collected."""
     shard: builtins.int
     """Set by the learner: which of the run's services it came from."""
+    attributes_version: builtins.int
+    """Every episode that it covers began with this version of the Attributes, or a later one."""
     @property
     def episodes(self) -> global___Episodes:
         """The episodes that ended."""
@@ -378,9 +381,10 @@ class Report(google.protobuf.message.Message):
         moments: collections.abc.Mapping[builtins.str, global___Moments] | None = ...,
         totals: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
         shard: builtins.int = ...,
+        attributes_version: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["episodes", b"episodes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "shard", b"shard", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attributes_version", b"attributes_version", "episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "shard", b"shard", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
 
 global___Report = Report
 
@@ -410,10 +414,29 @@ class Episodes(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class InfoEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Total: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Total | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     RETURNS_FIELD_NUMBER: builtins.int
     LENGTHS_FIELD_NUMBER: builtins.int
     AGENT_RETURNS_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
+    INFO_FIELD_NUMBER: builtins.int
     cut: builtins.int
     """In a job, how many had not ended at `evaluation.max_episode_steps`."""
     @property
@@ -428,6 +451,10 @@ class Episodes(google.protobuf.message.Message):
     def agent_returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """In a game, [episodes][agents]. NaN where an opponent stood in for the policy that is followed."""
 
+    @property
+    def info(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Total]:
+        """In an evaluation, the numbers in `info` at their last steps."""
+
     def __init__(
         self,
         *,
@@ -435,8 +462,9 @@ class Episodes(google.protobuf.message.Message):
         lengths: collections.abc.Iterable[builtins.int] | None = ...,
         agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
         cut: builtins.int = ...,
+        info: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "info", b"info", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

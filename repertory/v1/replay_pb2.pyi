@@ -38,13 +38,15 @@ class _OrderEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     ORDER_UNSPECIFIED: _Order.ValueType  # 0
     ORDER_SAVE: _Order.ValueType  # 1
     ORDER_STOP: _Order.ValueType  # 2
+    ORDER_SET_ATTRIBUTES: _Order.ValueType  # 3
 
 class Order(_Order, metaclass=_OrderEnumTypeWrapper):
-    """What a client has asked of the learner. Either way, it saves a checkpoint."""
+    """What a client has asked of the learner. In any case, it saves a checkpoint."""
 
 ORDER_UNSPECIFIED: Order.ValueType  # 0
 ORDER_SAVE: Order.ValueType  # 1
 ORDER_STOP: Order.ValueType  # 2
+ORDER_SET_ATTRIBUTES: Order.ValueType  # 3
 global___Order = Order
 
 class _Receipt:
@@ -80,6 +82,7 @@ class OpenRunRequest(google.protobuf.message.Message):
     WEIGHTS_FIELD_NUMBER: builtins.int
     NEXT_REPORT_FIELD_NUMBER: builtins.int
     ENV_STEPS_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     """Higher than any before it, even than that of a call that went unanswered."""
     next_report: builtins.int
@@ -90,6 +93,8 @@ class OpenRunRequest(google.protobuf.message.Message):
     def spec(self) -> repertory.v1.run_pb2.RunSpec: ...
     @property
     def weights(self) -> repertory.v1.run_pb2.Weights: ...
+    @property
+    def attributes(self) -> repertory.v1.run_pb2.Attributes: ...
     def __init__(
         self,
         *,
@@ -98,9 +103,10 @@ class OpenRunRequest(google.protobuf.message.Message):
         weights: repertory.v1.run_pb2.Weights | None = ...,
         next_report: builtins.int = ...,
         env_steps: builtins.int = ...,
+        attributes: repertory.v1.run_pb2.Attributes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["env_steps", b"env_steps", "epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["attributes", b"attributes", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "env_steps", b"env_steps", "epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___OpenRunRequest = OpenRunRequest
 
@@ -146,6 +152,7 @@ class LearnRequest(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     PRIORITIES_FIELD_NUMBER: builtins.int
     SAVED_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_FIELD_NUMBER: builtins.int
     acknowledge: builtins.bool
     """The learner is done with the oldest unacknowledged fetch."""
     priorities: builtins.bytes
@@ -168,6 +175,10 @@ class LearnRequest(google.protobuf.message.Message):
     def saved(self) -> global___Saved:
         """The oldest unanswered order has been carried out."""
 
+    @property
+    def attributes(self) -> repertory.v1.run_pb2.Attributes:
+        """When they have changed. They reach actors no later than the credit that is freed next."""
+
     def __init__(
         self,
         *,
@@ -177,9 +188,10 @@ class LearnRequest(google.protobuf.message.Message):
         progress: repertory.v1.run_pb2.Progress | None = ...,
         priorities: builtins.bytes = ...,
         saved: global___Saved | None = ...,
+        attributes: repertory.v1.run_pb2.Attributes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["epoch", b"epoch", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "attributes", b"attributes", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 
@@ -210,9 +222,12 @@ class LearnResponse(google.protobuf.message.Message):
     FETCH_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
     failure: builtins.str
     """An actor found that the run cannot go on."""
     order: global___Order.ValueType
+    values: builtins.str
+    """With ORDER_SET_ATTRIBUTES: a JSON object."""
     @property
     def fetch(self) -> global___Fetch: ...
     def __init__(
@@ -221,9 +236,10 @@ class LearnResponse(google.protobuf.message.Message):
         fetch: global___Fetch | None = ...,
         failure: builtins.str = ...,
         order: global___Order.ValueType = ...,
+        values: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order", "values", b"values"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order"] | None: ...
 
 global___LearnResponse = LearnResponse
@@ -460,6 +476,7 @@ class AttendResponse(google.protobuf.message.Message):
     ACTOR_INDEX_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
     SLOT_CREDIT_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_FIELD_NUMBER: builtins.int
     credit: builtins.int
     """Each leased slot may collect the rounds before this one."""
     job_id: builtins.int
@@ -493,6 +510,10 @@ class AttendResponse(google.protobuf.message.Message):
     def slot_credit(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
         """By slot, where it is higher than `credit`."""
 
+    @property
+    def attributes(self) -> repertory.v1.run_pb2.Attributes:
+        """Sent when new, and never later than the leases."""
+
     def __init__(
         self,
         *,
@@ -507,9 +528,10 @@ class AttendResponse(google.protobuf.message.Message):
         actor_index: builtins.int = ...,
         outcome: repertory.v1.run_pb2.Outcome.ValueType = ...,
         slot_credit: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
+        attributes: repertory.v1.run_pb2.Attributes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["epoch", b"epoch", "job", b"job", "job_weights", b"job_weights", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "credit", b"credit", "epoch", b"epoch", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "job", b"job", "job_weights", b"job_weights", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "attributes", b"attributes", "credit", b"credit", "epoch", b"epoch", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___AttendResponse = AttendResponse
 
@@ -788,6 +810,39 @@ class StopRunResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["saved", b"saved"]) -> None: ...
 
 global___StopRunResponse = StopRunResponse
+
+@typing.final
+class SetAttributesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    values: builtins.str
+    """A JSON object of up to 64 KiB, such as {"level": 2}."""
+    def __init__(
+        self,
+        *,
+        values: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___SetAttributesRequest = SetAttributesRequest
+
+@typing.final
+class SetAttributesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SAVED_FIELD_NUMBER: builtins.int
+    @property
+    def saved(self) -> global___Saved: ...
+    def __init__(
+        self,
+        *,
+        saved: global___Saved | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["saved", b"saved"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["saved", b"saved"]) -> None: ...
+
+global___SetAttributesResponse = SetAttributesResponse
 
 @typing.final
 class CreateTableRequest(google.protobuf.message.Message):

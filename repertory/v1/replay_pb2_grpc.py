@@ -86,6 +86,11 @@ class ReplayServiceStub(object):
                 request_serializer=repertory_dot_v1_dot_replay__pb2.StopRunRequest.SerializeToString,
                 response_deserializer=repertory_dot_v1_dot_replay__pb2.StopRunResponse.FromString,
                 _registered_method=True)
+        self.SetAttributes = channel.unary_unary(
+                '/repertory.v1.ReplayService/SetAttributes',
+                request_serializer=repertory_dot_v1_dot_replay__pb2.SetAttributesRequest.SerializeToString,
+                response_deserializer=repertory_dot_v1_dot_replay__pb2.SetAttributesResponse.FromString,
+                _registered_method=True)
         self.CreateTable = channel.unary_unary(
                 '/repertory.v1.ReplayService/CreateTable',
                 request_serializer=repertory_dot_v1_dot_replay__pb2.CreateTableRequest.SerializeToString,
@@ -210,6 +215,16 @@ class ReplayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetAttributes(self, request, context):
+        """Assigns attributes of every training copy at its next reset, and saves them with the run. An
+        actor tries them first, so the call waits for one.
+
+        INVALID_ARGUMENT: the environment lacks one or fails with it. Otherwise as SaveCheckpoint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateTable(self, request, context):
         """Makes a table that belongs to no run, and has no limiter. Making it again changes nothing.
 
@@ -313,6 +328,11 @@ def add_ReplayServiceServicer_to_server(servicer, server):
                     servicer.StopRun,
                     request_deserializer=repertory_dot_v1_dot_replay__pb2.StopRunRequest.FromString,
                     response_serializer=repertory_dot_v1_dot_replay__pb2.StopRunResponse.SerializeToString,
+            ),
+            'SetAttributes': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetAttributes,
+                    request_deserializer=repertory_dot_v1_dot_replay__pb2.SetAttributesRequest.FromString,
+                    response_serializer=repertory_dot_v1_dot_replay__pb2.SetAttributesResponse.SerializeToString,
             ),
             'CreateTable': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateTable,
@@ -617,6 +637,33 @@ class ReplayService(object):
             '/repertory.v1.ReplayService/StopRun',
             repertory_dot_v1_dot_replay__pb2.StopRunRequest.SerializeToString,
             repertory_dot_v1_dot_replay__pb2.StopRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetAttributes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/repertory.v1.ReplayService/SetAttributes',
+            repertory_dot_v1_dot_replay__pb2.SetAttributesRequest.SerializeToString,
+            repertory_dot_v1_dot_replay__pb2.SetAttributesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -113,6 +113,16 @@ class ReplayServiceStub:
     ]
     """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
 
+    SetAttributes: grpc.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SetAttributesRequest,
+        repertory.v1.replay_pb2.SetAttributesResponse,
+    ]
+    """Assigns attributes of every training copy at its next reset, and saves them with the run. An
+    actor tries them first, so the call waits for one.
+
+    INVALID_ARGUMENT: the environment lacks one or fails with it. Otherwise as SaveCheckpoint.
+    """
+
     CreateTable: grpc.UnaryUnaryMultiCallable[
         repertory.v1.replay_pb2.CreateTableRequest,
         repertory.v1.replay_pb2.CreateTableResponse,
@@ -248,6 +258,16 @@ class ReplayServiceAsyncStub:
         repertory.v1.replay_pb2.StopRunResponse,
     ]
     """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
+
+    SetAttributes: grpc.aio.UnaryUnaryMultiCallable[
+        repertory.v1.replay_pb2.SetAttributesRequest,
+        repertory.v1.replay_pb2.SetAttributesResponse,
+    ]
+    """Assigns attributes of every training copy at its next reset, and saves them with the run. An
+    actor tries them first, so the call waits for one.
+
+    INVALID_ARGUMENT: the environment lacks one or fails with it. Otherwise as SaveCheckpoint.
+    """
 
     CreateTable: grpc.aio.UnaryUnaryMultiCallable[
         repertory.v1.replay_pb2.CreateTableRequest,
@@ -404,6 +424,18 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[repertory.v1.replay_pb2.StopRunResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.StopRunResponse]]:
         """Likewise, and then the run finishes as if its steps were spent. It can be resumed."""
+
+    @abc.abstractmethod
+    def SetAttributes(
+        self,
+        request: repertory.v1.replay_pb2.SetAttributesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[repertory.v1.replay_pb2.SetAttributesResponse, collections.abc.Awaitable[repertory.v1.replay_pb2.SetAttributesResponse]]:
+        """Assigns attributes of every training copy at its next reset, and saves them with the run. An
+        actor tries them first, so the call waits for one.
+
+        INVALID_ARGUMENT: the environment lacks one or fails with it. Otherwise as SaveCheckpoint.
+        """
 
     @abc.abstractmethod
     def CreateTable(

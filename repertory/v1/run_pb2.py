@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from repertory.v1 import experience_pb2 as repertory_dot_v1_dot_experience__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16repertory/v1/run.proto\x12\x0crepertory.v1\x1a\x1drepertory/v1/experience.proto\"\xbb\x02\n\x07RunSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\x0e\n\x06spaces\x18\x03 \x01(\t\x12\r\n\x05slots\x18\x04 \x01(\r\x12\'\n\x06tables\x18\x05 \x03(\x0b\x32\x17.repertory.v1.TableSpec\x12\x15\n\rlease_seconds\x18\x06 \x01(\x01\x12\x1a\n\rlockstep_seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fsingle_instance\x18\x08 \x01(\x08\x12\x12\n\nfirst_slot\x18\t \x01(\r\x12-\n\x04\x63ode\x18\n \x03(\x0b\x32\x1f.repertory.v1.RunSpec.CodeEntry\x1a+\n\tCodeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x10\n\x0e_lockstep_seed\"\'\n\x05\x45poch\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\"+\n\x07Weights\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x01(\x0c\"8\n\x05Lease\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\"\xb9\x01\n\x03Job\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.repertory.v1.EvaluateJobH\x00\x12+\n\x07inspect\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectJobH\x00\x12%\n\x04\x66ilm\x18\x03 \x01(\x0b\x32\x15.repertory.v1.FilmJobH\x00\x12\'\n\x05trial\x18\x04 \x01(\x0b\x32\x16.repertory.v1.TrialJobH\x00\x42\x06\n\x04kind\"\x1c\n\x0b\x45valuateJob\x12\r\n\x05seeds\x18\x01 \x03(\r\"A\n\x08TrialJob\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\x12\n\ncandidates\x18\x02 \x03(\r\x12\r\n\x05seeds\x18\x03 \x03(\r\"\x17\n\x07\x46ilmJob\x12\x0c\n\x04seed\x18\x01 \x01(\r\"\'\n\nInspectJob\x12\x0b\n\x03\x65nv\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\"<\n\nInspection\x12\x0e\n\x06spaces\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\r\x12\r\n\x05\x63odes\x18\x03 \x03(\t\"\xcc\x01\n\tJobResult\x12*\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x16.repertory.v1.EpisodesH\x00\x12.\n\ninspection\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectionH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x11\n\x07refusal\x18\x04 \x01(\tH\x00\x12\x0f\n\x05video\x18\x05 \x01(\x0cH\x00\x12&\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.ReportH\x00\x42\x06\n\x04kind\"\x94\x03\n\x08Progress\x12\x11\n\tenv_steps\x18\x01 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x0f\n\x07updates\x18\x03 \x01(\x04\x12\x18\n\x10steps_per_second\x18\x04 \x01(\x01\x12\x10\n\x08\x66raction\x18\x05 \x01(\x01\x12\x19\n\x0cseconds_left\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bmean_return\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11\x65valuation_return\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwaiting_share\x18\t \x01(\x01\x12\x16\n\x0emax_policy_lag\x18\n \x01(\x04\x12\x17\n\x0fmetrics_address\x18\x0b \x01(\t\x12*\n\x07returns\x18\x0c \x03(\x0b\x32\x19.repertory.v1.NamedReturn\x12\x14\n\x0c\x63ut_episodes\x18\r \x01(\r\x12\x10\n\x08warnings\x18\x0e \x03(\tB\x0f\n\r_seconds_leftB\x0e\n\x0c_mean_returnB\x14\n\x12_evaluation_return\"*\n\x0bNamedReturn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_FINISHED\x10\x01\x12\x17\n\x13OUTCOME_INTERRUPTED\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16repertory/v1/run.proto\x12\x0crepertory.v1\x1a\x1drepertory/v1/experience.proto\"\xbb\x02\n\x07RunSpec\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\x0e\n\x06spaces\x18\x03 \x01(\t\x12\r\n\x05slots\x18\x04 \x01(\r\x12\'\n\x06tables\x18\x05 \x03(\x0b\x32\x17.repertory.v1.TableSpec\x12\x15\n\rlease_seconds\x18\x06 \x01(\x01\x12\x1a\n\rlockstep_seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x17\n\x0fsingle_instance\x18\x08 \x01(\x08\x12\x12\n\nfirst_slot\x18\t \x01(\r\x12-\n\x04\x63ode\x18\n \x03(\x0b\x32\x1f.repertory.v1.RunSpec.CodeEntry\x1a+\n\tCodeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x10\n\x0e_lockstep_seed\"\'\n\x05\x45poch\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x04\"+\n\x07Weights\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x01(\x0c\"-\n\nAttributes\x12\x0f\n\x07version\x18\x01 \x01(\x04\x12\x0e\n\x06values\x18\x02 \x01(\t\"8\n\x05Lease\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\"\xe9\x01\n\x03Job\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.repertory.v1.EvaluateJobH\x00\x12+\n\x07inspect\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectJobH\x00\x12%\n\x04\x66ilm\x18\x03 \x01(\x0b\x32\x15.repertory.v1.FilmJobH\x00\x12\'\n\x05trial\x18\x04 \x01(\x0b\x32\x16.repertory.v1.TrialJobH\x00\x12.\n\nattributes\x18\x05 \x01(\x0b\x32\x18.repertory.v1.AttributesH\x00\x42\x06\n\x04kind\"@\n\x0b\x45valuateJob\x12\r\n\x05seeds\x18\x01 \x03(\r\x12\x15\n\x08scenario\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0b\n\t_scenario\"A\n\x08TrialJob\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\x12\n\ncandidates\x18\x02 \x03(\r\x12\r\n\x05seeds\x18\x03 \x03(\r\"\x17\n\x07\x46ilmJob\x12\x0c\n\x04seed\x18\x01 \x01(\r\"\'\n\nInspectJob\x12\x0b\n\x03\x65nv\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\"<\n\nInspection\x12\x0e\n\x06spaces\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\r\x12\r\n\x05\x63odes\x18\x03 \x03(\t\"\xcc\x01\n\tJobResult\x12*\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x16.repertory.v1.EpisodesH\x00\x12.\n\ninspection\x18\x02 \x01(\x0b\x32\x18.repertory.v1.InspectionH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x11\n\x07refusal\x18\x04 \x01(\tH\x00\x12\x0f\n\x05video\x18\x05 \x01(\x0cH\x00\x12&\n\x06report\x18\x06 \x01(\x0b\x32\x14.repertory.v1.ReportH\x00\x42\x06\n\x04kind\"\x86\x06\n\x08Progress\x12\x11\n\tenv_steps\x18\x01 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x0f\n\x07updates\x18\x03 \x01(\x04\x12\x18\n\x10steps_per_second\x18\x04 \x01(\x01\x12\x10\n\x08\x66raction\x18\x05 \x01(\x01\x12\x19\n\x0cseconds_left\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bmean_return\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11\x65valuation_return\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwaiting_share\x18\t \x01(\x01\x12\x16\n\x0emax_policy_lag\x18\n \x01(\x04\x12\x17\n\x0fmetrics_address\x18\x0b \x01(\t\x12*\n\x07returns\x18\x0c \x03(\x0b\x32\x19.repertory.v1.NamedReturn\x12\x14\n\x0c\x63ut_episodes\x18\r \x01(\r\x12\x10\n\x08warnings\x18\x0e \x03(\t\x12\x36\n\x08measures\x18\x0f \x03(\x0b\x32$.repertory.v1.Progress.MeasuresEntry\x12K\n\x13\x65valuation_measures\x18\x10 \x03(\x0b\x32..repertory.v1.Progress.EvaluationMeasuresEntry\x12<\n\x0b\x64iagnostics\x18\x11 \x03(\x0b\x32\'.repertory.v1.Progress.DiagnosticsEntry\x12\r\n\x05stage\x18\x12 \x01(\r\x1a/\n\rMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x39\n\x17\x45valuationMeasuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x32\n\x10\x44iagnosticsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0f\n\r_seconds_leftB\x0e\n\x0c_mean_returnB\x14\n\x12_evaluation_return\"*\n\x0bNamedReturn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_FINISHED\x10\x01\x12\x17\n\x13OUTCOME_INTERRUPTED\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,8 +34,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RUNSPEC_CODEENTRY']._loaded_options = None
   _globals['_RUNSPEC_CODEENTRY']._serialized_options = b'8\001'
-  _globals['_OUTCOME']._serialized_start=1604
-  _globals['_OUTCOME']._serialized_end=1705
+  _globals['_PROGRESS_MEASURESENTRY']._loaded_options = None
+  _globals['_PROGRESS_MEASURESENTRY']._serialized_options = b'8\001'
+  _globals['_PROGRESS_EVALUATIONMEASURESENTRY']._loaded_options = None
+  _globals['_PROGRESS_EVALUATIONMEASURESENTRY']._serialized_options = b'8\001'
+  _globals['_PROGRESS_DIAGNOSTICSENTRY']._loaded_options = None
+  _globals['_PROGRESS_DIAGNOSTICSENTRY']._serialized_options = b'8\001'
+  _globals['_OUTCOME']._serialized_start=2105
+  _globals['_OUTCOME']._serialized_end=2206
   _globals['_RUNSPEC']._serialized_start=72
   _globals['_RUNSPEC']._serialized_end=387
   _globals['_RUNSPEC_CODEENTRY']._serialized_start=326
@@ -44,24 +50,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EPOCH']._serialized_end=428
   _globals['_WEIGHTS']._serialized_start=430
   _globals['_WEIGHTS']._serialized_end=473
-  _globals['_LEASE']._serialized_start=475
-  _globals['_LEASE']._serialized_end=531
-  _globals['_JOB']._serialized_start=534
-  _globals['_JOB']._serialized_end=719
-  _globals['_EVALUATEJOB']._serialized_start=721
-  _globals['_EVALUATEJOB']._serialized_end=749
-  _globals['_TRIALJOB']._serialized_start=751
-  _globals['_TRIALJOB']._serialized_end=816
-  _globals['_FILMJOB']._serialized_start=818
-  _globals['_FILMJOB']._serialized_end=841
-  _globals['_INSPECTJOB']._serialized_start=843
-  _globals['_INSPECTJOB']._serialized_end=882
-  _globals['_INSPECTION']._serialized_start=884
-  _globals['_INSPECTION']._serialized_end=944
-  _globals['_JOBRESULT']._serialized_start=947
-  _globals['_JOBRESULT']._serialized_end=1151
-  _globals['_PROGRESS']._serialized_start=1154
-  _globals['_PROGRESS']._serialized_end=1558
-  _globals['_NAMEDRETURN']._serialized_start=1560
-  _globals['_NAMEDRETURN']._serialized_end=1602
+  _globals['_ATTRIBUTES']._serialized_start=475
+  _globals['_ATTRIBUTES']._serialized_end=520
+  _globals['_LEASE']._serialized_start=522
+  _globals['_LEASE']._serialized_end=578
+  _globals['_JOB']._serialized_start=581
+  _globals['_JOB']._serialized_end=814
+  _globals['_EVALUATEJOB']._serialized_start=816
+  _globals['_EVALUATEJOB']._serialized_end=880
+  _globals['_TRIALJOB']._serialized_start=882
+  _globals['_TRIALJOB']._serialized_end=947
+  _globals['_FILMJOB']._serialized_start=949
+  _globals['_FILMJOB']._serialized_end=972
+  _globals['_INSPECTJOB']._serialized_start=974
+  _globals['_INSPECTJOB']._serialized_end=1013
+  _globals['_INSPECTION']._serialized_start=1015
+  _globals['_INSPECTION']._serialized_end=1075
+  _globals['_JOBRESULT']._serialized_start=1078
+  _globals['_JOBRESULT']._serialized_end=1282
+  _globals['_PROGRESS']._serialized_start=1285
+  _globals['_PROGRESS']._serialized_end=2059
+  _globals['_PROGRESS_MEASURESENTRY']._serialized_start=1846
+  _globals['_PROGRESS_MEASURESENTRY']._serialized_end=1893
+  _globals['_PROGRESS_EVALUATIONMEASURESENTRY']._serialized_start=1895
+  _globals['_PROGRESS_EVALUATIONMEASURESENTRY']._serialized_end=1952
+  _globals['_PROGRESS_DIAGNOSTICSENTRY']._serialized_start=1954
+  _globals['_PROGRESS_DIAGNOSTICSENTRY']._serialized_end=2004
+  _globals['_NAMEDRETURN']._serialized_start=2061
+  _globals['_NAMEDRETURN']._serialized_end=2103
 # @@protoc_insertion_point(module_scope)

@@ -174,6 +174,28 @@ class Weights(google.protobuf.message.Message):
 global___Weights = Weights
 
 @typing.final
+class Attributes(google.protobuf.message.Message):
+    """What every training copy of the environment is assigned at its next reset."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    version: builtins.int
+    """Rises with each change."""
+    values: builtins.str
+    """A JSON object, from each attribute's name to its value."""
+    def __init__(
+        self,
+        *,
+        version: builtins.int = ...,
+        values: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values", "version", b"version"]) -> None: ...
+
+global___Attributes = Attributes
+
+@typing.final
 class Lease(google.protobuf.message.Message):
     """An actor's right to step the streams of a slot."""
 
@@ -208,6 +230,7 @@ class Job(google.protobuf.message.Message):
     INSPECT_FIELD_NUMBER: builtins.int
     FILM_FIELD_NUMBER: builtins.int
     TRIAL_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_FIELD_NUMBER: builtins.int
     @property
     def evaluate(self) -> global___EvaluateJob: ...
     @property
@@ -216,6 +239,10 @@ class Job(google.protobuf.message.Message):
     def film(self) -> global___FilmJob: ...
     @property
     def trial(self) -> global___TrialJob: ...
+    @property
+    def attributes(self) -> global___Attributes:
+        """Try them on a spare copy. The result is empty if they work."""
+
     def __init__(
         self,
         *,
@@ -223,10 +250,11 @@ class Job(google.protobuf.message.Message):
         inspect: global___InspectJob | None = ...,
         film: global___FilmJob | None = ...,
         trial: global___TrialJob | None = ...,
+        attributes: global___Attributes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect", "film", "trial"] | None: ...
+    def HasField(self, field_name: typing.Literal["attributes", b"attributes", "evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "evaluate", b"evaluate", "film", b"film", "inspect", b"inspect", "kind", b"kind", "trial", b"trial"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["evaluate", "inspect", "film", "trial", "attributes"] | None: ...
 
 global___Job = Job
 
@@ -237,14 +265,20 @@ class EvaluateJob(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     SEEDS_FIELD_NUMBER: builtins.int
+    SCENARIO_FIELD_NUMBER: builtins.int
+    scenario: builtins.str
+    """One of the config's `evaluation.scenarios`, in place of the usual environment."""
     @property
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     def __init__(
         self,
         *,
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
+        scenario: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["seeds", b"seeds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_scenario", b"_scenario", "scenario", b"scenario"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_scenario", b"_scenario", "scenario", b"scenario", "seeds", b"seeds"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_scenario", b"_scenario"]) -> typing.Literal["scenario"] | None: ...
 
 global___EvaluateJob = EvaluateJob
 
@@ -395,6 +429,54 @@ class Progress(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class MeasuresEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class EvaluationMeasuresEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class DiagnosticsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ENV_STEPS_FIELD_NUMBER: builtins.int
     EPISODES_FIELD_NUMBER: builtins.int
     UPDATES_FIELD_NUMBER: builtins.int
@@ -409,6 +491,10 @@ class Progress(google.protobuf.message.Message):
     RETURNS_FIELD_NUMBER: builtins.int
     CUT_EPISODES_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    MEASURES_FIELD_NUMBER: builtins.int
+    EVALUATION_MEASURES_FIELD_NUMBER: builtins.int
+    DIAGNOSTICS_FIELD_NUMBER: builtins.int
+    STAGE_FIELD_NUMBER: builtins.int
     env_steps: builtins.int
     episodes: builtins.int
     updates: builtins.int
@@ -430,6 +516,8 @@ class Progress(google.protobuf.message.Message):
     """HOST:PORT of the learner's Prometheus metrics."""
     cut_episodes: builtins.int
     """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
+    stage: builtins.int
+    """Of the curriculum, from 1. It is 0 without one."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
         """Parts of `mean_return`: in a game, that of each named team and each agent. In evolution, the
@@ -439,6 +527,18 @@ class Progress(google.protobuf.message.Message):
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The latest things that the run's owner should know, such as what a failure of Redis has cost."""
+
+    @property
+    def measures(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Over the last training episodes: `success_rate`, and `info/KEY` at their last steps."""
+
+    @property
+    def evaluation_measures(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """The same, of the latest evaluation."""
+
+    @property
+    def diagnostics(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Losses and other diagnostics, as last logged."""
 
     def __init__(
         self,
@@ -457,9 +557,13 @@ class Progress(google.protobuf.message.Message):
         returns: collections.abc.Iterable[global___NamedReturn] | None = ...,
         cut_episodes: builtins.int = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        measures: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        evaluation_measures: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        diagnostics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        stage: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "cut_episodes", b"cut_episodes", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "cut_episodes", b"cut_episodes", "diagnostics", b"diagnostics", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_measures", b"evaluation_measures", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "measures", b"measures", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "stage", b"stage", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_evaluation_return", b"_evaluation_return"]) -> typing.Literal["evaluation_return"] | None: ...
     @typing.overload

@@ -11,17 +11,17 @@ _MAX_UNANSWERED = 64
 
 class Commands:
     def __init__(self) -> None:
-        self._unsent: deque[pb.Order.ValueType] = deque()
+        self._unsent: deque[pb.LearnResponse] = deque()
         self._answers: deque[asyncio.Future[pb.Saved]] = deque()
 
-    def place(self, command: pb.Order.ValueType) -> asyncio.Future[pb.Saved]:
+    def place(self, command: pb.LearnResponse) -> asyncio.Future[pb.Saved]:
         if len(self._answers) == _MAX_UNANSWERED:
             raise NoRoom(f"The learner has {_MAX_UNANSWERED} commands to answer. Wait for those.")
         self._unsent.append(command)
         self._answers.append(asyncio.get_running_loop().create_future())
         return self._answers[-1]
 
-    def next(self) -> pb.Order.ValueType | None:
+    def next(self) -> pb.LearnResponse | None:
         return self._unsent.popleft() if self._unsent else None
 
     def answer(self, saved: pb.Saved) -> None:

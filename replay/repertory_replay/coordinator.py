@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import redis
 
 from repertory.transport.redis_client import is_passing, obstacle_in
-from repertory.transport.refusals import Conflict, NoRoom, Refusal, Unavailable
+from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
-from repertory.v1.run_pb2 import Epoch, JobResult, Weights
+from repertory.v1.run_pb2 import Attributes, Epoch, Job, JobResult, Weights
 from repertory_replay import metrics
 from repertory_replay.jobs import Jobs
 from repertory_replay.run import ActiveRun, checked_layout
@@ -20,6 +20,7 @@ from repertory_replay.run import ActiveRun, checked_layout
 log = logging.getLogger(__name__)
 
 _LEARNER_GRACE_SECONDS = 10.0
+_MAX_ATTRIBUTE_BYTES = 2**16
 
 
 @dataclass(eq=False)
@@ -33,6 +34,7 @@ class Member:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     sent_run: ActiveRun | None = None
     sent_weights: Weights | None = None
+    sent_attributes: Attributes | None = None
     sent_job: int = 0
 
 
@@ -91,7 +93,19 @@ class Coordinator:
         return self.run
 
     async def ask(self, command: pb.Order.ValueType) -> pb.Saved:
-        return await self.open_run().ask_learner(command)
+        return await self.open_run().ask_learner(pb.LearnResponse(order=command))
+
+    async def set_attributes(self, values: str) -> pb.Saved:
+        run, job = self.open_run(), Job(attributes=Attributes(values=values))
+        if len(values) > _MAX_ATTRIBUTE_BYTES:
+            raise Malformed(f"values must have at most {_MAX_ATTRIBUTE_BYTES:,} characters")
+        if run.outcome:
+            raise Conflict("The run has stopped.")
+        (tried,) = await self.run_jobs(pb.RunJobsRequest(jobs=[job]))
+        if problem := tried.refusal or tried.error:
+            raise Malformed(problem)
+        order = pb.LearnResponse(order=pb.ORDER_SET_ATTRIBUTES, values=values)
+        return await self.open_run().ask_learner(order)
 
     def run_in(self, epoch: Epoch) -> ActiveRun:
         if self.run and self.run.epoch == epoch:
@@ -125,6 +139,9 @@ class Coordinator:
         if (run := self.run) and run.table:
             holders = {run.slots[slot].actor for slot in run.table.newly_credited()}
             self._wake(actor for actor in holders if actor)
+
+    def announce_attributes(self) -> None:
+        self._wake(self.members)
 
     def announce_weights(self) -> None:
         if run := self.run:
@@ -213,6 +230,9 @@ class Coordinator:
             if member.sent_run is not run:
                 member.sent_run = run
                 response.spec.CopyFrom(run.spec)
+            if member.sent_attributes is not run.attributes:
+                member.sent_attributes = run.attributes
+                response.attributes.CopyFrom(run.attributes)
             credits = {slot: run.credit_of(slot) for slot in run.slots.leased_to(member.id)}
             response.credit = min(credits.values(), default=0)
             for slot, credit in credits.items():

@@ -44,7 +44,7 @@ class ActiveRun:
                 self.table = ReplayTable(layout, store, request.next_report, seed, lockstep)
             metrics.BLOCKS.labels("flushed").inc(self.table.dropped_blocks)
         self.slots = Slots(self.spec.slots, request.epoch, recalls=not lockstep)
-        self.weights = request.weights
+        self.weights, self.attributes = request.weights, request.attributes
         self.progress: Progress | None = None
         self.outcome = OUTCOME_UNSPECIFIED
         self.failure = ""
@@ -72,7 +72,7 @@ class ActiveRun:
         self.has_learner = False
         self.commands.abandon()
 
-    async def ask_learner(self, command: pb.Order.ValueType) -> pb.Saved:
+    async def ask_learner(self, command: pb.LearnResponse) -> pb.Saved:
         if self.outcome:
             raise Conflict("The run has stopped.")
         if self.spec.first_slot:
@@ -100,6 +100,8 @@ class ActiveRun:
             if request.weights.version <= self.weights.version:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
             self.weights = request.weights
+        if request.HasField("attributes"):
+            self.attributes = request.attributes
         if request.HasField("saved"):
             self.commands.answer(request.saved)
         if request.acknowledge:

@@ -114,6 +114,13 @@ class ReplayService:
         async with self._refusals(context):
             return pb.StopRunResponse(saved=await self._coordinator.ask(pb.ORDER_STOP))
 
+    async def SetAttributes(
+        self, request: pb.SetAttributesRequest, context: Context
+    ) -> pb.SetAttributesResponse:
+        async with self._refusals(context):
+            saved = await self._coordinator.set_attributes(request.values)
+            return pb.SetAttributesResponse(saved=saved)
+
     async def CreateTable(
         self, request: pb.CreateTableRequest, context: Context
     ) -> pb.CreateTableResponse:
@@ -153,12 +160,14 @@ class ReplayService:
             run.hear(request)
             if request.HasField("weights"):
                 self._coordinator.announce_weights()
+            if request.HasField("attributes"):
+                self._coordinator.announce_attributes()
             self._coordinator.announce_credit()
 
     async def _feed(self, run: ActiveRun, context: Context) -> None:
         while not (run.ended_by or run.failure):
             if command := run.commands.next():
-                await context.write(pb.LearnResponse(order=command))
+                await context.write(command)
             elif run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 await context.write(pb.LearnResponse(fetch=fetch))

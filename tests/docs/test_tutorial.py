@@ -6,6 +6,7 @@ is applied to that file. An `sh` block is run, and a `text` block is what it sho
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -88,6 +89,8 @@ def reader(tmp_path_factory):
         port = free.getsockname()[1]
     with ExitStack() as servers:
         reader = Reader(tmp_path_factory.mktemp("tutorial"), servers)
+        for path in PAGE.parents[1].glob("examples/docking.*"):
+            shutil.copy(path, reader.folder)
         reader.follow(PAGE.read_text().replace("127.0.0.1:50061", f"127.0.0.1:{port}"))
     return reader
 
@@ -104,6 +107,8 @@ def test_only_the_listed_commands_are_left_out(reader):
 def test_commands_print_what_the_page_shows_apart_from_figures(reader):
     assert len(reader.shown) > 4
     for command, shown in reader.shown.items():
+        if command.startswith("repertory compare"):  # Its columns' widths follow its figures.
+            continue
         for part in without_figures(shown).split("..."):
             assert part in without_figures(reader.printed[command])
 
@@ -111,6 +116,12 @@ def test_commands_print_what_the_page_shows_apart_from_figures(reader):
 def test_policy_learns_to_hold_the_level(reader):
     mean_return, *_ = reader.figures("repertory evaluate runs/tank")
     assert mean_return > 85  # An untrained policy gets about 40, and a perfect one under 100.
+
+
+def test_experiment_finds_the_setting_that_docks(reader):
+    _, best, worst, _ = reader.printed["repertory compare sweeps/docking"].splitlines()
+    assert best.startswith("algo.learning_rate=0.001 ")
+    assert float(best.split()[2]) > 0.6 > float(worst.split()[2])
 
 
 def test_plot_is_written(reader):

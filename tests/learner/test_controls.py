@@ -80,7 +80,7 @@ def test_without_evaluations_the_score_is_the_mean_of_the_last_n_episodes(folder
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
         evaluator.advance(epoch=1)
-        seen.append((selection.latest, selection.best, selection.stop_reason))
+        seen.append((selection.latest_result["mean_return"], selection.best, selection.stop_reason))
     # One lucky episode is no standard, and after a roll-back the mean starts afresh.
     assert seen[:5] == [(50, 50, None), (4, 4, None), (6, 6, None), (3, 6, None), (1, 6, None)]
     assert seen[5:] == [(1, 6, None), (6, 6, "patience")]

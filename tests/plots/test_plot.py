@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from repertory.plots.curves import Curve, band, combined, smoothed
-from repertory.plots.groups import by_environment
 from repertory.plots.history import read_history
+from repertory.runs.groups import by_environment
 from repertory.runs.listing import find_runs
 from tests.cli.folders import line, recorded, scored
 
@@ -90,9 +90,15 @@ def test_one_run_shows_layers_and_diagnostics_under_their_own_names(command):
     values = {"entropy": 1.0, "q_value": None, r"info/$\oops^$": 2, "final_info/a\x1b": 1}
     weights = line("weights", 100, from_initial=layers, from_previous=layers)
     recorded("run", [line("training", 100, **values), weights], EPISODES)
-    assert command("plot", "run", "--out", "new/p.svg").out == "Wrote new/p.svg\n"
+    assert command("plot", "run", "--out", "new/p.svg", "--weights").out == "Wrote new/p.svg\n"
     shown = texts("new/p.svg")
-    assert {*layers, "entropy", r"info/$\oops^$", r"final_info/a\x1b", "None recorded"} <= shown
+    assert {
+        *layers,
+        "entropy",
+        r"info/$\oops^$",
+        r"Training a\x1b at the last step, smoothed",
+        "None recorded",
+    } <= shown
     assert "q_value" not in shown
 
 
@@ -101,7 +107,7 @@ def test_folder_stands_for_its_runs_old_and_new(command):
     recorded("runs/old", [scored(50, 1)], EPISODES, seed=1)
     recorded("runs/new", [scored(150, 1), weights], EPISODES, seed=2)
     recorded("runs/empty", seed=3)
-    printed = command("plot", "runs", "runs/old", "--out", "p.svg")
+    printed = command("plot", "runs", "runs/old", "--out", "p.svg", "--weights")
     assert {"ppo (2 seeds)", "Weights: L2 distance from the initial ones"} <= texts("p.svg")
     assert "runs/empty has recorded nothing" in printed.err
 
@@ -127,3 +133,20 @@ def test_plot_that_cannot_be_made_is_refused(command, arguments, message):
     recorded("run", episodes=EPISODES)
     recorded("empty")
     assert message in command("plot", *arguments, status=2).err
+
+
+def test_measures_scenarios_stages_and_bands_are_named_and_weights_are_not_drawn(command):
+    own = {"success_rate": 0.5, "info": {"fuel": 3}}
+    evaluation = scored(150, 1) | own | {"scenarios": {"storm": {"mean_return": 0, **own}}}
+    weights = line("weights", 100, from_initial={"a": 1}, from_previous={"a": 1})
+    for seed in (1, 2):
+        recorded(
+            f"runs/{seed}", [line("stage", 90, stage=2), evaluation, weights], EPISODES, seed=seed
+        )
+    command("plot", "runs/1", "--out", "one.svg")
+    command("plot", "runs", "--out", "both.svg")
+    titles = {"Evaluation success rate", "Evaluation fuel at the last step"}
+    assert titles | {"stage 2", "scenario storm"} <= texts("one.svg")
+    assert titles | {"Evaluation return in scenario storm"} <= texts("both.svg")
+    assert any(text.startswith("Band: ") for text in texts("both.svg"))
+    assert not any("Weights" in text for text in texts("one.svg") | texts("both.svg"))

@@ -6,12 +6,12 @@ import threading
 
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
-from repertory.v1.run_pb2 import OUTCOME_FAILED, RunSpec
+from repertory.v1.run_pb2 import OUTCOME_FAILED, JobResult, RunSpec
 from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
 from repertory_actor.outside.service import ActingService
-from repertory_actor.replay_client import ReplayClient
+from repertory_actor.replay_client import LeasedJob, ReplayClient
 from repertory_actor.run_context import plan_in
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ async def train(
 ) -> bool:
     """Returns True when the run is over, and False when told to stop."""
     spec: RunSpec | None = None
+    refused: LeasedJob | None = None
     changed = threading.Event()
     replay.on_change = changed.set
     while True:
@@ -46,6 +47,9 @@ async def train(
             if assignment.spec != spec:
                 service.open(_batcher(assignment.spec, replay, allows_edits))
             spec = assignment.spec
+        if assignment.job and assignment.job is not refused:
+            refused = assignment.job
+            replay.report_result(refused.id, JobResult(refusal="The run's simulators are outside."))
         if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
             replay.hold(assignment.leases)
             metrics.SLOTS.set(len(assignment.leases))

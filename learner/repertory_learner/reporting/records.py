@@ -59,6 +59,9 @@ class Records:
         values = {"evaluation_return": score, "evaluation_episodes": episodes, **more}
         self._write("evaluation", counters, values)
 
+    def stage(self, counters: Mapping[str, Any], stage: int, values: Mapping[str, Any]) -> None:
+        self._write("stage", counters, {"stage": stage, "set": values})
+
     def generation(
         self, counters: Mapping[str, Any], summary: Mapping[str, float], scores: list[float]
     ) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from repertory.config.measures import SUCCESS_RATE
 from repertory.envs.infos import MAX_NAME, MAX_TOTALS
 from repertory.extend.interface import Buffer, Queue, Trials
 from repertory.runs.checkpoint import Checkpoint
@@ -28,6 +29,7 @@ class Reporter:
         self, training: Training, records: Records, rates: Rates, initial: Checkpoint | None
     ) -> None:
         config = training.plan.config
+        self.diagnostics: dict[str, float] = {}
         self._training = training
         self._records = records
         self._rates = rates
@@ -70,7 +72,10 @@ class Reporter:
             "max_policy_lag": counters.max_policy_lag,
         }
         metrics.show_parts("training", parts := self._training.recent_parts)
-        self._records.training(vars(counters), pace | values | self._reported_means(), parts)
+        metrics.show_measures("training", measures := self._training.recent_measures)
+        rate = {SUCCESS_RATE: measures[SUCCESS_RATE]} if SUCCESS_RATE in measures else {}
+        self.diagnostics = values
+        self._records.training(vars(counters), pace | rate | values | self._reported_means(), parts)
         if counters.version != self._measured_version:
             self._measured_version = counters.version
             self._write_distances()

@@ -17,6 +17,7 @@ from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.transport.rpc import Client
 from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
+from repertory.v1.run_pb2 import Attributes
 from repertory_learner.group import LearnerGroup, Message
 from repertory_learner.sources.replay import News, ReplaySource
 from repertory_learner.training import Training
@@ -65,6 +66,12 @@ class Leader(ReplaySource):
                 "The learners' weights have come apart. With several learners, an algorithm must "
                 "change its parameters only through repertory.extend.Adam."
             )
+
+    def assign(self, attributes: Attributes) -> None:
+        self._share_state()
+        self._tell("assign", attributes.SerializeToString())
+        super().assign(attributes)
+        self._answers()
 
     def _share_state(self) -> None:
         """At the start, and after a roll-back."""
@@ -132,6 +139,9 @@ class Follower:
             opened = self._source.open(**message.values)
             plain = {s: {k: getattr(r, k) for k in _OPENED} for s, r in (opened or {}).items()}
             return Message({"opened": plain or None})
+        if command == "assign":
+            self._source.assign(Attributes.FromString(message.payload))
+            return Message({})
         if command == "poll":
             news = self._source.poll(**message.values)
             reports = Fetch(reports=news.reports).SerializeToString()

@@ -11,7 +11,7 @@ from repertory.extend.interface import Clock, Queue
 from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
-from repertory.v1.run_pb2 import Epoch, Progress
+from repertory.v1.run_pb2 import Attributes, Epoch, Progress
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
 from repertory_learner.training import Training
@@ -52,6 +52,7 @@ class ReplaySource:
                 spec=training.plan.spec(self._run_id, shard),
                 epoch=epoch,
                 weights=training.weights,
+                attributes=training.attributes,
                 next_report=next_reports[shard],
                 env_steps=0 if shard else training.counters.env_steps,
             )
@@ -91,6 +92,12 @@ class ReplaySource:
     def first_shard(self) -> Session | None:
         """Clients' commands come through it."""
         return self._sessions.get(0)
+
+    def assign(self, attributes: Attributes) -> None:
+        """Passes them on to the actors of every shard, now and in later epochs."""
+        self._training.attributes = attributes
+        for session in self._sessions.values():
+            session.assign(attributes)
 
     def report(self, progress: Progress) -> None:
         for session in self._sessions.values():

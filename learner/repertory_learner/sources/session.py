@@ -10,7 +10,7 @@ import grpc
 from repertory.errors import InputError, RunError
 from repertory.transport.rpc import Client, Duplex, is_retryable
 from repertory.v1 import replay_pb2 as pb
-from repertory.v1.run_pb2 import Epoch, Progress, Weights
+from repertory.v1.run_pb2 import Attributes, Epoch, Progress, Weights
 
 _OPEN_SECONDS = 30.0
 
@@ -46,7 +46,7 @@ class Session:
         self._decode = decode
         self._on_news = on_news
         self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
-        self._commands: queue.SimpleQueue[pb.Order.ValueType] = queue.SimpleQueue()
+        self._commands: queue.SimpleQueue[pb.LearnResponse] = queue.SimpleQueue()
         self._call: Duplex[pb.LearnRequest, pb.LearnResponse] = Duplex(
             client.stub.Learn, self._receive, on_news
         )
@@ -64,11 +64,14 @@ class Session:
     def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
         self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
 
-    def take_command(self) -> pb.Order.ValueType | None:
+    def take_command(self) -> pb.LearnResponse | None:
         return None if self._commands.empty() else self._commands.get()
 
     def answer(self, saved: pb.Saved) -> None:
         self._call.send(pb.LearnRequest(saved=saved))
+
+    def assign(self, attributes: Attributes) -> None:
+        self._call.send(pb.LearnRequest(attributes=attributes))
 
     def report(self, progress: Progress) -> None:
         self._call.send(pb.LearnRequest(progress=progress))
@@ -80,7 +83,7 @@ class Session:
         if response.HasField("failure"):
             raise RunError(response.failure)
         if response.HasField("order"):
-            self._commands.put(response.order)
+            self._commands.put(response)
         else:
             fetch = response.fetch
             self._deliveries.put(Delivery(fetch, self._decode(fetch) if fetch.rows else None))

@@ -24,30 +24,42 @@ def by_environment(runs: Iterable[StoredRun]) -> dict[str, list[RunGroup]]:
         same_env[0].env_name: [
             group
             for same_algo in _split(same_env, lambda run: run.algo_name)
-            for group in _labelled(_split(same_algo, _settings))
+            for group in _labelled(by_settings(same_algo))
         ]
         for same_env in _split(runs, lambda run: run.env_name)
     }
 
 
-def _labelled(groups: list[list[StoredRun]]) -> list[RunGroup]:
-    examples = [runs[0] for runs in groups]
-    keys = dict.fromkeys(key for run in examples for key in run.config if key != "seed")
-    differing = [key for key in keys if _kinds(examples, [key]) > 1]
-    shown = differing
-    if len(differing) > _MAX_KEYS:
+def by_settings(runs: Iterable[StoredRun]) -> list[list[StoredRun]]:
+    return _split(runs, _settings)
+
+
+def differing_keys(runs: Sequence[StoredRun]) -> list[str]:
+    """Dotted, and never the seed."""
+    keys = dict.fromkeys(key for run in runs for key in run.config if key != "seed")
+    return [key for key in keys if _kinds(runs, [key]) > 1]
+
+
+def described(run: StoredRun, keys: Sequence[str], examples: Sequence[StoredRun]) -> list[str]:
+    """Its values for these keys, or if they are many, for enough to tell the examples apart."""
+    shown = list(keys)
+    if len(keys) > _MAX_KEYS:
         shown = []
-        for key in differing:
+        for key in keys:
             if _kinds(examples, [*shown, key]) > _kinds(examples, shown):
                 shown.append(key)
-    hidden = len(differing) - len(shown)
-    result = []
-    for runs in groups:
-        parts = [runs[0].algo_name, *(_assignment(runs[0], key) for key in shown)]
-        if hidden:
-            parts.append(f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}")
-        result.append(RunGroup(f"{', '.join(parts)} ({_members(runs)})", runs))
-    return result
+    hidden = len(keys) - len(shown)
+    more = [f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}"] * bool(hidden)
+    return [*(_assignment(run, key) for key in shown), *more]
+
+
+def _labelled(groups: list[list[StoredRun]]) -> list[RunGroup]:
+    examples = [runs[0] for runs in groups]
+    keys = differing_keys(examples)
+    labels = [", ".join([run.algo_name, *described(run, keys, examples)]) for run in examples]
+    return [
+        RunGroup(f"{a} ({_members(runs)})", runs) for a, runs in zip(labels, groups, strict=True)
+    ]
 
 
 def _kinds(runs: Sequence[StoredRun], keys: Sequence[str]) -> int:

@@ -1,0 +1,45 @@
+"""The measures of the latest training episodes, which come summed up by block."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from repertory.config.measures import reported
+from repertory.envs.infos import FINAL_INFO, MAX_NAME, Totals, add_total, add_totals
+from repertory.v1.experience_pb2 import Report, Total
+
+Blocks = list[dict[str, Any]]
+"""Oldest first, as plain data for a checkpoint."""
+
+
+def remember(blocks: Blocks, report: Report, episodes: int) -> None:
+    """Keeps the fewest of the newest that cover so many episodes."""
+    returns, finals = report.episodes.returns, totals_in(report.totals, FINAL_INFO)
+    if returns or finals:
+        blocks.append({"episodes": len(returns), "return": sum(returns), "info": finals})
+        while episodes_in(blocks[1:]) >= episodes or len(blocks) > 2 * episodes:
+            del blocks[0]
+
+
+def episodes_in(blocks: Blocks) -> int:
+    return sum(block["episodes"] for block in blocks)
+
+
+def summed_up(blocks: Blocks) -> dict[str, Any]:
+    """As a result of `evaluate` has them."""
+    totals: Totals = {}
+    for block in blocks:
+        add_totals(totals, block["info"])
+    if not (episodes := episodes_in(blocks)):
+        return {"info": {}}
+    return {
+        "mean_return": sum(b["return"] for b in blocks) / episodes,
+        **reported(totals, episodes),
+    }
+
+
+def totals_in(sent: Mapping[str, Total], prefix: str = "") -> Totals:
+    totals: Totals = {}
+    for name in sorted(sent):
+        if name.startswith(prefix) and len(name) <= MAX_NAME:
+            add_total(totals, name.removeprefix(prefix), sent[name].sum, sent[name].count)
+    return totals

@@ -1,0 +1,83 @@
+"""Acts on a batch, and says what the policy and its critic make of the actions."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from repertory.agent.acting import Acting, State, legal_choices, restore
+from repertory.agent.plan import Plan
+from repertory.experience.rows import Array
+from repertory.extend.batch import Inputs
+from repertory.extend.critics import QCritics, ValueCritic
+from repertory.extend.interface import Situation
+from repertory.extend.policies import BoundedPolicy
+from repertory.spaces.agent import Observations
+
+
+@dataclass(frozen=True)
+class Decisions:
+    actions: Any
+    """As a vector environment's `step` takes them."""
+    values: Array | None
+    """The expected discounted return: V(s), or Q(s, a) of these actions. None without a critic."""
+    log_probs: Array | None
+    """Of these actions, or their log-density in their own units. None if it has no distribution."""
+
+
+class Appraiser:
+    def __init__(self, plan: Plan, saved: dict[str, State]) -> None:
+        self._plan, self._saved = plan, saved
+        self._policy = plan.lone_policy()
+
+    @cached_property
+    def _acting(self) -> Acting:
+        restore(self._policy, self._saved["policy"])
+        return Acting(self._policy, self._plan.spaces)
+
+    @cached_property
+    def _critic(self) -> nn.Module | None:
+        """The trainer's first, since a target network comes after what it follows."""
+        if "trainer" not in self._saved or self._plan.algorithm.critic is None:
+            return None
+        restore(trainer := self._plan.trainer(self._plan.policy()), self._saved["trainer"])
+        return next((x for x in trainer.children() if isinstance(x, ValueCritic | QCritics)), None)
+
+    def decide(self, shown: Observations, carry: Array, explore: bool) -> tuple[Decisions, Array]:
+        spaces, critic, acting = self._plan.spaces, self._critic, self._acting
+        with torch.no_grad():
+            tensors = {name: torch.from_numpy(array) for name, array in shown.items()}
+            situation, carry = acting.situation_of(shown, carry)
+            policy = self._policy
+            action = policy.explore(situation)["action"] if explore else policy.exploit(situation)
+            found = policy.appraise(situation, action)
+            if critic is not None:
+                found["value"] = self._value(critic, situation, action, tensors)
+        actions = spaces.for_env(action.numpy())
+        actions = spaces.structure.together(actions) if spaces.structure else actions
+        values = found["value"].numpy() * self._reward_scale if "value" in found else None
+        log_probs = found["log_prob"].numpy() if "log_prob" in found else None
+        return Decisions(actions, values, log_probs), carry
+
+    def _value(
+        self, critic: nn.Module, situation: Situation, action: Tensor, shown: dict[str, Tensor]
+    ) -> Tensor:
+        if isinstance(critic, QCritics):
+            assert isinstance(self._policy, BoundedPolicy)
+            return critic.values(situation.features, self._policy.scale.to_unit(action)).amin(0)
+        assert isinstance(critic, ValueCritic)
+        rows = {name: leaf[None] for name, leaf in shown.items()}
+        mask, goes_on = (
+            legal_choices(rows, self._plan.spaces, 2),
+            torch.zeros(1, len(action)).bool(),
+        )
+        return critic.value(situation.features, Inputs(rows, goes_on, mask, None))[0]
+
+    @property
+    def _reward_scale(self) -> float:
+        """What `normalize.rewards` has divided by."""
+        moments = self._saved.get("normalizer", {}).get("return")
+        return 1.0 if moments is None else math.sqrt(moments[2, 0] + 1e-8)

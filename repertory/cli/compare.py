@@ -1,0 +1,103 @@
+"""The command `repertory compare`."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Annotated, Any
+
+from typer import Option
+
+from repertory.cli.display import counting, say, score, warn
+from repertory.cli.evaluate import as_asked, output_to_stderr
+from repertory.cli.plot import runs_in
+from repertory.cli.tables import table
+from repertory.config.draft import Draft
+from repertory.config.measures import RETURN, SUCCESS_RATE, by_measure
+from repertory.config.schema import EvaluationConfig
+from repertory.errors import InputError, RepertoryError
+from repertory.evaluation.comparison import Scored, ranked
+from repertory.runs.fetching import checkpoint_files
+from repertory.runs.groups import described, differing_keys
+from repertory.runs.listing import StoredRun, state_of
+from repertory.service import options
+
+_VERDICTS = {True: "within noise", False: "worse", None: "too few seeds to tell"}
+
+
+def compare(
+    paths: options.Folders,
+    episodes: Annotated[int, Option(min=1, max=10**6, metavar="N", help="For each run.")] = 100,
+    checkpoint: Annotated[str, Option(metavar="NAME", help="latest, best or step-N.")] = "latest",
+    by: Annotated[
+        str | None,
+        Option(metavar="MEASURE", help="return, success_rate or info/KEY. Default: the runs' own."),
+    ] = None,
+    minimize: Annotated[bool, Option("--minimize", help="With --by: less is better.")] = False,
+    assignments: options.EnvAssignments = None,
+    scenario: options.Scenario = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score runs on fresh episodes, and rank the groups that differ only in their seeds."""
+    with runs_in(paths, *checkpoint_files(checkpoint)) as found:
+        order = _order(found, by, minimize)
+        scored, problems = list[Scored](), list[str]()
+        with output_to_stderr(), counting(len(found) * episodes) as on_step:
+            for number, run in enumerate(found):
+                on_step(number * episodes)
+                try:
+                    scored.append((run, _score(run, checkpoint, episodes, scenario, assignments)))
+                    if (status := state_of(run).status) != "finished":
+                        problems.append(f"{run.folder.location} is {status}, and counts as it is.")
+                except RepertoryError as error:
+                    problems.append(f"{run.folder.location} is left out: {error}")
+        if not scored:
+            raise InputError("\n".join(problems))
+        groups = ranked(scored, order)
+    for problem in problems:
+        warn(problem)
+    if as_json:
+        say(json.dumps([row for _, row in groups], default=str))
+        return
+    say("\n".join(_lines(groups, order.measure)))
+    say(
+        f"Means over {episodes:,} episodes of each {checkpoint} checkpoint. +/- is 95%, over seeds."
+    )
+
+
+def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> EvaluationConfig:
+    own = {(run.measure, bool(run.config.get("evaluation.minimize"))) for run in runs}
+    if by is None:
+        by, minimize = own.pop() if len(own) == 1 else (RETURN, False)
+    keys = {"measure": by, "minimize": minimize}
+    return Draft(origins={"measure": "--by"}).validate(EvaluationConfig, keys)
+
+
+def _score(
+    run: StoredRun, name: str, episodes: int, scenario: str | None, assignments: list[str] | None
+) -> dict[str, float]:
+    from repertory.evaluation.scoring import Evaluation  # Loads torch.
+    from repertory.runs.checkpoint import checkpoint_path
+
+    config = as_asked(run.folder.draft().config, scenario, assignments)
+    with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:
+        played.run(range(episodes))
+        return by_measure(played.result())
+
+
+def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> list[str]:
+    examples, rows = [run for run, _ in groups], []
+    keys = differing_keys(examples)
+    for run, group in groups:
+        row = {"settings": ", ".join(described(run, keys, examples)) or run.algo_name}
+        row |= {"runs": group["runs"], RETURN: _with_interval(group["mean_return"], group["ci95"])}
+        if SUCCESS_RATE in group:
+            row[SUCCESS_RATE] = score(group[SUCCESS_RATE])
+        row[measure] = _with_interval(group["measure"]["mean"], group["measure"]["ci95"])
+        row["verdict"] = "best" if group["is_best"] else _VERDICTS[group["within_noise"]]
+        rows.append(row)
+    headings = dict.fromkeys(["settings", "runs", measure, RETURN, SUCCESS_RATE, "verdict"])
+    return table(list(headings), rows, ("settings", "verdict"))
+
+
+def _with_interval(mean: float | None, half_width: float | None) -> str:
+    return score(mean) + ("" if half_width is None else f" +/- {score(half_width)}")

@@ -1,0 +1,137 @@
+"""The command `repertory sweep`."""
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from repertory.cli.display import say, warn
+from repertory.cli.signals import interrupt_on_signals
+from repertory.cli.sweep_display import showing_sweep
+from repertory.cli.sweep_printing import printed
+from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
+from repertory.local.launcher import Resources
+from repertory.service import options
+from repertory.sweeps.folder import SweepFolder
+from repertory.sweeps.grid import MAX_RUNS, grid_of, run_grid
+from repertory.sweeps.space import Point, Space, read_space
+from repertory.sweeps.sweep import Sweep, SweepObserver
+from repertory.system.extras import require_extra
+
+
+def _count(help: str, least: int = 1) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = Option(metavar="N", min=least, max=MAX_RUNS, help=help)
+    return option
+
+
+def sweep(
+    out: Annotated[str, Option(metavar="DIR", help="For all its runs. It continues one there.")],
+    source: options.Source = None,
+    env: options.Env = None,
+    algo: options.Algo = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    over: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="A key's values, or a range LOW..HIGH. May be repeated."),
+    ] = None,
+    seeds: Annotated[int, _count("Runs for each setting, from --seed on.")] = 1,
+    search: Annotated[int | None, _count("Trials that Optuna chooses, in place of a grid.")] = None,
+    population: Annotated[int | None, _count("Members, for population-based training.", 2)] = None,
+    rounds: Annotated[int, _count("Of a population.")] = 8,
+    jobs: Annotated[int | None, _count("Runs at once. Default: one for every two cores.")] = None,
+    print_for: Annotated[
+        str | None,
+        Option("--print", metavar="COMMAND", help='Train nothing: slurm, or "k8s --image IMAGE".'),
+    ] = None,
+    actors: options.Actors = None,
+    device: options.Device = "auto",
+    redis: options.Redis = None,
+    lockstep: options.Lockstep = False,
+    resume: Annotated[bool, Option("--resume", hidden=True)] = True,  # A sweep always does.
+) -> None:
+    """Train many runs: a grid with seeds, a search, or a population. Ctrl-C saves."""
+    named = {"env": env, "algo": algo, "steps": steps}
+    draft = options.draft(source, assignments, **named, seed=seed, lockstep=lockstep or None)
+    space, resources = read_space(over or ()), Resources(actors, device, redis)
+    if "seed" in space:
+        raise InputError("Use --seeds N in place of --over seed, and --seed for the first.")
+    _check_kind(space, seeds, search, population, print_for)
+    kind = (
+        "search"
+        if search
+        else f"population of {population} in {rounds} rounds"
+        if population
+        else "grid"
+    )
+    fixed = {"config": draft.values, "space": repr(space)} if search or population else {}
+    folder = SweepFolder(out, {"kind": kind, **fixed})
+    silent = SweepObserver(lambda *_: None, lambda *_: None, warn)
+    trial = Sweep(draft, folder, resources, jobs, silent)
+    first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config.seed
+    each_seed = range(first, first + seeds)
+    if print_for is not None:
+        given = named | {"actors": actors, "redis": redis}
+        flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
+        flags += [f"--set={word}" for word in [*(assignments or ()), *["lockstep=true"] * lockstep]]
+        flags += [source] if source else []
+        sys.stdout.write(printed(trial, space, each_seed, print_for, flags))
+        return
+    total = (search or 0) * seeds or (population or 0) * rounds or len(grid_of(space, each_seed))
+    interrupt_on_signals()
+    try:
+        with showing_sweep(total) as observer:
+            running = Sweep(draft, folder, resources, jobs, observer)
+            best = _run(running, space, each_seed, search, population, rounds)
+    except KeyboardInterrupt:
+        say("The sweep is saved. Repeat its command to continue it.")
+        raise typer.Exit(EXIT_INTERRUPTED) from None
+    if best:
+        settings = ", ".join(f"{key}={json.dumps(value)}" for key, value in best[1].items())
+        say(f"The best is {best[0]}, with {settings}.")
+    say(f"Compare the runs with: repertory compare {shlex.quote(folder.location)}")
+    if running.failed and not best:
+        raise RunError(f"These runs have failed: {' '.join(sorted(running.failed))}")
+
+
+def _check_kind(
+    space: Space, seeds: int, search: int | None, population: int | None, print_for: str | None
+) -> None:
+    conflicts = {
+        "Choose either --search or --population.": search and population,
+        "Name the keys to vary, with --over KEY=LOW..HIGH.": (search or population) and not space,
+        "Only a grid can be printed, since the others choose as they go.": (
+            (search or population) and print_for is not None
+        ),
+        "A population's members have seeds of their own. Remove --seeds.": population and seeds > 1,
+    }
+    for problem in filter(conflicts.get, conflicts):
+        raise InputError(problem)
+    if search:
+        require_extra("optuna", "--search")
+
+
+def _run(
+    sweep: Sweep,
+    space: Space,
+    seeds: Sequence[int],
+    search: int | None,
+    population: int | None,
+    rounds: int,
+) -> tuple[str, Point] | None:
+    """The best, where a sweep has chosen one."""
+    if search:
+        from repertory.sweeps.search import Search
+
+        return Search(sweep, space, seeds).run(search)
+    if population:
+        from repertory.sweeps.population import Population  # Loads NumPy.
+
+        return Population(sweep, space, population, rounds, seeds[0]).run()
+    run_grid(sweep, space, seeds)
+    return None

@@ -1,0 +1,70 @@
+"""Prints a grid's runs for a cluster, by the commands that print one."""
+
+import hashlib
+import io
+import json
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from pathlib import PurePosixPath
+
+import typer
+
+from repertory.cli.k8s import k8s
+from repertory.cli.slurm import slurm
+from repertory.errors import InputError
+from repertory.k8s.run import MAX_NAME_LENGTH, name_from
+from repertory.sweeps.grid import grid_of
+from repertory.sweeps.space import Space
+from repertory.sweeps.sweep import Sweep
+from repertory.system.urls import url_in
+
+
+def printed(sweep: Sweep, space: Space, seeds: Sequence[int], how: str, flags: list[str]) -> str:
+    """`how` is a command with its own flags, and `flags` are those that all runs share."""
+    try:
+        kind, *own = shlex.split(how)
+    except ValueError:
+        kind, own = "", []
+    if kind not in ("k8s", "slurm"):
+        raise InputError(
+            'Write --print slurm or --print "k8s --image IMAGE", with any of their flags.'
+        )
+    runs, parts = grid_of(space, seeds), []
+    sweep.check([point for _, point, seed in runs if seed == seeds[0]])
+    for name, point, seed in runs:
+        chosen = sweep.draft_for(point, seed).config
+        keys = {**point, "seed": seed, "algo.name": chosen.algo.name}
+        keys |= {"collect.workers": True} if chosen.collect.workers is True else {}
+        words = [*own, *flags, *(f"--set={key}={json.dumps(value)}" for key, value in keys.items())]
+        out = [f"--out={sweep.folder.place(name)}"]
+        if kind == "slurm":
+            script = _output(slurm, [*words, *out])
+            parts.append(f"sbatch \"$@\" <<'{(end := _digest(script, 16))}'\n{script}{end}\n")
+        else:
+            stem = name_from(PurePosixPath(sweep.folder.location).name)[: MAX_NAME_LENGTH - 7]
+            words += [
+                f"--name={stem}-{_digest(name, 6)}",
+                *out * bool(url_in(sweep.folder.location)),
+            ]
+            parts.append(_output(k8s, words))
+    if kind == "k8s":
+        return "---\n".join(parts)
+    return "\n".join(
+        ["#!/bin/bash\n# Submits a job for each run. Its arguments go to sbatch.", *parts]
+    )
+
+
+def _output(command: Callable[..., None], words: list[str]) -> str:
+    (app := typer.Typer(add_completion=False, rich_markup_mode=None)).command()(command)
+    with redirect_stdout(text := io.StringIO()):
+        try:
+            app(words, prog_name=f"repertory {command.__name__}")
+        except SystemExit as end:
+            if end.code:
+                raise
+    return text.getvalue()
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(repr(text).encode()).hexdigest()[:length]

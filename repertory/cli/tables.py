@@ -1,0 +1,23 @@
+"""Tables of plain text. Nothing is cut to fit, so that a folder's name can be copied."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from rich.cells import cell_len
+
+from repertory.system.text import one_line
+
+
+def table(
+    headings: Sequence[str], rows: Sequence[Mapping[str, object]], left: Collection[str]
+) -> list[str]:
+    """A column that no row has is left out. All but the `left` ones are set as numbers."""
+    shown = [name for name in headings if any(name in row for row in rows)]
+    cells = [[one_line(str(row.get(name, "-"))) for name in shown] for row in rows]
+    lines = [list(map(one_line, shown)), *cells]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, width: int, name: str) -> str:
+        padding = " " * (width - cell_len(cell))
+        return cell + padding if name in left else padding + cell
+
+    return ["  ".join(map(padded, line, widths, shown)).rstrip() for line in lines]

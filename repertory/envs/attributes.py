@@ -1,0 +1,86 @@
+"""Assigns attributes of an environment, through whatever wraps it."""
+
+import inspect
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from repertory.config.literals import decoded
+from repertory.errors import InputError, suggestion
+
+_INNER = ("env", "aec_env", "_env")
+_MAX_LAYERS = 100
+_ABSENT = object()
+
+
+class MissingAttribute(InputError):
+    """No new copy would have it either."""
+
+
+def read_attributes(text: str) -> dict[str, Any]:
+    """Each call gives values of their own, since an environment may change them in place."""
+    try:
+        return {name: decoded(value) for name, value in json.loads(text or "{}").items()}
+    except (AttributeError, RecursionError, ValueError):
+        raise InputError('Attributes must be a JSON object, such as {"level": 2}.') from None
+
+
+def assign(env: Any, text: str) -> None:
+    """Each goes to the outermost layer that has it. Nothing is assigned if one is missing."""
+    layers, values = list(_layers(env)), read_attributes(text)
+    holders = {name: _holder(layers, name) for name in values}
+    for name, value in values.items():
+        setattr(holders[name], name, value)
+
+
+def assign_to_vector(env: Any, text: str) -> None:
+    """Only a SyncVectorEnv lets its copies wait for their resets."""
+    bare = env.unwrapped
+    if isinstance(bare, SyncVectorEnv):
+        bare.envs[:] = [
+            each if isinstance(each, _AtReset) else _AtReset(each) for each in bare.envs
+        ]
+        for each in bare.envs:
+            each.due = text  # type: ignore[attr-defined]
+    elif isinstance(bare, AsyncVectorEnv):
+        for name, value in read_attributes(text).items():
+            if not all(bare.call("has_wrapper_attr", name)):
+                raise _missing(name, {})
+            bare.set_attr(name, [value] * bare.num_envs)
+    else:
+        assign(env, text)
+
+
+class _AtReset(gymnasium.Wrapper[Any, Any, Any, Any]):
+    due = ""
+
+    def reset(self, **arguments: Any) -> Any:
+        if self.due:
+            assign(self.env, self.due)
+            self.due = ""
+        return self.env.reset(**arguments)
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    for _ in range(_MAX_LAYERS):
+        yield env
+        own = getattr(env, "__dict__", {})
+        if (env := next((own[name] for name in _INNER if name in own), None)) is None:
+            return
+
+
+def _holder(layers: list[Any], name: str) -> Any:
+    for layer in layers:  # Not by `hasattr`, which many wrappers pass on.
+        if inspect.getattr_static(layer, name, _ABSENT) is not _ABSENT:
+            return layer
+    raise _missing(name, getattr(layers[-1], "__dict__", {}))
+
+
+def _missing(name: str, known: Mapping[str, Any]) -> InputError:
+    public = [key for key in known if not key.startswith("_")]
+    guess = suggestion(name, public) if public else ""
+    cure = guess if guess.endswith("?") else "Give it one in `__init__`, and use it in `reset`."
+    return MissingAttribute(f"The environment has no attribute {name}. {cure}")

@@ -1,0 +1,59 @@
+"""A sweep's folder: its runs, and `sweep.json`, which has what they do not tell."""
+
+import json
+import threading
+from pathlib import Path
+from typing import Any
+
+from repertory.errors import InputError
+from repertory.runs.store import Store
+from repertory.system.files import users_path, write_atomically
+from repertory.system.urls import url_in
+
+FORMAT = 1
+
+_NAME = "sweep.json"
+
+
+class SweepFolder:
+    def __init__(self, location: str, identity: dict[str, Any]) -> None:
+        """Only a command with the same `identity` continues the sweep that is there."""
+        self.location = url_in(location) or location
+        self._store = Store(self.location) if url_in(location) else None
+        self._lock = threading.Lock()
+        identity = json.loads(json.dumps(identity, default=str))
+        self.state: dict[str, Any] = self._read() or {"format": FORMAT, "identity": identity}
+        if self.state.get("format") != FORMAT:
+            raise InputError(f"{location} has a sweep of another format. Upgrade Repertory.")
+        if changed := [
+            key for key, value in identity.items() if self.state["identity"].get(key) != value
+        ]:
+            raise InputError(
+                f"{location} holds a sweep with another {changed[0]}. Repeat its command to "
+                "continue it, or choose another --out."
+            )
+
+    def place(self, name: str) -> str:
+        return f"{self.location.rstrip('/')}/{name}"
+
+    def save(self) -> None:
+        with self._lock:
+            content = json.dumps(self.state, indent=1).encode()
+            if self._store:
+                self._store.write(_NAME, content)
+                return
+            with users_path(path := Path(self.location, _NAME), "--out"):
+                write_atomically(path, content)
+
+    def _read(self) -> dict[str, Any] | None:
+        def read(name: str) -> bytes | None:
+            if self._store:
+                return self._store.read(name)
+            return path.read_bytes() if (path := Path(self.location, name)).is_file() else None
+
+        try:
+            if read("run.json"):
+                raise InputError(f"{self.location} holds a single run. Choose another --out.")
+            return dict(json.loads(content)) if (content := read(_NAME)) else None
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot read {self.place(_NAME)}: {error}.") from None

@@ -1,0 +1,56 @@
+"""The search, with real Optuna, over runs whose scores follow from their settings."""
+
+import math
+
+from repertory.config.draft import Draft
+from repertory.local.launcher import Resources
+from repertory.runs.results import Progress
+from repertory.sweeps.folder import SweepFolder
+from repertory.sweeps.search import Search
+from repertory.sweeps.space import read_space
+from repertory.sweeps.sweep import Sweep, SweepObserver
+
+SPACE = read_space(["algo.learning_rate=1e-6..1.0", "network.hidden=[8],[64, 64]"])
+PLACE = {"env_steps": 1, "episodes": 1, "updates": 1, "steps_per_second": 1, "seconds_left": 1}
+
+
+class Known(Sweep):
+    """The best learning rate is 0.001."""
+
+    def __init__(self, path, fails_at=None):
+        folder, draft = SweepFolder(str(path), {"kind": "search"}), Draft.read("cartpole-ppo")
+        super().__init__(draft, folder, Resources(), 1, SweepObserver(print, print, print))
+        self.scores, self.fails_at = {}, fails_at
+
+    def check(self, points):
+        pass
+
+    def train(self, name, point, seed, pause_at, should_stop):
+        score = self.scores[name] = -abs(math.log10(point["algo.learning_rate"]) + 3)
+        if len(self.scores) == self.fails_at:
+            raise KeyboardInterrupt
+        rest = {"mean_return": 0, "actors": 1, "bottleneck": "", "evaluation_return": score}
+        any(should_stop(Progress(fraction=n / 10, **PLACE, **rest)) for n in range(10))
+        return name
+
+    def merit(self, name):
+        return self.scores[name]
+
+
+def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path):
+    first = Known(tmp_path, fails_at=12)
+    try:
+        Search(first, SPACE, [0]).run(30)
+    except KeyboardInterrupt:
+        cut, *_ = (
+            t for t in SweepFolder(str(tmp_path), {}).state["trials"] if t["state"] == "running"
+        )
+    second = Known(tmp_path)
+    _, best = Search(second, SPACE, [0]).run(30)
+
+    trials = SweepFolder(str(tmp_path), {}).state["trials"]
+    assert second.scores["trial=12,seed=0"] == first.scores[f"{cut['name']},seed=0"]
+    assert (len(trials), "trial=1,seed=0" in second.scores) == (30, False)
+    assert {trial["state"] for trial in trials} == {"complete", "pruned"}
+    assert 3e-4 < best["algo.learning_rate"] < 3e-3
+    assert best["network.hidden"] in ([8], [64, 64])
