@@ -26,6 +26,7 @@ from benchmarks import (
     slow_learning,
     slow_score,
     soak,
+    sparse,
     standard,
     start,
     steps_to_score,
@@ -59,6 +60,7 @@ BENCHMARKS = {
     "defaults": defaults.run,
     "standard": standard.run,
     "population": population.run,
+    "sparse": sparse.run,
     "tictactoe": games.tictactoe,
     "generation": generation.run,
     "pong": pong.run,
@@ -79,10 +81,15 @@ option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="standard, slow, rates, updates, cold-cache, precision: which, by their keys",
+    help="standard, sparse, slow, rates, updates, cold-cache, precision: which, by their keys",
 )
 option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
-option("--seeds", nargs="+", type=int, help="standard, population, slow-score, slow-half, highway")
+option(
+    "--seeds",
+    nargs="+",
+    type=int,
+    help="standard, sparse, population, slow-score, slow-half, highway",
+)
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from repertory.agent.trained import TrainedPolicy
     from repertory.api import resume, start, train
     from repertory.config.schema import Config
+    from repertory.demonstrations.files import save_demonstrations
     from repertory.errors import InputError, RepertoryError, RunError
     from repertory.evaluation.loading import load
     from repertory.local.background import RunHandle
@@ -29,6 +30,7 @@ __all__ = [
     "TrainedPolicy",
     "load",
     "resume",
+    "save_demonstrations",
     "start",
     "train",
 ]
@@ -45,6 +47,7 @@ _HOMES = {
     "TrainedPolicy": "agent.trained",
     "load": "evaluation.loading",
     "resume": "api",
+    "save_demonstrations": "demonstrations.files",
     "start": "api",
     "train": "api",
 }

@@ -18,6 +18,7 @@ from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
+from repertory_learner.sources.shaping import Shaping
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
 
@@ -39,6 +40,10 @@ def shaped_toy(name):
 
 def experiment_toy(name):
     return f"{TOYS.with_name('experiment_toys.py')}:{name}"
+
+
+def sparse_toy(name):
+    return f"{TOYS.with_name('sparse_toys.py')}:{name}"
 
 
 def game(name):
@@ -124,6 +129,7 @@ def fit(plan, fetches):
     """Trains with no services in between, so that a seed decides everything."""
     rollout, training = Rollout(plan), Training(plan, CPU)
     layout, rng, stored = plan.layout, np.random.default_rng(0), []
+    shaping = Shaping(training)
     for _ in range(fetches):
         rollout.weights = training.weights
         blocks = rollout.blocks()
@@ -138,7 +144,16 @@ def fit(plan, fetches):
             windows = rng.choice(stored[0], layout.spec.fetch_windows)
         clock = training.clock()
         training.count([block.report for block in blocks], epoch=0)
-        training.learn(to_batch(windows, plan, CPU), clock)
+        training.learn(shaping.batch(windows), clock)
+    return training
+
+
+def fit_offline(plan, fetches):
+    shaping = Shaping(training := Training(plan, CPU))
+    for _ in range(fetches):
+        training.learn(
+            shaping.batch(shaping.shown(plan.layout.spec.fetch_windows)), training.clock()
+        )
     return training
 
 

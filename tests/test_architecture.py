@@ -66,7 +66,7 @@ def test_every_public_name_exists_and_is_documented():
 
 
 def test_every_config_key_and_metric_is_documented():
-    pages = ("config", "algorithms", "teams", "evolution", "outside", "experiments")
+    pages = ("config", "algorithms", "teams", "evolution", "outside", "experiments", "sparse")
     manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     keys = [f"algo.{k}" for n in algorithms.NAMES for k in algorithms.find(n).settings.model_fields]
     for name, field in repertory.Config.model_fields.items():

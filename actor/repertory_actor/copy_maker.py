@@ -2,6 +2,7 @@
 
 from repertory.agent.plan import Plan
 from repertory.config.scenarios import in_scenario
+from repertory.config.schema import NO_ENV
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.vector import VectorCopies
@@ -34,7 +35,8 @@ class CopyMaker:
         self._plan, self._poller, self._heartbeat = plan, poller, heartbeat
         self._inspected = inspected
         self._factories: dict[str | None, EnvFactory] = {}
-        self._factory(None)
+        if plan.config.env.id != NO_ENV:
+            self._factory(None)  # So that an actor that lacks the code says so at once.
 
     @property
     def may_move(self) -> bool:

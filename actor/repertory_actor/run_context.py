@@ -53,7 +53,7 @@ class RunContext:
         self._evaluating = plan.acting(on_device=True)
         self._job_copies: tuple[tuple[int, str | None], Copies] | None = None
         self._followed: Assignment | None = None
-        self._writer = None if plan.trials else BlockWriter(plan, spec.id, replay)
+        self._writer = BlockWriter(plan, spec.id, replay) if plan.collects else None
         self._copies = LocalCopies(plan, self._writer, spec.first_slot) if self._writer else None
 
     @cached_property
@@ -141,10 +141,8 @@ class RunContext:
         return JobResult(episodes=episodes)
 
     def try_attributes(self, values: str, actor_index: int) -> JobResult:
-        if self.plan.trials or self.plan.config.env.single_instance:
-            return JobResult(
-                refusal="Attributes cannot be set with evolution or env.single_instance."
-            )
+        if not self.plan.collects or self.plan.config.env.single_instance:
+            return JobResult(refusal="This run has no training copies, or none to spare.")
         self._close_job_copies()  # The spare copy takes the index of the first.
         try:
             read_attributes(values)

@@ -1,6 +1,7 @@
 """Records some streams that step together, and cuts their rows into segments."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
 from repertory.envs.infos import Infos
+from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
@@ -98,6 +100,8 @@ class TrajectoryBuffer:
     def _cut(self) -> None:
         void = mark_steps(self._flags).T
         segments = self._segmenter.cut(self._rows.copy(), void)
+        if self._plan.config.replay.hindsight:
+            store_goals(segments, np.random.default_rng(zlib.crc32(segments.tobytes())))
         report = self._statistics.report(segments)
         report.steps = int(is_step(segments["flags"][:, self._plan.layout.new_rows]).sum())
         report.version = int(self._versions.max()) if self.version is None else self.version

@@ -39,6 +39,7 @@ from repertory_learner.reporting.reporter import Reporter
 from repertory_learner.selection import ModelSelection
 from repertory_learner.sources.distributed import Leader
 from repertory_learner.sources.generations import Generations
+from repertory_learner.sources.offline import Offline
 from repertory_learner.sources.replay import POLL_SECONDS, ReplaySource
 from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
@@ -131,6 +132,8 @@ class Learner:
         training, folder, clients = self._training, self._folder, self._clients
         if training.plan.trials:
             return Generations(training, folder, clients[0], self._records, self._rates)
+        if training.plan.algorithm.is_offline:
+            return Offline(training, folder.run_id, {0: clients[0]})
         ours = {shard: clients[shard] for shard in group.shards(len(clients))}
         if group.size > 1:
             return Leader(training, folder.run_id, ours, group)

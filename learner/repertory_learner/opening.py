@@ -90,6 +90,8 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
     if plan and plan.trials:
         checked.slots, checked.evolves, checked.is_persistent = len(plan.trial_groups), True, False
+    elif plan and not plan.collects:
+        checked.is_persistent = False
     elif plan:
         shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
         checked.table_bytes = shards * plan.layout.full_bytes
@@ -97,7 +99,7 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
         limiter = plan.layout.spec.limiter
         steps = limiter.warmup_steps + plan.layout.fetch_rows / limiter.ratio
         checked.first_update_steps = round(shards * steps)
-    if plan and prepared.probe and question["is_timed"]:
+    if plan and not plan.algorithm.is_offline and prepared.probe and question["is_timed"]:
         try:
             checked.timings = timings(plan, prepared.probe, device)
         except Exception as error:  # A user's update may be right to refuse such rows.

@@ -11,15 +11,19 @@ import torch
 
 from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
+from repertory.demonstrations.cloning import clone
+from repertory.demonstrations.table import Demonstrations
 from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
-from repertory.extend.interface import Clock, Update
+from repertory.extend.interface import Clock, Queue, Update
+from repertory.extend.policies import StochasticPolicy
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Attributes, Weights
 from repertory_learner import measures, metrics
+from repertory_learner.curiosity import Curiosity
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.warnings import Warnings
 
@@ -83,9 +87,15 @@ class Training:
         if not saved:
             plan.load_frozen(self.policy)
         self.policy.to(device)
+        self.normalizer = Normalizer(plan.moment_sizes)
+        if warm_start:
+            self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
+        self.demonstrations = Demonstrations(plan) if plan.config.demonstrations else None
+        if self.demonstrations and not (saved or warm_start):
+            self._start_from(self.demonstrations)
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
-        self.normalizer = Normalizer(plan.moment_sizes)
+            self.curiosity = self._new_curiosity() if plan.config.curiosity else None
         self.warnings = Warnings(plan)
         self.roll_backs = 0
         self.attributes = Attributes()
@@ -94,7 +104,6 @@ class Training:
         self.latest_metrics: dict[str, torch.Tensor] = {}
         if warm_start:
             warm_start.load_critics(self.trainer)
-            self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
         if saved:
             self._restore(saved)
         self._publish()
@@ -149,9 +158,14 @@ class Training:
                 self.normalizer.apply(features, prefix)
             if self.plan.config.normalize.rewards or self.plan.config.normalize.reward_clip:
                 batch = self.plan.with_rewards(batch, self._rescaled)
+            if self.curiosity and isinstance(batch, Batch):
+                features = self.plan.encoders(self.policy)[""]
+                batch, novelty = self.curiosity.rewarded(batch, features, clock.progress)
+                self.latest_metrics["novelty"] = novelty
             update: Update = self.trainer.update(batch, clock)
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
+        self.counters.env_steps += update.gradient_steps * self.plan.algorithm.is_offline
         self.counters.version += 1
         metrics.UPDATES.inc(update.gradient_steps)
         self._publish()
@@ -173,8 +187,19 @@ class Training:
             "trainer": snapshot(self.trainer, frozen),
             "normalizer": dict(self.normalizer.state),
         }
+        parts |= {"curiosity": snapshot(self.curiosity)} if self.curiosity else {}
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
+
+    def _start_from(self, data: Demonstrations) -> None:
+        self.normalizer.merge([data.moments()])
+        self.normalizer.apply(self.plan.encoders(self.policy)[""])
+        if isinstance(self.policy, StochasticPolicy) and isinstance(self.plan.table, Queue):
+            clone(self.policy, data, self.plan, self.device)
+
+    def _new_curiosity(self) -> Curiosity:
+        size = sum(self.plan.encoders(self.policy)[""].sizes.values())
+        return Curiosity(size, self.plan.config.curiosity_weight)
 
     def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
         reward = self.normalizer.scaled(reward, prefix)
@@ -185,6 +210,8 @@ class Training:
         if "trainer" in saved.parts:
             restore(self.trainer, saved.parts["trainer"])
             self.normalizer.adopt(saved.parts.get("normalizer", {}), rewards=True)
+        if self.curiosity and "curiosity" in saved.parts:
+            restore(self.curiosity, saved.parts["curiosity"])
         # Last, since a target network shares its frozen parts, and may have been saved with others.
         restore(self.policy, saved.parts["policy"])
 

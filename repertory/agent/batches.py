@@ -30,8 +30,9 @@ def first_states(windows: Rows, plan: Plan) -> Array:
     """The LSTM's before each window, [windows, size]. It is stored spread over the rows."""
     if not plan.state_size:
         return np.empty((len(windows), 0), np.float32)
-    parts = windows["state"][:, : plan.layout.window.length]
-    return parts.reshape(len(windows), -1)[:, : plan.state_size]
+    parts = windows["state"][:, : plan.layout.window.length].reshape(len(windows), -1)
+    missing = max(plan.state_size - parts.shape[1], 0)  # Of a shorter window, which has only zeros.
+    return np.pad(parts, [(0, 0), (0, missing)])[:, : plan.state_size]
 
 
 def batch_of(

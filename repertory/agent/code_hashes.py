@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gymnasium.envs.registration import EnvSpec
 
-from repertory.config.schema import Config
+from repertory.config.schema import NO_ENV, Config
 from repertory.envs.find import find_env
 from repertory.system.user_code import add_import_path, import_module
 
@@ -30,7 +30,7 @@ def difference(config: Config, theirs: Mapping[str, str]) -> str | None:
 
 
 def _modules(config: Config) -> Iterator[str]:
-    env = config.env if config.env.spaces is None else None
+    env = config.env if config.env.spaces is None and config.env.id != NO_ENV else None
     parts = (env, *config.env.wrappers, config.network.module, config.symmetry.function)
     references = [config.algo.name, *(part.id for part in parts if part)]
     found = env and env.backend == "gymnasium" and find_env(env.id)

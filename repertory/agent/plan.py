@@ -13,6 +13,7 @@ from repertory.agent.code_hashes import code_hashes
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.envs.play import Scores
+from repertory.experience.hindsight import ACHIEVED, goals_field
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window
 from repertory.extend.graphs import is_static
@@ -112,7 +113,7 @@ class Plan:
         return (self.spaces.action_field, *self.algorithm.memory)
 
     def spec(self, run_id: str, shard: int = 0) -> RunSpec:
-        stores = self.trials is None
+        stores = self.collects
         return RunSpec(
             id=shard_id(run_id, shard),
             first_slot=shard * self.layout.slots if stores else 0,
@@ -134,6 +135,16 @@ class Plan:
     def trials(self) -> Trials | None:
         """Such a run has no layout."""
         return self.table if isinstance(self.table, Trials) else None
+
+    @property
+    def collects(self) -> bool:
+        """Its actors send experience to a table."""
+        return self.trials is None and not self.algorithm.is_offline
+
+    @property
+    def mixes_demonstrations(self) -> bool:
+        """They make half of each batch, so a fetch is the other half."""
+        return bool(self.config.demonstrations) and self.collects and isinstance(self.table, Buffer)
 
     @cached_property
     def trial_groups(self) -> list[range]:
@@ -173,23 +184,34 @@ class Plan:
         else:
             prioritized = self.config.replay.prioritized
             sampler = pb.SAMPLER_PRIORITIZED if prioritized else pb.SAMPLER_UNIFORM
-            window, windows = table.window, table.windows // shards
+            share = 2 if self.mixes_demonstrations else 1
+            window, windows, ratio = (
+                table.window,
+                table.windows // shards // share,
+                table.ratio / share,
+            )
             # One fetch and one round is the least that cannot deadlock. A second of the larger
             # lets whichever side is slower work without a pause.
-            costs = (windows * window.length, table.ratio * round_rows)
+            costs = (windows * window.length, ratio * round_rows)
             limiter = pb.Limiter(
-                ratio=table.ratio,
+                ratio=ratio,
                 warmup_steps=table.warmup_steps // shards,
                 band=sum(costs) + max(costs),
             )
         window = replace(window, history=self.past_frames + window.history)
         state = Field("state", "float32", (math.ceil(self.state_size / window.length),))
+        is_relabelled = self.config.replay.hindsight
         fields = [
             *self.spaces.stored_fields,
             self.decisions[0],
             Field("reward", "float32"),
             *self.decisions[1:],
             *([state] if self.state_size else []),
+            *(
+                goals_field(f)
+                for f in self.spaces.stored_fields
+                if is_relabelled and f.name == ACHIEVED
+            ),
             Field("version", "uint32"),
             Field("flags", "uint8"),
         ]

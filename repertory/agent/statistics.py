@@ -6,6 +6,7 @@ import numpy as np
 
 from repertory.agent.plan import Plan
 from repertory.envs.infos import Infos
+from repertory.experience.hindsight import DESIRED, GOALS
 from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
 from repertory.v1.experience_pb2 import Moments, Report, Total
 
@@ -39,6 +40,11 @@ class EpisodeStatistics:
         if step.any():
             for name, values in self._normalized(rows, step).items():
                 set_moments(report.moments[name], values)
+            if (
+                config.replay.hindsight and DESIRED in report.moments
+            ):  # Most are trained on instead.
+                goals = np.concatenate([rows[DESIRED][step], rows[GOALS][step][:, 0]])
+                set_moments(report.moments[DESIRED], goals)
             if config.normalize.rewards:
                 set_moments(report.moments["return"], discounted[step])
         return report

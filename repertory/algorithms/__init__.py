@@ -10,7 +10,21 @@ from repertory.system.user_code import import_module
 if TYPE_CHECKING:
     from repertory.extend import Algorithm
 
-NAMES = ("ppo", "a2c", "impala", "dqn", "ddpg", "td3", "sac", "mappo", "maddpg", "ga", "es")
+NAMES = (
+    "ppo",
+    "a2c",
+    "impala",
+    "dqn",
+    "ddpg",
+    "td3",
+    "sac",
+    "mappo",
+    "maddpg",
+    "ga",
+    "es",
+    "bc",
+    "iql",
+)
 
 
 def source_of(name: str) -> str:

@@ -55,6 +55,9 @@ def _contents(checked: CheckResult) -> list[str]:
         f"{collect['streams']} streams {where}, replay of up to {checked.table_bytes / 1e6:,.1f} MB"
     )
     jobs = f"{checked.slots} jobs in each generation"
+    work = (
+        work if checked.table_bytes or not config.get("demonstrations") else "from its data alone"
+    )
     lines = [
         f"{config['env']['id']}: {checked.description}",
         f"{config['algo']['name']}: {jobs if checked.evolves else work}",

@@ -43,7 +43,9 @@ def build(source: dict[str, Any], path: Path) -> None:
         options = _OPTIONS | {"aot_inductor.output_path": f"{folder}/segment.so"}
         library = Path(str(torch._inductor.aot_compile(graph, tuple(inputs), options=options)))
         for found, wanted in zip(load(library)(inputs), graph(*inputs), strict=True):
-            tolerance = 1e-3 * float(wanted.float().nan_to_num(0, 0, 0).abs().max()) + 1e-6
+            # A sum in another order can round to the neighbouring bfloat16.
+            share = 1e-2 if wanted.dtype == torch.bfloat16 else 1e-3
+            tolerance = share * float(wanted.float().nan_to_num(0, 0, 0).abs().max()) + 1e-6
             torch.testing.assert_close(found, wanted, rtol=1e-3, atol=tolerance, equal_nan=True)
             strides = zip(wanted.shape, found.stride(), wanted.stride(), strict=True)
             assert all(size < 2 or ours == theirs for size, ours, theirs in strides), (

@@ -22,6 +22,9 @@ from repertory.system.urls import url_in
 
 Model = TypeVar("Model", bound=BaseModel)
 
+MINARI = "minari:"
+"""Starts the name of one of its data sets."""
+
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
 _CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
@@ -121,7 +124,10 @@ class Draft:
     @cached_property
     def config(self) -> Config:
         """Validated on first use, and again only after a change."""
-        if "env" not in self.values and self.values.keys() <= Config.model_fields.keys():
+        if (
+            not self.values.keys() & {"env", "demonstrations"}
+            and self.values.keys() <= Config.model_fields.keys()
+        ):
             raise InputError(
                 "No environment is named. Give a preset (see `repertory presets`), a config file "
                 "with env.id, or --env."
@@ -229,8 +235,10 @@ def _expanded(path: str | Path) -> Path:
 
 
 def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """The keys that may name one, each with the mapping that it is in."""
+    """The keys that may name one or a file of data, each with the mapping that it is in."""
     yield changes, "warm_start"
+    if not str(changes.get("demonstrations")).startswith(MINARI):
+        yield changes, "demonstrations"
     if isinstance(agents := changes.get("agents"), dict):
         yield agents, "opponent"
         if isinstance(frozen := agents.get("frozen"), dict):

@@ -36,6 +36,9 @@ RANDOM = "random"
 AUTO = "auto"
 """In place of an algorithm's name, until one is chosen."""
 
+NO_ENV = "none"
+"""The `env.id` of an offline run that has only its data."""
+
 MAX_ITEMS = 64
 MEMORIES = ("lstm", "gru", "transformer")
 
@@ -125,6 +128,7 @@ class NetworkConfig(Section):
     critic_hidden: list[Size] | None = None
     critic_head: Head | None = None
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
+    critic_only: list[str] = []
 
     @property
     def memory(self) -> str | None:
@@ -134,7 +138,8 @@ class NetworkConfig(Section):
     @property
     def for_critics(self) -> Self:
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        return self.model_copy(update={"hidden": hidden, "head": self.critic_head or self.head})
+        keys = {"hidden": hidden, "head": self.critic_head or self.head, "critic_only": []}
+        return self.model_copy(update=keys)
 
 
 class NormalizeConfig(Section):
@@ -171,6 +176,7 @@ class ReplayConfig(Section):
     compressed: bool = False  # A new run with images has true.
     shards: Annotated[Size, Field(le=256)] = 1
     prioritized: bool = False
+    hindsight: bool = False
     priority_exponent: Fraction = 0.6
     importance_exponent: Fraction = 0.4
 
@@ -269,6 +275,10 @@ class Config(Section):
     generations: Count | None = None
     target_return: Number | None = None
     warm_start: str | None = None
+    demonstrations: str | None = None
+    cloning_steps: Whole = 2_000
+    curiosity: bool = False
+    curiosity_weight: Positive = 0.05
     lockstep: bool = False
     # These three are as a stored config without them means. A new run has others.
     defaults: Annotated[Literal["classic", "current"], AnyCase] = "classic"
@@ -291,6 +301,12 @@ class Config(Section):
     video_steps: Count | None = None
     tensorboard: bool = False
     tracking: list[Annotated[Literal["mlflow", "wandb"], AnyCase]] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _data_in_place_of_env(cls, value: Any) -> Any:
+        has_data = isinstance(value, dict) and value.get("demonstrations")
+        return {"env": NO_ENV, **value} if has_data else value
 
     @field_validator("tracking", mode="before")
     @classmethod

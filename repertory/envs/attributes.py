@@ -30,7 +30,7 @@ def read_attributes(text: str) -> dict[str, Any]:
 
 def assign(env: Any, text: str) -> None:
     """Each goes to the outermost layer that has it. Nothing is assigned if one is missing."""
-    layers, values = list(_layers(env)), read_attributes(text)
+    layers, values = list(layers_of(env)), read_attributes(text)
     holders = {name: _holder(layers, name) for name in values}
     for name, value in values.items():
         setattr(holders[name], name, value)
@@ -64,7 +64,7 @@ class _AtReset(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(**arguments)
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers_of(env: Any) -> Iterator[Any]:
     for _ in range(_MAX_LAYERS):
         yield env
         own = getattr(env, "__dict__", {})

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
-from repertory.config.schema import EnvConfig
+from repertory.config.schema import NO_ENV, EnvConfig
 from repertory.envs.envpool import EnvPool, pool_arguments
 from repertory.envs.find import find_env
 from repertory.envs.games import as_game
@@ -49,6 +49,11 @@ class EnvFactory:
             raise InputError(
                 "This run's environment is outside (env.spaces), so Repertory cannot play it. "
                 "Start `repertory serve DIR`, and let your simulator connect."
+            )
+        if config.id == NO_ENV:
+            raise InputError(
+                "This run has only its data, and no environment. To score it, name one: "
+                "`repertory evaluate DIR --set env.id=ID`."
             )
         self._seeds_each, self._first_seed = seeds_each, first_seed
         self._times_made: Counter[int] = Counter()

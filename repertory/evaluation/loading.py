@@ -3,6 +3,7 @@
 import os
 
 from repertory.agent.acting import Acting, restore
+from repertory.agent.deployed import deployed
 from repertory.agent.plan import Plan
 from repertory.agent.trained import TrainedPolicy
 from repertory.planning.kinds import kind_of
@@ -15,7 +16,7 @@ def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> Trai
 
     `path` may also be a checkpoint's file, or a URL. The environment's code is not needed.
     """
-    plan, acting = acting_from(saved := load_checkpoint(path, checkpoint))
+    plan, acting = acting_from(saved := deployed(load_checkpoint(path, checkpoint)))
     return kind_of(plan.spaces).trained(plan, acting, saved.parts)
 
 

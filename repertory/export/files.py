@@ -10,6 +10,7 @@ from urllib.parse import quote
 import onnx
 
 from repertory.agent.acting import restore
+from repertory.agent.deployed import deployed
 from repertory.agent.plan import Plan
 from repertory.errors import InputError, suggestion
 from repertory.export.adapters import AGENT, PRESENT, Alone, Everyone, Lane
@@ -51,6 +52,7 @@ class _Part:
 
 def onnx_files(checkpoint: Checkpoint, path: Path, only: str | None = None) -> dict[Path, bytes]:
     """`path` itself if there is one file, and otherwise names that are made from it."""
+    checkpoint = deployed(checkpoint)
     plan = stored_plan(checkpoint.config, checkpoint.spaces)
     restore(policy := plan.policy(), checkpoint.parts["policy"])
     parts = list(_PARTS[kind_of(plan.spaces)](plan, policy, only))

@@ -55,6 +55,7 @@ from repertory.extend.settings import (
     OnPolicySettings,
     has_images,
     off_policy_defaults,
+    offline_defaults,
     on_policy_defaults,
     replay_buffer,
 )
@@ -73,7 +74,7 @@ __all__ = [  # noqa: RUF022
     "Settings", "GradientSettings", "OnPolicySettings", "OffPolicySettings", "ContinuousSettings",
     "NoiseSettings", "EvolutionSettings", "Fraction", "NonNegative", "Number", "Positive", "Size",
     "Whole", "Reference", "on_policy_defaults", "off_policy_defaults", "has_images",
-    "replay_buffer", "needs_bounded_actions", "needs_discrete_actions",
+    "offline_defaults", "replay_buffer", "needs_bounded_actions", "needs_discrete_actions",
     # Policies and critics.
     "Policy", "StochasticPolicy", "LOG_PROB", "BoundedPolicy", "DeterministicPolicy",
     "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic", "QCritics",

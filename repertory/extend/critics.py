@@ -23,7 +23,8 @@ class ValueCritic(MLP):
     """V(s), from the policy's features and `extra_inputs` more."""
 
     def __init__(self, config: Config, policy: Policy, extra_inputs: int = 0) -> None:
-        super().__init__(policy.torso.size + extra_inputs, 1, config.network.for_critics)
+        inputs = policy.torso.size + policy.features.critic_only_size + extra_inputs
+        super().__init__(inputs, 1, config.network.for_critics)
         self.orthogonal_(output_gain=1.0)
 
     def value(self, features: Tensor, inputs: Inputs) -> Tensor:
@@ -36,7 +37,7 @@ class QCritics(MLP):
 
     def __init__(self, config: Config, policy: BoundedPolicy, count: int) -> None:
         _require_hidden_layer(config)
-        inputs = policy.torso.size + policy.scale.size
+        inputs = policy.torso.size + policy.features.critic_only_size + policy.scale.size
         super().__init__(inputs, 1, config.network.for_critics, count)
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
 from repertory.config.schema import Config
@@ -97,8 +98,8 @@ class Policy(nn.Module, ABC):
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
-        self.features = Features(spaces, config.normalize.observations)
-        self.torso = Torso(spaces, self.features, config.network)
+        self.features = Features(spaces, config.normalize.observations, config.network.critic_only)
+        self.torso = Torso(self.features.spaces, self.features, config.network)
 
     @abstractmethod
     def explore(self, situation: Situation) -> dict[str, Tensor]:
@@ -113,18 +114,23 @@ class Policy(nn.Module, ABC):
         return {}
 
     def encode(self, inputs: Inputs) -> Tensor:
-        """The features that it had or would have had, [rows * windows, torso.size]."""
+        """The features that it had or would have had, [rows * windows, torso.size].
+
+        Those of `network.critic_only` follow. An MLP of the policy's passes over them.
+        """
         return self.unroll(inputs, self.torso)[0]
 
     def unroll(self, inputs: Inputs, torso: Torso) -> tuple[Tensor, Tensor | None]:
         """Like `encode`, through any copy of the torso. It also gives the state after the rows."""
         flat = {name: leaf.flatten(0, 1) for name, leaf in inputs.observations.items()}
-        embedded = torso.embed(self.features.forward(flat))
-        if inputs.state is None:
-            return embedded, None
-        repeats = inputs.observations.get(REPEATS)
-        features, state = torso.recall(embedded, inputs.is_first, inputs.state[0], repeats)
-        return features, state[None]
+        features, state = torso.embed(self.features.forward(flat)), None
+        if inputs.state is not None:
+            repeats = inputs.observations.get(REPEATS)
+            features, after = torso.recall(features, inputs.is_first, inputs.state[0], repeats)
+            state = after[None]
+        if hidden := self.features.critic_only:
+            features = torch.cat([features, *hidden.forward(flat).values()], dim=1)
+        return features, state
 
 
 class Trainer(nn.Module, ABC):
@@ -152,6 +158,8 @@ class Algorithm:
     memory: tuple[Field, ...] = ()
     objection: Callable[[Spaces], str | None] = lambda spaces: None
     """Why it cannot work with these spaces, to follow its name in a sentence."""
+    is_offline: bool = False
+    """Its Buffer is filled with `demonstrations` alone, and `steps` counts its gradient steps."""
     scope: Literal["alone", "agent", "context", "team"] = "agent"
     """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
     A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.

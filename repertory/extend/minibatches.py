@@ -109,6 +109,7 @@ class Transitions:
     """For the value of the next features. 0 where the episode has terminated by then."""
     weight: Tensor
     """For each row's loss. 0 on a row that is no step."""
+    mask: Tensor | None = None
 
     def encode(self) -> tuple[Tensor, Tensor]:
         """The features that the actions were taken on, and without gradients the next ones."""
@@ -141,6 +142,7 @@ def transition_minibatches(
         "discount": shared_out(discount),
         "weight": shared_out(batch.weight * batch.is_step[trained]),
     }
+    columns |= {} if inputs.mask is None else {"mask": shared_out(inputs.mask[trained])}
     masks = [None] * count if inputs.mask is None else shared_out(_at(inputs.mask, start + reach))
     return [
         Transitions(states, masks[i], **{name: parts[i] for name, parts in columns.items()})

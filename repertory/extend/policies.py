@@ -4,6 +4,7 @@ Networks and noise measure continuous actions in half-widths of their range, fro
 """
 
 from abc import abstractmethod
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from repertory.config.schema import Config
 from repertory.experience.rows import Field
 from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy, Situation
-from repertory.extend.settings import ContinuousSettings, NoiseSettings, OnPolicySettings
+from repertory.extend.settings import ContinuousSettings, NoiseSettings
 from repertory.networks.distributions import ActionScale, distribution_over
 from repertory.networks.mlp import MLP
 from repertory.spaces.actions import is_bounded, parts_of
@@ -39,10 +40,15 @@ def needs_bounded_actions(spaces: Spaces) -> str | None:
     return None
 
 
+class Deviating(Protocol):
+    @property
+    def initial_deviation(self) -> float: ...
+
+
 class StochasticPolicy(Policy):
     """Gaussian over amounts, and categorical over choices. It remembers each action's LOG_PROB."""
 
-    def __init__(self, settings: OnPolicySettings, config: Config, spaces: Spaces) -> None:
+    def __init__(self, settings: Deviating, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self.distribution = distribution_over(spaces.action, settings.initial_deviation)
         self.network = MLP(self.torso.size, self.distribution.size, config.network)

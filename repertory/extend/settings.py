@@ -77,12 +77,28 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
         "collect": {"streams": 4, "block_length": 64},
         "evaluation": {"every": 5_000},
     }
+    if (
+        config.demonstrations
+    ):  # Or values run away at actions that the data lacks (Ball et al. 2023).
+        values["network"]["critic_head"] = "normalized"
+    if config.replay.hindsight:  # Goals come from within a block, and are rarely far away.
+        values["collect"]["block_length"], values["algo"]["gamma"] = 256, 0.95
     if config.network.memory:
         values["algo"] |= {"updates_per_step": 0.125, "updates_per_fetch": 8}
     if images(spaces):
         values["algo"] |= {"learning_rate": 3e-4, "updates_per_step": 0.125, "updates_per_fetch": 4}
         values["algo"]["batch_size"] = 128 if config.network.memory else 64
     return values
+
+
+def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    return {
+        "steps": 50_000,
+        "algo": {"schedule": "linear", "warmup_steps": 0},
+        "network": {"hidden": [256, 256], "activation": "relu"},
+        "normalize": {"observations": True},
+        "evaluation": {"every": 5_000},
+    }
 
 
 def replay_buffer(settings: OffPolicySettings, config: Config) -> Buffer:

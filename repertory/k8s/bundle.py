@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from repertory.config.draft import Draft
+from repertory.config.draft import MINARI, Draft
 from repertory.config.files import to_yaml
 from repertory.config.schema import RANDOM
 from repertory.errors import InputError
@@ -78,6 +78,8 @@ def _checkpoints(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], 
     agents = values.get("agents", {})
     frozen = agents.get("frozen", {})
     places = [("", values, "warm_start"), ("agents.", agents, "opponent")]
+    if not str(values.get("demonstrations")).startswith(MINARI):
+        places.append(("", values, "demonstrations"))
     for prefix, keys, name in places + [("agents.frozen.", frozen, name) for name in frozen]:
         if keys.get(name) not in (None, RANDOM) and not url_in(keys[name]):
             yield prefix + name, keys, name

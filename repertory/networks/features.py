@@ -1,6 +1,6 @@
 """Turns raw observations of any space into flat floats."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from repertory.experience.rows import Array
 from repertory.spaces.actions import choices, first_choices
 from repertory.spaces.agent import CONTEXT, Spaces
+from repertory.spaces.hidden import only, without
 from repertory.spaces.leaves import Items, Leaf
 
 _CLIP = 10.0
@@ -19,9 +20,10 @@ _LEAST_VARIANCE = 1e-8
 class Features(nn.Module):
     """Maps leaves of shape [B, ...] to [B, size] each. It holds the normaliser's statistics."""
 
-    def __init__(self, spaces: Spaces, normalize: bool) -> None:
+    def __init__(self, spaces: Spaces, normalize: bool, critic_only: Sequence[str] = ()) -> None:
         super().__init__()
-        self.spaces = spaces
+        self.critic_only = Features(only(spaces, critic_only), normalize) if critic_only else None
+        self.spaces = spaces = without(spaces, critic_only)
         self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
         self.encoders = nn.ModuleList(self._by_name.values())
         self.sizes: dict[str, int] = {name: e.size for name, e in self._by_name.items()}
@@ -34,10 +36,17 @@ class Features(nn.Module):
             leaves[name] = encoder.forward(leaf if leaf.ndim == 2 else leaf.reshape(len(leaf), -1))
         return leaves
 
+    @property
+    def critic_only_size(self) -> int:
+        return sum(self.critic_only.sizes.values()) if self.critic_only else 0
+
     def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
         """Those of one frame serve a whole stack."""
         if self.context and name.startswith(CONTEXT):
             self.context.set_statistics(name.removeprefix(CONTEXT), mean, deviation)
+            return
+        if self.critic_only and name in self.critic_only.sizes:
+            self.critic_only.set_statistics(name, mean, deviation)
             return
         encoder = self._by_name[name]
         assert isinstance(encoder, Standardized | Listed)

@@ -47,6 +47,7 @@ class MLP(nn.Module):
         super().__init__()
         self.outputs = outputs
         self._members = members
+        self._seen = inputs if config.critic_only else None
         self._activation = ACTIVATIONS[config.activation]
         self._head, widths = config.head if config.hidden else "plain", config.hidden
         if self._head == "residual":  # Each block widens to its own size, and narrows again.
@@ -68,6 +69,7 @@ class MLP(nn.Module):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x if self._seen is None else x[:, : self._seen]  # The rest is for critics only.
         parameters = [(layer.weight, layer.bias) for layer in self._layers]
         is_large = products.is_large(x, *self._largest)
         if not self._members:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from repertory.algorithms import NAMES
+from repertory.algorithms import NAMES, find
 from repertory.config.draft import Draft, merged
-from repertory.config.schema import AUTO, Config
+from repertory.config.schema import AUTO, NO_ENV, Config
 from repertory.envs.pace import Pace
 from repertory.extend.policies import needs_bounded_actions, needs_discrete_actions
 from repertory.planning.kinds import GAME, kind_of
@@ -30,8 +30,15 @@ def with_algorithm(
 
 
 def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str]:
-    if config.warm_start and (name := WarmStart(config.warm_start).algorithm) in NAMES:
+    if (
+        config.warm_start
+        and (name := WarmStart(config.warm_start).algorithm) in NAMES
+        and not find(name).is_offline
+    ):
         return name, "warm_start was trained with it"
+    if config.env.id == NO_ENV:
+        is_mixed = needs_bounded_actions(spaces) and needs_discrete_actions(spaces)
+        return "bc" if is_mixed else "iql", "there is data, and no environment"
     if kind_of(spaces) is GAME:
         return "ppo", "it trains every kind of game"
     if not needs_bounded_actions(spaces):
@@ -41,7 +48,7 @@ def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str
     else:
         return "ppo", "the actions are neither all discrete, nor all continuous and bounded"
     reuses = f"and it learns {actions} actions from fewer steps than ppo"
-    if config.symmetry.is_declared or config.replay.prioritized:
+    if config.symmetry.is_declared or config.replay.prioritized or config.replay.hindsight:
         return name, "the config has keys for a replay buffer"
     if config.steps and config.steps < _ON_POLICY_STEPS:
         return name, f"the budget is only {config.steps:,} steps, {reuses}"

@@ -14,7 +14,9 @@ from repertory.spaces.agent import summary
 def check_spaces(plan: Plan) -> None:
     if objection := plan.objection(plan.algorithm):
         config = plan.config
-        others = [n for n in algorithms.NAMES if not plan.objection(algorithms.find(n))]
+        known = {name: algorithms.find(name) for name in algorithms.NAMES}
+        alike = (n for n, a in known.items() if a.is_offline == plan.algorithm.is_offline)
+        others = [name for name in alike if not plan.objection(known[name])]
         cure = "Use" if "agents" in objection else "Change its action space, or use"
         raise InputError(
             f"{config.env.id}: {config.algo.name} {objection}. {cure} --algo {' or '.join(others)}."

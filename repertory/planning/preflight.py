@@ -7,7 +7,8 @@ from typing import Any
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.config.schema import AUTO
+from repertory.config.schema import AUTO, NO_ENV
+from repertory.demonstrations.table import spaces_of
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.envpool import PREFIX
 from repertory.envs.factory import EnvFactory
@@ -15,7 +16,7 @@ from repertory.envs.film import check_filmable
 from repertory.envs.likeness import are_alike
 from repertory.envs.probe import Probe, found_spaces, probe
 from repertory.errors import InputError
-from repertory.planning import experiment, findings
+from repertory.planning import experiment, findings, sparse
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import checked_algorithm, resolve
@@ -72,6 +73,9 @@ def prepare(
         plan = resolve(draft, known or declared, resumed=bool(known), on_warning=warnings.append)
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
+    elif given.env.id == NO_ENV:
+        draft = with_algorithm(draft, declared := known or spaces_of(given), None, notes.append)
+        plan = resolve(draft, declared, resumed=bool(known), on_warning=warnings.append)
     elif spare_copy or not given.env.single_instance:
         plan, tried = _try_environment(
             draft, known, is_timed, is_fast, warnings.append, notes.append
@@ -88,6 +92,7 @@ def prepare(
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
+    sparse.try_all(plan)
     dry_run(plan, is_new=saved is None)
     faults = tried.faults if tried else []
     return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried, notes)
@@ -98,7 +103,7 @@ def _as_new(draft: Draft) -> Draft:
     env = draft.config.env
     if source := draft.config.warm_start:
         draft = draft.filled(WarmStart(source).keys)
-    if env.spaces is not None:
+    if env.spaces is not None or env.id == NO_ENV:
         return draft
     is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
     return draft.filled(

@@ -9,11 +9,11 @@ from typing import Any
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, merged
-from repertory.config.schema import Config
+from repertory.config.schema import NO_ENV, Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Queue, Settings
 from repertory.networks.cnn import deepened, default_layers, images
-from repertory.planning import experiment
+from repertory.planning import experiment, sparse
 from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
 from repertory.planning.shrinking import shrunk
@@ -45,6 +45,7 @@ def resolve(
     algorithm, settings = checked_algorithm(draft)
     plan = _plan(draft.config, spaces, algorithm, settings)
     check_spaces(plan)
+    sparse.check_hidden_keys(draft, plan)
     defaults = {} if resumed else _defaults(plan, codes)
 
     def planned(lowered: Mapping[str, int]) -> Plan:
@@ -83,10 +84,11 @@ def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
     check_codes(draft, plan)
     plan = _paced(plan, collect).with_agents(draft)
     config = plan.config
+    sparse.check_keys(draft, plan)
     check_keys(draft, plan)
     check_outside(draft, plan)
     experiment.check_keys(draft, plan)
-    if plan.trials is None:
+    if plan.collects:
         try:
             plan.layout.validate()
         except InputError as error:
@@ -138,6 +140,8 @@ def _defaults(plan: Plan, codes: Collection[str]) -> dict[str, Any]:
     if images(spaces) and not given.network.module:
         network = {"cnn": deepened(default_layers(spaces), spaces), "activation": "relu"}
         defaults = merged({"network": network}, defaults)
+    if given.env.id == NO_ENV:
+        defaults = merged(defaults, {"evaluation": {"episodes": 0}})
     if given.episodes or given.seconds or given.generations:
         del defaults["steps"]
     return merged({"normalize": {"codes": _codes(plan, defaults, codes)}}, defaults)

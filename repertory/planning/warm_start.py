@@ -76,7 +76,9 @@ class WarmStart:
     @torch.no_grad()
     def load_critics(self, trainer: nn.Module) -> None:
         """Every other parameter, if they all fit. A related algorithm's may not."""
-        saved, ours = self._parts.get("trainer", {}), dict(trainer.named_parameters())
+        saved = self._parts.get("trainer", {})
+        # A single number, such as a temperature, may be this algorithm's alone.
+        ours = {name: x for name, x in trainer.named_parameters() if x.ndim or name in saved}
         if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
             for name, parameter in ours.items():
                 parameter.copy_(torch.from_numpy(saved[name]))

@@ -29,7 +29,15 @@ _DISTANCES = {
 }
 _DIAGNOSTICS = (
     *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"),
-    *("q_value", "temperature", "gradient_norm", "learning_rate", "mutation", "steps_per_second"),
+    *(
+        "q_value",
+        "temperature",
+        "gradient_norm",
+        "learning_rate",
+        "mutation",
+        "novelty",
+        "steps_per_second",
+    ),
 )
 _INFOS = ("info/", "final_info/")
 _MAX_DIAGNOSTICS = 32

@@ -31,7 +31,7 @@ Algo = Annotated[
     Option(
         metavar="NAME",
         help="ppo (the default), a2c, impala, dqn, ddpg, td3, sac, mappo, maddpg, ga, es, "
-        "or file.py:NAME.",
+        "bc, iql, auto, or file.py:NAME.",
     ),
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]

@@ -99,7 +99,7 @@ class ActiveRun:
         if request.HasField("weights"):
             if request.weights.version <= self.weights.version:
                 raise Malformed(f"weights.version must rise above {self.weights.version}")
-            self.weights = request.weights
+            self.weights, self.last_movement = request.weights, time.monotonic()
         if request.HasField("attributes"):
             self.attributes = request.attributes
         if request.HasField("saved"):

@@ -26,10 +26,10 @@ def build(tag, context, *flags):
     return tag
 
 
-def derived(tag, parent, *instructions):
+def derived(tag, parent, *instructions, context=None):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "Dockerfile").write_text("\n".join([f"FROM {parent}", *instructions]))
-        return build(tag, folder)
+        return build(tag, context or folder, f"--file={folder}/Dockerfile")
 
 
 def installing(packages):
@@ -58,11 +58,15 @@ def repertory():
 
 @cache
 def stand_ins():
-    """Debian's builds, under the names of the images that the manifests and the kubelet ask for."""
-    servers = derived("localhost/servers", debian(), installing("redis-server prometheus"))
+    """Other builds, under the names of the images that the manifests and the kubelet ask for."""
+    if not (prefix := STORE / "prometheus").exists():  # Debian's cannot discover pods.
+        output(
+            program("micromamba"), "create", "-qy", "-p", prefix, "-c", "conda-forge", "prometheus"
+        )
+    copy, start = "COPY prometheus /usr/bin/", 'ENTRYPOINT ["prometheus"]'
     return [
-        derived("docker.io/library/redis:7.4", servers, 'CMD ["redis-server"]'),
-        derived("docker.io/prom/prometheus:v2.53.4", servers, 'ENTRYPOINT ["prometheus"]'),
+        derived("docker.io/library/redis:7.4", debian(), installing("redis-server")),
+        derived("docker.io/prom/prometheus:v2.53.4", debian(), copy, start, context=prefix / "bin"),
         derived("localhost/pause:1", debian(), "USER 65535", 'ENTRYPOINT ["sleep", "infinity"]'),
     ]
 

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from urllib.parse import quote
 
 import pytest
 
@@ -27,7 +28,7 @@ def kubeconfig(tmp_path_factory):
 
 def slowly(condition):
     def attempt():
-        time.sleep(3)
+        time.sleep(10)
         return condition()
 
     return until(attempt, ignoring=(AssertionError, LookupError, ValueError), seconds=PATIENCE)
@@ -68,15 +69,26 @@ class Run:
 
     def query(self, expression):
         """From within the pod, since the guest's network is closed."""
-        ask = ["promtool", "query", "instant", "-o", "json", "http://localhost:9090", expression]
-        return json.loads(self.cluster.kubectl("exec", "deployment/prometheus", "--", *ask))
+        url = f"http://localhost:9090/api/v1/query?query={quote(expression)}"
+        fetch = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
+        answer = self.cluster.kubectl(
+            "exec", "deployment/prometheus", "--", "python", "-c", fetch, url
+        )
+        return json.loads(answer)["data"]["result"]
 
 
 def test_cartpole_is_learned_though_each_kind_of_pod_is_deleted(kubeconfig):
-    # Without a target, the run cannot end before the pods have been deleted.
-    flags = ["--set=compile=false", "--set=target_return=null", "--steps=120000"]
+    flags = ["--set=compile=false", "--set=target_return=475"]
     run = Run(kubeconfig, "cartpole-ppo", "--actors=2", *flags)
     epoch, _ = run.trains_on(after_epoch=0)
+    run.delete("actor")
+    run.delete("replay")
+    epoch, _ = run.trains_on(epoch)
+    *_, reached = run.place()
+    run.delete("learner")
+    _, start = run.trains_on(epoch)
+    assert start >= reached
+
     scraped = 'count by (service) (up{run="run"} == 1)'
     slowly(
         lambda: (
@@ -85,14 +97,6 @@ def test_cartpole_is_learned_though_each_kind_of_pod_is_deleted(kubeconfig):
         )
     )
     slowly(lambda: float(run.query("repertory_learner_updates_total")[0]["value"][1]))
-
-    run.delete("actor")
-    run.delete("replay")
-    epoch, _ = run.trains_on(epoch)
-    *_, reached = run.place()
-    run.delete("learner")
-    _, start = run.trains_on(epoch)
-    assert start >= reached
 
     def has_ended():
         jobs = run.cluster.get("jobs")

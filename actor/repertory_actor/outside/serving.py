@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
+import safetensors.numpy
 
 from repertory.agent.acting import encode
+from repertory.agent.deployed import deployed
 from repertory.errors import InputError, RepertoryError
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
@@ -64,10 +66,7 @@ class Source:
             return None
         self._stamp, self._known, saved = stamp, GetWeightsRequest(), Checkpoint.load(file)
         log.info("Acting with %s", file)
-        weights = Weights(
-            version=saved.counters.get("version", 0), tensors=encode(saved.parts["policy"])
-        )
-        return ServedWeights("", saved.config, saved.spaces, weights)
+        return _served("", saved, saved.counters.get("version", 0))
 
     def _fetch(self, address: str, auth: ClientAuth) -> ServedWeights | None:
         if not (self._client and self._client.address == address):
@@ -83,7 +82,16 @@ class Source:
             return None
         self._known = GetWeightsRequest(known_epoch=news.epoch, known_version=news.weights.version)
         self._stamp, run = None, "" if self._folder else news.epoch.run_id
-        return ServedWeights(run, news.spec.config, news.spec.spaces, news.weights)
+        parts = {"policy": safetensors.numpy.load(news.weights.tensors)}
+        return _served(
+            run, Checkpoint(news.spec.config, news.spec.spaces, {}, parts), news.weights.version
+        )
+
+
+def _served(run: str, saved: Checkpoint, version: int) -> ServedWeights:
+    saved = deployed(saved)
+    weights = Weights(version=version, tensors=encode(saved.parts["policy"]))
+    return ServedWeights(run, saved.config, saved.spaces, weights)
 
 
 async def serve(

@@ -14,8 +14,9 @@ from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes, Epoch, Progress
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
+from repertory_learner.sources.shaping import Shaping
 from repertory_learner.training import Training
-from repertory_learner.transfer import overlapped, to_batch
+from repertory_learner.transfer import overlapped
 
 POLL_SECONDS = 0.1
 
@@ -37,6 +38,7 @@ class ReplaySource:
         self._sessions: dict[int, Session] = {}
         self._held: dict[int, Delivery] = {}
         self._news = threading.Event()
+        self._shaping = Shaping(training, min(clients))
 
     def open(
         self, epoch: int, next_reports: Sequence[int], is_first: bool
@@ -82,6 +84,8 @@ class ReplaySource:
         training, held = self._training, [self._held.pop(shard) for shard in self._sessions]
         batch = held[0].batch if len(held) == 1 else self._decode([part.fetch for part in held])
         errors, replay = training.learn(batch, clock).errors, training.plan.config.replay
+        if errors is not None and training.plan.mixes_demonstrations:
+            errors = errors[self._shaping.fetched_places(len(errors))]
         for number, session in enumerate(self._sessions.values()):
             own = None if errors is None else errors[number :: len(held)]
             session.acknowledge(
@@ -130,5 +134,4 @@ class ReplaySource:
             weights = importance_weights(chances.tobytes(), plan.config.replay, training.progress)
         parts = [plan.layout.windows(plan.layout.plain(fetch.rows)) for fetch in fetches]
         windows = parts[0] if len(parts) == 1 else np.stack(parts, 1).reshape(-1, parts[0].shape[1])
-        device = training.device
-        return overlapped(lambda: to_batch(windows, plan, device, weights), device)
+        return overlapped(lambda: self._shaping.batch(windows, weights), training.device)

@@ -64,6 +64,9 @@ class Session:
     def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
         self._call.send(pb.LearnRequest(weights=weights, acknowledge=True, priorities=priorities))
 
+    def publish(self, weights: Weights) -> None:
+        self._call.send(pb.LearnRequest(weights=weights))
+
     def take_command(self) -> pb.LearnResponse | None:
         return None if self._commands.empty() else self._commands.get()
 

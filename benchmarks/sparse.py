@@ -1,0 +1,122 @@
+"""Rare rewards and logged data. Each row has the run without its method beside it.
+
+Runs stay in `.results/sparse`, so the same command goes on after an interruption.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+
+import gymnasium
+
+import repertory
+from benchmarks import results
+from benchmarks.common import evaluation, json_lines, train_command
+from benchmarks.tables import header, row
+
+FOLDER = results.FOLDER / "sparse"
+EPISODES = 50
+REACH, PUSH = (f"gymnasium_robotics:Fetch{task}-v4" for task in ("Reach", "Push"))
+DOOR_KEY = "minigrid:MiniGrid-DoorKey-8x8-v0"
+HINDSIGHT = {"algo": "sac", "replay.hindsight": True}
+
+
+def trained(name, seed, keys):
+    out = FOLDER / f"{name}-{seed}"
+    command = [*train_command(None, out, seed, keys), "--resume"]
+    variables = os.environ | {"REPERTORY_THREADS": "1"}
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=variables)
+    return out
+
+
+def final(run, measure="mean_return", *flags):
+    return evaluation(run, "--checkpoint=latest", f"--episodes={EPISODES}", *flags)[measure]
+
+
+def described(run, measure, goal):
+    """Its last checkpoint's score, and the step at which an evaluation first reached the goal."""
+    key = "evaluation_return" if measure == "mean_return" else measure
+    scored = (line for line in json_lines(run / "metrics.jsonl") if line["kind"] == "evaluation")
+    first = next((f"{x['env_steps']:,}" for x in scored if x[key] >= goal), "never")
+    return f"{final(run, measure):.2f} ({first})"
+
+
+def with_and_without(name, seed, keys, method, measure, goal):
+    runs = trained(name, seed, keys | method), trained(f"{name}-without", seed, keys)
+    return [described(run, measure, goal) for run in runs]
+
+
+def reach(seed):
+    keys = {"env": REACH, "algo": "sac", "steps": 30_000, "evaluation.every": 2_000}
+    return with_and_without("reach", seed, keys, HINDSIGHT, "success_rate", 0.95)
+
+
+def push(seed):
+    keys = {"env": PUSH, "algo": "sac", "steps": 750_000, "evaluation.every": 10_000}
+    return with_and_without("push", seed, keys, HINDSIGHT, "success_rate", 0.8)
+
+
+def door_key(seed):
+    keys = {"env": DOOR_KEY, "algo": "ppo", "steps": 300_000}
+    return with_and_without("door-key", seed, keys, {"curiosity": True}, "mean_return", 0.9)
+
+
+def hopper(seed):
+    """iql and bc, as shares of the return of the half-trained policy that made their data."""
+    keys = {"env": "Hopper-v5", "target_return": 1500, "evaluation.confirm_episodes": 20}
+    teacher, data = trained("hopper-teacher", seed, keys), FOLDER / f"hopper-{seed}.npz"
+    if not (known := data.with_suffix(".json")).exists():
+        known.write_text(json.dumps(record_exploring(teacher, data, 200_000)))
+    logged = json.loads(known.read_text())
+    keys = {"env": "Hopper-v5", "demonstrations": str(data)}
+    scores = [
+        final(trained(f"hopper-{name}", seed, keys | {"algo": name})) for name in ("iql", "bc")
+    ]
+    return [f"{score:,.0f} ({score / logged:.0%} of {logged:,.0f})" for score in scores]
+
+
+def record_exploring(run, path, steps):
+    """As D4RL's medium sets were made, with the policy's own noise. Gives their mean return."""
+    policy, env, episodes = repertory.load(run), gymnasium.make("Hopper-v5"), []
+    while sum(len(episode["rewards"]) for episode in episodes) < steps:
+        seen, actions, rewards, is_over = [env.reset(seed=10**6 + len(episodes))[0]], [], [], False
+        while not is_over:
+            actions.append(policy.act(seen[-1], explore=True))
+            observation, reward, terminated, truncated, _ = env.step(actions[-1])
+            seen.append(observation)
+            rewards.append(reward)
+            is_over = terminated or truncated
+        episodes.append(
+            {"observations": seen, "actions": actions, "rewards": rewards, "terminated": terminated}
+        )
+    repertory.save_demonstrations(path, episodes, env.observation_space, env.action_space)
+    return statistics.fmean(sum(episode["rewards"]) for episode in episodes)
+
+
+def shown_door_key(seed):
+    """25 episodes of the curious policy, for a learner without curiosity."""
+    keys = {"env": DOOR_KEY, "algo": "ppo", "steps": 300_000}
+    teacher, data = (
+        trained("door-key", seed, keys | {"curiosity": True}),
+        FOLDER / f"door-{seed}.npz",
+    )
+    evaluation(teacher, "--episodes=25", "--seed=1000", f"--record={data}")
+    keys |= {"steps": 900_000}
+    return with_and_without("shown", seed, keys, {"demonstrations": str(data)}, "mean_return", 0.9)
+
+
+ROWS = {
+    "reach": ("FetchReach, SAC, hindsight", reach),
+    "push": ("FetchPush, SAC, hindsight", push),
+    "door-key": ("DoorKey-8x8, PPO, curiosity", door_key),
+    "hopper": ("Hopper offline: IQL, and BC", hopper),
+    "shown": ("DoorKey-8x8, PPO, 25 demonstrations", shown_door_key),
+}
+
+
+def run(rows=ROWS, seeds=(0,)):
+    header("Task", "Seed", "With the method", "Without")
+    for name in rows:
+        for seed in seeds:
+            row(ROWS[name][0], seed, *ROWS[name][1](seed))

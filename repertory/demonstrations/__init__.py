@@ -1,0 +1,1 @@
+"""Logged episodes: reading them, checking them, and making batches of them."""
