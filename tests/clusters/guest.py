@@ -19,6 +19,9 @@ from tests.waiting import until
 _PACKAGES = "containerd runc containernetworking-plugins iptables iproute2 kmod procps tini udev"
 _NODE, _API_SERVER = "10.0.2.15", "10.0.2.100"
 _VOLUMES = 8
+_KERNEL_FLAGS = (
+    "root=/dev/vda init=/guest.sh console=ttyS0 net.ifnames=0 mitigations=off isolcpus=1-7"
+)
 
 
 @contextmanager
@@ -43,12 +46,15 @@ def node(folder, cluster, preloaded):
             f"hostfwd=tcp:127.0.0.1:{port}-:{port},"
             f"guestfwd=tcp:{_API_SERVER}:6443-cmd:{program('socat')} - TCP:{server}"
         )
-        command = [  # Eight cores, for the pods' requests. An idle one costs nothing.
-            *(program("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Westmere", "-smp", "8"),
+        # QEMU 7.2 hangs a kernel that patches its own code, unless one thread runs all cores. So
+        # one core does the work, and seven idle ones make room for the pods' requests.
+        command = [
+            *(program("qemu-system-x86_64"), "-accel", "tcg,thread=single"),
+            *("-cpu", "Westmere", "-smp", "8"),
             *("-m", "10G", "-nographic", "-no-reboot", "-kernel", kernel, "-initrd", initrd),
             *(
                 "-append",
-                "root=/dev/vda init=/guest.sh console=ttyS0 net.ifnames=0 mitigations=off",
+                _KERNEL_FLAGS,
             ),
             *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
             *("-nic", f"user,model=virtio-net-pci,restrict=on,{forwards}"),
