@@ -62,12 +62,13 @@ class Mirror:
         self._store, self._lease, self._warn, self._stop = store, lease.Lease(store), warn, stop
         self._sent: dict[str, tuple[int, int, int]] = {}
         self._uploader = threading.Thread(target=self._keep_uploading, daemon=True)
+        self._renewer = threading.Thread(target=self._keep_lease, daemon=True)
         self._has_trained, self._is_closed = threading.Event(), threading.Event()
         self._is_down = self._is_displaced = False
 
     def open(self) -> None:
         was_killed = self._lease.take(self._warn)
-        threading.Thread(target=self._keep_lease, daemon=True).start()
+        self._renewer.start()
         names = [name for name in self._store.names() if _is_mirrored(name)]
         if "run.json" in names:
             needed = [
@@ -119,8 +120,12 @@ class Mirror:
             if self._uploader.is_alive():
                 self._uploader.join()
                 self._push_for_good()
+        except KeyboardInterrupt:  # It must not pass for a good save.
+            raise self._kept_here("The last upload was interrupted.") from None
         finally:
             self._is_closed.set()
+        if self._renewer.is_alive():
+            self._renewer.join()
         with suppress(StoreError):
             self._lease.release()
         shutil.rmtree(self.folder.path.parent, ignore_errors=True)
@@ -138,8 +143,13 @@ class Mirror:
                     return
         if self._is_displaced:
             problem = f"Another process has taken over {self._store.url}, so this one has stopped."
+        raise self._kept_here(problem)
+
+    def _kept_here(self, problem: str) -> RunError:
         self.folder.stand_for(None)
-        raise RunError(f"{problem} The run, as far as it came here, is kept in {self.folder.path}.")
+        return RunError(
+            f"{problem} The run, as far as it came here, is kept in {self.folder.path}."
+        )
 
     def _keep_uploading(self) -> None:
         pause = _PAUSE_SECONDS / 3

@@ -35,7 +35,7 @@ def copy_of(name, folder):
 
 def test_every_algorithm_is_listed_with_its_title():
     lines = [line.split(maxsplit=1) for line in printed().splitlines()]
-    assert [name for name, _ in lines] == [*CASES, "ga", "es"]
+    assert [name for name, _ in lines] == [*CASES, "ga", "es", "bc", "iql"]
     assert dict(lines)["sac"].startswith("Soft actor-critic")
 
 

@@ -12,7 +12,6 @@ from prometheus_client import start_http_server
 from rich.console import Console
 
 from repertory.cli.display import _panel
-from repertory.cli.listing import table
 from repertory.config.draft import Draft
 from repertory.envs.infos import Infos
 from repertory.errors import InputError, RunError
@@ -77,10 +76,10 @@ def test_records_and_tensorboard_keep_each_name_apart(tmp_path):
     assert {tag for tag in tags if "_agents" in tag} == wanted
 
 
-def test_listing_gives_each_run_one_line(tmp_path):
+def test_listing_gives_each_run_one_line(command, tmp_path):
     for number, name in enumerate(NAMES):
         recorded(tmp_path / f"{number}{name}")
-    lines, _ = table(find_runs([tmp_path])[0])
+    lines = command("runs", tmp_path).out.splitlines()
     assert [text.partition("  ")[0] for text in lines[1:]] == [
         f"{tmp_path}/{number}{name}" for number, name in enumerate(SHOWN)
     ]

@@ -50,9 +50,11 @@ def cluster(folder):
         # getaddrinfo gives nothing on a machine that has no address but 127.0.0.1.
         setup = "hostname localhost; ip link set lo up; ip address add 127.0.0.2/8 dev lo"
         ready = folder / "ready"
-        holder = start("unshare", "-nu", "sh", "-c", f"{setup}; touch {ready}; exec sleep 1d")
+        holder = start(
+            "unshare", "--net", "--uts", "sh", "-c", f"{setup}; touch {ready}; exec sleep 1d"
+        )
         until(ready.exists)
-        inside = ["nsenter", "-nu", f"--target={holder.pid}"]
+        inside = ["nsenter", "--net", "--uts", f"--target={holder.pid}"]
 
         def run(*command, **options):
             return output(*inside, *command, env=variables, **options)

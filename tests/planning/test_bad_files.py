@@ -9,7 +9,6 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.cli.listing import table
 from repertory.errors import InputError
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import resolve
@@ -156,12 +155,12 @@ def test_space_with_too_many_choices_is_refused():
 
 
 @given(data=st.data(), odd=st.dictionaries(st.sampled_from(RECORDED), odd_values, max_size=3))
-def test_damaged_line_hides_no_other_record(tmp_path_factory, data, odd):
+def test_damaged_line_hides_no_other_record(command, tmp_path_factory, data, odd):
     root = tmp_path_factory.mktemp("runs")
     folder = recorded(root / "a", [line("training", 50) | odd, scored(100, 7.0, epoch=1e99)])
     with folder.metrics.open("ab") as file:
         file.write(data.draw(damaged(json.dumps(line("training", 200, entropy=1)).encode())))
-    assert table(find_runs([root])[0])[1] == []
+    assert command("runs", root).err == ""
     history = read_history(folder)
     assert all(np.isfinite(c.values).all() for each in history.values() for c in each.values())
     assert scored(100, 7.0, epoch=1e99) in read_lines(folder.metrics)
