@@ -136,9 +136,9 @@ def _draw(runs: Sequence[StoredRun], histories: dict[Path, History]) -> Figure:
 
 def _one_run(run: StoredRun, history: History) -> list[_Section]:
     last_step = _last_step([history])
-    names = measures.measures_in([history], run.measure)
-    height = _HEADING + _ROW * len(names) + _LEGEND_ROW * bool(measures.scenarios_in(history))
-    sections = [_Section(height, partial(_measures, run, history, names, last_step))]
+    large = measures.measures_in([history], run.measure)
+    height = _HEADING + _ROW * len(large) + _LEGEND_ROW * bool(measures.scenarios_in(history))
+    sections = [_Section(height, partial(_measures, run, history, large, last_step))]
     if history["generation"]:
         sections.append(_Section(_ROW + _LEGEND_ROW, partial(_generations, history, last_step)))
     for group in ("teams", "agents"):
@@ -151,7 +151,7 @@ def _one_run(run: StoredRun, history: History) -> list[_Section]:
         height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
         sections.append(_Section(height, partial(_layers, layers, history, last_step)))
     recorded = history["training"]
-    above = {f"final_{name}" for name in names} | {prefix + SUCCESS_KEY for prefix in _INFOS}
+    above = {f"final_{name}" for name in large} | {prefix + SUCCESS_KEY for prefix in _INFOS}
     ours = [name for name in recorded if not name.startswith(_INFOS)]  # A policy's has a prefix.
     names = [name for kind in _DIAGNOSTICS for name in ours if name.rpartition("/")[2] == kind]
     names += sorted(name for name in recorded if name.startswith(_INFOS) and name not in above)
