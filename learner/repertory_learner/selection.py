@@ -36,6 +36,9 @@ class ModelSelection:
         if saved := whole_or_set_aside(self._folder.checkpoint("best")):
             self.best_result = {key: saved.counters[key] for key in _KEPT if key in saved.counters}
             self._best_is_provisional = saved.counters.get("is_provisional", False)
+        measure = "-" * self._config.evaluation.minimize + self._measure
+        if self._counters.gain_measure != measure:  # A resume has changed it.
+            self._counters.gain_measure, self._counters.score_at_last_gain = measure, None
         if self._is_out_of_patience:  # Whoever resumes such a run wants it to try again.
             self._counters.checks_without_gain = 0
 

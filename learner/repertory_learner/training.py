@@ -45,6 +45,8 @@ class Counters:
     dropped_blocks: int = 0
     checks_without_gain: int = 0
     score_at_last_gain: float | None = None
+    gain_measure: str = "return"
+    """What that is of. A minus says that less is better."""
     recent_returns: list[float] = field(default_factory=list)
     recent_agent_returns: list[float] = field(default_factory=list)
     """In a game, [episodes, agents] as one list."""

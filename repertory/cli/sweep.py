@@ -13,6 +13,7 @@ from repertory.cli.display import say, warn
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.sweep_display import showing_sweep
 from repertory.cli.sweep_printing import printed
+from repertory.config.schema import NO_ENV
 from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
 from repertory.local.launcher import Resources
 from repertory.service import options
@@ -73,10 +74,13 @@ def sweep(
     folder = SweepFolder(out, {"kind": kind, **fixed})
     silent = SweepObserver(lambda *_: None, lambda *_: None, warn)
     trial = Sweep(draft, folder, resources, jobs, silent)
-    first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config.seed
-    each_seed = range(first, first + seeds)
+    first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config
+    each_seed = range(first.seed, first.seed + seeds)
+    if (search or population) and first.env.id == NO_ENV:
+        raise InputError("Runs are ranked by their evaluations, so name an environment with --env.")
     if print_for is not None:
         given = named | {"actors": actors, "redis": redis}
+        given |= {"device": device} if device != "auto" else {}
         flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
         flags += [f"--set={word}" for word in [*(assignments or ()), *["lockstep=true"] * lockstep]]
         flags += [source] if source else []
@@ -97,6 +101,8 @@ def sweep(
     say(f"Compare the runs with: repertory compare {shlex.quote(folder.location)}")
     if running.failed and not best:
         raise RunError(f"These runs have failed: {' '.join(sorted(running.failed))}")
+    if (search or population) and not best:
+        raise RunError(f"No run has an evaluation with {running.judging.measure} to be ranked by.")
 
 
 def _check_kind(

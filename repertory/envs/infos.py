@@ -35,6 +35,8 @@ class Infos:
         self._spaces, self._count = spaces, count
         self._size = 0 if spaces.mask else spaces.mask_size
         self._totals: Totals = {}
+        self._final_totals: Totals = {}
+        """Apart, so that the other steps' numbers cannot crowd them out."""
         self.has_masks = False
         self.finals: dict[int, Totals] | None = None
         """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""
@@ -88,17 +90,19 @@ class Infos:
 
     def merge(self, totals: Totals, final: Totals, copy: int) -> None:
         """What another process has drained, and its copy's `finals`."""
-        add_totals(self._totals, totals)
+        for name, (total, count) in totals.items():
+            own = self._final_totals if name.startswith(FINAL_INFO) else self._totals
+            add_total(own, name, total, count)
         if final and self.finals is not None:
             add_totals(self.finals.setdefault(copy, {}), final)
 
     def drain(self) -> Totals:
         """Since the last call."""
-        totals, self._totals = self._totals, {}
+        totals, self._totals, self._final_totals = self._totals | self._final_totals, {}, {}
         return {_plain(name): total for name, total in totals.items()}
 
     def _count_final(self, name: str, value: Any, copy: int) -> None:
-        add_total(self._totals, f"final_{name}", value, 1)
+        add_total(self._final_totals, f"final_{name}", value, 1)
         if self.finals is not None:
             add_total(self.finals.setdefault(copy, {}), _plain(name.removeprefix(INFO)), value, 1)
 

@@ -35,7 +35,8 @@ class RunHandle:
     def watch(self) -> Iterator[Progress]:
         """Each new `progress`, until the run ends. Then it raises the run's error, if any."""
         seen = None
-        while not self._is_over.wait(_POLL_SECONDS):
+        while self.is_running:
+            self._wait_until(lambda: self.progress is not seen)
             if (now := self.progress) is not None and now is not seen:
                 yield (seen := now)
         self.wait()

@@ -28,7 +28,10 @@ def changes_in(given: Draft, folder: RunFolder) -> Draft:
     saved = folder.draft()
     before = _as_read(saved)
     saved.absorb(given)
-    return Draft() if _as_read(saved) == before else given
+    after = _as_read(saved)
+    if after["collect"]["workers"] == "auto":  # The run has made its choice.
+        after["collect"]["workers"] = before["collect"]["workers"]
+    return Draft() if after == before else given
 
 
 def _as_read(draft: Draft) -> dict[str, Any]:

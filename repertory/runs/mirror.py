@@ -93,7 +93,8 @@ class Mirror:
             return
         stamps = self._stamps(with_buffer)
         changed = sorted((n for n in stamps if stamps[n] != self._sent.get(n)), key=_place_in_line)
-        gone = [n for n in self._sent if not (self.folder.path / n).exists()]
+        known = (n for n in self._sent if with_buffer or not n.startswith("redis/"))
+        gone = [name for name in known if not (self.folder.path / name).exists()]
         if (changed or gone) and not self._lease.is_held():
             self._give_way()
             return

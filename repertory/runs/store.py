@@ -65,7 +65,12 @@ class Store:
 
     def write(self, name: str, content: bytes) -> None:
         with self._trying("write to"):
-            self._fs.pipe_file(self._with_folder(name), content)
+            if self._fs.async_impl:  # An object store shows the old content until the new is whole.
+                self._fs.pipe_file(self._place(name), content)
+            else:
+                partial = self._with_folder(str(partial_of(Path(name))))
+                self._fs.pipe_file(partial, content)
+                self._fs.mv(partial, self._place(name))
 
     def download(self, name: str, path: Path) -> None:
         """A file that has gone since it was listed is passed over."""

@@ -44,7 +44,7 @@ class Search:
     def run(self, count: int) -> tuple[str, Point] | None:
         """Gives the best trial that ran to its end."""
         self._sweep.check(corners(self._space))
-        unfinished = [record for record in self._trials if record["state"] == "running"]
+        unfinished = [record for record in self._trials if record["state"] in ("running", "failed")]
         self._sweep.each(self._try, [*unfinished, *[None] * (count - len(self._trials))])
         complete = [record for record in self._trials if record["state"] == "complete"]
         best = max(complete, key=lambda record: record["merit"], default=None)

@@ -36,7 +36,7 @@ class Flaky(LocalFileSystem):
 
     def mv(self, source, target):
         super().mv(source, target)
-        Flaky.arrived += (Path(target).name,)
+        Flaky.arrived += (Path(target).name,) * (Path(target).name != lease.NAME)
 
 
 @pytest.fixture
@@ -88,6 +88,19 @@ def test_files_that_name_others_arrive_after_them(remote, monkeypatch):
         folder.write_summary({})
     order = ["metrics.jsonl", "latest.safetensors", "config.yaml", "run.json", "summary.json"]
     assert list(Flaky.arrived) == order
+
+
+def test_stored_buffer_stays_until_the_run_stops_with_another(remote):
+    for name in ("redis/aof/1.aof", "redis/aof/2.aof"):
+        with training(remote) as path:
+            shutil.rmtree(path / "redis", ignore_errors=True)  # As a rewrite does.
+            (path / name).parent.mkdir(parents=True)
+            (path / name).touch()
+            save(path, name.encode())
+            latest = remote / "checkpoints/latest.safetensors"
+            until(lambda name=name, at=latest: at.read_text() == name, ignoring=OSError)
+            before = [file.name for file in remote.glob("redis/*/*")]
+    assert (before, [file.name for file in remote.glob("redis/*/*")]) == (["1.aof"], ["2.aof"])
 
 
 def test_run_that_cannot_be_uploaded_at_its_end_is_kept_here(remote):
