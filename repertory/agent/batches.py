@@ -9,7 +9,7 @@ from torch import Tensor
 
 from repertory.agent.acting import legal_choices
 from repertory.agent.plan import Plan
-from repertory.experience.rows import FIRST, TERMINATED, Array, Rows, is_step
+from repertory.experience.rows import FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
 
@@ -56,7 +56,7 @@ def batch_of(
         action=moved(rows["action"]),
         reward=moved(rows["reward"]),
         is_step=moved(is_step(rows["flags"])),
-        terminated=moved(rows["flags"] & TERMINATED != 0),
+        terminated=moved(rows["flags"] & (TERMINATED | LIFE_LOST) != 0),
         memory={field.name: moved(rows[field.name]) for field in plan.algorithm.memory},
         weight=moved(weights[:, None]),
     )

@@ -72,6 +72,7 @@ class EnvConfig(Reference):
     backend: Annotated[Literal["gymnasium", "envpool"], AnyCase] = "gymnasium"
     wrappers: list[Reference] = []
     max_episode_steps: Count | None = None
+    episodic_life: bool = False
     max_items: Annotated[Size, Field(le=2**16)] = MAX_ITEMS
     pass_seed: bool = False  # As a stored config without it means. A new run has true.
     single_instance: bool = False

@@ -23,8 +23,9 @@ from repertory.system.watchdog import Heartbeat
 class Copies(Protocol):
     """Once `receive` has taken in a `reset` or `step`, the arrays describe each copy's newest row.
 
-    `flags` is FIRST, TERMINATED, TRUNCATED or 0. A copy whose episode has ended ignores its next
-    action and resets. One that fails is rebuilt, and so shows FIRST with no end before it.
+    `flags` is FIRST, TERMINATED, TRUNCATED or 0, and may add LIFE_LOST. A copy whose episode has
+    ended ignores its next action and resets. One that fails is rebuilt, and so shows FIRST with no
+    end before it.
     `reward` is what led to this row, and 0 for a FIRST one. Where an environment gives final
     rows no step of their own, the other copies wait for them, and add IDLE to their flags.
     """

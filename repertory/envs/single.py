@@ -6,6 +6,7 @@ import numpy as np
 
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos
+from repertory.envs.lives import Lives
 from repertory.envs.separate import SeparateCopies
 from repertory.envs.stacks import stack_of
 from repertory.envs.values import NUMBERS, check_observation, scalar_reward
@@ -21,6 +22,7 @@ class SingleCopies(SeparateCopies):
         super().__init__(first, faults, heartbeat, count)
         self.observations = self.spaces.empty_observations(count)
         self.infos = Infos(self.spaces, self.observations, count)
+        self._lives = Lives(count) if faults.factory.config.episodic_life else None
         self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
         columns = {**self.observations, "reward": self.reward}
         self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
@@ -32,7 +34,7 @@ class SingleCopies(SeparateCopies):
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         # The hottest loop of an actor: everything that it touches is a local.
         envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
-        rewards, flags, infos = self.reward, self.flags, self.infos
+        rewards, flags, infos, lives = self.reward, self.flags, self.infos, self._lives
         before, actions = flags.tolist(), self.spaces.one_by_one(actions)
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
@@ -49,6 +51,8 @@ class SingleCopies(SeparateCopies):
                 rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED
+                if lives:
+                    lives.mark(flags, info, copy)
                 if info or infos.has_masks:
                     infos.take_mask(copy, info)
                     infos.count(info, terminated or truncated, copy)

@@ -13,6 +13,7 @@ from repertory.envs.attributes import assign_to_vector
 from repertory.envs.envpool import EnvPool
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
+from repertory.envs.lives import Lives
 from repertory.envs.masks import masks_method
 from repertory.envs.stacks import stack_of
 from repertory.envs.tensors import OnHost, device_of
@@ -40,6 +41,7 @@ class VectorCopies:
         self.fixed_size = None if takes_size else env.num_envs
         self._heartbeat = heartbeat
         self._attributes = ""
+        self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
         self._adopt(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
@@ -132,6 +134,8 @@ class VectorCopies:
             stepped = ~ended
         if info:
             self.infos.count_batch(info, stepped, self.flags != 0)
+        if self._lives:
+            self._lives.mark(self.flags, info)
 
     def _stand_in(self, ended: Array) -> dict[str, Any]:
         """For a simulator that computes no last observation, the one before it.

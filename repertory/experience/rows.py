@@ -15,6 +15,7 @@ FIRST = 2
 TERMINATED = 4
 TRUNCATED = 8
 CUT = 16
+LIFE_LOST = 32
 FINAL = TERMINATED | TRUNCATED
 # Never stored: the copy did not move, so this row replaces the one before it.
 IDLE = 128

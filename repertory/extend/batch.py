@@ -72,7 +72,7 @@ class Batch:
     """What followed the action, normalised if the config says so."""
     is_step: Tensor
     terminated: Tensor
-    """Nothing follows this row. After a time limit something could, so that does not set it."""
+    """Returns end here: nothing follows, or a life was lost. A time limit does not set it."""
     memory: dict[str, Tensor]
     """The fields that the policy asked to have remembered."""
     weight: Tensor

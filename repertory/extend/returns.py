@@ -39,6 +39,7 @@ def n_step_returns(
         going = going & is_step[k : k + length]
         total += gamma**k * torch.where(going, reward[k : k + length], 0)
         steps += going
+        going = going & ~terminated[k + 1 : k + 1 + length]  # After a lost life, steps go on.
     reach = steps + torch.arange(length, device=steps.device)[:, None]
     return total, gamma**steps * ~terminated.gather(0, reach), reach
 

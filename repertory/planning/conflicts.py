@@ -119,6 +119,7 @@ def check_outside(draft: Draft, plan: Plan) -> None:
         "env.kwargs": env.kwargs,
         "env.wrappers": env.wrappers,
         "env.max_episode_steps": env.max_episode_steps,
+        "env.episodic_life": env.episodic_life,
         "env.single_instance": env.single_instance,
         "collect.workers": config.collect.workers,
         "lockstep": config.lockstep,

@@ -36,6 +36,7 @@ def check_keys(draft: Draft, plan: Plan) -> None:
             not (has_env or is_offline)
         ),
         ("demonstrations", alone): data and is_game,
+        ("env.episodic_life", alone): config.env.episodic_life and is_game,
         ("curiosity", alone): config.curiosity and is_game,
         ("replay.hindsight", alone): hindsight and is_game,
         ("network.critic_only", f"{alone}. There, mappo and maddpg show critics its state()"): (

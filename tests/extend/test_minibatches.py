@@ -16,7 +16,7 @@ from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 
 OFF_POLICY = ["dqn", "ddpg", "td3", "sac"]
 ROWS = st.lists(
-    st.sampled_from(["step", "step", "terminated", "truncated"]), min_size=6, max_size=12
+    st.sampled_from(["step", "step", "lost", "terminated", "truncated"]), min_size=6, max_size=12
 )
 
 
@@ -24,17 +24,18 @@ ROWS = st.lists(
 def test_n_step_returns_match_a_plain_loop(kinds, n):
     reward = torch.arange(1.0, len(kinds) + 1)
     step, terminated = (
-        torch.tensor([[k == kind] for k in kinds]) for kind in ("step", "terminated")
+        torch.tensor([[k in (kind, "lost")] for k in kinds]) for kind in ("step", "terminated")
     )
     total, discount, reach = n_step_returns(reward[:, None], step, terminated, 0.9, n)
     for t in range(len(kinds) - n):
         end = t
-        while end < t + n and kinds[end] == "step":
+        while end < t + n and (kinds[end] == "step" or (kinds[end], end) == ("lost", t)):
             end += 1
         assert total[t].item() == pytest.approx(
             sum(0.9 ** (k - t) * (k + 1) for k in range(t, end))
         )
-        assert discount[t].item() == pytest.approx(0.9 ** (end - t) * (kinds[end] != "terminated"))
+        is_over = kinds[end] in ("terminated", "lost")
+        assert discount[t].item() == pytest.approx(0.9 ** (end - t) * (not is_over))
         assert reach[t] == end
 
 
