@@ -55,6 +55,7 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
         "CloseRun": pb.CloseRunRequest(epoch=epoch, outcome=OUTCOME_FAILED),
         "SaveCheckpoint": pb.SaveCheckpointRequest(),
         "StopRun": pb.StopRunRequest(),
+        "SetAttributes": pb.SetAttributesRequest(values='{"level": 2}'),
         "CreateTable": pb.CreateTableRequest(spec=spec.tables[0]),
         "DeleteTable": pb.DeleteTableRequest(table="run"),
         "Attend": [pb.AttendRequest(actor_id="stranger", run_id="run", failure="no")],
@@ -70,8 +71,8 @@ def test_call_without_the_right_token_is_refused_and_changes_nothing(start, redi
     for token, refused, code in [
         (None, list(calls), "UNAUTHENTICATED"),
         (SECRETS["learner"][:-1], list(calls), "UNAUTHENTICATED"),
-        (SECRETS["actor"], list(calls)[:8], "PERMISSION_DENIED"),
-        (SECRETS["client"], list(calls)[:11], "PERMISSION_DENIED"),
+        (SECRETS["actor"], list(calls)[:9], "PERMISSION_DENIED"),
+        (SECRETS["client"], list(calls)[:12], "PERMISSION_DENIED"),
     ]:
         with closing(Client(address, ClientAuth(token))) as client:
             assert client.is_serving()

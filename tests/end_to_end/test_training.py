@@ -47,6 +47,7 @@ def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
         "mean_length": 5,
         "cut_episodes": 0,
         "returns": [5] * 7,
+        "info": {},
     }
     policy = api.load(out)
     assert [policy.act(np.float32([sign])) for sign in (-1, 1)] == [-1, 1]

@@ -275,7 +275,7 @@ def test_only_onnx_needs_the_extra(command, monkeypatch):
     save("Sampled", {})
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     error = command("export", RUN, "--onnx", "p.onnx", status=2).err
-    assert "needs onnxscript, from the extra repertory[onnx]" in error
+    assert "needs the extra repertory[onnx]" in error
     assert command("export", RUN, "--weights-json", "w.json").out == "Wrote w.json\n"
 
 
