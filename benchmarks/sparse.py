@@ -53,8 +53,13 @@ def reach(seed):
 
 
 def push(seed):
+    """It stops once it has learned the task, and the run without hindsight gets as many steps."""
     keys = {"env": PUSH, "algo": "sac", "steps": 750_000, "evaluation.every": 10_000}
-    return with_and_without("push", seed, keys, HINDSIGHT, "success_rate", 0.8)
+    keys |= {"evaluation.measure": "success_rate", "evaluation.target": 0.9}
+    learned = trained("push", seed, keys | HINDSIGHT)
+    steps = json_lines(learned / "metrics.jsonl")[-1]["env_steps"]
+    runs = learned, trained("push-without", seed, keys | {"steps": steps})
+    return [described(run, "success_rate", 0.8) for run in runs]
 
 
 def door_key(seed):

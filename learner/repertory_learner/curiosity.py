@@ -1,5 +1,8 @@
 """Random network distillation (Burda et al. 2019): a bonus for observations that are still rare.
 
+As in NovelD (Zhang et al. 2021), a step earns only what it adds to the novelty of the one before,
+and nothing for a return to a recent observation. Otherwise, staring at a rare thing pays best.
+
 A bonus is also a reason to put off an episode's end. So it fades over the budget, and the last
 policy is trained for the real reward.
 """
@@ -11,12 +14,13 @@ from torch import Tensor, nn
 
 from repertory.config.schema import NetworkConfig
 from repertory.extend import MLP, Adam, Batch
-from repertory.extend.returns import mean, step_weights, variance
+from repertory.extend.returns import mean, step_weights
 from repertory.networks.features import Features
 
 _NETWORK = NetworkConfig.model_construct(hidden=[128, 128], activation="relu")
 _OUTPUTS, _ROWS, _STEPS = 64, 256, 4
 _LEARNING_RATE, _MAX_DEVIATIONS, _FORGETTING = 3e-4, 5.0, 0.05
+_ALREADY_EARNED = 0.5
 
 
 class Curiosity(nn.Module):
@@ -34,20 +38,28 @@ class Curiosity(nn.Module):
 
     def rewarded(self, batch: Batch, features: Features, progress: float) -> tuple[Batch, Tensor]:
         """With each step's bonus for what followed it, and the mean error. Then it learns these."""
-        flat = {name: leaf[1:].flatten(0, 1) for name, leaf in batch.inputs.observations.items()}
-        seen, weight = (
-            torch.cat([*features.forward(flat).values()], 1),
-            step_weights(batch.is_step[:-1]),
-        )
+        flat = {name: leaf.flatten(0, 1) for name, leaf in batch.inputs.observations.items()}
+        seen = torch.cat([*features.forward(flat).values()], 1)
+        weight, windows = step_weights(batch.is_step[:-1]), batch.is_step.shape[1]
         with torch.no_grad():
-            error = self.errors(seen).view_as(weight)
-            level, spread = mean(error, weight), variance(error, weight).sqrt()
+            error = self.errors(seen).view(-1, windows)
+            novelty = error.sqrt()
+            gain = (novelty[1:] - _ALREADY_EARNED * novelty[:-1]).relu()
+            gain *= is_first_visit(seen.view(*error.shape, -1))[1:]
+            spread = mean(gain.square(), weight).sqrt()
             self.deviation.lerp_(spread, torch.where(self.deviation > 0, _FORGETTING, 1.0))
-            bonus = (error / (self.deviation + 1e-12)).clamp(max=_MAX_DEVIATIONS)
+            bonus = (gain / (self.deviation + 1e-12)).clamp(max=_MAX_DEVIATIONS)
             reward = batch.reward.clone()
             reward[:-1] += self._weight * (1 - progress) * bonus * batch.is_step[:-1]
         for _ in range(_STEPS):
-            rows = torch.randint(len(seen), (_ROWS,), device=seen.device)
-            loss = (weight.view(-1)[rows] * self.errors(seen[rows])).mean()
+            rows = torch.randint(weight.numel(), (_ROWS,), device=seen.device)
+            loss = (weight.view(-1)[rows] * self.errors(seen[rows + windows])).mean()
             self.optimizer.minimize(loss, _LEARNING_RATE)
-        return replace(batch, reward=reward), level
+        return replace(batch, reward=reward), mean(error[1:], weight)
+
+
+def is_first_visit(seen: Tensor) -> Tensor:
+    """For [rows, windows, size]: whether no earlier row of the window has the same observation."""
+    ramp = torch.arange(1, seen.shape[2] + 1, device=seen.device).sin()
+    digest = (seen * ramp).sum(2).T
+    return ~(digest[:, :, None] == digest[:, None]).tril(-1).any(2).T

@@ -40,9 +40,8 @@ class EpisodeStatistics:
         if step.any():
             for name, values in self._normalized(rows, step).items():
                 set_moments(report.moments[name], values)
-            if (
-                config.replay.hindsight and DESIRED in report.moments
-            ):  # Most are trained on instead.
+            # Most goals that the networks see are those of hindsight.
+            if config.replay.hindsight and DESIRED in report.moments:
                 goals = np.concatenate([rows[DESIRED][step], rows[GOALS][step][:, 0]])
                 set_moments(report.moments[DESIRED], goals)
             if config.normalize.rewards:

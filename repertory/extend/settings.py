@@ -61,7 +61,9 @@ def has_images(spaces: Spaces) -> bool:
 
 
 def on_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    entropy_weight = 0.0 if isinstance(spaces.action, Box) else 0.01
+    # A policy that has collapsed onto its first bonuses finds no others.
+    for_choices = 0.05 if config.curiosity else 0.01
+    entropy_weight = 0.0 if isinstance(spaces.action, Box) else for_choices
     return {
         "algo": {"schedule": "linear", "entropy_weight": entropy_weight},
         "normalize": {"observations": True, "rewards": True},
@@ -77,9 +79,8 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
         "collect": {"streams": 4, "block_length": 64},
         "evaluation": {"every": 5_000},
     }
-    if (
-        config.demonstrations
-    ):  # Or values run away at actions that the data lacks (Ball et al. 2023).
+    # Or values run away at actions that the data lacks (Ball et al. 2023).
+    if config.demonstrations:
         values["network"]["critic_head"] = "normalized"
     if config.replay.hindsight:  # Goals come from within a block, and are rarely far away.
         values["collect"]["block_length"], values["algo"]["gamma"] = 256, 0.95
