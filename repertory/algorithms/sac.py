@@ -1,6 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905)."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +12,17 @@ import repertory.extend as rx
 
 class SACSettings(rx.ContinuousSettings):
     initial_temperature: rx.Positive = 0.2
+    min_temperature: rx.Positive | None = None
     target_entropy: rx.Number | None = None  # By default, minus the size of an action.
+
+
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.off_policy_defaults(config, spaces)
+    if (
+        config.replay.hindsight
+    ):  # Until a goal is in reach, a cold policy follows the critics' errors.
+        values["algo"] |= {"initial_temperature": 0.05, "min_temperature": 0.05}
+    return values
 
 
 def squashed_sample(
@@ -76,6 +87,8 @@ class SACTrainer(rx.GradientTrainer):
             features, next_features = part.encode()
 
             with torch.no_grad():  # Eq. 3.
+                if settings.min_temperature:
+                    self.log_temperature.clamp_(min=math.log(settings.min_temperature))
                 temperature = self.log_temperature.exp()
                 next_action, log_prob = policy.sample(next_features)
                 next_q = self.target_critics.values(next_features, next_action).amin(0)
@@ -107,7 +120,7 @@ class SACTrainer(rx.GradientTrainer):
 
 ALGORITHM = rx.Algorithm(
     settings=SACSettings,
-    defaults=rx.off_policy_defaults,
+    defaults=defaults,
     table=rx.replay_buffer,
     policy=SACPolicy,
     critic=lambda settings, config, policy: rx.QCritics(config, policy, count=2),

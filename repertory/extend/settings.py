@@ -80,7 +80,7 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
         "evaluation": {"every": 5_000},
     }
     # Or values run away at actions that the data lacks (Ball et al. 2023).
-    if config.demonstrations:
+    if config.demonstrations or config.replay.hindsight:
         values["network"]["critic_head"] = "normalized"
     if config.replay.hindsight:  # Goals come from within a block, and are rarely far away.
         values["collect"]["block_length"], values["algo"]["gamma"] = 256, 0.95

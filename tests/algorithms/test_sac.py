@@ -32,3 +32,11 @@ def test_value_includes_the_entropy_of_later_steps():
     entropy = -training.policy.sample(torch.ones(9000, 1))[1].mean().item()
     assert entropy > 0.4
     assert training.latest_metrics["q_value"] == pytest.approx(2 + 2 * entropy, rel=0.05)
+
+
+def test_temperature_stays_at_its_floor():
+    keys = SETTINGS["sac"] | RAW | {"algo__target_entropy": -9}
+    plans = (plan_for("Match", algo__min_temperature=floor, **keys) for floor in (0.19, None))
+    held, free = (fit(plan, 8).latest_metrics["temperature"] for plan in plans)
+    assert held == pytest.approx(0.19)
+    assert free < 0.17
