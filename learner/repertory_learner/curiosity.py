@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from repertory.config.schema import NetworkConfig
 from repertory.extend import MLP, Adam, Batch
-from repertory.extend.returns import mean, step_weights
+from repertory.extend.returns import step_weights, weighted_mean
 from repertory.networks.features import Features
 
 _NETWORK = NetworkConfig.model_construct(hidden=[128, 128], activation="relu")
@@ -46,7 +46,7 @@ class Curiosity(nn.Module):
             novelty = error.sqrt()
             gain = (novelty[1:] - _ALREADY_EARNED * novelty[:-1]).relu()
             gain *= is_first_visit(seen.view(*error.shape, -1))[1:]
-            spread = mean(gain.square(), weight).sqrt()
+            spread = weighted_mean(gain.square(), weight).sqrt()
             self.deviation.lerp_(spread, torch.where(self.deviation > 0, _FORGETTING, 1.0))
             bonus = (gain / (self.deviation + 1e-12)).clamp(max=_MAX_DEVIATIONS)
             reward = batch.reward.clone()
@@ -55,7 +55,7 @@ class Curiosity(nn.Module):
             rows = torch.randint(weight.numel(), (_ROWS,), device=seen.device)
             loss = (weight.view(-1)[rows] * self.errors(seen[rows + windows])).mean()
             self.optimizer.minimize(loss, _LEARNING_RATE)
-        return replace(batch, reward=reward), mean(error[1:], weight)
+        return replace(batch, reward=reward), weighted_mean(error[1:], weight)
 
 
 def is_first_visit(seen: Tensor) -> Tensor:

@@ -6,10 +6,12 @@ is clipped against the policy at the start of the update, and an importance weig
 difference to the behaviour policy. With no lag that weight is 1, and this is ordinary PPO.
 """
 
+import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from gymnasium.spaces import Box
+from torch import Tensor, nn
 
 import repertory.extend as rx
 
@@ -19,6 +21,7 @@ class PPOSettings(rx.OnPolicySettings):
     minibatch_size: rx.Size = 256
     gae_lambda: rx.Fraction = 0.95
     clip_range: rx.Positive = 0.2
+    kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
     max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
     max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
 
@@ -26,6 +29,10 @@ class PPOSettings(rx.OnPolicySettings):
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.on_policy_defaults(config, spaces)
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
+    if isinstance(spaces.action, Box) and config.defaults == "current":
+        # The noise of a whole action is at most that of three elements.
+        deviation = 0.6 * min(3 / math.prod(spaces.action.shape), 1) ** 0.5
+        values["algo"] |= {"kl_limit": 0.02, "initial_deviation": round(deviation, 2)}
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly or config.network.memory:
@@ -47,6 +54,7 @@ class PPOTrainer(rx.GradientTrainer):
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, self.critic = policy.eval(), critic
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+        self.brake = nn.Buffer(torch.ones(()), persistent=False)
 
     @torch.no_grad()
     def estimates(self, batch: rx.Batch) -> tuple[Tensor, ...]:
@@ -70,7 +78,7 @@ class PPOTrainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
-        rate, clip = self.scheduled(settings.learning_rate), settings.clip_range
+        rate, clip = self.brake * self.scheduled(settings.learning_rate), settings.clip_range
         rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
         parts = rx.rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
         for inputs, (action, old_log_prob, advantage, target, weight) in parts:
@@ -90,6 +98,11 @@ class PPOTrainer(rx.GradientTrainer):
 
         by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
         by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
+        if settings.kl_limit:  # The divergence grows about as the square of the rate.
+            room = settings.kl_limit / rx.weighted_mean(by_row["kl"].detach(), weight).clamp(
+                min=1e-8
+            )
+            self.brake.copy_((self.brake * room.sqrt().clamp(0.7, 1.2)).clamp(0.01, 1))
         return rx.Update(steps, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 

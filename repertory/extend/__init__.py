@@ -46,6 +46,7 @@ from repertory.extend.returns import (
     n_step_returns,
     standardized,
     step_weights,
+    weighted_mean,
 )
 from repertory.extend.settings import (
     ContinuousSettings,
@@ -81,7 +82,8 @@ __all__ = [  # noqa: RUF022
     "CentralCritics", "ContextEncoder", "target_network", "polyak_update",
     # Updates.
     "Trainer", "GradientTrainer", "EvolutionTrainer", "Population", "Adam", "advantages",
-    "discounted_sums", "n_step_returns", "standardized", "step_weights", "rollout_minibatches",
+    "discounted_sums", "n_step_returns", "standardized", "step_weights", "weighted_mean",
+    "rollout_minibatches",
     "transition_minibatches", "joint_minibatches", "rollout_metrics", "q_metrics", "window_errors",
     "huber", "quantile_loss",
 ]

@@ -49,15 +49,15 @@ def step_weights(is_step: Tensor) -> Tensor:
     return is_step * (is_step.numel() / averaged(is_step.sum()).clamp(min=1e-3))
 
 
-def mean(values: Tensor, weight: Tensor) -> Tensor:
+def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
     """Over all learners' rows, under weights whose mean is 1."""
     return averaged((weight * values).mean())
 
 
 def variance(values: Tensor, weight: Tensor) -> Tensor:
-    return mean(mean(values, weight).sub(values).square(), weight)
+    return weighted_mean(weighted_mean(values, weight).sub(values).square(), weight)
 
 
 def standardized(values: Tensor, weight: Tensor) -> Tensor:
     """Zero mean and unit standard deviation, under weights whose mean is 1."""
-    return (values - mean(values, weight)) / (variance(values, weight).sqrt() + 1e-8)
+    return (values - weighted_mean(values, weight)) / (variance(values, weight).sqrt() + 1e-8)

@@ -8,6 +8,8 @@ algo:
   learning_rate: 7e-4
   passes: 10
   minibatch_size: 512
+  initial_deviation: 0.6
+  kl_limit: null
 collect:
   block_length: 256
 evaluation:

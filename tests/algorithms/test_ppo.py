@@ -3,12 +3,16 @@ import math
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 
 from repertory.agent.acting import snapshot
+from repertory.config.draft import Draft
 from repertory.experience.rows import TERMINATED, is_step
+from repertory.planning.resolve import resolve
+from repertory.spaces.agent import Spaces
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
-from tests.builders import CPU, Rollout, a_batch, plan_for
+from tests.builders import CPU, Rollout, a_batch, fit, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8
 
@@ -108,3 +112,19 @@ def test_one_gradient_step_for_each_minibatch_of_each_pass():
     training.learn(to_batch(segments, plan, CPU), training.clock())
     expected = plan.settings.passes * math.ceil(48 / plan.settings.minibatch_size)
     assert training.counters.updates == training.trainer.optimizer.steps == expected
+
+
+def test_kl_limit_slows_learning_only_while_batches_move_the_policy_further():
+    keys = {"algo__schedule": "constant", "collect__streams": 4, "collect__block_length": 32}
+    plans = (plan_for("Match", algo__kl_limit=limit, **keys) for limit in (1e-9, 1e3, None))
+    rates = [fit(plan, 4).latest_metrics["learning_rate"] for plan in plans]
+    assert rates == pytest.approx([1e-3 * 0.7**3, 1e-3, 1e-3])
+
+
+@pytest.mark.parametrize(
+    ("defaults", "expected"), [("current", (0.02, 0.3)), ("classic", (None, 0.6))]
+)
+def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, expected):
+    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (3, 4)))
+    settings = resolve(Draft({"env": "Any", "defaults": defaults}), spaces).settings
+    assert (settings.kl_limit, settings.initial_deviation) == expected
