@@ -32,7 +32,7 @@ class Task:
     algo: str
     steps: int
     published: dict[str, float]
-    """For MuJoCo, on the v4 tasks."""
+    """On earlier versions of the tasks. docs/benchmarks.md names the sources."""
     keys: dict = field(default_factory=dict)
 
     @property
@@ -52,9 +52,13 @@ def mujoco(algo, steps, published):
 TASKS = {
     **mujoco("ppo", 1_000_000, {"RL Zoo": (2410, 5819, 1327), "Tianshou": (2609, 5784, 3258)}),
     **mujoco("sac", 100_000, {"SAC": (1103, 6156, 747), "CrossQ": (2764, 8112, 2299)}),
-    "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"PPO": 0.96}),
+    # No default was tuned on these three.
+    "walker2d-ppo": Task("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
+    "lander-ppo": Task("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
+    "bipedal-ppo": Task("BipedalWalker-v3", "ppo", 1_000_000, {"RL Zoo at 5M": 288}),
+    "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"RL Zoo": 0.96}),
     "repeat-ppo": Task(
-        "popgym:popgym-RepeatPreviousEasy-v0", "ppo", 1_000_000, {"PPO": 1}, {"network.gru": 64}
+        "popgym:popgym-RepeatPreviousEasy-v0", "ppo", 1_000_000, {"POPGym": 1}, {"network.gru": 64}
     ),
     "breakout-dqn": Task("MinAtar/Breakout-v1", "dqn", 2_000_000, {"DQN at 5M": 10}),
     "invaders-dqn": Task("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, {"DQN at 5M": 45}),

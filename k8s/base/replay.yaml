@@ -89,7 +89,7 @@ spec:
             - ping
           periodSeconds: 5
           timeoutSeconds: 4
-          failureThreshold: 3
+          failureThreshold: 12
           terminationGracePeriodSeconds: 2
         volumeMounts:
         - name: data

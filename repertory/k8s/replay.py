@@ -120,5 +120,8 @@ def _redis(run: ClusterRun) -> Object:
         command=["redis-server", *flags],
         env=[secret_variable("REDISCLI_AUTH", run.resources.secret, "redis-password")],
         resources=resources(0.5, 2, copies * run.table.bytes // run.shards + 512 * MIB),
-        **probes({"exec": {"command": ["redis-cli", "-e", "-p", str(_REDIS_PORT), "ping"]}}),
+        # A busy node is slow to start the command, and a restart must read the whole file again.
+        **probes(
+            {"exec": {"command": ["redis-cli", "-e", "-p", str(_REDIS_PORT), "ping"]}}, seconds=60
+        ),
     )

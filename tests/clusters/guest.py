@@ -51,7 +51,7 @@ def node(folder, cluster, preloaded):
         command = [
             *(program("qemu-system-x86_64"), "-accel", "tcg,thread=single"),
             *("-cpu", "Westmere", "-smp", "8"),
-            *("-m", "10G", "-nographic", "-no-reboot", "-kernel", kernel, "-initrd", initrd),
+            *("-m", "12G", "-nographic", "-no-reboot", "-kernel", kernel, "-initrd", initrd),
             *(
                 "-append",
                 _KERNEL_FLAGS,

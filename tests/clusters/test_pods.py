@@ -118,5 +118,10 @@ def test_actors_follow_demand(kubeconfig):
         kubeconfig, "--env=Acrobot-v1", *flags, "--set=collect.workers=false", "--max-actors=2"
     )
     slowly(lambda: len(run.pods("actor")) == 1)
+    # With its own small share of the one emulated core, the scaler would never finish importing.
+    scaler = slowly(lambda: run.pods("scaler"))[0]["metadata"]["name"]
+    more = {"containers": [{"name": "scaler", "resources": {"requests": {"cpu": "900m"}}}]}
+    patch = json.dumps({"spec": more})
+    run.cluster.kubectl("patch", "pod", scaler, "--subresource=resize", "-p", patch)
     slowly(lambda: run.query("repertory_replay_wanted_actors")[0]["value"][1] == "2")
     slowly(lambda: run.query("repertory_replay_actors")[0]["value"][1] == "2")
