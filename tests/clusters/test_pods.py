@@ -35,18 +35,20 @@ def slowly(condition):
 
 
 class Run:
-    """In a namespace with the Secret and the Prometheus that docs/kubernetes.md describes."""
+    """In a namespace with the Secret that docs/kubernetes.md describes."""
 
     def __init__(self, kubeconfig, *flags):
         self.cluster = cluster = Namespace(kubeconfig)
         keys = [f"--from-literal={key}={key}-0123456789" for key in SECRETS["repertory"]]
         cluster.kubectl("create", "secret", "generic", "repertory", *keys)
-        monitoring = parsed(kustomized("overlays/monitoring"))
-        items = [each for each in monitoring if "grafana" not in each["metadata"]["name"]]
-        cluster.apply(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
         cluster.apply(
             repertory("k8s", *flags, "--name=run", f"--image={images.repertory()}").stdout
         )
+
+    def add_prometheus(self):
+        monitoring = parsed(kustomized("overlays/monitoring"))
+        items = [each for each in monitoring if "grafana" not in each["metadata"]["name"]]
+        self.cluster.apply(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
 
     def pods(self, component):
         chosen = ["-l", f"app.kubernetes.io/component={component}"]
@@ -80,6 +82,7 @@ class Run:
 def test_cartpole_is_learned_though_each_kind_of_pod_is_deleted(kubeconfig):
     flags = ["--set=compile=false", "--set=target_return=475"]
     run = Run(kubeconfig, "cartpole-ppo", "--actors=2", *flags)
+    run.add_prometheus()
     epoch, _ = run.trains_on(after_epoch=0)
     run.delete("actor")
     run.delete("replay")
@@ -123,5 +126,5 @@ def test_actors_follow_demand(kubeconfig):
     more = {"containers": [{"name": "scaler", "resources": {"requests": {"cpu": "900m"}}}]}
     patch = json.dumps({"spec": more})
     run.cluster.kubectl("patch", "pod", scaler, "--subresource=resize", "-p", patch)
-    slowly(lambda: run.query("repertory_replay_wanted_actors")[0]["value"][1] == "2")
-    slowly(lambda: run.query("repertory_replay_actors")[0]["value"][1] == "2")
+    second = slowly(lambda: run.pods("actor")[1])["metadata"]["name"]
+    slowly(lambda: re.search(r"Holding slots \[\d", run.cluster.kubectl("logs", second)))
