@@ -13,7 +13,7 @@ import repertory.extend as rx
 
 
 class IQLSettings(rx.ContinuousSettings):
-    learning_rate: rx.Positive = 3e-4
+    n_step: rx.Size = 5  # One step's advantage is small beside the critics' errors.
     expectile: rx.Fraction = 0.7  # The paper's tau.
     inverse_temperature: rx.NonNegative = 3.0  # Its beta.
     max_weight: rx.Positive = 100.0
@@ -107,6 +107,12 @@ class IQLTrainer(rx.GradientTrainer):
         return rx.Update(len(parts), metrics | {"policy_loss": policy_loss.detach()})
 
 
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.offline_defaults(config, spaces)
+    values["network"]["critic_head"] = "normalized"
+    return values
+
+
 def make_policy(settings: IQLSettings, config: rx.Config, spaces: rx.Spaces) -> rx.Policy:
     if rx.needs_bounded_actions(spaces):
         return rx.StochasticPolicy(rx.OnPolicySettings(name=settings.name), config, spaces)
@@ -121,7 +127,7 @@ def make_critics(settings: IQLSettings, config: rx.Config, policy: Any) -> tuple
 
 ALGORITHM = rx.Algorithm(
     settings=IQLSettings,
-    defaults=rx.offline_defaults,
+    defaults=defaults,
     table=rx.replay_buffer,
     policy=make_policy,
     critic=make_critics,

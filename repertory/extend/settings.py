@@ -96,7 +96,7 @@ def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     return {
         "steps": 50_000,
         "algo": {"schedule": "linear", "warmup_steps": 0},
-        "network": {"hidden": [256, 256], "activation": "relu"},
+        "network": {"hidden": [128, 128], "activation": "relu"},
         "normalize": {"observations": True},
         "evaluation": {"every": 5_000},
     }
