@@ -57,11 +57,15 @@ class Search:
         def should_stop(progress: Progress) -> bool:
             nonlocal is_pruned
             check, merit = str(int(progress.fraction * _CHECKS)), self._merit(progress)
-            if not merits and progress.fraction < 1 and merit > -math.inf:
+            if not (merits or is_pruned) and progress.fraction < 1 and merit > -math.inf:
                 with self._lock:
                     if check not in record["checks"]:
                         trial.report(record["checks"].setdefault(check, merit), int(check))
                         is_pruned = trial.should_prune()
+                if is_pruned:
+                    self._sweep.observer.on_notice(
+                        f"{record['name']} is below the median, and is pruned."
+                    )
             return is_pruned
 
         for seed in self._seeds:

@@ -37,7 +37,7 @@ class Known(Sweep):
         return self.scores[name]
 
 
-def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path):
+def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path, capsys):
     first = Known(tmp_path, fails_at=12)
     try:
         Search(first, SPACE, [0]).run(30)
@@ -52,5 +52,6 @@ def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path):
     assert second.scores["trial=12,seed=0"] == first.scores[f"{cut['name']},seed=0"]
     assert (len(trials), "trial=1,seed=0" in second.scores) == (30, False)
     assert {trial["state"] for trial in trials} == {"complete", "pruned"}
+    assert capsys.readouterr().out.count("is pruned") == sum(t["state"] == "pruned" for t in trials)
     assert 3e-4 < best["algo.learning_rate"] < 3e-3
     assert best["network.hidden"] in ([8], [64, 64])
