@@ -13,9 +13,10 @@ import repertory.extend as rx
 
 
 class IQLSettings(rx.ContinuousSettings):
-    n_step: rx.Size = 5  # One step's advantage is small beside the critics' errors.
+    n_step: rx.Size = 25  # One step's advantage is small beside the critics' errors.
+    tau: rx.Fraction = 0.02
     expectile: rx.Fraction = 0.7  # The paper's tau.
-    inverse_temperature: rx.NonNegative = 3.0  # Its beta.
+    inverse_temperature: rx.NonNegative = 2.0  # Its beta, for each deviation of the advantages.
     max_weight: rx.Positive = 100.0
 
 
@@ -93,7 +94,8 @@ class IQLTrainer(rx.GradientTrainer):
             self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)
 
             features = features.detach()  # Eq. 7.
-            weight = (settings.inverse_temperature * advantage.detach()).exp()
+            advantage = rx.standardized(advantage.detach(), part.weight)
+            weight = (settings.inverse_temperature * advantage).exp()
             if is_continuous:
                 misfit = policy.misfit(features, part.action)
             else:
@@ -110,6 +112,7 @@ class IQLTrainer(rx.GradientTrainer):
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.offline_defaults(config, spaces)
     values["network"]["critic_head"] = "normalized"
+    values["algo"]["gamma"] = 0.999  # Or it gives up the end of a long episode for a quick gain.
     return values
 
 

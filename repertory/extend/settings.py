@@ -93,9 +93,10 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
 
 
 def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    smaller = {"batch_size": 64, "updates_per_fetch": 4} if images(spaces) else {}
     return {
         "steps": 50_000,
-        "algo": {"schedule": "linear", "warmup_steps": 0},
+        "algo": {"schedule": "linear", "warmup_steps": 0, **smaller},
         "network": {"hidden": [128, 128], "activation": "relu"},
         "normalize": {"observations": True},
         "evaluation": {"every": 5_000},
