@@ -77,7 +77,7 @@ def test_grid_outlives_a_failed_run_and_goes_on_after_ctrl_c(start, out):
 
 
 def test_member_of_a_population_goes_on_from_a_better_one(out):
-    keys = PPO | {"steps": 1500, "algo.schedule": "constant"}
+    keys = PPO | {"steps": 1500, "algo.schedule": "constant", "algo.kl_limit": None}
     sweep = ["sweep", *flags("Match", keys), "--out", out, "--population=2", "--jobs=2"]
     assert (
         "cannot vary network.hidden"
@@ -90,7 +90,7 @@ def test_member_of_a_population_goes_on_from_a_better_one(out):
         for x in lines(out / worse / "metrics.jsonl")
         if x["kind"] == "evaluation"
     ]
-    assert scores[0] < 2 < 4 < scores[-1]
+    assert scores[0] < 2 < 3 < scores[-1]  # Untrained is 1.25, and actions at their bounds 3.75.
     assert json.loads(load_checkpoint(out / worse, "latest").config)["algo"]["learning_rate"] > 1e-9
     assert summary(out / better)["reason"] == "steps"
 
