@@ -32,7 +32,7 @@ class Task:
     algo: str
     steps: int
     published: dict[str, float]
-    """On earlier versions of the tasks. docs/benchmarks.md names the sources."""
+    """On earlier versions of the tasks."""
     keys: dict = field(default_factory=dict)
 
     @property

@@ -99,9 +99,8 @@ class PPOTrainer(rx.GradientTrainer):
         by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
         by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
         if settings.kl_limit:  # The divergence grows about as the square of the rate.
-            room = settings.kl_limit / rx.weighted_mean(by_row["kl"].detach(), weight).clamp(
-                min=1e-8
-            )
+            divergence = rx.weighted_mean(by_row["kl"].detach(), weight)
+            room = settings.kl_limit / divergence.clamp(min=1e-8)
             self.brake.copy_((self.brake * room.sqrt().clamp(0.7, 1.2)).clamp(0.01, 1))
         return rx.Update(steps, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 

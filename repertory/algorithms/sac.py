@@ -18,9 +18,8 @@ class SACSettings(rx.ContinuousSettings):
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.off_policy_defaults(config, spaces)
-    if (
-        config.replay.hindsight
-    ):  # Until a goal is in reach, a cold policy follows the critics' errors.
+    # Until a goal is in reach, a cold policy follows the critics' errors.
+    if config.replay.hindsight:
         values["algo"] |= {"initial_temperature": 0.05, "min_temperature": 0.05}
     return values
 

@@ -17,6 +17,8 @@ from repertory.spaces.agent import Spaces
 
 Schedule = Annotated[Literal["constant", "linear", "multiplicative"], AnyCase]
 
+_IMAGE_FETCH = {"batch_size": 64, "updates_per_fetch": 4}
+
 
 class GradientSettings(Settings):
     learning_rate: Positive = 1e-3
@@ -87,13 +89,14 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     if config.network.memory:
         values["algo"] |= {"updates_per_step": 0.125, "updates_per_fetch": 8}
     if images(spaces):
-        values["algo"] |= {"learning_rate": 3e-4, "updates_per_step": 0.125, "updates_per_fetch": 4}
-        values["algo"]["batch_size"] = 128 if config.network.memory else 64
+        values["algo"] |= {"learning_rate": 3e-4, "updates_per_step": 0.125, **_IMAGE_FETCH}
+        if config.network.memory:
+            values["algo"]["batch_size"] = 128
     return values
 
 
 def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
-    smaller = {"batch_size": 64, "updates_per_fetch": 4} if images(spaces) else {}
+    smaller = _IMAGE_FETCH if images(spaces) else {}
     return {
         "steps": 50_000,
         "algo": {"schedule": "linear", "warmup_steps": 0, **smaller},
