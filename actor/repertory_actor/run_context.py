@@ -16,6 +16,7 @@ from repertory.envs.play import MAX_WAVE, play
 from repertory.envs.trying import try_attributes
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.planning.resolve import stored_plan
+from repertory.system.machine import queued_seconds
 from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import EvaluateJob, JobResult, RunSpec, TrialJob, Weights
@@ -53,6 +54,7 @@ class RunContext:
         self._evaluating = plan.acting(on_device=True)
         self._job_copies: tuple[tuple[int, str | None], Copies] | None = None
         self._followed: Assignment | None = None
+        self._queued = 0.0
         self._writer = BlockWriter(plan, spec.id, replay) if plan.collects else None
         self._copies = LocalCopies(plan, self._writer, spec.first_slot) if self._writer else None
 
@@ -82,10 +84,18 @@ class RunContext:
             self.move_to_workers(str(error).partition("\n")[0].rstrip(":"))
             return True
         if (pace := copies.pace) is None or pace.seconds > _PACE_SECONDS:
-            if pace and self.maker.may_move and pace.is_slow(margin=2):
-                self.move_to_workers(f"A step takes {1000 * pace.seconds / pace.steps:.1f} ms")
+            if self.maker.may_move:
+                self._judge(pace)
             copies.pace = Pace() if self.maker.may_move else None
         return has_stepped
+
+    def _judge(self, pace: Pace | None) -> None:
+        """A step that releases the GIL waits for our other threads, which may wait for a core."""
+        before, self._queued = self._queued, queued_seconds()
+        if pace:
+            pace.waiting = max(pace.waiting - max(self._queued - before, 0), 0)
+            if pace.is_slow(margin=2):
+                self.move_to_workers(f"A step takes {1000 * pace.seconds / pace.steps:.1f} ms")
 
     def move_to_workers(self, cause: str) -> None:
         """Every copy is made anew, and so starts a new episode."""

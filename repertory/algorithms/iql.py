@@ -94,7 +94,7 @@ class IQLTrainer(rx.GradientTrainer):
             self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)
 
             features = features.detach()  # Eq. 7.
-            advantage = rx.standardized(advantage.detach(), part.weight)
+            advantage = rx.standardized(advantage.detach(), rx.step_weights(part.weight))
             weight = (settings.inverse_temperature * advantage).exp()
             if is_continuous:
                 misfit = policy.misfit(features, part.action)

@@ -43,6 +43,12 @@ def busy_seconds(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float
     return time.process_time()
 
 
+def queued_seconds(threads: Path = Path("/proc/self/task")) -> float:
+    """How long this process's threads have been ready to run, with no core free for them."""
+    lines = map(_read, threads.glob("*/schedstat"))
+    return sum(int(line.split()[1]) for line in lines if line) / 1e9
+
+
 def is_amd() -> bool:
     return "AuthenticAMD" in _read(Path("/proc/cpuinfo"))
 

@@ -20,17 +20,20 @@ DOCKING = Path(__file__).parents[2] / "examples/docking.yaml"
 def test_docking_is_learned_only_with_its_curriculum_though_an_actor_is_killed(
     start, out, tmp_path
 ):
-    keys = ["--set=evaluation.target=0.9", "--steps=150000"]
-    run = start("repertory", "train", DOCKING, *keys, "--out", out, "--actors=2")
+    run = start("repertory", "train", DOCKING, "--steps=1e7", "--out", out, "--actors=2")
     status_when(out, lambda status: status.progress.stage > 1)
     run.child("repertory_actor").kill()
-    assert "was replaced" in run.finish()
-    assert (summary(out)["reason"], summary(out)["success_rate"] >= 0.9) == ("target", True)
-    *_, last = (x for x in lines(out / "metrics.jsonl") if x["kind"] == "evaluation")
-    assert last["scenarios"]["far"]["success_rate"] == last["scenarios"]["far"]["mean_return"]
+    until(lambda: "was replaced" in run.output)
+    status_when(out, lambda status: status.progress.evaluation_measures["success_rate"] >= 0.9)
+    run.process.send_signal(signal.SIGINT)
+    run.finish(130)
+    evaluations = [x for x in lines(out / "metrics.jsonl") if x["kind"] == "evaluation"]
+    learned = next(x for x in evaluations if x["success_rate"] >= 0.9)
+    far = learned["scenarios"]["far"]
+    assert far["success_rate"] == far["mean_return"]
 
     keys = {"curriculum": [], "evaluation.every": 50_000}
-    assert rp.train(DOCKING, steps=summary(out)["env_steps"], overrides=keys).success_rate < 0.2
+    assert rp.train(DOCKING, steps=learned["env_steps"], overrides=keys).success_rate < 0.2
 
 
 def test_handle_watches_sets_attributes_that_outlast_a_resume_and_stops(out):

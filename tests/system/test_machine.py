@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from repertory.system.machine import usable_cores, usable_memory
+from repertory.system.machine import queued_seconds, usable_cores, usable_memory
 
 
 def cgroups(tmp_path, membership, files):
@@ -30,3 +30,10 @@ def test_cores_follow_the_cgroups_quota(tmp_path, monkeypatch, membership, files
 
 def test_memory_follows_the_cgroups_limit(tmp_path):
     assert usable_memory(*cgroups(tmp_path, "0::/a", {"a/memory.max": "1000000"})) == 1_000_000
+
+
+def test_waits_for_a_core_are_summed_over_the_threads(tmp_path):
+    for thread, line in enumerate(["7 1500000000 3\n", "9 500000000 4\n", ""]):
+        (tmp_path / str(thread)).mkdir()
+        (tmp_path / str(thread) / "schedstat").write_text(line)
+    assert (queued_seconds(tmp_path), queued_seconds(tmp_path / "absent")) == (2, 0)
