@@ -1,7 +1,8 @@
 """Standard tasks on default settings: the last checkpoint's mean return on 20 fresh episodes.
 
 Each run has one thread, and as many run at once as there are cores. Its folder stays, so the same
-command goes on after an interruption. Delete `.results/standard` to start afresh.
+command goes on after an interruption. Delete `.results/standard` to start afresh. A row whose first
+run takes over 15 minutes has only that seed.
 """
 
 import hashlib
@@ -22,8 +23,9 @@ from benchmarks.picture import COLORS
 from benchmarks.tables import header, listed, row
 from repertory.system.machine import usable_cores
 
-PICTURE = Path(__file__).parents[1] / "docs/standard-tasks.png"
+DOCS = Path(__file__).parents[1] / "docs"
 EPISODES = 20
+LONG_MINUTES = 15
 
 
 @dataclass(frozen=True)
@@ -32,37 +34,47 @@ class Task:
     algo: str
     steps: int
     published: dict[str, float]
-    """On earlier versions of the tasks."""
+    """On earlier versions of the tasks. docs/benchmarks.md names the sources."""
     keys: dict = field(default_factory=dict)
+    preset: str | None = None
 
     @property
     def title(self):
         return f"{self.env.rpartition(':')[2]}, {self.algo}"
 
 
-def mujoco(algo, steps, published):
+def mujoco(suffix, algo, steps, published):
     return {
-        f"{name.lower()}-{algo}": Task(
+        f"{name.lower()}-{suffix}": Task(
             f"{name}-v5", algo, steps, {source: each[i] for source, each in published.items()}
         )
         for i, name in enumerate(("Hopper", "HalfCheetah", "Ant"))
     }
 
 
-TASKS = {
-    **mujoco("ppo", 1_000_000, {"RL Zoo": (2410, 5819, 1327), "Tianshou": (2609, 5784, 3258)}),
-    **mujoco("sac", 100_000, {"SAC": (1103, 6156, 747), "CrossQ": (2764, 8112, 2299)}),
-    # No default was tuned on these three.
-    "walker2d-ppo": Task("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
-    "lander-ppo": Task("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
-    "bipedal-ppo": Task("BipedalWalker-v3", "ppo", 1_000_000, {"RL Zoo at 5M": 288}),
-    "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"RL Zoo": 0.96}),
-    "repeat-ppo": Task(
-        "popgym:popgym-RepeatPreviousEasy-v0", "ppo", 1_000_000, {"POPGym": 1}, {"network.gru": 64}
-    ),
-    "breakout-dqn": Task("MinAtar/Breakout-v1", "dqn", 2_000_000, {"DQN at 5M": 10}),
-    "invaders-dqn": Task("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, {"DQN at 5M": 45}),
+PPO = {"RL Zoo": (2410, 5819, 1327), "Tianshou": (2609, 5784, 3258)}
+SHORT = {"SAC": (1103, 6156, 747), "CrossQ": (2764, 8112, 2299), "SimbaV2": (2821, 7328, 3881)}
+LONG = {"SAC": (2160, 8593, 3532), "TD7": (2948, 15031, 6171), "SimbaV2": (3502, 9892, 6200)}
+GRU = {"network.gru": 64}
+PICTURES = {
+    "ppo": {
+        **mujoco("ppo", "ppo", 1_000_000, PPO),
+        # No default was tuned on these three.
+        "walker2d-ppo": Task("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
+        "lander-ppo": Task("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
+        "bipedal-ppo": Task("BipedalWalker-v3", "ppo", 1_000_000, {"RL Zoo at 5M": 288}),
+        "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"RL Zoo": 0.96}),
+        "repeat-ppo": Task("popgym:popgym-RepeatPreviousEasy-v0", "ppo", 10**6, {"POPGym": 1}, GRU),
+    },
+    "sac": mujoco("sac", "sac", 100_000, SHORT),
+    "long": mujoco("long", "sac", 300_000, LONG),
+    "dqn": {
+        "breakout-dqn": Task("MinAtar/Breakout-v1", "dqn", 2_000_000, {"DQN at 5M": 10}),
+        "invaders-dqn": Task("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, {"DQN at 5M": 45}),
+    },
+    "pong": {"pong": Task("ALE/Pong-v5", "ppo", 3_000_000, {"rl_games": 20}, preset="pong-ppo")},
 }
+TASKS = {name: task for tasks in PICTURES.values() for name, task in tasks.items()}
 
 
 def train(task, seed, more):
@@ -73,7 +85,7 @@ def train(task, seed, more):
         results.FOLDER / "standard" / f"{task.env.split(':')[-1].replace('/', '-')}-{digest}-{seed}"
     )
     if not (scored := out / "score.json").exists():
-        command = train_command(None, out, seed, keys)
+        command = train_command(task.preset, out, seed, keys)
         if (out / "config.yaml").exists():
             command = [BIN / "repertory", "resume", out]
         variables = os.environ | {"REPERTORY_THREADS": "1"}
@@ -104,11 +116,14 @@ def draw(found, path):
 
 
 def run(rows=TASKS, seeds=SEEDS, keys=()):
-    """With `keys`, as KEY=JSON, it tries other settings than the defaults, and draws nothing."""
+    """It draws each picture whose rows have all run, unless `keys` try other settings."""
     more = {key: json.loads(value) for key, value in (each.split("=", 1) for each in keys)}
     header("Task", "Steps", "Scores", "Median", "Minutes", "Published")
     with ThreadPoolExecutor(usable_cores()) as pool:
-        jobs = {name: [pool.submit(train, TASKS[name], s, more) for s in seeds] for name in rows}
+        jobs = {name: [pool.submit(train, TASKS[name], seeds[0], more)] for name in rows}
+        for name, futures in jobs.items():
+            if futures[0].result()[1] < LONG_MINUTES:
+                futures += [pool.submit(train, TASKS[name], seed, more) for seed in seeds[1:]]
         found = {}
         for name, futures in jobs.items():
             task, found[name] = TASKS[name], [future.result() for future in futures]
@@ -123,5 +138,6 @@ def run(rows=TASKS, seeds=SEEDS, keys=()):
                 taken,
                 published,
             )
-    if not more:
-        draw(found, PICTURE)
+    for picture, tasks in PICTURES.items():
+        if not more and tasks.keys() <= found.keys():
+            draw({name: found[name] for name in tasks}, DOCS / f"standard-{picture}.png")

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -21,9 +21,12 @@ _REWARD_CLIP = 10.0
 
 
 class Normalizer:
-    def __init__(self, sizes: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, sizes: Mapping[str, int] | None = None, deviations: Sequence[float] = (1, 1)
+    ) -> None:
         """With `sizes`, only moments of these names and sizes count."""
         self._sizes = sizes
+        self._least, self._greatest = deviations
         self._has_warned = False
         self.state: dict[str, Array] = {}
         """For each field, [count, mean, variance] of each of its elements."""
@@ -54,8 +57,9 @@ class Normalizer:
         """In a game, each policy's statistics have a prefix."""
         for name, (_, mean, variance) in self.state.items():
             if name.startswith(prefix) and len(mean) and not _is_return(name):
-                deviation = np.minimum(np.sqrt(variance + _EPSILON), FLOAT32_MAX)
-                features.set_statistics(name[len(prefix) :], mean, deviation)
+                deviation = np.sqrt(variance + _EPSILON)
+                scale = deviation / deviation.clip(self._least, self._greatest)
+                features.set_statistics(name[len(prefix) :], mean, np.minimum(scale, FLOAT32_MAX))
 
     def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
         """Divides by the deviation of the discounted return (Engstrom et al. 2020)."""

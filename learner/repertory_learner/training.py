@@ -89,7 +89,7 @@ class Training:
         if not saved:
             plan.load_frozen(self.policy)
         self.policy.to(device)
-        self.normalizer = Normalizer(plan.moment_sizes)
+        self.normalizer = Normalizer(plan.moment_sizes, plan.config.normalize.deviations)
         if warm_start:
             self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
         self.demonstrations = Demonstrations(plan) if plan.config.demonstrations else None

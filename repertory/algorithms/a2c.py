@@ -4,9 +4,11 @@ Every stream takes a few steps, and then the learner takes one. Nothing corrects
 actors and learner take turns. IMPALA is the form in which they need not.
 """
 
+import math
 from typing import Any
 
 import torch
+from gymnasium.spaces import Box
 
 import repertory.extend as rx
 
@@ -18,7 +20,13 @@ class A2CSettings(rx.OnPolicySettings):
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
-    return {"collect": {"block_length": 8}, **rx.on_policy_defaults(config, spaces)}
+    values = {"collect": {"block_length": 8}, **rx.on_policy_defaults(config, spaces)}
+    if isinstance(spaces.action, Box) and config.defaults == "current":
+        deviation = round(0.6 * min(3 / math.prod(spaces.action.shape), 1) ** 0.5, 2)  # As in PPO.
+        values["collect"] = {"streams": 16, "block_length": 16}
+        values["algo"] |= {"gae_lambda": 0.9, "normalize_advantages": True}
+        values["algo"]["initial_deviation"] = deviation
+    return values
 
 
 class A2CTrainer(rx.GradientTrainer):

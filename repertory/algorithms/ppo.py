@@ -24,6 +24,7 @@ class PPOSettings(rx.OnPolicySettings):
     kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
     max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
     max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
+    truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -33,6 +34,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         # The noise of a whole action is at most that of three elements.
         deviation = 0.6 * min(3 / math.prod(spaces.action.shape), 1) ** 0.5
         values["algo"] |= {"kl_limit": 0.02, "initial_deviation": round(deviation, 2)}
+        # With a shorter view, a body settles for a dash that ends in a fall.
+        values["algo"] |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly or config.network.memory:
@@ -64,7 +67,7 @@ class PPOTrainer(rx.GradientTrainer):
         value = self.critic.value(features, batch.inputs)
         old_log_prob = policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0][:-1]
         importance = torch.where(is_step, (old_log_prob - batch.memory["log_prob"][:-1]).exp(), 0)
-        truncated = importance.clamp(max=1)
+        truncated = importance.clamp(max=1) if settings.truncate_traces else is_step.float()
 
         # Eqs. 11 and 12, with the truncated traces of V-trace.
         discount, trace = settings.gamma * ~batch.terminated[1:], settings.gae_lambda * truncated

@@ -1,4 +1,8 @@
-"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905)."""
+"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905).
+
+Its current defaults borrow from SimbaV2 (Lee et al. 2025): distributional critics with normalised
+layers and weights, and a colder policy.
+"""
 
 import math
 from typing import Any
@@ -14,6 +18,9 @@ class SACSettings(rx.ContinuousSettings):
     initial_temperature: rx.Positive = 0.2
     min_temperature: rx.Positive | None = None
     target_entropy: rx.Number | None = None  # By default, minus the size of an action.
+    entropy_backup: bool = True  # Values include the entropy of later steps.
+    policy_delay: rx.Size = 1  # Critic steps for each step of the policy.
+    weight_norm: bool = False
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -21,6 +28,23 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     # Until a goal is in reach, a cold policy follows the critics' errors.
     if config.replay.hindsight:
         values["algo"] |= {"initial_temperature": 0.05, "min_temperature": 0.05}
+    elif config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory):
+        values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
+        # Or features that are nearly always 0, such as contact forces, drown the others.
+        values["normalize"]["deviations"] = [0.1, 2]
+        if "hidden" not in config.network.model_fields_set:
+            values["network"]["critic_hidden"] = [256, 256]
+        values["algo"] |= {
+            "schedule": "linear",
+            "batch_size": 128,
+            "warmup_steps": 2_000,
+            "tau": 0.03,
+            "initial_temperature": 0.02,
+            "target_entropy": -math.prod(spaces.action.shape) / 2,
+            "entropy_backup": False,
+            "policy_delay": 2,
+            "weight_norm": True,
+        }
     return values
 
 
@@ -64,7 +88,7 @@ class SACTrainer(rx.GradientTrainer):
     def __init__(
         self, settings: SACSettings, config: rx.Config, policy: SACPolicy, critics: rx.QCritics
     ) -> None:
-        super().__init__(settings, config)
+        super().__init__(settings, config, period=settings.policy_delay)
         self.policy, self.critics, self.target_critics = policy, critics, rx.target_network(critics)
         self.policy_optimizer = rx.Adam(policy.network.parameters(), settings.max_gradient_norm)
         # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
@@ -79,42 +103,51 @@ class SACTrainer(rx.GradientTrainer):
         self.temperature_optimizer = rx.Adam([self.log_temperature], max_norm=None)
 
     def fit(self, batch: rx.Batch) -> rx.Update:
-        settings, policy, errors = self.settings, self.policy, []
+        settings, policy, metrics, errors = self.settings, self.policy, {}, []
         rate = self.scheduled(settings.learning_rate)
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
-        for part in rx.transition_minibatches(batch, settings, policy):
+        for step, part in enumerate(rx.transition_minibatches(batch, settings, policy)):
             features, next_features = part.encode()
 
             with torch.no_grad():  # Eq. 3.
                 if settings.min_temperature:
                     self.log_temperature.clamp_(min=math.log(settings.min_temperature))
-                temperature = self.log_temperature.exp()
+                temperature, reward = self.log_temperature.exp(), part.reward
                 next_action, log_prob = policy.sample(next_features)
-                next_q = self.target_critics.values(next_features, next_action).amin(0)
-                target = part.reward + part.discount * (next_q - temperature * log_prob)
+                if settings.entropy_backup:
+                    reward = reward - part.discount * temperature * log_prob
+            backup = self.target_critics.backup(next_features, next_action, reward, part.discount)
 
-            value = self.critics.values(features, policy.scale.to_unit(part.action))  # Eq. 5.
-            errors.append(error := value - target)
-            self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
+            loss, value = self.critics.loss(features, policy.scale.to_unit(part.action), backup)
+            errors.append(value - backup.target)
+            self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)  # Eq. 5.
 
-            features = features.detach()  # Eq. 9.
-            action, log_prob = policy.sample(features)
-            q = self.critics.values(features, action).amin(0)
-            policy_loss = (part.weight * (temperature * log_prob - q)).mean()
-            self.policy_optimizer.minimize(policy_loss, rate)
-
-            # Eq. 18, for the temperature's logarithm.
-            surplus = (part.weight * (-log_prob.detach() - self.target_entropy)).mean()
-            self.temperature_optimizer.minimize(self.log_temperature * surplus, rate)
+            if self.is_due(step):
+                metrics = self.improve(features.detach(), part.weight, temperature, rate)
             rx.polyak_update(self.target_critics, self.critics, settings.tau)
 
+        if settings.weight_norm:
+            self.critics.normalize_weights_()
         policy.warming_up.fill_(False)
-        metrics = rx.q_metrics(self.critic_optimizer, rate, part.weight, target, value) | {
-            "policy_loss": policy_loss.detach(),
-            "entropy": self.target_entropy + surplus / part.weight.mean(),
-            "temperature": temperature,
-        }
+        metrics |= rx.q_metrics(self.critic_optimizer, rate, part.weight, backup.target, value)
+        metrics["temperature"] = temperature
         return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
+
+    def improve(
+        self, features: Tensor, weight: Tensor, temperature: Tensor, rate: Tensor
+    ) -> dict[str, Tensor]:
+        """A step of the policy (eq. 9), and one of the temperature's logarithm (eq. 18)."""
+        action, log_prob = self.policy.sample(features)
+        q = self.critics.values(features, action).amin(0)
+        loss = (weight * (temperature * log_prob - q)).mean()
+        self.policy_optimizer.minimize(loss, rate)
+
+        surplus = (weight * (-log_prob.detach() - self.target_entropy)).mean()
+        self.temperature_optimizer.minimize(self.log_temperature * surplus, rate)
+        return {
+            "policy_loss": loss.detach(),
+            "entropy": self.target_entropy + surplus / weight.mean(),
+        }
 
 
 ALGORITHM = rx.Algorithm(
@@ -122,7 +155,9 @@ ALGORITHM = rx.Algorithm(
     defaults=defaults,
     table=rx.replay_buffer,
     policy=SACPolicy,
-    critic=lambda settings, config, policy: rx.QCritics(config, policy, count=2),
+    critic=lambda settings, config, policy: rx.QCritics(
+        config, policy, 2, config.network.critic_atoms
+    ),
     trainer=SACTrainer,
     objection=rx.needs_bounded_actions,
 )

@@ -47,12 +47,13 @@ class TD3Trainer(rx.GradientTrainer):
                     noise = settings.target_noise * torch.randn_like(next_action)
                     noise = noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
                     next_action = (next_action + noise).clamp(-1, 1)
-                next_value = self.target_critics.values(next_features, next_action).amin(0)
-                target = part.reward + part.discount * next_value
+            backup = self.target_critics.backup(
+                next_features, next_action, part.reward, part.discount
+            )
 
-            value = self.critics.values(features, policy.scale.to_unit(part.action))
-            errors.append(error := value - target)
-            self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
+            loss, value = self.critics.loss(features, policy.scale.to_unit(part.action), backup)
+            errors.append(value - backup.target)
+            self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)
 
             if self.is_due(step):  # The deterministic policy gradient (eq. 1), and the targets.
                 features = features.detach()
@@ -63,7 +64,7 @@ class TD3Trainer(rx.GradientTrainer):
                 rx.polyak_update(self.target_network, policy.network, settings.tau)
 
         policy.warming_up.fill_(False)
-        metrics |= rx.q_metrics(self.critic_optimizer, rate, part.weight, target, value)
+        metrics |= rx.q_metrics(self.critic_optimizer, rate, part.weight, backup.target, value)
         return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
 
 
@@ -72,7 +73,9 @@ ALGORITHM = rx.Algorithm(
     defaults=rx.off_policy_defaults,
     table=rx.replay_buffer,
     policy=rx.DeterministicPolicy,
-    critic=lambda settings, config, policy: rx.QCritics(config, policy, settings.critics),
+    critic=lambda settings, config, policy: rx.QCritics(
+        config, policy, settings.critics, config.network.critic_atoms
+    ),
     trainer=TD3Trainer,
     objection=rx.needs_bounded_actions,
 )

@@ -128,6 +128,7 @@ class NetworkConfig(Section):
     head: Head = "plain"
     critic_hidden: list[Size] | None = None
     critic_head: Head | None = None
+    critic_atoms: Annotated[Size, Field(ge=2, le=1001)] | None = None
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
     critic_only: list[str] = []
 
@@ -148,6 +149,14 @@ class NormalizeConfig(Section):
     rewards: bool = False
     reward_clip: Positive | None = None
     codes: list[str] = []
+    deviations: Annotated[list[Positive], Field(min_length=2, max_length=2)] = [1.0, 1.0]
+
+    @field_validator("deviations")
+    @classmethod
+    def _rising(cls, ends: list[float]) -> list[float]:
+        if ends[0] > ends[1]:
+            raise ValueError("must be the least and then the greatest, such as [0.1, 2]")
+        return ends
 
 
 class CollectConfig(Section):

@@ -1,7 +1,7 @@
 """The heads that only the learner has. An algorithm is handed them, and names no layer itself."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from repertory.errors import InputError
 from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy
 from repertory.extend.policies import BoundedPolicy
+from repertory.networks.atoms import Atoms, Returns
 from repertory.networks.cnn import default_layers, images
 from repertory.networks.frozen import note_frozen
 from repertory.networks.mlp import MLP
@@ -32,21 +33,51 @@ class ValueCritic(MLP):
         return self.forward(features).view_as(inputs.is_first)
 
 
-class QCritics(MLP):
-    """An ensemble of Q(s, a), for actions from -1 to 1."""
+class Backup(NamedTuple):
+    target: Tensor
+    """[B], by the lowest of the critics."""
+    returns: Returns | None = None
 
-    def __init__(self, config: Config, policy: BoundedPolicy, count: int) -> None:
+
+class QCritics(MLP):
+    """An ensemble of Q(s, a), for actions from -1 to 1. With `atoms`, it is distributional."""
+
+    def __init__(
+        self, config: Config, policy: BoundedPolicy, count: int, atoms: int | None = None
+    ) -> None:
         _require_hidden_layer(config)
         inputs = policy.torso.size + policy.features.critic_only_size + policy.scale.size
-        super().__init__(inputs, 1, config.network.for_critics, count)
+        super().__init__(inputs, atoms or 1, config.network.for_critics, count)
+        self.atoms = Atoms(atoms) if atoms else None
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
         """[count, B]."""
-        return self.forward(torch.cat([features, action], dim=1)).squeeze(2)
+        return self._means(self.forward(torch.cat([features, action], dim=1)))
 
     def first_value(self, features: Tensor, action: Tensor) -> Tensor:
         """[B], by the first critic. Gradients reach the arguments, and not the critic."""
-        return self.first_member(torch.cat([features, action], dim=1)).squeeze(1)
+        return self._means(self.first_member(torch.cat([features, action], dim=1)))
+
+    @torch.no_grad()
+    def backup(self, features: Tensor, action: Tensor, reward: Tensor, discount: Tensor) -> Backup:
+        """Call it on the target network, with the next step's features and action."""
+        output = self.forward(torch.cat([features, action], dim=1))
+        values = self._means(output)
+        target = reward + discount * values.amin(0)
+        if not self.atoms:
+            return Backup(target)
+        lowest = output[values.argmin(0), torch.arange(len(reward), device=reward.device)]
+        return Backup(target, self.atoms.backed_up(lowest, reward, discount))
+
+    def loss(self, features: Tensor, action: Tensor, backup: Backup) -> tuple[Tensor, Tensor]:
+        """The squared error or the cross-entropy, and the values. Each is [count, B]."""
+        output = self.forward(torch.cat([features, action], dim=1))
+        if self.atoms and backup.returns:
+            return self.atoms.cross_entropy(output, backup.returns), self._means(output.detach())
+        return (output.squeeze(2) - backup.target).square(), output.squeeze(2)
+
+    def _means(self, output: Tensor) -> Tensor:
+        return self.atoms.mean(output) if self.atoms else output.squeeze(-1)
 
 
 class ContextEncoder(Torso):

@@ -68,6 +68,17 @@ class MLP(nn.Module):
             nn.init.zeros_(layer.bias)
         return self
 
+    @torch.no_grad()
+    def normalize_weights_(self) -> None:
+        """Rescales the layers of a `normalized` head, which changes no output.
+
+        Weights that grow make each step count for less (Lyle et al. 2024).
+        """
+        for layer in self._layers[:-1] if self._head == "normalized" else ():
+            scale = layer.weight.square().sum(-2, keepdim=True).mean(-1, keepdim=True).rsqrt()
+            layer.weight.mul_(scale)
+            layer.bias.mul_(scale)
+
     def forward(self, x: Tensor) -> Tensor:
         x = x if self._seen is None else x[:, : self._seen]  # The rest is for critics only.
         parameters = [(layer.weight, layer.bias) for layer in self._layers]

@@ -13,7 +13,7 @@ from torch import nn
 from repertory.agent.acting import State, restore
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.config.schema import NetworkConfig
+from repertory.config.schema import NetworkConfig, NormalizeConfig
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
@@ -33,12 +33,14 @@ class WarmStart:
                 self._parts, config = _read(path)
             _check(self._parts, source)
             network = Draft().validate(NetworkConfig, config.get("network", {}), "network.")
+            normalize = Draft().validate(NormalizeConfig, config.get("normalize", {}), "normalize.")
         except InputError as error:
             raise InputError(f"warm_start: {error}") from None
-        self.codes: list[str] = config.get("normalize", {}).get("codes", [])
+        self.codes = normalize.codes
         self.algorithm = str(config.get("algo", {}).get("name"))
         layers = network.model_dump(mode="json", exclude={"module"})
-        self.keys = {"network": layers} if "network" in config else {}
+        self.keys = {"normalize": {"deviations": normalize.deviations}}
+        self.keys |= {"network": layers} if "network" in config else {}
         """For those that the user has left out. A file of weights must not name code to run."""
 
     def normalizer(self, spaces: Spaces) -> State:

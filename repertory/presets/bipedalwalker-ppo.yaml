@@ -1,6 +1,7 @@
 # PPO walks BipedalWalker-v3 for a return of 250. Needs the box2d extra.
 env:
   id: BipedalWalker-v3
+defaults: classic
 steps: 5_000_000
 target_return: 270
 algo:
@@ -8,8 +9,6 @@ algo:
   learning_rate: 7e-4
   passes: 10
   minibatch_size: 512
-  initial_deviation: 0.6
-  kl_limit: null
 collect:
   block_length: 256
 evaluation:

@@ -1,6 +1,7 @@
 # SAC swings up Pendulum-v1 for a return of -175.
 env:
   id: Pendulum-v1
+defaults: classic
 steps: 20_000
 target_return: -155
 algo:

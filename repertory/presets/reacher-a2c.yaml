@@ -1,6 +1,7 @@
 # A2C moves Reacher-v5's arm at a third less cost than keeping it still. Needs the mujoco extra.
 env:
   id: Reacher-v5
+defaults: classic
 steps: 2_000_000
 target_return: -6.5
 algo:

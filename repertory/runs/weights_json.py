@@ -26,6 +26,7 @@ def to_json(checkpoint: Checkpoint) -> str:
     }
     if codes := config.get("normalize", {}).get("codes"):
         document["codes"] = codes
+    document["deviations"] = config.get("normalize", {}).get("deviations", [1, 1])
     for key, part in _PARTS.items():
         tensors = checkpoint.parts.get(part, {})
         document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
@@ -50,6 +51,7 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]
         config = {key: document[key] for key in document.keys() & {"network"}}
         config["algo"] = {"name": document.get("algorithm")}
         config["normalize"] = {"codes": list(map(str, document.get("codes", ())))}
+        config["normalize"]["deviations"] = document.get("deviations", [1, 1])
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
         parts = {
             part: {name: np.array(values, np.float64) for name, values in tensors.items()}

@@ -41,7 +41,8 @@ def test_vtrace_matches_its_definition():
 @pytest.mark.parametrize("algo", ["a2c", "impala"])
 @pytest.mark.parametrize("ending", ["truncated", "terminated"])
 def test_without_lag_the_critic_learns_n_step_returns(algo, ending):
-    plan = plan_for("Counting", {"ending": ending}, algo__gamma=0.9, **SETTINGS[algo], **RAW)
+    keys = SETTINGS[algo] | RAW | {"algo__gamma": 0.9, "algo__gae_lambda": 1}
+    plan = plan_for("Counting", {"ending": ending}, **keys)
     segments, training, errors, targets = Rollout(plan).segments(), Training(plan, CPU), [], []
     for rows in segments:
         value = training.trainer.critic(torch.tensor(rows["observation"].copy()))[:, 0].tolist()

@@ -17,7 +17,7 @@ from tests.builders import CPU, Rollout, a_batch, fit, plan_for
 GAMMA, LAMBDA = 0.9, 0.8
 
 
-def setting(ending="truncated"):
+def setting(ending="truncated", truncates=True):
     plan = plan_for(
         "Counting",
         {"length": 3, "stagger": 2, "ending": ending},
@@ -25,6 +25,7 @@ def setting(ending="truncated"):
         algo__gae_lambda=LAMBDA,
         collect__streams=4,
         collect__block_length=12,
+        algo__truncate_traces=truncates,
     )
     return plan, Rollout(plan).segments().copy(), Training(plan, CPU)
 
@@ -62,6 +63,14 @@ def test_advantages_and_targets_match_a_naive_reference(ending, lag):
     standard = (raw - np.mean(raw)) / np.std(raw)
     np.testing.assert_allclose(advantage[index], standard * np.minimum(ratios[index], 2), atol=1e-4)
     assert weight.nonzero().tolist() == [list(place) for place in places]
+
+
+def test_untruncated_traces_give_the_targets_of_no_lag():
+    plan, segments, training = setting(truncates=False)
+    *_, fresh, _ = training.trainer.estimates(to_batch(segments, plan, CPU))
+    segments["log_prob"] += 1
+    *_, lagging, _ = training.trainer.estimates(to_batch(segments, plan, CPU))
+    torch.testing.assert_close(lagging, fresh)
 
 
 def test_rows_that_are_no_steps_count_in_no_loss():

@@ -27,6 +27,7 @@ def test_temperature_moves_until_the_entropy_is_at_its_target(given, entropy):
 def test_value_includes_the_entropy_of_later_steps():
     """Any action pays 1, and the policy and its temperature of 2 are held still."""
     keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
+    keys |= {"algo__entropy_backup": True}
     plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys | {"algo__learning_rate": 1e-9})
     training = fit(plan, 30)
     entropy = -training.policy.sample(torch.ones(9000, 1))[1].mean().item()
@@ -35,8 +36,28 @@ def test_value_includes_the_entropy_of_later_steps():
 
 
 def test_temperature_stays_at_its_floor():
-    keys = SETTINGS["sac"] | RAW | {"algo__target_entropy": -9}
+    keys = SETTINGS["sac"] | RAW | {"algo__target_entropy": -9, "algo__initial_temperature": 0.2}
     plans = (plan_for("Match", algo__min_temperature=floor, **keys) for floor in (0.19, None))
     held, free = (fit(plan, 8).latest_metrics["temperature"] for plan in plans)
     assert held == pytest.approx(0.19)
     assert free < 0.17
+
+
+def test_value_can_leave_out_the_entropy():
+    keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
+    plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys | {"algo__learning_rate": 1e-9})
+    assert fit(plan, 30).latest_metrics["q_value"] == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("keys", "atoms", "hidden"),
+    [
+        ({}, 51, [256, 256]),
+        ({"network__hidden": [8]}, 51, [8]),
+        ({"defaults": "classic"}, None, [128, 128]),
+        ({"network__gru": 8}, None, [128, 128]),
+    ],
+)
+def test_critics_follow_the_defaults_and_the_users_layers(keys, atoms, hidden):
+    network = plan_for("Match", algo__name="sac", **keys).config.network
+    assert (network.critic_atoms, network.for_critics.hidden) == (atoms, hidden)

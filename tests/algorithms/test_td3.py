@@ -64,8 +64,8 @@ def test_smoothing_clips_the_noise_and_then_the_action(algo, action, low, high):
     last, critics = training.trainer.target_network.layers[-1], training.trainer.target_critics
     last.weight.zero_()
     last.bias.fill_(np.arctanh(action))
-    values = critics.values
-    critics.values = lambda features, action: smoothed.append(action) or values(features, action)
+    backup = critics.backup
+    critics.backup = lambda *arguments: smoothed.append(arguments[1]) or backup(*arguments)
     training.learn(a_batch(plan), training.clock())
     assert [smoothed[0].min().item(), smoothed[0].max().item()] == pytest.approx([low, high])
 

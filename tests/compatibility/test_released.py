@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from repertory.agent.acting import snapshot
+from repertory.config.draft import Draft
+from repertory.planning.preflight import prepare
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory_learner.training import Training
@@ -30,6 +32,16 @@ def test_checkpoint_acts_as_it_did_and_restores_its_whole_trainer(algo):
     training = Training(stored_plan(saved.config, saved.spaces), CPU, saved)
     assert training.counters.updates > 0
     np.testing.assert_equal(snapshot(training.trainer), saved.parts["trainer"])
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "dqn", "sac"])
+def test_checkpoint_warm_starts_a_run_on_the_current_defaults(algo):
+    path = STORED / f"{algo}.safetensors"
+    keys = {"env": RUNS[algo][0], "algo": algo, "warm_start": str(path)}
+    warm, saved = Training(prepare(Draft(keys)).plan, CPU), Checkpoint.load(path)
+    for name, parameter in warm.trainer.named_parameters():
+        np.testing.assert_equal(parameter.detach().numpy(), saved.parts["trainer"][name])
+    np.testing.assert_equal(snapshot(warm.policy), saved.parts["policy"])
 
 
 @pytest.mark.slow

@@ -71,7 +71,8 @@ def state_after(plan, batch):
 
 @pytest.mark.parametrize("algo", OFF_POLICY)
 def test_window_counts_by_its_importance_weight_and_reports_its_own_error(algo):
-    plan = plan_for("Match", {"actions": actions_for(algo)}, **SETTINGS[algo])
+    keys = SETTINGS[algo] | {"network__critic_atoms": None}  # Any reward widens their range.
+    plan = plan_for("Match", {"actions": actions_for(algo)}, **keys)
     batch = a_batch(plan)
     batch.weight[0, 70] = 0
     spoiled = dataclasses.replace(batch, reward=batch.reward.clone())

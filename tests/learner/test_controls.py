@@ -9,6 +9,7 @@ from repertory.agent.acting import snapshot
 from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
+from repertory.runs.weights_json import to_json
 from repertory.v1.experience_pb2 import Report, Total
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation import Evaluator
@@ -155,6 +156,17 @@ def test_warm_start_takes_weights_and_normaliser_but_no_counters(folder, source,
     else:
         critics = [name for name in ours if "critic" in name and "optimizer" not in name]
         assert critics and all(ours[name].equal(theirs[name]) for name in critics)  # noqa: PT018
+
+
+def test_deviations_stay_within_their_range_and_reach_a_warm_start_through_json(tmp_path):
+    keys = {"normalize__observations": True, "algo__gamma": 0.5}
+    for ends, scale in [([0.1, 2], 1), ([0.1, 0.25], 4), ([2, 3], 0.5)]:  # Its own is 1.
+        trained = fit(plan_for("Match", **SETTINGS["ppo"], **keys, normalize__deviations=ends), 2)
+        assert trained.policy.features.encoders[0].deviation == pytest.approx(scale, rel=0.05)
+    (path := tmp_path / "weights.json").write_text(to_json(trained.checkpoint()))
+    assert plan_for("Match", warm_start=str(path)).config.normalize.deviations == ends
+    with pytest.raises(InputError, match="the least and then the greatest"):
+        plan_for("Match", normalize__deviations=[2, 1])
 
 
 def test_warm_start_that_does_not_fit_is_refused(folder):

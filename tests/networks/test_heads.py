@@ -47,3 +47,14 @@ def test_critics_can_differ_from_the_policy(algo, name):
 def test_q_critics_without_a_layer_are_refused_by_the_key_that_says_so():
     with pytest.raises(InputError, match=r"network\.critic_hidden is empty"):
         plan_for("Toy", algo="sac", network__critic_hidden=[])
+
+
+@pytest.mark.parametrize("head", ["plain", "normalized", "residual"])
+def test_normalising_weights_changes_no_output(head):
+    network, x = MLP(3, 2, NetworkConfig(hidden=[8, 8], head=head), members=2), torch.randn(5, 3)
+    flatten(network.parameters()).mul_(7)
+    before = network(x)
+    network.normalize_weights_()
+    torch.testing.assert_close(network(x), before, atol=1e-2, rtol=0)
+    squares = network.layers[0].weight.square().sum((1, 2)).tolist()
+    assert (squares == pytest.approx([8, 8])) == (head == "normalized")
