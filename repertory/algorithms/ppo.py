@@ -32,10 +32,12 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
     if isinstance(spaces.action, Box) and config.defaults == "current":
         # The noise of a whole action is at most that of three elements.
-        deviation = 0.6 * min(3 / math.prod(spaces.action.shape), 1) ** 0.5
+        size = math.prod(spaces.action.shape)
+        deviation = 0.6 * min(3 / size, 1) ** 0.5
         values["algo"] |= {"kl_limit": 0.02, "initial_deviation": round(deviation, 2)}
-        # With a shorter view, a body settles for a dash that ends in a fall.
-        values["algo"] |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
+        # A long view sees the fall after a dash, but its variance grows with the action's size.
+        if size <= 3:
+            values["algo"] |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly or config.network.memory:

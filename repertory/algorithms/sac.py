@@ -40,7 +40,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
             "warmup_steps": 2_000,
             "tau": 0.03,
             "initial_temperature": 0.02,
-            "target_entropy": -math.prod(spaces.action.shape) / 2,
+            "target_entropy": -math.prod(spaces.action.shape or ()) / 2,
             "entropy_backup": False,
             "policy_delay": 2,
             "weight_norm": True,

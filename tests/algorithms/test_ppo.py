@@ -137,3 +137,10 @@ def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, 
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (3, 4)))
     settings = resolve(Draft({"env": "Any", "defaults": defaults}), spaces).settings
     assert (settings.kl_limit, settings.initial_deviation) == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(3, (0.995, False)), (4, (0.99, True))])
+def test_small_continuous_actions_get_a_longer_view(size, expected):
+    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
+    plan = resolve(Draft({"env": "Any"}), spaces)
+    assert (plan.config.algo.gamma, plan.settings.truncate_traces) == expected
