@@ -70,6 +70,7 @@ def door_key(seed):
 def hopper(seed):
     """iql and bc, as shares of the return of the half-trained policy that made their data."""
     keys = {"env": "Hopper-v5", "target_return": 1500, "evaluation.confirm_episodes": 20}
+    keys |= {"algo.gamma": 0.99, "algo.gae_lambda": 0.95, "algo.truncate_traces": True}
     teacher, data = trained("hopper-teacher", seed, keys), FOLDER / f"hopper-{seed}.npz"
     if not (known := data.with_suffix(".json")).exists():
         known.write_text(json.dumps(record_exploring(teacher, data, 200_000)))

@@ -244,6 +244,8 @@ halfcheetah-sac:
     activation: ReLU
   repertory: &halfcheetah
     env: HalfCheetah-v5
+    defaults: classic
+    precision: auto
     algo: &each_step
       {name: sac, batch_size: 256, updates_per_step: 1, updates_per_fetch: 32, warmup_steps: 1000}
     network: {hidden: [256, 256]}
