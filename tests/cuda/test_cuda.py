@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 CUDA = torch.device("cuda")
 SHORT = {"collect": {"streams": 4, "block_length": 16}}
 FEW = {"updates_per_fetch": 3, "batch_size": 32}
+DISTRIBUTIONAL = {"critic_atoms": 11, "critic_head": "normalized"}
 CASES = {
     "ppo": ("ppo", CHEETAH, {"passes": 2, "minibatch_size": 32}, None),
     "ppo-cnn": ("ppo", ATARI, {"passes": 1, "learning_rate": 1e-5}, None),
@@ -21,6 +22,7 @@ CASES = {
     "impala-lstm": ("impala", LANDER, {}, {"lstm": 8}),
     "td3": ("td3", CHEETAH, FEW, None),
     "sac": ("sac", CHEETAH, FEW, None),
+    "sac-atoms": ("sac", CHEETAH, FEW | {"weight_norm": True, "policy_delay": 3}, DISTRIBUTIONAL),
     "dqn": ("dqn", LANDER, FEW | {"target_period": 6}, None),
     "dqn-lstm": ("dqn", LANDER, FEW, {"lstm": 8}),
 }
