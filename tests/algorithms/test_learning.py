@@ -23,7 +23,7 @@ def value_of(training, observation):
     if hasattr(policy, "values"):
         return policy.values(policy.network, features).max().item()
     action = policy.network(features)[:, :1].tanh()
-    return trainer.critics(torch.cat([features, action], dim=1)).mean().item()
+    return trainer.critics.values(features, action).mean().item()
 
 
 @pytest.mark.parametrize("algo", SETTINGS)

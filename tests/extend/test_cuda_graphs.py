@@ -46,7 +46,8 @@ def check_replays(plan, variants=1):
 @pytest.mark.parametrize(("env", "network"), [("Match", {}), ("Lamp", {"network__lstm": 4})])
 def test_replay_follows_the_batch_the_schedule_and_a_roll_back(algo, env, network):
     keys = SETTINGS[algo] | PERIODS.get(algo, {}) | network | {"algo__schedule": "linear"}
-    check_replays(plan_for(env, {"actions": actions_for(algo)}, **keys), 1 + (algo in "td3 dqn"))
+    plan = plan_for(env, {"actions": actions_for(algo)}, **keys)
+    check_replays(plan, 2 if algo == "dqn" else getattr(plan.settings, "policy_delay", 1))
 
 
 @pytest.mark.parametrize("memory", ["gru", "transformer"])
