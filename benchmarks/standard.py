@@ -34,7 +34,7 @@ class Task:
     algo: str
     steps: int
     published: dict[str, float]
-    """On earlier versions of the tasks. docs/benchmarks.md names the sources."""
+    """On earlier versions of the tasks."""
     keys: dict = field(default_factory=dict)
     preset: str | None = None
 
@@ -100,7 +100,7 @@ def train(task, seed, more):
 def draw(found, path):
     columns = min(len(found), 3)
     rows = -(-len(found) // columns)
-    figure = Figure(figsize=(3.8 * columns, 3 * rows), layout="constrained")
+    figure = Figure(figsize=(3.8 * columns, 3.4 * rows), layout="constrained")
     for place, (name, runs) in enumerate(found.items(), 1):
         task, panel = TASKS[name], figure.add_subplot(rows, columns, place)
         for number, (*_, curve) in enumerate(runs):
@@ -111,7 +111,8 @@ def draw(found, path):
         panel.set(title=task.title, xlabel="Steps", ylabel="Return", xlim=(0, task.steps))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panel.spines[["top", "right"]].set_visible(False)
-        panel.legend(frameon=False, fontsize="small")
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.25), "ncols": 2}
+        panel.legend(frameon=False, fontsize="small", **below)
     figure.savefig(path, dpi=110)
 
 
