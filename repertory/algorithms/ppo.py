@@ -31,8 +31,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.on_policy_defaults(config, spaces)
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
     if isinstance(spaces.action, Box) and config.defaults == "current":
-        # The noise of a whole action is at most that of three elements.
         size = math.prod(spaces.action.shape)
+        # The noise of a whole action is at most that of three elements.
         deviation = 0.6 * min(3 / size, 1) ** 0.5
         values["algo"] |= {"kl_limit": 0.02, "initial_deviation": round(deviation, 2)}
         # A long view sees the fall after a dash, but its variance grows with the action's size.

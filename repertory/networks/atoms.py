@@ -28,14 +28,18 @@ class Atoms(nn.Module):
         # A parameter, so that a target network follows it and a warm start takes it along.
         self.bound = nn.Parameter(torch.full((1,), 1e-6), requires_grad=False)
 
+    @property
+    def values(self) -> Tensor:
+        return self.bound * self.unit
+
     def mean(self, logits: Tensor) -> Tensor:
         """[..., count] to [...]."""
-        return (logits.softmax(-1) * (self.bound * self.unit)).sum(-1)
+        return (logits.softmax(-1) * self.values).sum(-1)
 
     def backed_up(self, logits: Tensor, reward: Tensor, discount: Tensor) -> Returns:
         """`logits` are of the next step's return."""
         horizon = 1 / (1 - discount.amax()).clamp(min=1 / _LONGEST_HORIZON)
-        values = reward[:, None] + discount[:, None] * (self.bound * self.unit)
+        values = reward[:, None] + discount[:, None] * self.values
         return Returns(values, logits.softmax(1), averaged(reward.abs().amax() * horizon))
 
     def cross_entropy(self, logits: Tensor, returns: Returns) -> Tensor:
