@@ -51,6 +51,7 @@ def test_q_critics_without_a_layer_are_refused_by_the_key_that_says_so():
 
 @pytest.mark.parametrize("head", ["plain", "normalized", "residual"])
 def test_normalising_weights_changes_no_output(head):
+    torch.manual_seed(0)
     network, x = MLP(3, 2, NetworkConfig(hidden=[8, 8], head=head), members=2), torch.randn(5, 3)
     flatten(network.parameters()).mul_(7)
     before = network(x)
