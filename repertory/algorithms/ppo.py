@@ -22,6 +22,7 @@ class PPOSettings(rx.OnPolicySettings):
     gae_lambda: rx.Fraction = 0.95
     clip_range: rx.Positive = 0.2
     kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
+    noise_correlation: rx.Fraction = 0.0  # Of a continuous action's noise with the last step's.
     max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
     max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
     truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
@@ -38,6 +39,9 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         # A long view sees the fall after a dash, but its variance grows with the action's size.
         if size <= 3:
             values["algo"] |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
+        # So it is with lingering noise, which leads out of a safe gait.
+        if size <= 4:
+            values["algo"]["noise_correlation"] = 0.5
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly or config.network.memory:
@@ -114,7 +118,7 @@ ALGORITHM = rx.Algorithm(
     settings=PPOSettings,
     defaults=defaults,
     table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False),
-    policy=rx.StochasticPolicy,
+    policy=rx.CorrelatedPolicy,
     critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=PPOTrainer,
     memory=(rx.LOG_PROB,),

@@ -35,6 +35,7 @@ from repertory.extend.minibatches import (
 from repertory.extend.policies import (
     LOG_PROB,
     BoundedPolicy,
+    CorrelatedPolicy,
     DeterministicPolicy,
     StochasticPolicy,
     needs_bounded_actions,
@@ -77,9 +78,9 @@ __all__ = [  # noqa: RUF022
     "Whole", "Reference", "on_policy_defaults", "off_policy_defaults", "has_images",
     "offline_defaults", "replay_buffer", "needs_bounded_actions", "needs_discrete_actions",
     # Policies and critics.
-    "Policy", "StochasticPolicy", "LOG_PROB", "BoundedPolicy", "DeterministicPolicy",
-    "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic", "QCritics",
-    "CentralCritics", "ContextEncoder", "target_network", "polyak_update",
+    "Policy", "StochasticPolicy", "CorrelatedPolicy", "LOG_PROB", "BoundedPolicy",
+    "DeterministicPolicy", "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic",
+    "QCritics", "CentralCritics", "ContextEncoder", "target_network", "polyak_update",
     # Updates.
     "Trainer", "GradientTrainer", "EvolutionTrainer", "Population", "Adam", "advantages",
     "discounted_sums", "n_step_returns", "standardized", "step_weights", "weighted_mean",

@@ -16,7 +16,7 @@ from repertory.experience.rows import Field
 from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy, Situation
 from repertory.extend.settings import ContinuousSettings, NoiseSettings
-from repertory.networks.distributions import ActionScale, distribution_over
+from repertory.networks.distributions import ActionScale, Gaussian, distribution_over
 from repertory.networks.mlp import MLP
 from repertory.spaces.actions import is_bounded, parts_of
 from repertory.spaces.agent import Spaces, summary
@@ -76,6 +76,35 @@ class StochasticPolicy(Policy):
             self.network(features), inputs.flat_mask, action.flatten(0, 1)
         )
         return log_prob.view_as(inputs.is_first), entropy.reshape_as(inputs.is_first)
+
+
+class Correlating(Deviating, Protocol):
+    @property
+    def noise_correlation(self) -> float: ...
+
+
+class CorrelatedPolicy(StochasticPolicy):
+    """Its noise on a Box lingers, and so tries out whole movements (Hollenstein et al. 2024).
+
+    Each step's noise, taken alone, is still standard normal. LOG_PROB is of that distribution.
+    """
+
+    def __init__(self, settings: Correlating, config: Config, spaces: Spaces) -> None:
+        super().__init__(settings, config, spaces)
+        self._kept = settings.noise_correlation
+        if self._kept and isinstance(self.distribution, Gaussian):
+            self.scratch_size = self.distribution.size
+
+    def explore(self, situation: Situation) -> dict[str, Tensor]:
+        if not (self._kept and isinstance(self.distribution, Gaussian)):
+            return super().explore(situation)
+        mean, last = self.network(situation.features), situation.scratch
+        fresh = torch.randn_like(mean)
+        mixed = self._kept * last + (1 - self._kept**2) ** 0.5 * fresh
+        noise = torch.where(last == 0, fresh, mixed)  # It is 0 at an episode's start.
+        last.copy_(noise)
+        action, log_prob = self.distribution.moved(mean, noise)
+        return {"action": action, "log_prob": log_prob}
 
 
 class BoundedPolicy(Policy):

@@ -53,8 +53,10 @@ class Gaussian(nn.Module):
         return self.scale.to_env(mean)
 
     def sample(self, mean: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Actions, before any clipping, and their log-probabilities."""
-        noise = torch.randn_like(mean)
+        return self.moved(mean, torch.randn_like(mean))
+
+    def moved(self, mean: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions for standard normal noise, before any clipping, and their log-probabilities."""
         unit = torch.addcmul(mean, noise, self.log_deviation.exp())
         return self.scale.to_env(unit), self._log_density(noise)
 

@@ -12,7 +12,7 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
-from tests.builders import CPU, Rollout, a_batch, fit, plan_for
+from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8
 
@@ -144,3 +144,21 @@ def test_small_continuous_actions_get_a_longer_view(size, expected):
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
     plan = resolve(Draft({"env": "Any"}), spaces)
     assert (plan.config.algo.gamma, plan.settings.truncate_traces) == expected
+
+
+@pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
+def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
+    torch.manual_seed(0)
+    training = Training(plan_for("Toy", algo__noise_correlation=correlation), CPU)
+    actions = explored(training, 5000, 10)[..., 0]
+    assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
+    assert actions.std(axis=1) == pytest.approx([0.6] * 10, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("defaults", "size", "expected"), [("current", 4, 0.5), ("current", 5, 0), ("classic", 4, 0)]
+)
+def test_only_small_continuous_actions_get_correlated_noise(defaults, size, expected):
+    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
+    plan = resolve(Draft({"env": "Any", "defaults": defaults}), spaces)
+    assert plan.settings.noise_correlation == expected
