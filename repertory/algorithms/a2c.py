@@ -22,10 +22,9 @@ class A2CSettings(rx.OnPolicySettings):
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = {"collect": {"block_length": 8}, **rx.on_policy_defaults(config, spaces)}
     if isinstance(spaces.action, Box) and config.defaults == "current":
-        deviation = round(0.6 * min(3 / math.prod(spaces.action.shape), 1) ** 0.5, 2)  # As in PPO.
         values["collect"] = {"streams": 16, "block_length": 16}
         values["algo"] |= {"gae_lambda": 0.9, "normalize_advantages": True}
-        values["algo"]["initial_deviation"] = deviation
+        values["algo"]["initial_deviation"] = rx.initial_deviation(math.prod(spaces.action.shape))
     return values
 
 

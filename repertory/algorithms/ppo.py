@@ -23,25 +23,35 @@ class PPOSettings(rx.OnPolicySettings):
     clip_range: rx.Positive = 0.2
     kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
     noise_correlation: rx.Fraction = 0.0  # Of a continuous action's noise with the last step's.
+    final_deviation: rx.Positive | None = None  # Where a floor under the noise ends.
     max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
     max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
     truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
+
+
+def for_amounts(size: int) -> dict[str, Any]:
+    """The settings for a continuous action of this many elements."""
+    deviation = rx.initial_deviation(size)
+    keys = {"kl_limit": 0.02, "initial_deviation": deviation}
+    # A long view sees the fall after a dash, but its variance grows with the action's size.
+    if size <= 3:
+        keys |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
+    elif size > 6:
+        keys["gae_lambda"] = 0.85
+    # Either keeps a policy from settling on a safe gait. Large actions suffer from the first.
+    if size <= 4:
+        return keys | {"noise_correlation": 0.5}
+    return keys | {"final_deviation": round(deviation / 3, 3)}
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.on_policy_defaults(config, spaces)
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
     if isinstance(spaces.action, Box) and config.defaults == "current":
-        size = math.prod(spaces.action.shape)
-        # The noise of a whole action is at most that of three elements.
-        deviation = 0.6 * min(3 / size, 1) ** 0.5
-        values["algo"] |= {"kl_limit": 0.02, "initial_deviation": round(deviation, 2)}
-        # A long view sees the fall after a dash, but its variance grows with the action's size.
-        if size <= 3:
-            values["algo"] |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
-        # So it is with lingering noise, which leads out of a safe gait.
-        if size <= 4:
-            values["algo"]["noise_correlation"] = 0.5
+        values["algo"] |= for_amounts(math.prod(spaces.action.shape))
+        # Or features that are nearly always 0, such as contact forces, drown the others.
+        if not is_costly and sum(math.prod(leaf.field.shape) for leaf in spaces.leaves) > 64:
+            values["normalize"]["deviations"] = [0.1, 2]
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly or config.network.memory:
@@ -64,6 +74,20 @@ class PPOTrainer(rx.GradientTrainer):
         self.policy, self.critic = policy.eval(), critic
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
         self.brake = nn.Buffer(torch.ones(()), persistent=False)
+
+    def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
+        """The floor falls from the first deviation to the final one. It never raises the noise."""
+        first, final = self.settings.initial_deviation, self.settings.final_deviation
+        if not final:
+            return super().update(batch, clock)
+        floor = math.log(first) + clock.progress * math.log(final / first)
+        named = self.policy.named_parameters()
+        logs = [log.detach() for name, log in named if name.endswith("log_deviation")]
+        least = [log.clamp(max=floor) for log in logs]
+        update = super().update(batch, clock)
+        for log, bound in zip(logs, least, strict=True):
+            log.clamp_(min=bound)
+        return update
 
     @torch.no_grad()
     def estimates(self, batch: rx.Batch) -> tuple[Tensor, ...]:

@@ -13,6 +13,9 @@ from torch import Tensor, nn
 
 import repertory.extend as rx
 
+_SCARCE_STEPS = 300_000
+"""Whoever allows no more wants the most from each step, even if an update takes longer."""
+
 
 class SACSettings(rx.ContinuousSettings):
     initial_temperature: rx.Positive = 0.2
@@ -45,6 +48,9 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
             "policy_delay": 2,
             "weight_norm": True,
         }
+        if config.steps and config.steps <= _SCARCE_STEPS:
+            values["network"] |= {"hidden": [256, 256], "head": "normalized"}
+            values["algo"]["policy_delay"] = 1
     return values
 
 

@@ -3,6 +3,7 @@
 docs/algorithms.md says what each key means.
 """
 
+import math
 from typing import Annotated, Any, Literal
 
 from gymnasium.spaces import Box
@@ -60,6 +61,11 @@ class NoiseSettings(ContinuousSettings):
 
 def has_images(spaces: Spaces) -> bool:
     return bool(images(spaces))
+
+
+def initial_deviation(size: int) -> float:
+    """For a continuous action of `size` elements, whose noise is at most that of three."""
+    return round(0.6 * math.sqrt(min(3 / size, 1)), 2)
 
 
 def on_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:

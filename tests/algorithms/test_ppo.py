@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -162,3 +163,27 @@ def test_only_small_continuous_actions_get_correlated_noise(defaults, size, expe
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
     plan = resolve(Draft({"env": "Any", "defaults": defaults}), spaces)
     assert plan.settings.noise_correlation == expected
+
+
+@pytest.mark.parametrize(
+    ("final", "progress", "before", "after"),
+    [(0.15, 0.5, 0.301, 0.3), (0.15, 0.0, 0.6, 0.6), (0.15, 0.0, 0.2, 0.2), (None, 0.0, 0.6, 0.1)],
+)
+def test_floor_stops_the_noise_from_shrinking_and_never_raises_it(final, progress, before, after):
+    plan = plan_for("Toy", algo__final_deviation=final, compile=False)
+    training = Training(plan, CPU)
+    log_deviation = training.policy.distribution.log_deviation.detach()
+    log_deviation.fill_(math.log(before))
+    training.trainer.fit = lambda batch: log_deviation.fill_(math.log(0.1))
+    training.trainer.update(None, dataclasses.replace(training.clock(), progress=progress))
+    assert log_deviation.exp().item() == pytest.approx(after)
+
+
+@pytest.mark.parametrize(
+    ("observed", "size", "expected"),
+    [(64, 4, (None, 0.95, [1, 1])), (64, 6, (0.14, 0.95, [1, 1])), (65, 12, (0.1, 0.85, [0.1, 2]))],
+)
+def test_defaults_for_large_actions_and_many_observations(observed, size, expected):
+    plan = resolve(Draft({"env": "Any"}), Spaces.of(Box(-1, 1, (observed,)), Box(-1, 1, (size,))))
+    settings, deviations = plan.settings, plan.config.normalize.deviations
+    assert (settings.final_deviation, settings.gae_lambda, deviations) == expected

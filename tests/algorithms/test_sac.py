@@ -61,3 +61,17 @@ def test_value_can_leave_out_the_entropy():
 def test_critics_follow_the_defaults_and_the_users_layers(keys, atoms, hidden):
     network = plan_for("Match", algo__name="sac", **keys).config.network
     assert (network.critic_atoms, network.for_critics.hidden) == (atoms, hidden)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"steps": 300_000}, ([256, 256], "normalized", 1)),
+        ({"steps": 300_001}, ([128, 128], "plain", 2)),
+        ({"steps": 300_000, "defaults": "classic"}, ([128, 128], "plain", 1)),
+    ],
+)
+def test_a_small_budget_gets_more_computing_for_each_step(keys, expected):
+    plan = plan_for("Match", algo__name="sac", **keys)
+    network = plan.config.network
+    assert (network.hidden, network.head, plan.settings.policy_delay) == expected
