@@ -2,7 +2,7 @@
 
 Each run has one thread, and as many run at once as there are cores. Its folder stays, so the same
 command goes on after an interruption. Delete `.results/standard` to start afresh. A row whose first
-run takes over 15 minutes has only that seed.
+run takes over 15 minutes has only that seed, and so has a further task.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ import statistics
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -37,6 +38,7 @@ class Task:
     """On earlier versions of the tasks."""
     keys: dict = field(default_factory=dict)
     preset: str | None = None
+    is_further: bool = False
 
     @property
     def title(self):
@@ -52,6 +54,7 @@ def mujoco(suffix, algo, steps, published):
     }
 
 
+further = partial(Task, is_further=True)
 PPO = {"RL Zoo": (2410, 5819, 1327), "Tianshou": (2609, 5784, 3258)}
 SHORT = {"SAC": (1103, 6156, 747), "CrossQ": (2764, 8112, 2299), "SimbaV2": (2821, 7328, 3881)}
 LONG = {"SAC": (2160, 8593, 3532), "TD7": (2948, 15031, 6171), "SimbaV2": (3502, 9892, 6200)}
@@ -59,20 +62,25 @@ GRU = {"network.gru": 64}
 PICTURES = {
     "ppo": {
         **mujoco("ppo", "ppo", 1_000_000, PPO),
-        # No default was tuned on these three.
-        "walker2d-ppo": Task("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
-        "lander-ppo": Task("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
-        "bipedal-ppo": Task("BipedalWalker-v3", "ppo", 1_000_000, {"RL Zoo at 5M": 288}),
+        "bipedal-ppo": further("BipedalWalker-v3", "ppo", 1_000_000, {"RL Zoo at 5M": 288}),
         "doorkey-ppo": Task("minigrid:MiniGrid-DoorKey-5x5-v0", "ppo", 100_000, {"RL Zoo": 0.96}),
         "repeat-ppo": Task("popgym:popgym-RepeatPreviousEasy-v0", "ppo", 10**6, {"POPGym": 1}, GRU),
     },
     "sac": mujoco("sac", "sac", 100_000, SHORT),
     "long": mujoco("long", "sac", 300_000, LONG),
+    "untuned": {  # These were chosen before they were run, and no default is tuned on them.
+        "walker2d-ppo": further("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
+        "lander-ppo": further("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
+        "humanoid-ppo": further("Humanoid-v5", "ppo", 1_000_000, {"Tianshou": 787}),
+        "walker2d-sac": further("Walker2d-v5", "sac", 100_000, {}),
+    },
     "dqn": {
         "breakout-dqn": Task("MinAtar/Breakout-v1", "dqn", 2_000_000, {"DQN at 5M": 10}),
         "invaders-dqn": Task("MinAtar/SpaceInvaders-v1", "dqn", 2_000_000, {"DQN at 5M": 45}),
     },
-    "pong": {"pong": Task("ALE/Pong-v5", "ppo", 3_000_000, {"rl_games": 20}, preset="pong-ppo")},
+    "pong": {
+        "pong": Task("ALE/Pong-v5", "ppo", 1_000_000, {"rl_games at 1.5M": 20}, preset="pong-ppo")
+    },
 }
 TASKS = {name: task for tasks in PICTURES.values() for name, task in tasks.items()}
 
@@ -98,7 +106,7 @@ def train(task, seed, more):
 
 
 def draw(found, path):
-    columns = min(len(found), 3)
+    columns = 2 if len(found) == 4 else min(len(found), 3)
     rows = -(-len(found) // columns)
     figure = Figure(figsize=(3.8 * columns, 3.4 * rows), layout="constrained")
     for place, (name, runs) in enumerate(found.items(), 1):
@@ -123,7 +131,7 @@ def run(rows=TASKS, seeds=SEEDS, keys=()):
     with ThreadPoolExecutor(usable_cores()) as pool:
         jobs = {name: [pool.submit(train, TASKS[name], seeds[0], more)] for name in rows}
         for name, futures in jobs.items():
-            if futures[0].result()[1] < LONG_MINUTES:
+            if not TASKS[name].is_further and futures[0].result()[1] < LONG_MINUTES:
                 futures += [pool.submit(train, TASKS[name], seed, more) for seed in seeds[1:]]
         found = {}
         for name, futures in jobs.items():

@@ -1,0 +1,42 @@
+"""Seconds to a return of 5,000 on HalfCheetah: our defaults against SBX's SAC and TQC."""
+
+import math
+
+from benchmarks.common import SEEDS, scratch
+from benchmarks.results import remembered
+from benchmarks.systems import SBX, SETTINGS, train_ours
+from benchmarks.tables import header, row
+from benchmarks.time_to_score import OURS, PATIENCE, Task, scored, shown, theirs
+
+TASK = Task("halfcheetah-sac", "HalfCheetah", "HalfCheetah-v5", 5_000, 10_000)
+KEYS = {"env": TASK.env, "algo": "auto"}
+RIVALS = {
+    f"SBX's {name}": SETTINGS[TASK.preset]["sbx"] | {"algorithm": name} for name in ("SAC", "TQC")
+}
+
+
+def ours(seed):
+    with scratch() as folder:
+        return scored(TASK, list(train_ours(folder, None, KEYS, seed, TASK.every)))
+
+
+def run():
+    header("System", "Seconds for each seed", "Best scores", "Median", "Against Repertory")
+    curves = [remembered(ours, seed, key=["repertory", "race"]) for seed in SEEDS]
+    if (median := TASK.median(curves)) == math.inf:
+        raise SystemExit("Our defaults do not reach the score.")
+    limit = math.ceil(PATIENCE * median)
+
+    def show(name, curves):
+        middle = TASK.median(curves)
+        row(
+            name,
+            ", ".join(f"{s:.0f}" if s < math.inf else "-" for s in map(TASK.seconds, curves)),
+            "; ".join(f"{max(score for *_, score in curve):,.0f}" for curve in curves),
+            f"{middle:.0f}" if middle < math.inf else f"over {limit}",
+            shown(middle / median),
+        )
+
+    show(OURS, curves)
+    for name, settings in RIVALS.items():
+        show(name, theirs(TASK, SBX, settings, limit))
