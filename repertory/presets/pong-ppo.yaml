@@ -9,7 +9,6 @@ steps: 1_000_000
 algo:
   name: ppo
   learning_rate: 1e-3
-  kl_limit: 0.04
   passes: 3
   minibatch_size: 128
   gamma: 0.98
