@@ -2,11 +2,9 @@
 
 import math
 
-from benchmarks.common import SEEDS, scratch
-from benchmarks.results import remembered
-from benchmarks.systems import SBX, SETTINGS, train_ours
+from benchmarks.systems import SBX, SETTINGS
 from benchmarks.tables import header, row
-from benchmarks.time_to_score import OURS, PATIENCE, Task, scored, shown, theirs
+from benchmarks.time_to_score import OURS, PATIENCE, Task, ours, shown, theirs
 
 TASK = Task("halfcheetah-sac", "HalfCheetah", "HalfCheetah-v5", 5_000, 10_000)
 KEYS = {"env": TASK.env, "algo": "auto"}
@@ -15,14 +13,9 @@ RIVALS = {
 }
 
 
-def ours(seed):
-    with scratch() as folder:
-        return scored(TASK, list(train_ours(folder, None, KEYS, seed, TASK.every)))
-
-
 def run():
     header("System", "Seconds for each seed", "Best scores", "Median", "Against Repertory")
-    curves = [remembered(ours, seed, key=["repertory", "race"]) for seed in SEEDS]
+    curves = ours(TASK, None, KEYS)
     if (median := TASK.median(curves)) == math.inf:
         raise SystemExit("Our defaults do not reach the score.")
     limit = math.ceil(PATIENCE * median)

@@ -106,8 +106,8 @@ def train(task, seed, more):
 
 
 def draw(found, path):
-    columns = 2 if len(found) == 4 else min(len(found), 3)
-    rows = -(-len(found) // columns)
+    rows = -(-len(found) // 3)
+    columns = -(-len(found) // rows)
     figure = Figure(figsize=(3.8 * columns, 3.4 * rows), layout="constrained")
     for place, (name, runs) in enumerate(found.items(), 1):
         task, panel = TASKS[name], figure.add_subplot(rows, columns, place)

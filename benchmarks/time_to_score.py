@@ -53,10 +53,10 @@ def scored(task, marks):
         return judge.curve(task.env, task.goal, marks, pool.imap)
 
 
-def ours(task):
+def ours(task, preset, settings):
     def measure(seed):
         with scratch() as folder:  # Nothing is scored until the run is over.
-            return scored(task, list(train_ours(folder, task.preset, {}, seed, task.every)))
+            return scored(task, list(train_ours(folder, preset, settings, seed, task.every)))
 
     return [remembered(measure, seed, key=["repertory", task.preset]) for seed in SEEDS]
 
@@ -79,7 +79,7 @@ def theirs(task, peer, settings, limit):
 
 def race(task, systems):
     """Prints the task's rows, and gives each system's curves."""
-    curves = {OURS: ours(task)}
+    curves = {OURS: ours(task, task.preset, {})}
     if (median := task.median(curves[OURS])) == math.inf:
         raise SystemExit(f"{task.preset} does not reach its score.")
     limit, published = math.ceil(PATIENCE * median), SETTINGS[task.preset]

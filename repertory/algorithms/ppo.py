@@ -38,7 +38,7 @@ def for_amounts(size: int) -> dict[str, Any]:
         keys |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
     elif size > 6:
         keys["gae_lambda"] = 0.85
-    # Either keeps a policy from settling on a safe gait. Large actions suffer from the first.
+    # Noise that lingers leads out of a safe gait, but harms large actions. They get a floor.
     if size <= 4:
         return keys | {"noise_correlation": 0.5}
     return keys | {"final_deviation": round(deviation / 3, 3)}
