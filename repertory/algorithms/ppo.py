@@ -50,7 +50,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     if isinstance(spaces.action, Box) and config.defaults == "current":
         values["algo"] |= for_amounts(math.prod(spaces.action.shape))
         # Or features that are nearly always 0, such as contact forces, drown the others.
-        if not is_costly and sum(math.prod(leaf.field.shape) for leaf in spaces.leaves) > 64:
+        if not is_costly and rx.observation_size(spaces) > 64:
             values["normalize"]["deviations"] = [0.1, 2]
     if is_costly:
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}

@@ -48,7 +48,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
             "policy_delay": 2,
             "weight_norm": True,
         }
-        if config.steps and config.steps <= _SCARCE_STEPS:
+        if config.steps and config.steps <= _SCARCE_STEPS and rx.observation_size(spaces) <= 64:
             values["network"] |= {"hidden": [256, 256], "head": "normalized"}
             values["algo"]["policy_delay"] = 1
     return values

@@ -57,6 +57,7 @@ from repertory.extend.settings import (
     OnPolicySettings,
     has_images,
     initial_deviation,
+    observation_size,
     off_policy_defaults,
     offline_defaults,
     on_policy_defaults,
@@ -78,7 +79,7 @@ __all__ = [  # noqa: RUF022
     "NoiseSettings", "EvolutionSettings", "Fraction", "NonNegative", "Number", "Positive", "Size",
     "Whole", "Reference", "on_policy_defaults", "off_policy_defaults", "has_images",
     "offline_defaults", "replay_buffer", "needs_bounded_actions", "needs_discrete_actions",
-    "initial_deviation",
+    "initial_deviation", "observation_size",
     # Policies and critics.
     "Policy", "StochasticPolicy", "CorrelatedPolicy", "LOG_PROB", "BoundedPolicy",
     "DeterministicPolicy", "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic",

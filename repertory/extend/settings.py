@@ -63,6 +63,10 @@ def has_images(spaces: Spaces) -> bool:
     return bool(images(spaces))
 
 
+def observation_size(spaces: Spaces) -> int:
+    return sum(math.prod(leaf.field.shape) for leaf in spaces.leaves)
+
+
 def initial_deviation(size: int) -> float:
     """For a continuous action of `size` elements, whose noise is at most that of three."""
     return round(0.6 * math.sqrt(min(3 / size, 1)), 2)

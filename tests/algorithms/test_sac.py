@@ -1,8 +1,12 @@
 import pytest
 import torch
+from gymnasium.spaces import Box
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from repertory.algorithms.sac import squashed_sample
+from repertory.config.draft import Draft
+from repertory.planning.resolve import resolve
+from repertory.spaces.agent import Spaces
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import fit, plan_for
 
@@ -64,14 +68,16 @@ def test_critics_follow_the_defaults_and_the_users_layers(keys, atoms, hidden):
 
 
 @pytest.mark.parametrize(
-    ("keys", "expected"),
+    ("keys", "observed", "expected"),
     [
-        ({"steps": 300_000}, ([256, 256], "normalized", 1)),
-        ({"steps": 300_001}, ([128, 128], "plain", 2)),
-        ({"steps": 300_000, "defaults": "classic"}, ([128, 128], "plain", 1)),
+        ({"steps": 300_000}, 64, ([256, 256], "normalized", 1)),
+        ({"steps": 300_000}, 65, ([128, 128], "plain", 2)),
+        ({"steps": 300_001}, 64, ([128, 128], "plain", 2)),
+        ({"steps": 300_000, "defaults": "classic"}, 64, ([128, 128], "plain", 1)),
     ],
 )
-def test_a_small_budget_gets_more_computing_for_each_step(keys, expected):
-    plan = plan_for("Match", algo__name="sac", **keys)
+def test_a_small_budget_gets_more_computing_for_each_step(keys, observed, expected):
+    spaces = Spaces.of(Box(-1, 1, (observed,)), Box(-1, 1, (2,)))
+    plan = resolve(Draft({"env": "Any", "algo": {"name": "sac"}, **keys}), spaces)
     network = plan.config.network
     assert (network.hidden, network.head, plan.settings.policy_delay) == expected
