@@ -7,7 +7,7 @@ from benchmarks.tables import header, row
 from benchmarks.time_to_score import OURS, PATIENCE, Task, ours, shown, theirs
 
 TASK = Task("halfcheetah-sac", "HalfCheetah", "HalfCheetah-v5", 5_000, 10_000)
-KEYS = {"env": TASK.env, "algo": "auto"}
+KEYS = {"env": TASK.env, "algo": "auto", "target_return": 5_500}  # The target only ends the run.
 RIVALS = {
     f"SBX's {name}": SETTINGS[TASK.preset]["sbx"] | {"algorithm": name} for name in ("SAC", "TQC")
 }
@@ -25,7 +25,7 @@ def run():
         row(
             name,
             ", ".join(f"{s:.0f}" if s < math.inf else "-" for s in map(TASK.seconds, curves)),
-            "; ".join(f"{max(score for *_, score in curve):,.0f}" for curve in curves),
+            "; ".join(f"{max(s for *_, s in curve):,.0f}" if curve else "-" for curve in curves),
             f"{middle:.0f}" if middle < math.inf else f"over {limit}",
             shown(middle / median),
         )
