@@ -48,9 +48,10 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
             "policy_delay": 2,
             "weight_norm": True,
         }
-        if config.steps and config.steps <= _SCARCE_STEPS and rx.observation_size(spaces) <= 64:
-            values["network"] |= {"hidden": [256, 256], "head": "normalized"}
+        if config.steps and config.steps <= _SCARCE_STEPS:
             values["algo"]["policy_delay"] = 1
+            if rx.observation_size(spaces) <= 64:  # With more, the smaller policy learns better.
+                values["network"] |= {"hidden": [256, 256], "head": "normalized"}
     return values
 
 

@@ -71,7 +71,7 @@ def test_critics_follow_the_defaults_and_the_users_layers(keys, atoms, hidden):
     ("keys", "observed", "expected"),
     [
         ({"steps": 300_000}, 64, ([256, 256], "normalized", 1)),
-        ({"steps": 300_000}, 65, ([128, 128], "plain", 2)),
+        ({"steps": 300_000}, 65, ([128, 128], "plain", 1)),
         ({"steps": 300_001}, 64, ([128, 128], "plain", 2)),
         ({"steps": 300_000, "defaults": "classic"}, 64, ([128, 128], "plain", 1)),
     ],
