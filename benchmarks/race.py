@@ -13,12 +13,12 @@ RIVALS = {
 }
 
 
-def run():
+def run(limit=None):
     header("System", "Seconds for each seed", "Best scores", "Median", "Against Repertory")
     curves = ours(TASK, None, KEYS)
     if (median := TASK.median(curves)) == math.inf:
         raise SystemExit("Our defaults do not reach the score.")
-    limit = math.ceil(PATIENCE * median)
+    limit = math.ceil(limit or PATIENCE * median)
 
     def show(name, curves):
         middle = TASK.median(curves)
@@ -27,7 +27,7 @@ def run():
             ", ".join(f"{s:.0f}" if s < math.inf else "-" for s in map(TASK.seconds, curves)),
             "; ".join(f"{max(s for *_, s in curve):,.0f}" if curve else "-" for curve in curves),
             f"{middle:.0f}" if middle < math.inf else f"over {limit}",
-            shown(middle / median),
+            shown(middle / median) if middle < math.inf else f"over {limit / median:.1f}×",
         )
 
     show(OURS, curves)
