@@ -71,7 +71,7 @@ PICTURES = {
     "untuned": {  # These were chosen before they were run, and no default is tuned on them.
         "walker2d-ppo": further("Walker2d-v5", "ppo", 1_000_000, {"RL Zoo": 3479}),
         "lander-ppo": further("LunarLanderContinuous-v3", "ppo", 1_000_000, {"RL Zoo": 271}),
-        "humanoid-ppo": further("Humanoid-v5", "ppo", 1_000_000, {"Tianshou": 787}),
+        "humanoid-ppo": further("Humanoid-v5", "ppo", 1_000_000, {}),
         "walker2d-sac": further("Walker2d-v5", "sac", 100_000, {}),
     },
     "dqn": {
