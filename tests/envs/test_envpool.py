@@ -139,8 +139,8 @@ def test_resetting_and_closing_leave_no_threads():
         for seed in range(20):
             copies.reset([seed, seed + 1])
         started = threads() - before
-        assert 2 <= len(started) < 40
-    until(lambda: len(started - threads()) >= 2)
+        assert len(started) >= 2
+    until(lambda: len(started & threads()) <= 1)
 
 
 def test_it_can_be_filmed():
