@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsFloat
 import grpc
 import numpy as np
 
-from repertory.errors import InputError
+from repertory.errors import InputError, RunError
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ACTING, as_error, open_channel
 from repertory.v1 import acting_pb2 as pb
@@ -37,7 +37,7 @@ class Simulator:
             self._channel.close()
             raise InputError(f"{address} serves a game. For that, use acting.proto itself.")
         self._requests: queue.SimpleQueue[pb.ActRequest | None] = queue.SimpleQueue()
-        self._responses = stub.Act(iter(self._requests.get, None))
+        self._responses: Any = stub.Act(iter(self._requests.get, None))
 
     def start(self, observation: Any, *, action_mask: Sequence[bool] = ()) -> Any:
         """Starts an episode, and returns its first action, or None if the run has finished."""
@@ -57,6 +57,11 @@ class Simulator:
         return self._exchange(step, observation, action_mask)
 
     def close(self) -> None:
+        # A call that lives until Python exits is freed under a lock, which one of gRPC's threads
+        # may hold when Python stops it. The program would then hang.
+        if call := self._responses:
+            self._responses = None
+            call.cancel()
         self._requests.put(None)
         self._channel.close()
 
@@ -67,6 +72,8 @@ class Simulator:
         self.close()
 
     def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool]) -> Any:
+        if self._responses is None:
+            raise RunError(f"The connection to {self._address} is closed.")
         step.action_mask.extend(map(bool, mask))
         for part in self._agent.observation:
             array = _array(_picked(observation, part.name), part)
