@@ -57,9 +57,7 @@ class Simulator:
         return self._exchange(step, observation, action_mask)
 
     def close(self) -> None:
-        # A call that lives until Python exits is freed under a lock, which one of gRPC's threads
-        # may hold when Python stops it. The program would then hang.
-        if call := self._responses:
+        if call := self._responses:  # It must not live until Python exits: see `Duplex.close`.
             self._responses = None
             call.cancel()
         self._requests.put(None)

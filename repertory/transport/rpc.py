@@ -164,8 +164,8 @@ class Duplex(Generic[Request, Response]):
     def __init__(
         self, method: Any, on_response: Callable[[Response], None], on_end: Callable[[], None]
     ) -> None:
-        self.error: Exception | None = None
         self.ended = False
+        self._fatal: Exception | None = None
         self._outbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._call = method(iter(self._outbox.get, None), wait_for_ready=True)
         self._reader = threading.Thread(
@@ -180,17 +180,16 @@ class Duplex(Generic[Request, Response]):
         """Ends the call, after giving what has been sent `grace` seconds to arrive."""
         self._outbox.put(None)
         self._reader.join(grace)
-        self._call.cancel()
+        # A call that lives until Python exits is freed under a lock, which one of gRPC's threads
+        # may hold when Python stops it. The process would then hang.
+        if call := self._call:
+            self._call = None
+            call.cancel()
         self._reader.join()
 
     def fatal_error(self) -> Exception | None:
         """The error that ended the call, unless calling again may cure it."""
-        if not isinstance(self.error, grpc.RpcError):
-            return self.error
-        if is_retryable(self.error):
-            return None
-        kind = InputError if self.error.code() in _FORBIDDEN else RunError
-        return kind(f"The replay service refused: {self.error.details()}")
+        return self._fatal
 
     def _read(
         self,
@@ -201,7 +200,12 @@ class Duplex(Generic[Request, Response]):
         try:
             for response in responses:
                 on_response(response)
+        except grpc.RpcError as error:
+            error.__traceback__ = None  # The error is the call itself, which this would keep alive.
+            if not is_retryable(error):
+                kind = InputError if error.code() in _FORBIDDEN else RunError
+                self._fatal = kind(f"The replay service refused: {error.details()}")
         except Exception as error:
-            self.error = error
+            self._fatal = error
         self.ended = True
         on_end()

@@ -1,4 +1,4 @@
-"""What is left of the Python client once it is closed."""
+"""A closed call is freed at once, since freeing it while Python exits can hang."""
 
 import weakref
 
@@ -6,6 +6,7 @@ import pytest
 
 from repertory.client import Simulator
 from repertory.errors import RunError
+from repertory.transport.rpc import Duplex
 
 SPACES = {"observation": {"type": "Box", "shape": 1}, "action": {"type": "Discrete", "n": 2}}
 
@@ -17,9 +18,16 @@ def simulator(bench_for):
         yield simulator
 
 
-def test_call_is_freed_at_once_so_that_the_exit_cannot_hang_on_it(simulator):
+def test_simulator_frees_its_call(simulator):
     call = weakref.ref(simulator._responses)
     simulator.close()
+    assert call() is None
+
+
+def test_duplex_frees_its_call(bench_for):
+    duplex = Duplex(bench_for(SPACES).stub.Act, lambda _: None, lambda: None)
+    call = weakref.ref(duplex._call)
+    duplex.close()
     assert call() is None
 
 
