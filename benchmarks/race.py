@@ -27,7 +27,7 @@ def run(limit=None):
             ", ".join(f"{s:.0f}" if s < math.inf else "-" for s in map(TASK.seconds, curves)),
             "; ".join(f"{max(s for *_, s in curve):,.0f}" if curve else "-" for curve in curves),
             f"{middle:.0f}" if middle < math.inf else f"over {limit}",
-            shown(middle / median) if middle < math.inf else f"over {limit / median:.1f}×",
+            shown(middle / median, limit / median),
         )
 
     show(OURS, curves)

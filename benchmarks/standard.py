@@ -139,11 +139,12 @@ def run(rows=TASKS, seeds=SEEDS, keys=()):
             scores, minutes, _ = zip(*found[name], strict=True)
             published = "; ".join(f"{source} {s:,}" for source, s in task.published.items())
             middle, taken = statistics.median(scores), f"{statistics.median(minutes):.0f}"
+            digits = ",.0f" if abs(middle) >= 100 else ",.3g"
             row(
                 task.title,
                 f"{task.steps:,}",
-                listed(scores, ",.4g", "; "),
-                f"{middle:,.4g}",
+                listed(scores, digits, "; "),
+                f"{middle:{digits}}",
                 taken,
                 published,
             )

@@ -108,8 +108,8 @@ def race(task, systems):
     return curves
 
 
-def shown(ratio):
-    return f"{ratio:.1f}×" if ratio < math.inf else f"over {PATIENCE}×"
+def shown(ratio, patience=PATIENCE):
+    return f"{ratio:.1f}×" if ratio < math.inf else f"over {patience:.2g}×"
 
 
 def run(systems=None):
