@@ -29,7 +29,8 @@ JOBS = [{"urgent": 3, "weight": [10.0]}, {"urgent": 4, "weight": [700.0]}]
     ],
 )
 def test_learns_from_one_item_among_others(name, kwargs, keys):
-    assert score_of(learned(plan_for(shaped_toy(name), kwargs, **keys, **SMALL), 20)) > 3.6
+    keys = keys | SMALL | {"algo__learning_rate": 0.003}  # At 0.01, about one run in 50 fails.
+    assert score_of(learned(plan_for(shaped_toy(name), kwargs, **keys), 20)) > 3.6
 
 
 def test_features_follow_the_items_and_not_their_order():
