@@ -76,12 +76,17 @@ def test_agents_give_only_if_rewards_are_shared():
 
 
 @pytest.mark.parametrize(
-    ("algo", "policies"),
-    [("mappo", "shared"), ("ppo", "central"), ("dqn", "independent"), ("maddpg", "shared")],
+    ("algo", "policies", "fetches", "keys"),
+    [
+        ("mappo", "shared", 40, {}),
+        ("ppo", "central", 80, {"algo__learning_rate": 0.003}),  # One memory holds both cues.
+        ("dqn", "independent", 40, {}),
+        ("maddpg", "shared", 40, {}),
+    ],
 )
-def test_each_agent_remembers_its_own_cue(algo, policies):
-    keys = {"agents__policies": policies, "collect__streams": 16, "collect__block_length": 8}
-    assert score("Cues", algo, 40, network__lstm=16, **keys) > 0.85
+def test_each_agent_remembers_its_own_cue(algo, policies, fetches, keys):
+    keys = keys | {"agents__policies": policies, "collect__streams": 16, "collect__block_length": 8}
+    assert score("Cues", algo, fetches, network__lstm=16, **keys) > 0.85
 
 
 @pytest.mark.parametrize(("algo", "policies"), [("mappo", "shared"), ("ppo", "central")])
