@@ -77,6 +77,7 @@ class EnvConfig(Reference):
     pass_seed: bool = False  # As a stored config without it means. A new run has true.
     single_instance: bool = False
     timeout: Positive = 60.0
+    failure_reward: Number | None = None
     import_path: list[str] = []
     spaces: dict[str, JsonValue] | None = None
     realtime: bool = False
