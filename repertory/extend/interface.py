@@ -160,6 +160,8 @@ class Algorithm:
     """Why it cannot work with these spaces, to follow its name in a sentence."""
     is_offline: bool = False
     """Its Buffer is filled with `demonstrations` alone, and `steps` counts its gradient steps."""
+    uses_rewards: bool = True
+    """If not, its logs need no rewards, and need not say how their episodes ended."""
     scope: Literal["alone", "agent", "context", "team"] = "agent"
     """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
     A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
