@@ -27,7 +27,7 @@ def spaces_of(config: Config) -> Spaces:
 
 
 class Demonstrations:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_new: bool = False) -> None:
         self._plan, spaces, replay = plan, plan.spaces, plan.config.replay
         with _naming(plan.config) as source:
             episodes = read_episodes(source, replay.rows, replay.bytes)[1]
