@@ -1,6 +1,7 @@
 """Encodes frames as they come, so that a long video takes no more memory than a short one."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
@@ -11,7 +12,8 @@ import numpy as np
 
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
-from repertory.system.files import replacing, require_writable, users_path
+from repertory.system.files import replacing, users_path
+from repertory.system.outputs import VIDEO, VIDEO_MARK, require_output
 
 _CODECS = {
     "mp4": ("h264", {"preset": "veryfast", "crf": "20"}),
@@ -25,12 +27,13 @@ _MAX_GIF_FPS = 50
 class Video:
     """Takes RGB frames, [height, width, 3] of uint8. The first decides the size and the rate."""
 
-    def __init__(self, file: IO[bytes], kind: str) -> None:
+    def __init__(self, file: IO[bytes], kind: str, comment: str = "") -> None:
         import av  # Slow to load, and most actors never film.
 
         self._av: Any = av
-        self._kind = kind
+        self._file, self._kind, self._comment = file, kind, comment
         self._container = self._av.open(file, "w", format=kind)
+        self._container.metadata["comment"] = comment
         self._stream: Any = None
         self._palette: Any = None
         self._stride = 1
@@ -64,6 +67,15 @@ class Video:
                 self._encode_paletted()
             if self._stream is not None:
                 self._container.mux(self._stream.encode(None))
+        if self._palette and self._comment:
+            with self._encoding():
+                self._comment_gif()
+
+    def _comment_gif(self) -> None:
+        """FFmpeg writes no metadata to a GIF. A comment is a block before its last byte."""
+        words = self._comment.encode()
+        self._file.seek(-1, os.SEEK_END)
+        self._file.write(b"\x21\xfe" + bytes([len(words)]) + words + b"\x00\x3b")
 
     def _begin(self, width: int, height: int, fps: float) -> None:
         is_gif = self._kind == "gif"
@@ -123,9 +135,10 @@ def check_name(path: Path) -> str:
 def writing(path: Path) -> Iterator[Video]:
     """The file appears, or replaces an older one, only once it is whole."""
     kind = check_name(path)
-    require_writable(path, "--video")
+    require_output(path, VIDEO, "--video")
     with ExitStack() as unfinished:
-        with closing(Video(unfinished.enter_context(replacing(path)), kind)) as video:
+        file = unfinished.enter_context(replacing(path))
+        with closing(Video(file, kind, VIDEO_MARK)) as video:
             yield video
         with users_path(path, "--video"):
             unfinished.close()

@@ -1,0 +1,86 @@
+"""The kinds of file that users ask for. Each replaces only an earlier one of its own kind."""
+
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from repertory.errors import InputError
+from repertory.system.files import require_writable, users_path
+
+PLOT_MARK = "Drawn by repertory plot"
+VIDEO_MARK = "Filmed by repertory evaluate"
+
+_END_BYTES = 2**18
+"""Pictures and videos keep their metadata this close to their start or their end."""
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    recognises: Callable[[Path], bool]
+
+
+def require_output(path: Path, kind: Output, flag: str = "path") -> None:
+    """Refuses a path before the work whose result is to go there."""
+    with users_path(path, flag):
+        if path.exists() and not _may_replace(path, kind):
+            raise InputError(
+                f"{path} exists, and is no {kind.name}, so it is left as it is. "
+                f"Choose another {flag}, or remove that file."
+            )
+    require_writable(path, flag)
+
+
+def _may_replace(path: Path, kind: Output) -> bool:
+    if not path.is_file():
+        return False
+    folders = path.resolve().parents
+    runs = [folder for folder in folders if (folder / "run.json").is_file()]
+    if any(run / "code" in folders for run in runs):  # What the run was trained with.
+        return False
+    if not path.stat().st_size:  # As `mktemp` leaves it. A run's log may be empty too.
+        return not runs
+    return kind.recognises(path)
+
+
+def marked(mark: str) -> Callable[[Path], bool]:
+    """Recognises a file that has these words in its metadata."""
+
+    def has_mark(path: Path) -> bool:
+        with path.open("rb") as file:
+            start = file.read(_END_BYTES)
+            file.seek(max(file.seek(0, os.SEEK_END) - _END_BYTES, 0))
+            return mark.encode() in start + file.read()
+
+    return has_mark
+
+
+def _is_weights_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(256)
+    return bool(re.match(rb'\{"format": \d+, "algorithm": ', start))
+
+
+def _with_arrays(*names: str, without: str = "") -> Callable[[Path], bool]:
+    def has_arrays(path: Path) -> bool:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                found = {name.removesuffix(".npy") for name in archive.namelist()}
+        except zipfile.BadZipFile:
+            return False
+        return found >= {"format", "spaces", *names} and without not in found
+
+    return has_arrays
+
+
+WEIGHTS_JSON = Output("export of weights as JSON", _is_weights_json)
+PLOT = Output("picture from `repertory plot`", marked(PLOT_MARK))
+VIDEO = Output("video from `repertory evaluate`", marked(VIDEO_MARK))
+RECORDING = Output("recording from `repertory evaluate`", _with_arrays("episodes/seed"))
+DEMONSTRATIONS = Output(
+    "file from `save_demonstrations`", _with_arrays("episodes/start", without="episodes/seed")
+)
+DUMP = Output("file from `repertory dump`", _with_arrays("new_rows"))
