@@ -89,6 +89,10 @@ class RunContext:
             copies.pace = Pace() if self.maker.may_move else None
         return has_stepped
 
+    def hand_in(self, assignment: Assignment) -> bool:
+        """Takes no more steps, and sends those that were taken. False while some are to come."""
+        return self._copies is None or self._copies.hand_in(assignment)
+
     def _judge(self, pace: Pace | None) -> None:
         """A step that releases the GIL waits for our other threads, which may wait for a core."""
         before, self._queued = self._queued, queued_seconds()

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from repertory.config.columns import ColumnsConfig
 from repertory.config.literals import decoded, encoded
 from repertory.config.measures import RETURN, Measure, measure_name
 from repertory.config.types import (
@@ -75,6 +76,9 @@ class EnvConfig(Reference):
     episodic_life: bool = False
     max_items: Annotated[Size, Field(le=2**16)] = MAX_ITEMS
     pass_seed: bool = False  # As a stored config without it means. A new run has true.
+    strict: bool = False  # Likewise.
+    ignored: list[str] = []
+    gives_masks: bool = False  # The check sets it for a game, whose spaces have masks either way.
     single_instance: bool = False
     timeout: Positive = 60.0
     failure_reward: Number | None = None
@@ -287,6 +291,8 @@ class Config(Section):
     target_return: Number | None = None
     warm_start: str | None = None
     demonstrations: str | None = None
+    columns: ColumnsConfig = ColumnsConfig.model_construct()
+    logged_spaces: dict[str, JsonValue] | None = None
     cloning_steps: Whole = 2_000
     curiosity: bool = False
     curiosity_weight: Positive = 0.05

@@ -106,9 +106,8 @@ def _as_new(draft: Draft) -> Draft:
     if env.spaces is not None or env.id == NO_ENV:
         return draft
     is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
-    return draft.filled(
-        {"env": {"pass_seed": True} | ({"backend": "envpool"} if is_pooled else {})}
-    )
+    backend = {"backend": "envpool"} if is_pooled else {}
+    return draft.filled({"env": {"pass_seed": True, "strict": True, **backend}})
 
 
 def _try_environment(

@@ -38,6 +38,7 @@ _INSTALL = {
 def users_code(doing: str) -> Iterator[None]:
     """Reports an exception with the user's own traceback, or with the extra that it calls for."""
     token = IN_USERS_CODE.set(True)
+    arguments, sys.argv = sys.argv, sys.argv[:1]  # Code that parses them would find ours.
     try:
         yield
     except RepertoryError:
@@ -51,6 +52,7 @@ def users_code(doing: str) -> Iterator[None]:
             ) from None
         raise RunError(f"{doing} failed:\n{shown_traceback(error)}") from None
     finally:
+        sys.argv = arguments
         IN_USERS_CODE.reset(token)
 
 
