@@ -259,6 +259,7 @@ class Block(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     REPORT_FIELD_NUMBER: builtins.int
     COMPRESSED_ROWS_FIELD_NUMBER: builtins.int
+    RATES_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     slot: builtins.int
     lease: builtins.int
@@ -272,6 +273,10 @@ class Block(google.protobuf.message.Message):
     def compressed_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
         """For a compressed table, these may take the place of `rows`: a Zstandard frame for each row."""
 
+    @property
+    def rates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CopyRate]:
+        """Of the copies that made its segments, in order. A segment without one has a weight of 1."""
+
     def __init__(
         self,
         *,
@@ -282,11 +287,38 @@ class Block(google.protobuf.message.Message):
         rows: builtins.bytes = ...,
         report: global___Report | None = ...,
         compressed_rows: collections.abc.Iterable[builtins.bytes] | None = ...,
+        rates: collections.abc.Iterable[global___CopyRate] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["report", b"report"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["compressed_rows", b"compressed_rows", "epoch", b"epoch", "lease", b"lease", "report", b"report", "rows", b"rows", "sequence", b"sequence", "slot", b"slot"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compressed_rows", b"compressed_rows", "epoch", b"epoch", "lease", b"lease", "rates", b"rates", "report", b"report", "rows", b"rows", "sequence", b"sequence", "slot", b"slot"]) -> None: ...
 
 global___Block = Block
+
+@typing.final
+class CopyRate(google.protobuf.message.Message):
+    """How fast a copy has lately been, or each of several that step together."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    SEGMENTS_FIELD_NUMBER: builtins.int
+    STEPS_PER_SECOND_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """The same for as long as the copy lives, and unique in the run."""
+    segments: builtins.int
+    """How many of the block's segments it made."""
+    steps_per_second: builtins.float
+    """From 1e-9 to 1e12."""
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        segments: builtins.int = ...,
+        steps_per_second: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "segments", b"segments", "steps_per_second", b"steps_per_second"]) -> None: ...
+
+global___CopyRate = CopyRate
 
 @typing.final
 class Report(google.protobuf.message.Message):

@@ -119,6 +119,7 @@ class OpenRunResponse(google.protobuf.message.Message):
     STORED_ROWS_FIELD_NUMBER: builtins.int
     REDIS_FAILURE_FIELD_NUMBER: builtins.int
     LOST_STEPS_FIELD_NUMBER: builtins.int
+    ACKNOWLEDGED_STEPS_FIELD_NUMBER: builtins.int
     next_report: builtins.int
     """The position of the first report that this epoch will deliver."""
     dropped_blocks: builtins.int
@@ -129,6 +130,8 @@ class OpenRunResponse(google.protobuf.message.Message):
     """If the last epoch ended because Redis failed, how it did."""
     lost_steps: builtins.int
     """The steps that Redis had acknowledged before that, and that can no longer be trained on."""
+    acknowledged_steps: builtins.int
+    """The steps in all the table's blocks before `next_report`, overwritten ones included."""
     def __init__(
         self,
         *,
@@ -137,8 +140,9 @@ class OpenRunResponse(google.protobuf.message.Message):
         stored_rows: builtins.int = ...,
         redis_failure: builtins.str = ...,
         lost_steps: builtins.int = ...,
+        acknowledged_steps: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dropped_blocks", b"dropped_blocks", "lost_steps", b"lost_steps", "next_report", b"next_report", "redis_failure", b"redis_failure", "stored_rows", b"stored_rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged_steps", b"acknowledged_steps", "dropped_blocks", b"dropped_blocks", "lost_steps", b"lost_steps", "next_report", b"next_report", "redis_failure", b"redis_failure", "stored_rows", b"stored_rows"]) -> None: ...
 
 global___OpenRunResponse = OpenRunResponse
 
@@ -153,11 +157,16 @@ class LearnRequest(google.protobuf.message.Message):
     PRIORITIES_FIELD_NUMBER: builtins.int
     SAVED_FIELD_NUMBER: builtins.int
     ATTRIBUTES_FIELD_NUMBER: builtins.int
+    DRAIN_FIELD_NUMBER: builtins.int
     acknowledge: builtins.bool
     """The learner is done with the oldest unacknowledged fetch."""
     priorities: builtins.bytes
     """With the acknowledgement of a prioritised fetch: a positive little-endian float32 for each of
     its windows. Those of windows that have been overwritten meanwhile are ignored.
+    """
+    drain: builtins.bool
+    """Ends collecting and fetching for this epoch. Actors hand in their unfinished segments, for
+    which the service waits up to 4 seconds. It then sends the leftovers. Jobs go on.
     """
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
@@ -189,9 +198,10 @@ class LearnRequest(google.protobuf.message.Message):
         priorities: builtins.bytes = ...,
         saved: global___Saved | None = ...,
         attributes: repertory.v1.run_pb2.Attributes | None = ...,
+        drain: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "attributes", b"attributes", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "attributes", b"attributes", "drain", b"drain", "epoch", b"epoch", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 
@@ -222,6 +232,7 @@ class LearnResponse(google.protobuf.message.Message):
     FETCH_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
+    LEFTOVERS_FIELD_NUMBER: builtins.int
     VALUES_FIELD_NUMBER: builtins.int
     failure: builtins.str
     """An actor found that the run cannot go on."""
@@ -230,17 +241,24 @@ class LearnResponse(google.protobuf.message.Message):
     """With ORDER_SET_ATTRIBUTES: a JSON object."""
     @property
     def fetch(self) -> global___Fetch: ...
+    @property
+    def leftovers(self) -> global___Fetch:
+        """After a drain: the reports that have not been acknowledged, in order. A queue is emptied, and
+        sends each with its block's rows. A fetch without reports ends them.
+        """
+
     def __init__(
         self,
         *,
         fetch: global___Fetch | None = ...,
         failure: builtins.str = ...,
         order: global___Order.ValueType = ...,
+        leftovers: global___Fetch | None = ...,
         values: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "order", b"order", "values", b"values"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order"] | None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order", "values", b"values"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order", "leftovers"] | None: ...
 
 global___LearnResponse = LearnResponse
 
@@ -253,12 +271,17 @@ class Fetch(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     REPORTS_FIELD_NUMBER: builtins.int
     PROBABILITIES_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
     rows: builtins.bytes
     """[fetch_windows][history + length + lookahead] rows. Empty during a buffer's warm-up.
     From a compressed table, a Zstandard frame for each.
     """
     probabilities: builtins.bytes
     """From a prioritised table: each window's chance of being drawn, as little-endian float32."""
+    weights: builtins.bytes
+    """For each window, the weight that undoes its copy's share of the arrivals, as little-endian
+    float32. Empty if all are 1.
+    """
     @property
     def reports(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.Report]:
         """From a queue, those of the blocks in `rows`. From a buffer, those that are new."""
@@ -269,8 +292,9 @@ class Fetch(google.protobuf.message.Message):
         rows: builtins.bytes = ...,
         reports: collections.abc.Iterable[repertory.v1.experience_pb2.Report] | None = ...,
         probabilities: builtins.bytes = ...,
+        weights: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["probabilities", b"probabilities", "reports", b"reports", "rows", b"rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["probabilities", b"probabilities", "reports", b"reports", "rows", b"rows", "weights", b"weights"]) -> None: ...
 
 global___Fetch = Fetch
 
@@ -382,6 +406,7 @@ class AttendRequest(google.protobuf.message.Message):
     DELAY_SHARE_FIELD_NUMBER: builtins.int
     COPIES_FAILURE_FIELD_NUMBER: builtins.int
     CORES_FIELD_NUMBER: builtins.int
+    DRAINED_EPOCH_FIELD_NUMBER: builtins.int
     actor_id: builtins.str
     """Unique to the process."""
     run_id: builtins.str
@@ -404,6 +429,8 @@ class AttendRequest(google.protobuf.message.Message):
     """
     cores: builtins.float
     """The cores that its container has lately kept busy."""
+    drained_epoch: builtins.int
+    """The latest epoch in whose drain all its steps have been stored."""
     @property
     def leases(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.run_pb2.Lease]:
         """Those that the actor holds. It keeps them over a reconnection if nobody took them meanwhile.
@@ -434,9 +461,10 @@ class AttendRequest(google.protobuf.message.Message):
         delay_share: builtins.float = ...,
         copies_failure: builtins.str = ...,
         cores: builtins.float = ...,
+        drained_epoch: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_index", b"actor_index"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "copies_failure", b"copies_failure", "cores", b"cores", "delay_share", b"delay_share", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_actor_index", b"_actor_index", "actor_id", b"actor_id", "actor_index", b"actor_index", "copies_failure", b"copies_failure", "cores", b"cores", "delay_share", b"delay_share", "drained_epoch", b"drained_epoch", "failure", b"failure", "faults", b"faults", "leases", b"leases", "metrics_address", b"metrics_address", "new_steps", b"new_steps", "results", b"results", "run_id", b"run_id", "waits_for", b"waits_for"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_actor_index", b"_actor_index"]) -> typing.Literal["actor_index"] | None: ...
 
 global___AttendRequest = AttendRequest
@@ -477,6 +505,7 @@ class AttendResponse(google.protobuf.message.Message):
     OUTCOME_FIELD_NUMBER: builtins.int
     SLOT_CREDIT_FIELD_NUMBER: builtins.int
     ATTRIBUTES_FIELD_NUMBER: builtins.int
+    IS_DRAINING_FIELD_NUMBER: builtins.int
     credit: builtins.int
     """Each leased slot may collect the rounds before this one."""
     job_id: builtins.int
@@ -486,6 +515,10 @@ class AttendResponse(google.protobuf.message.Message):
     actors make for jobs apart.
     """
     outcome: repertory.v1.run_pb2.Outcome.ValueType
+    is_draining: builtins.bool
+    """The run is stopping. The actor is to take no more steps in this epoch, insert those that it
+    has taken, and then set `drained_epoch`.
+    """
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
         """Unset while no run is open."""
@@ -529,9 +562,10 @@ class AttendResponse(google.protobuf.message.Message):
         outcome: repertory.v1.run_pb2.Outcome.ValueType = ...,
         slot_credit: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
         attributes: repertory.v1.run_pb2.Attributes | None = ...,
+        is_draining: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "job", b"job", "job_weights", b"job_weights", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "attributes", b"attributes", "credit", b"credit", "epoch", b"epoch", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "attributes", b"attributes", "credit", b"credit", "epoch", b"epoch", "is_draining", b"is_draining", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___AttendResponse = AttendResponse
 
@@ -541,7 +575,12 @@ class InsertRequest(google.protobuf.message.Message):
 
     RUN_ID_FIELD_NUMBER: builtins.int
     BLOCKS_FIELD_NUMBER: builtins.int
+    IS_FINAL_FIELD_NUMBER: builtins.int
     run_id: builtins.str
+    is_final: builtins.bool
+    """They hold the actor's last steps before a stop. A buffer takes such blocks without credit, and
+    so does a queue that is draining.
+    """
     @property
     def blocks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[repertory.v1.experience_pb2.Block]: ...
     def __init__(
@@ -549,8 +588,9 @@ class InsertRequest(google.protobuf.message.Message):
         *,
         run_id: builtins.str = ...,
         blocks: collections.abc.Iterable[repertory.v1.experience_pb2.Block] | None = ...,
+        is_final: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["blocks", b"blocks", "run_id", b"run_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["blocks", b"blocks", "is_final", b"is_final", "run_id", b"run_id"]) -> None: ...
 
 global___InsertRequest = InsertRequest
 

@@ -81,6 +81,7 @@ class Coordinator:
         if table := run.table:
             response.next_report, response.dropped_blocks = table.acknowledged, flushed
             response.stored_rows = table.stored_blocks * table.layout.block_rows
+            response.acknowledged_steps = table.acknowledged_steps
         if self._interrupted and self._interrupted[0].spec.id == run.spec.id:
             before, response.redis_failure = self._interrupted
             response.lost_steps = _lost_steps(before, run, request.next_report)

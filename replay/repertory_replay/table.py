@@ -61,7 +61,7 @@ class ReplayTable:
             self._sampler = kind(layout, store, np.random.default_rng(seed))
 
         self._reports = journal.reports
-        self._acknowledged_steps = journal.steps
+        self.acknowledged_steps = journal.steps
         self.acknowledged = self.committed = journal.position
         while self.committed in self._reports:
             self.committed += 1
@@ -73,7 +73,7 @@ class ReplayTable:
         # Steps that the learner has heard of are taken as trained on, unless warm-up is unfinished.
         spec = layout.spec.limiter
         unread = sum(self._reports[p].steps for p in range(self.acknowledged, self.committed))
-        owed = min(self._acknowledged_steps + unread - spec.warmup_steps, unread)
+        owed = min(self.acknowledged_steps + unread - spec.warmup_steps, unread)
         self.limiter = Limiter(spec.ratio, spec.band, balance=spec.ratio * owed)
         self._credit = self._announced = 0
 
@@ -114,7 +114,7 @@ class ReplayTable:
 
     def steps_from(self, position: int | None) -> int:
         """In the blocks from this position on, or with None in all that were ever stored."""
-        earlier = self._acknowledged_steps if position is None else 0
+        earlier = self.acknowledged_steps if position is None else 0
         return earlier + sum(r.steps for p, r in self._reports.items() if p >= (position or 0))
 
     @property
@@ -215,9 +215,9 @@ class ReplayTable:
 
     def _forget(self, until: int) -> None:
         if read := range(self.acknowledged, until):
-            self._acknowledged_steps += sum(self._reports.pop(p).steps for p in read)
+            self.acknowledged_steps += sum(self._reports.pop(p).steps for p in read)
             self.acknowledged = until
-            self._store.advance(read, until, self._acknowledged_steps)
+            self._store.advance(read, until, self.acknowledged_steps)
 
     def _checked_rows(self, blocks: Sequence[Block]) -> tuple[bytes, list[int]]:
         """The blocks' rows back to back, and the number of steps in each block."""
