@@ -9,6 +9,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from repertory.errors import InputError
+from repertory.extend.cuda_graphs import release_graphs
 from repertory.networks.ranks import talking_to_peers
 
 # The others wait in silence while the first evaluates, and their parent notices any death.
@@ -48,10 +50,23 @@ class LearnerGroup:
                 torch.cuda.set_device(device.index or 0)
             backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
             dist.init_process_group(backend, timeout=_PATIENCE)
+            self._require_alike(device)
 
     def leave(self) -> None:
         if self.size > 1:
+            release_graphs()  # NCCL waits while a graph has its operations (pytorch#115388).
             dist.destroy_process_group()
+
+    @talking_to_peers()
+    def _require_alike(self, device: torch.device) -> None:
+        """Learners on a CPU and on a GPU would wait for each other for ever."""
+        on_gpus = torch.tensor([int(device.type == "cuda")])
+        dist.all_reduce(on_gpus)
+        if 0 < int(on_gpus) < self.size:
+            raise InputError(
+                f"Only {int(on_gpus)} of the {self.size} learners have a GPU that torch can use. "
+                "Choose those that work with CUDA_VISIBLE_DEVICES, or use --device cpu."
+            )
 
     def shards(self, count: int) -> range:
         """Those that this learner takes its share of each batch from."""

@@ -10,6 +10,7 @@ import torch
 from repertory.agent.plan import Plan
 from repertory.envs.copies import empty_rows
 from repertory.envs.probe import Probe
+from repertory.networks.devices import wait_for
 from repertory_learner.training import Training
 from repertory_learner.transfer import to_batch
 
@@ -52,10 +53,11 @@ def _learning_seconds(plan: Plan, device: torch.device) -> float:
             windows[field.name] = True
 
     def update() -> None:
-        done = training.trainer.update(to_batch(windows, plan, device), training.clock())
-        for value in done.metrics.values():
-            value.cpu()  # Waits for the device.
+        training.trainer.update(to_batch(windows, plan, device), training.clock())
+        wait_for(device)
 
+    if device.type == "cuda":
+        update()  # The next is recorded, and only those after it are replays.
     return _least_seconds(update) * layout.spec.limiter.ratio / layout.fetch_rows
 
 

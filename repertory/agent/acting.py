@@ -14,6 +14,7 @@ from repertory.envs.play import Player
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, Array
 from repertory.extend.interface import Policy, Situation
+from repertory.networks.devices import keep_float32_exact, obstacle_on
 from repertory.networks.frozen import frozen_parts
 from repertory.spaces.agent import Observations, Spaces
 
@@ -34,6 +35,12 @@ def actor_device(name: str) -> torch.device:
             f"collect.device is {name}, but torch finds {found} CUDA devices where this actor "
             "runs. Give it that device and a CUDA build of torch, or set collect.device to cpu."
         )
+    if device != CPU and (obstacle := obstacle_on(device)):
+        raise InputError(
+            f"collect.device is {name}, but torch cannot compute there: {obstacle}. Install a "
+            "build of torch that has kernels for this GPU, or set collect.device to cpu."
+        )
+    keep_float32_exact()
     return device
 
 

@@ -1,16 +1,30 @@
 """Records an update as a CUDA graph, and replays that in place of thousands of launches."""
 
+import gc
+import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from weakref import WeakSet
 
 import torch
 
-from repertory.errors import RunError
 from repertory.extend.graphs import Work
 from repertory.extend.interface import Update
+
+log = logging.getLogger(__name__)
 
 SWITCH = "REPERTORY_CUDA_GRAPHS"
 RECORDING = threading.Lock()
 """Other threads take it for their own work on the device, which could spoil a recording."""
+
+_recorders: WeakSet["CudaRecorder"] = WeakSet()
+
+
+def release_graphs() -> None:
+    """Resets every graph of this process. Their updates are eager from then on."""
+    for recorder in _recorders:
+        recorder.release()
 
 
 class CudaRecorder:
@@ -20,6 +34,9 @@ class CudaRecorder:
         self._device = device
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._pool = torch.cuda.graph_pool_handle()
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._is_released = False
+        _recorders.add(self)
 
     def warm_up(self, work: Work) -> Update:
         main = torch.cuda.current_stream(self._device)
@@ -30,19 +47,70 @@ class CudaRecorder:
         return update
 
     def record(self, work: Work) -> Work:
+        """A recording runs none of its operations, so a failed one has changed no weight."""
+        if self._is_released:
+            return work
         graph = torch.cuda.CUDAGraph()
-        capture = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
+        self._graphs.append(graph)
         try:
-            with RECORDING, torch.cuda.device(self._device), capture:
+            with RECORDING, torch.cuda.device(self._device), self._capturing(graph):
                 update = work()
         except RuntimeError as error:
-            raise RunError(
-                f"The update could not be recorded as a CUDA graph: {error}. "
-                f"Set {SWITCH}=0 to train without one."
-            ) from error
+            log.warning(
+                "The update could not be recorded as a CUDA graph (%s). Training goes on without "
+                "graphs, which is slower.",
+                _first_cause(error),
+            )
+            release_graphs()  # The others draw from the generator's state that was given up.
+            return work
 
         def replay() -> Update:
+            if self._is_released:
+                return work()
             graph.replay()
             return update
 
         return replay
+
+    def release(self) -> None:
+        self._is_released = True
+        torch.cuda.synchronize(self._device)
+        while self._graphs:
+            self._graphs.pop().reset()
+
+    @contextmanager
+    def _capturing(self, graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+        """If torch cannot end a capture, it leaves the stream, generator and allocator in it."""
+        index = torch.cuda.current_device()
+        generator = torch.cuda.default_generators[index]
+        stream, random_state = torch.cuda.current_stream(index), generator.clone_state()
+        try:
+            with _uncollected(), torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                yield
+        except RuntimeError:
+            torch.cuda.set_stream(stream)
+            generator.graphsafe_set_state(random_state)
+            # The pool may be closed already, and torch 2.6 has another name for this.
+            with suppress(RuntimeError, AttributeError):
+                torch._C._cuda_endAllocateToPool(index, self._pool)
+            raise
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Freeing a dead graph spoils a recording (pytorch#161037), so garbage goes before it."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _first_cause(error: BaseException) -> str:
+    """Ending a spoilt capture raises an error of its own, which speaks only of an earlier one."""
+    while error.__context__:
+        error = error.__context__
+    return str(error).strip().partition("\n")[0]

@@ -40,6 +40,7 @@ class Adam(nn.Module):
         self.first_moment = nn.Buffer(torch.zeros_like(self.flat))
         self.second_moment = nn.Buffer(torch.zeros_like(self.flat))
         self.steps = nn.Buffer(self.flat.new_zeros(()))
+        # Never bound to another tensor: a CUDA graph keeps its address.
         self._gradient = torch.zeros_like(self.flat)
 
     @property
@@ -57,7 +58,9 @@ class Adam(nn.Module):
 
     def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
         """Descends a gradient that is given as one vector, in the order of the parameters."""
-        self._gradient = gradient = averaged(gradient)
+        gradient = averaged(gradient)
+        if gradient is not self._gradient:
+            self._gradient.copy_(gradient.detach())
         if self._max_norm is not None:
             gradient = gradient / self.gradient_norm.div_(self._max_norm).clamp_(min=1)
         # The functional form, because the class imports torch's compiler, which takes a second.
