@@ -17,16 +17,20 @@ _IN_FAILOVER = (redis.ReadOnlyError, MasterDownError, TryAgainError)
 _BUSY = ("BUSY", "NOREPLICAS", "UNBLOCKED")
 
 
-def connect(url: str, is_expected: bool = False) -> redis.Redis:
+def connect(url: str, is_expected: bool = False, is_private: bool = False) -> redis.Redis:
     """A client that has answered, and that never repeats a command: that could apply it twice.
 
-    A server that `is_expected` is waited for, since it may be restarting.
+    A server that `is_expected` is waited for, since it may be restarting. One that
+    `is_private` was started by Repertory, and has no password.
     """
     shown = re.sub(r"(?<=//).*@|^[^/]*@|\?.*", "", url)  # Without the password.
     try:
         password = os.environ.get("REPERTORY_REDIS_PASSWORD", "").rstrip("\r\n") or None
         client = redis.Redis.from_url(
-            url, password=password, socket_timeout=10, socket_connect_timeout=3
+            url,
+            password=None if is_private else password,
+            socket_timeout=10,
+            socket_connect_timeout=3,
         )
     except ValueError:
         raise InputError(
