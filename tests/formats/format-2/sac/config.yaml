@@ -1,0 +1,136 @@
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  backend: gymnasium
+  wrappers: []
+  max_episode_steps: null
+  episodic_life: false
+  max_items: 64
+  pass_seed: true
+  single_instance: false
+  timeout: 60.0
+  import_path: []
+  spaces: null
+  realtime: false
+algo:
+  name: sac
+  gamma: 0.99
+  schedule: linear
+  batch_size: 16
+  warmup_steps: 128
+  tau: 0.03
+  initial_temperature: 0.02
+  target_entropy: -0.5
+  entropy_backup: false
+  policy_delay: 1
+  weight_norm: true
+  learning_rate: 0.001
+  decay: 0.9999
+  max_gradient_norm: null
+  updates_per_step: 1.0
+  updates_per_fetch: 32
+  n_step: 1
+  sequence_length: 16
+  burn_in: 8
+  random_shift: 0
+  critic_learning_rate: null
+  critic_weight_decay: 0.0
+  random_first_steps: 0
+  min_temperature: null
+seed: 0
+steps: 256
+episodes: null
+seconds: null
+generations: null
+target_return: null
+warm_start: null
+demonstrations: null
+cloning_steps: 2000
+curiosity: false
+curiosity_weight: 0.05
+lockstep: false
+defaults: current
+compile: auto
+precision: auto
+network:
+  cnn: []
+  cnn_size: 256
+  item_size: 64
+  module: null
+  lstm: null
+  gru: null
+  transformer: null
+  hidden:
+  - 8
+  head: normalized
+  critic_hidden:
+  - 8
+  critic_head: normalized
+  critic_atoms: 51
+  activation: relu
+  critic_only: []
+normalize:
+  observations: true
+  rewards: false
+  reward_clip: null
+  codes: []
+  deviations:
+  - 0.1
+  - 2.0
+collect:
+  streams: 2
+  slots: 2
+  block_length: 16
+  device: cpu
+  balanced: false
+  workers: auto
+replay:
+  rows: 2000
+  bytes: 2147483648
+  compressed: false
+  shards: 1
+  prioritized: false
+  hindsight: false
+  priority_exponent: 0.6
+  importance_exponent: 0.4
+symmetry:
+  observation: null
+  observation_signs: null
+  action: null
+  action_signs: null
+  function: null
+agents:
+  policies: shared
+  identify: false
+  pad: false
+  teams: {}
+  rewards: own
+  frozen: {}
+  pool: 0
+  pool_every: 20000
+  pool_share: 0.5
+  follow: null
+  opponent: random
+evaluation:
+  every: 5000
+  episodes: 1
+  confirm_episodes: 100
+  max_episode_steps: 30000
+  training_episodes: 100
+  patience: null
+  min_gain: 0.0
+  roll_back: null
+  measure: return
+  minimize: false
+  target: null
+  scenarios: {}
+curriculum: []
+log_seconds: 2.0
+log_steps: null
+checkpoint_seconds: 30.0
+checkpoint_steps: null
+keep_checkpoints: 0
+keep_generations: false
+video_steps: null
+tensorboard: false
+tracking: []

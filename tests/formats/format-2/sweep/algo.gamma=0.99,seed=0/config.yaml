@@ -1,0 +1,130 @@
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  backend: gymnasium
+  wrappers: []
+  max_episode_steps: null
+  episodic_life: false
+  max_items: 64
+  pass_seed: true
+  single_instance: false
+  timeout: 60.0
+  import_path: []
+  spaces: null
+  realtime: false
+algo:
+  name: ppo
+  gamma: 0.99
+  schedule: linear
+  entropy_weight: 0.0
+  kl_limit: 0.02
+  initial_deviation: 0.6
+  gae_lambda: 0.97
+  truncate_traces: false
+  noise_correlation: 0.5
+  minibatch_size: 32
+  learning_rate: 0.001
+  decay: 0.9999
+  max_gradient_norm: 0.5
+  value_weight: 0.5
+  passes: 8
+  clip_range: 0.2
+  final_deviation: null
+  max_lag: 1
+  max_importance_weight: 2.0
+seed: 0
+steps: 256
+episodes: null
+seconds: null
+generations: null
+target_return: null
+warm_start: null
+demonstrations: null
+cloning_steps: 2000
+curiosity: false
+curiosity_weight: 0.05
+lockstep: false
+defaults: current
+compile: auto
+precision: auto
+network:
+  cnn: []
+  cnn_size: 256
+  item_size: 64
+  module: null
+  lstm: null
+  gru: null
+  transformer: null
+  hidden:
+  - 8
+  head: plain
+  critic_hidden: null
+  critic_head: null
+  critic_atoms: null
+  activation: tanh
+  critic_only: []
+normalize:
+  observations: true
+  rewards: true
+  reward_clip: null
+  codes: []
+  deviations:
+  - 1.0
+  - 1.0
+collect:
+  streams: 2
+  slots: 2
+  block_length: 16
+  device: cpu
+  balanced: false
+  workers: auto
+replay:
+  rows: 1000000
+  bytes: 2147483648
+  compressed: false
+  shards: 1
+  prioritized: false
+  hindsight: false
+  priority_exponent: 0.6
+  importance_exponent: 0.4
+symmetry:
+  observation: null
+  observation_signs: null
+  action: null
+  action_signs: null
+  function: null
+agents:
+  policies: shared
+  identify: false
+  pad: false
+  teams: {}
+  rewards: own
+  frozen: {}
+  pool: 0
+  pool_every: 20000
+  pool_share: 0.5
+  follow: null
+  opponent: random
+evaluation:
+  every: 20000
+  episodes: 1
+  confirm_episodes: 100
+  max_episode_steps: 30000
+  training_episodes: 100
+  patience: null
+  min_gain: 0.0
+  roll_back: null
+  measure: return
+  minimize: false
+  target: null
+  scenarios: {}
+curriculum: []
+log_seconds: 2.0
+log_steps: null
+checkpoint_seconds: 30.0
+checkpoint_steps: null
+keep_checkpoints: 0
+keep_generations: false
+video_steps: null
+tensorboard: false
+tracking: []
