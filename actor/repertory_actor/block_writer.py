@@ -72,11 +72,12 @@ class BlockWriter:
         self.steps += segments.report.steps
         if self._plan.layout.is_queue and segments.epoch != self._epoch:
             return
-        if place:
+        if place is None:
+            if segments.report.steps:
+                self._shared.append(segments)
+        elif place.slot in self.slots:  # During a stop, copies outlive a slot that is recalled.
             self.slots[place.slot].ready[place.first_stream].append(segments)
             self._changed.add(place.slot)
-        elif segments.report.steps:
-            self._shared.append(segments)
 
     def forget_unsent(self) -> None:
         """For when the slots' copies are grouped anew."""
@@ -102,6 +103,28 @@ class BlockWriter:
         if blocks:
             self._replay.insert(self._run_id, blocks, self._plan.layout.block_bytes)
 
+    def send_all(self, needs_credit: bool) -> bool:
+        """Also sends blocks that are not full, with padding. False if some wait for credit."""
+        blocks = []
+        for index, slot in self.slots.items():
+            parts = [slot.ready[first] for first in sorted(slot.ready)]
+            while any(parts) and (slot.sequence < slot.credit or not needs_credit):
+                taken = [part.popleft() for part in parts if part]
+                if any(segments.report.steps for segments in taken):
+                    blocks.append(self._block(index, taken))
+        while self._shared and (self._credited if needs_credit else self.slots):
+            taken = [self._shared.popleft() for _ in range(min(self._width, len(self._shared)))]
+            index = self._credited.popleft() if self._credited else min(self.slots)
+            blocks.append(self._block(index, taken))
+        if blocks:
+            self._replay.insert(self._run_id, blocks, self._plan.layout.block_bytes, is_final=True)
+        is_held = any(any(slot.ready.values()) for slot in self.slots.values())
+        return not (is_held or (self._shared and self.slots))
+
+    def hand_in(self, is_draining: bool) -> bool:
+        """At a stop. A queue that goes on has no room for blocks without credit."""
+        return self.send_all(needs_credit=self._plan.layout.is_queue and not is_draining)
+
     def _are_whole(self, parts: list[deque[Segments]]) -> bool:
         return all(parts) and sum(len(part[0].rows) for part in parts) == self._width
 
@@ -110,7 +133,8 @@ class BlockWriter:
         metrics.STEPS.inc(report.steps)
         metrics.EPISODES.inc(len(report.episodes.returns))
         slot.sequence += 1
-        rows, layout = b"".join(part.rows.tobytes() for part in parts), self._plan.layout
+        layout = self._plan.layout
+        rows = b"".join(part.rows.tobytes() for part in parts).ljust(layout.block_bytes, b"\0")
         frames = compressed(rows, layout.dtype.itemsize) if layout.spec.compressed else None
         return Block(
             epoch=self._epoch,
@@ -120,4 +144,5 @@ class BlockWriter:
             rows=b"" if frames else rows,
             compressed_rows=frames,
             report=report,
+            rates=[part.rate for part in parts if part.rate],
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.experience.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows
+from repertory.experience.rows import CUT, FINAL, FIRST, IDLE, STEP, TRUNCATED, Array, Rows, is_step
 
 
 def mark_steps(flags: Array) -> Array:
@@ -39,6 +39,8 @@ class Segmenter:
         shared = layout.window.overlap - 1
         self._tail = np.zeros((streams, shared), collected_dtype(plan))
         self._tail_void = np.zeros(self._tail.shape, np.bool_)
+        self.holds_steps = False
+        """Some have so far been only the lookahead of others."""
 
     def cut(self, rows: Rows, void: Array) -> Rows:
         """A block's segments, from [streams, block_length + 1] rows that follow the last block."""
@@ -58,6 +60,7 @@ class Segmenter:
             # those that this one has counted.
             resume_at = np.minimum(newest, layout.new_rows.stop)
             self._tail_void = wanted < resume_at - layout.window.history
+            self.holds_steps = bool(is_step(self._tail["flags"])[wanted >= resume_at].any())
         return self._with_few_states(rows) if self._plan.state_size else rows
 
     def _with_few_states(self, rows: Rows) -> Rows:

@@ -29,6 +29,8 @@ class Streams:
         self.buffer = buffer
         self.shown: Observations = {}
         self.carry = self.next_carry = carry
+        self.cut_at: int | None = None
+        """The version at which its segment was last cut short."""
 
     def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
         self.shown, self.carry = shown, carried(self.carry, self.next_carry, flags)
@@ -74,11 +76,23 @@ class Collector:
             part = slice(end, end := end + len(own.numbers))
             own.next_carry = carry[part]
             if buffer := own.buffer:
-                if self._max_age and buffer.row and version - (buffer.version or 0) > self._max_age:
+                if self._is_too_old(own, buffer, version):
                     buffer.cut_short()
+                    own.cut_at = version
                 buffer.decide(outputs, part, self._epoch, version)
         metrics.POLICY_TIME.inc(time.perf_counter() - started)
         return outputs["action"]
+
+    def _is_too_old(self, streams: Streams, buffer: TrajectoryBuffer, version: int) -> bool:
+        if not (self._max_age and buffer.row):
+            return False
+        began, period = buffer.version or 0, self._max_age + 1
+        if streams.cut_at != began:
+            return version - began >= period
+        # Slow copies take turns, or some batches would have all of them and the others none. The
+        # count of bits spreads any run of numbers over the turns, and also every second number.
+        turn = streams.numbers[0].bit_count()
+        return (version + turn) // period > (began + turn) // period
 
     def _load(self) -> int:
         """Only when they are needed, since more versions may be published than are ever used."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,7 +20,11 @@ from repertory.v1.run_pb2 import Attributes, Lease
 from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter, Place
 from repertory_actor.collector import Collector, Streams
+from repertory_actor.replay_client import Assignment
+from repertory_actor.step_rate import StepRate
 from repertory_actor.trajectory import TrajectoryBuffer
+
+_LAST_STEP_SECONDS = 1.0
 
 
 @dataclass(eq=False)
@@ -50,6 +54,7 @@ class LocalCopies:
         self.leases: dict[int, int] = {}
         self._groups: list[Group] = []
         self._delay = 0.0
+        self._stopped_at: float | None = None
         self._plan, self._writer, self._first_slot = plan, writer, first_slot
 
     @property
@@ -73,11 +78,16 @@ class LocalCopies:
             training_seeds(plan.config.seed, epoch, lease.id, range(first, first + width)),
             [],
         )
+        # Copies that `auto` leaves in this process are fast, and only their actors' loads differ.
+        collect = plan.config.collect
+        is_weighted = not collect.balanced and (one_by_one or collect.workers is False)
         for start in range(0, width, size):
             copies = old.pop(0) if old else make(first + start, size)
-            is_shared = one_by_one and not plan.config.collect.balanced
+            is_shared = one_by_one and not collect.balanced
             place = None if is_shared else Place(lease.slot, start)
-            buffer = TrajectoryBuffer(plan, size, copies.infos, partial(self._writer.take, place))
+            deliver = partial(self._writer.take, place)
+            rate = StepRate(size) if is_weighted else None
+            buffer = TrajectoryBuffer(plan, size, copies.infos, deliver, rate)
             carry = self.collector.acting.empty_carry(size)
             streams = Streams(range(first + start, first + start + size), carry, buffer)
             groups.append(Group(copies, streams, buffer, place, seeds[start]))
@@ -106,7 +116,7 @@ class LocalCopies:
 
     def advance(self) -> bool:
         """Takes one step with all copies that are ready. False if none is."""
-        started = time.perf_counter()
+        started, self._stopped_at = time.perf_counter(), None
         due = [g for g in self._groups if g.copies.has_news or not g.is_stepping]
         ready = [group for group in due if self._is_ready(group)]
         if ready and self._plan.config.lockstep:
@@ -116,6 +126,21 @@ class LocalCopies:
         self._writer.send()
         self._delay += (time.perf_counter() - started) * len(ready) / max(len(self._groups), 1)
         return bool(ready)
+
+    def hand_in(self, assignment: Assignment) -> bool:
+        """Sends the steps that have been taken. False while some are still to come or to go."""
+        self._writer.follow(assignment)
+        self._stopped_at = self._stopped_at or time.monotonic()
+        busy = [g for g in self._groups if g.is_stepping and g.buffer.is_in_episode]
+        for group in busy:
+            with suppress(RunError):  # The other copies' steps are good.
+                self._receive(group)
+        is_patient = time.monotonic() - self._stopped_at < _LAST_STEP_SECONDS
+        if is_patient and any(group.is_stepping and not group.failure for group in busy):
+            return False
+        for group in self._groups:
+            group.buffer.flush()
+        return self._writer.hand_in(assignment.is_draining)
 
     def _fill_in_turn(self, groups: list[Group]) -> None:
         """Neither random numbers nor rounding may depend on which slots share an actor."""
@@ -149,26 +174,28 @@ class LocalCopies:
 
     def _is_ready(self, group: Group) -> bool:
         """Takes in its step, if that is done. A segment under way needs no more credit."""
-        if group.is_stepping:
-            copies = group.copies
-            try:
-                if not copies.receive():
-                    return False
-            except RunError as error:
-                self._note_failure(group, error)
-                return False
-            group.is_stepping = False
-            if group.is_behind is not None and group.attributes is not None:
-                group.is_behind &= copies.flags & (FIRST | IDLE) != FIRST
-                if not group.is_behind.any():
-                    group.buffer.attributes_version, group.is_behind = (
-                        group.attributes.version,
-                        None,
-                    )
-            group.streams.observe(copies.observations, copies.flags, copies.reward)
-            if group.failure and copies.flags[0] & FINAL:
-                group.failure = None
+        if group.is_stepping and not self._receive(group):
+            return False
         return group.buffer.row > 0 or self._writer.has_credit(group.place)
+
+    def _receive(self, group: Group) -> bool:
+        copies = group.copies
+        try:
+            if not copies.receive():
+                return False
+        except RunError as error:
+            self._note_failure(group, error)
+            return False
+        group.is_stepping = False
+        if group.is_behind is not None and group.attributes is not None:
+            group.is_behind &= copies.flags & (FIRST | IDLE) != FIRST
+            if not group.is_behind.any():
+                group.buffer.attributes_version = group.attributes.version
+                group.is_behind = None
+        group.streams.observe(copies.observations, copies.flags, copies.reward)
+        if group.failure and copies.flags[0] & FINAL:
+            group.failure = None
+        return True
 
     def _note_failure(self, group: Group, error: RunError) -> None:
         """A balanced batch cannot do without any copy. Otherwise one in the run is enough."""

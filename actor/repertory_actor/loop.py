@@ -19,7 +19,7 @@ from repertory.system.watchdog import Heartbeat, watching
 from repertory.v1.run_pb2 import Inspection, InspectJob, JobResult, RunSpec
 from repertory_actor import metrics
 from repertory_actor.copy_maker import CopyMaker
-from repertory_actor.replay_client import Assignment, LeasedJob, ReplayClient
+from repertory_actor.replay_client import HAND_IN_SECONDS, Assignment, LeasedJob, ReplayClient
 from repertory_actor.run_context import RunContext, plan_in
 
 log = logging.getLogger(__name__)
@@ -59,8 +59,15 @@ class Actor:
             while not ((is_over := self._is_over()) or stop.is_set()):
                 self._heartbeat.beats += 1
                 self._wait(0 if sum(shard.turn() for shard in self._shards) else _IDLE_SECONDS)
+            self._hand_in()
             self._report()
             return is_over
+
+    def _hand_in(self) -> None:
+        deadline, owing = time.monotonic() + HAND_IN_SECONDS, self._shards
+        while (owing := [s for s in owing if not s.hand_in()]) and time.monotonic() < deadline:
+            self._heartbeat.beats += 1
+            self._wait(_IDLE_SECONDS)
 
     def _is_over(self) -> bool:
         return all(shard.is_over(self._until_done) for shard in self._shards)
@@ -136,6 +143,13 @@ class _Shard:
                 self._replay.report_failure(str(error))
             raise
 
+    def hand_in(self) -> bool:
+        """For an actor that leaves. False while it has steps that the run could still take."""
+        assignment, context = self._replay.assignment, self.context
+        if assignment.outcome or not (self._replay.is_connected and context and assignment.spec):
+            return True
+        return not context.serves(assignment.spec) or context.hand_in(assignment)
+
     def report(self, seconds: float) -> None:
         if context := self.context:
             context.settle_leases()
@@ -159,6 +173,10 @@ class _Shard:
         maker = self.context.maker
         for pool in maker.pools.values():
             pool.watch()
+        if assignment.is_draining:
+            if self._replay.owes_steps(assignment) and self.context.hand_in(assignment):
+                self._replay.report_drained(assignment)
+            return False
         used_workers, has_stepped = maker.uses_workers, self.context.collect(assignment)
         if maker.uses_workers != used_workers:
             self._job = None  # Its copies have been closed, so it starts again.

@@ -20,6 +20,9 @@ from repertory_actor import metrics
 
 log = logging.getLogger(__name__)
 
+HAND_IN_SECONDS = 1.5
+"""How long an actor that is told to stop tries to send its last steps. Pods are given two."""
+
 _HEARTBEAT_SECONDS = 1.0
 _LOAD_SECONDS = 5.0
 _RETRY_SECONDS = 0.2
@@ -48,6 +51,7 @@ class Assignment:
     actor_index: int = 0
     outcome: int = 0
     attributes: Attributes = field(default_factory=Attributes)
+    is_draining: bool = False
 
     @property
     def has_ended(self) -> bool:
@@ -76,11 +80,16 @@ class Assignment:
             actor_index=news.actor_index,
             outcome=news.outcome,
             attributes=news.attributes if news.HasField("attributes") else self.attributes,
+            is_draining=news.is_draining,
         )
 
 
 def _ids(leases: Mapping[int, Lease]) -> dict[int, int]:
     return {slot: lease.id for slot, lease in leases.items()}
+
+
+def _epoch_of(assignment: Assignment) -> tuple[str, int]:
+    return assignment.spec.id if assignment.spec else "", assignment.epoch
 
 
 class ReplayClient:
@@ -92,6 +101,8 @@ class ReplayClient:
         self.waits_for = self.copies_failure = ""
         self.steps_taken = self._steps_told = 0
         self.delay_share = self._cores = 0.0
+        self._drained = ("", 0)
+        """The run and the epoch in which it last handed in its steps."""
         self._clocks = time.monotonic(), busy_seconds()
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
@@ -106,12 +117,19 @@ class ReplayClient:
         self._reconnector = threading.Thread(target=self._keep_up, daemon=True)
         self._reconnector.start()
 
-    def insert(self, run_id: str, blocks: Iterable[Block], block_bytes: int) -> None:
+    @property
+    def is_connected(self) -> bool:
+        return self._silent_since is None
+
+    def insert(
+        self, run_id: str, blocks: Iterable[Block], block_bytes: int, is_final: bool = False
+    ) -> None:
         blocks = list(blocks)
         together = max(_REQUEST_BYTES // block_bytes, 1)
         with self._lock:
             for start in range(0, len(blocks), together):
-                request = pb.InsertRequest(run_id=run_id, blocks=blocks[start : start + together])
+                some = blocks[start : start + together]
+                request = pb.InsertRequest(run_id=run_id, blocks=some, is_final=is_final)
                 self._unanswered.append(request)
                 self._insert.send(request)
 
@@ -126,6 +144,15 @@ class ReplayClient:
                 self.flush()
             self.holding = dict(leases)
             self._heartbeat()
+
+    def owes_steps(self, assignment: Assignment) -> bool:
+        """The run is draining, and has yet to hear that this actor has handed in all."""
+        return assignment.is_draining and self._drained != _epoch_of(assignment)
+
+    def report_drained(self, assignment: Assignment) -> None:
+        self.flush()
+        self._drained = _epoch_of(assignment)
+        self._heartbeat()
 
     def report_result(self, job_id: int, result: JobResult) -> None:
         self._heartbeat(results={job_id: result})
@@ -155,6 +182,7 @@ class ReplayClient:
                 delay_share=self.delay_share,
                 cores=self._cores,
                 copies_failure=self.copies_failure,
+                drained_epoch=assignment.epoch if self._drained == _epoch_of(assignment) else 0,
                 **news,
             )
             self._steps_told += request.new_steps

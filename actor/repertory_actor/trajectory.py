@@ -14,8 +14,9 @@ from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
-from repertory.v1.experience_pb2 import Report
+from repertory.v1.experience_pb2 import CopyRate, Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
+from repertory_actor.step_rate import StepRate
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,19 @@ class Segments:
     report: Report
     epoch: int
     """Of the weights that took the first step."""
+    rate: CopyRate | None = None
 
 
 class TrajectoryBuffer:
     def __init__(
-        self, plan: Plan, streams: int, infos: Infos, deliver: Callable[[Segments], None]
+        self,
+        plan: Plan,
+        streams: int,
+        infos: Infos,
+        deliver: Callable[[Segments], None],
+        rate: StepRate | None = None,
     ) -> None:
+        """Without a `rate`, its rows have a weight of 1."""
         self.row = -1
         """The newest, which has an observation, and perhaps no action yet."""
         self.epoch = 0
@@ -39,6 +47,7 @@ class TrajectoryBuffer:
         self.attributes_version = self._attributes_at_start = 0
         """What all the episodes under way began with."""
         self._plan, self._infos, self._deliver = plan, infos, deliver
+        self._rate = rate
         self._segmenter = Segmenter(plan, streams)
         self._statistics = kind_of(plan.spaces).statistics(plan, streams)
         self._last_row = plan.layout.spec.block_length
@@ -61,6 +70,11 @@ class TrajectoryBuffer:
         before, after = self._flags[: max(self.row, 0)], self._flags[1 : self.row + 1]
         return int(np.count_nonzero((before & FINAL == 0) & (after & (FIRST | IDLE) == 0)))
 
+    @property
+    def is_in_episode(self) -> bool:
+        """The next row can complete a step."""
+        return self.row >= 0 and not (self._flags[self.row] & FINAL).all()
+
     def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
         """Starts a row. `reward` is what led to it."""
         row = self.row = self.row + 1
@@ -68,6 +82,8 @@ class TrajectoryBuffer:
             self._reward[row - 1] = reward
         else:
             self._attributes_at_start = self.attributes_version
+            if self._rate:
+                self._rate.start()
         for name, column, is_stacked in self._shown:
             column[row] = shown[name][:, -1] if is_stacked else shown[name]
         self._flags[row] = flags
@@ -87,6 +103,11 @@ class TrajectoryBuffer:
         self._rows[:, self.row + 1 :] = self._rows[:, self.row, None]
         self._flags[self.row + 1 :] |= IDLE
         self._cut()
+
+    def flush(self) -> None:
+        """Delivers every step. The episodes can go on afterwards."""
+        while self.row > 0 or self._segmenter.holds_steps:
+            self.cut_short()
 
     def close(self) -> None:
         """Delivers every step. The rest of a segment is filled with episodes that have none."""
@@ -110,4 +131,5 @@ class TrajectoryBuffer:
         if report.steps:
             add_totals(report, self._infos)
         self._rows[:, 0], self.row, self.version = self._rows[:, -1], 0, None
-        self._deliver(Segments(segments, report, self.epoch))
+        rate = self._rate.after(report.steps) if self._rate else None
+        self._deliver(Segments(segments, report, self.epoch, rate))

@@ -38,8 +38,8 @@ class ArrivalTable(ReplayTable):
         self._told[:] = self._credits
         return risen
 
-    def insert(self, blocks: Sequence[Block]) -> int:
-        steps = super().insert(blocks)
+    def insert(self, blocks: Sequence[Block], is_final: bool = False) -> int:
+        steps = super().insert(blocks, is_final)
         for block in blocks:
             self._sequences[block.slot] += 1
         self._grant()

@@ -141,8 +141,13 @@ class Coordinator:
             holders = {run.slots[slot].actor for slot in run.table.newly_credited()}
             self._wake(actor for actor in holders if actor)
 
-    def announce_attributes(self) -> None:
+    def announce_to_all(self) -> None:
         self._wake(self.members)
+
+    def is_drained(self, run: ActiveRun) -> bool:
+        """Every actor that holds a slot has handed in its steps."""
+        holders = (member for member in self.members.values() if run.slots.leased_to(member.id))
+        return all(member.heartbeat.drained_epoch == run.epoch.number for member in holders)
 
     def announce_weights(self) -> None:
         if run := self.run:
@@ -227,7 +232,7 @@ class Coordinator:
         member.sent_job = response.job_id
         if run := self.run:
             response.epoch.CopyFrom(run.epoch)
-            response.outcome = run.outcome
+            response.outcome, response.is_draining = run.outcome, run.is_draining
             if member.sent_run is not run:
                 member.sent_run = run
                 response.spec.CopyFrom(run.spec)

@@ -55,7 +55,12 @@ class ActiveRun:
         self.learner_wake = asyncio.Event()
         self.commands = Commands()
         self.ended_by: Refusal | None = None
+        self.owes_leftovers = False
         self._had_learner = False
+
+    @property
+    def is_draining(self) -> bool:
+        return bool(self.table and self.table.is_draining)
 
     def credit_of(self, slot: int) -> int:
         return 0 if self.outcome else self._table().credit_of(slot)
@@ -87,7 +92,7 @@ class ActiveRun:
         receipts = [self._receipt(block) if ours else pb.RECEIPT_STALE for block in request.blocks]
         pairs = zip(request.blocks, receipts, strict=True)
         if fresh := [block for block, receipt in pairs if receipt == pb.RECEIPT_STORED]:
-            metrics.INSERTED_STEPS.inc(self._table().insert(fresh))
+            metrics.INSERTED_STEPS.inc(self._table().insert(fresh, request.is_final))
             self.inserted_blocks += len(fresh)
             self.last_movement = time.monotonic()
             self.learner_wake.set()
@@ -107,6 +112,10 @@ class ActiveRun:
         if request.acknowledge:
             self._table().acknowledge(request.priorities)
             self.last_movement = time.monotonic()
+            self.learner_wake.set()
+        if request.drain and not self.is_draining:
+            self._table().start_draining()
+            self.owes_leftovers = True
             self.learner_wake.set()
 
     def fail(self, reason: str) -> None:

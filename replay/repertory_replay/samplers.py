@@ -18,6 +18,7 @@ _MAX_ATTEMPTS = 50
 @dataclass(frozen=True)
 class Draw:
     rows: bytes
+    weights: bytes = b""
     probabilities: bytes = b""
     keys: Array | None = None
     """Names each window for as long as the epoch lasts, so that its priority can be set."""
@@ -26,12 +27,14 @@ class Draw:
 class Fifo:
     """Whole blocks, in order."""
 
-    def __init__(self, store: TableStore) -> None:
+    def __init__(self, layout: Layout, store: TableStore) -> None:
+        self._width = layout.spec.block_streams
         self._store = store
 
     def draw(self, positions: range) -> Draw | None:
         blocks = np.arange(positions.start, positions.stop)
-        return Draw(self._store.blocks(blocks))
+        segments = np.arange(positions.start * self._width, positions.stop * self._width)
+        return Draw(self._store.blocks(blocks), self._store.weights(segments))
 
 
 class Windows:
@@ -46,6 +49,9 @@ class Windows:
 
     def keys(self, positions: range) -> range:
         return range(positions.start * self._per_block, positions.stop * self._per_block)
+
+    def weights(self, keys: Array) -> bytes:
+        return self._store.weights(keys // len(self._layout.window_starts))
 
     def read(self, keys: Array) -> tuple[Array, Array]:
         """Each window's bytes, and whether it has a step to train on."""
@@ -73,19 +79,22 @@ class Uniform:
 
     def draw(self, positions: range) -> Draw | None:
         """None if these blocks hold next to no steps."""
-        parts = []
+        parts, drawn = [], []
         stored, missing = self._windows.keys(positions), self._wanted
         for _ in range(_MAX_ATTEMPTS):
             # A few more than should be needed, so that one call to Redis is nearly always enough.
             spare = 4 * math.sqrt(missing * (1 - self._hit_rate))
             count = math.ceil((missing + spare) / self._hit_rate)
-            data, hits = self._windows.read(self._rng.integers(stored.start, stored.stop, count))
+            keys = self._rng.integers(stored.start, stored.stop, count)
+            data, hits = self._windows.read(keys)
             self._hit_rate = max(0.8 * self._hit_rate + 0.2 * float(hits.mean()), 0.25)
             chosen = np.flatnonzero(hits)[:missing]
             parts.append(data[:missing] if hits.all() else data[chosen])
+            drawn.append(keys[chosen])
             missing -= len(chosen)
             if not missing:
-                return Draw(self._windows.joined(parts))
+                weights = self._windows.weights(np.concatenate(drawn))
+                return Draw(self._windows.joined(parts), weights)
         return None
 
 
@@ -125,7 +134,8 @@ class Prioritized:
             if not missing:
                 keys = np.concatenate(drawn)
                 probabilities = (tree[keys % capacity] / tree.total).astype("<f4").tobytes()
-                return Draw(self._windows.joined(parts), probabilities, keys)
+                weights = self._windows.weights(keys)
+                return Draw(self._windows.joined(parts), weights, probabilities, keys)
             tree[leaves[~hits]] = 0
         return None
 

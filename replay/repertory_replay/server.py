@@ -17,6 +17,8 @@ from repertory_replay.run import ActiveRun
 from repertory_replay.status import StatusReporter
 
 _RECEIPT_SECONDS = 0.04
+_DRAIN_SECONDS = 4.0
+_DRAIN_POLL_SECONDS = 0.01
 _MAX_UNSENT_RECEIPTS = 2**20
 
 
@@ -160,14 +162,19 @@ class ReplayService:
             run.hear(request)
             if request.HasField("weights"):
                 self._coordinator.announce_weights()
-            if request.HasField("attributes"):
-                self._coordinator.announce_attributes()
+            if request.HasField("attributes") or request.drain:
+                self._coordinator.announce_to_all()
             self._coordinator.announce_credit()
 
     async def _feed(self, run: ActiveRun, context: Context) -> None:
         while not (run.ended_by or run.failure):
             if command := run.commands.next():
                 await context.write(command)
+            elif run.table and run.owes_leftovers:
+                run.owes_leftovers = False
+                await self._wait_for_last_steps(run)
+                for leftovers in [*run.table.leftovers(), pb.Fetch()]:
+                    await context.write(pb.LearnResponse(leftovers=leftovers))
             elif run.table and not run.outcome and (fetch := run.table.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 await context.write(pb.LearnResponse(fetch=fetch))
@@ -177,6 +184,13 @@ class ReplayService:
         if run.ended_by:
             raise run.ended_by
         await context.write(pb.LearnResponse(failure=run.failure))
+
+    async def _wait_for_last_steps(self, run: ActiveRun) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while not self._coordinator.is_drained(run) and time.monotonic() < deadline:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            if run.ended_by:
+                raise run.ended_by
 
     async def _hear_actor(self, member: Member, requests: AsyncIterator[pb.AttendRequest]) -> None:
         async for heartbeat in requests:

@@ -56,6 +56,8 @@ class Journal:
     reports: dict[int, Report]
     first: int = 0
     """The blocks before this position were dropped to make room."""
+    trained: int | None = None
+    """After a clean stop, the steps whose updates had been made."""
 
     def held(self, layout: Layout) -> range:
         """The positions of the blocks that can be read."""
@@ -105,6 +107,9 @@ class TableStore:
         prefix = f"{_prefix(run_id)}{layout.spec.name}:"
         self._state = f"{prefix}state".encode()
         self._reports = f"{prefix}reports".encode()
+        self._weights_key = f"{prefix}weights".encode()
+        self._weights: Array | None = None
+        """[blocks, segments], from when the first is not 1."""
         pages = math.ceil(layout.capacity_blocks / layout.page_blocks)
         self._pages = [f"{prefix}page:{page}".encode() for page in range(pages)]
         self._allocated: set[int] = set()
@@ -130,14 +135,23 @@ class TableStore:
         if stored is None:
             self._check_room()
         self._client.hset(self._state, "geometry", geometry)
-        return self.journal()
+        self._load_weights()
+        journal = self.journal()
+        self._client.hdel(self._state, "trained")  # It is true only until the next update.
+        return journal
 
     def journal(self) -> Journal:
-        position, steps, first = _hmget(self._client, self._state, "position", "steps", "first")
+        fields = ("position", "steps", "first", "trained")
+        position, steps, first, trained = _hmget(self._client, self._state, *fields)
         encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore
         start = int(position or 0)
         reports = {r.position: r for r in map(Report.FromString, encoded) if r.position >= start}
-        return Journal(start, int(steps or 0), reports, int(first or 0))
+        return Journal(
+            start, int(steps or 0), reports, int(first or 0), int(trained) if trained else None
+        )
+
+    def note_trained(self, steps: int) -> None:
+        self._client.hset(self._state, "trained", str(steps))
 
     def oldest(self, end: int) -> int:
         """The position of the oldest block that is held, if the log reaches to `end`."""
@@ -154,6 +168,34 @@ class TableStore:
         """
         fields = [part for r in reports for part in (b"%d" % r.position, r.SerializeToString())]
         self._send([*self._writes(rows, reports, frames), (b"HSET", self._reports, *fields)])
+
+    def write_weights(self, positions: Sequence[int], weights: Array) -> None:
+        """Of those blocks' segments. Nothing is stored for as long as all are 1."""
+        layout, commands = self._layout, Commands()
+        if self._weights is None:
+            if (weights == 1).all():
+                return
+            self._weights = np.ones((layout.capacity_blocks, layout.spec.block_streams), "<f4")
+            commands.append((b"SET", self._weights_key, self._weights.tobytes()))
+        for position, own in zip(positions, weights, strict=True):
+            index = position % layout.capacity_blocks
+            self._weights[index] = own
+            packed = self._weights[index].tobytes()
+            commands.append((b"SETRANGE", self._weights_key, index * len(packed), packed))
+        self._send(commands)
+
+    def weights(self, segments: Array) -> bytes:
+        """Of segments whose numbers count on through the log. Empty if all are 1."""
+        if self._weights is None:
+            return b""
+        weights = self._weights.ravel()[segments % self._weights.size]
+        return b"" if (weights == 1).all() else weights.tobytes()
+
+    def _load_weights(self) -> None:
+        stored: bytes | None = self._client.get(self._weights_key)  # type: ignore[assignment]
+        if stored and not self._layout.is_queue:
+            width = self._layout.spec.block_streams
+            self._weights = np.frombuffer(stored, "<f4").reshape(-1, width).copy()
 
     def blocks(self, positions: Array) -> bytes:
         return self._ranges(positions, 0, self._layout.block_bytes).tobytes()
@@ -229,8 +271,9 @@ class TableStore:
         )
 
     def clear(self) -> None:
-        self._client.unlink(self._state, self._reports, *self._pages)
+        self._client.unlink(self._state, self._reports, self._weights_key, *self._pages)
         self._allocated.clear()
+        self._weights = None
 
     def close(self) -> None:
         self._client.close()

@@ -6,6 +6,8 @@ can be, does not depend on which actor is fastest. arrival.py has the table that
 """
 
 import logging
+import math
+import time
 import zlib
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -22,6 +24,7 @@ from repertory.v1.experience_pb2 import Block, Report
 from repertory.v1.replay_pb2 import Fetch
 from repertory_replay.limiter import Limiter
 from repertory_replay.samplers import Draw, Fifo, Prioritized, Uniform
+from repertory_replay.shares import Shares
 from repertory_replay.store import Journal, TableStore
 
 log = logging.getLogger(__name__)
@@ -49,13 +52,17 @@ class ReplayTable:
         self._store = store
         self._lockstep = lockstep
         self._sampler: Fifo | Uniform | Prioritized
+        self._shares = Shares(layout)
+        self.is_draining = False
+        self._left: dict[int, bytes] = {}
+        """A draining queue's blocks, by position. They may be more than its ring holds."""
         self.dropped_blocks = 0
         journal = store.open()
         if layout.is_queue:
             self.dropped_blocks = sum(position >= next_report for position in journal.reports)
             store.clear()
             journal = Journal(0, 0, {})
-            self._sampler = Fifo(store)
+            self._sampler = Fifo(layout, store)
         else:
             kind = Prioritized if layout.is_prioritized else Uniform
             self._sampler = kind(layout, store, np.random.default_rng(seed))
@@ -70,10 +77,10 @@ class ReplayTable:
         self._delivered = self.acknowledged
         self._in_flight: deque[_InFlight] = deque()
 
-        # Steps that the learner has heard of are taken as trained on, unless warm-up is unfinished.
+        # Unless a clean stop has said otherwise, the learner has trained on all that it heard of.
         spec = layout.spec.limiter
-        unread = sum(self._reports[p].steps for p in range(self.acknowledged, self.committed))
-        owed = min(self.acknowledged_steps + unread - spec.warmup_steps, unread)
+        trained = self.acknowledged_steps if journal.trained is None else journal.trained
+        owed = self._committed_steps - max(trained, spec.warmup_steps)
         self.limiter = Limiter(spec.ratio, spec.band, balance=spec.ratio * owed)
         self._credit = self._announced = 0
 
@@ -118,6 +125,11 @@ class ReplayTable:
         return earlier + sum(r.steps for p, r in self._reports.items() if p >= (position or 0))
 
     @property
+    def _committed_steps(self) -> int:
+        unread = range(self.acknowledged, self.committed)
+        return self.acknowledged_steps + sum(self._reports[position].steps for position in unread)
+
+    @property
     def learner_has_work(self) -> bool:
         return bool(self._in_flight) or self.limiter.covers(self.layout.fetch_rows)
 
@@ -139,11 +151,11 @@ class ReplayTable:
             position += slots
         return position // slots
 
-    def insert(self, blocks: Sequence[Block]) -> int:
+    def insert(self, blocks: Sequence[Block], is_final: bool = False) -> int:
         """Stores all of these blocks or none, and returns the number of steps in them."""
         expected: dict[int, int] = {}
         for block in blocks:
-            credit = self.credit_of(block.slot)
+            credit = self._final_credit(block.slot) if is_final else self.credit_of(block.slot)
             sequence = expected.get(block.slot) or self.next_sequence(block.slot)
             if block.sequence != sequence or sequence >= credit:
                 raise Malformed(
@@ -155,24 +167,17 @@ class ReplayTable:
         reports = list(map(self._report, blocks, steps, self._positions(blocks)))
         are_compressed = all(block.compressed_rows for block in blocks)
         frames = [frame for block in blocks if are_compressed for frame in block.compressed_rows]
-        self._store.write(rows, reports, frames)
+        weights = self._shares.weights(blocks, time.monotonic())
+        self._write(rows, reports, weights, frames)
         if log.isEnabledFor(logging.DEBUG):
             for block, report in zip(blocks, reports, strict=True):
                 place = (report.epoch, report.position, zlib.crc32(block.rows))
                 log.debug("PLACED epoch %d position %d crc %d", *place)
-        for report in reports:
-            self._reports[report.position] = report
-            self._end = max(self._end, report.position + 1)
-        while (next_in_line := self._reports.get(self.committed)) is not None:
-            self.limiter.earn(
-                self.layout.block_rows if self.layout.is_queue else next_in_line.steps
-            )
-            self.committed += 1
         return sum(steps)
 
     def fetch(self) -> Fetch | None:
         """The learner's next fetch, or None if it has to wait."""
-        if len(self._in_flight) == PREFETCH:
+        if len(self._in_flight) == PREFETCH or self.is_draining:
             return None
         if self._lockstep and (self._in_flight or not self._is_learners_turn):
             return None
@@ -193,7 +198,9 @@ class ReplayTable:
         reports = [self._reports[position] for position in range(self._delivered, until)]
         self._delivered = until
         self._in_flight.append(_InFlight(until, cost, draw.keys))
-        return Fetch(rows=draw.rows, reports=reports, probabilities=draw.probabilities)
+        return Fetch(
+            rows=draw.rows, reports=reports, probabilities=draw.probabilities, weights=draw.weights
+        )
 
     def acknowledge(self, priorities: bytes = b"") -> None:
         if not self._in_flight:
@@ -207,8 +214,60 @@ class ReplayTable:
         self.limiter.spend(cost)
         self._forget(until)
 
+    def start_draining(self) -> None:
+        """There are no more fetches. Actors may now send their last blocks."""
+        if self.layout.is_queue and not self.is_draining:
+            self._left = {
+                p: self.layout.plain(self._store.blocks(np.array([p]))) for p in self._reports
+            }
+        self.is_draining = True
+
+    def leftovers(self) -> list[Fetch]:
+        """Ends the drain. A queue gives up its blocks, and a buffer notes the updates owed."""
+        if self.layout.is_queue:
+            self._store.clear()
+            left = sorted(self._left.items())
+            return [Fetch(rows=rows, reports=[self._reports[position]]) for position, rows in left]
+        self._fill_gaps()
+        owed = math.floor(self.limiter.balance / self.limiter.ratio)
+        self._store.note_trained(self._committed_steps - max(owed, 0))
+        reports = [self._reports[p] for p in range(self.acknowledged, self.committed)]
+        return [Fetch(reports=reports)] if reports else []
+
     def clear(self) -> None:
         self._store.clear()
+
+    def _final_credit(self, slot: int) -> float:
+        """A last block needs only a place where it overwrites none that has to stay."""
+        layout = self.layout
+        if layout.is_queue:
+            return math.inf if self.is_draining else self.credit_of(slot)
+        if layout.spec.in_arrival_order:
+            return math.inf
+        return (self.committed + layout.capacity_blocks) // layout.slots
+
+    def _write(
+        self, rows: bytes, reports: Sequence[Report], weights: Array, frames: Sequence[bytes] = ()
+    ) -> None:
+        layout, positions = self.layout, [report.position for report in reports]
+        if layout.is_queue and self.is_draining:
+            size = layout.block_bytes
+            self._left |= {p: rows[i * size : (i + 1) * size] for i, p in enumerate(positions)}
+        else:
+            self._store.write_weights(positions, weights)
+            self._store.write(rows, reports, frames)
+        self._reports.update(zip(positions, reports, strict=True))
+        self._end = max(self._end, max(positions) + 1)
+        while (next_in_line := self._reports.get(self.committed)) is not None:
+            self.limiter.earn(layout.block_rows if layout.is_queue else next_in_line.steps)
+            self.committed += 1
+
+    def _fill_gaps(self) -> None:
+        """With padding, or the blocks after a slot that is behind could not be read."""
+        padding = bytes(self.layout.block_bytes)
+        ones = np.ones((1, self.layout.spec.block_streams), np.float32)
+        while self.committed < self._end:
+            self._write(padding, [Report(position=self.committed)], ones)
 
     def _positions(self, blocks: Sequence[Block]) -> Iterable[int]:
         return (block.sequence * self.layout.slots + block.slot for block in blocks)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,12 @@ from repertory_actor.block_writer import BlockWriter
 from repertory_actor.collector import Collector, Streams
 from repertory_actor.outside.wire import Reader
 from repertory_actor.replay_client import Assignment
+from repertory_actor.step_rate import StepRate
 from repertory_actor.trajectory import Segments, TrajectoryBuffer
 
 MAX_COPIES = 16_384
 MAX_COPIES_BYTES = 4 * 2**30
+_DESERTED_SECONDS = 2.0
 
 Actions = list[list[list[float]]]
 """[copies][agents][elements]"""
@@ -48,6 +51,8 @@ class InferenceBatcher:
         self._infos = Infos(plan.spaces, {}, 1)
         self._epoch = 0
         self._is_leased = True
+        self._is_stopping = self._is_handing_in = False
+        self._released_at = 0.0
         self._open: set[TrajectoryBuffer] = set()
         self._explores = explores
         self._waiting: list[tuple[list[Copy], asyncio.Future[Actions]]] = []
@@ -64,6 +69,8 @@ class InferenceBatcher:
         """What the simulators wait for, if any do."""
         if not self._waiting:
             return ""
+        if self._is_stopping and not self._plan.config.env.realtime:
+            return "the run to go on"
         if self.writer and not (self._plan.config.env.realtime or self.writer.has_credit(None)):
             no_slot = "a slot, since this run has fewer than it has actors"
             return "the learner to catch up" if self._is_leased else no_slot
@@ -79,8 +86,23 @@ class InferenceBatcher:
         assert self.writer is not None
         self.weights, self._epoch = assignment.weights or self.weights, assignment.epoch
         self._is_leased = bool(assignment.leases)
+        self._is_stopping = assignment.is_draining
         self.writer.follow(assignment)
         self.writer.send()
+        # No one is left to fill the block. From a queue, it would make a batch of a few steps.
+        is_deserted = not self.calls and time.monotonic() - self._released_at > _DESERTED_SECONDS
+        if is_deserted and not self._plan.layout.is_queue:
+            self.writer.send_all(needs_credit=True)
+
+    def hand_in(self, assignment: Assignment) -> bool:
+        """Sends the steps that have been taken. False while some wait for credit."""
+        assert self.writer is not None
+        self.follow(assignment)
+        self._is_stopping = self._is_handing_in = True
+        for buffer in self._open:
+            buffer.flush()
+        self._is_handing_in = False
+        return self.writer.hand_in(assignment.is_draining)
 
     def require_room(self, copies: int) -> None:
         if self._copies + copies > self._max_copies:
@@ -90,7 +112,8 @@ class InferenceBatcher:
         self._copies += 1
         plan, buffer = self._plan, None
         if self.writer:
-            self._open.add(buffer := TrajectoryBuffer(plan, 1, self._infos, self._deliver))
+            buffer = TrajectoryBuffer(plan, 1, self._infos, self._deliver, StepRate(1))
+            self._open.add(buffer)
         remote = kind_of(plan.spaces).remote_copy(plan.spaces, self._infos)
         return Copy(remote, Streams([0], self._collector.acting.empty_carry(1), buffer))
 
@@ -99,6 +122,7 @@ class InferenceBatcher:
 
     def release(self, copy: Copy) -> None:
         self._copies -= 1
+        self._released_at = time.monotonic()
         if buffer := copy.streams.buffer:
             self._open.remove(buffer)
             if not self.is_closed.is_set():
@@ -137,7 +161,7 @@ class InferenceBatcher:
         assert self.writer is not None
         self.writer.take(None, segments)
         self.writer.send()
-        if self._plan.config.env.realtime:
+        if self._plan.config.env.realtime and not self._is_handing_in:
             self.writer.drop_beyond(self._plan.config.collect.streams)
 
     def _act(self, copies: list[Copy]) -> Actions:

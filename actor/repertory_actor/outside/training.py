@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 
 from repertory.errors import InputError
 from repertory.transport.refusals import Aborted
@@ -11,7 +12,7 @@ from repertory_actor import metrics
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.outside.batcher import InferenceBatcher
 from repertory_actor.outside.service import ActingService
-from repertory_actor.replay_client import LeasedJob, ReplayClient
+from repertory_actor.replay_client import HAND_IN_SECONDS, LeasedJob, ReplayClient
 from repertory_actor.run_context import plan_in
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ async def train(
             service.close(Aborted("The run has failed.") if has_failed else None)
             return True
         if stop.is_set():
+            if service.batcher and assignment.spec is spec:
+                await _hand_in(service.batcher, replay)
             return False
         if assignment.spec and assignment.spec is not spec and not assignment.outcome:
             if assignment.spec != spec:
@@ -55,10 +58,21 @@ async def train(
             metrics.SLOTS.set(len(assignment.leases))
             batcher.follow(assignment)
             replay.steps_taken = batcher.steps_taken
+            if replay.owes_steps(assignment) and batcher.hand_in(assignment):
+                replay.report_drained(assignment)
             need = "steps from the simulators at" if batcher.calls else "a simulator to connect to"
             replay.waits_for = f"{need} {address}"
         service.tick()
         await asyncio.to_thread(changed.wait, _IDLE_SECONDS)
+
+
+async def _hand_in(batcher: InferenceBatcher, replay: ReplayClient) -> None:
+    """For an actor that leaves a run which goes on."""
+    deadline = time.monotonic() + HAND_IN_SECONDS
+    while replay.is_connected and not replay.assignment.outcome:
+        if batcher.hand_in(replay.assignment) or time.monotonic() > deadline:
+            return
+        await asyncio.sleep(_IDLE_SECONDS)
 
 
 def _batcher(spec: RunSpec, replay: ReplayClient, allows_edits: bool) -> InferenceBatcher:

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 import torch
 
@@ -15,14 +16,16 @@ from repertory.errors import InputError, RunError, error_for
 from repertory.extend.interface import Clock
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client
+from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes
 from repertory_learner.group import LearnerGroup, Message
 from repertory_learner.sources.replay import News, ReplaySource
 from repertory_learner.training import Training
 
-_OPENED = ("next_report", "dropped_blocks", "stored_rows")
+_OPENED = ("next_report", "dropped_blocks", "stored_rows", "acknowledged_steps")
 
 
 class Leader(ReplaySource):
@@ -32,6 +35,28 @@ class Leader(ReplaySource):
         super().__init__(training, run_id, clients)
         self._group = group
         self._roll_backs: int | None = None
+
+    def take_up(self, folder: RunFolder) -> None:
+        """Each learner gets equally many windows, so that all make the same number of updates."""
+        super().take_up(folder)
+        if self.left is not None:
+            size = self._group.size
+            padding = np.zeros((-len(self.left) % size, self.left.shape[1]), self.left.dtype)
+            windows = np.concatenate([self.left, padding])
+            self._share_state()
+            self._tell("take_up", windows.tobytes())
+            self.left = windows[::size]
+            self._answers()
+
+    def drain_shards(self) -> list[Report]:
+        self._share_state()
+        self._tell("drain")
+        reports = super().drain_shards()
+        for answer in self._answers():
+            length = answer.values["length"]
+            reports += Fetch.FromString(answer.payload[:length]).reports
+            self._keep(answer.payload[length:])
+        return reports
 
     def open(
         self, epoch: int, next_reports: Sequence[int], is_first: bool
@@ -142,6 +167,15 @@ class Follower:
         if command == "assign":
             self._source.assign(Attributes.FromString(message.payload))
             return Message({})
+        if command == "take_up":
+            windows = self._training.plan.layout.windows(message.payload)
+            self._source.left = windows[self._group.rank :: self._group.size]
+            return Message({})
+        if command == "drain":
+            reports = Fetch(reports=self._source.drain_shards()).SerializeToString()
+            left, self._source.left = self._source.left, None
+            rows = b"" if left is None else left.tobytes()
+            return Message({"length": len(reports)}, reports + rows)
         if command == "poll":
             news = self._source.poll(**message.values)
             reports = Fetch(reports=news.reports).SerializeToString()

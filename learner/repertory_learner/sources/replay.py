@@ -1,17 +1,21 @@
 """One learner's shards: it takes a fetch from each, trains on them as one batch, and publishes."""
 
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from repertory.experience.rows import Array, Rows
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Queue
+from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes, Epoch, Progress
+from repertory_learner.sources import leftovers
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
 from repertory_learner.sources.shaping import Shaping
@@ -19,6 +23,8 @@ from repertory_learner.training import Training
 from repertory_learner.transfer import overlapped
 
 POLL_SECONDS = 0.1
+_DRAIN_SECONDS = 6.0
+"""The service gives up on the actors sooner, so this is for a service that hangs."""
 
 
 @dataclass
@@ -39,12 +45,23 @@ class ReplaySource:
         self._held: dict[int, Delivery] = {}
         self._news = threading.Event()
         self._shaping = Shaping(training, min(clients))
+        self._has_queue = training.plan.collects and training.plan.layout.is_queue
+        self._is_drained = False
+        self.left: Rows | None = None
+        """The windows that were in the queue at a stop, and have yet to be trained on."""
+
+    def take_up(self, folder: RunFolder) -> None:
+        """Reads what the last stop left in the queue."""
+        training = self._training
+        if self._has_queue:
+            self.left = leftovers.load(folder.path, training.plan, training.counters.version)
 
     def open(
         self, epoch: int, next_reports: Sequence[int], is_first: bool
     ) -> dict[int, OpenRunResponse] | None:
         """By shard. None if it is worth trying again."""
         self.close()
+        self._is_drained = False
         training, opened, epochs = self._training, {}, {}
         if is_first and isinstance(training.plan.table, Queue):
             # A checkpoint's positions may be of an older epoch, and all that is left is dropped.
@@ -82,8 +99,9 @@ class ReplaySource:
 
     def learn(self, clock: Clock) -> None:
         training, held = self._training, [self._held.pop(shard) for shard in self._sessions]
-        batch = held[0].batch if len(held) == 1 else self._decode([part.fetch for part in held])
-        errors, replay = training.learn(batch, clock).errors, training.plan.config.replay
+        for batch in self._batches(held):
+            errors = training.learn(batch, clock).errors
+        replay = training.plan.config.replay
         if errors is not None and training.plan.mixes_demonstrations:
             errors = errors[self._shaping.fetched_places(len(errors))]
         for number, session in enumerate(self._sessions.values()):
@@ -91,6 +109,40 @@ class ReplaySource:
             session.acknowledge(
                 training.weights, priorities(own, replay) if replay.prioritized else b""
             )
+
+    def drain(self, folder: RunFolder, is_stop: bool) -> list[Report]:
+        """Ends collecting, and keeps the steps that actors have taken. Returns those to count.
+
+        Unless it `is_stop`, the run has reached its budget or its target, and counts no more. A
+        buffer still takes the steps then, in case the run is given a larger budget.
+        """
+        training, plan = self._training, self._training.plan
+        if not is_stop and self._has_queue and self.left is None:
+            leftovers.remove(folder.path)
+        is_wanted = is_stop or not (self._has_queue or plan.config.lockstep)
+        if not (plan.collects and is_wanted):
+            return []
+        reports = self.drain_shards()
+        if self._has_queue:
+            leftovers.save(folder.path, self.left, plan, training.counters.version)
+        counted = training.counters.next_reports(plan.config.replay.shards)
+        return [r for r in reports if r.position >= counted[r.shard]] if is_stop else []
+
+    def drain_shards(self) -> list[Report]:
+        """Returns the reports that were not acknowledged. A queue's windows are added to `left`."""
+        if self._is_drained:
+            return []
+        self._is_drained, self._held = True, {}
+        for session in self._sessions.values():
+            session.drain()
+        deadline, reports = time.monotonic() + _DRAIN_SECONDS, []
+        for shard, session in self._sessions.items():
+            fetches = session.leftovers(max(deadline - time.monotonic(), 0))
+            for report in (report for fetch in fetches for report in fetch.reports):
+                report.shard = shard
+                reports.append(report)
+            self._keep(b"".join(fetch.rows for fetch in fetches))
+        return reports
 
     @property
     def first_shard(self) -> Session | None:
@@ -112,7 +164,12 @@ class ReplaySource:
             session.close(grace)
         self._sessions, self._held = {}, {}
 
+    def _keep(self, rows: bytes) -> None:
+        if rows:
+            self.left = leftovers.joined(self.left, rows, self._training.plan)
+
     def _gather(self, is_wanted: bool) -> News:
+        is_wanted = is_wanted and not self._is_drained
         news = News(is_broken=any(session.is_broken() for session in self._sessions.values()))
         for shard, session in () if news.is_broken or not is_wanted else self._sessions.items():
             if shard not in self._held and (delivery := session.take()):
@@ -126,12 +183,33 @@ class ReplaySource:
         news.has_batch = is_wanted and len(self._held) == len(self._clients)
         return news
 
+    def _batches(self, held: Sequence[Delivery]) -> Iterator[Batch | TeamBatch]:
+        """One, except for the first fetch after a stop."""
+        fetches = [delivery.fetch for delivery in held]
+        if self.left is None:
+            yield held[0].batch if len(held) == 1 else self._decode(fetches)
+            return
+        left, self.left = self.left, None
+        for windows, weights in leftovers.dealt(left, *self._windows(fetches)):
+            yield self._batch(windows, weights)
+
     def _decode(self, fetches: Sequence[Fetch]) -> Batch | TeamBatch:
+        return self._batch(*self._windows(fetches))
+
+    def _batch(self, windows: Rows, weights: Array | None) -> Batch | TeamBatch:
+        return overlapped(lambda: self._shaping.batch(windows, weights), self._training.device)
+
+    def _windows(self, fetches: Sequence[Fetch]) -> tuple[Rows, Array | None]:
         """The shards' windows alternate, so that every minibatch has its share of each."""
         training, plan, weights = self._training, self._training.plan, None
         if fetches[0].probabilities:
             chances = np.stack([np.frombuffer(fetch.probabilities, "<f4") for fetch in fetches], 1)
             weights = importance_weights(chances.tobytes(), plan.config.replay, training.progress)
+        if any(fetch.weights for fetch in fetches):
+            ones = np.ones(plan.layout.spec.fetch_windows, np.float32)
+            each = [np.frombuffer(f.weights, "<f4") if f.weights else ones for f in fetches]
+            weights = np.stack(each, 1).ravel() * (1 if weights is None else weights)
+            weights /= weights.mean()
         parts = [plan.layout.windows(plan.layout.plain(fetch.rows)) for fetch in fetches]
         windows = parts[0] if len(parts) == 1 else np.stack(parts, 1).reshape(-1, parts[0].shape[1])
-        return overlapped(lambda: self._shaping.batch(windows, weights), training.device)
+        return windows, weights

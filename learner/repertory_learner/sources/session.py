@@ -1,6 +1,7 @@
 """The learner's connection to one shard of the replay service, for one epoch."""
 
 import queue
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,10 @@ class Session:
         self._on_news = on_news
         self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
         self._commands: queue.SimpleQueue[pb.LearnResponse] = queue.SimpleQueue()
+        self._leftovers: list[pb.Fetch] = []
+        self._is_drained = threading.Event()
         self._call: Duplex[pb.LearnRequest, pb.LearnResponse] = Duplex(
-            client.stub.Learn, self._receive, on_news
+            client.stub.Learn, self._receive, self._end
         )
         self._call.send(pb.LearnRequest(epoch=epoch))
 
@@ -79,14 +82,30 @@ class Session:
     def report(self, progress: Progress) -> None:
         self._call.send(pb.LearnRequest(progress=progress))
 
+    def drain(self) -> None:
+        self._call.send(pb.LearnRequest(drain=True))
+
+    def leftovers(self, timeout: float) -> list[pb.Fetch]:
+        """Waits for the end of the drain. If the service fails meanwhile, those that have come."""
+        self._is_drained.wait(timeout)
+        return list(self._leftovers)
+
     def close(self, grace: float = 0.0) -> None:
         self._call.close(grace)
+
+    def _end(self) -> None:
+        self._is_drained.set()
+        self._on_news()
 
     def _receive(self, response: pb.LearnResponse) -> None:
         if response.HasField("failure"):
             raise RunError(response.failure)
         if response.HasField("order"):
             self._commands.put(response)
+        elif response.leftovers.reports:
+            self._leftovers.append(response.leftovers)
+        elif response.HasField("leftovers"):
+            self._is_drained.set()
         else:
             fetch = response.fetch
             self._deliveries.put(Delivery(fetch, self._decode(fetch) if fetch.rows else None))

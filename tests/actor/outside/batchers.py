@@ -58,7 +58,7 @@ class Bench:
         self.batcher = InferenceBatcher(plan, BlockWriter(plan, "run", self))
         self.batcher.weights = self.training.weights
 
-    def insert(self, run_id, blocks, size):
+    def insert(self, run_id, blocks, size, is_final=False):
         self.blocks += blocks
 
     def hold(self, leases):

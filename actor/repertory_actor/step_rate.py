@@ -1,0 +1,38 @@
+"""How fast a copy steps, by which the replay service weights its rows."""
+
+import secrets
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+
+from repertory.v1.experience_pb2 import CopyRate
+
+_REMEMBERED_SEGMENTS = 32
+_LEAST_SECONDS = 1e-6
+
+
+class StepRate:
+    """Of one copy, or of each of several that step together. All waiting counts."""
+
+    def __init__(self, copies: int, clock: Callable[[], float] = monotonic) -> None:
+        self._id = secrets.randbits(64)
+        self._copies = copies
+        self._clock = clock
+        self._began = clock()
+        self._segments: deque[tuple[float, int]] = deque(maxlen=_REMEMBERED_SEGMENTS)
+        """The seconds and the steps of each."""
+
+    def start(self) -> None:
+        self._began = self._clock()
+
+    def after(self, steps: int) -> CopyRate:
+        """Given the steps of the segments that have just ended."""
+        now = self._clock()
+        self._segments.append((max(now - self._began, _LEAST_SECONDS), steps))
+        self._began = now
+        # The slowest is left out, so that one stall does not pass for a slow copy.
+        by_pace = sorted(self._segments, key=lambda segment: segment[0] / max(segment[1], 1))
+        usual = by_pace[:-1] or by_pace
+        usual_steps = max(sum(count for _, count in usual), 1)
+        rate = usual_steps / self._copies / sum(seconds for seconds, _ in usual)
+        return CopyRate(id=self._id, segments=self._copies, steps_per_second=rate)
