@@ -17,6 +17,7 @@ from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Queue, Update
 from repertory.extend.policies import StochasticPolicy
+from repertory.networks.devices import keep_float32_exact, wait_for
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
@@ -43,6 +44,8 @@ class Counters:
     """In environment steps."""
     max_policy_lag: int = 0
     dropped_blocks: int = 0
+    unstored_steps: int = 0
+    """Those of `env_steps` that the replay buffer never had or has lost, as of this epoch."""
     checks_without_gain: int = 0
     score_at_last_gain: float | None = None
     gain_measure: str = "return"
@@ -77,6 +80,7 @@ class Training:
     def __init__(self, plan: Plan, device: torch.device, saved: Checkpoint | None = None) -> None:
         self.plan = plan
         self.device = device
+        keep_float32_exact()
         # `best` has its score among them.
         counted = saved.counters if saved else {}
         self.counters = Counters(**{k: v for k, v in counted.items() if k in vars(Counters())})
@@ -165,6 +169,7 @@ class Training:
                 batch, novelty = self.curiosity.rewarded(batch, features, clock.progress)
                 self.latest_metrics["novelty"] = novelty
             update: Update = self.trainer.update(batch, clock)
+            wait_for(self.device)  # Or a GPU's time would count as publishing.
         self.latest_metrics |= update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.env_steps += update.gradient_steps * self.plan.algorithm.is_offline

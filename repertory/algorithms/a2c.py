@@ -44,7 +44,7 @@ class A2CTrainer(rx.GradientTrainer):
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
 
     def fit(self, batch: rx.Batch) -> rx.Update:
-        settings, weight = self.settings, rx.step_weights(batch.is_step[:-1])
+        settings, weight = self.settings, rx.step_weights(batch.weight * batch.is_step[:-1])
         features = self.policy.encode(batch.inputs)
         value = self.critic.value(features, batch.inputs)
         log_prob, entropy = self.policy.log_prob_and_entropy(features, batch.inputs, batch.action)

@@ -35,4 +35,5 @@ ALGORITHM = rx.Algorithm(
     policy=rx.StochasticPolicy,
     trainer=BCTrainer,
     is_offline=True,
+    uses_rewards=False,
 )

@@ -68,7 +68,8 @@ class ImpalaTrainer(rx.GradientTrainer):
         policy_loss, value, entropy = -advantage * log_prob[:-1], value[:-1], entropy[:-1]
         loss = policy_loss + settings.value_weight * (value - target).square()
         loss = loss - settings.entropy_weight * entropy
-        rate, weight = self.scheduled(settings.learning_rate), rx.step_weights(is_step)
+        rate = self.scheduled(settings.learning_rate)
+        weight = rx.step_weights(batch.weight * is_step)
         self.optimizer.minimize((weight * loss).mean(), rate)
 
         by_row = {"policy_loss": policy_loss, "value": value, "entropy": entropy}

@@ -104,7 +104,7 @@ class PPOTrainer(rx.GradientTrainer):
         advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
         target = value[:-1] + truncated * advantage
 
-        weight = rx.step_weights(is_step)
+        weight = rx.step_weights(batch.weight * is_step)
         advantage = rx.standardized(advantage, weight)
         advantage *= importance.clamp(max=settings.max_importance_weight)
         return batch.action[:-1], old_log_prob, advantage, target, weight

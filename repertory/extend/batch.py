@@ -76,7 +76,9 @@ class Batch:
     memory: dict[str, Tensor]
     """The fields that the policy asked to have remembered."""
     weight: Tensor
-    """Makes up for prioritised sampling: [1, windows], with a mean of 1."""
+    """Makes up for prioritised sampling and for copies' speeds: [1, windows], with a mean of 1."""
+    is_revisit: Tensor | None = None
+    """With `curiosity`: its episode has had this observation before."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,12 @@ def check_keys(draft: Draft, plan: Plan) -> None:
         ("algo.name", f"is {name}, which needs an environment. Name one, or use bc or iql"): (
             not (has_env or is_offline)
         ),
+        ("columns", "describes a log. Name that with `demonstrations`"): (
+            not data and any(config.columns.model_dump().values())
+        ),
+        ("logged_spaces", "is for logs without an environment. Remove it"): (
+            config.logged_spaces and not data
+        ),
         ("demonstrations", alone): data and is_game,
         ("env.episodic_life", alone): config.env.episodic_life and is_game,
         ("curiosity", alone): config.curiosity and is_game,
@@ -96,12 +102,12 @@ def check_hidden_keys(draft: Draft, plan: Plan) -> None:
         )
 
 
-def try_all(plan: Plan) -> None:
+def try_all(plan: Plan, is_new: bool = True) -> None:
     config = plan.config
     if config.demonstrations:
         if isinstance(plan.table, Queue) and not isinstance(plan.policy(), StochasticPolicy):
             raise InputError(f"{config.algo.name} has no StochasticPolicy to clone demonstrations.")
-        Demonstrations(plan)
+        Demonstrations(plan, is_new)
     if config.replay.hindsight:
         rules, goals = goal_rules(config.env, 0), plan.spaces.empty_observations(2)
         for judge in filter(None, [rules.reward, rules.terminated]):

@@ -13,6 +13,7 @@ from repertory.config.schema import MAX_ITEMS
 from repertory.errors import InputError
 from repertory.experience.rows import Array, Field
 from repertory.spaces.actions import Structure, center_and_radius, choices, fitted, parts_of
+from repertory.spaces.inferred import are_alike, covers
 from repertory.spaces.leaves import Items, Leaf, Space, leaves_of, nested, texts_in, with_codes
 from repertory.spaces.serialization import build, describe
 
@@ -48,6 +49,8 @@ class Spaces:
     """What a central critic is shown of the agent's game. Its leaves' names start with CONTEXT."""
     structure: Structure | None = None
     """If the environment's own actions are a Tuple or a Dict."""
+    is_inferred: bool = False
+    """From logs that declare none, so that its bounds and dtypes are only those of the data."""
 
     @classmethod
     def of(
@@ -78,7 +81,8 @@ class Spaces:
         described = json.loads(text)
         observation, action = build(described["observation"]), build(described["action"])
         stack = Stack(**described["stack"]) if "stack" in described else None
-        return cls._built(observation, action, stack, described.get("mask"))
+        spaces = cls._built(observation, action, stack, described.get("mask"))
+        return replace(spaces, is_inferred=described.get("inferred", False))
 
     @classmethod
     def _built(cls, seen: Space, action: Space, stack: Stack | None, mask: str | None) -> Self:
@@ -93,7 +97,8 @@ class Spaces:
     def json(self) -> str:
         parts = {"observation": self.observation, "action": self.env_action}
         described = {name: describe(space, name) for name, space in parts.items()}
-        extras = {"stack": self.stack and asdict(self.stack), "mask": self.mask}
+        stack = self.stack and asdict(self.stack)
+        extras = {"stack": stack, "mask": self.mask, "inferred": self.is_inferred}
         return json.dumps(described | {key: value for key, value in extras.items() if value})
 
     @cached_property
@@ -193,6 +198,9 @@ class Spaces:
 
     def as_used_in(self, run: "Spaces") -> "Spaces":
         """A run may do without what the environment offers: stacks, masks, or a game's state."""
+        sees_alike = run.is_inferred and are_alike(self.leaves, run.leaves)
+        if sees_alike and covers(self.action_leaves, run.action_leaves):
+            return run
         return replace(self, stack=run.stack and self.stack, mask=run.mask)
 
     def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:

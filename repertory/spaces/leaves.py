@@ -39,6 +39,11 @@ class Leaf:
         is_numbers = isinstance(self.space, gym.Box) and self.space.dtype != np.bool_
         return is_numbers and not self.is_pixels
 
+    @property
+    def is_wide(self) -> bool:
+        """Its dtype has numbers that float32 cannot tell apart."""
+        return self.is_normalized and not np.can_cast(self.field.dtype, np.float32)
+
     def pick(self, observation: Any, is_batch: bool = False) -> Array:
         for key in self.path:
             observation = observation[key]
@@ -105,8 +110,12 @@ def leaves_of(space: Space, name: str) -> tuple[Leaf, ...]:
     return tuple(leaf for leaf in _walk(space, name, ()) if not isinstance(leaf.space, gym.Text))
 
 
+def text_leaves(space: Space, name: str) -> list[Leaf]:
+    return [leaf for leaf in _walk(space, name, ()) if isinstance(leaf.space, gym.Text)]
+
+
 def texts_in(space: Space, name: str) -> list[str]:
-    return [leaf.name for leaf in _walk(space, name, ()) if isinstance(leaf.space, gym.Text)]
+    return [leaf.name for leaf in text_leaves(space, name)]
 
 
 def end_to_end(leaves: tuple[Leaf, ...], start: int = 0) -> dict[str, slice]:
