@@ -12,6 +12,7 @@ from repertory.agent.statistics import add_totals
 from repertory.envs.infos import Infos
 from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
+from repertory.experience.visits import Visits
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
 from repertory.v1.experience_pb2 import CopyRate, Report
@@ -48,6 +49,8 @@ class TrajectoryBuffer:
         """What all the episodes under way began with."""
         self._plan, self._infos, self._deliver = plan, infos, deliver
         self._rate = rate
+        names = [leaf.name for leaf in plan.spaces.leaves] if plan.config.curiosity else []
+        self._visits = Visits(names, streams) if names else None
         self._segmenter = Segmenter(plan, streams)
         self._statistics = kind_of(plan.spaces).statistics(plan, streams)
         self._last_row = plan.layout.spec.block_length
@@ -119,6 +122,8 @@ class TrajectoryBuffer:
             self._cut()
 
     def _cut(self) -> None:
+        if self._visits:
+            self._visits.mark(self._rows)
         void = mark_steps(self._flags).T
         segments = self._segmenter.cut(self._rows.copy(), void)
         if self._plan.config.replay.hindsight:

@@ -10,6 +10,7 @@ from torch import Tensor
 from repertory.agent.acting import legal_choices
 from repertory.agent.plan import Plan
 from repertory.experience.rows import FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
+from repertory.experience.visits import REVISITED
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
 
@@ -59,6 +60,7 @@ def batch_of(
         terminated=moved(rows["flags"] & (TERMINATED | LIFE_LOST) != 0),
         memory={field.name: moved(rows[field.name]) for field in plan.algorithm.memory},
         weight=moved(weights[:, None]),
+        is_revisit=moved(rows["flags"] & REVISITED != 0) if plan.config.curiosity else None,
     )
 
 
