@@ -65,7 +65,7 @@ class OnHost:
     def _columns(self, info: dict[str, Any]) -> dict[str, Any]:
         """One number for the whole batch counts as every copy's."""
         for key, value in info.items():
-            if isinstance(value, dict) and key != "final_obs":
+            if isinstance(value, dict) and not str(key).startswith("final_obs"):
                 self._columns(value)
             elif isinstance(value, int | float | np.number | np.bool_):
                 info[key] = np.full(self._env.num_envs, value)

@@ -1,16 +1,21 @@
 """A batch that is one Gymnasium vector environment, in any of its three autoreset modes."""
 
 import contextlib
+import dataclasses
+import zlib
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from repertory.envs.attributes import assign_to_vector
+from repertory.envs.autoreset import FINAL_OBS, Outcome, declared_mode, tried_mode, with_final_obs
 from repertory.envs.envpool import EnvPool
+from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
 from repertory.envs.infos import Infos, batched
 from repertory.envs.lives import Lives
@@ -18,11 +23,15 @@ from repertory.envs.masks import masks_method
 from repertory.envs.stacks import stack_of
 from repertory.envs.tensors import OnHost, device_of
 from repertory.envs.values import check_observation, non_finite
+from repertory.errors import InputError
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Observations, Spaces
 from repertory.system.seeds import replacement_seed
 from repertory.system.tensors import as_array
 from repertory.system.watchdog import Heartbeat
+
+_FOUND_MODES = WeakKeyDictionary[EnvFactory, AutoresetMode | None]()
+"""Of environments that declare none, so that each is tried only once in a process."""
 
 
 class VectorCopies:
@@ -41,6 +50,7 @@ class VectorCopies:
         self.fixed_size = None if takes_size else env.num_envs
         self._heartbeat = heartbeat
         self._attributes = ""
+        self._is_trying = False
         self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
         self._adopt(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
@@ -49,6 +59,10 @@ class VectorCopies:
         self._rng = np.random.default_rng()
         columns = {**self.observations, "reward": self.reward}
         self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+        if not declared_mode(env) and faults.factory not in _FOUND_MODES:
+            _FOUND_MODES[faults.factory] = self._tried_mode()
+            self.infos.drain()
+            self._choose_mode(env)
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -96,39 +110,76 @@ class VectorCopies:
         self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
         if self._attributes:
             assign_to_vector(env, self._attributes)
-        # ALE's environments share their metadata, so the attribute comes first.
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._choose_mode(env)
         if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
             # It does not copy a final observation before the reset, which may reuse the array.
             inner = env.unwrapped.envs
             inner[:] = [TransformObservation(copy, deepcopy, None) for copy in inner]
+
+    def _choose_mode(self, env: Any) -> None:
+        mode = declared_mode(env) or _FOUND_MODES.get(self.faults.factory)
+        self._mode, self._is_sure = mode or AutoresetMode.NEXT_STEP, mode is not None
+
+    def _tried_mode(self) -> AutoresetMode | None:
+        def step(seed: int) -> Outcome:
+            self._heartbeat.beats += 1
+            spaces = self.spaces
+            if self.infos.has_masks:
+                spaces = dataclasses.replace(spaces, mask=MASK)
+            actions = spaces.random_actions(self.observations, np.random.default_rng(seed))
+            self._advance(spaces.for_env(actions))
+            seen = np.hstack([x.reshape(len(self), -1) for x in self.observations.values()])
+            checksums = np.array([zlib.crc32(row.tobytes()) for row in seen])
+            has_final_obs = self._mode is AutoresetMode.SAME_STEP
+            return Outcome(checksums, self.reward.copy(), self.flags != 0, has_final_obs)
+
+        self._is_trying = True
+        try:
+            return tried_mode(lambda: self._start(0), step)
+        except InputError:
+            raise
+        except Exception:  # If it fails again, that is reported as any fault is.
+            return None
+        finally:
+            self._is_trying = False
+
+    def _watch_mode(self, info: dict[str, Any], ends: Array) -> None:
+        """Until the mode is known, any step may show that copies are reset in their last step."""
+        was_no_reset = (self.flags & FINAL != 0) & (ends | (self.reward != 0))
+        if (FINAL_OBS in info and ends.any()) or (was_no_reset.any() and not self._is_trying):
+            self._mode, self._is_sure = AutoresetMode.SAME_STEP, True
+            _FOUND_MODES[self.faults.factory] = self._mode
 
     def _advance(self, actions: Array) -> None:
         self._ages += 1
         if structure := self.spaces.structure:
             actions = structure.together(actions)
         observations, reward, terminated, truncated, info = self._env.step(actions)
-        self.reward[:], info = as_array(reward), self._columns(info)
+        self.reward[:], info = _each(reward), with_final_obs(self._columns(info))
+        terminated, truncated = (_each(flags).astype(np.bool_) for flags in (terminated, truncated))
+        if not self._is_sure:
+            self._watch_mode(info, terminated | truncated)
         if self._ages[0] == 1:
             check_observation(self.spaces.leaves, observations, (len(self),))
-        if self._mode is AutoresetMode.SAME_STEP and "final_obs" not in info:
-            info = info | self._stand_in(np.logical_or(terminated, truncated))
+        if self._mode is AutoresetMode.SAME_STEP and FINAL_OBS not in info:
+            info = self._stand_in(terminated | truncated) | info
         self._write(observations)
         self.infos.take_masks(info, self._everyone)
         stepped = self.flags & FINAL == 0 if info else self._everyone
         self.flags.fill(0)
-        self.flags[np.asarray(truncated, np.bool_)] = TRUNCATED
-        self.flags[np.asarray(terminated, np.bool_)] = TERMINATED
+        self.flags[truncated] = TRUNCATED
+        self.flags[terminated] = TERMINATED
         if self._mode is AutoresetMode.SAME_STEP and self.flags.any():
             self._starts = deepcopy(self.observations)
-            final = info["final_obs"]
+            final = info[FINAL_OBS]
             is_batched = isinstance(final, dict | tuple)
             for copy in np.flatnonzero(self.flags):
                 for leaf in self.spaces.leaves:
                     value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
-            ended, final_info = self.flags != 0, batched(info.get("final_info"))
+            ended, final_info = self.flags != 0, info.get("final_info")
+            is_by_copy = isinstance(final_info, np.ndarray)  # As in Gymnasium 0.29.
+            final_info = batched(list(final_info) if is_by_copy else final_info)
             self.infos.take_masks(final_info, ended)
             self.infos.count_batch(final_info, ended, ended)
             stepped = ~ended
@@ -142,7 +193,11 @@ class VectorCopies:
 
         A time limit bootstraps from that, and not from the start of the next episode.
         """
-        return {"final_obs": self.spaces.nested(deepcopy(self.observations))} if ended.any() else {}
+        if not ended.any():
+            return {}
+        before = deepcopy(self.observations)
+        masks = {MASK: before[MASK]} if MASK in before else {}
+        return {FINAL_OBS: self.spaces.nested(before), "final_info": masks}
 
     def _begin_episodes(self, ended: Array) -> None:
         """Takes the ended copies from their final row to their first, while the others idle."""
@@ -195,3 +250,9 @@ class VectorCopies:
             self._start(replacement_seed(self._rng))
 
         self.faults.recover(copy, int(self._ages[copy]), error, remake, start)
+
+
+def _each(values: Any) -> Array:
+    """One for each copy, also where they come as a column."""
+    array = as_array(values)
+    return array[:, 0] if array.shape[1:] == (1,) else array
