@@ -17,6 +17,9 @@ from repertory.spaces.serialization import build, describe
 from repertory.system.user_code import takes
 
 _NONE: Mapping[Any, Any] = {}
+_ALL = "__all__"
+"""RLlib's key for the flag that ends the whole game."""
+_TIME_LIMIT = "TimeLimit.truncated"
 
 
 class Turn(NamedTuple):
@@ -85,7 +88,10 @@ class Game(ABC):
         given = getattr(self.env, f"{kind}_space", None)
         if given is None and (given := getattr(self.env, f"{kind}_spaces", None)) is None:
             raise InputError(f"the environment has no {kind}_space. Give it one for each agent.")
-        return given(agent) if callable(given) else given[agent]
+        if callable(given):
+            return given(agent)
+        is_by_agent = isinstance(given, Mapping | Sequence)
+        return given[agent] if is_by_agent else given  # RLlib's agents may all have the one.
 
     def _state_space(self, max_items: int) -> Space | None:
         space = getattr(self.env, "state_space", None)
@@ -105,7 +111,7 @@ class Game(ABC):
 
 
 class Parallel(Game):
-    """PettingZoo's parallel interface."""
+    """PettingZoo's parallel interface, or RLlib's."""
 
     def reset(self, seed: int | None) -> Turn:
         result = self._reset(seed)
@@ -114,10 +120,21 @@ class Parallel(Game):
 
     def step(self, actions: dict[Any, Any], is_last: bool) -> Turn:
         observations, rewards, terminated, truncated, infos = _five(self.env.step(actions), _NONE)
+        terminated, truncated = _with_time_limits(terminated, truncated, infos or _NONE)
+        self._require_agents(rewards, "rewards", ())
+        self._require_agents(terminated, "terminated", [_ALL])
+        self._require_agents(truncated, "truncated", [_ALL])
         acting = self.env.agents
         # Code that is written by hand often leaves those that have ended in `agents`.
         is_over = all(terminated.get(agent) or truncated.get(agent) for agent in acting)
+        is_over |= bool(terminated.get(_ALL) or truncated.get(_ALL))
         return Turn(observations, infos or _NONE, acting, rewards, terminated, truncated, is_over)
+
+    def _require_agents(self, values: Mapping[Any, Any], name: str, others: Sequence[str]) -> None:
+        """What stands under another key would be lost."""
+        for key in values.keys() - self.agents - set(others):
+            if np.any(values[key]):
+                raise BadValue(f"{name} has {key!r}, which is not in `possible_agents`.")
 
 
 class Turns(Game):
@@ -177,6 +194,8 @@ class Lists(Game):
         ends = [terminated[a] or truncated[a] for a in self.agents if terminated[a] is not None]
         is_over = bool(ends) and all(ends)
         infos = self._infos(result[4])
+        told = infos if _is_sequence(result[4]) else result[4] or _NONE
+        terminated, truncated = _with_time_limits(terminated, truncated, told)
         return Turn(observations, infos, self.agents, rewards, terminated, truncated, is_over)
 
     def _space(self, kind: str, agent: Any) -> Any:
@@ -223,6 +242,20 @@ def _five(result: Any, never: Any) -> tuple[Any, ...]:
     if len(result) not in (4, 5):
         raise BadValue("step must return (observations, rewards, terminated, truncated, infos).")
     return tuple(result) if len(result) == 5 else (*result[:3], never, result[3])
+
+
+def _with_time_limits(terminated: Any, truncated: Any, infos: Any) -> tuple[Any, Any]:
+    """Code that has only `done` tells of a time limit in `info`, for all or for an agent."""
+    if not any(terminated.values()) or any(truncated.values()):
+        return terminated, truncated
+    own = {key for key, info in infos.items() if isinstance(info, dict) and info.get(_TIME_LIMIT)}
+    cut = {
+        key for key, done in terminated.items() if done and (key in own or infos.get(_TIME_LIMIT))
+    }
+    if own and terminated.get(_ALL):
+        cut.add(_ALL)
+    terminated = {key: done and key not in cut for key, done in terminated.items()}
+    return terminated, {**truncated, **dict.fromkeys(cut, True)}
 
 
 def _is_sequence(values: Any) -> bool:

@@ -37,6 +37,8 @@ class RemoteCopy:
 
     def __init__(self, spaces: Spaces, infos: Infos) -> None:
         self.shown: Observations = {}
+        self.joined: set[int] = set()
+        """In a game, the agents that have played in the open episode. They may still be paid."""
         self._infos = infos
 
     @property
@@ -78,6 +80,7 @@ class RemoteGame(RemoteCopy):
             truncated={step.agent: step.truncated for step in steps},
             is_over=not acting and self.playing <= ending,
         )
+        self.joined = acting if is_first else self.joined | acting
         rows, agents = self._rows, range(len(self._members))
         if is_first:
             rows.start(0, agents, turn, random.getrandbits(32))

@@ -10,7 +10,7 @@ from repertory.experience.rows import TERMINATED, TRUNCATED, Array, Rows, is_ste
 from repertory.extend.batch import TeamBatch
 from repertory.multi_agent.plan import TeamPlan
 from repertory.multi_agent.roles import closed_up
-from repertory.spaces.game import ACTS, FLAGS, WAITS
+from repertory.spaces.game import ACTS, FLAGS, GONE, WAITS
 
 
 def team_batch(windows: Rows, plan: TeamPlan, device: torch.device, weights: Array) -> TeamBatch:
@@ -23,6 +23,7 @@ def team_batch(windows: Rows, plan: TeamPlan, device: torch.device, weights: Arr
         ours = ours.reshape(len(windows) * lanes, role.plan.state_size)
         batches.append(batch_of(columns, ours, weights.repeat(lanes), role.plan, device))
     flags = (windows[FLAGS] * is_ours)[..., [agent for r in plan.roles for agent in r.agents]]
+    flags[flags & GONE != 0] = 0
     moved = partial(to_device, device=device)
     return TeamBatch(
         batches,

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.experience.rows import FINAL, FIRST, STEP, Array, Field, Rows, is_step
+from repertory.experience.rows import FINAL, FIRST, LIFE_LOST, STEP, Array, Field, Rows, is_step
 from repertory.extend.batch import REPEATS
 from repertory.multi_agent.mapping import Agents
 from repertory.multi_agent.views import Central, Each, Joined, World
 from repertory.spaces.agent import CONTEXT, MASK
-from repertory.spaces.game import ACTS, EARNED, FLAGS, WAITS
+from repertory.spaces.game import ACTS, BACK, EARNED, FLAGS, WAITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class Role:
             steps = is_step(rows["flags"])[..., None] & (flags & (ACTS | WAITS) != 0) & ~repeats
             steps[:, -1] = False
             columns["flags"] = (flags & (FIRST | FINAL)) | (steps * np.uint8(STEP))
+            columns["flags"][flags & BACK != 0] |= LIFE_LOST
             columns["reward"] = _following(rows[EARNED][..., self.agents]) * steps
         if MASK in columns:
             # A seat that is cut off out of turn is shown no legal move, yet is bootstrapped from.

@@ -21,7 +21,7 @@ from repertory.spaces.actions import (
     joined_boxes,
 )
 from repertory.spaces.agent import MASK, Observations, Spaces
-from repertory.spaces.game import ACTS, FLAGS, WAITS, WORLD, TeamSpaces, column
+from repertory.spaces.game import ACTS, FLAGS, GONE, WAITS, WORLD, TeamSpaces, column
 from repertory.spaces.leaves import Items, Leaf, Space
 
 
@@ -123,7 +123,8 @@ class Joined:
         self.spaces = Spaces(seen, gym.Discrete(1))
 
     def observations(self, columns: Any) -> Observations:
-        flags, shown = columns[FLAGS] & self._shown_if, {}
+        flags = np.where(columns[FLAGS] & GONE, 0, columns[FLAGS] & self._shown_if)
+        shown = {}
         for agent, own in enumerate(self._team.members):
             for leaf in own.leaves:
                 is_live = flags[..., agent].reshape(*flags.shape[:-1], *[1] * len(leaf.field.shape))

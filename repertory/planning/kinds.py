@@ -9,8 +9,10 @@ from repertory.agent.statistics import EpisodeStatistics
 from repertory.agent.trained import TrainedPolicy
 from repertory.envs.recording import GameRecording, Recording
 from repertory.envs.remote import RemoteCopy, RemoteGame
+from repertory.experience.rows import Rows
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.multi_agent.batches import team_batch
+from repertory.multi_agent.late_rewards import LateRewards
 from repertory.multi_agent.plan import TeamPlan
 from repertory.multi_agent.statistics import TeamStatistics
 from repertory.multi_agent.trained import TrainedTeam
@@ -25,10 +27,14 @@ class Kind(NamedTuple):
     trained: type[TrainedPolicy]
     recording: type[Recording]
     remote_copy: type[RemoteCopy]
+    amendment: Callable[[Any, int], Callable[[Rows], None]] | None = None
+    """From a plan and a number of streams, what changes their rows before a segment is cut."""
 
 
 ONE_AGENT = Kind(Plan, EpisodeStatistics, agent_batch, TrainedPolicy, Recording, RemoteCopy)
-GAME = Kind(TeamPlan, TeamStatistics, team_batch, TrainedTeam, GameRecording, RemoteGame)
+GAME = Kind(
+    TeamPlan, TeamStatistics, team_batch, TrainedTeam, GameRecording, RemoteGame, LateRewards
+)
 
 
 def kind_of(spaces: Spaces) -> Kind:

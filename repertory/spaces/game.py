@@ -18,6 +18,11 @@ from repertory.spaces.serialization import build, describe
 # Beside FIRST, TERMINATED and TRUNCATED, the bits of an agent's own flags.
 ACTS = 32
 WAITS = 64
+# Only in rows to learn from, where an agent is paid after it has terminated.
+GONE = 16
+"""It has terminated, and its last step is still being paid."""
+BACK = 1
+"""It was GONE until this row, which ends that step and begins a new episode of its own."""
 
 FLAGS = "agents/flags"
 EARNED = "agents/earned"
