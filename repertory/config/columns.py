@@ -31,6 +31,7 @@ class ColumnsConfig(Section):
     reward: Name | None = None
     terminated: StrictBool | Name | None = None
     """In place of a column, it may say whether every episode ends so, or none."""
-    truncated: Name | None = None
-    episode: Name | None = None
+    truncated: Literal[False] | Name | None = None
+    """False passes over a column that only has the usual name, as it does for `episode`."""
+    episode: Literal[False] | Name | None = None
     decimal: Literal[".", ","] | None = None

@@ -1,12 +1,14 @@
 """One form for episodes from any source, and what they must be like."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from gymnasium.spaces import Box
 
+from repertory.demonstrations.flags import as_masks
 from repertory.errors import InputError
 from repertory.experience.rows import FLOAT32_MAX, Array
 from repertory.spaces.actions import choices, first_choices
@@ -22,89 +24,128 @@ class Episode:
     shown: dict[str, Array]
     """By field, with a row for the last observation too."""
     actions: dict[str, Array]
-    rewards: Array
+    rewards: Array | None
     terminated: bool
+    has_lost_reward: bool = False
+    """A last step that had to be left out was paid something."""
+    life_lost: Array | None = None
+    """For each observation, from a recording."""
 
+    @property
+    def steps(self) -> int:
+        return len(next(iter(self.actions.values())))
 
-def from_arrays(number: int, given: Mapping[str, Any], spaces: Spaces) -> Episode:
-    """Without its last observation, an episode that was cut off loses its last step."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"Episode {number} must be a dict of observations, actions and rewards.")
-    for key in {"observations", "actions", "rewards", "terminated"} - given.keys():
-        raise InputError(f"Episode {number} has no {key}. Add it.")
-    shown = {x.name: _column(number, x, given["observations"]) for x in spaces.leaves}
-    actions = {x.name: _column(number, x, given["actions"]) for x in spaces.action_leaves}
-    if MASK in given:
-        shown[MASK] = np.asarray(given[MASK])
-    rewards, terminated = np.asarray(given["rewards"]), bool(np.any(given["terminated"]))
-    if all(column.shape[:1] == rewards.shape[:1] != () for column in shown.values()):
-        if terminated:  # Nothing is bootstrapped from it, so any observation will do.
-            shown = {name: np.concatenate([x, x[-1:]]) for name, x in shown.items()}
-        else:
-            actions, rewards = {name: x[:-1] for name, x in actions.items()}, rewards[:-1]
-    return Episode(shown, actions, rewards, terminated)
+    def without_last_step(self) -> Self:
+        steps, rewards = self.steps - 1, self.rewards
+        return replace(
+            self,
+            shown={name: values[: steps + 1] for name, values in self.shown.items()},
+            actions={name: values[:steps] for name, values in self.actions.items()},
+            rewards=None if rewards is None else rewards[:steps],
+            has_lost_reward=rewards is not None and bool(np.any(rewards[steps:] != 0)),
+            life_lost=None if self.life_lost is None else self.life_lost[: steps + 1],
+        )
 
 
 def checked(episodes: Iterable[Episode], spaces: Spaces) -> list[Episode]:
-    """Those that have a step. Messages count episodes and steps from 0."""
-    kept = []
+    """Those that have a step, in the shapes of the spaces. Messages count from 0."""
+    kept, has_lost_reward = [], False
     for number, episode in enumerate(episodes):
+        has_lost_reward |= episode.has_lost_reward
         try:
-            _check(episode, spaces)
-        except ValueError as error:
-            raise InputError(f"In episode {number}, {error}.") from None
-        kept += [episode] * bool(len(episode.rewards))
+            kept += [_fitted(episode, spaces)] if episode.steps else []
+        except InputError as error:
+            raise InputError(f"In episode {number}, {error}") from None
+    if has_lost_reward and not any(np.any(episode.rewards) for episode in kept):
+        raise InputError(
+            "Its only rewards are for the last steps of episodes that were cut off, and it lacks "
+            "what those steps led to. Add the next observations, or mark such ends as terminated."
+        )
     if not kept:
         raise InputError("There is no episode with a step.")
+    for name, has in (
+        ("rewards", [episode.rewards is not None for episode in kept]),
+        (MASK, [MASK in episode.shown for episode in kept]),
+    ):
+        if any(has) and not all(has):
+            raise InputError(
+                f"Only {sum(has):,} of {len(has):,} episodes have {name}. Add the rest."
+            )
     return kept
 
 
-def _column(number: int, leaf: Leaf, values: Any) -> Array:
-    """From arrays by key, or from a list with one value for each step."""
-    try:
-        is_by_step = isinstance(values, list) and leaf.path
-        return np.array([leaf.pick(x) for x in values]) if is_by_step else leaf.pick(values, True)
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"Episode {number} has no array for {leaf.name}: {error!r}.") from None
-
-
-def _check(episode: Episode, spaces: Spaces) -> None:
-    if episode.rewards.ndim != 1:
-        raise ValueError(f"reward has shape {episode.rewards.shape}, and needs one number a step")
-    steps = len(episode.rewards)
-    _check_array("reward", episode.rewards, (steps,))
-    for leaves, columns, rows in (
-        (spaces.leaves, episode.shown, steps + 1),
-        (spaces.action_leaves, episode.actions, steps),
-    ):
-        for leaf in leaves:
-            if leaf.name not in columns:
-                raise ValueError(f"{leaf.name} is missing. It has {', '.join(columns) or 'none'}")
-            _check_array(leaf.name, columns[leaf.name], (rows, *leaf.field.shape))
-            if columns is episode.actions or not isinstance(leaf.space, Box):
-                _check_bounds(leaf, columns[leaf.name])
-    if MASK in episode.shown and spaces.mask == MASK:
-        _check_array(MASK, episode.shown[MASK], (steps + 1, spaces.mask_size))
-
-
-def _check_array(name: str, values: Array, shape: tuple[int, ...]) -> None:
-    if values.shape != shape and (values.size or shape[0]):
-        raise ValueError(f"{name} has shape {values.shape}, and must have {shape}")
+def require_numbers(name: str, values: Array) -> None:
     if values.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be numbers, and is {values.dtype}")
-    if values.dtype.kind == "f" and len(bad := np.argwhere(~(np.abs(values) <= FLOAT32_MAX))):
-        raise ValueError(f"{name} is {values[tuple(bad[0])]} at step {bad[0][0]}")
+        raise InputError(f"{name} must be numbers, and is {values.dtype}.")
+    if values.dtype.kind == "f":
+        _refuse_any(name, values, ~(np.abs(values) <= FLOAT32_MAX), "")
+
+
+def _fitted(episode: Episode, spaces: Spaces) -> Episode:
+    steps, rewards = episode.steps, episode.rewards
+    if rewards is not None:
+        rewards = _shaped("reward", rewards, (steps,))
+    shown = {leaf.name: _leaf_values(leaf, episode.shown, steps + 1) for leaf in spaces.leaves}
+    actions = {x.name: _leaf_values(x, episode.actions, steps) for x in spaces.action_leaves}
+    for leaf in spaces.leaves:
+        if not isinstance(leaf.space, Box):
+            _check_bounds(leaf, shown[leaf.name])
+        _check_dtype(leaf, shown[leaf.name])
+    for leaf in spaces.action_leaves:
+        _check_bounds(leaf, actions[leaf.name])
+        _check_dtype(leaf, actions[leaf.name])
+    if MASK in episode.shown and spaces.mask == MASK:
+        masks = as_masks(MASK, episode.shown[MASK])
+        shown[MASK] = _shaped(MASK, masks, (steps + 1, spaces.mask_size))
+    return replace(episode, shown=shown, actions=actions, rewards=rewards)
+
+
+def _leaf_values(leaf: Leaf, columns: dict[str, Array], rows: int) -> Array:
+    if leaf.name not in columns:
+        raise InputError(f"{leaf.name} is missing. It has {', '.join(columns) or 'none'}.")
+    return _shaped(leaf.name, columns[leaf.name], (rows, *leaf.field.shape))
+
+
+def _shaped(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    """Axes of size 1 may come and go, and a row may be flat, as in a table."""
+    ours, theirs = ([n for n in each[1:] if n != 1] for each in (shape, values.shape))
+    if values.shape[:1] != shape[:1] or theirs not in (ours, [math.prod(ours)]):
+        raise InputError(f"{name} has shape {values.shape}, and must have {shape}.")
+    require_numbers(name, values)
+    return values.reshape(shape)
 
 
 def _check_bounds(leaf: Leaf, values: Array) -> None:
-    if not values.size:
-        return
     if isinstance(space := leaf.space, Box):
         slack = _SLACK * np.minimum(space.high.astype(float) - space.low, 1e3)
+        slack = slack + np.finfo(np.float32).eps * np.abs(values.astype(float))
         outside = (values < space.low - slack) | (values > space.high + slack)
     else:
         offsets = values - first_choices(space).astype(float)
         outside = (offsets < 0) | (offsets >= choices(space)) | (offsets % 1 != 0)
     if len(bad := np.argwhere(outside)):
         step = bad[0][0]
-        raise ValueError(f"{leaf.name} is {values[step]} at step {step}, which is outside {space}")
+        raise InputError(f"{leaf.name} is {values[step]} at step {step}, which is outside {space}.")
+
+
+def _check_dtype(leaf: Leaf, values: Array) -> None:
+    """A cast may round to a float's precision, and change nothing else."""
+    dtype = np.dtype(leaf.field.dtype)
+    if values.dtype == dtype:
+        return
+    is_picture = leaf.is_pixels and values.ndim > 2 and np.max(leaf.space.high) == 255  # type: ignore[attr-defined]
+    if is_picture and values.dtype.kind == "f" and values.min() >= 0 and 0 < values.max() <= 1:
+        raise InputError(
+            f"{leaf.name} runs from 0 to 1, and its space has bytes. Multiply it by 255, and "
+            "round it to uint8."
+        )
+    with np.errstate(over="ignore", invalid="ignore"):
+        stored = values.astype(dtype)
+    is_changed = np.isinf(stored) if dtype.kind == "f" else stored != values
+    _refuse_any(leaf.name, values, is_changed, f", which its space's {dtype} cannot hold")
+
+
+def _refuse_any(name: str, values: Array, is_bad: Array, reason: str) -> None:
+    if is_bad.any():
+        place = np.unravel_index(is_bad.argmax(), is_bad.shape)
+        raise InputError(f"{name} is {values[place]} at step {place[0]}{reason}.")

@@ -1,87 +1,159 @@
-"""Episodes in the `.npz` of `evaluate --record`, or in a data set of Minari's."""
+"""Reads episodes from whatever `demonstrations` names, and writes plain arrays as such a file."""
 
 import importlib
 import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from repertory.config.columns import ColumnsConfig
 from repertory.config.draft import MINARI
-from repertory.demonstrations.episodes import Episode, checked, from_arrays
-from repertory.errors import InputError
+from repertory.config.schema import Config, ReplayConfig
+from repertory.demonstrations.episodes import Episode, checked
+from repertory.demonstrations.readers import read_hdf5, read_npz, read_parquet
+from repertory.demonstrations.room import require_room
+from repertory.demonstrations.selection import USUAL_NAMES, selected
+from repertory.demonstrations.sheets import read_sheet
+from repertory.demonstrations.steps import episodes_in
+from repertory.errors import BadValue, InputError
 from repertory.experience.npz import FORMAT, check_npz_path, write_npz
-from repertory.experience.rows import FIRST, STEP, TERMINATED, TRUNCATED, Array
+from repertory.experience.rows import FIRST, LIFE_LOST, STEP, TERMINATED, TRUNCATED, Array
 from repertory.runs.fetching import fetched
 from repertory.spaces.agent import MASK, Spaces
+from repertory.spaces.leaves import Leaf
 from repertory.system.extras import require_extra
+from repertory.system.outputs import DEMONSTRATIONS
 from repertory.system.urls import Location
+
+_KINDS = "It reads .npz, .hdf5, .h5, .csv, .tsv, .txt and .parquet, by the name's ending."
+
+
+@dataclass(frozen=True)
+class Log:
+    episodes: list[Episode]
+    """They have not been checked yet."""
+    spaces: Spaces | None = None
+    """Those that it declares."""
 
 
 def save_demonstrations(
-    path: Location, episodes: Iterable[Mapping[str, Any]], observation_space: Any, action_space: Any
+    path: Location,
+    episodes: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+    observation_space: Any,
+    action_space: Any,
 ) -> None:
     """Writes plain arrays as a file for `demonstrations`. docs/sparse.md describes an episode."""
-    check_npz_path(Path(path))
+    check_npz_path(Path(path), DEMONSTRATIONS)
     spaces = Spaces.of(observation_space, action_space)
-    kept = checked((from_arrays(n, each, spaces) for n, each in enumerate(episodes)), spaces)
-    columns, lengths = joined(kept), np.array([len(episode.rewards) for episode in kept])
+    read = _from_dicts([episodes] if isinstance(episodes, Mapping) else episodes, spaces)
+    spaces = with_masks(spaces, read)
+    kept = checked(read, spaces)
+    columns, lengths = joined(kept), np.array([episode.steps for episode in kept])
     fields = [leaf.field for leaf in (*spaces.leaves, *spaces.action_leaves)]
     columns |= {field.name: columns[field.name].astype(field.dtype) for field in fields}
     index = {"episodes/start": (lengths + 1).cumsum() - lengths - 1, "episodes/length": lengths}
     write_npz(Path(path), {**columns, **index, "spaces": np.array(spaces.json)})
 
 
-def read_episodes(source: str, max_rows: int, max_bytes: int) -> tuple[Spaces, list[Episode]]:
-    """With the spaces that it declares. They have not been checked yet."""
+def read_log(config: Config, with_rewards: bool) -> Log:
+    """Unless it is read `with_rewards`, it need not have them, or say how its episodes ended."""
+    source = str(config.demonstrations)
     if source.startswith(MINARI):
-        return _from_minari(source.removeprefix(MINARI).strip(), max_rows, max_bytes)
+        _require_no_columns(config.columns)
+        return _from_minari(source.removeprefix(MINARI).strip(), config.replay)
     with fetched(source) as path:
         try:
-            with zipfile.ZipFile(path) as archive:
-                _require_room(0, sum(x.file_size for x in archive.infolist()), max_rows, max_bytes)
-            with np.load(path) as file:
-                return _from_recording(dict(file), max_rows, max_bytes)
+            return _from_file(path, config, with_rewards)
         except OSError as error:
             raise InputError(f"Cannot read it: {error.strerror or error}.") from None
-        except (LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        except (
+            EOFError,
+            LookupError,
+            MemoryError,
+            TypeError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             raise InputError(
-                f"It is damaged, or no file of episodes ({error!r}). Make one with "
-                "`repertory evaluate --record`, or from arrays with repertory.save_demonstrations."
+                f"It is damaged, or no file of episodes ({error!r:.200}). {_KINDS}"
             ) from None
 
 
+def with_masks(spaces: Spaces, episodes: list[Episode]) -> Spaces:
+    """With a mask, if the episodes have one beside their observations."""
+    has_masks = any(MASK in episode.shown for episode in episodes)
+    if has_masks and not spaces.mask_size:
+        raise InputError(f"It has an {MASK}, and its actions are no choices. Remove that.")
+    return replace(spaces, mask=MASK) if has_masks and not spaces.mask else spaces
+
+
 def joined(episodes: list[Episode]) -> dict[str, Array]:
-    """As rows, in which an episode's last observation has zeros for its action and reward."""
+    """Checked ones as rows. An episode's last observation has zeros for its action and reward."""
 
     def padded(column: Array) -> Array:
         return np.concatenate([column, np.zeros_like(column[:1])])
 
-    def flags(episode: Episode) -> Array:
-        column = np.full(len(episode.rewards) + 1, STEP, np.uint8)
-        column[0], column[-1] = STEP | FIRST, TERMINATED if episode.terminated else TRUNCATED
-        return column
+    def rows(episode: Episode) -> dict[str, Array]:
+        flags = np.full(episode.steps + 1, STEP, np.uint8)
+        flags[0], flags[-1] = STEP | FIRST, TERMINATED if episode.terminated else TRUNCATED
+        if episode.life_lost is not None:
+            flags[episode.life_lost] |= LIFE_LOST
+        columns = episode.shown | {name: padded(x) for name, x in episode.actions.items()}
+        if episode.rewards is not None:
+            columns["reward"] = padded(episode.rewards).astype(np.float32)
+        return columns | {"flags": flags}
 
-    each = [
-        {**e.shown, **{name: padded(x) for name, x in e.actions.items()}}
-        | {"reward": padded(e.rewards).astype(np.float32), "flags": flags(e)}
-        for e in episodes
-    ]
-    shared = [name for name in each[0] if all(name in own for own in each)]
-    return {name: np.concatenate([own[name] for own in each]) for name in shared}
+    each = [rows(episode) for episode in episodes]
+    return {name: np.concatenate([own[name] for own in each]) for name in each[0]}
 
 
-def _from_recording(
-    arrays: dict[str, Array], max_rows: int, max_bytes: int
-) -> tuple[Spaces, list[Episode]]:
+def _from_file(path: Path, config: Config, with_rewards: bool) -> Log:
+    columns, replay = config.columns, config.replay
+    select = partial(selected, columns=columns, with_rewards=with_rewards)
+    parts: dict[str, Any]
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".txt":
+            parts = read_sheet(path, select, replay, columns)
+        case ".parquet":
+            parts = read_parquet(path, select, replay)
+        case ".hdf5" | ".h5":
+            parts = read_hdf5(path, select, replay)
+        case _:
+            with zipfile.ZipFile(path) as archive:
+                sizes = {member.filename: member.file_size for member in archive.infolist()}
+            if not any(name.endswith(".npy") for name in sizes):
+                raise InputError(f"It is no file of episodes. {_KINDS}")
+            if "episodes/start.npy" in sizes or "format.npy" in sizes:
+                _require_no_columns(columns)
+                require_room(replay, size=sum(sizes.values()))
+                with np.load(path) as file:
+                    return _from_recording(dict(file), config)
+            parts = read_npz(path, select, replay)
+    actions = next(x for name, x in parts.items() if name.partition("/")[0] == "action")
+    require_room(replay, rows=len(actions))
+    if isinstance(columns.terminated, bool):
+        parts["terminated"] = columns.terminated
+    return Log(episodes_in(parts))
+
+
+def _from_recording(arrays: dict[str, Array], config: Config) -> Log:
     if arrays["format"] != FORMAT:
         raise InputError(f"It has format {arrays['format']}, not {FORMAT}. Upgrade Repertory.")
     if "agents/names" in arrays:
         raise InputError("It holds a game's episodes, and only one agent's can be learned from.")
-    _require_room(len(flags := arrays["flags"]), 0, max_rows, max_bytes)
+    flags = arrays["flags"]
+    require_room(config.replay, rows=len(flags))
     shown = [name for name in arrays if name.partition("/")[0] in ("observation", MASK)]
     actions = [name for name in arrays if name.partition("/")[0] == "action"]
+    if not actions:
+        raise InputError("It has no actions.")
+    life_lost = (flags & LIFE_LOST != 0) & config.env.episodic_life
     episodes = []
     for start, length in zip(arrays["episodes/start"], arrays["episodes/length"], strict=True):
         end = min(start + length, len(flags) - 1)  # A log may break off in its last episode.
@@ -89,14 +161,15 @@ def _from_recording(
             Episode(
                 {name: arrays[name][start : end + 1] for name in shown},
                 {name: arrays[name][start:end] for name in actions},
-                arrays["reward"][start:end],
+                arrays["reward"][start:end] if "reward" in arrays else None,
                 bool(flags[end] & TERMINATED),
+                life_lost=life_lost[start : end + 1],
             )
         )
-    return Spaces.from_json(str(arrays["spaces"])), episodes
+    return Log(episodes, Spaces.from_json(str(arrays["spaces"])))
 
 
-def _from_minari(name: str, max_rows: int, max_bytes: int) -> tuple[Spaces, list[Episode]]:
+def _from_minari(name: str, replay: ReplayConfig) -> Log:
     require_extra("minari", "A data set of Minari's", "minari", "h5py")
     try:
         data = importlib.import_module("minari").load_dataset(name)
@@ -106,14 +179,54 @@ def _from_minari(name: str, max_rows: int, max_bytes: int) -> tuple[Spaces, list
         ) from None
     spaces, rows = Spaces.of(data.observation_space, data.action_space), data.total_steps
     row_bytes = sum(column.nbytes for column in spaces.empty_observations(1).values())
-    _require_room(rows, rows * row_bytes, max_rows, max_bytes)
-    each = (vars(x) | {"terminated": x.terminations} for x in data.iterate_episodes())
-    return spaces, [from_arrays(number, given, spaces) for number, given in enumerate(each)]
+    require_room(replay, rows, rows * row_bytes)
+    each = (vars(x) | {MASK: (x.infos or {}).get(MASK)} for x in data.iterate_episodes())
+    return Log(_from_dicts(each, spaces), spaces)
 
 
-def _require_room(rows: int, size: int, max_rows: int, max_bytes: int) -> None:
-    for key, needed, budget in (("rows", rows, max_rows), ("bytes", size, max_bytes)):
-        if needed > budget:
-            raise InputError(
-                f"It has {needed:,} {key}, and replay.{key} is {budget:,}. Raise that."
-            )
+def _from_dicts(given: Iterable[Mapping[str, Any]], spaces: Spaces) -> list[Episode]:
+    """Each dict holds one episode, or several with a flag for each step."""
+    episodes = []
+    for number, arrays in enumerate(given):
+        if not isinstance(arrays, Mapping):
+            raise InputError(f"Episode {number} must be a dict of observations and actions.")
+        parts = _parts_of(number, arrays, spaces)
+        try:
+            episodes += episodes_in(parts)
+        except (InputError, ValueError) as error:  # NumPy's, for lists of unequal lengths.
+            raise InputError(f"Episode {number}: {error}") from None
+    return episodes
+
+
+def _parts_of(number: int, arrays: Mapping[str, Any], spaces: Spaces) -> dict[str, Any]:
+    parts = {}
+    for part, names in USUAL_NAMES.items():
+        if found := [arrays[name] for name in names if arrays.get(name) is not None]:
+            parts[part] = found[0]
+    if np.isscalar(parts.get("episode")):  # It numbers the dict, and none of its steps.
+        del parts["episode"]
+    for part, leaves, prefix in (
+        ("observation", spaces.leaves, ""),
+        ("action", spaces.action_leaves, ""),
+        ("next_observation", spaces.leaves, "next_"),
+    ):
+        if part in parts:
+            values = parts.pop(part)
+            parts |= {prefix + leaf.name: _column(number, leaf, values) for leaf in leaves}
+        elif not prefix:
+            raise InputError(f"Episode {number} has no {USUAL_NAMES[part][0]}. Add them.")
+    return parts
+
+
+def _column(number: int, leaf: Leaf, values: Any) -> Array:
+    """From arrays by key, or from a list with one value for each step."""
+    try:
+        is_by_step = isinstance(values, list) and leaf.path
+        return np.array([leaf.pick(x) for x in values]) if is_by_step else leaf.pick(values, True)
+    except (BadValue, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"Episode {number} has no array for {leaf.name}: {error!r}.") from None
+
+
+def _require_no_columns(columns: ColumnsConfig) -> None:
+    if columns.model_dump(exclude_defaults=True):
+        raise InputError("It says itself what it holds, and takes no `columns`. Remove that key.")

@@ -8,7 +8,8 @@ import numpy as np
 
 from repertory.errors import InputError
 from repertory.experience.rows import Array
-from repertory.system.files import replacing, require_writable, users_path
+from repertory.system.files import replacing, users_path
+from repertory.system.outputs import RECORDING, Output, require_output
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
                 np.lib.format.write_array(member, array)
 
 
-def check_npz_path(path: Path) -> None:
+def check_npz_path(path: Path, kind: Output = RECORDING) -> None:
     if path.suffix != ".npz":
         raise InputError(f"Cannot write {path}: it is to hold NumPy arrays. End its name in .npz.")
-    require_writable(path)
+    require_output(path, kind)

@@ -1,4 +1,4 @@
-"""The spaces that a config declares under `env.spaces`, for simulators outside Python."""
+"""The spaces that a config declares for simulators outside Python, or for logs."""
 
 import dataclasses
 import math
@@ -9,6 +9,7 @@ from gymnasium.spaces import Dict, Sequence, Tuple
 from pydantic import BeforeValidator, Field, JsonValue
 
 from repertory.config.draft import Draft
+from repertory.config.schema import Config
 from repertory.config.types import AnyCase, Section, Size
 from repertory.errors import InputError, suggestion
 from repertory.experience.rows import DTYPES
@@ -73,6 +74,14 @@ def declared_spaces(draft: Draft) -> Spaces:
         for name, own in game.agents.items()
     }
     return TeamSpaces.joining(agents, takes_turns=game.takes_turns)
+
+
+def logged_spaces(config: Config) -> Spaces | None:
+    """Those that the key of this name declares, for logs that do not."""
+    if config.logged_spaces is None:
+        return None
+    draft = Draft({"env": config.env.model_dump()})
+    return _agent(draft, config.logged_spaces, "logged_spaces", is_in_game=False)
 
 
 def _agent(draft: Draft, values: Any, key: str, is_in_game: bool) -> Spaces:

@@ -116,7 +116,7 @@ def test_episode_that_does_not_fit_is_named_with_its_field(save, change, complai
 
 def test_file_that_does_not_fit_the_run_is_refused(save, tmp_path):
     data = save([GOOD])
-    (text := tmp_path / "logs.csv").write_text("a,b")
+    (text := tmp_path / "logs.bin").write_text("a,b")
     for name, keys, complaint in [
         ("Toy", {}, r"episode 0, action is \[9.\] at step 0"),
         ("Pendulum-v1", {}, r"episode 0, observation has shape \(3, 1\), and must have \(3, 3\)"),

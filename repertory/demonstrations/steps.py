@@ -1,0 +1,149 @@
+"""Cuts arrays with a row for each step into episodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from repertory.demonstrations.episodes import Episode
+from repertory.demonstrations.flags import as_flags, as_masks
+from repertory.errors import InputError
+from repertory.experience.rows import Array
+from repertory.spaces.agent import MASK
+
+
+def episodes_in(parts: Mapping[str, Any]) -> list[Episode]:
+    """`parts` has the names of a Selection. A single flag says how episodes end.
+
+    Without its last observation, an episode that was cut off loses its last step.
+    """
+    actions = _arrays(parts, "action")
+    steps = len(next(iter(actions.values())))
+    if not steps:
+        return []
+    shown, following = _arrays(parts, "observation"), _following(parts, steps)
+    rewards = _arrays(parts, "reward").get("reward")
+    for name, values in (actions | _arrays(parts, "reward")).items():
+        _require_rows(name, values, steps)
+    if MASK in parts:
+        shown[MASK] = as_masks(MASK, _arrays(parts, MASK)[MASK])
+    is_end, terminated = _ends(parts, steps)
+    if terminated is None and rewards is not None:
+        raise InputError(
+            "Nothing says which episodes terminated, and which were cut off. Add `terminated`, "
+            "or set columns.terminated to what holds it, or to true or false for all episodes."
+        )
+    is_end |= _jumps(shown, following, steps)
+    stops = np.flatnonzero(is_end) + 1
+    spans = list(zip([0, *stops[:-1]], stops, strict=True))
+    seen = {name: _by_episode(name, values, spans) for name, values in shown.items()}
+    episodes = []
+    for number, (start, stop) in enumerate(spans):
+        own = {name: pieces[number] for name, pieces in seen.items()}
+        for name, values in following.items():
+            own[name] = np.concatenate([own[name][: stop - start], values[stop - 1 : stop]])
+        # Without rewards, nothing is bootstrapped, so every end is as good as a termination.
+        is_final = rewards is None or terminated is None or bool(terminated[stop - 1])
+        done = {name: values[start:stop] for name, values in actions.items()}
+        paid = None if rewards is None else rewards[start:stop]
+        episodes.append(_completed(Episode(own, done, paid, is_final)))
+    return episodes
+
+
+def _arrays(parts: Mapping[str, Any], root: str) -> dict[str, Array]:
+    return {name: np.atleast_1d(x) for name, x in parts.items() if name.partition("/")[0] == root}
+
+
+def _following(parts: Mapping[str, Any], steps: int) -> dict[str, Array]:
+    """The observation after each step, if the log has it."""
+    following = {}
+    for name, values in _arrays(parts, "next_observation").items():
+        before = name.removeprefix("next_")
+        if before not in parts or np.shape(parts[before])[1:] != values.shape[1:]:
+            raise InputError(f"{name} must have the form of {before}.")
+        if len(parts[before]) == steps:  # With more, it has its last observations anyway.
+            _require_rows(name, values, steps)
+            following[before] = values
+    return following
+
+
+def _ends(parts: Mapping[str, Any], steps: int) -> tuple[Array, Array | None]:
+    """For each step, whether it is an episode's last, and whether it terminates if that is said."""
+    names = [name for name in ("terminated", "truncated", "done") if name in parts]
+    given = {name: _column_or_flag(name, parts[name], steps) for name in names}
+    is_end = np.zeros(steps, np.bool_)
+    for flags in given.values():
+        is_end |= flags if flags.ndim else False
+    is_end[-1] = True
+    if "episode" in parts:
+        is_end |= _label_changes(np.ravel(parts["episode"]), is_end)
+    terminated, truncated = given.get("terminated"), given.get("truncated")
+    if terminated is None and truncated is None:
+        return is_end, None
+    if terminated is not None and (terminated.ndim or truncated is None or not truncated.ndim):
+        return is_end, terminated & is_end
+    # Here it is only known where episodes end, and which of them were cut off.
+    ends = given.get("done", np.False_) if terminated is None else terminated
+    return is_end, ends & is_end & ~given["truncated"]
+
+
+def _column_or_flag(name: str, values: Any, steps: int) -> Array:
+    flags = as_flags(name, values)
+    if not flags.ndim:
+        return flags
+    if flags.size != steps and flags.size and not flags.ravel()[:-1].any():
+        return np.asarray(flags.any())  # However many there are, they tell of one end.
+    _require_rows(name, flags.ravel(), steps)
+    return flags.ravel()
+
+
+def _label_changes(labels: Array, is_end: Array) -> Array:
+    """A label may come again only if a flag has ended its episode."""
+    _require_rows("episode", labels, len(is_end))
+    changes = np.append(labels[:-1] != labels[1:], True)
+    unfinished = set()
+    for step in np.flatnonzero(changes):
+        if (label := labels[step]) in unfinished:
+            raise InputError(
+                f"The steps of episode {label} do not follow each other. Sort the rows by "
+                "episode, and then by time."
+            )
+        if not is_end[step]:
+            unfinished.add(label)
+    return changes
+
+
+def _jumps(shown: dict[str, Array], following: dict[str, Array], steps: int) -> Array:
+    """The steps that did not lead to the next row's observation."""
+    jumps = np.zeros(steps, np.bool_)
+    for name, values in following.items():
+        differs = values[:-1] != shown[name][1:]
+        jumps[:-1] |= differs.any(axis=tuple(range(1, differs.ndim)))
+    return jumps
+
+
+def _by_episode(name: str, values: Array, spans: list[tuple[int, int]]) -> list[Array]:
+    """There may be a last observation for no episode, for the last one, or for each."""
+    steps = spans[-1][1]
+    if len(values) == steps + len(spans):
+        return [values[start + n : stop + n + 1] for n, (start, stop) in enumerate(spans)]
+    if len(values) != steps + 1:
+        _require_rows(name, values, steps)
+    return np.split(values, [stop for _, stop in spans[:-1]])
+
+
+def _completed(episode: Episode) -> Episode:
+    """With a row for the last observation. A mask that is not known there allows nothing."""
+    steps, shown = episode.steps, dict(episode.shown)
+    short = [name for name, values in shown.items() if len(values) == steps]
+    if not episode.terminated and set(short) - {MASK}:
+        return episode.without_last_step()
+    for name in short:  # Nothing is bootstrapped from such an observation, so any will do.
+        last = shown[name][-1:]
+        shown[name] = np.concatenate([shown[name], np.zeros_like(last) if name == MASK else last])
+    return Episode(shown, episode.actions, episode.rewards, episode.terminated)
+
+
+def _require_rows(name: str, values: Array, steps: int) -> None:
+    if len(values) != steps:
+        raise InputError(f"{name} has {len(values):,} rows, and there are {steps:,} actions.")
