@@ -8,17 +8,18 @@ from functools import cached_property
 from repertory.agent.code_hashes import difference
 from repertory.agent.plan import Plan
 from repertory.config.scenarios import in_scenario
+from repertory.config.schema import LONGEST_EPISODE
 from repertory.envs.attributes import read_attributes
 from repertory.envs.copies import Copies
 from repertory.envs.film import film
 from repertory.envs.pace import Pace
-from repertory.envs.play import MAX_WAVE, play
+from repertory.envs.play import MAX_WAVE
 from repertory.envs.trying import try_attributes
 from repertory.errors import InputError, RepertoryError, RunError
+from repertory.evaluation.scores import as_message, score
 from repertory.planning.resolve import stored_plan
 from repertory.system.machine import queued_seconds
 from repertory.system.watchdog import Heartbeat
-from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import EvaluateJob, JobResult, RunSpec, TrialJob, Weights
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.copy_maker import CopyMaker
@@ -142,17 +143,8 @@ class RunContext:
         if (scenario := job.scenario if job.HasField("scenario") else None) is not None:
             config = in_scenario(config, scenario)
         copies = self._copies_for_jobs(actor_index, len(seeds), scenario)
-        limit = config.evaluation.max_episode_steps
         self._evaluating.load_encoded(weights.tensors)
-        scores = yield from play(copies, self._evaluating.player(), seeds, limit)
-        scores = self.plan.scored(scores)
-        episodes = Episodes(
-            returns=scores.returns, lengths=scores.lengths, cut=sum(scores.at_limit)
-        )
-        episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
-        for name, (total, count) in scores.info_totals.items():
-            episodes.info[name].sum, episodes.info[name].count = total, int(count)
-        return JobResult(episodes=episodes)
+        return as_message((yield from score(self.plan, self._evaluating, copies, seeds, config)))
 
     def try_attributes(self, values: str, actor_index: int) -> JobResult:
         if not self.plan.collects or self.plan.config.env.single_instance:
@@ -178,7 +170,8 @@ class RunContext:
         config, index = self.plan.config, self._first_job_index(actor_index)
         self._close_job_copies()  # The filmed copy takes the index of the first.
         self._evaluating.load_encoded(weights.tensors)
-        player, limit = self._evaluating.player(), config.evaluation.max_episode_steps
+        player = self._evaluating.player()
+        limit = config.evaluation.max_episode_steps or LONGEST_EPISODE
         try:
             video = yield from film(
                 config.env, self.plan.spaces, player, seed, limit, index, self._heartbeat

@@ -11,6 +11,7 @@ from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
 from repertory.envs.copies import Copies
 from repertory.envs.play import Limits, Player, play_each
+from repertory.evaluation.scores import step_limit
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population, all_at_once
 from repertory.networks.optimizer import flatten
@@ -26,8 +27,7 @@ class Trials:
         self._plan = plan
         self._population: Population = plan.trainer(plan.policy()).population
         self._population.requires_grad_(False)
-        longest = plan.config.evaluation.max_episode_steps
-        self._limits = Limits(longest, plan.trials.give_up_after, plan.trials.give_up_below)
+        self._give_up = plan.trials.give_up_after, plan.trials.give_up_below
 
     def play(
         self, job: TrialJob, weights: Weights, copies: Copies
@@ -40,7 +40,8 @@ class Trials:
 
         copies.infos.drain()  # What an evaluation left is not this job's.
         sums = {name: _Sums() for name in self._plan.normalized_fields}
-        steps = play_each(copies, players, list(job.seeds) * len(candidates), self._limits)
+        limits = Limits(step_limit(self._plan.config, copies), *self._give_up)
+        steps = play_each(copies, players, list(job.seeds) * len(candidates), limits)
         try:
             while True:
                 playing = next(steps)

@@ -98,6 +98,8 @@ def learner(
             log.info("The run is in %s", folder.location)
             status = "interrupted"
         plan = folder and plan_of(folder, clients[0], stop)
+        if plan and plan.config.lockstep:
+            chosen = choose_device(device, lockstep=True)
         training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
         group.join(chosen)
         if folder and training:

@@ -1,11 +1,17 @@
 """Saves checkpoints when they are due, and deletes the numbered ones beyond the limit."""
 
-from repertory.runs.checkpoint import save_latest, whole_or_set_aside
+import json
+from pathlib import Path
+
+from repertory.runs.checkpoint import metadata_of, save_latest, whole_or_set_aside
 from repertory.runs.folder import RunFolder
 from repertory_learner import metrics
 from repertory_learner.periods import Milestones, Timer
 from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
+
+_USUAL_LIMIT = 3
+_IS_ASKED_FOR = "is_asked_for"
 
 
 class Checkpointer:
@@ -33,8 +39,24 @@ class Checkpointer:
             self._records.flush()
             checkpoint = self._training.checkpoint()
             save_latest(checkpoint, folder)
-            if config.keep_checkpoints and (is_milestone or not config.checkpoint_steps):
-                checkpoint.save(folder.checkpoint(f"step-{checkpoint.counters['env_steps']}"))
-            numbered = folder.numbered_checkpoints()
-            for path in numbered[: max(len(numbered) - config.keep_checkpoints, 0)]:
-                path.unlink(missing_ok=True)
+            numbered = folder.checkpoint(f"step-{checkpoint.counters['env_steps']}")
+            if config.keep_checkpoints != 0 and is_milestone:
+                checkpoint.counters[_IS_ASKED_FOR] = True
+                checkpoint.save(numbered)
+            elif config.keep_checkpoints != 0 and not config.checkpoint_steps:
+                checkpoint.save(numbered)
+            self._delete_oldest()
+
+    def _delete_oldest(self) -> None:
+        """Those that `checkpoint_steps` asked for go only if `keep_checkpoints` says so."""
+        limit, numbered = self._config.keep_checkpoints, self._folder.numbered_checkpoints()
+        if limit is None:
+            if self._config.checkpoint_steps:
+                return
+            limit, numbered = _USUAL_LIMIT, [path for path in numbered if not _is_asked_for(path)]
+        for path in numbered[: max(len(numbered) - limit, 0)]:
+            path.unlink(missing_ok=True)
+
+
+def _is_asked_for(path: Path) -> bool:
+    return bool(json.loads(metadata_of(path).get("counters", "{}")).get(_IS_ASKED_FOR))

@@ -1,30 +1,34 @@
 """Has the actors score snapshots while training goes on."""
 
 import dataclasses
+import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from repertory.config.measures import reported
+from repertory.agent.acting import encode
+from repertory.config.measures import RETURN, SUCCESS_RATE
 from repertory.envs.play import MAX_WAVE
+from repertory.evaluation.intervals import ci95
+from repertory.evaluation.scores import by_episode, result_of, scores_in
 from repertory.runs.checkpoint import Checkpoint
 from repertory.system.seeds import selection_seeds
 from repertory.transport.rpc import Client
-from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.run_pb2 import EvaluateJob, Job, JobResult, Weights
 from repertory_learner.job_call import JobCall, raise_errors
-from repertory_learner.measures import totals_in
 from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
+
+_OF_SCENARIOS = ("mean_return", "info", SUCCESS_RATE, "cut_episodes", "failed_episodes")
 
 
 @dataclass(frozen=True)
 class Candidate:
     checkpoint: Checkpoint
-    weights: Weights
-    confirming: bool = False
-    """It reached the target once, which may have been luck, and is playing more episodes."""
+    purpose: Literal["select", "confirm", "rescore"] = "select"
+    """One that reached the target, perhaps by luck, plays more episodes to confirm it."""
     scenarios: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Their results, which are not played again for that."""
 
@@ -41,6 +45,10 @@ class Evaluator:
         self._config = training.plan.config
         self._selection = selection
         self.call: JobCall[Candidate] = JobCall(client, on_done)
+        self.episode_seconds = math.inf
+        """What an episode of the latest evaluation has added to its duration."""
+        self.failed_episodes = 0
+        self._offered_at = 0.0
         self._version = -1
         self._judged_episodes = 0
 
@@ -50,81 +58,100 @@ class Evaluator:
         training = self._training
         return training.counters.version not in (0, self._version) and training.is_published
 
-    def advance(self, epoch: int, regardless: bool = False) -> None:
+    def advance(self, regardless: bool = False) -> None:
         """Takes a result if one has come, and starts an evaluation when due or `regardless`."""
         if done := self.call.take():
-            self._take_results(*done, epoch)
-        counters, evaluation = self._training.counters, self._config.evaluation
-        every = evaluation.every
+            self._take_results(*done)
+        if self.call.is_busy or self._selection.stop_reason:
+            return
+        if earlier_best := self._selection.to_score_again:
+            self._offer(Candidate(earlier_best, "rescore"))
+            return
+        counters, every = self._training.counters, self._config.evaluation.every
         due = regardless or counters.env_steps // every > counters.evaluated_at // every
-        if due and self.is_behind and not (self.call.is_busy or self._selection.stop_reason):
+        if due and self.is_behind:
             counters.evaluated_at, self._version = counters.env_steps, counters.version
-            candidate = Candidate(self._training.checkpoint(), self._training.weights)
-            if evaluation.episodes:
-                self._offer(candidate, epoch)
-            elif (recent := counters.recent_returns) and counters.episodes > self._judged_episodes:
-                # Without a new episode, the old mean would be credited to these weights.
-                self._judged_episodes = counters.episodes
-                is_provisional = len(recent) < evaluation.training_episodes
-                self._selection.judge(
-                    candidate.checkpoint,
-                    recent,
-                    is_provisional,
-                    more=self._training.recent_measures,
-                )
+            if self._config.evaluation.episodes:
+                self._offer(Candidate(self._training.checkpoint()))
+            else:
+                self._judge_training()
 
     def cancel(self) -> None:
         if self.call.is_busy:
             self.call.cancel()
             self._version = -1
 
-    def _offer(self, candidate: Candidate, epoch: int) -> None:
-        counters, evaluation = self._training.counters, self._config.evaluation
-        counters.evaluations += 1
-        episodes = evaluation.confirm_episodes if candidate.confirming else evaluation.episodes
-        seeds = selection_seeds(self._config.seed, epoch, counters.evaluations, episodes)
-        jobs = [
-            Job(evaluate=EvaluateJob(seeds=seeds[start : start + MAX_WAVE], scenario=scenario))
-            for scenario in self._scenarios(candidate)
-            for start in range(0, episodes, MAX_WAVE)
-        ]
-        self.call.start(candidate, jobs, candidate.weights)
+    def _judge_training(self) -> None:
+        """Without a new episode, the old mean would be credited to these weights."""
+        training, counters = self._training, self._training.counters
+        if (episodes := len(counters.recent_returns)) and counters.episodes > self._judged_episodes:
+            self._judged_episodes = counters.episodes
+            self._selection.judge(
+                training.checkpoint(),
+                training_result(training),
+                by_episode(counters.recent_agent_returns, episodes),
+                is_provisional=episodes < self._config.evaluation.training_episodes,
+            )
+
+    def _offer(self, candidate: Candidate) -> None:
+        evaluation = self._config.evaluation
+        is_confirming = candidate.purpose == "confirm"
+        episodes = evaluation.confirm_episodes if is_confirming else evaluation.episodes
+        seeds = selection_seeds(self._config.seed, episodes)
+        jobs = [job for scenario in self._scenarios(candidate) for job in jobs_for(seeds, scenario)]
+        self._offered_at = time.monotonic()
+        self.call.start(candidate, jobs, weights_of(candidate.checkpoint))
 
     def _scenarios(self, candidate: Candidate) -> list[str | None]:
-        return [None] if candidate.confirming else [None, *self._config.evaluation.scenarios]
+        is_usual = candidate.purpose == "select"
+        return [None, *self._config.evaluation.scenarios] if is_usual else [None]
 
-    def _take_results(self, candidate: Candidate, results: Sequence[JobResult], epoch: int) -> None:
+    def _take_results(self, candidate: Candidate, results: Sequence[JobResult]) -> None:
         if not results:
             self._version = -1
             return
         raise_errors(results)
-        names = self._scenarios(candidate)
+        played = sum(len(result.episodes.returns) for result in results)
+        self.episode_seconds = (time.monotonic() - self._offered_at) / played
+
+        plan, names = self._training.plan, self._scenarios(candidate)
         each = len(results) // len(names)
-        own, *others = (_joined(results[i : i + each]) for i in range(0, len(results), each))
-        scenarios = {str(n): _result(played) for n, played in zip(names[1:], others, strict=True)}
-        result, scenarios = _result(own), scenarios or candidate.scenarios
-        is_certain = len(own.returns) >= self._config.evaluation.confirm_episodes
-        if self._selection.target_reached(result) and not is_certain:
-            self._offer(dataclasses.replace(candidate, confirming=True, scenarios=scenarios), epoch)
-            return
-        self._training.warnings.check_episodes([own])
-        del result["mean_return"]
-        more = result | ({"scenarios": scenarios} if scenarios else {})
-        self._selection.judge(candidate.checkpoint, own.returns, False, own.agent_returns, more)
+        own, *others = (scores_in(results[i : i + each]) for i in range(0, len(results), each))
+        result, scenarios = result_of(plan, own), dict(candidate.scenarios)
+        for name, scores in zip(names[1:], others, strict=True):
+            found = result_of(plan, scores)
+            scenarios[str(name)] = {key: found[key] for key in _OF_SCENARIOS if key in found}
+        self.failed_episodes += result["failed_episodes"]
+        self._training.warnings.check_cuts(result["cut_episodes"], result["episodes"])
+
+        is_certain = result["episodes"] >= self._config.evaluation.confirm_episodes
+        if candidate.purpose == "rescore":
+            self._selection.make_best(candidate.checkpoint, result)
+        elif self._selection.target_reached(result) and not is_certain:
+            self._offer(Candidate(candidate.checkpoint, "confirm", scenarios))
+        else:
+            result |= {"scenarios": scenarios} if scenarios else {}
+            self._selection.judge(candidate.checkpoint, result, own.agents)
 
 
-def _joined(results: Sequence[JobResult]) -> Episodes:
-    whole = Episodes(cut=sum(result.episodes.cut for result in results))
-    for result in results:
-        whole.returns.extend(result.episodes.returns)
-        whole.agent_returns.extend(result.episodes.agent_returns)
-        for name, total in result.episodes.info.items():
-            whole.info[name].sum += total.sum
-            whole.info[name].count += total.count
-    return whole
+def training_result(training: Training) -> dict[str, Any]:
+    """Of the last training episodes, of which there must be one."""
+    returns = training.counters.recent_returns
+    return {
+        "mean_return": statistics.fmean(returns),
+        "ci95": ci95(returns),
+        "intervals": {RETURN: ci95(returns)},
+        "episodes": len(returns),
+        **training.recent_measures,
+        **training.recent_parts,
+    }
 
 
-def _result(played: Episodes) -> dict[str, Any]:
-    measures = reported(totals_in(played.info), len(played.returns))
-    cut = {"cut_episodes": played.cut} if played.cut else {}
-    return {"mean_return": statistics.fmean(played.returns), **measures, **cut}
+def jobs_for(seeds: Sequence[int], scenario: str | None = None) -> list[Job]:
+    waves = (seeds[start : start + MAX_WAVE] for start in range(0, len(seeds), MAX_WAVE))
+    return [Job(evaluate=EvaluateJob(seeds=wave, scenario=scenario)) for wave in waves]
+
+
+def weights_of(checkpoint: Checkpoint) -> Weights:
+    version = checkpoint.counters.get("version", 0)
+    return Weights(version=version, tensors=encode(checkpoint.parts["policy"]))

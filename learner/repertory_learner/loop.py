@@ -14,7 +14,9 @@ import grpc
 
 from repertory.config.measures import RETURN, by_measure
 from repertory.errors import PeerLost, RunError
+from repertory.runs.checkpoint import whole_or_set_aside
 from repertory.runs.folder import RunFolder, shard_id
+from repertory.runs.summary import ENDED, FRESH, TRAINING, score_entries, status_for
 from repertory.service.health import PROBES
 from repertory.system.text import encodable
 from repertory.transport.rpc import Client, joint_status
@@ -30,7 +32,8 @@ from repertory.v1.replay_pb2 import (
 from repertory_learner import metrics
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.curriculum import Curriculum
-from repertory_learner.evaluation import Evaluator
+from repertory_learner.evaluation import Evaluator, training_result
+from repertory_learner.final_score import FinalScore, final_episodes
 from repertory_learner.group import LearnerGroup
 from repertory_learner.periods import Timer
 from repertory_learner.reporting.rates import Rates
@@ -50,9 +53,10 @@ log = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.25
 _CLOSE_SECONDS = 2.0
 _REMINDER_SECONDS = 10.0
-_FINAL_EVALUATION_SECONDS = 60.0
+_DESERTED_SECONDS = 60.0
+_HURRIED_SECONDS = 2.5
 _OUTCOMES = {
-    "finished": run_pb2.OUTCOME_FINISHED,
+    **dict.fromkeys(ENDED, run_pb2.OUTCOME_FINISHED),
     "interrupted": run_pb2.OUTCOME_INTERRUPTED,
     "failed": run_pb2.OUTCOME_FAILED,
 }
@@ -94,9 +98,11 @@ class Learner:
         self._waited_for_batch = 0.0
         self._report_timer = Timer(_REPORT_SECONDS)
         self._reminder = Timer(_REMINDER_SECONDS)
+        self._roll_call: Timer | None = None
+        self._has_no_actor = False
 
     def run(self, stop: threading.Event) -> str:
-        """Returns `finished` or `interrupted`. Whatever happens, it leaves a summary."""
+        """Returns the run's status. Whatever happens, it leaves a summary."""
         self._folder.clear_summary()
         try:
             self._source.assign(self._curriculum.attributes)
@@ -104,6 +110,8 @@ class Learner:
             self._checkpointer.save()
             if reason and not self._counters.updates:
                 self._training.warnings.no_update(reason, self._counters.env_steps)
+            is_paused = self._counters.env_steps >= self._pause_at
+            score = self._score(stop, is_hurried=reason is None or is_paused)
         except PeerLost:  # Perhaps in the middle of an update, so nothing is saved.
             self._records.close()
             raise
@@ -124,8 +132,8 @@ class Learner:
             if failure is error:
                 raise
             raise failure from None
-        status = "finished" if reason else "interrupted"
-        self._end(status, reason=reason)
+        status = status_for(reason, self._counters.updates)
+        self._end(status, reason=reason, **score)
         return status
 
     def _choose_source(self, group: LearnerGroup) -> ReplaySource:
@@ -142,7 +150,6 @@ class Learner:
     def _train(self, stop: threading.Event) -> str | None:
         """Returns the config key that ended the run, `stopped` for a client, or None for `stop`."""
         evaluator, videos = self._evaluator, self._videos
-        deadline = None
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
             spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
@@ -152,20 +159,61 @@ class Learner:
             if not self._is_open:
                 self._connect()
             if self._is_open:
-                evaluator.advance(self._epoch, regardless=spent is not None)
+                evaluator.advance(regardless=spent is not None)
                 videos.advance()
             if reason := self._selection.stop_reason or spent:
                 unscored = evaluator.is_behind and not self._selection.stop_reason
-                if not (unscored or evaluator.call.is_busy or videos.call.is_busy):
-                    return reason
-                deadline = deadline or Timer(_FINAL_EVALUATION_SECONDS)
-                if deadline.rings() and not self._status().actors:
-                    log.warning("No actor is left to evaluate the final weights")
+                is_busy = unscored or evaluator.call.is_busy or videos.call.is_busy
+                if not is_busy or self._is_deserted():
                     return reason
             if self._is_open:
                 self._fetch(not (reason or (self._config.lockstep and evaluator.call.is_busy)))
             self._run_periodic_tasks()
         return None
+
+    def _score(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any]:
+        """The summary's entries for the score that the run reports, if it can have one."""
+        evaluation, failed = self._config.evaluation, self._evaluator.failed_episodes
+        if not evaluation.episodes:
+            has_score = self._counters.updates and self._counters.recent_returns
+            result = training_result(self._training) if has_score else None
+        elif result := self._score_afresh(stop, is_hurried):
+            self._records.final(vars(self._counters), result)
+            metrics.show_measures("best", result)
+            failed += result["failed_episodes"]
+        basis = FRESH if evaluation.episodes else TRAINING
+        entries = score_entries(result, basis, evaluation.measure) if result else {}
+        is_unpriced = failed and self._config.env.failure_reward is None
+        return entries | ({"unpriced_failures": failed} if is_unpriced else {})
+
+    def _score_afresh(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any] | None:
+        self._cancel_jobs()
+        episodes = final_episodes(self._training, self._evaluator.episode_seconds, is_hurried)
+        if not (episodes and (best := whole_or_set_aside(self._folder.checkpoint("best")))):
+            return None
+        log.info("Scoring the best checkpoint on %d fresh episodes", episodes)
+        final = FinalScore(self._training, best, episodes, self._clients[0], self._source.interrupt)
+        is_time_up = Timer(_HURRIED_SECONDS).rings if is_hurried else stop.is_set
+        while not (final.result or is_time_up() or self._is_deserted()):
+            PROBES.beat()
+            if self._is_open:
+                final.advance()
+                self._fetch(is_wanted=False)
+                self._run_periodic_tasks()
+            elif is_hurried:
+                break
+            else:
+                self._connect()
+        final.call.cancel()
+        return final.result
+
+    def _is_deserted(self) -> bool:
+        """Whether the run has waited long at its end, with no actor to score its weights."""
+        self._roll_call = self._roll_call or Timer(_DESERTED_SECONDS)
+        if self._roll_call.rings() and not self._status().actors:
+            log.warning("No actor is left to evaluate the final weights")
+            self._has_no_actor = True
+        return self._has_no_actor
 
     def _connect(self) -> None:
         if not (all(client.is_serving() for client in self._clients) and self._open()):
@@ -279,7 +327,8 @@ class Learner:
         if self._is_open:
             progress = self._rates.progress()
             progress.metrics_address = self._metrics_address
-            scored = by_measure(latest := self._selection.latest_result)
+            latest = self._selection.latest_result if self._config.evaluation.episodes else {}
+            scored = by_measure(latest)
             if RETURN in scored:
                 progress.evaluation_return = scored.pop(RETURN)
             progress.evaluation_measures.update(scored)
@@ -288,6 +337,7 @@ class Learner:
                 {encodable(k): v for k, v in self._reporter.diagnostics.items()}
             )
             progress.cut_episodes, progress.stage = latest.get("cut_episodes", 0), self._stage
+            progress.failed_episodes = latest.get("failed_episodes", 0)
             metrics.STAGE.set(progress.stage)
             progress.warnings.extend(self._training.warnings.latest)
             self._source.report(progress)
@@ -299,11 +349,9 @@ class Learner:
         self._records.close()
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
-        summary["best_return"] = self._selection.best
-        summary |= {k: v for k, v in self._selection.best_result.items() if k != "mean_return"}
         notes = {"stage": self._stage, "warnings": list(self._training.warnings.latest)}
         summary |= {key: value for key, value in notes.items() if value}
-        self._folder.write_summary({"status": status, **details, **summary})
+        self._folder.write_summary({"status": status, "best_return": None, **details, **summary})
         if self._is_open:
             self._source.close(grace=_CLOSE_SECONDS)
             self._close_run(status)

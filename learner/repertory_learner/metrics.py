@@ -91,7 +91,7 @@ def show_evaluation(
             _SCENARIO.labels(encodable(name), measure).set(value)
 
 
-def show_parts(kind: str, parts: Mapping[str, Mapping[str, float]]) -> None:
+def show_parts(kind: str, parts: Mapping[str, Any]) -> None:
     for group, gauge in (("agents", _AGENT_RETURN), ("teams", _TEAM_RETURN)):
         for name, value in parts.get(group, {}).items():
             gauge.labels(kind, encodable(name)).set(value)

@@ -77,14 +77,15 @@ def take_folder(folder: RunFolder, cleanup: ExitStack) -> RunFolder:
 
 def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     """Checks the input for a launcher, which has no torch and runs none of the user's code."""
-    device = choose_device(question["device"])
     resumed = RunFolder(Path(question["resumed"])) if question["resumed"] else None
     draft = Draft(question["values"], question["origins"])
+    warnings: list[str] = []
+    device = choose_device(question["device"], 0, draft.config.lockstep, warnings.append)
     prepared = prepare(
         draft, resumed, question["spare_copy"], question["is_timed"], question["is_fast"]
     )
     checked = CheckResult(prepared.config, prepared.faults, str(device))
-    checked.warnings, checked.notes = prepared.warnings, prepared.notes
+    checked.warnings, checked.notes = warnings + prepared.warnings, prepared.notes
     if plan := prepared.plan:
         checked.fixed = fixed_parts(plan) if question["wants_fixed"] else ""
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)

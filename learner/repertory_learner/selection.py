@@ -3,11 +3,12 @@
 import dataclasses
 import logging
 import math
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from repertory.config.measures import RETURN, SUCCESS_RATE, by_measure
+from repertory.config.measures import RETURN, SUCCESS_RATE
+from repertory.config.schema import Config
+from repertory.multi_agent.rivalry import may_be_rivals
 from repertory.runs.checkpoint import Checkpoint, whole_or_set_aside
 from repertory.runs.folder import RunFolder
 from repertory_learner import metrics
@@ -16,8 +17,12 @@ from repertory_learner.training import Training
 
 log = logging.getLogger(__name__)
 
+Result = Mapping[str, Any]
+"""As `evaluate --json` prints it."""
 
-_KEPT = ("mean_return", "cut_episodes", SUCCESS_RATE, "info")
+_KEPT = ("mean_return", "episodes", "cut_episodes", "failed_episodes", SUCCESS_RATE, "info")
+_SCORED_EPISODES = "scored_episodes"
+"""Among a checkpoint's counters, where `episodes` are those of training."""
 
 
 class ModelSelection:
@@ -25,91 +30,124 @@ class ModelSelection:
         self._training = training
         self._counters = training.counters
         self._config = training.plan.config
+        self._rank = self._config.evaluation.rank
         self._records = records
         self._folder = folder
         self.stop_reason: str | None = None
         """The config key that ends the run, once one does."""
-        self.latest_result: dict[str, Any] = {}
-        self.best_result: dict[str, Any] = {}
-        """Each has `mean_return`, and any `cut_episodes`, `success_rate` and `info`."""
-        self._best_is_provisional = True
-        if saved := whole_or_set_aside(self._folder.checkpoint("best")):
-            self.best_result = {key: saved.counters[key] for key in _KEPT if key in saved.counters}
-            self._best_is_provisional = saved.counters.get("is_provisional", False)
+        self.latest_result: Result = {}
+        self.best_result: Result = {}
+        """The highest of many, and so too high to report."""
+        self.to_score_again: Checkpoint | None = None
+        """The best of an earlier start, since which the task or its code may have changed."""
+        self._best_is_provisional, self._has_rivals = True, False
+        if saved := whole_or_set_aside(folder.checkpoint("best")):
+            self._take_up(saved)
         measure = "-" * self._config.evaluation.minimize + self._measure
         if self._counters.gain_measure != measure:  # A resume has changed it.
             self._counters.gain_measure, self._counters.score_at_last_gain = measure, None
         if self._is_out_of_patience:  # Whoever resumes such a run wants it to try again.
             self._counters.checks_without_gain = 0
 
-    @property
-    def best(self) -> float | None:
-        return self.best_result.get("mean_return")
-
-    def target_reached(self, result: Mapping[str, Any]) -> str | None:
-        """Its key, if this result reaches one."""
+    def target_reached(self, result: Result) -> str | None:
+        """Its key, if this result reaches one. An episode that fails may only have lost less."""
         config, evaluation = self._config, self._config.evaluation
+        if result.get("failed_episodes"):
+            return None
         if config.target_return is not None and result["mean_return"] >= config.target_return:
             return "target_return"
         if evaluation.target is not None:
             needed = evaluation.merit({evaluation.measure: evaluation.target})
-            return "target" if self._rank(result)[0] >= needed else None
+            return "target" if self._rank(result).merit >= needed else None
         return None
 
     def judge(
         self,
         checkpoint: Checkpoint,
-        returns: Sequence[float],
+        result: Result,
+        agent_returns: Sequence[Sequence[float]] = (),
         is_provisional: bool = False,
-        agent_returns: Sequence[float] = (),
-        more: Mapping[str, Any] | None = None,
     ) -> None:
-        """A provisional score is of too few episodes. It only makes a `best` for want of one.
-
-        `more` is for the evaluation's line: `cut_episodes`, `success_rate`, `info`, `scenarios`.
-        """
-        notes, score = dict(more or {}), statistics.fmean(returns)
-        result = {"mean_return": score} | {key: notes[key] for key in _KEPT if key in notes}
-        self.latest_result, (merit, _) = result, self._rank(result)
+        """A provisional score is of too few episodes. It only makes a `best` for want of one."""
+        self._look_for_rivals(agent_returns)
+        self.latest_result, rank = result, self._rank(result)
         reached = None if is_provisional else self.target_reached(result)
-        if is_provisional != self._best_is_provisional:
+        if self._has_rivals:
+            is_best = True
+        elif is_provisional != self._best_is_provisional:
             is_best = not is_provisional  # A full score beats a provisional one, however high.
         else:
-            is_best = self._rank(result) >= self._rank(self.best_result)
+            is_best = rank >= self._rank(self.best_result)
             is_best |= bool(reached) and (reached == "target") == (self._measure != RETURN)
         if is_best:
-            self.best_result, self._best_is_provisional = result, is_provisional
-            scored = checkpoint.counters | result | {"is_provisional": is_provisional}
-            dataclasses.replace(checkpoint, counters=scored).save(self._folder.checkpoint("best"))
-        metrics.show_evaluation(result, self.best_result, notes.get("scenarios", {}))
-        if merit == -math.inf:
+            self.make_best(checkpoint, result, is_provisional)
+        if not rank.is_measured:
             self._training.warnings.no_measure(self._measure)
 
-        drop, (highest, _) = self._config.evaluation.roll_back, self._rank(self.best_result)
-        rolls_back = not is_provisional and drop is not None and merit < highest - drop
-        metrics.show_parts("evaluation", parts := self._training.plan.summed_up(agent_returns))
-        notes |= {"rolled_back": True} if rolls_back else {}
-        self._records.evaluation(checkpoint.counters, score, len(returns), {**parts, **notes})
+        drop, best = self._config.evaluation.roll_back, self._rank(self.best_result)
+        rolls_back = not is_provisional and drop is not None and rank.merit < best.merit - drop
+        self._record(checkpoint, result, rolls_back)
         if rolls_back:
-            log.info("The score is %g below the best. Going back to that.", highest - merit)
+            log.info("The score is %g below the best. Going back to that.", best.merit - rank.merit)
             self._training.roll_back(Checkpoint.load(self._folder.checkpoint("best")))
-        if not is_provisional and merit > -math.inf:
-            self._count_gain(merit)
+        if not is_provisional and rank.is_measured:
+            self._count_gain(rank.merit if rank.completed >= best.completed else -math.inf)
         if reached or self._is_out_of_patience:
             self.stop_reason = reached or "patience"
+
+    def make_best(
+        self, checkpoint: Checkpoint, result: Result, is_provisional: bool = False
+    ) -> None:
+        self.best_result, self._best_is_provisional = result, is_provisional
+        self.to_score_again = None
+        score = {key: result[key] for key in _KEPT if key in result}
+        score[_SCORED_EPISODES] = score.pop("episodes")
+        flags = {"is_provisional": is_provisional, "has_rivals": self._has_rivals}
+        # Of an earlier score, only what the new one has too would be overwritten.
+        counters = {k: v for k, v in checkpoint.counters.items() if k in vars(self._counters)}
+        best = dataclasses.replace(
+            checkpoint, config=self._config.model_dump_json(), counters=counters | score | flags
+        )
+        best.save(self._folder.checkpoint("best"))
+
+    def _take_up(self, best: Checkpoint) -> None:
+        counters = self._counters
+        is_same_task = _task(Config.model_validate_json(best.config)) == _task(self._config)
+        self._has_rivals = best.counters.get("has_rivals", False)
+        if not is_same_task:
+            counters.score_at_last_gain, counters.checks_without_gain = None, 0
+        if self._config.evaluation.episodes:
+            self.to_score_again = best
+        elif is_same_task:
+            self.best_result = {key: best.counters[key] for key in _KEPT if key in best.counters}
+            self._best_is_provisional = best.counters.get("is_provisional", False)
+        else:  # Only episodes of the new task can say which checkpoint is best at it.
+            counters.recent_returns.clear()
+            counters.recent_agent_returns.clear()
+            counters.recent_blocks.clear()
+
+    def _look_for_rivals(self, agent_returns: Sequence[Sequence[float]]) -> None:
+        names = self._training.plan.spaces.names
+        if not self._has_rivals and may_be_rivals(self._config.agents, names, agent_returns):
+            self._has_rivals = True
+            self._training.warnings.rivals()
+
+    def _record(self, checkpoint: Checkpoint, result: Result, rolls_back: bool) -> None:
+        notes = {"rolled_back": True} if rolls_back else {}
+        if not self._config.evaluation.episodes:
+            self._records.selection(checkpoint.counters, {**result, **notes})
+            return
+        metrics.show_evaluation(result, self.best_result, result.get("scenarios", {}))
+        metrics.show_parts("evaluation", result)
+        self._records.evaluation(checkpoint.counters, {**result, **notes})
 
     @property
     def _measure(self) -> str:
         return self._config.evaluation.measure
 
-    def _rank(self, result: Mapping[str, Any]) -> tuple[float, float]:
-        """The return decides among equals, such as two that always succeed."""
-        measures = by_measure(result)
-        return self._config.evaluation.merit(measures), measures.get(RETURN, -math.inf)
-
     def _count_gain(self, score: float) -> None:
         counters, mark = self._counters, self._counters.score_at_last_gain
-        if mark is None or score > mark + self._config.evaluation.min_gain:
+        if score > (-math.inf if mark is None else mark + self._config.evaluation.min_gain):
             counters.score_at_last_gain, counters.checks_without_gain = score, 0
         else:
             counters.checks_without_gain += 1
@@ -118,3 +156,12 @@ class ModelSelection:
     def _is_out_of_patience(self) -> bool:
         patience = self._config.evaluation.patience
         return patience is not None and self._counters.checks_without_gain >= patience
+
+
+def _task(config: Config) -> object:
+    """Scores can be compared only where this is equal."""
+    env, evaluation, code = config.env, config.evaluation, config.code.environment
+    made_by = code.digest if code else env.id
+    on_evaluations = bool(evaluation.episodes)
+    limits = env.max_episode_steps, evaluation.max_episode_steps
+    return made_by, env.kwargs, env.wrappers, limits, on_evaluations

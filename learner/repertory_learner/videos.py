@@ -26,7 +26,7 @@ class Videos:
         self._folder = folder
         self._milestones = Milestones(config.video_steps, training.counters.env_steps)
         # Always the same episode, so that the videos can be compared.
-        self._job = Job(film=FilmJob(seed=selection_seeds(config.seed, 0, 0, 1)[0]))
+        self._job = Job(film=FilmJob(seed=selection_seeds(config.seed, 1)[0]))
         self.call: JobCall[int] = JobCall(client, on_done)
 
     def advance(self) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from repertory.agent.plan import Plan
 from repertory.extend.interface import Buffer, Trials
 from repertory.runs.results import cut_warning
-from repertory.v1.experience_pb2 import Episodes
 from repertory.v1.replay_pb2 import OpenRunResponse
 
 log = logging.getLogger(__name__)
@@ -27,18 +26,23 @@ class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.latest.append(record.getMessage())
 
-    def check_episodes(self, played: Iterable[Episodes]) -> int:
-        """Returns how many were cut short, and warns the first time that any are."""
-        counts = [(episodes.cut, len(episodes.returns)) for episodes in played]
-        if (cut := sum(cut for cut, _ in counts)) and not self._has_cut:
-            self._has_cut, limit = True, self._plan.config.evaluation.max_episode_steps
-            self._add(cut_warning(cut, sum(count for _, count in counts), limit))
-        return cut
+    def check_cuts(self, cut: int, episodes: int) -> None:
+        """Warns the first time that any episodes are cut short."""
+        if cut and not self._has_cut:
+            self._has_cut = True
+            self.add(cut_warning(cut, episodes, self._plan.config.evaluation.max_episode_steps))
+
+    def rivals(self) -> None:
+        self.add(
+            "The agents earn different rewards and may be rivals, so their mean cannot choose a "
+            "checkpoint, and `best` is the latest. To follow one side, name the sides under "
+            "agents.teams. If all play together, name one team."
+        )
 
     def check_redis(self, opened: Iterable[OpenRunResponse], env_steps: int) -> None:
         if failed := [response for response in opened if response.redis_failure]:
             lost = sum(response.lost_steps for response in failed)
-            self._add(
+            self.add(
                 f"The run went on at step {env_steps:,} after Redis failed "
                 f"({failed[0].redis_failure.rstrip('.')}). It lost {lost:,} stored steps of "
                 "experience, and no training."
@@ -47,7 +51,7 @@ class Warnings(logging.Handler):
     def no_measure(self, measure: str) -> None:
         text = f"An evaluation had no {measure}, so it counts as the worst. Report that in `info`."
         if text not in self.latest:
-            self._add(text)
+            self.add(text)
 
     def no_update(self, reason: str, env_steps: int) -> None:
         table, config = self._plan.table, self._plan.config
@@ -59,11 +63,11 @@ class Warnings(logging.Handler):
             rows = config.collect.streams * config.collect.block_length
             needs = f"{rows:,} steps: collect.streams times collect.block_length"
         cure = "Resume" if reason == "stopped" else f"Resume it with more `{reason}`"
-        self._add(
+        self.add(
             f"The run made no update, so its policy is untrained. It counted {env_steps:,} steps, "
             f"and the first update needs {needs}. {cure}, or start one that needs fewer."
         )
 
-    def _add(self, text: str) -> None:
+    def add(self, text: str) -> None:
         log.warning("%s", text)
         self.latest.append(text)

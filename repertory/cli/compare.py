@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from repertory.cli.display import counting, say, score, warn
+from repertory.cli.display import counting, say, score, warn, with_interval
 from repertory.cli.evaluate import as_asked, output_to_stderr
 from repertory.cli.plot import runs_in
 from repertory.cli.tables import table
 from repertory.config.draft import Draft
-from repertory.config.measures import RETURN, SUCCESS_RATE, by_measure
+from repertory.config.measures import RETURN, SUCCESS_RATE
 from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError, RepertoryError
 from repertory.evaluation.comparison import Scored, ranked
@@ -74,14 +74,14 @@ def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> Evaluat
 
 def _score(
     run: StoredRun, name: str, episodes: int, scenario: str | None, assignments: list[str] | None
-) -> dict[str, float]:
+) -> dict[str, Any]:
     from repertory.evaluation.scoring import Evaluation  # Loads torch.
     from repertory.runs.checkpoint import checkpoint_path
 
     config = as_asked(run.folder.draft().config, scenario, assignments)
     with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:
         played.run(range(episodes))
-        return by_measure(played.result())
+        return played.result()
 
 
 def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> list[str]:
@@ -89,15 +89,17 @@ def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> 
     keys = differing_keys(examples)
     for run, group in groups:
         row = {"settings": ", ".join(described(run, keys, examples)) or run.algo_name}
-        row |= {"runs": group["runs"], RETURN: _with_interval(group["mean_return"], group["ci95"])}
+        row |= {"runs": group["runs"], RETURN: with_interval(group["mean_return"], group["ci95"])}
         if SUCCESS_RATE in group:
             row[SUCCESS_RATE] = score(group[SUCCESS_RATE])
-        row[measure] = _with_interval(group["measure"]["mean"], group["measure"]["ci95"])
+        row[measure] = with_interval(group["measure"]["mean"], group["measure"]["ci95"])
         row["verdict"] = "best" if group["is_best"] else _VERDICTS[group["within_noise"]]
+        if group["fails_more"]:
+            row["verdict"] = "fails more often"
+        for kind in ("failed", "cut"):
+            if count := group[f"{kind}_episodes"]:
+                row[kind] = f"{count:,} of {group['episodes']:,}"
         rows.append(row)
-    headings = dict.fromkeys(["settings", "runs", measure, RETURN, SUCCESS_RATE, "verdict"])
+    figures = [measure, RETURN, SUCCESS_RATE, "failed", "cut"]
+    headings = dict.fromkeys(["settings", "runs", *figures, "verdict"])
     return table(list(headings), rows, ("settings", "verdict"))
-
-
-def _with_interval(mean: float | None, half_width: float | None) -> str:
-    return score(mean) + ("" if half_width is None else f" +/- {score(half_width)}")

@@ -35,6 +35,15 @@ def score(value: float | None) -> str:
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
+def with_interval(mean: float | None, half_width: float | None) -> str:
+    return score(mean) + ("" if half_width is None else f" +/- {score(half_width)}")
+
+
+def failure_note(episodes: int) -> str:
+    """To follow a score."""
+    return f" ({episodes:,} failed)" if episodes else ""
+
+
 def cut_note(episodes: int) -> str:
     """To follow a score."""
     return " (episodes cut at evaluation.max_episode_steps)" if episodes else ""
@@ -58,6 +67,7 @@ def facts(progress: Progress) -> dict[str, str]:
         "return": score(progress.mean_return) + success_note(progress.success_rate),
         "evaluation": score(progress.evaluation_return)
         + success_note(progress.evaluation_success_rate)
+        + failure_note(progress.failed_episodes)
         + cut_note(progress.cut_episodes),
         "limited by": progress.bottleneck or "-",
     }

@@ -11,7 +11,16 @@ from typing import Annotated, TextIO
 
 from typer import Option
 
-from repertory.cli.display import counting, cut_note, named_scores, own_numbers, say, score, warn
+from repertory.cli.display import (
+    counting,
+    cut_note,
+    failure_note,
+    named_scores,
+    own_numbers,
+    say,
+    score,
+    warn,
+)
 from repertory.cli.signals import interrupt_on_signals
 from repertory.config.scenarios import changed, in_scenario
 from repertory.config.schema import Config
@@ -95,19 +104,20 @@ def evaluate(
             if not (render and evaluation.scores.returns):
                 raise
     if faults := evaluation.faults():
-        warn(f"{len(faults):,} faults, whose episodes were played again. The last: {faults[-1]}")
+        warn(f"{len(faults):,} faults, whose episodes were tried twice. The last: {faults[-1]}")
     result = evaluation.result()
     if cut := result["cut_episodes"]:
-        warn(cut_warning(cut, result["episodes"], evaluation.max_steps))
+        warn(cut_warning(cut, result["episodes"], evaluation.config.evaluation.max_episode_steps))
     if as_json:
         say(json.dumps(result))
     else:
         count = result["episodes"]
-        interval = f" +/- {score(result['ci95'])} (95%)" * (count > 1)
+        interval = f" +/- {score(result['ci95'])} (95%)" if count > 1 else ""
+        notes = failure_note(result["failed_episodes"]) + cut_note(result["cut_episodes"])
         say(
             f"{file.stem}: mean return {score(result['mean_return'])}{interval} "
             f"over {count:,} episode{'s' * (count > 1)}, "
-            f"mean length {result['mean_length']:,.0f}{cut_note(result['cut_episodes'])}"
+            f"mean length {result['mean_length']:,.0f}{notes}"
         )
         if "success_rate" in result:
             say(f"success rate: {result['success_rate']:.1%}")

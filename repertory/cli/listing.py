@@ -6,17 +6,24 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from repertory.cli.display import duration, say, score, warn
+from repertory.cli.display import duration, say, score, warn, with_interval
 from repertory.cli.tables import table
-from repertory.config.measures import INFO, SUCCESS_RATE
+from repertory.config.measures import INFO, SUCCESS_RATE, by_measure
 from repertory.errors import InputError
 from repertory.runs.fetching import fetched
 from repertory.runs.groups import described, differing_keys
-from repertory.runs.listing import RunState, StoredRun, find_runs, state_of
+from repertory.runs.listing import LATEST, RunState, StoredRun, find_runs, number, state_of
+from repertory.runs.summary import SELECTION, TRAINING
 from repertory.service import options
 
 _WORDS = ("folder", "environment", "algorithm", "status", "settings")
-_CUT = "* Episodes were cut at evaluation.max_episode_steps."
+_MARKS = {LATEST: "~", TRAINING: "t", SELECTION: "^"}
+_FOOTNOTES = {
+    "~": "The latest evaluation. The best checkpoint is scored afresh when the run ends.",
+    "t": "The last training episodes, with exploration. The run has no evaluations.",
+    "^": "The highest of the run's evaluations, which flatters. Use `repertory evaluate`.",
+    "*": "Episodes were cut at evaluation.max_episode_steps.",
+}
 
 
 def runs(
@@ -66,23 +73,34 @@ def _lines(found: Sequence[StoredRun], states: Sequence[RunState | None]) -> lis
             row["settings"] = ", ".join(described(run, keys[kind], alike[kind]))
         if now:
             row |= {"steps": f"{now.env_steps:,.0f}", "time": duration(now.wall_seconds)}
-            row |= {"score": score(now.best_return) + "*" * now.is_cut, "status": now.status}
-            row |= {name: score(now.measures[name]) for name in chosen if name in now.measures}
-            if SUCCESS_RATE in now.measures:
-                row["success"] = f"{now.measures[SUCCESS_RATE]:.0%}"
+            result, measures = now.result, by_measure(now.result)
+            figure = with_interval(number(result.get("mean_return")), number(result.get("ci95")))
+            row |= {"score": figure + _marks(now), "status": now.status}
+            row |= {name: score(measures[name]) for name in chosen if name in measures}
+            if failed := result.get("failed_episodes"):
+                row["failed"] = f"{failed} of {result['episodes']}"
+            if SUCCESS_RATE in measures:
+                row["success"] = f"{measures[SUCCESS_RATE]:.0%}"
         rows.append(dict.fromkeys(["steps", "score", "time"], "-") | row)
     headings = [
         *_WORDS[:3],
         "seed",
         "steps",
         "score",
+        "failed",
         "success",
         *chosen,
         "status",
         "time",
         "settings",
     ]
-    return table(headings, rows, _WORDS) + [_CUT] * any(now and now.is_cut for now in states)
+    used = "".join(_marks(now) for now in states if now)
+    footnotes = [f"{mark} {text}" for mark, text in _FOOTNOTES.items() if mark in used]
+    return table(headings, rows, _WORDS) + footnotes
+
+
+def _marks(now: RunState) -> str:
+    return _MARKS.get(now.scored_on or "", "") + ("*" if now.result.get("cut_episodes") else "")
 
 
 def _as_data(run: StoredRun, now: RunState | None, keys: Sequence[str]) -> dict[str, Any]:
@@ -91,8 +109,12 @@ def _as_data(run: StoredRun, now: RunState | None, keys: Sequence[str]) -> dict[
     known = {**data, "seed": run.config.get("seed"), "settings": settings, "status": "damaged"}
     if now is None:
         return known
-    known |= {
-        key: getattr(now, key) for key in ("status", "env_steps", "wall_seconds", "best_return")
+    result, measures = now.result, by_measure(now.result)
+    return known | {
+        **{key: getattr(now, key) for key in ("status", "env_steps", "wall_seconds", "scored_on")},
+        "best_return": number(result.get("mean_return")),
+        "ci95": result.get("ci95"),
+        "failed_episodes": result.get("failed_episodes", 0),
+        SUCCESS_RATE: measures.get(SUCCESS_RATE),
+        "info": {k.removeprefix(INFO): v for k, v in measures.items() if k.startswith(INFO)},
     }
-    info = {k.removeprefix(INFO): v for k, v in now.measures.items() if k.startswith(INFO)}
-    return known | {SUCCESS_RATE: now.measures.get(SUCCESS_RATE), "info": info}

@@ -6,19 +6,12 @@ from pathlib import Path
 
 from pydantic import ByteSize
 
-from repertory.cli.display import (
-    cut_note,
-    duration,
-    facts,
-    named_scores,
-    own_numbers,
-    score,
-    success_note,
-)
+from repertory.cli.display import facts, named_scores, own_numbers
+from repertory.cli.outcome import outcome
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
-from repertory.runs.results import Run, copies_set_the_pace, progress_in, run_in
+from repertory.runs.results import copies_set_the_pace, progress_in, run_in
 from repertory.system.text import one_line
 from repertory.system.urls import url_in
 from repertory.transport.client_auth import ClientAuth
@@ -27,16 +20,6 @@ from repertory.v1.replay_pb2 import GetStatusResponse
 from repertory.v1.run_pb2 import Outcome
 
 _ELSEWHERE = "The run is training. For more, name its replay service's address in place of its URL."
-_REASONS = {
-    "target_return": "it reached its target return",
-    "target": "it reached its target",
-    "patience": "its score stopped rising",
-    "stopped": "a client stopped it",
-    "steps": "its steps are spent",
-    "episodes": "its episodes are spent",
-    "seconds": "its time is spent",
-    "generations": "its generations are spent",
-}
 
 
 def describe(target: str) -> list[str]:
@@ -55,23 +38,6 @@ def describe(target: str) -> list[str]:
     with ExitStack() as cleanup:
         shards = [cleanup.enter_context(closing(shard)) for shard in connect_shards(address, auth)]
         return _live(joint_status(shards), address)
-
-
-def outcome(run: Run) -> str:
-    ended = "was interrupted" if run.status == "interrupted" else run.status
-    if run.status == "finished" and not run.updates:
-        ended = "ended untrained, with no update,"
-    cause = f": {_REASONS[run.reason]}" if run.reason else ""
-    best = (
-        ""
-        if run.best_return is None
-        else f" The best evaluation is {score(run.best_return)}"
-        f"{success_note(run.success_rate)}{cut_note(run.cut_episodes)}."
-    )
-    return (
-        f"The run {ended} after {run.env_steps:,} steps and "
-        f"{duration(run.wall_seconds)}{cause}.{best}"
-    )
 
 
 def _stopped(folder: RunFolder) -> list[str]:

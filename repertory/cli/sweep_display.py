@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from repertory.cli.display import facts, say
-from repertory.cli.status import outcome
+from repertory.cli.outcome import outcome
 from repertory.errors import RepertoryError
 from repertory.runs.results import Progress, Run
 from repertory.sweeps.sweep import SweepObserver
@@ -65,4 +65,5 @@ def _observer(
 
 def _brief(progress: Progress) -> str:
     shown = facts(progress)
-    return f"{shown['steps']} steps, evaluation {shown['evaluation']}"
+    kind = "return" if progress.evaluation_return is None else "evaluation"
+    return f"{shown['steps']} steps, {kind} {shown[kind]}"

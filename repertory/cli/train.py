@@ -5,13 +5,16 @@ import shlex
 import typer
 
 from repertory.cli.display import say, showing
+from repertory.cli.outcome import outcome
 from repertory.cli.signals import interrupt_on_signals
-from repertory.cli.status import outcome
 from repertory.errors import EXIT_INTERRUPTED
 from repertory.local.command import TrainCommand
 from repertory.local.launcher import Resources
+from repertory.runs.summary import ENDED
 from repertory.service import options
 from repertory.transport.rpc import DEFAULT_METRICS
+
+EXIT_UNFINISHED = 3
 
 
 def train(
@@ -37,7 +40,7 @@ def train(
         source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
     )
     resources = Resources(actors, device, redis, metrics, listen, insecure, host)
-    _run(TrainCommand(draft, out, "either" if resume else "new", resources), redis)
+    _run(TrainCommand(draft, out, "either" if resume else "new", resources))
 
 
 def resume(
@@ -55,10 +58,10 @@ def resume(
     """Continue a run from its latest checkpoint."""
     changes = options.draft(None, assignments, steps=steps)
     resources = Resources(actors, device, redis, metrics, listen, insecure, host)
-    _run(TrainCommand(changes, path, "resumed", resources), redis)
+    _run(TrainCommand(changes, path, "resumed", resources))
 
 
-def _run(command: TrainCommand, redis: str | None) -> None:
+def _run(command: TrainCommand) -> None:
     interrupt_on_signals()
     try:
         with showing() as observer:
@@ -71,11 +74,10 @@ def _run(command: TrainCommand, redis: str | None) -> None:
     place = shlex.quote(str(run.path))
     if command.launch is None:
         say("To train it further, give a larger total with --steps N.")
-    elif run.status != "finished":
-        say(
-            f"It is saved. Continue it with: repertory resume {place}{' --redis URL' * bool(redis)}"
-        )
-        raise typer.Exit(EXIT_INTERRUPTED)
-    else:
+    elif run.status not in ("finished", "untrained"):
+        say(f"It is saved. Continue it with: repertory resume {place}")
+    elif run.status == "finished":
         use, name = ("Use", "serve") if command.launch.is_outside else ("Score", "evaluate")
         say(f"{use} it with: repertory {name} {place}")
+    if run.status != "finished":
+        raise typer.Exit(EXIT_UNFINISHED if run.status in ENDED else EXIT_INTERRUPTED)

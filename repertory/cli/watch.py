@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
-from repertory.cli.display import cut_note, score, warn
+from repertory.cli.display import cut_note, failure_note, score, warn
 from repertory.evaluation.scoring import Evaluation
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
@@ -38,9 +38,10 @@ def watch(
             loaded = stamp
         evaluation.run([seed])
         scores = evaluation.scores
+        notes = failure_note(scores.failed[-1]) + cut_note(scores.at_limit[-1])
         print(
             f"Episode {number:,}: return {score(scores.returns[-1])}, length "
-            f"{scores.lengths[-1]:,}{cut_note(scores.at_limit[-1])}, "
+            f"{scores.lengths[-1]:,}{notes}, "
             f"with the weights of step {evaluation.env_steps:,}",
             file=output,
             flush=True,

@@ -1,12 +1,23 @@
 """Names for what a policy is judged by: `return`, `success_rate`, and `info/KEY`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator
 
 RETURN, SUCCESS_RATE, INFO = "return", "success_rate", "info/"
 SUCCESS_KEY = "is_success"
+
+
+class Rank(NamedTuple):
+    """Of two results the better has the greater, so the earlier fields count first."""
+
+    is_measured: bool
+    completed: float
+    """The share of episodes that did not fail. Where steps cost, failing early would pay."""
+    merit: float
+    mean_return: float
+    """It decides among equals, such as two that always succeed."""
 
 
 def measure_name(text: str) -> str:

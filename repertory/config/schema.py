@@ -16,7 +16,7 @@ from pydantic import (
 
 from repertory.config.columns import ColumnsConfig
 from repertory.config.literals import decoded, encoded
-from repertory.config.measures import RETURN, Measure, measure_name
+from repertory.config.measures import RETURN, Measure, Rank, by_measure, measure_name
 from repertory.config.types import (
     AnyCase,
     Bytes,
@@ -41,6 +41,9 @@ NO_ENV = "none"
 """The `env.id` of an offline run that has only its data."""
 
 MAX_ITEMS = 64
+LONGEST_EPISODE = 30_000
+"""The steps after which an evaluation cuts an episode, where the environment has no limit."""
+
 MEMORIES = ("lstm", "gru", "transformer")
 
 
@@ -78,7 +81,7 @@ class EnvConfig(Reference):
     pass_seed: bool = False  # As a stored config without it means. A new run has true.
     strict: bool = False  # Likewise.
     ignored: list[str] = []
-    gives_masks: bool = False  # The check sets it for a game, whose spaces have masks either way.
+    masked_agents: list[str] = []  # The check finds them, since a game has masks either way.
     single_instance: bool = False
     timeout: Positive = 60.0
     failure_reward: Number | None = None
@@ -152,6 +155,7 @@ class NetworkConfig(Section):
 class NormalizeConfig(Section):
     observations: bool = False
     rewards: bool = False
+    observation_clip: Positive | None = 10.0  # As a stored config without it means. New: none.
     reward_clip: Positive | None = None
     codes: list[str] = []
     deviations: Annotated[list[Positive], Field(min_length=2, max_length=2)] = [1.0, 1.0]
@@ -244,7 +248,8 @@ class EvaluationConfig(Section):
     every: Count = 20_000
     episodes: Whole = 10
     confirm_episodes: Size = 100
-    max_episode_steps: Count = 30_000
+    final_episodes: Annotated[Size, Field(le=10**6)] | None = None
+    max_episode_steps: Count | None = None
     training_episodes: Size = 100
     patience: Size | None = None
     min_gain: NonNegative = 0.0
@@ -260,6 +265,17 @@ class EvaluationConfig(Section):
             return -math.inf
         return -measures[self.measure] if self.minimize else measures[self.measure]
 
+    def rank(self, result: Mapping[str, Any]) -> Rank:
+        """`result` is as `evaluate --json` prints it."""
+        measures = by_measure(result)
+        failed = result.get("failed_episodes") or 0
+        return Rank(
+            is_measured=self.measure in measures,
+            completed=1 - failed / result["episodes"] if failed else 1.0,
+            merit=self.merit(measures),
+            mean_return=measures.get(RETURN, -math.inf),
+        )
+
 
 class Stage(Section):
     set: Arguments = {}
@@ -273,6 +289,22 @@ class Stage(Section):
         except ValueError:
             raise ValueError("must name steps, return, success_rate or info/KEY") from None
         return dict(zip(names, until.values(), strict=True))
+
+
+class KeptCode(Section):
+    """Some of the user's files, as a run has kept them."""
+
+    digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+    root: str
+    """The folder from which `files` were taken."""
+    files: list[str]
+
+
+class CodeConfig(Section):
+    """Repertory fills this in when a run starts."""
+
+    networks: KeptCode | None = None
+    environment: KeptCode | None = None
 
 
 class Config(Section):
@@ -297,7 +329,8 @@ class Config(Section):
     curiosity: bool = False
     curiosity_weight: Positive = 0.05
     lockstep: bool = False
-    # These three are as a stored config without them means. A new run has others.
+    # These four are as a stored config without them means. A new run has others.
+    revision: Annotated[Whole, Field(ge=1, le=2)] = 1
     defaults: Annotated[Literal["classic", "current"], AnyCase] = "classic"
     compile: Switch = False
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "float32"
@@ -313,11 +346,12 @@ class Config(Section):
     log_steps: Count | None = None
     checkpoint_seconds: Positive = 30.0
     checkpoint_steps: Count | None = None
-    keep_checkpoints: Whole = 3
+    keep_checkpoints: Whole | None = None
     keep_generations: bool = False
     video_steps: Count | None = None
     tensorboard: bool = False
     tracking: list[Annotated[Literal["mlflow", "wandb"], AnyCase]] = []
+    code: CodeConfig = CodeConfig.model_construct()
 
     @model_validator(mode="before")
     @classmethod

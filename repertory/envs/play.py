@@ -8,15 +8,15 @@ import numpy as np
 
 from repertory.envs.copies import Copies
 from repertory.envs.infos import Totals, add_totals
+from repertory.envs.vector import VectorCopies
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Observations
 from repertory.spaces.game import RETURNS
-from repertory.system.seeds import replacement_seed
 
 MAX_WAVE = 50
 """The most copies that play at once."""
 
-_MAX_ATTEMPTS = 5
+_ATTEMPTS = 2
 
 Player: TypeAlias = Callable[[Observations, Array], Array]
 """Gives the actions for some copies' observations and flags. It may remember their episodes."""
@@ -31,11 +31,12 @@ class Scores:
     agents: list[list[float]] = field(default_factory=list)
     """In a game, each agent's return."""
     seeds: list[int] = field(default_factory=list)
-    """Those that were played in the end."""
     at_limit: list[bool] = field(default_factory=list)
     """It had not ended after the most steps allowed."""
     infos: list[Totals] = field(default_factory=list)
     """The numbers in `info` at its last step."""
+    failed: list[bool] = field(default_factory=list)
+    """A fault ended it each time that it was tried."""
 
     @property
     def info_totals(self) -> Totals:
@@ -94,17 +95,20 @@ def play_each(
     """Plays one episode for each seed. It yields which copies have stepped and play on.
 
     Episodes start together in waves, and each is played to its end. Taking the first to finish
-    would favour short ones. One that a fault cuts short is played again from another seed; only
-    if that keeps happening does it count with what it had earned. `players` is told the number of
-    each copy's episode. While it waits for worker processes, it yields None.
+    would favour short ones. One that a fault cuts short is tried once more, and then counts with
+    what it had earned. Another seed in its place would hide the faults that the policy causes.
+    `players` is told the number of each copy's episode. While it waits for worker processes, it
+    yields None.
     """
     seeds, waiting = list(seeds), list(range(len(seeds)))
     ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
-    rng = np.random.default_rng(seeds)
-    attempts, at_limit = np.zeros(len(seeds), np.int64), np.zeros(len(seeds), np.bool_)
+    attempts = np.zeros(len(seeds), np.int64)
+    at_limit, failed = np.zeros((2, len(seeds)), np.bool_)
     infos: list[Totals] = [{} for _ in seeds]
     while waiting:
-        episodes, waiting = waiting[: len(copies)], waiting[len(copies) :]
+        # A fault in a vector environment ends all its episodes, so each is tried again by itself.
+        width = 1 if attempts[waiting[0]] and isinstance(copies, VectorCopies) else len(copies)
+        episodes, waiting = waiting[:width], waiting[width:]
         padded = episodes + episodes[:1] * (len(copies) - len(episodes))
         copies.reset([seeds[episode] for episode in padded])
         while not copies.receive():
@@ -113,19 +117,20 @@ def play_each(
         yield from wave.play(players(padded), limits, recorder)
         ends[episodes] = wave.ends[: len(episodes)]
         at_limit[episodes] = wave.at_limit[: len(episodes)]
+        failed[episodes] = wave.cut[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
             infos[episode] = wave.infos.get(copy, {})
-            if not wave.cut[copy]:
+            if not failed[episode] or ends[episode, 1] > 1:  # The copy itself is not broken.
                 copies.faults.streaks.pop(copy, None)
-            elif attempts[episode] < _MAX_ATTEMPTS:
-                seeds[episode] = replacement_seed(rng)
+            if failed[episode] and attempts[episode] < _ATTEMPTS:
                 waiting.append(episode)
                 continue
             if recorder:
                 recorder.end(copy, episode, bool(wave.cut[copy]))
     returns, lengths = ends[:, 0].tolist(), ends[:, 1].astype(int).tolist()
-    return Scores(returns, lengths, ends[:, 2:].tolist(), seeds, at_limit.tolist(), infos)
+    agents = ends[:, 2:].tolist()
+    return Scores(returns, lengths, agents, seeds, at_limit.tolist(), infos, failed.tolist())
 
 
 class _Wave:

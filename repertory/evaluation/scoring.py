@@ -1,7 +1,5 @@
 """Scores a checkpoint in this process, on seeds that its run never saw."""
 
-import math
-import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from repertory.config.measures import reported
 from repertory.config.schema import Config
 from repertory.envs.copies import Copies, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
-from repertory.envs.play import MAX_WAVE, Scores, finish, play
+from repertory.envs.play import MAX_WAVE, Scores, finish
 from repertory.envs.workers import WorkerCopies, WorkerPool
 from repertory.errors import InputError
 from repertory.evaluation.loading import acting_from
+from repertory.evaluation.scores import result_of, score
 from repertory.experience.rows import FINAL, Array
 from repertory.planning.kinds import kind_of
 from repertory.rendering.camera import Camera
@@ -46,8 +44,8 @@ class Evaluation:
         environment and limit on an episode. `seed` is for an environment that is made with one."""
         torch.set_num_threads(1)
         self.load(checkpoint)
-        config = config or self._plan.config
-        env, self.max_steps = config.env, config.evaluation.max_episode_steps
+        self.config = config or self._plan.config
+        env = self.config.env
         self.scores = Scores()
         spaces = self._plan.spaces
         self._recording = kind_of(spaces).recording(spaces) if records else None
@@ -82,21 +80,7 @@ class Evaluation:
             self._run_wave(seeds[start : start + width], on_step)
 
     def result(self) -> dict[str, Any]:
-        returns = self.scores.returns
-        spread = statistics.stdev(returns) if len(returns) > 1 else 0.0
-        parts = self._plan.summed_up([value for agents in self.scores.agents for value in agents])
-        total = {"team_sum": sum(parts["agents"].values())} if parts else {}
-        return {
-            "mean_return": statistics.fmean(returns),
-            "ci95": 1.96 * spread / math.sqrt(len(returns)),
-            "episodes": len(returns),
-            "mean_length": statistics.fmean(self.scores.lengths),
-            "cut_episodes": sum(self.scores.at_limit),
-            "returns": returns,
-            **reported(self.scores.info_totals, len(returns)),
-            **parts,
-            **total,
-        }
+        return result_of(self._plan, self.scores)
 
     def recorded(self) -> dict[str, Array]:
         """The episodes that are in the result, if it `records`."""
@@ -119,11 +103,11 @@ class Evaluation:
             ended[copies.flags[: len(seeds)] & FINAL != 0] = True
             on_step(len(self.scores.returns) + int(ended.sum()))
 
-        steps = play(copies, acting.player(), seeds, self.max_steps, self._recording)
+        steps = score(self._plan, acting, copies, seeds, self.config, self._recording)
         scores = finish(steps, after_step)
         if self._recording:
             self._recording.keep()
-        self.scores.extend(self._plan.scored(scores))
+        self.scores.extend(scores)
 
     def _show(self) -> None:
         if self._camera:

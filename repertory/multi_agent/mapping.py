@@ -192,6 +192,11 @@ class PolicyMapping:
         raise InputError(f"{self.place(f'agents.{key}')}agents.{key} {problem}{stop}")
 
 
+def stem_of(name: str) -> str:
+    """An agent's name without its number."""
+    return re.sub(r"[\W\d_]+$", "", name)
+
+
 def _grouped(labels: Iterable[str]) -> dict[str, Agents]:
     groups: dict[str, Agents] = {}
     for agent, label in enumerate(labels):
@@ -201,7 +206,7 @@ def _grouped(labels: Iterable[str]) -> dict[str, Agents]:
 
 def _named(groups: list[Agents], names: list[str]) -> dict[str, Agents]:
     """By their agents' names without the numbers, where that tells them apart."""
-    stems = [{re.sub(r"[\W\d_]+$", "", names[agent]) for agent in group} for group in groups]
+    stems = [{stem_of(names[agent]) for agent in group} for group in groups]
     labels = [(len(its) == 1 and min(its)) or "shared" for its in stems]
     if len(set(labels)) < len(labels):
         labels = [names[group[0]] for group in groups]

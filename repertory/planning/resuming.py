@@ -11,7 +11,7 @@ from repertory.extend.interface import Buffer
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 
-_FIXED_KEYS = ("algo.name", "network.", "normalize.", "replay.", "agents.")
+_FIXED_KEYS = ("algo.name", "revision", "network.", "normalize.", "replay.", "agents.")
 _FREE_KEYS = ("agents.pool_every",)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Dict
 from torch import nn
 
-from repertory.agent.acting import State, restore
+from repertory.agent.acting import State, restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import NetworkConfig, NormalizeConfig
@@ -38,10 +39,19 @@ class WarmStart:
             raise InputError(f"warm_start: {error}") from None
         self.codes = normalize.codes
         self.algorithm = str(config.get("algo", {}).get("name"))
-        layers = network.model_dump(mode="json", exclude={"module"})
-        self.keys = {"normalize": {"deviations": normalize.deviations}}
+        self._policy_keys = config.get("policy_keys")
+        left_out = {"module", "critic_only"} if self._policy_keys else {"module"}
+        layers = network.model_dump(mode="json", exclude=left_out)
+        self.keys = {"normalize": normalize.model_dump(include={"deviations", "observation_clip"})}
         self.keys |= {"network": layers} if "network" in config else {}
         """For those that the user has left out. A file of weights must not name code to run."""
+
+    def keys_for(self, spaces: Spaces) -> dict[str, Any]:
+        """An export names only the keys that its policy sees. The others were the critics'."""
+        if not (self._policy_keys and isinstance(spaces.observation, Dict)):
+            return {}
+        hidden = [key for key in spaces.observation if key not in self._policy_keys]
+        return {"network": {"critic_only": hidden}}
 
     def normalizer(self, spaces: Spaces) -> State:
         """Statistics of whole stacks are cut to those of the newest frame."""
@@ -63,6 +73,8 @@ class WarmStart:
     def load_policy(self, plan: Plan, policy: nn.Module) -> None:
         """Of a game's policies, only those that learn."""
         policy, saved = plan.learning(policy, self._parts["policy"])
+        # An export lacks the statistics of what only critics see, so those start afresh.
+        saved = {n: x for n, x in snapshot(policy).items() if ".critic_only." in n} | dict(saved)
         theirs = {name: array.shape for name, array in saved.items()}
         ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
         for name in sorted(theirs | ours):

@@ -20,6 +20,7 @@ from repertory.plots.history import History, read_history
 from repertory.runs.groups import RunGroup, by_environment
 from repertory.runs.listing import StoredRun
 from repertory.system.files import users_path, write_atomically
+from repertory.system.outputs import PLOT_MARK
 from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
@@ -96,7 +97,9 @@ def plot(runs: Sequence[StoredRun], out: Path, weights: bool = False) -> list[st
     picture = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        _draw(runs, histories).savefig(picture, format=kind, dpi=130)
+        _draw(runs, histories).savefig(
+            picture, format=kind, dpi=130, metadata={"Creator": PLOT_MARK}
+        )
     with users_path(out, "--out"):
         write_atomically(out, picture.getvalue())
     return problems
@@ -107,7 +110,11 @@ def _read(runs: Sequence[StoredRun]) -> tuple[dict[Path, History], list[str]]:
     for run in runs:
         path = run.folder.path
         try:
-            if history := read_history(run.folder):
+            history = read_history(run.folder)
+            if not run.has_evaluations:  # Earlier releases recorded training episodes as such.
+                for source in [x for x in history if x.startswith(("evaluation", "measures"))]:
+                    del history[source]
+            if history:
                 histories[path] = history
             else:
                 problems.append(
@@ -191,6 +198,9 @@ def _measures(
 def _measure_titles(histories: Sequence[History], names: Sequence[str]) -> list[str]:
     is_cut = any("cut_episodes" in history["evaluation"] for history in histories)
     note = ", of episodes cut at evaluation.max_episode_steps" * is_cut
+    evaluations = (history["evaluation"].get("failed_episodes") for history in histories)
+    if any(failed and failed.values.any() for failed in evaluations):
+        note += ", with failed episodes"
     shown = [_shown(measures.title_of(name), 50) for name in names]
     return [x for name in shown for x in (f"Training {name}, smoothed", f"Evaluation {name}{note}")]
 

@@ -8,6 +8,7 @@ from repertory.config.schema import Config
 from repertory.config.types import as_read
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
+from repertory.runs.summary import ENDED
 
 _COUNTERS = {
     "steps": "env_steps",
@@ -45,7 +46,8 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
     """The config to resume with, or None if the run has finished and nothing was changed."""
     draft = folder.draft()
     summary = folder.summary or {}
-    if summary.get("status") == "finished":
+    has_ended = summary.get("status") in ENDED
+    if has_ended:
         if not changes.values and summary["reason"] != "stopped":
             return None
         if summary["reason"] == "target_return":
@@ -63,7 +65,7 @@ def continuation(folder: RunFolder, changes: Draft) -> Draft | None:
         draft.update({"collect.slots": streams // width}, "resume")  # Slots keep their size.
     if summary:
         for key, share in shares_used(draft.config, summary).items():
-            if share >= 1 and (key in changes.values or summary["status"] == "finished"):
+            if share >= 1 and (key in changes.values or has_ended):
                 flag = "--steps N" if key == "steps" else f"--set {key}=N"
                 raise InputError(
                     f"{folder.location} has used {summary[_COUNTERS[key]]:,.0f} {key} already. "

@@ -107,6 +107,15 @@ class Checkpoint:
             ) from None
 
 
+def metadata_of(path: Path) -> dict[str, str]:
+    """As it is stored, without reading the tensors. Empty if the file is damaged."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return dict(file.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return {}
+
+
 def checkpoint_path(path: Path, name: str | None) -> Path:
     """In a run's folder, by default the best or else the latest. `path` may be the file itself."""
     if path.suffix == ".safetensors" and path.is_file():

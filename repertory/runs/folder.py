@@ -17,6 +17,7 @@ from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
 from repertory.config.moved import URL_FILE, relocations
 from repertory.errors import InputError
+from repertory.runs.summary import upgraded
 from repertory.system.files import write_atomically
 
 FORMAT = 1
@@ -197,7 +198,7 @@ class RunFolder:
     @property
     def summary(self) -> dict[str, Any] | None:
         """None while the run is training, and after a kill."""
-        return self._read(self._summary) if self._summary.exists() else None
+        return upgraded(self._read(self._summary)) if self._summary.exists() else None
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         self._write(self._summary, summary)

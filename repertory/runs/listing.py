@@ -12,11 +12,14 @@ from typing import Any
 from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.config.measures import RETURN, by_measure
-from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 from repertory.runs.lease import seems_held
+from repertory.runs.summary import TRAINING, result_in
 from repertory.system.text import short_name
+
+LATEST = "latest"
+"""Unlike the highest evaluation, the latest is as likely to be too low as too high."""
 
 _MAX_LINE = 2**24
 _MAX_MAGNITUDE = 1e100
@@ -41,25 +44,21 @@ class StoredRun:
     def measure(self) -> str:
         return str(self.config.get("evaluation.measure", RETURN))
 
-    def merit(self, measures: Mapping[str, float]) -> float:
-        """By its own `evaluation.measure`, signed so that more is better."""
-        minimize = bool(self.config.get("evaluation.minimize"))
-        return EvaluationConfig.model_construct(measure=self.measure, minimize=minimize).merit(
-            measures
-        )
+    @property
+    def has_evaluations(self) -> bool:
+        return self.config.get("evaluation.episodes") != 0
 
 
 @dataclass(frozen=True)
 class RunState:
     status: str
-    """`training`, `finished`, `interrupted`, `failed` or `killed`."""
+    """That of its summary, or else `training` or `killed`."""
     env_steps: float
     wall_seconds: float
-    best_return: float | None
-    is_cut: bool
-    """Episodes behind that score were cut at `evaluation.max_episode_steps`."""
-    measures: dict[str, float]
-    """Of the best evaluation."""
+    result: dict[str, Any]
+    """Its score, with some of the keys that `evaluate --json` prints. Empty if it has none."""
+    scored_on: str | None
+    """As in a summary, or LATEST for a run that has reported no score."""
 
 
 def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
@@ -83,7 +82,9 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
             elif RunFolder(path := Path(place)).exists():
                 try:
                     folder = RunFolder.existing(path)
-                    runs.append(StoredRun(folder, dict(flattened(read_file(folder.config)[0]))))
+                    settings = read_file(folder.config)[0]
+                    settings.pop("code", None)
+                    runs.append(StoredRun(folder, dict(flattened(settings))))
                     children.clear()
                 except InputError as error:
                     problems.append(str(error))
@@ -110,29 +111,29 @@ def state_of(run: StoredRun) -> RunState:
     folder = run.folder
     # In this order, a run that ends in between is not taken for a killed one.
     summary = {"status": "training"} if is_training(folder) else folder.summary or {}
-    known: dict[str, Any] = dict(summary)
-    # Only a learner that ended in good order gives its best score.
-    if "best_return" not in summary:
-        latest, scored = {}, []
-        for line in read_lines(folder.metrics):
-            if line.get("kind") == "training":
-                latest = line
-            if number(line.get("evaluation_return")) is not None:
-                scored.append(line)
-        best = max(scored, key=lambda line: run.merit(by_measure(line)), default={})
-        found = {key: best.get(key) for key in ("cut_episodes", "success_rate", "info")}
-        known = latest | known | found | {"best_return": best.get("evaluation_return")}
-    measures = by_measure(known | {"evaluation_return": number(known["best_return"])})
+    result, scored_on = result_in(summary), summary.get("scored_on")
+    latest = {} if result else latest_lines(folder)
+    if not result and (result := result_of_line(latest.get("evaluation", {}))):
+        scored_on = LATEST if run.has_evaluations else TRAINING
+    known = latest.get("training", {}) | summary
     steps, seconds = (number(known.get(key)) or 0 for key in ("env_steps", "wall_seconds"))
-    status = str(summary.get("status", "killed"))
-    return RunState(
-        status,
-        steps,
-        seconds,
-        number(known["best_return"]),
-        bool(known.get("cut_episodes")),
-        measures,
-    )
+    return RunState(str(summary.get("status", "killed")), steps, seconds, result, scored_on)
+
+
+def latest_lines(folder: RunFolder) -> dict[str, dict[str, Any]]:
+    """Of each kind in metrics.jsonl. A score of training episodes counts as an `evaluation`."""
+    latest = {}
+    for line in read_lines(folder.metrics):
+        kind = str(line.get("kind"))
+        latest["evaluation" if kind == "selection" else kind] = line
+    return latest
+
+
+def result_of_line(line: Mapping[str, Any]) -> dict[str, Any]:
+    """Empty if the line has no score."""
+    if (mean := number(by_measure(line).get(RETURN))) is None:
+        return {}
+    return {"episodes": line.get("evaluation_episodes"), **line, "mean_return": mean}
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from repertory.config.measures import INFO, SUCCESS_RATE
+from repertory.config.measures import INFO, RETURN, SUCCESS_RATE
+from repertory.config.schema import LONGEST_EPISODE
 from repertory.runs.folder import RunFolder
 from repertory.v1.replay_pb2 import GetStatusResponse
 
@@ -33,6 +34,8 @@ class Progress:
     """Also those that are on their way to the learner, and not yet in `env_steps`."""
     cut_episodes: int = 0
     """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
+    failed_episodes: int = 0
+    """Likewise, how many failed."""
     returns: dict[str, float] = field(default_factory=dict)
     """In a game, like `mean_return` for each named team and each agent. In evolution, the
     latest generation's `best`, `mean` and `worst`."""
@@ -75,6 +78,7 @@ def progress_in(status: GetStatusResponse) -> Progress:
         bottleneck=status.bottleneck,
         steps_taken=max(status.steps_taken, progress.env_steps),
         cut_episodes=progress.cut_episodes,
+        failed_episodes=progress.failed_episodes,
         returns={part.name: part.value for part in progress.returns},
         success_rate=progress.measures.get(SUCCESS_RATE),
         info=info(progress.measures),
@@ -92,32 +96,44 @@ class Run:
     path: Path | str
     """Its folder, or as a string its URL."""
     status: str
-    """`finished`, `interrupted` or `failed`."""
-    reason: str | None
-    """The key that finished it: `steps`, `episodes`, `target_return`, `patience` and so on."""
+    """`finished`, `stopped` (by a client), `untrained`, `interrupted` or `failed`."""
+    reason: str | None = None
+    """The key that ended it: `steps`, `episodes`, `target_return`, `patience` and so on."""
     env_steps: int
     episodes: int
     updates: int
     wall_seconds: float
-    best_return: float | None
+    best_return: float | None = None
+    """The mean return of the episodes that `scored_on` names. What follows is of those too."""
+    scored_on: str | None = None
+    """`fresh` ones of the best checkpoint, or without evaluations the last of `training`."""
+    scored_episodes: int | None = None
+    ci95: float | None = None
+    """Half the width of the mean return's 95% interval."""
     cut_episodes: int = 0
-    """How many of the episodes behind it were cut at `evaluation.max_episode_steps`."""
+    """How many were cut at `evaluation.max_episode_steps`."""
+    failed_episodes: int = 0
     success_rate: float | None = None
     info: dict[str, float] = field(default_factory=dict)
-    """These two are of the best evaluation too."""
+    agents: dict[str, float] = field(default_factory=dict)
+    measure: str = RETURN
+    """The run's `evaluation.measure`."""
+    intervals: dict[str, float | None] = field(default_factory=dict)
+    """Like `ci95`, for each measure."""
+    unpriced_failures: int = 0
+    """Episodes that failed in any evaluation, in a run without `env.failure_reward`."""
 
 
-def cut_warning(cut: int, episodes: int, limit: int) -> str:
+def cut_warning(cut: int, episodes: int, limit: int | None) -> str:
     return (
-        f"{cut:,} of {episodes:,} episodes had not ended after {limit:,} steps, and were cut and "
-        "scored on those. Raise evaluation.max_episode_steps, or end episodes with "
-        "env.max_episode_steps."
+        f"{cut:,} of {episodes:,} episodes had not ended after {limit or LONGEST_EPISODE:,} steps, "
+        "and were cut and scored on those. Raise evaluation.max_episode_steps, or end episodes "
+        "with env.max_episode_steps."
     )
 
 
 def run_in(folder: RunFolder) -> Run:
-    stored = folder.summary
-    assert stored is not None
-    summary = {"cut_episodes": 0, "info": {}} | stored
-    names = [key.name for key in fields(Run) if key.name != "path"]
-    return Run(path=folder.location, **{name: summary.get(name) for name in names})  # type: ignore[arg-type]
+    summary = folder.summary
+    assert summary is not None
+    known = {key.name: summary[key.name] for key in fields(Run) if key.name in summary}
+    return Run(path=folder.location, **known)

@@ -5,10 +5,10 @@ nudged. Each keeps its own folder, counters and replay buffer.
 """
 
 import dataclasses
-import math
 import random
 import threading
 
+from repertory.config.measures import Rank
 from repertory.errors import InputError
 from repertory.runs.checkpoint import load_checkpoint, save_latest, starting_point
 from repertory.runs.folder import RunFolder
@@ -39,16 +39,14 @@ class Population:
             self._copy()
             is_last = len(self._history) == self._rounds
             self._train(None if is_last else steps * len(self._history) // self._rounds)
-            merits = [self._sweep.merit(name) for name in self._names]
-            if is_last or max(merits) == -math.inf:
-                break
-            self._plan(merits)
-        best = merits.index(max(merits))
-        return (
-            (self._names[best], self._history[-1]["settings"][best])
-            if max(merits) > -math.inf
-            else None
-        )
+            # Between rounds, it is the latest weights that are copied.
+            ranks = [self._sweep.rank(name, of_latest=not is_last) for name in self._names]
+            if not max(ranks).is_measured:
+                return None
+            if is_last:
+                best = ranks.index(max(ranks))
+                return self._names[best], self._history[-1]["settings"][best]
+            self._plan(ranks)
 
     def _train(self, pause_at: int | None) -> None:
         def train(member: int) -> None:
@@ -57,13 +55,14 @@ class Population:
 
         self._sweep.each(train, range(len(self._names)))
 
-    def _plan(self, merits: list[float]) -> None:
+    def _plan(self, ranks: list[Rank]) -> None:
         """It is saved before any checkpoint is replaced, so a crash only repeats the copying."""
         rng = random.Random(f"{self._seed} {len(self._history)}")
-        order = sorted(range(len(merits)), key=merits.__getitem__)
+        order = sorted(range(len(ranks)), key=ranks.__getitem__)
         share, settings, copies = max(len(order) // 4, 1), list(self._history[-1]["settings"]), []
         for worse in order[:share]:
-            if merits[better := rng.choice(order[-share:])] > merits[worse]:
+            better = rng.choice(order[-share:])
+            if ranks[better] > ranks[worse]:
                 theirs = settings[better].items()
                 settings[worse] = {
                     k: self._space[k].nudged(v, rng.random() < 0.5) for k, v in theirs

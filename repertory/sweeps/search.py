@@ -10,7 +10,7 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from repertory.config.measures import by_measure
+from repertory.config.measures import Rank, by_measure
 from repertory.runs.results import Progress
 from repertory.sweeps.grid import corners
 from repertory.sweeps.space import Choices, Point, Space
@@ -47,17 +47,17 @@ class Search:
         unfinished = [record for record in self._trials if record["state"] in ("running", "failed")]
         self._sweep.each(self._try, [*unfinished, *[None] * (count - len(self._trials))])
         complete = [record for record in self._trials if record["state"] == "complete"]
-        best = max(complete, key=lambda record: record["merit"], default=None)
+        best = max(complete, key=lambda x: (x.get("completed", 1), x["merit"]), default=None)
         return (best["name"], self._point(best["params"])) if best else None
 
     def _try(self, unfinished: dict[str, Any] | None) -> None:
         trial, record = self._begin(unfinished)
-        is_pruned, merits = False, list[float]()
+        is_pruned, ranks = False, list[Rank]()
 
         def should_stop(progress: Progress) -> bool:
             nonlocal is_pruned
             check, merit = str(int(progress.fraction * _CHECKS)), self._merit(progress)
-            if not (merits or is_pruned) and progress.fraction < 1 and merit > -math.inf:
+            if not (ranks or is_pruned) and progress.fraction < 1 and merit > -math.inf:
                 with self._lock:
                     if check not in record["checks"]:
                         trial.report(record["checks"].setdefault(check, merit), int(check))
@@ -73,11 +73,14 @@ class Search:
             run = self._sweep.train(name, self._point(record["params"]), seed, None, should_stop)
             if is_pruned or run is None:
                 break
-            merits.append(self._sweep.merit(name))
-        is_complete = len(merits) == len(self._seeds) and min(merits) > -math.inf
+            ranks.append(self._sweep.rank(name))
+        is_complete = len(ranks) == len(self._seeds) and min(ranks).is_measured
         with self._lock:
             record["state"] = "complete" if is_complete else "pruned" if is_pruned else "failed"
-            record["merit"] = statistics.fmean(merits) if is_complete else None
+            record["merit"] = None
+            if is_complete:
+                record["merit"] = statistics.fmean(rank.merit for rank in ranks)
+                record["completed"] = statistics.fmean(rank.completed for rank in ranks)
             states = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
             self._study.tell(trial, record["merit"], states.get(record["state"], TrialState.FAIL))
             self._sweep.folder.save()
@@ -96,11 +99,13 @@ class Search:
             return trial, record
 
     def _merit(self, progress: Progress) -> float:
-        result = {
+        result: dict[str, Any] = {
             "mean_return": progress.evaluation_return,
             "success_rate": progress.evaluation_success_rate,
             "info": progress.evaluation_info,
         }
+        if not self._sweep.judging.episodes:
+            result = vars(progress)  # Those of the last training episodes.
         return self._sweep.judging.merit(by_measure(result))
 
     def _point(self, params: dict[str, Any]) -> Point:

@@ -1,6 +1,5 @@
 """What all kinds of sweep share: the folder, the checks, and the cores."""
 
-import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from repertory.config.draft import Draft
-from repertory.config.measures import by_measure
+from repertory.config.measures import Rank
 from repertory.config.schema import AUTO, EvaluationConfig
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.local import launcher
@@ -16,8 +15,9 @@ from repertory.local.command import TrainCommand
 from repertory.local.supervisor import Observer
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
-from repertory.runs.listing import read_lines
+from repertory.runs.listing import latest_lines, result_of_line
 from repertory.runs.results import Progress, Run
+from repertory.runs.summary import FRESH, TRAINING, result_in
 from repertory.sweeps.folder import SweepFolder
 from repertory.sweeps.space import Point
 from repertory.system.machine import usable_cores
@@ -154,19 +154,23 @@ class Sweep:
             self._commands.discard(command)
         if self._is_stopping.is_set():
             raise Stopped
-        (self.failed.discard if isinstance(outcome, Run) else self.failed.add)(name)
+        is_in_vain = not isinstance(outcome, Run) or (
+            outcome.status == "untrained" and not pause_at
+        )
+        (self.failed.add if is_in_vain else self.failed.discard)(name)
         self.observer.on_end(name, outcome)
         return outcome if isinstance(outcome, Run) else None
 
-    def merit(self, name: str) -> float:
-        """Of a run's last evaluation, so that a lucky one on the way counts for nothing."""
+    def rank(self, name: str, of_latest: bool = False) -> Rank:
+        """By the score that the run reports or, for its latest weights, by its last evaluation."""
         if name in self.failed:
-            return -math.inf
+            return self.judging.rank({})
         with fetched(self.folder.place(name), "metrics.jsonl") as path:
-            lines = [
-                x for x in read_lines(RunFolder(path).metrics) if x.get("kind") == "evaluation"
-            ]
-        return self.judging.merit(by_measure(lines[-1]) if lines else {})
+            folder = RunFolder(path)
+            summary = folder.summary or {}
+            if summary.get("scored_on") in (FRESH, TRAINING) and not of_latest:
+                return self.judging.rank(result_in(summary))
+            return self.judging.rank(result_of_line(latest_lines(folder).get("evaluation", {})))
 
     def _remember(self, draft: Draft, resolved: dict[str, Any]) -> None:
         is_left_to_us = draft.values.get("collect", {}).get("workers") is None

@@ -8,6 +8,7 @@ import numpy as np
 
 HELD_OUT_LIMIT = 2**29
 _MAX_COUNT = 2**24
+_MAX_EPISODES = _MAX_COUNT // 2
 
 
 def training_seeds(run_seed: int, epoch: int, lease: int, streams: range) -> list[int]:
@@ -27,9 +28,15 @@ def generation_seeds(run_seed: int, generation: int, episodes: int) -> list[int]
     return list(range(first, first + episodes))
 
 
-def selection_seeds(run_seed: int, epoch: int, evaluation: int, episodes: int) -> list[int]:
-    """Fresh seeds for each evaluation, so that no one hard or easy set decides a whole run."""
-    first = _draw(HELD_OUT_LIMIT, run_seed, epoch, evaluation)
+def selection_seeds(run_seed: int, episodes: int) -> list[int]:
+    """All of a run's evaluations share them, so that none wins by drawing easier episodes."""
+    first = _draw(HELD_OUT_LIMIT, run_seed)
+    return list(range(first, first + episodes))
+
+
+def final_seeds(run_seed: int, episodes: int) -> list[int]:
+    """For the score that a run reports. They lie beyond all that chose its best checkpoint."""
+    first = _draw(HELD_OUT_LIMIT, run_seed) + _MAX_EPISODES
     return list(range(first, first + episodes))
 
 

@@ -27,7 +27,7 @@ Point = tuple[int, dict[str, float]]
 
 _POLL_SECONDS, _RETRY_SECONDS, _CHECKPOINT_SECONDS = 2.0, 15.0, 300.0
 _LINES_AT_ONCE = 200
-_KINDS = ("training", "evaluation", "generation", "stage")
+_KINDS = ("training", "evaluation", "final", "generation", "stage")
 _PLACE = ("epoch", "env_steps")
 
 

@@ -391,6 +391,7 @@ class JobResult(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     VIDEO_FIELD_NUMBER: builtins.int
     REPORT_FIELD_NUMBER: builtins.int
+    ENDS_FIELD_NUMBER: builtins.int
     error: builtins.str
     """Why the job cannot be done."""
     refusal: builtins.str
@@ -407,6 +408,10 @@ class JobResult(google.protobuf.message.Message):
     def report(self) -> repertory.v1.experience_pb2.Report:
         """Of a TrialJob. Its episodes are [candidates][seeds]."""
 
+    @property
+    def ends(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EpisodeEnd]:
+        """Of an EvaluateJob, how each of its `episodes` ended."""
+
     def __init__(
         self,
         *,
@@ -416,12 +421,59 @@ class JobResult(google.protobuf.message.Message):
         refusal: builtins.str = ...,
         video: builtins.bytes = ...,
         report: repertory.v1.experience_pb2.Report | None = ...,
+        ends: collections.abc.Iterable[global___EpisodeEnd] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "report", b"report", "video", b"video"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "report", b"report", "video", b"video"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ends", b"ends", "episodes", b"episodes", "error", b"error", "inspection", b"inspection", "kind", b"kind", "refusal", b"refusal", "report", b"report", "video", b"video"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["episodes", "inspection", "error", "refusal", "video", "report"] | None: ...
 
 global___JobResult = JobResult
+
+@typing.final
+class EpisodeEnd(google.protobuf.message.Message):
+    """How an evaluation's episode ended."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class InfoEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> repertory.v1.experience_pb2.Total: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: repertory.v1.experience_pb2.Total | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    CUT_FIELD_NUMBER: builtins.int
+    FAILED_FIELD_NUMBER: builtins.int
+    INFO_FIELD_NUMBER: builtins.int
+    cut: builtins.bool
+    """It had not, at `evaluation.max_episode_steps`."""
+    failed: builtins.bool
+    """The environment failed in it, and again when its seed was tried once more."""
+    @property
+    def info(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, repertory.v1.experience_pb2.Total]:
+        """The numbers in `info` at its last step."""
+
+    def __init__(
+        self,
+        *,
+        cut: builtins.bool = ...,
+        failed: builtins.bool = ...,
+        info: collections.abc.Mapping[builtins.str, repertory.v1.experience_pb2.Total] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cut", b"cut", "failed", b"failed", "info", b"info"]) -> None: ...
+
+global___EpisodeEnd = EpisodeEnd
 
 @typing.final
 class Progress(google.protobuf.message.Message):
@@ -495,6 +547,7 @@ class Progress(google.protobuf.message.Message):
     EVALUATION_MEASURES_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
     STAGE_FIELD_NUMBER: builtins.int
+    FAILED_EPISODES_FIELD_NUMBER: builtins.int
     env_steps: builtins.int
     episodes: builtins.int
     updates: builtins.int
@@ -518,6 +571,8 @@ class Progress(google.protobuf.message.Message):
     """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
     stage: builtins.int
     """Of the curriculum, from 1. It is 0 without one."""
+    failed_episodes: builtins.int
+    """How many episodes of the latest evaluation failed."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
         """Parts of `mean_return`: in a game, that of each named team and each agent. In evolution, the
@@ -561,9 +616,10 @@ class Progress(google.protobuf.message.Message):
         evaluation_measures: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         diagnostics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         stage: builtins.int = ...,
+        failed_episodes: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "cut_episodes", b"cut_episodes", "diagnostics", b"diagnostics", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_measures", b"evaluation_measures", "evaluation_return", b"evaluation_return", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "measures", b"measures", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "stage", b"stage", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "cut_episodes", b"cut_episodes", "diagnostics", b"diagnostics", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_measures", b"evaluation_measures", "evaluation_return", b"evaluation_return", "failed_episodes", b"failed_episodes", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "measures", b"measures", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "stage", b"stage", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_evaluation_return", b"_evaluation_return"]) -> typing.Literal["evaluation_return"] | None: ...
     @typing.overload

@@ -34,6 +34,10 @@ def new_training(algo="ppo", **keys):
     return Training(plan_for("Match", **SETTINGS[algo] | keys), CPU)
 
 
+def scoring(mean_return, **more):
+    return {"mean_return": mean_return, "episodes": 10, **more}
+
+
 def update(training):
     training.learn(a_batch(training.plan), training.clock())
 
@@ -42,10 +46,10 @@ def test_run_stops_after_so_many_checks_without_enough_gain(folder):
     training = new_training(evaluation={"patience": 3, "min_gain": 1})
     selection, reasons = ModelSelection(training, folder, Records(folder)), []
     for score in [1, 0, 1.5, 2.5, 3, 2, 3.4]:
-        selection.judge(training.checkpoint(), [score])
+        selection.judge(training.checkpoint(), scoring(score))
         reasons.append(selection.stop_reason)
     assert reasons == [None] * 6 + ["patience"]
-    assert selection.best == 3.4
+    assert selection.best_result["mean_return"] == 3.4
 
 
 def test_patience_continues_over_a_resume_unless_it_ended_the_run(folder):
@@ -53,7 +57,7 @@ def test_patience_continues_over_a_resume_unless_it_ended_the_run(folder):
     for score in [5, 4, 4, 4]:
         training = Training(training.plan, CPU, training.checkpoint())
         selection = ModelSelection(training, folder, Records(folder))
-        selection.judge(training.checkpoint(), [score])
+        selection.judge(training.checkpoint(), scoring(score))
         reasons.append(selection.stop_reason)
     assert reasons == [None, None, "patience", None]
 
@@ -64,7 +68,7 @@ def test_fall_in_the_score_brings_back_the_best_networks_and_optimisers(folder, 
     selection, states = ModelSelection(training, folder, Records(folder)), []
     for score in [1, 9, 7.5, 6.5]:
         update(training)
-        selection.judge(training.checkpoint(), [score])
+        selection.judge(training.checkpoint(), scoring(score))
         states.append(snapshot(training.trainer))
     np.testing.assert_equal(states[3], states[1])
     assert not np.array_equal(*(s["policy.network.layers.0.weight"] for s in states[1:3]))
@@ -80,8 +84,9 @@ def test_without_evaluations_the_score_is_the_mean_of_the_last_n_episodes(folder
     for returns in [[50], [3, 4, 5], [9], [0, 0], [1], [], [5, 6, 7]]:
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
-        evaluator.advance(epoch=1)
-        seen.append((selection.latest_result["mean_return"], selection.best, selection.stop_reason))
+        evaluator.advance()
+        latest, best = (x["mean_return"] for x in (selection.latest_result, selection.best_result))
+        seen.append((latest, best, selection.stop_reason))
     # One lucky episode is no standard, and after a roll-back the mean starts afresh.
     assert seen[:5] == [(50, 50, None), (4, 4, None), (6, 6, None), (3, 6, None), (1, 6, None)]
     assert seen[5:] == [(1, 6, None), (6, 6, "patience")]
@@ -94,7 +99,7 @@ def test_check_with_no_new_episode_is_no_check(folder):
     for returns in [[1], [], []]:
         training.count([Report(steps=1, episodes={"returns": returns})], epoch=1)
         update(training)
-        evaluator.advance(epoch=1)
+        evaluator.advance()
     assert training.counters.checks_without_gain == 0
     assert Checkpoint.load(folder.checkpoint("best")).counters["version"] == 1
 

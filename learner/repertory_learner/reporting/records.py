@@ -53,11 +53,18 @@ class Records:
         line = {"episodes": counters["episodes"], **_finite(values), **parts}
         self._write("training", counters, line)
 
-    def evaluation(
-        self, counters: Mapping[str, Any], score: float, episodes: int, more: Mapping[str, Any]
-    ) -> None:
-        values = {"evaluation_return": score, "evaluation_episodes": episodes, **more}
-        self._write("evaluation", counters, values)
+    def evaluation(self, counters: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        values = _in_brief(result)
+        score, episodes = values.pop("mean_return"), values.pop("episodes")
+        named = {"evaluation_return": score, "evaluation_episodes": episodes}
+        self._write("evaluation", counters, named | values)
+
+    def selection(self, counters: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        """A score of training episodes, which stands in for an evaluation."""
+        self._write("selection", counters, _in_brief(result))
+
+    def final(self, counters: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        self._write("final", counters, _in_brief(result))
 
     def stage(self, counters: Mapping[str, Any], stage: int, values: Mapping[str, Any]) -> None:
         self._write("stage", counters, {"stage": stage, "set": values})
@@ -96,6 +103,13 @@ class Records:
 def episode_stride(number: int) -> int:
     """Each of the first episodes gets a line, then every second of twice as many, and so on."""
     return 1 << (number // _ALL_EPISODES).bit_length()
+
+
+def _in_brief(result: Mapping[str, Any]) -> dict[str, Any]:
+    """A count of cut episodes stands only where there were any."""
+    left_out = {"returns", "intervals", "mean_length", "team_sum"}
+    left_out |= set() if result.get("cut_episodes") else {"cut_episodes"}
+    return {key: value for key, value in result.items() if key not in left_out}
 
 
 def _finite(values: Mapping[str, float | None]) -> dict[str, float | None]:

@@ -94,8 +94,9 @@ class Generations(ReplaySource):
             return []
         raise_errors(results)
         reports = [result.report for result in results]
-        self._training.warnings.check_episodes(report.episodes for report in reports)
         returns = np.concatenate([report.episodes.returns for report in reports])
+        cut = sum(report.episodes.cut for report in reports)
+        self._training.warnings.check_cuts(cut, len(returns))
         self._scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
         self._keep(self._scores, sum(report.steps for report in reports))
         return reports
