@@ -15,9 +15,9 @@ from repertory.config.draft import MINARI, Draft
 from repertory.config.files import to_yaml
 from repertory.config.schema import RANDOM
 from repertory.errors import InputError
-from repertory.k8s.imports import code_files
 from repertory.k8s.learner import CONFIG_KEY
 from repertory.k8s.objects import MIB, Object, resource
+from repertory.system.imports import code_files
 from repertory.system.text import encodable
 from repertory.system.urls import url_in
 
