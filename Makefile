@@ -58,7 +58,7 @@ k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
 	$(BIN)/python -m repertory.k8s k8s
 
-tools: $(TOOLS_BIN)/weed examples/node/node_modules
+tools: $(TOOLS_BIN)/weed examples/node/node_modules .venv-unity/installed
 
 protoc = PATH="$(CURDIR)/$(PROTO_BIN):$$PATH" $(PROTO_BIN)/python -m grpc_tools.protoc -I proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
@@ -97,6 +97,14 @@ $(BIN)/python:
 
 examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/weed
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" npm ci --silent --prefix examples/node
+
+# mlagents-envs needs its own Python. Its Gym and PettingZoo are left out, since the bridge imports
+# neither. It waits for the other tools, which share micromamba's cache.
+.venv-unity/installed: | $(TOOLS_BIN)/weed
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.10.12 pip
+	$(@D)/bin/pip install --quiet --only-binary :all: --no-deps mlagents-envs==1.1.0 \
+		grpcio==1.48.2 grpcio-tools==1.48.2 protobuf==3.20.3 numpy==1.23.5 pillow six 'setuptools<81'
+	touch $@
 
 $(TOOLS_BIN)/weed:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the tests' tools." >&2; exit 1; }

@@ -1,9 +1,5 @@
 """What simulators send becomes the rows that an actor of its own would have made."""
 
-import importlib.util
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -154,47 +150,3 @@ def test_game_takes_late_joiners_waits_and_deaths(bench_for):
     assert bench.blocks[0].report.episodes.agent_returns == [13, 18]
     (batch,) = to_batch(windows_in(bench.segments(), bench.plan.layout), bench.plan, CPU).policies
     assert sorted(batch.reward[batch.is_step].tolist()) == [0, 1, 2, 12, 16]
-
-
-def test_unity_bridge_follows_agents_that_end_and_restart_in_one_step(bench_for):
-    path = Path(__file__).parents[3] / "examples/unity_bridge.py"
-    spec = importlib.util.spec_from_file_location("unity_bridge", path)
-    spec.loader.exec_module(unity := importlib.util.module_from_spec(spec))
-    behaviour = SimpleNamespace(
-        observation_specs=[SimpleNamespace(shape=(1,))],
-        action_spec=SimpleNamespace(continuous_size=0, discrete_size=1, discrete_branches=(3,)),
-    )
-    bench = bench_for(unity.config_for(behaviour)["env"]["spaces"])
-
-    def batch(agents):
-        count = len(agents)
-        return SimpleNamespace(
-            agent_id=np.int32(agents),
-            obs=[np.ones((count, 1))],
-            reward=np.ones(count),
-            interrupted=np.zeros(count, bool),
-            action_mask=[np.tile([True, True, False], (count, 1))],
-        )
-
-    class StandIn:
-        """Agent 4's episodes last three steps, and agent 9's never ends."""
-
-        behavior_specs, time, actions = {"walk": behaviour}, 0, ()
-
-        def get_steps(self, name):
-            return batch([9, 4]), batch([4] * (self.time % 3 == 0))
-
-        def set_actions(self, name, actions):
-            self.actions += tuple(actions["discrete"].ravel())
-
-        def step(self):
-            self.time += 1
-            if self.time == 10:
-                bench.run(finish())
-
-    async def finish():
-        bench.batcher.close(None)
-
-    unity.bridge(game := StandIn(), "walk", pb, bench.stub, dict)
-    assert set(game.actions) == {2}
-    assert bench.returns()[:3] == [3, 3, 3]
