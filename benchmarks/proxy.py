@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 
-from repertory.transport.rpc import split_address
+from repertory.transport.addresses import split_address
 
 
 class Proxy:

@@ -37,6 +37,7 @@ def train(
     lockstep: bool | None = None,
     listen: str | None = None,
     resume: bool = False,
+    trust_code: bool = False,
 ) -> Run:
     """Trains until a budget is spent or the target is reached, as `repertory train` does.
 
@@ -48,7 +49,7 @@ def train(
     """
     draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
     resources = Resources(actors, device, redis, listen=listen)
-    command = TrainCommand(draft, out, "either" if resume else "new", resources)
+    command = TrainCommand(draft, out, "either" if resume else "new", resources, trust_code)
     return command.run(_observer(progress))
 
 
@@ -67,11 +68,12 @@ def start(
     lockstep: bool | None = None,
     listen: str | None = None,
     resume: bool = False,
+    trust_code: bool = False,
 ) -> RunHandle:
     """Like `train`, but returns as soon as the input has been accepted."""
     draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
     resources = Resources(actors, device, redis, listen=listen)
-    command = TrainCommand(draft, out, "either" if resume else "new", resources)
+    command = TrainCommand(draft, out, "either" if resume else "new", resources, trust_code)
     return RunHandle(command, _observer(None))
 
 
@@ -85,11 +87,12 @@ def resume(
     redis: str | None = None,
     progress: Callable[[Progress], None] | None = None,
     listen: str | None = None,
+    trust_code: bool = False,
 ) -> Run:
     """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
     _override(changes := Draft(), {"steps": steps}, overrides)
     resources = Resources(actors, device, redis, listen=listen)
-    return TrainCommand(changes, path, "resumed", resources).run(_observer(progress))
+    return TrainCommand(changes, path, "resumed", resources, trust_code).run(_observer(progress))
 
 
 def _draft(

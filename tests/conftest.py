@@ -27,6 +27,9 @@ pytest_plugins = ["tests.schedule"]
 torch.set_num_threads(1)
 os.environ["REPERTORY_COMPILE"] = "0"  # Unless a test asks with the `compile` key.
 os.environ["REPERTORY_COPY_SCOPE"] = str(os.getpid())  # So that each test's copies count from 0.
+# The tests' tokens, secrets, trust and kept code stay out of the developer's home.
+_HOME = tempfile.TemporaryDirectory(prefix="repertory-home-")
+os.environ["XDG_STATE_HOME"] = os.environ["REPERTORY_CACHE"] = _HOME.name
 # A learner tries several threads. Left to spin, they would take the cores from the other tests.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile(

@@ -57,10 +57,11 @@ def actor(
         ),
     ] = False,
     launched: service.LaunchedOption = False,
-    # These three are how `repertory serve` starts it.
+    # These four are how `repertory serve` starts it.
     serve: Annotated[str | None, typer.Option(hidden=True)] = None,
     checkpoint: Annotated[str | None, typer.Option(hidden=True)] = None,
     explore: Annotated[bool, typer.Option(hidden=True)] = False,
+    trust_code: Annotated[bool, typer.Option("--trust-code", hidden=True)] = False,
 ) -> None:
     """Collects experience and works off jobs for the run that a replay service is serving."""
     stop = service.stop_on_signals()
@@ -69,7 +70,8 @@ def actor(
         with ExitStack() as cleanup:
             if url_in(serve):
                 serve = str(cleanup.enter_context(fetched(serve, *checkpoint_files(checkpoint))))
-            source, listen = serving.Source(serve, checkpoint), listen or DEFAULT_ACTING
+            source = serving.Source(serve, checkpoint, trust_code)
+            listen = listen or DEFAULT_ACTING
             auth = ServerAuth.for_simulators(listen, insecure)
             service.serve_metrics(metrics)
             asyncio.run(_serve(listen, auth, source, explore))
@@ -77,7 +79,7 @@ def actor(
     # Containers can share a host name and a process id.
     actor_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
     outside = (listen, ServerAuth.for_simulators(listen, insecure)) if listen else None
-    found = find_run(join, stop) if join else (replay, ClientAuth.from_environment())
+    found = find_run(join, stop) if join else (replay, ClientAuth.from_environment("actor"))
     if found is None:
         sys.exit(EXIT_INTERRUPTED if until_done else 0)
     with ExitStack() as cleanup:

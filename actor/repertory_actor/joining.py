@@ -21,7 +21,7 @@ def find_run(path: Path, stop: threading.Event) -> tuple[str, ClientAuth] | None
     folder = RunFolder(path)
     while True:
         with suppress(OSError, RepertoryError):
-            if (addresses := folder.last_address) and (token := folder.token):
+            if (addresses := folder.last_address) and (token := folder.actor_token):
                 with closing(Client(addresses.partition(",")[0], ClientAuth(token))) as client:
                     client.status()
                 return addresses, ClientAuth(token)

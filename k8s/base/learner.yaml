@@ -71,6 +71,7 @@ spec:
         - --out
         - /runs/example
         - --resume
+        - --trust-code
         env:
         - name: REPERTORY_REPLAY
           value: example-replay-0:50051

@@ -56,6 +56,7 @@ def learner(
         typer.Option(envvar="REPERTORY_THREADS", min=1, help="For updates. Default: by trial."),
     ] = None,
     metrics: service.MetricsOption = DEFAULT_METRICS,
+    trust_code: options.TrustCode = False,
     launched: service.LaunchedOption = False,
     pause_at: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -87,11 +88,13 @@ def learner(
         if out:
             path = cleanup.enter_context(
                 working_folder(out, not resume, _outside_log.warning, stop)
-            )
+            ).absolute()  # The user's code may change the working directory.
         if launched and path:
             folder: RunFolder | None = take_folder(RunFolder.existing(path), cleanup)
         else:
-            folder = open_folder(draft, path, resume, source is not None, check, cleanup)
+            folder = open_folder(
+                draft, path, resume, source is not None, check, cleanup, trust_code
+            )
         service.stop_on_signals(stop)
         if folder:
             folder.announce(replay)

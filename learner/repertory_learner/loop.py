@@ -106,7 +106,9 @@ class Learner:
         self._folder.clear_summary()
         try:
             self._source.assign(self._curriculum.attributes)
+            self._source.take_up(self._folder)
             reason = self._train(stop)
+            self._drain(is_stop=reason in (None, "seconds") or self._is_told_to_stop)
             self._checkpointer.save()
             if reason and not self._counters.updates:
                 self._training.warnings.no_update(reason, self._counters.env_steps)
@@ -264,9 +266,7 @@ class Learner:
         training, started = self._training, time.monotonic()
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
-        self._records.episodes(reports, vars(self._counters), training.plan)
-        training.count(reports, self._epoch)
-        self._reporter.count(reports)
+        self._count(reports)
         self._curriculum.count(reports)
         # During a warm-up, actors have their credit already, which lockstep must not race with.
         is_new_stage = (has_batch or not self._config.lockstep) and self._curriculum.advance()
@@ -287,6 +287,15 @@ class Learner:
             self._checkpointer.save()
         self._rates.mark()
         self._reminder.reset()
+
+    def _count(self, reports: Sequence[Report]) -> None:
+        self._records.episodes(reports, vars(self._counters), self._training.plan)
+        self._training.count(reports, self._epoch)
+        self._reporter.count(reports)
+
+    def _drain(self, is_stop: bool) -> None:
+        """Has the actors hand in their unfinished segments, and counts the steps in them."""
+        self._count(self._source.drain(self._folder, is_stop))
 
     def _record_stage(self) -> None:
         stage, values = self._stage, self._curriculum.values
@@ -312,6 +321,8 @@ class Learner:
                 self._curriculum.set_by_hand(json.loads(command.values or "{}"))
                 self._source.assign(self._curriculum.attributes)
                 self._record_stage()
+            if command.order == ORDER_STOP:
+                self._drain(is_stop=True)
             self._checkpointer.save()
             counters = self._counters
             session.answer(Saved(env_steps=counters.env_steps, weights_version=counters.version))

@@ -20,6 +20,7 @@ from repertory.planning.resolve import resolve, stored_plan
 from repertory.planning.resuming import fixed_parts
 from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
+from repertory.runs.trusted import require_trusted_run, trust_opponents
 from repertory.service.control import CheckResult
 from repertory.spaces.game import read_spaces
 from repertory.transport.rpc import Client
@@ -38,34 +39,39 @@ def open_folder(
     has_source: bool,
     check: Callable[[Config], None],
     cleanup: ExitStack,
+    trust_code: bool = False,
 ) -> RunFolder | None:
     """It stays locked until `cleanup` ends. None if its run has finished."""
     if resume and out is None:
         raise InputError("--resume needs --out, to name the run.")
+    if trust_code and has_source:
+        trust_opponents(draft)
     if resume and out and (RunFolder(out).exists() or not has_source):
         folder = take_folder(RunFolder.existing(out), cleanup)
         if has_source and not folder.config.exists():  # It was killed while it made the folder.
             check(draft.config)
-            prepare(draft).settle(folder)
+            prepare(draft).settle(folder, draft)
         else:
             changes = changes_in(draft, folder) if has_source else draft
+            require_trusted_run(folder, trust_code, draft if has_source else None)
             if (continued := continuation(folder, changes)) is None:
                 log.info(
                     "The run in %s has finished. Give a larger total with --steps.", folder.location
                 )
                 return None
             check(continued.config)
-            prepare(continued, folder).settle(folder)
+            prepare(continued, folder).settle(folder, draft)
         return folder
     vacant, config = RunFolder.vacant(out) if out else None, draft.config
     check(config)
+    began_in = Path.cwd()  # The environment may leave it.
     prepared = prepare(draft)
     for note in prepared.notes:
         log.info("%s", note)
     name = (prepared.plan.config if prepared.plan else config).algo.name
-    folder = vacant or RunFolder.unnamed(config.env.id, name)
+    folder = vacant or RunFolder.unnamed(config.env.id, name, began_in)
     folder.create()
-    prepared.settle(take_folder(folder, cleanup))
+    prepared.settle(take_folder(folder, cleanup), draft)
     return folder
 
 

@@ -15,7 +15,8 @@ from repertory.system.user_code import add_import_path, import_module
 def code_hashes(config: Config) -> dict[str, str]:
     """By module. What those import in turn is not followed."""
     add_import_path(config.env.import_path)
-    files = {name: getattr(import_module(name), "__file__", None) for name in _modules(config)}
+    specs = {name: import_module(name).__spec__ for name in _modules(config)}
+    files = {name: spec and spec.origin for name, spec in specs.items()}
     return {name: _hash(file) for name, file in files.items() if file and file.endswith(".py")}
 
 

@@ -65,11 +65,12 @@ def serve(
     explore: Annotated[bool, typer.Option("--explore", help="Act as in training.")] = False,
     insecure: options.Insecure = False,
     metrics: options.Metrics = DEFAULT_METRICS,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Give actions over gRPC, from a checkpoint or from a live run's newest weights."""
     flags = [f"--serve={target}", f"--listen={listen}", f"--metrics={metrics}"]
     flags += [f"--checkpoint={checkpoint}"] * bool(checkpoint)
-    flags += ["--explore"] * explore + ["--insecure"] * insecure
+    flags += ["--explore"] * explore + ["--insecure"] * insecure + ["--trust-code"] * trust_code
     os.execv(sys.executable, [sys.executable, "-P", "-m", "repertory_actor", *flags])
 
 

@@ -19,9 +19,12 @@ def check(
     algo: options.Algo = None,
     assignments: options.Assignments = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Try a config without training, and estimate how fast it will train here."""
-    checked = launcher.check(options.draft(source, assignments, env=env, algo=algo), is_timed=True)
+    draft = options.draft(source, assignments, env=env, algo=algo)
+    options.trust_opponents_if(trust_code, draft)
+    checked = launcher.check(draft, is_timed=True)
     timings = Timings(**checked.timings) if checked.timings else None
     estimate = _estimate(checked.config, timings)
     warnings = checked.warnings + _if_too_brief(checked, estimate["steps_per_second"])

@@ -13,10 +13,11 @@ from repertory.cli.plot import runs_in
 from repertory.cli.tables import table
 from repertory.config.draft import Draft
 from repertory.config.measures import RETURN, SUCCESS_RATE
-from repertory.config.schema import EvaluationConfig
+from repertory.config.schema import Config, EvaluationConfig
 from repertory.errors import InputError, RepertoryError
 from repertory.evaluation.comparison import Scored, ranked
 from repertory.runs.fetching import checkpoint_files
+from repertory.runs.folder import RunFolder
 from repertory.runs.groups import described, differing_keys
 from repertory.runs.listing import StoredRun, state_of
 from repertory.service import options
@@ -36,8 +37,11 @@ def compare(
     assignments: options.EnvAssignments = None,
     scenario: options.Scenario = None,
     as_json: options.Json = False,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Score runs on fresh episodes, and rank the groups that differ only in their seeds."""
+    from repertory.evaluation.opening import stored_task  # Loads NumPy.
+
     with runs_in(paths, *checkpoint_files(checkpoint)) as found:
         order = _order(found, by, minimize)
         scored, problems = list[Scored](), list[str]()
@@ -45,7 +49,9 @@ def compare(
             for number, run in enumerate(found):
                 on_step(number * episodes)
                 try:
-                    scored.append((run, _score(run, checkpoint, episodes, scenario, assignments)))
+                    config = stored_task(run.folder, run.folder.path, trust_code)
+                    config = as_asked(config, scenario, assignments)
+                    scored.append((run, _score(run, checkpoint, episodes, config, problems)))
                     if (status := state_of(run).status) != "finished":
                         problems.append(f"{run.folder.location} is {status}, and counts as it is.")
                 except RepertoryError as error:
@@ -73,13 +79,16 @@ def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> Evaluat
 
 
 def _score(
-    run: StoredRun, name: str, episodes: int, scenario: str | None, assignments: list[str] | None
+    run: StoredRun, name: str, episodes: int, config: Config, notes: list[str]
 ) -> dict[str, Any]:
+    from repertory.evaluation.opening import differences
     from repertory.evaluation.scoring import Evaluation  # Loads torch.
     from repertory.runs.checkpoint import checkpoint_path
 
-    config = as_asked(run.folder.draft().config, scenario, assignments)
+    folder = RunFolder(run.folder.path.absolute())
     with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:
+        for difference in differences(config, played.trained_with, folder):
+            notes.append(f"{run.folder.location}: {difference}")
         played.run(range(episodes))
         return played.result()
 

@@ -62,20 +62,21 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Save the observations, actions and rewards, as .npz."),
     ] = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Score a checkpoint on episodes that its run never saw, and film, show or record them."""
     # These load NumPy and torch, which the other commands do without.
     from repertory.cli.watch import wait_for_checkpoint, watch
+    from repertory.evaluation.opening import differences, stored_task
     from repertory.evaluation.scoring import Evaluation, held_out
     from repertory.experience.npz import check_npz_path, write_npz
     from repertory.rendering.screen import Screen
     from repertory.rendering.video import writing
-    from repertory.runs.checkpoint import Checkpoint, checkpoint_path
+    from repertory.runs.checkpoint import checkpoint_path
 
     with output_to_stderr() as stdout, ExitStack() as stack:
         local = stack.enter_context(fetched(path, *checkpoint_files(checkpoint)))
         folder = RunFolder.existing(local) if local.is_dir() else None
-        config = _config_of(folder) if folder else None
         is_live = folder and not folder.is_copy and is_training(folder)
         is_watching = render and checkpoint in (None, "latest") and is_live
         usual = _SHOWN_EPISODES if video or render else _SCORED_EPISODES
@@ -83,16 +84,24 @@ def evaluate(
         if record:
             check_npz_path(record)
         interrupt_on_signals()
-        film = stack.enter_context(writing(video)) if video else None
+        film = stack.enter_context(writing(video.absolute())) if video else None
         window = stack.enter_context(closing(Screen(path))) if render else None
         if folder and is_watching:
             wait_for_checkpoint(folder)
         file = checkpoint_path(local, "latest" if is_watching else checkpoint)
-        if assignments or scenario is not None:
-            stored = config or Config.model_validate_json(Checkpoint.load(file).config)
-            config = as_asked(stored, scenario, assignments)
+        config = stored_task(folder, file, trust_code)
+        if config.env.single_instance and is_live:
+            raise InputError(
+                f"{path} is training, and env.single_instance allows no second copy of its "
+                "environment. Wait for the run to end, or stop it."
+            )
+        config = as_asked(config, scenario, assignments)
+        # From here on, the user's code may change the working directory.
+        folder = folder and RunFolder(folder.path.absolute())
         evaluation = Evaluation(file, len(seeds), config, film, window, record is not None, seed)
         stack.callback(evaluation.close)
+        for difference in differences(config, evaluation.trained_with, folder):
+            warn(difference)
         try:
             if folder and is_watching:
                 watch(evaluation, folder, seeds, not episodes, sys.stderr if as_json else stdout)
@@ -135,17 +144,6 @@ def evaluate(
 def as_asked(config: Config, scenario: str | None, assignments: list[str] | None) -> Config:
     config = config if scenario is None else in_scenario(config, scenario)
     return changed(config, options.draft(None, assignments))
-
-
-def _config_of(folder: RunFolder) -> Config:
-    """Unlike a checkpoint's, it can be corrected when the environment's code has moved."""
-    config = folder.draft().config
-    if config.env.single_instance and is_training(folder):
-        raise InputError(
-            f"{folder.path} is training, and env.single_instance allows no second copy of its "
-            "environment. Wait for the run to end, or stop it."
-        )
-    return config
 
 
 @contextmanager

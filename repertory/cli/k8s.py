@@ -76,6 +76,7 @@ def k8s(
         list[Path] | None,
         Option(metavar="PATH", help="A file or folder that the image has. May be repeated."),
     ] = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Print the Kubernetes manifests for a run."""
     draft = options.draft(source, assignments, env=env, algo=algo, steps=steps, seed=seed)
@@ -100,11 +101,15 @@ def k8s(
         spot=spot,
     )
     bundle = Bundle.pack(draft, files or [], in_image or [])
+    options.trust_opponents_if(trust_code, draft)
     checked = launcher.check(draft)
     run = sized_run(name, resources, checked, bundle, actors)
     if (max_actors or run.actors) > checked.slots:
         cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
         warn(f"Only {checked.slots} actors can collect. To use more, {cure}.")
+    if run.variables:
+        keys = ", ".join(run.variables)
+        warn(f"The manifests hold no secrets. Add these keys to the Secret {secret}: {keys}")
     sys.stdout.write(render(manifests(run, bundle)))
 
 

@@ -1,12 +1,14 @@
 """The command `repertory slurm`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
 
 from repertory.cli.display import warn
 from repertory.config.draft import Draft
+from repertory.config.files import to_yaml
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.k8s.run import name_for
@@ -48,6 +50,7 @@ def slurm(
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="As for `train`.")] = None,
     listen: options.Listen = None,
     insecure: options.Insecure = False,
+    trust_code: options.TrustCode = False,
     resume: Annotated[bool, Option("--resume", hidden=True)] = True,  # The script always does.
 ) -> None:
     """Print a batch script for a run, to submit with sbatch."""
@@ -62,15 +65,21 @@ def slurm(
     named = {"env": env, "algo": algo, "steps": steps, "seed": seed}
     draft = options.draft(source, assignments, **named, lockstep=lockstep or None)
     _check_spread(draft, allocation, out)
-    checked, sets, each = launcher.check(draft), list(assignments or ()), None
+    options.trust_opponents_if(trust_code, draft)
+    checked, each = launcher.check(draft), None
     if nodes > 1:
-        each = _actors_per_node(draft, checked, allocation, actors, sets)
-    given = named | {"actors": each or actors, "redis": redis, "metrics": metrics, "listen": listen}
+        each = _actors_per_node(draft, checked, allocation, actors)
+    given: dict[str, object] = {
+        "actors": each or actors,
+        "redis": redis,
+        "metrics": metrics,
+        "listen": listen,
+    }
     given["device"] = None if device == "auto" else device
     flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
-    flags += [f"--set={word}" for word in sets] + ["--lockstep"] * lockstep
-    flags += ["--insecure"] * insecure + (["--", source] if source else [])
-    sys.stdout.write(script(name_for(source, draft), allocation, flags, out, each or 0))
+    flags += ["--insecure"] * insecure
+    config = to_yaml(draft.config.model_dump(mode="json", exclude_unset=True))
+    sys.stdout.write(script(name_for(source, draft), allocation, config, flags, out, each or 0))
 
 
 def _check_spread(draft: Draft, allocation: Allocation, out: str | None) -> None:
@@ -89,22 +98,20 @@ def _check_spread(draft: Draft, allocation: Allocation, out: str | None) -> None
 
 
 def _actors_per_node(
-    draft: Draft, checked: CheckResult, allocation: Allocation, actors: int | None, sets: list[str]
+    draft: Draft, checked: CheckResult, allocation: Allocation, actors: int | None
 ) -> int:
-    """Unless the user has chosen the slots, `sets` gets as many as the actors can use."""
+    """Unless the user has chosen the slots, the draft gets as many as the actors can use."""
     wanted = actors or allocation.nodes * max(allocation.cpus - 1, 1)
     config, slots = Config.model_validate(checked.config), checked.slots
     if not checked.evolves and "slots" not in draft.config.collect.model_fields_set:
         streams, shards = config.collect.streams, config.replay.shards
         fitting = [n for n in range(shards, streams + 1, shards) if streams % n == 0]
         if (more := next((n for n in fitting if n >= wanted), fitting[-1])) > slots:
-            sets.append(f"collect.slots={more}")
             trial = Draft(draft.values, dict(draft.origins))
-            trial.assign(sets[-1:])
-            try:
+            trial.update({"collect.slots": more}, "--actors")
+            with suppress(InputError):  # As for a vector environment of a fixed size.
                 slots = launcher.check(trial).slots
-            except InputError:  # As for a vector environment of a fixed size.
-                sets.pop()
+                draft.absorb(trial)
     if slots < wanted:
         cure = "lower" if checked.evolves else "raise"
         warn(f"Only {slots} actors can collect. To use more, {cure} collect.streams.")

@@ -18,7 +18,7 @@ from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
 from repertory.local.launcher import Resources
 from repertory.service import options
 from repertory.sweeps.folder import SweepFolder
-from repertory.sweeps.grid import MAX_RUNS, grid_of, run_grid
+from repertory.sweeps.grid import MAX_RUNS, corners, grid_of, run_grid
 from repertory.sweeps.space import Point, Space, read_space
 from repertory.sweeps.sweep import Sweep, SweepObserver
 from repertory.system.extras import require_extra
@@ -54,6 +54,7 @@ def sweep(
     device: options.Device = "auto",
     redis: options.Redis = None,
     lockstep: options.Lockstep = False,
+    trust_code: options.TrustCode = False,
     resume: Annotated[bool, Option("--resume", hidden=True)] = True,  # A sweep always does.
 ) -> None:
     """Train many runs: a grid with seeds, a search, or a population. Ctrl-C saves."""
@@ -75,6 +76,7 @@ def sweep(
     silent = SweepObserver(lambda *_: None, lambda *_: None, warn)
     trial = Sweep(draft, folder, resources, jobs, silent)
     first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config
+    options.trust_opponents_if(trust_code, trial.draft_for(corners(space)[0]))
     each_seed = range(first.seed, first.seed + seeds)
     if (search or population) and first.env.id == NO_ENV:
         raise InputError("Runs are ranked by their evaluations, so name an environment with --env.")
@@ -90,7 +92,7 @@ def sweep(
     interrupt_on_signals()
     try:
         with showing_sweep(total) as observer:
-            running = Sweep(draft, folder, resources, jobs, observer)
+            running = Sweep(draft, folder, resources, jobs, observer, trust_code)
             best = _run(running, space, each_seed, search, population, rounds)
     except KeyboardInterrupt:
         say("The sweep is saved. Repeat its command to continue it.")

@@ -34,13 +34,14 @@ def train(
     listen: options.Listen = None,
     insecure: options.Insecure = False,
     host: options.Host = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Start Redis and the services, and train. Ctrl-C saves."""
     draft = options.draft(
         source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
     )
     resources = Resources(actors, device, redis, metrics, listen, insecure, host)
-    _run(TrainCommand(draft, out, "either" if resume else "new", resources))
+    _run(TrainCommand(draft, out, "either" if resume else "new", resources, trust_code))
 
 
 def resume(
@@ -54,11 +55,12 @@ def resume(
     listen: options.Listen = None,
     insecure: options.Insecure = False,
     host: options.Host = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Continue a run from its latest checkpoint."""
     changes = options.draft(None, assignments, steps=steps)
     resources = Resources(actors, device, redis, metrics, listen, insecure, host)
-    _run(TrainCommand(changes, path, "resumed", resources))
+    _run(TrainCommand(changes, path, "resumed", resources, trust_code))
 
 
 def _run(command: TrainCommand) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 
 from repertory.compiling.program import Code
+from repertory.system.home import cache_folder
 from repertory.system.machine import processor_features
 
 FORMAT = 1
@@ -50,7 +51,7 @@ class Compiler:
 
     def _start(self, missing: dict[str, str], niceness: int) -> None:
         require_compiler()
-        _folder().mkdir(parents=True, exist_ok=True)
+        cache_folder().mkdir(parents=True, exist_ok=True)
         self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         with tempfile.TemporaryFile("w+") as given:
             json.dump(missing, given)
@@ -86,12 +87,7 @@ def load(library: Path) -> Code:
     return torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
 
 
-def _folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "repertory")
-    return Path(os.environ.get("REPERTORY_CACHE") or usual)
-
-
 def _path(source: str) -> Path:
     """A library fits one torch and one kind of processor, and a home may be shared by several."""
     key = f"{FORMAT} {torch.__version__} {processor_features()} {source}"
-    return _folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
+    return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"

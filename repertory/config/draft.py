@@ -15,7 +15,9 @@ from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
 from repertory.config.literals import is_tagged
+from repertory.config.references import KEYS, scenarios_in
 from repertory.config.schema import AUTO, RANDOM, Config
+from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
 from repertory.system.urls import url_in
@@ -28,7 +30,7 @@ MINARI = "minari:"
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
 _CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
-REFERENCES = (("env", "id"), ("env", "wrappers"), ("algo", "name"), *_CALLABLES)
+REFERENCES = (*KEYS["environment"], *KEYS["networks"])
 """The keys that may name the user's code."""
 
 
@@ -91,14 +93,14 @@ class Draft:
             keys = changes.get(section)
             if isinstance(keys, dict) and isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
-        for name, keys in (scenarios := _scenarios(changes)).items():
+        for name, keys in (scenarios := scenarios_in(changes)).items():
             if isinstance(keys, dict):  # Its keys may be dotted too, and may name code.
                 (own := Draft()).update(keys, origin, folder)
                 scenarios[name] = own.values
         if folder is not None:
             self._anchor(changes, folder.resolve())
         check_bounds(changes, origin)  # Dotted keys have become levels, and paths have a folder.
-        self._merge(changes)
+        self._merge(without_secrets(changes))
 
     def assign(self, assignments: Iterable[str]) -> None:
         """Applies `--set KEY=VALUE` flags."""
@@ -173,7 +175,7 @@ class Draft:
             if module.endswith(".py"):
                 return f"{folder / _expanded(module)}:{name}"
             top = folder / module.partition(".")[0]
-            if os.path.isdir(top) or os.path.isfile(f"{top}.py"):
+            if top.name != "repertory" and (os.path.isdir(top) or os.path.isfile(f"{top}.py")):
                 found.append(str(folder))
             return reference
 
@@ -243,12 +245,6 @@ def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]
         yield agents, "opponent"
         if isinstance(frozen := agents.get("frozen"), dict):
             yield from ((frozen, name) for name in frozen)
-
-
-def _scenarios(changes: dict[str, Any]) -> dict[str, Any]:
-    section = changes.get("evaluation")
-    found = section.get("scenarios") if isinstance(section, dict) else None
-    return found if isinstance(found, dict) else {}
 
 
 def _dotted(key: str, value: Any) -> list[str]:

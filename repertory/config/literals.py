@@ -4,11 +4,15 @@ Each is a mapping with one key, its tag: `{"$tuple": [1, 2]}`.
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
 from repertory.config.bounds import MAX_VALUES
+from repertory.system.secret_store import look_up
+
+VARIABLE = "$env"
 
 
 def _numpy(parts: Mapping[str, Any]) -> Any:
@@ -20,6 +24,12 @@ def _numpy(parts: Mapping[str, Any]) -> Any:
     return array if "shape" in parts else array[()]
 
 
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,200}", name):
+        raise ValueError("it must be the name of a variable")
+    return name
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "$tuple": tuple,
     "$set": set,
@@ -28,6 +38,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$path": Path,
     "$bytes": bytes.fromhex,
     "$numpy": _numpy,
+    VARIABLE: _variable_name,
 }
 
 
@@ -60,17 +71,18 @@ def encoded(value: Any) -> Any:
     return {"$bytes": value.hex()} if isinstance(value, bytes) else value
 
 
-def decoded(value: Any) -> Any:
+def decoded(value: Any, read_variable: Callable[[str], Any] = look_up) -> Any:
     """Raises ValueError for a tag whose value does not fit it."""
     if isinstance(value, list):
-        return [decoded(item) for item in value]
+        return [decoded(item, read_variable) for item in value]
     if not isinstance(value, dict):
         return value
-    inner = {key: decoded(item) for key, item in value.items()}
+    inner = {key: decoded(item, read_variable) for key, item in value.items()}
     if not is_tagged(value):
         return inner
     ((tag, given),) = inner.items()
     try:
-        return _READERS[tag](given)
+        read = _READERS[tag](given)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"must have a valid {tag} ({error})") from None
+    return read_variable(read) if tag == VARIABLE else read

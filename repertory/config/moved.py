@@ -1,4 +1,4 @@
-"""Finds a run's code again, after the folder that holds them both was moved or copied."""
+"""Finds a run's code and data again, after the folder that holds them both was moved or copied."""
 
 # ruff: noqa: PTH110 (Path.exists raises on a name that is too long.)
 
@@ -40,6 +40,9 @@ def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
     old = sections.get("env", {}).get("import_path")
     if isinstance(old, list) and (new := [folder_of_modules(str(path)) for path in old]) != old:
         changes["env.import_path"] = new
+    for key in ("demonstrations", "warm_start"):
+        if isinstance(path := config.get(key), str) and (found := _found([Path(path)], near)):
+            changes[key] = str(found)
     return changes
 
 

@@ -48,7 +48,8 @@ MEMORIES = ("lstm", "gru", "transformer")
 
 
 def _as_json(value: Any) -> Any:
-    decoded(value := encoded(value))  # So that a tag that cannot be read is refused here.
+    value = encoded(value)
+    decoded(value, read_variable=str)  # So that a tag that cannot be read is refused here.
     return value
 
 
@@ -298,6 +299,13 @@ class KeptCode(Section):
     root: str
     """The folder from which `files` were taken."""
     files: list[str]
+
+    @field_validator("files")
+    @classmethod
+    def _within_root(cls, files: list[str]) -> list[str]:
+        if any(name.startswith("/") or ".." in name.split("/") for name in files):
+            raise ValueError("must lie within the root")
+        return files
 
 
 class CodeConfig(Section):

@@ -8,15 +8,20 @@ from repertory.agent.plan import Plan
 from repertory.agent.trained import TrainedPolicy
 from repertory.planning.kinds import kind_of
 from repertory.planning.resolve import stored_plan
-from repertory.runs.checkpoint import Checkpoint, load_checkpoint
+from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.trusted import trusted_checkpoint
 
 
-def load(path: str | os.PathLike[str], *, checkpoint: str | None = None) -> TrainedPolicy:
+def load(
+    path: str | os.PathLike[str], *, checkpoint: str | None = None, trust_code: bool = False
+) -> TrainedPolicy:
     """Loads one of a run's checkpoints, by default the best if one has been scored.
 
     `path` may also be a checkpoint's file, or a URL. The environment's code is not needed.
+    A network or an algorithm that someone else's run names is imported only with `trust_code`.
     """
-    plan, acting = acting_from(saved := deployed(load_checkpoint(path, checkpoint)))
+    saved = deployed(trusted_checkpoint(path, checkpoint, trust_code))
+    plan, acting = acting_from(saved)
     return kind_of(plan.spaces).trained(plan, acting, saved.parts)
 
 

@@ -1,5 +1,6 @@
 """Scores a checkpoint in this process, on seeds that its run never saw."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -21,7 +22,7 @@ from repertory.planning.kinds import kind_of
 from repertory.rendering.camera import Camera
 from repertory.rendering.screen import Screen
 from repertory.rendering.video import Video
-from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.trusted import trusted_checkpoint
 from repertory.system.poller import Poller
 from repertory.system.seeds import HELD_OUT_LIMIT
 from repertory.system.watchdog import Heartbeat
@@ -43,6 +44,8 @@ class Evaluation:
         """`episodes` only limits the number of copies. `config` replaces the saved one's
         environment and limit on an episode. `seed` is for an environment that is made with one."""
         torch.set_num_threads(1)
+        self._cleanup = ExitStack()
+        self._cleanup.callback(os.chdir, Path.cwd())  # The user's code may leave it.
         self.load(checkpoint)
         self.config = config or self._plan.config
         env = self.config.env
@@ -54,7 +57,7 @@ class Evaluation:
         self._camera = Camera(env.id, own_window=video is None) if self._screens else None
         collect = self._plan.config.collect
         count = 1 if self._camera else min(episodes, collect.streams, MAX_WAVE)
-        factory, self._cleanup = EnvFactory(env, self._camera, first_seed=seed), ExitStack()
+        factory = EnvFactory(env, self._camera, first_seed=seed)
         if collect.workers is True and count > 1:
             poller = self._cleanup.enter_context(closing(Poller()))
             pool = self._cleanup.enter_context(
@@ -68,9 +71,13 @@ class Evaluation:
 
     def load(self, checkpoint: Path) -> None:
         """Plays on with these weights."""
-        saved = Checkpoint.load(checkpoint)
+        saved = trusted_checkpoint(checkpoint)
         self._plan, self._acting = acting_from(saved)
         self.env_steps: int = saved.counters.get("env_steps", 0)
+
+    @property
+    def trained_with(self) -> Config:
+        return self._plan.config
 
     def run(self, seeds: Sequence[int], on_step: Callable[[int], None] = lambda _: None) -> None:
         """`on_step` is told how many episodes are over. Closing the window counts as Ctrl-C."""

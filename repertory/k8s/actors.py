@@ -9,6 +9,7 @@ from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     ACTING_PORT,
     client_variables,
+    config_variables,
     failure_policy,
     file_volumes,
     service_container,
@@ -47,7 +48,7 @@ def job_name(run: ClusterRun, shard: int) -> str:
 
 def _pod(run: ClusterRun, shard: int, labels: dict[str, str]) -> Object:
     command, keys, ports = ["repertory-actor", "--until-done"], ["ca.crt"], []
-    env = client_variables(run, "actor-token", [shard])
+    env = client_variables(run, "actor-token", [shard]) + config_variables(run)
     if run.is_outside:
         command.append(f"--listen=0.0.0.0:{ACTING_PORT}")
         keys += ["tls.crt", "tls.key"]

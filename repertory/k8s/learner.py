@@ -8,6 +8,7 @@ from repertory.k8s.pods import SCRATCH, Volume, container, literal, pod, resourc
 from repertory.k8s.run import ClusterRun
 from repertory.k8s.services import (
     client_variables,
+    config_variables,
     failure_policy,
     file_volumes,
     service_container,
@@ -59,8 +60,16 @@ def _pod(run: ClusterRun) -> Object:
         "learner",
         given.learner_image or given.image,
         volumes,
-        [*program, _CONFIG, "--out", literal(given.out or f"{_RUNS}/{run.name}"), "--resume"],
+        [
+            *program,
+            _CONFIG,
+            "--out",
+            literal(given.out or f"{_RUNS}/{run.name}"),
+            "--resume",
+            "--trust-code",
+        ],
         client_variables(run, "learner-token", range(run.shards))
+        + config_variables(run)
         + variables({"REPERTORY_DEVICE": "cuda" if given.gpu else "cpu"}),
         resources=resources(cpus, cpus, count * given.learner_memory, count * given.gpu),
         **store_variables(run),

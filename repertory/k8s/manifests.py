@@ -1,6 +1,7 @@
 """All the objects of a run, sized by what checking its config found."""
 
 from repertory.config.schema import Config
+from repertory.config.secrets import variables_in
 from repertory.errors import InputError
 from repertory.k8s.actors import actors
 from repertory.k8s.bundle import Bundle
@@ -46,7 +47,10 @@ def sized_run(
     table = TableSize(checked.table_bytes, checked.is_persistent, prioritized_rows)
     # Named for its contents, so that a pod that starts late never gets other code than the rest.
     config_map = f"{name}-{bundle.digest}"
-    return ClusterRun(name, resources, table, actors, config_map, bundle.paths, shards, is_outside)
+    variables = sorted(set(variables_in(checked.config)))
+    return ClusterRun(
+        name, resources, table, actors, config_map, bundle.paths, shards, is_outside, variables
+    )
 
 
 def manifests(run: ClusterRun, bundle: Bundle) -> list[Object]:

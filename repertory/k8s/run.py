@@ -1,6 +1,7 @@
 """A run as the manifests see it: its name, its size, and what it is given."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -83,6 +84,8 @@ class ClusterRun:
     shards: int = 1
     is_outside: bool = False
     """Its simulators connect to the actors."""
+    variables: Sequence[str] = ()
+    """Those that its config names, which are keys of the Secret too."""
 
     def labels(self, component: str | None = None) -> dict[str, str]:
         return APPLICATION | {INSTANCE: self.name} | ({COMPONENT: component} if component else {})

@@ -52,6 +52,11 @@ def client_variables(run: ClusterRun, token_key: str, shards: Sequence[int]) -> 
     return [*variables(values), secret_variable("REPERTORY_TOKEN", run.resources.secret, token_key)]
 
 
+def config_variables(run: ClusterRun) -> list[Object]:
+    """For a container that runs the user's code."""
+    return [secret_variable(name, run.resources.secret, name) for name in run.variables]
+
+
 def tls_volumes(run: ClusterRun, *keys: str) -> list[Volume]:
     if not run.resources.tls_secret:
         return []

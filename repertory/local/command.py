@@ -1,6 +1,7 @@
 """`train` and `resume`: finds out which run is meant and what is left to do, and launches that."""
 
 import threading
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 from repertory.runs.results import Run, run_in
+from repertory.runs.trusted import require_trusted_run, trust_opponents
 from repertory.system.urls import Location, url_in
 
 Start = Literal["new", "resumed", "either"]
@@ -20,9 +22,18 @@ Start = Literal["new", "resumed", "either"]
 
 class TrainCommand:
     def __init__(
-        self, draft: Draft, out: Location | None, start: Start, resources: Resources
+        self,
+        draft: Draft,
+        out: Location | None,
+        start: Start,
+        resources: Resources,
+        trust_code: bool = False,
+        changeable: Collection[str] = (),
     ) -> None:
-        """For a run that is `resumed`, the draft holds only the changes."""
+        """For a run that is `resumed`, the draft holds only the changes.
+
+        With `either`, it may differ from the stored config in the budget and `changeable` keys.
+        """
         if out is None and start != "new":
             raise InputError("--resume needs --out, to name the run.")
         if resources.host and out and url_in(out):
@@ -36,10 +47,13 @@ class TrainCommand:
         self.result: Run | None = None
         """There is one after an exception too, if the run was saved."""
         self._draft, self._out, self._start, self._resources = draft, out, start, resources
+        self._trust_code, self._changeable = trust_code, changeable
 
     def run(self, observer: Observer) -> Run:
         with ExitStack() as cleanup:
             folder, draft = None, self._draft
+            if self._trust_code and self._start != "resumed":
+                trust_opponents(draft)
             if self._out is not None:
                 working = working_folder(
                     self._out, self._start == "new", observer.on_warning, self.stop
@@ -60,9 +74,12 @@ class TrainCommand:
 
     def _left_to_do(self, path: Path) -> tuple[RunFolder, Draft | None]:
         if self._start == "resumed":
-            return (folder := RunFolder.existing(path)), continuation(folder, self._draft)
+            require_trusted_run(folder := RunFolder.existing(path), self._trust_code)
+            return folder, continuation(folder, self._draft)
         if self._start == "new" or not RunFolder(path).exists():
             return RunFolder.vacant(path), self._draft
         if not (folder := RunFolder.existing(path)).config.exists():  # Killed while it was made.
             return folder, self._draft
-        return folder, continuation(folder, changes_in(self._draft, folder))
+        changes = changes_in(self._draft, folder, self._changeable)
+        require_trusted_run(folder, self._trust_code, self._draft)
+        return folder, continuation(folder, changes)

@@ -5,15 +5,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from repertory.errors import RunError
-from repertory.local.exposure import Exposure
 from repertory.local.processes import Child, ProcessGroup, Service
 from repertory.local.redis_server import RedisServer
 from repertory.local.simulator_port import SimulatorPort
 from repertory.runs.folder import RunFolder
-from repertory.transport.client_auth import ClientAuth
-from repertory.transport.rpc import Client, free_address, split_address
+from repertory.transport import tokens
+from repertory.transport.addresses import split_address
+from repertory.transport.client_auth import ClientAuth, token_in
+from repertory.transport.rpc import Client, free_address
 
-_LOOPBACK = "127.0.0.1"
 _ACTOR_EXIT_SECONDS = 3.0
 _GATHER_SECONDS = 60.0
 _REDIS_EXIT_SECONDS = 60.0
@@ -28,18 +28,21 @@ class Fleet:
         shards: int,
         has_own_redis: bool,
         port: SimulatorPort | None,
-        exposure: Exposure | None,
+        host: str,
+        interface: str,
     ) -> None:
-        self._port, self._exposure = port, exposure
-        self._token = exposure.token if exposure else None
+        """Clients call the replay services by `host`, and they listen on its `interface`."""
+        self._port, self._host, self._interface = port, host, interface
+        self._tokens = tokens.new_tokens()
+        self._tokens["client"] = token_in("REPERTORY_CLIENT_TOKEN") or self._tokens["client"]
+        self._token = self._tokens["learner"]
         self.group = ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
-        self.group.environment |= exposure.client_variables if exposure else {}
-        self.learner = Service(self.group, "learner", "learner")
+        self.learner = Service(self.group, "learner", "learner", {"REPERTORY_TOKEN": self._token})
         self.actors: list[Service] = []
         self.resize(actors)
         names = ["replay", *(f"replay-{shard}" for shard in range(1, shards))]
-        tokens = exposure.server_variables if exposure else {}
-        self.replays = [Service(self.group, "replay", name, tokens) for name in names]
+        known = {f"REPERTORY_{role.upper()}_TOKEN": token for role, token in self._tokens.items()}
+        self.replays = [Service(self.group, "replay", name, known) for name in names]
         self.redis: RedisServer | None = None
         self.addresses: list[str] = []
 
@@ -51,13 +54,13 @@ class Fleet:
         self, folder: RunFolder, learner_flags: list[str], redis_url: str, lockstep: bool
     ) -> None:
         self.folder, self._place = folder, folder.path.resolve()
-        folder.share_token(self._token)
-        exposure, ports = self._exposure, set[int]()
-        host, interface = (exposure.host, exposure.interface) if exposure else (_LOOPBACK,) * 2
+        folder.share_tokens(self._token, self._tokens["actor"])
+        host, interface, ports = self._host, self._interface, set[int]()
         while len(ports) < len(self.replays):
             ports.add(split_address(free_address())[1])
         for replay, port in zip(self.replays, ports, strict=True):
             self.addresses.append(f"{host}:{port}")
+            tokens.publish(self.addresses[-1], self._tokens)
             replay.start(["--redis", redis_url, "--listen", f"{interface}:{port}"], folder.logs)
         for actor in self.actors:
             self._start_actor(actor)
@@ -81,7 +84,8 @@ class Fleet:
             self.actors.pop().close()
         while len(self.actors) < actors:
             name = f"actor-{len(self.actors) + 1}"
-            variables = self._port.variables if self._port else {}
+            variables = {"REPERTORY_TOKEN": self._tokens["actor"]}
+            variables |= self._port.variables if self._port else {}
             self.actors.append(Service(self.group, "actor", name, variables))
 
     def grow(self, actors: int) -> None:
@@ -105,11 +109,13 @@ class Fleet:
         if self.redis:
             self.redis.terminate()
             self.redis.wait(_REDIS_EXIT_SECONDS)
-        if self.addresses and self._token:
-            self.folder.share_token(None)
+        if self.addresses:
+            self.folder.share_tokens(None, None)
 
     def close(self) -> None:
         self.group.close()
+        for address in self.addresses:
+            tokens.withdraw(address)
         for service in (self.learner, *self.replays, *self.actors):
             service.close()
 

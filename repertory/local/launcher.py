@@ -8,7 +8,7 @@ from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RepertoryError, users_traceback
-from repertory.local.exposure import Exposure
+from repertory.local.exposure import LOOPBACK, interface_of, warning_for
 from repertory.local.fleet import Fleet
 from repertory.local.processes import ProcessGroup, Service
 from repertory.local.redis_server import RedisServer, find_server
@@ -91,7 +91,8 @@ class Launch:
         resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and _is_settled(self.folder) else None
         port = self._port()
-        exposure = Exposure.checked(resources.host) if resources.host else None
+        host = resources.host or LOOPBACK
+        interface = interface_of(host)
         chosen = 1 if self._config.env.single_instance or port else resources.actors
         shards = self._config.replay.shards
         with ExitStack() as cleanup:
@@ -100,7 +101,7 @@ class Launch:
                 resumed.lock("learner").close()
             program, redis_name = _choose_redis(resources.redis)
             first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
-            fleet = Fleet(first_actors, shards, bool(program), port, exposure)
+            fleet = Fleet(first_actors, shards, bool(program), port, host, interface)
             cleanup.callback(fleet.close)
             scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
             question = _question(self._draft, resources.device, resumed, spare_copy=False)
@@ -110,13 +111,15 @@ class Launch:
 
             folder = resumed or self._create_folder(checked)
             lock = lock or cleanup.enter_context(folder.lock("launcher"))
-            folder.settle(checked.config, checked.spaces)
+            folder.settle(checked.config, checked.spaces, self._draft.values)
             folder.clear_summary()
             self.has_started = True
             with _saving(fleet, folder):
                 wanted = cores if checked.evolves else len(fleet.actors)
                 fleet.resize(chosen or min(wanted, checked.slots))
                 self._introduce(observer, checked, len(fleet.actors), redis_name)
+                if unreachable := warning_for(resources.host, interface):
+                    observer.on_warning(unreachable)
                 if program:
                     fleet.redis = RedisServer(
                         fleet.group, program, folder, checked.is_persistent, lock
@@ -184,7 +187,7 @@ def _question(
         "values": draft.config.model_dump(mode="json", exclude_unset=True),
         "origins": draft.origins,
         "device": device,
-        "resumed": str(resumed.path) if resumed else None,
+        "resumed": str(resumed.path.absolute()) if resumed else None,
         "spare_copy": spare_copy,
         **dict.fromkeys(["is_timed", "is_fast", "wants_fixed"], False),
     }

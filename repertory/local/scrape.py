@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from repertory.errors import InputError, RunError
 from repertory.system.text import encodable
-from repertory.transport.rpc import split_address
+from repertory.transport.addresses import split_address
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
+from repertory.transport.addresses import split_address
 from repertory.transport.grpc_server import cannot_listen
-from repertory.transport.rpc import DEFAULT_ACTING, split_address
+from repertory.transport.rpc import DEFAULT_ACTING
 from repertory.transport.server_auth import ServerAuth
 
 _VARIABLES = ("REPERTORY_CLIENT_TOKEN", "REPERTORY_TLS_CERT", "REPERTORY_TLS_KEY")

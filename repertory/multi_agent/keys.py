@@ -1,12 +1,14 @@
 """Checks a config against a game, and fills in what follows from the keys under `agents`."""
 
+import json
 from dataclasses import replace
 
 from repertory.config.draft import Draft
+from repertory.config.kept_code import as_named
 from repertory.config.schema import RANDOM, Config
 from repertory.extend.interface import Algorithm
 from repertory.multi_agent.mapping import PolicyMapping
-from repertory.runs.checkpoint import load_checkpoint
+from repertory.runs.trusted import trusted_checkpoint
 from repertory.spaces.game import TeamSpaces
 
 
@@ -23,8 +25,8 @@ def settled(
         if source in game.guests:
             frozen[source] = game.guests[source]
         elif source != RANDOM:
-            saved = load_checkpoint(source)
-            frozen[source] = (saved.config, saved.spaces)
+            saved = trusted_checkpoint(source)
+            frozen[source] = (json.dumps(as_named(json.loads(saved.config))), saved.spaces)
     state = game.state if algorithm.scope == "context" else None
     return config, replace(game, state=state, sharers=mapping.sharers, guests=frozen)
 

@@ -7,7 +7,10 @@ from typing import Any
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
+from repertory.config.kept_code import has_changed, runs_from_copy, with_code
+from repertory.config.references import KEYS, Group
 from repertory.config.schema import AUTO, NO_ENV
+from repertory.config.trust import all_claims, trust
 from repertory.demonstrations.table import spaces_of
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.envpool import PREFIX
@@ -42,8 +45,8 @@ class Prepared:
     probe: Probe | None = None
     notes: list[str] = field(default_factory=list)
 
-    def settle(self, folder: RunFolder) -> None:
-        folder.settle(self.config, self.plan.spaces.json if self.plan else None)
+    def settle(self, folder: RunFolder, given: Draft) -> None:
+        folder.settle(self.config, self.plan.spaces.json if self.plan else None, given.values)
 
 
 def prepare(
@@ -60,8 +63,9 @@ def prepare(
     """
     if draft.config.algo.name != AUTO:
         checked_algorithm(draft)
-    draft = draft if resumed else _as_new(draft)
-    given, warnings, notes = draft.config, list[str](), list[str]()
+    warnings, notes = list[str](), list[str]()
+    draft = _with_its_code(draft if resumed else _as_new(draft), notes.append)
+    given = draft.config
     if given.tensorboard:
         require_extra("tensorboard", "The key tensorboard")
     for name in given.tracking:
@@ -92,15 +96,17 @@ def prepare(
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
-    sparse.try_all(plan)
+    sparse.try_all(plan, is_new=saved is None)
     dry_run(plan, is_new=saved is None)
-    faults = tried.faults if tried else []
-    return Prepared(plan.config.model_dump(mode="json"), plan, faults, warnings, tried, notes)
+    config, faults = plan.config.model_dump(mode="json"), tried.faults if tried else []
+    trust(all_claims(config, plan.spaces.json))  # The user has chosen to run all of it.
+    return Prepared(config, plan, faults, warnings, tried, notes)
 
 
 def _as_new(draft: Draft) -> Draft:
     """With the defaults that are needed before there is an environment to ask."""
     env = draft.config.env
+    draft = Draft(draft.values | {"code": {}}, draft.origins)  # It may be another run's config.
     if source := draft.config.warm_start:
         draft = draft.filled(WarmStart(source).keys)
     if env.spaces is not None or env.id == NO_ENV:
@@ -108,6 +114,19 @@ def _as_new(draft: Draft) -> Draft:
     is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
     backend = {"backend": "envpool"} if is_pooled else {}
     return draft.filled({"env": {"pass_seed": True, "strict": True, **backend}})
+
+
+def _with_its_code(draft: Draft, note: Callable[[str], None]) -> Draft:
+    """A run's networks stay those of its first start. Its environment is today's."""
+    values = draft.values
+    if runs_from_copy(values, "networks"):
+        note("The run's networks come from its own copy of their code, since yours differs.")
+    if runs_from_copy(values, "environment"):
+        note("The environment's file is missing, so the run's own copy of it is used.")
+    elif has_changed(values, "environment"):
+        note("The environment's code has changed since the run last trained.")
+    groups: list[Group] = ["environment"] if draft.config.code.networks else list(KEYS)
+    return Draft(with_code(values, groups), draft.origins)
 
 
 def _try_environment(

@@ -4,7 +4,9 @@ import dataclasses
 from typing import Any, NoReturn
 
 from repertory.agent.plan import Plan
+from repertory.agent.upgrading import completed
 from repertory.config.draft import Draft, flattened
+from repertory.config.kept_code import portable
 from repertory.config.schema import CollectConfig
 from repertory.errors import InputError
 from repertory.extend.interface import Buffer
@@ -17,8 +19,8 @@ _FREE_KEYS = ("agents.pool_every",)
 
 def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
     then = stored_plan(saved.config, saved.spaces)
-    before = dict(flattened(then.config.model_dump()))
-    for key, value in flattened(now.config.model_dump()):
+    before = dict(flattened(portable(then.config.model_dump())))
+    for key, value in flattened(portable(now.config.model_dump())):
         if key.startswith(_FIXED_KEYS) and key not in _FREE_KEYS and value != before.get(key):
             _refuse(draft, key, before.get(key))
     if isinstance(then.table, Buffer):
@@ -29,7 +31,8 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
             settings = then.settings.model_copy(update={key: value})
             if _shapes(dataclasses.replace(then, settings=settings)) != _shapes(then):
                 _refuse(draft, f"algo.{key}", old)
-    if _shapes(now)[1] != {name: array.shape for name, array in saved.parts["trainer"].items()}:
+    state = completed(saved.parts["trainer"], now.trainer(now.policy()))
+    if _shapes(now)[1] != {name: array.shape for name, array in state.items()}:
         raise InputError(
             "The networks no longer fit the run's checkpoint. Restore their code, or start a new "
             "run."

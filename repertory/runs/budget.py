@@ -1,13 +1,16 @@
 """A run's budgets of steps, episodes, time and generations. It stops when any one is spent."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from repertory.config.draft import Draft, flattened
+from repertory.config.kept_code import as_named, portable
+from repertory.config.literals import VARIABLE
 from repertory.config.schema import Config
 from repertory.config.types import as_read
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
+from repertory.runs.history import first_given
 from repertory.runs.summary import ENDED
 
 _COUNTERS = {
@@ -16,6 +19,7 @@ _COUNTERS = {
     "seconds": "wall_seconds",
     "generations": "updates",
 }
+_TARGETS = ("target_return", "evaluation.target")
 
 
 def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]:
@@ -24,22 +28,38 @@ def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]
     return {key: counters[_COUNTERS[key]] / budget for key, budget in budgets.items() if budget}
 
 
-def changes_in(given: Draft, folder: RunFolder) -> Draft:
-    """Nothing, if the same command is merely run again, as it is when a pod or a job restarts."""
-    saved = folder.draft()
-    before = _as_read(saved)
-    saved.absorb(given)
-    after = _as_read(saved)
-    if after["collect"]["workers"] == "auto":  # The run has made its choice.
-        after["collect"]["workers"] = before["collect"]["workers"]
-    return Draft() if after == before else given
+class Edited(InputError):
+    """A command that continues a run has other settings than it had when it began that run."""
 
 
-def _as_read(draft: Draft) -> dict[str, Any]:
-    """An algorithm's own keys as it will read them, so that `1e-3` equals 0.001."""
-    values = draft.config.model_dump()
-    own = {key: as_read(value) for key, value in flattened(values["algo"])}
-    return values | {"algo": own}
+def changes_in(given: Draft, folder: RunFolder, changeable: Collection[str] = ()) -> Draft:
+    """Nothing, if the same command is merely run again, as it is when a pod or a job restarts.
+
+    Only the budget may differ, besides a secret and the `changeable` keys.
+    """
+    stored = _as_read(folder, Draft())
+    first, now = _as_read(folder, Draft(first_given(folder.path))), _as_read(folder, given)
+    if now["collect.workers"] == "auto":  # The run has made its choice.
+        now["collect.workers"] = stored["collect.workers"]
+    changes, values = Draft(), dict(flattened(given.values))
+    for key in (key for key in now if now[key] != stored.get(key) and not key.startswith("code.")):
+        if key in (*_COUNTERS, *_TARGETS, *changeable) or key.endswith(VARIABLE):
+            changes.update({key: values.get(key, now[key])}, given.origins.get(key, key), None)
+        elif now[key] != first.get(key):
+            raise Edited(
+                f"{given.place(key)}{key} is {now[key]}, and the run in {folder.location} has "
+                f"{stored.get(key)}. Choose another --out for the new settings, or change this "
+                f"run with `{folder.resume_command} --set {key}=VALUE`."
+            )
+    return changes
+
+
+def _as_read(folder: RunFolder, changes: Draft) -> dict[str, Any]:
+    """By dotted key. An algorithm's own are as it will read them, so that `1e-3` equals 0.001."""
+    draft = folder.draft()
+    draft.absorb(changes)
+    values = flattened(portable(as_named(draft.config.model_dump(mode="json"))))
+    return {key: as_read(value) if key.startswith("algo.") else value for key, value in values}
 
 
 def continuation(folder: RunFolder, changes: Draft) -> Draft | None:

@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from repertory.config.draft import Draft
 from repertory.config.moved import relocations
+from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
 from repertory.runs.fetching import checkpoint_files, fetched
@@ -98,7 +99,7 @@ class Checkpoint:
             if "crc32" in metadata and metadata["crc32"] != _checksum(metadata, tensors):
                 raise ValueError("its checksum does not match")
             counters = json.loads(metadata["counters"])
-            config = _relocated(metadata["config"], path)
+            config = _as_usable(metadata["config"], path)
             return cls(config, metadata["spaces"], counters, cls.parts_in(tensors))
         except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
             raise Damaged(
@@ -214,12 +215,11 @@ def _first_whole(
     return None
 
 
-def _relocated(config: str, path: Path) -> str:
-    draft = Draft(dict(json.loads(config)))
-    if not (changes := relocations(draft.values, path)):
-        return config
-    draft.update(changes, str(path), None)
-    return json.dumps(draft.values)
+def _as_usable(config: str, path: Path) -> str:
+    """With the user's code where it is now, and without the secrets that earlier releases kept."""
+    draft = Draft(without_secrets(stored := dict(json.loads(config))))
+    draft.update(relocations(draft.values, path), str(path), None)
+    return config if draft.values == stored else json.dumps(draft.values)
 
 
 def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:

@@ -1,29 +1,41 @@
 """The run folder. docs/formats.md describes its files."""
 
 import fcntl
+import filecmp
 import itertools
 import json
 import os
 import re
 import secrets
 import shlex
+import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
+from repertory.config import trust
 from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
+from repertory.config.kept_code import (
+    as_named,
+    save_code,
+    unpack_code,
+    with_kept_environment,
+    with_kept_networks,
+)
 from repertory.config.moved import URL_FILE, relocations
 from repertory.errors import InputError
+from repertory.runs.history import record_start
 from repertory.runs.summary import upgraded
-from repertory.system.files import write_atomically
+from repertory.system.files import partial_of, write_atomically
 
 FORMAT = 1
 
 # Processes outlive a killed launcher by up to three seconds.
 _LOCK_PATIENCE_SECONDS = 4.0
+_MAX_KEPT_BYTES = 100 * 10**6
 
 
 class _Entry:
@@ -47,10 +59,13 @@ class RunFolder:
     videos = _Entry("videos")
     tensorboard = _Entry("tensorboard")
     tracking = _Entry("tracking")
+    code = _Entry("code")
+    _data = _Entry("data")
     _run = _Entry("run.json")
     _summary = _Entry("summary.json")
     _address = _Entry("address")
     _token = _Entry(".token")
+    _actor_token = _Entry(".actor-token")
     _url = _Entry(URL_FILE)
 
     def __init__(self, path: Path) -> None:
@@ -105,12 +120,12 @@ class RunFolder:
         return folder
 
     @classmethod
-    def unnamed(cls, env_id: str, algo_name: str) -> Self:
+    def unnamed(cls, env_id: str, algo_name: str, within: Path = Path()) -> Self:
         """Reserves the first free name like runs/cartpole-v1-ppo-1."""
         names = (name.rpartition(":")[2] for name in (env_id, algo_name))
         stem = re.sub(r"[^a-z0-9]+", "-", "-".join(names).lower())
         for number in itertools.count(1):
-            path = Path("runs", f"{stem.strip('-')}-{number}")
+            path = Path(within, "runs", f"{stem.strip('-')}-{number}")
             try:
                 path.mkdir(parents=True)
             except FileExistsError:
@@ -164,10 +179,39 @@ class RunFolder:
         """As JSON. None until an actor has made a single-instance environment."""
         return self._read(self._run).get("spaces")
 
-    def settle(self, config: Mapping[str, Any], spaces: str | None) -> None:
-        write_atomically(self.config, to_yaml(dict(config)).encode())
+    def settle(
+        self, config: Mapping[str, Any], spaces: str | None, given: Mapping[str, Any] | None = None
+    ) -> None:
+        """Stores a start's config, with its code and data. `given` is what the user set."""
+        values = as_named(dict(config))
+        for each in [values, *(guest for guest, _ in trust.guests_in(spaces))]:
+            save_code(each, self.code)
+        self._keep_data(values.get("demonstrations"))
+        before, facts = None, {"env_steps": 0, "given": given}
+        if self.config.exists():
+            before = Draft.read(self.config).config.model_dump(mode="json")
+            facts = {"env_steps": (self.summary or {}).get("env_steps")}
+        now = Draft(values).config.model_dump(mode="json")
+        record_start(self.path, before, now, {"epoch": self._read(self._run)["epoch"] + 1, **facts})
+        trust.trust([self.claim, *trust.all_claims(values, spaces)])
+        write_atomically(self.config, to_yaml(values).encode())
         self._write(self._run, self._read(self._run) | {"spaces": spaces})
         self.make_subfolders()
+
+    @property
+    def claim(self) -> trust.Claim:
+        """It is trusted if this user has trained this very run in this very place."""
+        return trust.claim("folder", self.run_id, str(self.path.resolve()))
+
+    def _keep_data(self, name: str | None) -> None:
+        if not (name and os.path.isfile(name)):  # noqa: PTH113
+            return
+        source, kept = Path(name), self._data / Path(name).name
+        is_kept = kept.exists() and filecmp.cmp(source, kept)
+        if source.stat().st_size <= _MAX_KEPT_BYTES and not is_kept:
+            self._data.mkdir(exist_ok=True)
+            shutil.copy2(source, partial_of(kept))
+            partial_of(kept).replace(kept)
 
     def make_subfolders(self) -> None:
         """A copy or a clean-up may have left out those that hold no result."""
@@ -175,10 +219,16 @@ class RunFolder:
             folder.mkdir(exist_ok=True)
 
     def draft(self) -> Draft:
-        """Its config, with the user's code where that is now."""
+        """Its config, with the user's code and data where they are now, or as the run has them."""
         draft = Draft.read(self.config)
-        draft.update(relocations(draft.values, self.config), str(self.config), None)
-        return draft
+        changes = relocations(draft.values, self.config)
+        if isinstance(data := draft.values.get("demonstrations"), str):
+            kept = self._data.absolute() / Path(data).name
+            if not os.path.exists(data) and os.path.isfile(kept):  # noqa: PTH110, PTH113
+                changes["demonstrations"] = str(kept)
+        draft.update(changes, str(self.config), None)
+        unpack_code(draft.values, self.code)
+        return Draft(with_kept_environment(with_kept_networks(draft.values)), draft.origins)
 
     def next_epoch(self, step: int = 1) -> int:
         run = self._read(self._run)
@@ -224,18 +274,20 @@ class RunFolder:
 
     @property
     def token(self) -> str | None:
-        """What the services of a launcher with `--host` want to be shown."""
-        try:
-            return self._token.read_text()
-        except OSError:
-            return None
+        """It allows every call to a launcher's services. None for all but the run's owner."""
+        return _text_of(self._token)
 
-    def share_token(self, token: str | None) -> None:
+    @property
+    def actor_token(self) -> str | None:
+        return _text_of(self._actor_token)
+
+    def share_tokens(self, learner: str | None, actor: str | None) -> None:
         """With its owner's other processes alone."""
-        self._token.unlink(missing_ok=True)
-        if token:
-            self._token.touch(0o600, exist_ok=False)
-            self._token.write_text(token)
+        for path, token in ((self._token, learner), (self._actor_token, actor)):
+            path.unlink(missing_ok=True)
+            if token:
+                path.touch(0o600, exist_ok=False)
+                path.write_text(token)
 
     @property
     def has_launcher(self) -> bool:
@@ -277,6 +329,13 @@ class RunFolder:
 
     def _write(self, path: Path, values: Mapping[str, Any]) -> None:
         write_atomically(path, (json.dumps(values, indent=2) + "\n").encode())
+
+
+def _text_of(path: Path) -> str | None:
+    try:
+        return path.read_text()
+    except OSError:
+        return None
 
 
 def shard_id(run_id: str, shard: int) -> str:

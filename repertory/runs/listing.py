@@ -12,6 +12,7 @@ from typing import Any
 from repertory.config.draft import flattened
 from repertory.config.files import read_file
 from repertory.config.measures import RETURN, by_measure
+from repertory.config.secrets import without_secrets
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 from repertory.runs.lease import seems_held
@@ -82,7 +83,7 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
             elif RunFolder(path := Path(place)).exists():
                 try:
                     folder = RunFolder.existing(path)
-                    settings = read_file(folder.config)[0]
+                    settings = without_secrets(read_file(folder.config)[0])
                     settings.pop("code", None)
                     runs.append(StoredRun(folder, dict(flattened(settings))))
                     children.clear()

@@ -20,7 +20,7 @@ from repertory.errors import InputError, RepertoryError, RunError
 from repertory.service.control import STANDBY_FLAG, Control
 from repertory.service.health import PROBES
 from repertory.system.signals import defaults_after_fork
-from repertory.transport.rpc import split_address
+from repertory.transport.addresses import split_address
 
 ReplayOption = Annotated[
     str,

@@ -59,6 +59,12 @@ EnvAssignments = Annotated[
     Option("--set", metavar="env.KEY=VALUE", help="Changes the environment. May be repeated."),
 ]
 Scenario = Annotated[str | None, Option(metavar="NAME", help="One of evaluation.scenarios.")]
+TrustCode = Annotated[
+    bool,
+    Option(
+        "--trust-code", help="Run the code that someone else's run names. Once is enough for each."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Actors = Annotated[int | None, Option(metavar="N", help="Actor processes. Default: by the cores.")]
 Device = Annotated[
@@ -67,7 +73,11 @@ Device = Annotated[
 ]
 Redis = Annotated[
     str | None,
-    Option(envvar="REPERTORY_REDIS", metavar="URL", help="A running Redis. Default: start one."),
+    Option(
+        envvar="REPERTORY_REDIS",
+        metavar="URL",
+        help="A running Redis, or `own`. Default: the run's last, or else start one.",
+    ),
 ]
 Metrics = Annotated[
     str,
@@ -96,3 +106,11 @@ def draft(source: str | None, sets: list[str] | None, **flags: str | bool | None
             result.update({key: value}, f"--{key}")
     result.assign(sets or ())
     return result
+
+
+def trust_opponents_if(trust_code: bool, config: Draft) -> None:
+    """What `--trust-code` means for a command that only checks a config."""
+    if trust_code:
+        from repertory.runs.trusted import trust_opponents  # Loads NumPy.
+
+        trust_opponents(config)

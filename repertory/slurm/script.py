@@ -68,9 +68,17 @@ class Allocation:
 
 
 def script(
-    name: str, allocation: Allocation, flags: Sequence[str], out: str | None, actors: int
+    name: str,
+    allocation: Allocation,
+    config: str,
+    flags: Sequence[str],
+    out: str | None,
+    actors: int,
 ) -> str:
-    """`name` is safe in a file's name. `actors` is the number on each node but the first."""
+    """`name` is safe in a file's name, and `config` is YAML.
+
+    `actors` is the number on each node but the first.
+    """
     options = {
         "job-name": name,
         "nodes": allocation.nodes,
@@ -82,7 +90,7 @@ def script(
         "open-mode": "append",
     }
     is_spread = allocation.nodes > 1
-    # With --host the services want a token, which keeps out a node's other users too.
+    # With --host, `repertory status` reaches the run from any node that sees its folder.
     host = "" if out and url_in(out) else '--host="$(hostname)" '
     lines = [
         "#!/bin/bash",
@@ -95,5 +103,11 @@ def script(
         f"flags=({host}{shlex.join(flags)})",
         f"out={shlex.quote(out)}" if out else f"out=runs/{name}-$SLURM_JOB_ID",
         *[f"actors={actors}"] * is_spread,
+        "",
+        "# Every start has this config, whatever has become of the file that it was read from.",
+        "scratch=$(mktemp -d) || exit",
+        """trap 'rm -r "$scratch"' EXIT""",
+        f'printf %s {shlex.quote(config)} > "$scratch/{name}.yaml"',
+        f'flags+=("$scratch/{name}.yaml")',
     ]
     return "\n".join(lines) + "\n" + _TRAINING + _ACTORS * is_spread + _END

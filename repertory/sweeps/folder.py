@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from repertory.config.secrets import without_secrets
 from repertory.errors import InputError
 from repertory.runs.store import Store
 from repertory.system.files import users_path, write_atomically
@@ -25,9 +26,8 @@ class SweepFolder:
         self.state: dict[str, Any] = self._read() or {"format": FORMAT, "identity": identity}
         if self.state.get("format") != FORMAT:
             raise InputError(f"{location} has a sweep of another format. Upgrade Repertory.")
-        if changed := [
-            key for key, value in identity.items() if self.state["identity"].get(key) != value
-        ]:
+        stored = self.state["identity"] = without_secrets(self.state["identity"])
+        if changed := [key for key, value in identity.items() if stored.get(key) != value]:
             raise InputError(
                 f"{location} holds a sweep with another {changed[0]}. Repeat its command to "
                 "continue it, or choose another --out."

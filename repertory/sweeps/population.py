@@ -51,7 +51,7 @@ class Population:
     def _train(self, pause_at: int | None) -> None:
         def train(member: int) -> None:
             point, seed = self._history[-1]["settings"][member], member_seed(self._seed, member)
-            self._sweep.train(self._names[member], point, seed, pause_at)
+            self._sweep.train(self._names[member], point, seed, pause_at, changeable=point)
 
         self._sweep.each(train, range(len(self._names)))
 

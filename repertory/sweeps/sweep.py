@@ -1,7 +1,7 @@
 """What all kinds of sweep share: the folder, the checks, and the cores."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from repertory.errors import InputError, RepertoryError, RunError
 from repertory.local import launcher
 from repertory.local.command import TrainCommand
 from repertory.local.supervisor import Observer
+from repertory.runs.budget import Edited
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import latest_lines, result_of_line
@@ -47,6 +48,7 @@ class Sweep:
         resources: launcher.Resources,
         jobs: int | None,
         observer: SweepObserver,
+        trust_code: bool = False,
     ) -> None:
         self.folder, self.observer, self.jobs = (
             folder,
@@ -54,7 +56,7 @@ class Sweep:
             jobs or max(usable_cores() // 2, 1),
         )
         self.failed: set[str] = set()
-        self._draft, self._resources = draft, resources
+        self._draft, self._resources, self._trust_code = draft, resources, trust_code
         self._commands: set[TrainCommand] = set()
         self._is_stopping = threading.Event()
 
@@ -124,6 +126,7 @@ class Sweep:
         seed: int,
         pause_at: int | None = None,
         should_stop: Callable[[Progress], bool] = lambda _: False,
+        changeable: Collection[str] = (),
     ) -> Run | None:
         """Starts or continues one run. None if it has failed."""
         draft, share = self.draft_for(point, seed), max(usable_cores() // self.jobs, 1)
@@ -131,7 +134,8 @@ class Sweep:
         if self.jobs > 1:
             actors = resources.actors or min(max(share - 1, 1), _MOST_ACTORS)
             resources = replace(resources, actors=actors, threads=max(share // 2, 1))
-        command = TrainCommand(draft, self.folder.place(name), "either", resources)
+        place = self.folder.place(name)
+        command = TrainCommand(draft, place, "either", resources, self._trust_code, changeable)
 
         def on_progress(progress: Progress) -> None:
             self.observer.on_progress(name, progress)
@@ -148,6 +152,8 @@ class Sweep:
             outcome: Run | RepertoryError = command.run(
                 Observer(on_progress, lambda _: None, on_warning)
             )
+        except Edited:  # Further runs would have the new settings, beside those with the old.
+            raise
         except RepertoryError as error:
             outcome = error
         finally:

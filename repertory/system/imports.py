@@ -1,9 +1,13 @@
 """Finds the user's files that a config's code imports, without running any of it."""
 
 import ast
+import os
 import re
+import site
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
 
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_]\w*")
@@ -13,9 +17,9 @@ def code_files(modules: Sequence[str], import_path: Iterable[Path]) -> set[Path]
     """`modules` are paths of files or dotted names. Installed packages are left out."""
     paths = [Path(module) for module in modules if module.endswith(".py")]
     # As when they are loaded, a file's folder and its package's are added to the import path.
-    roots = [*import_path, *(root for path in paths for root in (path.parent, _top(path)))]
+    roots = [*import_path, *(root for path in paths for root in (path.parent, package_root(path)))]
     names = [module for module in modules if not module.endswith(".py")]
-    waiting = [path for path in paths if path.is_file()]
+    waiting = [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
     waiting += [path for name in names for path in _absolute(name, roots)]
     found: set[Path] = set()
     while waiting:
@@ -25,16 +29,40 @@ def code_files(modules: Sequence[str], import_path: Iterable[Path]) -> set[Path]
     return found
 
 
-def _top(path: Path) -> Path:
+def source_roots(modules: Iterable[str]) -> list[str]:
+    """The folders from which dotted names are imported as source, as in an editable install."""
+    specs = (_spec(module) for module in modules if not is_installed(module))
+    files = (spec.origin for spec in specs if spec and spec.origin and spec.has_location)
+    return [str(package_root(Path(file))) for file in files]
+
+
+def is_installed(module: str) -> bool:
+    """As a package with a version, and not as files that the user edits."""
+    spec = _spec(module)
+    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+    libraries = (*site.getsitepackages(), site.getusersitepackages())
+    return module.partition(".")[0] == "repertory" or any(x.startswith(libraries) for x in places)
+
+
+def _spec(module: str) -> ModuleSpec | None:
+    """Of its outermost package, which is found without importing anything."""
+    top = module.partition(".")[0]
+    try:
+        return None if module.endswith(".py") else find_spec(top)
+    except (ImportError, ValueError):
+        return None
+
+
+def package_root(path: Path) -> Path:
     """The folder from which a file's package is imported."""
     return next((up for up in path.parents if not (up / "__init__.py").is_file()), path.parent)
 
 
 def _imported_by(path: Path, roots: list[Path]) -> Iterator[Path]:
-    yield from _along(_top(path), path.parent.relative_to(_top(path)).parts)
+    yield from _along(package_root(path), path.parent.relative_to(package_root(path)).parts)
     try:
         tree = ast.parse(path.read_bytes())
-    except SyntaxError:  # Left for the check to report, with its traceback.
+    except (OSError, SyntaxError, ValueError):  # Left for the check to report, with its traceback.
         return
     for node in ast.walk(tree):
         match node:

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
+from repertory.system.kept_modules import copy_holding, import_kept
 from repertory.system.text import printable, shortened
 
 IN_USERS_CODE = ContextVar("in_users_code", default=False)
@@ -139,6 +140,9 @@ def _import_file(path: Path) -> ModuleType:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name.)
         raise InputError(f"There is no file {path}. Correct the path, or put the file there.")
     path = path.resolve()
+    if copy := copy_holding(path):
+        with users_code(f"Importing {path}"):
+            return import_kept(path, copy)
     root, name = path.parent, path.stem
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, name = root.parent, f"{root.name}.{name}"

@@ -22,15 +22,17 @@ class ClientAuth:
 
     token: str | None = field(default=None, repr=False)
     authority: bytes | None = None
+    role: str = "learner"
+    """Whose token to look for, if it has none."""
 
     @classmethod
-    def from_environment(cls) -> Self:
+    def from_environment(cls, role: str = "learner") -> Self:
         if authority := file_in("REPERTORY_TLS_CA"):
             try:
                 ssl.create_default_context(cadata=authority.decode())
             except (ssl.SSLError, TypeError, ValueError):
                 raise InputError("REPERTORY_TLS_CA must name a certificate in PEM form.") from None
-        return cls(token_in("REPERTORY_TOKEN"), authority)
+        return cls(token_in("REPERTORY_TOKEN"), authority, role)
 
     def channel(self, address: str, options: list[tuple[str, Any]]) -> grpc.Channel:
         if self.authority:

@@ -12,7 +12,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from repertory.errors import InputError
-from repertory.transport.rpc import SERVER_OPTIONS, split_address
+from repertory.transport.addresses import split_address
+from repertory.transport.rpc import SERVER_OPTIONS
 from repertory.transport.server_auth import ServerAuth
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"

@@ -1,10 +1,10 @@
 """Connections to the services."""
 
 import queue
-import re
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import grpc
@@ -13,7 +13,9 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from repertory.errors import InputError, RepertoryError, RunError
+from repertory.transport.addresses import split_address as split_address
 from repertory.transport.client_auth import ClientAuth
+from repertory.transport.tokens import tokens_at
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse
 from repertory.v1.replay_pb2_grpc import ReplayServiceStub
 
@@ -52,15 +54,6 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 
-def split_address(address: str) -> tuple[str, int]:
-    match = re.fullmatch(r"(\[[^\]]+\]|[^\s:/]+):(\d{1,5})", address)
-    if not match or int(match[2]) > 65_535:
-        raise InputError(
-            f"{address!r} is not an address. Write HOST:PORT, as in {DEFAULT_ADDRESS}."
-        )
-    return match[1], int(match[2])
-
-
 def has_password(redis_url: str) -> bool:
     return "@" in redis_url or "password=" in redis_url
 
@@ -91,7 +84,9 @@ class Client:
     """A channel to one replay service."""
 
     def __init__(self, address: str, auth: ClientAuth | None = None) -> None:
-        self.address = address
+        """Without a token, it shows the one that this user's service at the address has."""
+        self.address, auth = address, auth or ClientAuth()
+        auth = replace(auth, token=auth.token or tokens_at(address).get(auth.role))
         self._channel = open_channel(address, auth)
         self.stub = ReplayServiceStub(self._channel)
 

@@ -1,18 +1,19 @@
 """Decides who may make which call."""
 
 import hmac
-import ipaddress
 import os
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import grpc
 
 from repertory.errors import InputError
+from repertory.system.home import state_folder
+from repertory.transport.addresses import is_loopback, split_address
 from repertory.transport.client_auth import file_in, token_in
-from repertory.transport.rpc import split_address
+from repertory.transport.tokens import ROLES, new_tokens, publish, tokens_at
 
 # Any call that is not listed needs the learner's token.
 _READS = {"GetStatus", "GetWeights", "GetTable", "Sample", "ReadBlocks"}
@@ -25,11 +26,31 @@ class ServerAuth(grpc.aio.ServerInterceptor):
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By role. With none, anyone may do anything."""
     credentials: grpc.ServerCredentials | None = None
+    is_unpublished: bool = False
+
+    @classmethod
+    def for_replay(cls, listen: str, insecure: bool) -> Self:
+        """If it is given no tokens, it has this user's own, which no other user can read."""
+        auth = cls.from_environment()
+        auth.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
+        if auth.tokens or insecure:
+            return auth
+        tokens = tokens_at(listen) if split_address(listen)[1] else new_tokens()
+        if not tokens:
+            raise InputError(
+                f"There are no tokens, and none can be kept in {state_folder()}. Set "
+                "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN."
+            )
+        return replace(auth, tokens=tokens, is_unpublished=not split_address(listen)[1])
+
+    def announce(self, address: str) -> None:
+        """For a service that has been given its port by the system."""
+        if self.is_unpublished:
+            publish(address, dict(self.tokens))
 
     @classmethod
     def from_environment(cls) -> Self:
-        roles = ("learner", "actor", "client")
-        tokens = {r: token for r in roles if (token := token_in(f"REPERTORY_{r.upper()}_TOKEN"))}
+        tokens = {r: token for r in ROLES if (token := token_in(f"REPERTORY_{r.upper()}_TOKEN"))}
         if tokens and not {"learner", "actor"} <= set(tokens):
             raise InputError("Set both REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN.")
         if len(set(tokens.values())) < len(tokens):
@@ -76,13 +97,6 @@ class ServerAuth(grpc.aio.ServerInterceptor):
         shown = str(metadata.get("authorization", "")).removeprefix("Bearer ").encode()
         tokens = self.tokens.items()
         return next((r for r, token in tokens if hmac.compare_digest(shown, token.encode())), None)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _credentials() -> grpc.ServerCredentials | None:

@@ -1,6 +1,7 @@
 """Acts with a checkpoint, or with a live run's newest weights, and records nothing."""
 
 import asyncio
+import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,14 @@ import safetensors.numpy
 
 from repertory.agent.acting import encode
 from repertory.agent.deployed import deployed
+from repertory.config.kept_code import unpack_code
+from repertory.config.trust import all_claims, policy_claims, require_trust, trust
 from repertory.errors import InputError, RepertoryError
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
+from repertory.runs.trusted import ready, trusted_checkpoint
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import Client, as_error
 from repertory.v1.replay_pb2 import GetWeightsRequest
@@ -38,21 +42,27 @@ class ServedWeights:
 
 
 class Source:
-    def __init__(self, target: str, checkpoint: str | None) -> None:
+    def __init__(self, target: str, checkpoint: str | None, trust_code: bool = False) -> None:
         self._target = target
         self._checkpoint = checkpoint
-        self._path = Path(target) if ":" not in target or Path(target).exists() else None
+        self._trust_code = trust_code
+        is_path = ":" not in target or Path(target).exists()
+        self._path = Path(target).absolute() if is_path else None
         is_file = self._path is None or self._path.is_file()
-        self._folder = None if is_file else RunFolder.existing(Path(target))
+        self._folder = None if is_file else RunFolder.existing(Path(target).absolute())
         if checkpoint and not self._folder:
             raise InputError("--checkpoint chooses among those of a run's folder. Remove it.")
         self._client: Client | None = None
         self._known = GetWeightsRequest()
         self._stamp: tuple[int, int] | None = None
+        self._is_settled = False
+        """It has a stopped run's best checkpoint, which no resume of that run may replace."""
 
     def poll(self) -> ServedWeights | None:
         """None if there is nothing new."""
         folder = self._folder
+        if self._is_settled:
+            return None
         if self._path is None:
             return self._fetch(self._target, ClientAuth.from_environment())
         if folder and not self._checkpoint and not folder.is_copy and is_training(folder):
@@ -64,7 +74,9 @@ class Source:
         file = checkpoint_path(self._path, self._checkpoint)
         if (stamp := (file.stat().st_ino, file.stat().st_mtime_ns)) == self._stamp:
             return None
-        self._stamp, self._known, saved = stamp, GetWeightsRequest(), Checkpoint.load(file)
+        saved = trusted_checkpoint(self._path, self._checkpoint, self._trust_code)
+        self._stamp, self._known = stamp, GetWeightsRequest()
+        self._is_settled = bool(folder) and not self._checkpoint
         log.info("Acting with %s", file)
         return _served("", saved, saved.counters.get("version", 0))
 
@@ -83,9 +95,14 @@ class Source:
         self._known = GetWeightsRequest(known_epoch=news.epoch, known_version=news.weights.version)
         self._stamp, run = None, "" if self._folder else news.epoch.run_id
         parts = {"policy": safetensors.numpy.load(news.weights.tensors)}
-        return _served(
-            run, Checkpoint(news.spec.config, news.spec.spaces, {}, parts), news.weights.version
-        )
+        values = json.loads(news.spec.config)
+        if self._trust_code:
+            trust(all_claims(values, news.spec.spaces))
+        require_trust(policy_claims(values, news.spec.spaces), self._target)
+        if self._folder:
+            unpack_code(values, self._folder.code)
+        live = ready(Checkpoint(news.spec.config, news.spec.spaces, {}, parts), values, address)
+        return _served(run, live, news.weights.version)
 
 
 def _served(run: str, saved: Checkpoint, version: int) -> ServedWeights:

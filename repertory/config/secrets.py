@@ -1,0 +1,62 @@
+"""Takes secrets out of a config as it is read, so that nothing that is stored or sent has them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from repertory.config.literals import VARIABLE, is_tagged
+from repertory.system import secret_store
+
+_ARGUMENTS = ("kwargs", "set")
+_PASSWORD = r"password|passwd|passphrase|pwd"
+_KEY = r"(api|access|account|app|auth|client|licen[cs]e|private|secret|subscription)_?key"
+_CERTAIN = re.compile(rf"(^|_)({_PASSWORD}|{_KEY})$")
+_LIKELY = re.compile(r"(^|_)(secret|token|credentials?|auth|authorization|cookie)$")
+_LEAST_LENGTH = 8
+"""A shorter `token` or `secret` is more likely a part of the task, as in a word game."""
+_IN_TEXT = re.compile(
+    rf"://[^/@\s:]*:[^@\s]+@|(^|[?&;\s_])({_PASSWORD}|{_KEY}|secret|token|sig|signature)=[^&;\s]",
+    re.IGNORECASE,
+)
+
+
+def without_secrets(values: Any) -> Any:
+    """Each secret among the arguments for the user's code becomes `{$env: NAME}`."""
+    if isinstance(values, list):
+        return [without_secrets(item) for item in values]
+    if not isinstance(values, dict):
+        return values
+    return {
+        key: _masked(value, key, False) if key in _ARGUMENTS else without_secrets(value)
+        for key, value in values.items()
+    }
+
+
+def variables_in(values: Any) -> Iterator[str]:
+    """Their names, from every `{$env: NAME}`."""
+    if is_tagged(values) and VARIABLE in values:
+        yield str(values[VARIABLE])
+    elif isinstance(values, dict | list):
+        for item in values.values() if isinstance(values, dict) else values:
+            yield from variables_in(item)
+
+
+def _masked(value: Any, label: str, is_within_secret: bool) -> Any:
+    """`label` is the name of the argument, or of the innermost key, that has this value."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", label).lower()
+    is_certain = is_within_secret or bool(_CERTAIN.search(words))
+    is_likely = is_certain or bool(_LIKELY.search(words))
+    if is_tagged(value):
+        ((tag, inner),) = value.items()
+        has_items = tag in ("$tuple", "$set", "$dict")
+        return {tag: _masked(inner, label, is_within_secret)} if has_items else value
+    if isinstance(value, dict):
+        return {key: _masked(item, str(key), is_likely) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_masked(item, label, is_likely) for item in value)
+    if isinstance(value, str) and value:
+        is_long = len(value) >= _LEAST_LENGTH
+        is_secret = is_certain or (is_likely and is_long) or _IN_TEXT.search(value)
+    else:
+        is_secret = type(value) is int and _CERTAIN.search(words)
+    return {VARIABLE: secret_store.keep(words, value)} if is_secret else value

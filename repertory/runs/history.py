@@ -1,0 +1,81 @@
+"""What each start of a run was given: `history.jsonl` and `versions.json`."""
+
+import json
+import platform
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from repertory.config.draft import flattened
+from repertory.system.files import write_atomically
+
+_HISTORY, _VERSIONS = "history.jsonl", "versions.json"
+_BEHIND_A_SCORE = {
+    "ale-py": "ale_py",
+    "box2d": "Box2D",
+    **{name: name for name in ("envpool", "gymnasium", "mpe2", "mujoco", "pettingzoo", "torch")},
+}
+"""Packages, with the modules by which they are imported."""
+
+
+def record_start(
+    run: Path, before: dict[str, Any] | None, now: dict[str, Any], facts: Mapping[str, Any]
+) -> None:
+    """Adds a line if the run is new, or if its config or any package has changed."""
+    versions, earlier = _installed(), _stored_versions(run)
+    changed = _differences(dict(flattened(before)), dict(flattened(now))) if before else {}
+    upgraded = _differences(earlier, versions) if earlier else {}
+    if before is None or changed or upgraded:
+        line = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts}
+        line |= {"changed": changed, "versions": upgraded}
+        path = run / _HISTORY
+        lines = path.read_bytes() if path.exists() else b""
+        write_atomically(path, lines + json.dumps(line).encode() + b"\n")
+    if versions != earlier:
+        write_atomically(run / _VERSIONS, (json.dumps(versions, indent=2) + "\n").encode())
+
+
+def first_given(run: Path) -> dict[str, Any]:
+    """The keys that the user set when the run began. Empty for a run of an earlier release."""
+    try:
+        return dict(json.loads((run / _HISTORY).read_bytes().partition(b"\n")[0])["given"])
+    except (OSError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def other_versions(run: Path, modules: Iterable[str]) -> list[str]:
+    """The packages in use that bear on a score, or hold these `modules`, and are not the run's."""
+    wanted = {name for name, module in _BEHIND_A_SCORE.items() if module in sys.modules}
+    wanted |= {_canonical(module.partition(".")[0]) for module in modules}
+    stored, found = _stored_versions(run), []
+    for name in sorted(wanted & stored.keys()):
+        for package in metadata.distributions(name=name):
+            if package.version != stored[name]:
+                found.append(f"{name} {stored[name]} (now {package.version})")
+            break
+    return found
+
+
+def _installed() -> dict[str, str]:
+    described = reversed([package.metadata for package in metadata.distributions()])
+    versions = {_canonical(x["Name"]): x["Version"] for x in described if "Name" in x}
+    return {"python": platform.python_version(), **dict(sorted(versions.items()))}
+
+
+def _canonical(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _stored_versions(run: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((run / _VERSIONS).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, list[Any]]:
+    pairs = {key: [before.get(key), now.get(key)] for key in {**before, **now}}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
