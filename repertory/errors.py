@@ -23,6 +23,10 @@ class InputError(RepertoryError):
     exit_status = 2
 
 
+class Refusal(InputError):
+    """Of something in an environment that a new copy would have too, so none is made."""
+
+
 class RunError(RepertoryError):
     """The run failed, or the user's own code did."""
 

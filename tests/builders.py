@@ -8,11 +8,13 @@ import torch
 
 from repertory.agent.acting import encode, snapshot
 from repertory.config.draft import Draft
+from repertory.config.schema import MEMORIES
 from repertory.envs.copies import make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
 from repertory.envs.play import finish, play
 from repertory.evaluation.scoring import Evaluation
 from repertory.experience.rows import is_step
+from repertory.planning import isolation
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
@@ -24,6 +26,7 @@ from repertory_learner.transfer import to_batch
 
 TOYS = Path(__file__).with_name("toys.py")
 CPU = torch.device("cpu")
+isolation.SOUND_PACKAGES += ("tests.",)  # Trying two copies of a toy would start a process.
 
 
 def toy(name):
@@ -46,6 +49,10 @@ def sparse_toy(name):
     return f"{TOYS.with_name('sparse_toys.py')}:{name}"
 
 
+def quirky_toy(name):
+    return f"{TOYS.with_name('quirky_toys.py')}:{name}"
+
+
 def game(name):
     return f"{TOYS.with_name('games.py')}:{name}"
 
@@ -55,6 +62,11 @@ def draft_for(name, kwargs=None, **keys):
     draft = Draft()
     draft.update({"env": {"id": toy(name), "kwargs": kwargs or {}}}, "test")
     draft.update({key.replace("__", "."): value for key, value in keys.items()}, "test")
+    network, algo = (draft.values.get(section, {}) for section in ("network", "algo"))
+    if isinstance(network, dict) and isinstance(algo, dict) and not any(map(network.get, MEMORIES)):
+        # Shared settings size the sequences for whichever test adds a memory.
+        for key in ("sequence_length", "burn_in"):
+            algo.pop(key, None)
     return draft
 
 

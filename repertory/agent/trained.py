@@ -10,10 +10,13 @@ from gymnasium.vector.utils import batch_space, iterate
 from repertory.agent.acting import Acting, State
 from repertory.agent.appraisal import Appraiser, Decisions
 from repertory.agent.plan import Plan
+from repertory.envs.guard import Guard, guard_for
 from repertory.envs.masks import checked_mask
 from repertory.envs.values import check_observation, non_finite
 from repertory.errors import BadValue, InputError
 from repertory.spaces.agent import MASK, Observations
+
+PASS_THE_MASK = f"Pass {MASK}, with every flag true where the environment gives none."
 
 
 class TrainedPolicy:
@@ -45,6 +48,7 @@ class TrainedPolicy:
         """Like `act`, for a batch as a vector environment gives it, or a list of observations.
 
         With a memory, each row goes on from the same row of the last call, unless it is `first`.
+        So the batch can change its size only after `reset`, or if all its rows are `first`.
         """
         try:
             if not isinstance(observations, list):
@@ -53,6 +57,7 @@ class TrainedPolicy:
             rows = [self._checked(*pair) for pair in zip(observations, masks, strict=True)]
             shown = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
             if len(self._carries) != len(rows):
+                self._require_fresh_start(len(rows), first)
                 self._carries = self._acting.empty_carry(len(rows))
             if first is not None:
                 self._carries[np.asarray(first, np.bool_)] = 0
@@ -71,20 +76,37 @@ class TrainedPolicy:
     def _appraiser(self) -> Appraiser:
         return Appraiser(self._plan, self._saved)
 
+    @cached_property
+    def _guard(self) -> Guard | None:
+        """Text is the caller's to leave out."""
+        keys = {"ignored": self._spaces.left_out}
+        return guard_for(self._spaces, self.config.env.model_copy(update=keys))
+
+    def _require_fresh_start(self, count: int, first: Any) -> None:
+        is_remembering = self._plan.state_size and len(self._carries)
+        if is_remembering and (first is None or not np.all(first)):
+            raise InputError(
+                f"act_batch was given {count} observations, and {len(self._carries)} the last "
+                "time. The policy has a memory for each row, so keep the size, or call reset()."
+            )
+
     def _checked(self, observation: Any, action_mask: Any) -> Observations:
         """As a batch of one."""
         spaces = self._spaces
         if action_mask is not None and spaces.mask != MASK:
             raise InputError(f"This run had no {MASK} in `info`, so `act` takes none.")
+        if action_mask is None and spaces.mask == MASK:
+            raise InputError(f"This run was trained with masks. {PASS_THE_MASK}")
         try:
             check_observation(spaces.leaves, observation, ())
+            if self._guard:
+                self._guard.see(observation)
             batch = {
                 leaf.name: np.array([leaf.pick(observation)], leaf.field.dtype)
                 for leaf in spaces.leaves
             }
             if spaces.mask == MASK:
-                given = np.ones(spaces.mask_size) if action_mask is None else action_mask
-                batch[MASK] = checked_mask(given, spaces)[None]
+                batch[MASK] = checked_mask(action_mask, spaces)[None]
         except BadValue as error:
             raise InputError(str(error)) from None
         if bad := non_finite(batch):

@@ -2,21 +2,23 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from repertory.config.literals import decoded
-from repertory.errors import InputError, suggestion
+from repertory.errors import InputError, Refusal, suggestion
 
 _INNER = ("env", "aec_env", "_env")
 _MAX_LAYERS = 100
 _ABSENT = object()
 
 
-class MissingAttribute(InputError):
+class MissingAttribute(Refusal):
     """No new copy would have it either."""
 
 
@@ -29,11 +31,14 @@ def read_attributes(text: str) -> dict[str, Any]:
 
 
 def assign(env: Any, text: str) -> None:
-    """Each goes to the outermost layer that has it. Nothing is assigned if one is missing."""
+    """Each goes to the outermost layer that has it, and a method is called with its value.
+
+    Nothing is assigned if one is refused.
+    """
     layers, values = list(layers_of(env)), read_attributes(text)
-    holders = {name: _holder(layers, name) for name in values}
+    setters = {name: _setter(_holder(layers, name), name) for name in values}
     for name, value in values.items():
-        setattr(holders[name], name, value)
+        setters[name](value)
 
 
 def assign_to_vector(env: Any, text: str) -> None:
@@ -49,7 +54,10 @@ def assign_to_vector(env: Any, text: str) -> None:
         for name, value in read_attributes(text).items():
             if not all(bare.call("has_wrapper_attr", name)):
                 raise _missing(name, {})
-            bare.set_attr(name, [value] * bare.num_envs)
+            if inspect.isroutine(bare.call("get_wrapper_attr", name)[0]):
+                bare.call(name, value)
+            else:
+                bare.set_attr(name, [value] * bare.num_envs)
     else:
         assign(env, text)
 
@@ -77,6 +85,21 @@ def _holder(layers: list[Any], name: str) -> Any:
         if inspect.getattr_static(layer, name, _ABSENT) is not _ABSENT:
             return layer
     raise _missing(name, getattr(layers[-1], "__dict__", {}))
+
+
+def _setter(holder: Any, name: str) -> Callable[[Any], object]:
+    declared = inspect.getattr_static(holder, name)
+    if isinstance(declared, property) and declared.fset is None:
+        raise Refusal(f"{name} is a read-only property of the environment, so give it a setter.")
+    if not inspect.isroutine(declared) or isinstance(declared, cached_property):
+        return partial(setattr, holder, name)
+    method: Callable[[Any], object] = getattr(holder, name)
+    try:
+        with suppress(ValueError):  # Compiled methods may have no signature.
+            inspect.signature(method).bind(None)
+    except TypeError:
+        raise Refusal(f"{name} is a method of the environment, so let it take one value.") from None
+    return method
 
 
 def _missing(name: str, known: Mapping[str, Any]) -> InputError:

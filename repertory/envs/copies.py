@@ -39,8 +39,10 @@ class Copies(Protocol):
     flags: Array
     fixed_size: int | None
     """The size of a vector environment that cannot be asked for another."""
-    has_news: bool
-    """False only while `receive` would be. It is much quicker to ask."""
+
+    @property
+    def has_news(self) -> bool:
+        """False only while `receive` would be. It is much quicker to ask."""
 
     def __len__(self) -> int: ...
 
@@ -83,6 +85,7 @@ def make_copies(
     except BaseException:
         with contextlib.suppress(Exception):
             first.close()
+        faults.release()
         raise
 
 
@@ -95,3 +98,5 @@ def require_spaces(copies: Copies, expected: Spaces, env_id: str) -> None:
             f"has {expected}. Restore its code, or start a new run."
         )
     copies.adopt(expected)
+    if copies.faults.factory.config.strict and expected is not copies.spaces:
+        copies.infos.refuses_new_masks = True  # The run's rows have no room for one.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -13,8 +14,12 @@ from repertory.config.schema import NO_ENV, EnvConfig
 from repertory.envs.envpool import EnvPool, pool_arguments
 from repertory.envs.find import find_env
 from repertory.envs.games import as_game
+from repertory.envs.indices import Claim, claim
 from repertory.envs.legacy import AnyApi
+from repertory.envs.limits import limit_of
 from repertory.envs.masks import MaskInInfo, masks_method
+from repertory.envs.normalizers import refuse_running_normalizers
+from repertory.envs.reseeding import prevent_repeats
 from repertory.envs.tensors import as_vector
 from repertory.envs.wrappers import copied, wrapper_call
 from repertory.errors import InputError
@@ -77,10 +82,19 @@ class EnvFactory:
         self._parameters = parameters_of(self._create)
         self.takes_size = "num_envs" in self._parameters and "num_envs" not in self._kwargs
         check_arguments(self._create, self._arguments(0, 1, 0), "env.kwargs")
+        registered = self._spec.max_episode_steps if self._spec else None
+        self._declared_limit = config.max_episode_steps or registered
+        self.episode_limit: int | None = self._declared_limit
+        """In steps. Once a copy has been made, its own wrappers count too."""
 
     @property
     def limits_episodes(self) -> bool:
-        return bool(self.config.max_episode_steps or (self._spec and self._spec.max_episode_steps))
+        return bool(self.episode_limit)
+
+    def claim(self, index: int, count: int) -> list[Claim]:
+        """For as long as they are kept, these copies are made with the same `copy_index`."""
+        takes_index = "copy_index" in self._parameters and "copy_index" not in self._kwargs
+        return claim(index, count) if takes_index else []
 
     def next_seed(self, index: int) -> int:
         """A copy that is made again gets another, or it might repeat its fault."""
@@ -91,12 +105,14 @@ class EnvFactory:
 
     def make(self, index: int, count: int) -> Any:
         """Copy number `index`, or a vector environment of up to `count` copies from there on."""
+        claims, seed = self.claim(index, count), self.next_seed(index)
         with users_code(f"Making {self.config.id}"):
-            arguments = self._arguments(index, count, self.next_seed(index))
+            arguments = self._arguments(claims[0].index if claims else index, count, seed)
             bare = self._instantiate(arguments)
             env = as_vector(bare)
             is_game = as_game(env) is not None
             if isinstance(env, VectorEnv):
+                prevent_repeats(env)
                 if self._limit:
                     raise InputError(
                         f"env.max_episode_steps cannot limit {self.config.id}, which is a vector "
@@ -105,6 +121,7 @@ class EnvFactory:
             elif not is_game:
                 env = AnyApi(env)
                 env.unwrapped.spec = self._spec
+                prevent_repeats(env)
                 if self._limit:
                     env = gymnasium.wrappers.TimeLimit(env, self._limit)
                 if self._wrappers:
@@ -114,14 +131,27 @@ class EnvFactory:
                 env = wrapper(env, **kwargs)
             if is_game and (game := as_game(env)):
                 env, game.limit = game, self._limit
+                prevent_repeats(game)
             elif is_game and not isinstance(env, VectorEnv):  # Its wrappers left one agent.
                 env = AnyApi(env)
+                prevent_repeats(env)
                 env = gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
             if isinstance(env, gymnasium.Env) and (masks := masks_method(env)):
                 env = MaskInInfo(env, masks)
             if self._camera:
                 self._camera.attach(env, bare, arguments)
+            self._inspect(env)
             return env
+
+    def _inspect(self, env: Any) -> None:
+        self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)
+        if self.config.strict:
+            try:
+                refuse_running_normalizers(env, self.config.id)
+            except InputError:
+                with suppress(Exception):
+                    env.close()
+                raise
 
     def _instantiate(self, arguments: dict[str, Any]) -> Any:
         is_named = "render_mode" in self._parameters

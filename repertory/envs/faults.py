@@ -5,9 +5,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from repertory.envs.attributes import MissingAttribute
 from repertory.envs.factory import EnvFactory
-from repertory.errors import BadValue, RepertoryError, RunError
+from repertory.envs.indices import Claim
+from repertory.errors import BadValue, Refusal, RepertoryError, RunError
 from repertory.system.text import one_line, printable
 from repertory.system.user_code import shown_traceback
 
@@ -30,12 +30,17 @@ class Faults:
         self.lines: list[str] = []
         self.streaks: dict[int, int] = {}
         """Faults since a copy last finished an episode. Whoever steps the copy clears its entry."""
+        self.bystanders: set[int] = set()
+        """The copies of a vector environment that were rebuilt only for another's fault."""
+        self._claims: dict[int, list[Claim]] = {}
 
     def note(self, copy: int, step: int, error: Exception) -> None:
         """`step` counts from the start of the episode, and is 0 before the first."""
-        if isinstance(error, MissingAttribute):
+        if isinstance(error, Refusal):
             raise error
-        streak = 1 + (self.streaks.get(copy, 0) if step < _FORGIVEN_AFTER_STEPS else 0)
+        is_priced = step > 1 and self.factory.config.failure_reward is not None
+        is_forgiven = is_priced or step >= _FORGIVEN_AFTER_STEPS
+        streak = 1 + (0 if is_forgiven else self.streaks.get(copy, 0))
         self.streaks[copy] = streak
         moment = f"at step {step} of an episode" if step else "before its first step"
         place = f"{self.factory.config.id} failed {moment} (copy {self.first_index + copy})"
@@ -50,6 +55,7 @@ class Faults:
 
     def make(self, copy: int, count: int) -> Any:
         """Making a copy can fail now and then too, as when its port is still taken."""
+        self._claims[copy] = self.factory.claim(self.first_index + copy, count)
         while True:
             try:
                 return self.factory.make(self.first_index + copy, count)
@@ -75,6 +81,10 @@ class Faults:
                 step, error = 0, another
             else:
                 return
+
+    def release(self) -> None:
+        """Once the copies are closed for good, other processes may have their indices."""
+        self._claims.clear()
 
     def drain(self) -> list[str]:
         lines, self.lines = self.lines, []

@@ -1,15 +1,17 @@
 """Takes action masks, and numbers to report, from what an environment returns as `info`."""
 
 import zlib
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from repertory.config.measures import INFO, SUCCESS_KEY
 from repertory.envs.masks import checked_mask, mask_of_copy
+from repertory.errors import Refusal
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import Array
 from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.system.tensors import is_tensor, to_host
 from repertory.system.text import encodable
 
 MAX_TOTALS = 64
@@ -21,6 +23,8 @@ FINAL_INFO = f"final_{INFO}"
 
 _ALWAYS_KEPT = (SUCCESS_KEY, FINAL_INFO + SUCCESS_KEY)
 _MAX_DEPTH = 3
+_NO_NUMBERS = (MASK, "final_obs", "final_observation", "terminal_observation")
+"""Even if they have only one element."""
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -37,7 +41,7 @@ class Infos:
         self._totals: Totals = {}
         self._final_totals: Totals = {}
         """Apart, so that the other steps' numbers cannot crowd them out."""
-        self.has_masks = False
+        self.has_masks = self.refuses_new_masks = False
         self.finals: dict[int, Totals] | None = None
         """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""
 
@@ -49,8 +53,16 @@ class Infos:
     def take_mask(self, copy: int, info: Any) -> None:
         """Where `info` has none, every choice is legal."""
         if self._size and isinstance(info, dict) and info.get(MASK) is not None:
-            self.expect_masks()
-            self._observations[MASK][copy] = checked_mask(info[MASK], self._spaces)
+            mask = checked_mask(info[MASK], self._spaces)
+            if self.has_masks or not self.refuses_new_masks:
+                self.expect_masks()
+                self._observations[MASK][copy] = mask
+            elif not mask.all():
+                raise Refusal(
+                    f"`info` has an {MASK} that rules out an action, but had none when the run was "
+                    "checked, so the policy takes no mask. Return one from `reset` too, even if "
+                    "it allows all, and start a new run."
+                )
         elif self.has_masks:
             self._observations[MASK][copy] = True
 
@@ -65,7 +77,7 @@ class Infos:
 
     def count(self, info: Any, is_final: bool, copy: int = 0, prefix: str = INFO) -> None:
         for key, value in info.items() if isinstance(info, dict) else ():
-            if isinstance(value, _NUMBERS):
+            if isinstance(value, _NUMBERS) or isinstance(value := _unboxed(key, value), _NUMBERS):
                 add_total(self._totals, f"{prefix}{key}", value, 1)
                 if is_final:
                     self._count_final(f"{prefix}{key}", value, copy)
@@ -81,7 +93,7 @@ class Infos:
                 continue
             if isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
                 self.count_batch(value, stepped, ended, f"{prefix}{key}/")
-            elif _is_column(value, self._count):
+            elif (value := _column(key, value, self._count)) is not None:
                 given = stepped & info.get(f"_{key}", True)
                 if values := value[given].tolist():
                     add_total(self._totals, f"{prefix}{key}", sum(values), len(values))
@@ -132,7 +144,7 @@ def batched(info: Any) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     info = [part or {} for part in info]
     for key in {key: None for part in info for key in part}:
-        values = [part.get(key, 0) for part in info]
+        values = [_unboxed(key, part.get(key, 0)) for part in info]
         if all(isinstance(part.get(key, {}), dict) for part in info):
             columns[key] = batched(values)
         elif all(isinstance(value, _NUMBERS) for value in values):
@@ -143,8 +155,23 @@ def batched(info: Any) -> dict[str, Any]:
     return columns
 
 
-def _is_column(value: Any, count: int) -> bool:
-    return isinstance(value, np.ndarray) and value.shape == (count,) and value.dtype.kind in "biuf"
+def _unboxed(key: Any, value: Any) -> Any:
+    """The number in an array or a tensor that holds only one. Anything else stays."""
+    if key in _NO_NUMBERS:
+        return value
+    if is_tensor(value) and value.numel() == 1:
+        return to_host(value).item()
+    if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf":
+        return value.item()
+    return value
+
+
+def _column(key: Any, value: Any, count: int) -> Array | None:
+    """One number for each copy, if that is what it holds."""
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    if is_numbers and key not in _NO_NUMBERS and value.shape[:1] == (count,) == (value.size,):
+        return cast(Array, value.reshape(count))
+    return None
 
 
 def _plain(name: str) -> str:

@@ -47,7 +47,8 @@ class AnyApi(gymnasium.Wrapper[Any, Any, Any, Any]):
             return False
         # An observation can itself be a pair that ends in a dict.
         space = self.observation_space
-        ambiguous = isinstance(space, gymnasium.spaces.Tuple) and len(space) == 2
+        last = space[1] if isinstance(space, gymnasium.spaces.Tuple) and len(space) == 2 else None
+        ambiguous = isinstance(last, gymnasium.spaces.Dict) and last.keys() == result[1].keys()
         return not (ambiguous and space.contains(result))
 
 

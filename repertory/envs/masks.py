@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
-from repertory.errors import BadValue
+from repertory.errors import BadValue, Refusal
 from repertory.experience.rows import Array
 from repertory.spaces.actions import Structure, choices
 from repertory.spaces.agent import MASK, Spaces
@@ -58,7 +58,17 @@ def checked_mask(mask: Any, spaces: Spaces) -> Array:
         flat = np.empty(0)
     if flat.size != size or flat.dtype.kind not in "biuf":
         raise BadValue(f"{MASK} must be {size} flags, one for each choice, but is {mask!r:.80}.")
+    refuse_additive(flat, MASK)
     return flat.astype(np.bool_)
+
+
+def refuse_additive(mask: Array, name: str) -> None:
+    """Read as flags, one that is meant for logits would allow exactly what it rules out."""
+    if mask.dtype.kind in "if" and mask.size and not (least := mask.min()) >= 0:
+        raise Refusal(
+            f"{name} holds {least:g}, but must be flags that are true for the legal choices. If "
+            "it is meant to be added to logits, give `mask == 0` instead."
+        )
 
 
 def mask_of_copy(masks: Any, copy: int) -> Any:

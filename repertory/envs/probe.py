@@ -15,6 +15,8 @@ from repertory.spaces.agent import MASK, Spaces
 _STEPS, _SECONDS = 64, 2.0
 _THOROUGH_STEPS, _THOROUGH_SECONDS = 5000, 10.0
 _ENOUGH_STEPS = 500
+_MASK_STEPS, _MASK_SECONDS = 1000, 0.5
+_TEXT_RESETS = 16
 _QUICK_RESET_SECONDS = 0.02
 _USUAL_EPISODE_STEPS = 200
 
@@ -82,8 +84,32 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
         if time.monotonic() > deadline and not copies.faults.streaks:
             break
     length = max(stepping.steps / (episodes or 1), 1 if episodes else _USUAL_EPISODE_STEPS)
+    if copies.faults.factory.config.strict:
+        if not stepping.is_slow():
+            _look_for_mask(copies, survey, rng)
+        _look_for_other_texts(copies)
     is_vector = isinstance(copies, VectorCopies)
     return Probe(copies.faults.drain(), stepping, resetting, length, is_vector, len(copies), survey)
+
+
+def _look_for_mask(copies: Copies, survey: Survey, rng: np.random.Generator) -> None:
+    """One may come only late in an episode, so a fast environment plays one to its end."""
+    spaces, deadline = copies.spaces, time.monotonic() + _MASK_SECONDS
+    for _ in range(_MASK_STEPS if spaces.mask_size and not spaces.mask else 0):
+        if survey.lengths or copies.infos.has_masks or time.monotonic() > deadline:
+            return
+        copies.step(spaces.for_env(spaces.random_actions(copies.observations, rng)))
+        survey.see(copies)
+
+
+def _look_for_other_texts(copies: Copies) -> None:
+    """The copies refuse a text that changes, which a mission does only with the episode."""
+    is_watched = set(copies.spaces.left_out) - set(copies.faults.factory.config.ignored)
+    deadline = time.monotonic() + _SECONDS
+    for seed in range(1, _TEXT_RESETS if is_watched else 0):
+        if time.monotonic() > deadline:
+            return
+        copies.reset(range(seed, seed + len(copies)))
 
 
 def found_spaces(copies: Copies) -> Spaces:

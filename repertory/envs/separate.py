@@ -58,6 +58,7 @@ class SeparateCopies(ABC):
         for env in self._envs:
             with contextlib.suppress(Exception):
                 env.close()
+        self.faults.release()
 
     @abstractmethod
     def _start(self, copy: int, seed: int | None) -> None: ...

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from repertory.envs.faults import Faults
+from repertory.envs.guard import guard_for
 from repertory.envs.infos import Infos
 from repertory.envs.lives import Lives
 from repertory.envs.separate import SeparateCopies
@@ -23,7 +24,10 @@ class SingleCopies(SeparateCopies):
         self.observations = self.spaces.empty_observations(count)
         self.infos = Infos(self.spaces, self.observations, count)
         self._lives = Lives(count) if faults.factory.config.episodic_life else None
-        self._targets = [(leaf, self.observations[leaf.name]) for leaf in self.spaces.leaves]
+        self._guard = guard_for(self.spaces, faults.factory.config)
+        self._targets = [
+            (leaf, self.observations[leaf.name], leaf.field.shape) for leaf in self.spaces.leaves
+        ]
         columns = {**self.observations, "reward": self.reward}
         self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
 
@@ -35,7 +39,7 @@ class SingleCopies(SeparateCopies):
         # The hottest loop of an actor: everything that it touches is a local.
         envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
         rewards, flags, infos, lives = self.reward, self.flags, self.infos, self._lives
-        before, actions = flags.tolist(), self.spaces.one_by_one(actions)
+        before, actions, guard = flags.tolist(), self.spaces.one_by_one(actions), self._guard
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
             heartbeat.beats += 1
@@ -46,8 +50,15 @@ class SingleCopies(SeparateCopies):
                     continue
                 ages[copy] += 1
                 observation, reward, terminated, truncated, info = envs[copy].step(actions[copy])
-                for leaf, array in targets:
-                    array[copy] = leaf.pick(observation)
+                if ages[copy] == 1:
+                    check_observation(self.spaces.leaves, observation, ())
+                for leaf, array, shape in targets:
+                    value = leaf.pick(observation)
+                    if value.shape != shape:  # It might be broadcast.
+                        check_observation((leaf,), observation, ())
+                    array[copy] = value
+                if guard:
+                    guard.see(observation)
                 rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED
@@ -56,8 +67,6 @@ class SingleCopies(SeparateCopies):
                 if info or infos.has_masks:
                     infos.take_mask(copy, info)
                     infos.count(info, terminated or truncated, copy)
-                if ages[copy] == 1:
-                    check_observation(self.spaces.leaves, observation, ())
             except Exception as error:
                 self._rebuild(copy, error)
         self._screen()
@@ -69,7 +78,9 @@ class SingleCopies(SeparateCopies):
         observation, info = self._envs[copy].reset(seed=seed)
         self.infos.take_mask(copy, info)
         check_observation(self.spaces.leaves, observation, ())
-        for leaf, array in self._targets:
+        for leaf, array, _ in self._targets:
             array[copy] = leaf.pick(observation)
+        if self._guard:
+            self._guard.see(observation)
         self.reward[copy] = 0
         self.flags[copy] = FIRST

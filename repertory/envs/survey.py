@@ -10,7 +10,7 @@ from repertory.envs.copies import Copies
 from repertory.errors import InputError
 from repertory.experience.rows import FINAL, FIRST, Array
 from repertory.spaces.actions import choices, first_choices
-from repertory.spaces.agent import Spaces
+from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.game import EARNED, WORLD
 from repertory.spaces.leaves import Items, Leaf, leaves_of
 
@@ -38,6 +38,8 @@ class Survey:
         """The first few that differ."""
         self.lengths: list[int] = []
         self.steps = self._age = 0
+        self.masked_agents: set[str] = set()
+        """Of a game, those for which `info` has ruled out a choice."""
 
     @property
     def codes(self) -> list[str]:
@@ -53,6 +55,10 @@ class Survey:
             first = Range(agent, leaf, low, high, is_item)
             known = self.ranges.setdefault((agent, leaf.name), first)
             known.low, known.high = np.minimum(known.low, low), np.maximum(known.high, high)
+        spaces, shown = copies.spaces, copies.observations
+        for index, name in enumerate(spaces.names):
+            if name and not spaces.of_agent(index, shown).get(MASK, np.True_).all():
+                self.masked_agents.add(name)
         if copies.flags[0] & FIRST:
             self._age = 0
             return

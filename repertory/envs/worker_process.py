@@ -13,6 +13,7 @@ import gc
 import json
 import mmap
 import os
+import secrets
 import select
 import signal
 import socket
@@ -27,16 +28,18 @@ from typing import Any
 import numpy as np
 
 from repertory.config.schema import EnvConfig
+from repertory.envs import indices
 from repertory.envs.copies import empty_rows, make_copies, require_spaces
 from repertory.envs.factory import EnvFactory
+from repertory.envs.generators import generators, seed_all
 from repertory.envs.infos import Totals
 from repertory.errors import RepertoryError
 from repertory.experience.rows import Rows
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
 
-REQUEST = struct.Struct("qq")
-"""For a new worker: its copy's index, and the seed to make that with."""
+REQUEST = struct.Struct("qqq")
+"""For a new worker: its copy's number, and the `copy_index` and the seed to make that with."""
 SHOW_STACK = signal.SIGUSR1
 """The worker writes its traceback to its socket, and dies."""
 
@@ -56,7 +59,7 @@ def shared_row(spaces: Spaces, descriptor: int) -> Rows:
 
 
 def main() -> None:
-    setup, requests = json.load(sys.stdin), socket.socket(fileno=int(sys.argv[1]))
+    setup, requests = json.load(sys.stdin), socket.socket(fileno=int(sys.argv.pop()))
     sys.path[:] = setup["path"]
     # Threads do not survive a fork. If importing starts one, each worker must import for itself.
     if not (trial := os.fork()):
@@ -78,6 +81,7 @@ class ForkServer:
         self._spaces = read_spaces(setup["spaces"])
         self._sockets: dict[int, socket.socket] = {}
         self._signals = socket.socketpair()
+        self._generators = generators()
 
     def run(self) -> None:
         """Until the actor has gone, however it went."""
@@ -97,14 +101,18 @@ class ForkServer:
     def _serve(self) -> bool:
         if self._requests not in select.select([self._requests, self._signals[0]], [], [])[0]:
             return bool(self._signals[0].recv(4096))
-        request, descriptors, _, _ = socket.recv_fds(self._requests, REQUEST.size, 2)
+        request, descriptors, _, _ = socket.recv_fds(self._requests, REQUEST.size, 3)
         if not request:
             return False
         connection, memory = socket.socket(fileno=descriptors[0]), descriptors[1]
         if not (worker := os.fork()):
-            index, seed = REQUEST.unpack(request)
+            index, claimed, seed = REQUEST.unpack(request)
+            if len(descriptors) > 2:
+                claim = indices.Claim(claimed, socket.socket(fileno=descriptors[2]))
+                indices.held[index] = claim
             self._become_worker(index, seed, connection, memory)
-        os.close(memory)
+        for descriptor in descriptors[1:]:
+            os.close(descriptor)
         self._sockets[worker] = connection
         return True
 
@@ -129,10 +137,10 @@ class ForkServer:
             faulthandler.enable(connection, all_threads=False)
             faulthandler.register(SHOW_STACK, connection, all_threads=False, chain=True)
             os.nice(_NICENESS)
-            np.random.seed()  # Or all workers would draw the same from the global generators.
-            if torch := sys.modules.get("torch"):
-                torch.seed()
-            _work(_factory(self._setup, seed - index), self._spaces, index, connection, memory)
+            factory = _factory(self._setup, seed - index)
+            # Or all workers would draw the same from the generators that importing has made.
+            seed_all(self._generators + generators(), lambda: secrets.randbits(31))
+            _work(factory, self._spaces, index, connection, memory)
         except RepertoryError as error:
             _send(connection, error=str(error), exit_status=error.exit_status)
         except ConnectionError:  # The actor has gone.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import socket
 import subprocess
 import sys
@@ -18,12 +17,13 @@ from repertory.envs import worker_process
 from repertory.envs.copies import empty_rows
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
+from repertory.envs.indices import Claim
 from repertory.envs.infos import Infos
 from repertory.envs.worker_process import SHOW_STACK, kill_group, shared_row
 from repertory.errors import BadValue, RepertoryError, RunError, error_for
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Spaces
-from repertory.system.machine import ONE_THREAD
+from repertory.system.machine import ONE_THREAD, allow_many_files
 from repertory.system.poller import Poller
 from repertory.system.seeds import replacement_seed
 from repertory.system.watchdog import Heartbeat, cause_of_death
@@ -43,10 +43,7 @@ class WorkerPool:
         self.workers: set[Worker] = set()
         self._heartbeat = heartbeat
         self._watched_at = 0.0
-        with suppress(ValueError):  # Each worker takes two descriptors here.
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2
-            )
+        allow_many_files()  # Each worker takes up to three descriptors here.
         self._requests, theirs = socket.socketpair()
         setup = {"env": factory.config.model_dump_json(), "spaces": spaces.json, "path": sys.path}
         with theirs, tempfile.TemporaryFile("w+") as file:
@@ -64,10 +61,13 @@ class WorkerPool:
     def is_closing_workers(self) -> bool:
         return any(worker.is_closed for worker in self.workers)
 
-    def fork(self, index: int, connection: socket.socket, memory: int) -> None:
-        request = worker_process.REQUEST.pack(index, self.factory.next_seed(index))
+    def fork(self, index: int, claims: list[Claim], connection: socket.socket, memory: int) -> None:
+        """The worker holds its copy's claim too, since it may outlive this process."""
+        claimed = claims[0].index if claims else index
+        request = worker_process.REQUEST.pack(index, claimed, self.factory.next_seed(index))
+        descriptors = [connection.fileno(), memory, *(claim.holder.fileno() for claim in claims)]
         with suppress(ConnectionError):  # `watch` says so.
-            socket.send_fds(self._requests, [request], [connection.fileno(), memory])
+            socket.send_fds(self._requests, [request], descriptors)
 
     def watch(self) -> None:
         """Call it often. It ends the workers that hang, and starts those that are due."""
@@ -88,6 +88,7 @@ class WorkerPool:
         for worker in list(self.workers):
             worker.close()
             worker.forget()
+            worker.claims.clear()
         self._requests.close()
         while self._server.poll() is None:
             self._heartbeat.beats += 1
@@ -115,6 +116,7 @@ class Worker:
         self._age, self._asked_at, self._has_hung = 0, 0.0, False
         self._refusal: dict[str, Any] = {}
         self._retry_at: float | None = None
+        self.claims = pool.factory.claim(index, 1)
         pool.workers.add(self)
         self._spawn()
 
@@ -140,7 +142,7 @@ class Worker:
 
     def close(self) -> None:
         if self._retry_at:
-            self._pool.workers.discard(self)
+            self._leave()
         elif not self.is_closed:
             if (
                 self._unanswered
@@ -174,11 +176,15 @@ class Worker:
             elif overdue > _LAST_WORDS_SECONDS:
                 self.kill()
 
+    def _leave(self) -> None:
+        self._pool.workers.discard(self)
+        self.claims.clear()
+
     def _spawn(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as memory:
             self.row = shared_row(self._pool.spaces, memory.fileno())
-            self._pool.fork(self._index, theirs, memory.fileno())
+            self._pool.fork(self._index, self.claims, theirs, memory.fileno())
         self._pool.poller.add(self._socket, self._read)
         self._pid = self._unanswered = 0
         self._assigned = ""
@@ -234,7 +240,7 @@ class Worker:
         self.forget()
         self.is_answered, self._pid = False, 0
         if self.is_closed:
-            self._pool.workers.discard(self)
+            self._leave()
             return
         try:
             if self._refusal:

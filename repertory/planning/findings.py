@@ -23,7 +23,7 @@ _LEAST_DEVIATION = 1e-4
 
 def at_a_glance(plan: Plan, survey: Survey | None) -> Iterator[str]:
     """What a few steps are enough to tell."""
-    if names := plan.spaces.left_out:
+    if names := [name for name in plan.spaces.left_out if name not in plan.config.env.ignored]:
         yield f"The policy is not shown {', '.join(names)}, which is text. A wrapper can encode it."
     for seen in survey.ranges.values() if survey else ():
         if (value := _far_outside(seen)) is not None:

@@ -5,8 +5,10 @@ import math
 import os
 import platform
 import re
+import resource
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -47,6 +49,13 @@ def queued_seconds(threads: Path = Path("/proc/self/task")) -> float:
     """How long this process's threads have been ready to run, with no core free for them."""
     lines = map(_read, threads.glob("*/schedstat"))
     return sum(int(line.split()[1]) for line in lines if line) / 1e9
+
+
+def allow_many_files() -> None:
+    """Raises this process's limit on open descriptors as far as it may."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def is_amd() -> bool:

@@ -9,7 +9,7 @@ from repertory.envs.masks import checked_mask
 from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Choices
 from repertory.spaces.agent import Spaces
-from tests.builders import Rollout, copies_of, fit, plan_for
+from tests.builders import Rollout, copies_of, fit, plan_for, quirky_toy
 
 MODES = ["NextStep", "SameStep", "Disabled", "listed"]
 SMALL = {"collect__streams": 3, "collect__slots": 1, "collect__block_length": 20}
@@ -43,6 +43,21 @@ def test_numbers_in_info_are_summed_over_steps_and_over_ends(mode):
         "final_info/t": [6, 2],
         "final_info/arm/heat": [1, 2],
         "final_info/won": [2, 2],
+    }
+
+
+@pytest.mark.parametrize("mode", [None, *MODES[:3]])
+def test_number_in_an_array_counts_as_a_plain_one(mode):
+    name, kwargs = ("batch_of", {"name": "Wrapped", "mode": mode}) if mode else ("Wrapped", {})
+    copies = copies_of(quirky_toy(name), kwargs)
+    copies.reset([0])
+    for _ in range(3):
+        copies.step(np.zeros(1, int))
+    assert copies.infos.drain() == {
+        "info/is_success": [3, 3],
+        "info/taken": [6, 3],
+        "final_info/is_success": [1, 1],
+        "final_info/taken": [3, 1],
     }
 
 

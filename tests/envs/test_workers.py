@@ -14,7 +14,7 @@ from repertory.errors import InputError, RunError
 from repertory.experience.rows import FIRST, IDLE
 from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat
-from tests.builders import copies_for, draft_for, game, plan_for, slow_toy
+from tests.builders import copies_for, draft_for, game, plan_for, quirky_toy, slow_toy
 from tests.waiting import has_ended, until
 
 
@@ -134,3 +134,8 @@ def test_lost_fork_server_is_noticed_and_leaves_no_worker(pool_of):
     with pytest.raises(ForkServerLost):
         until(pool.watch)
     until(lambda: has_ended(worker) and has_ended(child))
+
+
+def test_workers_do_not_inherit_the_state_of_a_modules_generators(pool_of):
+    draws = started(pool_of(quirky_toy("Tombola")), 3).observations["observation"]
+    assert len(set(draws.ravel())) == draws.size
