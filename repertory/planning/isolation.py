@@ -1,0 +1,42 @@
+"""Gives each copy a worker process where copies in one process would disturb each other."""
+
+from collections.abc import Callable
+
+from gymnasium.envs.registration import EnvSpec
+
+from repertory.agent.plan import Plan
+from repertory.config.draft import Draft, merged
+from repertory.config.schema import EnvConfig
+from repertory.envs.find import find_env
+from repertory.envs.interference import copies_interfere
+from repertory.envs.probe import Probe
+from repertory.system.watchdog import Heartbeat
+
+# Their environments and wrappers keep all their state in the object.
+SOUND_PACKAGES = ("gymnasium.", "ale_py.", "mpe2.", "pettingzoo.", "repertory.demos.")
+
+
+def isolated(
+    draft: Draft, plan: Plan, tried: Probe, heartbeat: Heartbeat, note: Callable[[str], None]
+) -> Draft | None:
+    """The draft with workers, or None if the plan can stay as it is."""
+    config, given = plan.config, draft.config.collect
+    is_alone = config.collect.streams == 1 and not config.evaluation.episodes
+    if config.collect.workers is True or is_alone or tried.is_vector or _is_sound(config.env):
+        return None
+    if not copies_interfere(config.env, heartbeat):
+        return None
+    cause = f"Copies of {config.env.id} disturb each other when they share a process"
+    is_refused = given.workers is False and "workers" in given.model_fields_set
+    problem = f"is false. {cause}, so set it to true"
+    draft.refuse_any({("collect.workers", problem): is_refused})
+    note(f"{cause}, so each gets a worker.")
+    return Draft(merged(draft.values, {"collect": {"workers": True}}), draft.origins)
+
+
+def _is_sound(config: EnvConfig) -> bool:
+    found = find_env(config.id)
+    maker = found.entry_point if isinstance(found, EnvSpec) else found
+    source = maker if isinstance(maker, str) else f"{getattr(maker, '__module__', '')}."
+    wrappers = [wrapper.id for wrapper in config.wrappers if ":" in wrapper.id]
+    return all(name.startswith(SOUND_PACKAGES) for name in (source, *wrappers))
