@@ -7,7 +7,7 @@ from gymnasium.spaces import Dict
 
 from repertory.agent.acting import Acting, State
 from repertory.agent.plan import Plan
-from repertory.agent.trained import TrainedPolicy
+from repertory.agent.trained import PASS_THE_MASK, TrainedPolicy
 from repertory.envs.joint_rows import AgentColumns
 from repertory.envs.values import non_finite
 from repertory.errors import BadValue, InputError, suggestion
@@ -33,6 +33,9 @@ class TrainedTeam(TrainedPolicy):
         """
         spaces, given = self._spaces, self._by_agent(observation, "observation")
         masks = {} if action_mask is None else self._by_agent(action_mask, "action_mask")
+        for name in (spaces.names[agent] for agent in given.keys() - masks.keys()):
+            if name in self.config.env.masked_agents:
+                raise InputError(f"{name} was trained with masks. {PASS_THE_MASK}")
         shown = spaces.empty_observations(1)
         shown[FLAGS][0] = [ACTS * (agent in given) for agent in range(len(spaces.names))]
         try:
