@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from repertory.agent.plan import Plan
+from repertory.config.schema import LONGEST_EPISODE
 from repertory.envs.survey import Range, Survey
 from repertory.extend.interface import Buffer
 
@@ -54,9 +55,10 @@ def on_reflection(plan: Plan, survey: Survey, limits_episodes: bool) -> Iterator
             "another, nothing can be learned. Check `step`, or reward progress toward the goal."
         )
     if not (survey.lengths or limits_episodes) and survey.steps >= _MANY_STEPS:
+        longest = plan.config.evaluation.max_episode_steps or LONGEST_EPISODE
         yield (
             f"No episode ended {tried}. If none ever does, training shows no return, and each "
-            f"evaluation is cut at the {plan.config.evaluation.max_episode_steps:,} steps of "
+            f"evaluation is cut at the {longest:,} steps of "
             "evaluation.max_episode_steps. Set env.max_episode_steps."
         )
     episodes, table = plan.config.episodes, plan.table
