@@ -1,5 +1,6 @@
 """Reads a CSV file as people and spreadsheets save it."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -22,7 +23,8 @@ from repertory.experience.rows import Array
 _SEPARATORS = ",;\t| "
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOST_TITLE_LINES = 100
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 256
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def read_sheet(
     data = text.output()
     header = _find_header(data, columns)
     selection = select(header.names)
-    cells, lines = _read_cells(data, header, columns_in(selection), replay)
+    _require_few_rows(data, header, replay)
+    cells, lines = _read_cells(data, header, columns_in(selection))
     labels = selection.pop("episode", [])  # They may be any text.
     numeric = {name: cells[name] for name in columns_in(selection)}
     mark = columns.decimal or decimal_mark(numeric, lines, header.separator)
@@ -58,11 +61,11 @@ def _find_header(data: bytes, columns: ColumnsConfig) -> _Header:
     """The first row, by any separator, with the most of the names that are looked for."""
     groups = [*named(columns).values(), *USUAL_NAMES.values()]
     wanted = {folded(name) for names in groups for name in names}
-    candidates = [
-        _Header([cell.strip() for cell in row], separator, line)
-        for separator in _SEPARATORS
-        for line, row in _rows(data, separator, _MOST_TITLE_LINES)
-    ]
+    candidates = []
+    for separator in _SEPARATORS:
+        with contextlib.suppress(InputError):  # By a wrong separator, a cell may be too long.
+            for line, row in _rows(data, separator, _MOST_TITLE_LINES):
+                candidates.append(_Header([cell.strip() for cell in row], separator, line))
     if not candidates:
         raise InputError("It is empty.")
 
@@ -85,8 +88,16 @@ def _rows(data: bytes, separator: str, lines: int | None = None) -> Iterator[tup
         raise InputError(f"Line {reader.line_num}: {error}. Is a quote left open?") from None
 
 
+def _require_few_rows(data: bytes, header: _Header, replay: ReplayConfig) -> None:
+    """Counts them only if it has too many lines, and only up to the limit."""
+    if max(data.count(b"\n"), data.count(b"\r")) > replay.rows:
+        rows = (line for line, _ in _rows(data, header.separator) if line > header.line)
+        count = sum(1 for _ in itertools.islice(rows, replay.rows + 1))
+        require_room(replay, rows=count, is_all=False)
+
+
 def _read_cells(
-    data: bytes, header: _Header, names: Collection[str], replay: ReplayConfig
+    data: bytes, header: _Header, names: Collection[str]
 ) -> tuple[dict[str, Array], Array]:
     """The text of these columns, and each row's line."""
     places = {name: header.names.index(name) for name in names}
@@ -95,10 +106,9 @@ def _read_cells(
     rows = _body(data, header)
     while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
         lines += [line for line, _ in chunk]
-        require_room(replay, rows=len(lines), is_all=False)
+        columns = list(zip(*(row for _, row in chunk), strict=False))
         for name, place in places.items():
-            cells = [row[place] for _, row in chunk]
-            chunks[name].append(np.array(cells, np.dtypes.StringDType()))
+            chunks[name].append(np.array(columns[place], np.dtypes.StringDType()))
     if not lines:
         raise InputError(f"It has no rows below its header, which is line {header.line}.")
     return {name: np.concatenate(chunks.pop(name)) for name in names}, np.array(lines)
@@ -107,9 +117,13 @@ def _read_cells(
 def _body(data: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
     """A row of another width is refused, since its cells may stand under the wrong names."""
     width = max(place for place, name in enumerate(header.names, 1) if name)
-    for line, row in _rows(data, header.separator):
-        if line <= header.line:
+    line, row = header.line, [""]
+    for next_line, next_row in _rows(data, header.separator):
+        if next_line <= header.line:
             continue
+        if next_line > line + 1 and any(_holds_rows(cell, header) for cell in next_row):
+            raise InputError(f"A quote after line {line} is left open. Close it.")
+        line, row = next_line, next_row
         if len(row) < width or any(map(str.strip, row[width:])):
             cure = "Quote numbers that have commas" if len(row) > width else "Complete or remove it"
             raise InputError(
@@ -117,3 +131,10 @@ def _body(data: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
                 f"{width}. {cure}."
             )
         yield line, row
+    if any(folded(cell).rstrip(":") in _SUMMARIES for cell in row[:1]):
+        raise InputError(f"Line {line} is no step, but the {row[0].strip()}. Remove it.")
+
+
+def _holds_rows(cell: str, header: _Header) -> bool:
+    later_lines = cell.splitlines()[1:]
+    return any(text.count(header.separator) >= len(header.names) - 1 for text in later_lines)

@@ -83,6 +83,8 @@ def test_number_that_reads_two_ways_needs_the_decimal_mark(read):
         (GERMAN.replace("1,5", "1.5"), "Line 3: pay is '1.5', .* with the decimal mark \",\""),
         (CLEAN.replace("valve", "valves"), r"no valve, which columns\.action names. Did you mean"),
         (CLEAN.replace("time", "flow"), "2 columns named flow"),
+        (CLEAN.replace("false", '"false'), "A quote after line 1 is left open"),
+        (CLEAN + "Total,60.625,3400,1,3.25,1\n", "Line 5 is no step, but the Total"),
         (CLEAN.partition("\n")[0], "no rows below its header"),
         ("\n", "It is empty"),
     ],
@@ -94,7 +96,7 @@ def test_file_that_cannot_be_read_rightly_names_the_cause(read, text, complaint)
 
 def test_file_past_a_limit_is_refused_before_the_rest_is_read(read):
     text = CLEAN + "09:03,19,900,1,2,true\n" * 5000 + "a row that would be refused\n"
-    with pytest.raises(InputError, match=r"at least 4,096 rows, and replay\.rows is 100"):
+    with pytest.raises(InputError, match=r"at least 101 rows, and replay\.rows is 100"):
         read(text, {"rows": 100})
     with pytest.raises(InputError, match=r"replay\.bytes is 1,000"):
         read(text, {"bytes": 1000})
