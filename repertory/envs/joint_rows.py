@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from repertory.config.schema import EnvConfig
 from repertory.envs.games import Turn
+from repertory.envs.guard import guard_for
 from repertory.envs.infos import Infos
 from repertory.envs.masks import checked_mask
 from repertory.envs.values import check_observation, scalar_reward
@@ -18,7 +20,10 @@ from repertory.spaces.game import ACTS, DRAW, EARNED, FLAGS, RETURNS, WAITS, Tea
 class AgentColumns:
     """Where one agent's observations go. They stay there until it is shown others."""
 
-    def __init__(self, name: str, spaces: Spaces, shown: Observations) -> None:
+    def __init__(
+        self, name: str, spaces: Spaces, shown: Observations, config: EnvConfig | None = None
+    ) -> None:
+        self._guard = config and guard_for(spaces, config, name)
         self._name = name
         self._spaces = spaces
         self._targets = [(leaf, shown[leaf.name]) for leaf in spaces.leaves]
@@ -31,6 +36,8 @@ class AgentColumns:
                 check_observation(self._spaces.leaves, observation, ())
             for leaf, array in self._targets:
                 array[copy] = leaf.pick(observation)
+            if self._guard:
+                self._guard.see(observation)
             if self._masks is not None:
                 if isinstance(info, dict) and info.get(MASK) is not None:
                     self._masks[copy] = checked_mask(info[MASK], self._spaces)
@@ -44,13 +51,15 @@ class AgentColumns:
 class JointRows:
     """The newest row of some copies. A step is `advance`, `show` for each copy, and `pay`."""
 
-    def __init__(self, spaces: TeamSpaces, count: int, infos: Infos) -> None:
+    def __init__(
+        self, spaces: TeamSpaces, count: int, infos: Infos, config: EnvConfig | None = None
+    ) -> None:
         self._sharers = spaces.sharers
         self._infos = infos
         self.shown = spaces.empty_observations(count)
         self.rewards = np.zeros(self.shown[EARNED].shape)
         self._columns = [
-            AgentColumns(name, own, spaces.of_agent(agent, self.shown))
+            AgentColumns(name, own, spaces.of_agent(agent, self.shown), config)
             for agent, (name, own) in enumerate(spaces.agents.items())
         ]
 

@@ -31,7 +31,7 @@ class TeamCopies(SeparateCopies):
 
     def adopt(self, spaces: TeamSpaces) -> None:
         self._spaces = spaces
-        self._rows = JointRows(spaces, len(self), self.infos)
+        self._rows = JointRows(spaces, len(self), self.infos, self.faults.factory.config)
         shown = self.observations = self._rows.shown
         world = spaces.world
         self._world = world and AgentColumns("state()", world, _without(WORLD, shown))

@@ -17,6 +17,7 @@ from repertory.envs.autoreset import FINAL_OBS, Outcome, declared_mode, tried_mo
 from repertory.envs.envpool import EnvPool
 from repertory.envs.factory import EnvFactory
 from repertory.envs.faults import Faults
+from repertory.envs.guard import guard_for
 from repertory.envs.infos import Infos, batched
 from repertory.envs.lives import Lives
 from repertory.envs.masks import masks_method
@@ -50,6 +51,7 @@ class VectorCopies:
         self.fixed_size = None if takes_size else env.num_envs
         self._heartbeat = heartbeat
         self._attributes = ""
+        self._guard = guard_for(self.spaces, faults.factory.config)
         self._is_trying = False
         self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
         self._adopt(env)
@@ -105,6 +107,7 @@ class VectorCopies:
     def close(self) -> None:
         with contextlib.suppress(Exception):
             self._env.close()
+        self.faults.release()
 
     def _adopt(self, env: Any) -> None:
         self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
@@ -174,6 +177,8 @@ class VectorCopies:
             final = info[FINAL_OBS]
             is_batched = isinstance(final, dict | tuple)
             for copy in np.flatnonzero(self.flags):
+                if self._guard and not is_batched:
+                    self._guard.see(final[copy])
                 for leaf in self.spaces.leaves:
                     value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
@@ -236,14 +241,18 @@ class VectorCopies:
     def _write(self, observations: Any) -> None:
         for leaf in self.spaces.leaves:
             self.observations[leaf.name][:] = leaf.pick(observations, True)
+        if self._guard:
+            self._guard.see(observations, is_batch=True)
 
     def _screen(self) -> None:
         while bad := non_finite(self._floats):
+            self.faults.bystanders = set(range(len(self))) - bad.keys()
             self._rebuild(*min(bad.items()))
 
     def _rebuild(self, copy: int, error: Exception) -> None:
         def remake() -> None:
-            self.close()
+            with contextlib.suppress(Exception):
+                self._env.close()
             self._adopt(self.faults.make(0, len(self)))
 
         def start() -> None:
