@@ -1,17 +1,21 @@
 """Reads what is at a URL, through a local copy of the files that are needed."""
 
+import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from repertory.errors import InputError, RepertoryError
-from repertory.runs import lease
+from repertory.runs import lease, pieces
 from repertory.runs.folder import RunFolder
-from repertory.runs.store import Store
+from repertory.runs.store import Store, StoreError, is_partial
 from repertory.system.urls import Location, url_in
 
 RUN_FILES = ("run.json", "config.yaml", "summary.json", lease.NAME)
+CODE_FILES = ("code/**", "versions.json")
+"""What a run's checkpoints are loaded with."""
 
 
 @contextmanager
@@ -19,6 +23,7 @@ def fetched(location: Location, *patterns: str) -> Iterator[Path]:
     """A local path as it is, or else a copy: of a file, or of the runs in or under a folder.
 
     Of each run it has the `RUN_FILES`, and those whose paths end in a match of the `patterns`.
+    With a checkpoint come the `CODE_FILES`.
     """
     if not (url := url_in(location)):
         yield Path(location)
@@ -26,12 +31,28 @@ def fetched(location: Location, *patterns: str) -> Iterator[Path]:
     store = Store(url)
     if not (names := store.names()):
         raise InputError(f"There is nothing at {url}. Check its spelling.")
+    inside = ""
+    if names == ["."] and (around := _run_around(url)):
+        store, names, inside = around
+        patterns = (inside,)
+    if any(pattern.endswith(".safetensors") for pattern in patterns):
+        patterns += CODE_FILES
     with (
         tempfile.TemporaryDirectory(prefix="repertory-") as scratch,
-        standing_for(url, copy := place_for(url, scratch)),
+        standing_for(store.url, copy := place_for(store.url, scratch)),
     ):
         download(store, names, copy, {*RUN_FILES, *patterns})
-        yield copy
+        yield copy / inside
+
+
+def _run_around(url: str) -> tuple[Store, list[str], str] | None:
+    """For a checkpoint that lies in its run: the run's store and names, and its own name there."""
+    if match := re.fullmatch(r"(.+://.+)/(checkpoints/[^/]+\.safetensors)", url):
+        with suppress(StoreError):  # The user may have been given that one file alone.
+            store = Store(match[1])
+            if store.read("run.json"):
+                return store, store.names(), match[2]
+    return None
 
 
 def checkpoint_files(name: str | None) -> list[str]:
@@ -45,11 +66,22 @@ def place_for(url: str, scratch: str) -> Path:
 
 
 def download(store: Store, names: Collection[str], copy: Path, patterns: Collection[str]) -> None:
-    for name in map(PurePosixPath, names):
-        if not name.parts or any(map(name.match, patterns)):
+    """A pattern like `code/**` is for all that is under that folder of a run."""
+    pieces_of = defaultdict(list)
+    for piece in names:
+        pieces_of[pieces.file_of(piece)].append(piece)
+    files = [PurePosixPath(name) for name in pieces_of[None] if not is_partial(name)]
+    runs = [name.parent for name in files if name.name == "run.json"]
+    folders = [pattern.removesuffix("/**") for pattern in patterns if pattern.endswith("/**")]
+    trees = {run / folder for run in runs for folder in folders}
+    endings = [pattern for pattern in patterns if not pattern.endswith("/**")]
+    for name in files:
+        if not name.parts or any(map(name.match, endings)) or trees.intersection(name.parents):
             store.download(str(name), copy / name)
-        if name.name == "run.json":
-            RunFolder(copy / name.parent).stand_for("/".join([store.url, *name.parent.parts]))
+            if str(name) in pieces_of and (copy / name).exists():
+                pieces.complete(store, str(name), copy / name, pieces_of[str(name)])
+    for run in runs:
+        RunFolder(copy / run).stand_for("/".join([store.url, *run.parts]))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from repertory.errors import InputError
-from repertory.runs.store import Store
+from repertory.runs.store import Displaced, Guard, Store
 
 NAME = ".lease"
 RENEW_SECONDS = 3.0
@@ -27,18 +27,29 @@ class Lease:
 
     def take(self, tell: Callable[[str], None]) -> bool:
         """Returns whether its last holder died with it."""
-        if (found := self._store.read(NAME)) is not None:
+        now = found = self._store.read(NAME)
+        if found is not None:
             tell(
                 f"Waiting {_STALE_SECONDS:g} s, to see whether {self._store.url} is still training."
             )
-            deadline, now = time.monotonic() + _STALE_SECONDS, found
+            deadline = time.monotonic() + _STALE_SECONDS
             while now == found and time.monotonic() < deadline:
                 time.sleep(_SETTLE_SECONDS)
-                now = self._store.read(NAME) or b""
+                now = self._store.read(NAME)
             if now and now != found:
                 raise self._refusal()
-        self._write()
-        time.sleep(_SETTLE_SECONDS)  # Of two that came at once, the later write wins.
+
+        def require_unchanged() -> None:
+            if self._store.read(NAME) != now:
+                raise Displaced
+
+        try:
+            self._write(require_unchanged)
+        except Displaced:
+            raise self._refusal() from None
+        time.sleep(_SETTLE_SECONDS)  # Without conditional writes, the later of two wins.
+        if self.is_held():
+            self._store.cut_off_uploads()
         if not self.is_held():
             raise self._refusal()
         return found is not None
@@ -46,18 +57,21 @@ class Lease:
     def is_held(self) -> bool:
         return self._owner.encode() in (self._store.read(NAME) or b"")
 
-    def renew(self) -> bool:
-        """False if another trainer has taken it, as one may when this one is cut off."""
-        if is_held := self.is_held():
-            self._write()
-        return is_held
+    def require(self) -> None:
+        """Another trainer may take it when this one is cut off."""
+        if not self.is_held():
+            raise Displaced
+
+    def renew(self) -> None:
+        self._write(self.require)
 
     def release(self) -> None:
-        if self.is_held():
-            self._store.delete(NAME)
+        with suppress(Displaced):
+            self._store.delete(NAME, self.require)
 
-    def _write(self) -> None:
-        self._store.write(NAME, json.dumps({"owner": self._owner, "time": time.time()}).encode())
+    def _write(self, guard: Guard) -> None:
+        content = json.dumps({"owner": self._owner, "time": time.time()}).encode()
+        self._store.write(NAME, content, guard)
 
     def _refusal(self) -> InputError:
         return InputError(

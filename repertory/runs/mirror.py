@@ -1,5 +1,8 @@
 """Trains a run at a URL in a local folder, whose changes are uploaded in the background."""
 
+import glob
+import posixpath
+import re
 import shutil
 import tempfile
 import threading
@@ -10,18 +13,33 @@ from pathlib import Path
 
 from repertory.errors import InputError, RunError
 from repertory.runs import lease
-from repertory.runs.fetching import RUN_FILES, download, place_for, standing_for
+from repertory.runs.fetching import CODE_FILES, RUN_FILES, download, place_for, standing_for
 from repertory.runs.folder import RunFolder
-from repertory.runs.store import Store, StoreError
+from repertory.runs.pieces import file_of
+from repertory.runs.store import Displaced, Store, StoreError, is_partial
+from repertory.runs.uploads import Uploads
 from repertory.system.urls import Location, url_in
 
 _PAUSE_SECONDS = 3.0
 _PAUSE_PER_UPLOAD = 3
-"""So uploading takes at most a quarter of the time, however long the logs have grown."""
+"""So uploading takes at most a quarter of the time, however large the checkpoints are."""
 _LAST_TRY_SECONDS = 60.0
 _UNSEEN_EPOCHS = 1000
 """A learner that was killed may have opened epochs that never reached the store."""
 _NAMING = ("config.yaml", "run.json", "summary.json")
+_MANIFEST = "redis/appendonlydir/appendonly.aof.manifest"
+_FOR_TRAINING = (
+    *RUN_FILES,
+    *CODE_FILES,
+    "*.jsonl",
+    "*.safetensors",
+    "data/**",
+    "logs/*",
+    "queue.npz",
+    "redis.json",
+    "redis/*/*",
+    "tracking/*.json",
+)
 
 
 @contextmanager
@@ -44,7 +62,7 @@ def working_folder(
 
 
 def _require_usable(store: Store, is_new: bool) -> None:
-    names = store.names()
+    names = [name for name in store.names() if not is_partial(name)]
     if "run.json" in names and is_new:
         raise InputError(
             f"{store.url} already holds a run. Continue it with `repertory resume {store.url}`, or "
@@ -60,8 +78,12 @@ class Mirror:
     ) -> None:
         self.folder = RunFolder(path)
         self._store, self._lease, self._warn, self._stop = store, lease.Lease(store), warn, stop
-        self._sent: dict[str, tuple[int, int, int]] = {}
+        self._files = Uploads(store, path, self._lease.require)
+        self._buffer = Uploads(store, path, self._lease.require)
+        self._manifest = b""
         self._uploader = threading.Thread(target=self._keep_uploading, daemon=True)
+        # A large buffer must not hold up a checkpoint.
+        self._buffer_uploader = threading.Thread(target=self._keep_buffer, daemon=True)
         self._renewer = threading.Thread(target=self._keep_lease, daemon=True)
         self._has_trained, self._is_closed = threading.Event(), threading.Event()
         self._is_down = self._is_displaced = False
@@ -69,58 +91,68 @@ class Mirror:
     def open(self) -> None:
         was_killed = self._lease.take(self._warn)
         self._renewer.start()
-        names = [name for name in self._store.names() if _is_mirrored(name)]
+        names = [name for name in self._store.names() if _is_mirrored(file_of(name) or name)]
         if "run.json" in names:
-            needed = [
-                "*.jsonl",
-                "*.safetensors",
-                "logs/*",
-                "tracking/*.json",
-                "redis/*/*",
-                *RUN_FILES,
-            ]
-            download(self._store, names, self.folder.path, needed)
+            in_pieces = {glob.escape(name) for name in map(file_of, names) if name}
+            download(self._store, names, self.folder.path, {*_FOR_TRAINING, *in_pieces})
         self.folder.stand_for(self._store.url)
-        self._sent = self._stamps(with_buffer=True)
+        self._files.adopt([name for name in names if not _is_buffer(name)])
+        self._buffer.adopt([name for name in names if _is_buffer(name) and name != _MANIFEST])
+        self._manifest = self._read_manifest()
         if was_killed and self.folder.exists():
             self.folder.next_epoch(_UNSEEN_EPOCHS)
-            self.push()
+            with self._giving_way():
+                self.push()
         self._uploader.start()
+        self._buffer_uploader.start()
 
-    def push(self, with_buffer: bool = False) -> None:
-        """Data goes first and the files that name it last, so the store always has a whole run."""
+    def push(self, is_last: bool = False) -> None:
+        """Data goes first and the files that name it last, so the store always has a whole run.
+
+        After the last, no file is in pieces.
+        """
         if not self.folder.config.exists():
             return
-        stamps = self._stamps(with_buffer)
-        changed = sorted((n for n in stamps if stamps[n] != self._sent.get(n)), key=_place_in_line)
-        known = (n for n in self._sent if with_buffer or not n.startswith("redis/"))
-        gone = [name for name in known if not (self.folder.path / name).exists()]
-        if (changed or gone) and not self._lease.is_held():
-            self._give_way()
-            return
+        names = [name for name in self._local_names() if not _is_buffer(name)]
+        changed = sorted(self._files.changed(names, is_last), key=_place_in_line)
+        gone = [name for name in self._files.names if not (self.folder.path / name).exists()]
+        if changed:
+            self._lease.require()
         if "summary.json" in gone:  # It would vouch for files that are about to change.
-            self._store.delete("summary.json")
-        with tempfile.TemporaryDirectory(dir=self.folder.path.parent) as spool:
-            copies = {}
-            for number, name in enumerate(reversed(changed)):  # No log is older than a checkpoint.
-                with suppress(FileNotFoundError):
-                    copies[name] = shutil.copyfile(
-                        self.folder.path / name, Path(spool, str(number))
-                    )
-            for name, copy in reversed(copies.items()):
-                self._store.upload(copy, name)
-                self._sent[name] = stamps[name]
-        for name in gone:
-            self._store.delete(name)
-            del self._sent[name]
+            self._files.forget(["summary.json"])
+            self._files.tidy()
+            gone.remove("summary.json")
+        self._files.send(changed, is_last)
+        self._files.forget(gone)
+        self._files.tidy()
+
+    def push_buffer(self, is_last: bool = False) -> None:
+        """Redis only appends to the files that its manifest names, and can start on any prefix."""
+        manifest, folder = self._read_manifest(), posixpath.dirname(_MANIFEST)
+        names = [f"{folder}/{name}" for name in re.findall(r"(?m)^file (\S+)", manifest.decode())]
+        if is_last:
+            names = [name for name in self._local_names() if _is_buffer(name) and name != _MANIFEST]
+        elif not names:
+            return
+        self._buffer.send(self._buffer.changed(names, is_last), is_last)
+        if not all((self.folder.path / name).exists() for name in names):
+            return  # Redis has rewritten them meanwhile, and has a new manifest.
+        if manifest != self._manifest:
+            self._store.write(_MANIFEST, manifest, self._lease.require)
+            self._manifest = manifest
+        self._buffer.forget(set(self._buffer.names) - set(names))
+        self._buffer.tidy()
 
     def close(self) -> None:
         """The local folder is deleted only once the store has all of it."""
         self._has_trained.set()
         try:
-            if self._uploader.is_alive():
+            if self._uploader.ident:
                 self._uploader.join()
-                self._push_for_good()
+                self._for_good(lambda: self.push(is_last=True))
+                self._buffer_uploader.join()
+                self._for_good(self.push_buffer)  # Its end first, should time run out.
+                self._for_good(lambda: self.push_buffer(is_last=True))
         except KeyboardInterrupt:  # It must not pass for a good save.
             raise self._kept_here("The last upload was interrupted.") from None
         finally:
@@ -131,17 +163,16 @@ class Mirror:
             self._lease.release()
         shutil.rmtree(self.folder.path.parent, ignore_errors=True)
 
-    def _push_for_good(self) -> None:
+    def _for_good(self, push: Callable[[], None]) -> None:
         deadline, problem = time.monotonic() + _LAST_TRY_SECONDS, ""
         while not self._is_displaced and time.monotonic() < deadline:
             try:
-                self.push(with_buffer=True)
+                with self._giving_way():
+                    push()
+                    return
             except StoreError as error:
                 problem = str(error)
                 time.sleep(1)
-            else:
-                if not self._is_displaced:
-                    return
         if self._is_displaced:
             problem = f"Another process has taken over {self._store.url}, so this one has stopped."
         raise self._kept_here(problem)
@@ -154,22 +185,35 @@ class Mirror:
 
     def _keep_uploading(self) -> None:
         pause = _PAUSE_SECONDS / 3
-        while not self._has_trained.wait(pause):
+        while not (self._has_trained.wait(pause) or self._is_displaced):
             started = time.monotonic()
             try:
-                self.push()
+                with self._giving_way():
+                    self.push()
+                    self._note(None)
             except (StoreError, OSError) as error:
                 self._note(error)
                 pause = _PAUSE_SECONDS
             else:
-                self._note(None)
                 pause = max(_PAUSE_SECONDS, _PAUSE_PER_UPLOAD * (time.monotonic() - started))
 
+    def _keep_buffer(self) -> None:
+        is_behind = False
+        while not (self._has_trained.wait(_PAUSE_SECONDS) or self._is_displaced):
+            try:
+                with self._giving_way():
+                    self.push_buffer()
+            except (StoreError, OSError) as error:
+                if not (is_behind or self._is_down):
+                    self._warn(f"The replay buffer's upload is behind, and is tried again. {error}")
+                is_behind = True
+            else:
+                is_behind = False
+
     def _keep_lease(self) -> None:
-        while not self._is_closed.wait(lease.RENEW_SECONDS):
-            with suppress(StoreError):
-                if not (self._lease.renew() or self._is_closed.is_set()):
-                    self._give_way()
+        while not (self._is_closed.wait(lease.RENEW_SECONDS) or self._is_displaced):
+            with suppress(StoreError), self._giving_way():
+                self._lease.renew()
 
     def _note(self, error: Exception | None) -> None:
         if error and not self._is_down:
@@ -178,28 +222,36 @@ class Mirror:
             self._warn(f"{self._store.url} is up to date again.")
         self._is_down = error is not None
 
-    def _give_way(self) -> None:
-        self._is_displaced = True
-        self._stop.set()
+    @contextmanager
+    def _giving_way(self) -> Iterator[None]:
+        try:
+            yield
+        except Displaced:
+            self._is_displaced = True
+            self._stop.set()
 
-    def _stamps(self, with_buffer: bool) -> dict[str, tuple[int, int, int]]:
-        """Redis's files are whole only once it has stopped."""
-        stamps = {}
-        for path in sorted(self.folder.path.rglob("*"), key=lambda p: p.name != "summary.json"):
-            name = path.relative_to(self.folder.path).as_posix()
-            if _is_mirrored(name) and (with_buffer or not name.startswith("redis/")):
-                with suppress(FileNotFoundError):
-                    if path.is_file():
-                        stamps[name] = ((s := path.stat()).st_ino, s.st_mtime_ns, s.st_size)
-        return stamps
+    def _read_manifest(self) -> bytes:
+        path = self.folder.path / _MANIFEST
+        return path.read_bytes() if path.exists() else b""
+
+    def _local_names(self) -> list[str]:
+        """The summary is sought first, so that it never comes without what it vouches for."""
+        root = self.folder.path
+        has_summary = (root / "summary.json").exists()
+        found = (path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
+        others = [name for name in found if _is_mirrored(name) and name != "summary.json"]
+        return ["summary.json", *others] if has_summary else others
 
 
 def _is_mirrored(name: str) -> bool:
-    return name != "address" and "/." not in f"/{name}"
+    is_hidden = is_partial(name) if name.startswith("code/") else "/." in f"/{name}"
+    return name != "address" and not is_hidden
 
 
-def _place_in_line(name: str) -> tuple[bool, int, bool, str]:
-    """The buffer comes after the summary: it is large, and the run can do without it."""
+def _is_buffer(name: str) -> bool:
+    return name.startswith("redis/")
+
+
+def _place_in_line(name: str) -> tuple[int, bool, str]:
     naming = _NAMING.index(name) if name in _NAMING else -1
-    is_late = name.startswith("checkpoints/") or name.endswith(".manifest")
-    return name.startswith("redis/"), naming, is_late, name
+    return naming, name.startswith("checkpoints/"), name

@@ -1,19 +1,35 @@
 """The files under an fsspec URL."""
 
+import errno
 import re
+import secrets
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 
 from repertory.errors import InputError, RunError
 from repertory.system.files import partial_of
 from repertory.system.text import one_line, shortened
 
+Guard: TypeAlias = Callable[[], None]
+"""Raises `Displaced` if its caller may no longer change the store."""
+
+_MOST_BYTES_AT_ONCE = 2**28
+
 
 class StoreError(RunError):
     """The store cannot be reached, or refuses."""
+
+
+class Displaced(Exception):
+    """Another process writes to the store now."""
+
+
+def is_partial(name: str) -> bool:
+    path = PurePosixPath(name)
+    return path.name.startswith(".") and path.suffix == ".partial"
 
 
 def check_url(url: str) -> None:
@@ -49,6 +65,8 @@ class Store:
         except Exception as error:
             raise InputError(f"Cannot use {url}: {_cause(error)}.") from None
         self._root = PurePosixPath(root)
+        self._writer = secrets.token_hex(4)
+        self._has_conditions = "s3" in self._fs.protocol
 
     def names(self) -> list[str]:
         """Of all files under the URL. If it is a file's, that one is named `.`."""
@@ -63,14 +81,12 @@ class Store:
             except FileNotFoundError:
                 return None
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes, guard: Guard | None = None) -> None:
         with self._trying("write to"):
-            if self._fs.async_impl:  # An object store shows the old content until the new is whole.
+            if self._fs.async_impl and not guard:  # An object store replaces a file at once.
                 self._fs.pipe_file(self._place(name), content)
-            else:
-                partial = self._with_folder(str(partial_of(Path(name))))
-                self._fs.pipe_file(partial, content)
-                self._fs.mv(partial, self._place(name))
+            elif not (guard and self._if_unchanged("put_object", name, guard, Body=content)):
+                self._staged(name, lambda partial: self._fs.pipe_file(partial, content), guard)
 
     def download(self, name: str, path: Path) -> None:
         """A file that has gone since it was listed is passed over."""
@@ -81,17 +97,66 @@ class Store:
             except FileNotFoundError:
                 path.unlink(missing_ok=True)
 
-    def upload(self, path: Path, name: str) -> None:
-        """Not every store replaces a file at once, so the old one stays until the new is whole."""
+    def upload(self, path: Path, name: str, guard: Guard) -> None:
+        if self._has_conditions and path.stat().st_size <= _MOST_BYTES_AT_ONCE:
+            self.write(name, path.read_bytes(), guard)
+            return
         with self._trying("write to"):
-            partial = self._with_folder(str(partial_of(Path(name))))
-            self._fs.put_file(str(path), partial)
-            self._fs.mv(partial, self._place(name))
+            self._staged(name, lambda partial: self._fs.put_file(str(path), partial), guard)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, guard: Guard) -> None:
         with self._trying("write to"):
-            if self._fs.isfile(self._place(name)):
+            is_there = self._fs.isfile(self._place(name))
+            if is_there and not self._if_unchanged("delete_object", name, guard):
+                guard()
                 self._fs.rm_file(self._place(name))
+
+    def cut_off_uploads(self) -> None:
+        """Deletes the files that other writers have yet to give their names."""
+        for name in filter(is_partial, self.names()):
+            with self._trying("write to"), suppress(FileNotFoundError):
+                self._fs.rm_file(self._place(name))
+
+    def _if_unchanged(self, method: str, name: str, guard: Guard, **arguments: Any) -> bool:
+        """A request that S3 refuses if anyone has written the file since before the `guard`.
+
+        False if the store takes no such conditions.
+        """
+        if not self._has_conditions:
+            return False
+        bucket, key, _ = self._fs.split_path(self._place(name))
+        try:
+            condition = {"IfMatch": self._fs.call_s3("head_object", Bucket=bucket, Key=key)["ETag"]}
+        except FileNotFoundError:
+            if method == "delete_object":
+                return True
+            condition = {"IfNoneMatch": "*"}
+        guard()
+        try:
+            self._fs.call_s3(method, Bucket=bucket, Key=key, **condition, **arguments)
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                guard()  # It knows the better reason.
+                raise
+            self._has_conditions = False  # Not every server of S3's protocol has them.
+        return self._has_conditions
+
+    def _staged(self, name: str, put: Callable[[str], None], guard: Guard | None) -> None:
+        """The old file stays until the new is whole, and until the `guard` has allowed it.
+
+        If the writer stalls even after that, `cut_off_uploads` leaves it nothing to rename.
+        """
+        path = Path(name)
+        partial = self._with_folder(str(partial_of(path.with_name(f"{path.name}.{self._writer}"))))
+        put(partial)
+        try:
+            if guard:
+                guard()
+        except Displaced:
+            with suppress(FileNotFoundError):
+                self._fs.rm_file(partial)
+            raise
+        self._fs.mv(partial, self._place(name))
 
     def _place(self, name: str) -> str:
         return str(self._root / name)
@@ -106,6 +171,8 @@ class Store:
     def _trying(self, verb: str) -> Iterator[None]:
         try:
             yield
+        except (Displaced, StoreError):
+            raise
         except Exception as error:  # Each store's library has errors of its own.
             raise StoreError(f"Cannot {verb} {self.url}: {_cause(error)}.") from None
 

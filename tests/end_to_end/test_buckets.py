@@ -1,25 +1,33 @@
 """Runs that are kept in a real S3 server."""
 
+import asyncio
 import json
 import shutil
 
 import pytest
+import s3fs.core
 
 import repertory as rp
 from tests.end_to_end.commands import TD3, flags, repertory
+from tests.runs.test_takeover import Stall, take_over
 from tests.s3 import S3, SECRET
 from tests.waiting import until
 
 URL = "s3://bucket/team/run"
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with S3(tmp_path_factory.mktemp("s3")) as running:
+        yield running
+
+
 @pytest.fixture
-def s3(tmp_path, monkeypatch):
-    (tmp_path / "s3").mkdir()
-    with S3(tmp_path / "s3") as server:
-        for name, value in server.variables.items():
-            monkeypatch.setenv(name, value)
-        yield server
+def s3(server, monkeypatch):
+    for name, value in server.variables.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.fs.rm("bucket/team", recursive=True)
 
 
 def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
@@ -55,6 +63,19 @@ def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
     stored = s3.fs.cat(s3.fs.find(URL))
     assert not [name for name, content in stored.items() if SECRET.encode() in content]
     assert not [name for name in stored if "/." in name]
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_request_that_stalls_cannot_overwrite_the_successors_checkpoint(s3, monkeypatch, is_first):
+    stall, call = Stall(), s3fs.core._error_wrapper
+
+    async def stalling(request, **keys):
+        if request.__name__ in ("put_object", "copy_object"):
+            await asyncio.to_thread(stall.at, keys["kwargs"]["Key"])
+        return await call(request, **keys)
+
+    monkeypatch.setattr(s3fs.core, "_error_wrapper", stalling)
+    assert take_over(URL, stall, monkeypatch, is_first) == b"successor"
 
 
 def test_run_at_a_url_keeps_its_buffer_and_warms_another(command, tmp_path):
