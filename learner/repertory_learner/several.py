@@ -10,7 +10,8 @@ import sys
 import time
 
 from repertory.errors import EXIT_INTERRUPTED, EXIT_PEER_LOST, InputError, RunError
-from repertory.transport.rpc import free_address, split_address
+from repertory.transport.addresses import split_address
+from repertory.transport.rpc import free_address
 
 _LAST_WORDS_SECONDS = 30.0
 

@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from repertory.cli.display import say
 from repertory.errors import InputError, RunError
+from repertory.local.buffer import has_own_buffer, own_server, redis_for
 from repertory.local.processes import ProcessGroup, Service
-from repertory.local.redis_server import RedisServer, find_server
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service import options
+from repertory.system.outputs import DUMP
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import Client, free_address
+
+_QUEUE = "queue.npz"
+"""What a stopped on-policy run had yet to train on."""
+_ONLY_IN_QUEUE = ("weights_version", "format")
 
 
 def dump(
@@ -23,34 +28,45 @@ def dump(
     to: Annotated[Path, Option(metavar="FILE", help="The .npz file to write.")],
     redis: Annotated[
         str | None,
-        Option(envvar="REPERTORY_REDIS", metavar="URL", help="The Redis that the run was given."),
+        Option(envvar="REPERTORY_REDIS", metavar="URL", help="Default: the run's last Redis."),
     ] = None,
 ) -> None:
     """Write the experience that a run's replay holds, whether it is training or not."""
     # These load NumPy, which most commands do without.
     import numpy as np
 
-    from repertory.client import Table
     from repertory.experience.npz import check_npz_path, write_npz
 
-    with ExitStack() as cleanup:
-        folder = RunFolder.existing(cleanup.enter_context(fetched(path, "redis/*/*")))
-        check_npz_path(to)
-        shards, spaces = folder.draft().config.replay.shards, folder.spaces
-        clients = cleanup.enter_context(_services(folder, shards, redis))
+    check_npz_path(to, DUMP)
+    with fetched(path, _QUEUE, "redis.json", "redis/*/*") as local:
+        folder = RunFolder.existing(local)
+        if (local / _QUEUE).exists() and not folder.live_address:
+            with np.load(local / _QUEUE) as queue:
+                arrays = {name: queue[name] for name in queue if name not in _ONLY_IN_QUEUE}
+        else:
+            arrays = _read_tables(folder, redis)
+    write_npz(to, arrays)
+    steps = np.count_nonzero(arrays["flags"][:, slice(*arrays["new_rows"])] & 1)
+    say(f"Wrote {steps:,} steps to {to}")
+
+
+def _read_tables(folder: RunFolder, url: str | None) -> dict[str, Any]:
+    import numpy as np
+
+    from repertory.client import Table
+
+    with _services(folder, folder.draft().config.replay.shards, url) as clients:
         try:
             tables = [Table(c, shard_id(folder.run_id, i)) for i, c in enumerate(clients)]
             parts = [table.read() for table in tables]
         except InputError as error:
             raise _nothing_in(folder, f" ({error})") from None
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if not len(columns["flags"]):
-            raise _nothing_in(folder)
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if not len(columns["flags"]):
+        raise _nothing_in(folder)
     spec = tables[0].spec
     new_rows = np.array([spec.window.history, spec.window.history + spec.block_length])
-    write_npz(to, {**columns, "new_rows": new_rows, "spaces": np.array(spaces)})
-    steps = np.count_nonzero(columns["flags"][:, slice(*new_rows)] & 1)
-    say(f"Wrote {steps:,} steps to {to}")
+    return {**columns, "new_rows": new_rows, "spaces": np.array(folder.spaces)}
 
 
 @contextmanager
@@ -63,7 +79,8 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
             )
             yield [cleanup.enter_context(closing(Client(a, auth))) for a in addresses.split(",")]
             return
-        if not (url or any(folder.redis.glob("*"))):
+        url = redis_for(folder, url)
+        if not (url or has_own_buffer(folder)):
             raise _nothing_in(folder)
         lock = cleanup.enter_context(folder.lock("launcher"))
         hidden = [] if url else ["REPERTORY_REDIS_PASSWORD"]
@@ -74,10 +91,7 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
 
             connect(url).close()
         else:
-            folder.make_subfolders()
-            server = RedisServer(group, find_server()[0], folder, True, lock)
-            server.wait_until_listening()
-            url = server.url
+            url = cleanup.enter_context(own_server(folder, lock))
         replay.start(["--redis", url, "--listen", address := free_address()], group.scratch)
         client = cleanup.enter_context(closing(Client(address)))
         while not client.is_serving():
@@ -88,7 +102,7 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
 
 def _nothing_in(folder: RunFolder, detail: str = "") -> InputError:
     return InputError(
-        f"{folder.location} has no experience to dump{detail}. Only an off-policy run keeps it. "
-        "If it was given a Redis, name that with --redis. For new episodes, use "
-        "`evaluate --record`."
+        f"{folder.location} has no experience to dump{detail}. An on-policy run keeps only what it "
+        "had not trained on when it was stopped. If a buffer is in another Redis, name that with "
+        "--redis. For new episodes, use `evaluate --record`."
     )

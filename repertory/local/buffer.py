@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import parse_qsl, urlencode
 
+from repertory.config import trust
 from repertory.errors import InputError
 from repertory.local.processes import ProcessGroup
 from repertory.local.redis_server import RedisServer, find_server
@@ -19,7 +20,7 @@ OWN = "own"
 _EXIT_SECONDS = 60.0
 
 
-def redis_for(folder: RunFolder | None, given: str | None, is_trusted: bool) -> str | None:
+def redis_for(folder: RunFolder | None, given: str | None) -> str | None:
     """The URL of the Redis to use, or None for the run's own.
 
     An address that someone else's run names would be sent this user's password.
@@ -28,10 +29,10 @@ def redis_for(folder: RunFolder | None, given: str | None, is_trusted: bool) -> 
         return None if given == OWN else given
     if not (folder and (url := _remembered(folder))):
         return None
-    cure = f"Name it with --redis, or do without its buffer with --redis {OWN}."
-    if not is_trusted:
+    if not _is_known(url):
         raise InputError(
-            f"{folder.location} is someone else's, and used the Redis at {url}. {cure}"
+            f"The replay buffer of {folder.location} is in the Redis at {url}, which you have not "
+            f"used here. Name it with --redis, or go on without that buffer with --redis {OWN}."
         )
     from repertory.transport.redis_client import connect  # Takes 0.2 s, which most runs spare.
 
@@ -45,14 +46,14 @@ def redis_for(folder: RunFolder | None, given: str | None, is_trusted: bool) -> 
     return url
 
 
-def bring_buffer(
-    folder: RunFolder, url: str, is_own: bool, lock: IO[bytes], is_trusted: bool
-) -> str | None:
+def bring_buffer(folder: RunFolder, url: str, is_own: bool, lock: IO[bytes]) -> str | None:
     """Sees to it that the Redis at `url` has the buffer. Returns what the user should know."""
     place, former = None if is_own else _without_password(url), _remembered(folder)
+    if place:
+        trust.trust([trust.claim("redis", place)])
     if place == former:
         return None
-    can_be_read = is_trusted if former else has_own_buffer(folder)
+    can_be_read = _is_known(former) if former else has_own_buffer(folder)
     news = _copy(folder, former, url, is_own, lock) if can_be_read else None
     if place:
         write_atomically(_note(folder), (json.dumps({"url": place}) + "\n").encode())
@@ -94,6 +95,10 @@ def _copy(
         with source, connect(url, is_private=is_own) as target:
             is_copied = copy_run(source, target, folder.run_id)
     return f"Copied the replay buffer from {former or folder.location}" if is_copied else None
+
+
+def _is_known(place: str) -> bool:
+    return trust.is_trusted(trust.claim("redis", place))
 
 
 def _note(folder: RunFolder) -> Path:
