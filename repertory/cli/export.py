@@ -9,7 +9,8 @@ from repertory.cli.display import say
 from repertory.errors import InputError
 from repertory.service import options
 from repertory.system.extras import require_extra
-from repertory.system.files import require_writable, users_path, write_atomically
+from repertory.system.files import users_path, write_atomically
+from repertory.system.outputs import WEIGHTS_JSON, require_output
 
 
 def export(
@@ -24,25 +25,36 @@ def export(
     policy: Annotated[
         str | None, Option(metavar="NAME", help="Of a game's policies, the only one for --onnx.")
     ] = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Write a checkpoint's policy for other programs."""
     # These load NumPy, which most commands do without.
+    from repertory.export.weights import json_file
+    from repertory.export.wrappers import Wrappers
     from repertory.runs.checkpoint import load_checkpoint
-    from repertory.runs.weights_json import to_json
+    from repertory.runs.trusted import trusted_checkpoint
 
     _check_flags(onnx, weights_json, policy)
-    saved = load_checkpoint(path, checkpoint)
-    for file in filter(None, [onnx, weights_json]):
-        require_writable(file)
-    files = {weights_json: to_json(saved).encode()} if weights_json else {}
+    if weights_json:
+        require_output(weights_json, WEIGHTS_JSON)
     if onnx:
         require_extra("onnx", "--onnx", "onnx", "onnxscript")
-        from repertory.export.files import onnx_files
+        from repertory.export.files import ONNX, onnx_files
 
-        files |= onnx_files(saved, onnx, policy)
+        require_output(onnx, ONNX)
+    here = Path.cwd()  # The user's code may change it.
+    if onnx or trust_code:
+        saved = trusted_checkpoint(path, checkpoint, trust_code)
+    else:  # JSON is written without building a network.
+        saved = load_checkpoint(path, checkpoint)
+    wrappers = Wrappers.of(saved)
+    files = {weights_json: json_file(saved, wrappers)} if weights_json else {}
+    if onnx:
+        models = onnx_files(saved, here / onnx, policy, wrappers)
+        files |= {onnx.with_name(file.name): model for file, model in models.items()}
     for file, content in files.items():
-        with users_path(file):
-            write_atomically(file, content)
+        with users_path(here / file):
+            write_atomically(here / file, content)
         say(f"Wrote {file}")
 
 

@@ -12,7 +12,11 @@ from repertory.errors import InputError
 from repertory.runs.fetching import fetched
 from repertory.runs.listing import StoredRun, find_runs
 from repertory.service import options
+from repertory.system.outputs import PLOT, Output, marked, require_output
 from repertory.system.urls import url_in
+
+_USUAL_PLOT = Output(PLOT.name, marked("matplotlib.org"))
+"""A run's own plot.png need not say which command drew it."""
 
 
 def plot(
@@ -31,7 +35,9 @@ def plot(
         from repertory.plots import figure  # Loads matplotlib, which the other commands do without.
 
         is_beside = len(paths) == 1 and not url_in(paths[0])
+        kind = _USUAL_PLOT if is_beside and not out else PLOT
         out = out or Path(paths[0] if is_beside else "", "plot.png")
+        require_output(out, kind, "--out")
         for problem in figure.plot(found, out, weights):
             warn(problem)
     say(f"Wrote {out}")

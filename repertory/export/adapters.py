@@ -55,14 +55,19 @@ class Alone(Adapter):
         self.outputs = [leaf.name for leaf in spaces.action_leaves]
         self.valid = nn.ModuleList(Valid(leaf.space) for leaf in spaces.action_leaves)
         leaves = spaces.leaves
-        self._categories = {f.name for f in leaves if not isinstance(f.space, Box | MultiBinary)}
+        self._dtypes = {leaf.name: torch.float64 for leaf in leaves if leaf.is_wide}
+        self._dtypes |= {
+            leaf.name: torch.int64
+            for leaf in leaves
+            if not isinstance(leaf.space, Box | MultiBinary)
+        }
 
     def shown(self, inputs: Tensors) -> dict[str, Tensor]:
         # Runtimes can cast from any type, but have few other operations for most of them.
         return {
             f.name: inputs[f.name]
             .reshape(inputs[f.name].shape[0], math.prod(f.shape))
-            .to(torch.int64 if f.name in self._categories else torch.float32)
+            .to(self._dtypes.get(f.name, torch.float32))
             for f in self.inputs
         }
 

@@ -8,14 +8,17 @@ from typing import Any
 from urllib.parse import quote
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from repertory.agent.acting import restore
 from repertory.agent.deployed import deployed
 from repertory.agent.plan import Plan
+from repertory.config.kept_code import as_named
 from repertory.errors import InputError, suggestion
 from repertory.export.adapters import AGENT, PRESENT, Alone, Everyone, Lane
 from repertory.export.graph import NEXT_STATE, STATE, Graph
 from repertory.export.tracing import trace
+from repertory.export.wrappers import Wrappers
 from repertory.extend.interface import Policy
 from repertory.multi_agent.ensemble import TeamPolicy
 from repertory.multi_agent.plan import TeamPlan
@@ -25,10 +28,11 @@ from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.leaves import Items
+from repertory.system.outputs import Output, require_output
 
 FORMAT = 1
 
-_USAGE = "Give each input a batch of raw values. The environment takes each action as it is."
+_USAGE = "Give each input a batch of values that have not been normalised."
 _USAGE_OF_LISTS = "A Sequence has a row for each item: 1, then its numbers. Fill it up with zeros."
 _USAGE_BY_INPUT = {
     MASK: f"An {MASK} is true for each legal choice. Make it all true where there is none.",
@@ -50,18 +54,36 @@ class _Part:
     agents: tuple[str, ...] = ()
 
 
-def onnx_files(checkpoint: Checkpoint, path: Path, only: str | None = None) -> dict[Path, bytes]:
+def _is_exported_policy(path: Path) -> bool:
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+    except DecodeError:
+        return False
+    return {entry.key for entry in model.metadata_props} >= {"format", "spaces", "usage"}
+
+
+ONNX = Output("ONNX model from `repertory export`", _is_exported_policy)
+
+
+def onnx_files(
+    checkpoint: Checkpoint, path: Path, only: str | None = None, wrappers: Wrappers | None = None
+) -> dict[Path, bytes]:
     """`path` itself if there is one file, and otherwise names that are made from it."""
+    wrappers = wrappers or Wrappers.of(checkpoint)
     checkpoint = deployed(checkpoint)
     plan = stored_plan(checkpoint.config, checkpoint.spaces)
     restore(policy := plan.policy(), checkpoint.parts["policy"])
     parts = list(_PARTS[kind_of(plan.spaces)](plan, policy, only))
+    files = {path if len(parts) == 1 else _path(path, part): part for part in parts}
+    for file in files:
+        require_output(file, ONNX)
     about = {
         "format": str(FORMAT),
-        "algorithm": plan.config.algo.name,
+        "algorithm": as_named(json.loads(checkpoint.config))["algo"]["name"],
         "env_steps": str(checkpoint.counters.get("env_steps", 0)),
+        "wrappers": json.dumps(wrappers.listed),
     }
-    return {path if len(parts) == 1 else _path(path, p): _content(p, about) for p in parts}
+    return {file: _content(part, about, wrappers.usage) for file, part in files.items()}
 
 
 def _parts_of_agent(plan: Plan, policy: Policy, only: str | None) -> Iterator[_Part]:
@@ -110,10 +132,11 @@ def _path(path: Path, part: _Part) -> Path:
     return path.with_name(".".join([path.stem, *names]) + path.suffix)
 
 
-def _content(part: _Part, about: Mapping[str, str]) -> bytes:
+def _content(part: _Part, about: Mapping[str, str], usage_of_wrappers: str) -> bytes:
     model = trace(part.graph, f"the policy {part.names[0]}" if part.names else "this policy")
     roots = {field.name.partition("/")[0] for field in part.graph.inputs}
-    usage = [_USAGE, *(text for name, text in _USAGE_BY_INPUT.items() if name in roots)]
+    usage = [_USAGE, usage_of_wrappers]
+    usage += [text for name, text in _USAGE_BY_INPUT.items() if name in roots]
     usage += [_USAGE_OF_LISTS] * any(isinstance(x.space, Items) for x in part.spaces.leaves)
     # Infinity is no JSON, and most other languages refuse it.
     spaces = json.loads(part.spaces.json, parse_constant=lambda _: None)

@@ -1,11 +1,13 @@
 """A policy's weights as plain JSON. docs/formats.md has the layout."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from repertory.config.kept_code import as_named
 from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.runs.checkpoint import Checkpoint
@@ -16,8 +18,9 @@ _MAX_BYTES = 2**30
 _PARTS = {"weights": "policy", "normalizer": "normalizer"}
 
 
-def to_json(checkpoint: Checkpoint) -> str:
-    config = json.loads(checkpoint.config)
+def to_json(checkpoint: Checkpoint, about: Mapping[str, Any] | None = None) -> str:
+    """`about` has further entries, which go before the numbers."""
+    config = as_named(json.loads(checkpoint.config))
     document = {
         "format": FORMAT,
         "algorithm": config["algo"]["name"],
@@ -27,6 +30,8 @@ def to_json(checkpoint: Checkpoint) -> str:
     if codes := config.get("normalize", {}).get("codes"):
         document["codes"] = codes
     document["deviations"] = config.get("normalize", {}).get("deviations", [1, 1])
+    document["observation_clip"] = config.get("normalize", {}).get("observation_clip", 10)
+    document |= about or {}
     for key, part in _PARTS.items():
         tensors = checkpoint.parts.get(part, {})
         document[key] = {name: tensors[name].tolist() for name in sorted(tensors)}
@@ -52,6 +57,8 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]
         config["algo"] = {"name": document.get("algorithm")}
         config["normalize"] = {"codes": list(map(str, document.get("codes", ())))}
         config["normalize"]["deviations"] = document.get("deviations", [1, 1])
+        config["normalize"]["observation_clip"] = document.get("observation_clip", 10)
+        config["policy_keys"] = list(map(str, document.get("policy_keys", ())))
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
         parts = {
             part: {name: np.array(values, np.float64) for name, values in tensors.items()}

@@ -15,6 +15,8 @@ VIDEO_MARK = "Filmed by repertory evaluate"
 
 _END_BYTES = 2**18
 """Pictures and videos keep their metadata this close to their start or their end."""
+_A_RUNS_OWN = ("code", "data", "queue.npz")
+"""These hold files that look like outputs."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ def require_output(path: Path, kind: Output, flag: str = "path") -> None:
 def _may_replace(path: Path, kind: Output) -> bool:
     if not path.is_file():
         return False
-    folders = path.resolve().parents
-    runs = [folder for folder in folders if (folder / "run.json").is_file()]
-    if any(run / "code" in folders for run in runs):  # What the run was trained with.
+    place = path.resolve()
+    runs = [folder for folder in place.parents if (folder / "run.json").is_file()]
+    if any(place.is_relative_to(run / name) for run in runs for name in _A_RUNS_OWN):
         return False
     if not path.stat().st_size:  # As `mktemp` leaves it. A run's log may be empty too.
         return not runs
