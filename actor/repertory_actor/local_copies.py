@@ -13,6 +13,7 @@ from repertory.agent.plan import Plan
 from repertory.envs.copies import Copies
 from repertory.envs.faults import SECOND_COPY
 from repertory.envs.pace import Pace
+from repertory.envs.priced import priced
 from repertory.errors import RunError
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.system.seeds import training_seeds
@@ -82,7 +83,7 @@ class LocalCopies:
         collect = plan.config.collect
         is_weighted = not collect.balanced and (one_by_one or collect.workers is False)
         for start in range(0, width, size):
-            copies = old.pop(0) if old else make(first + start, size)
+            copies = old.pop(0) if old else priced(make(first + start, size), plan.spaces)
             is_shared = one_by_one and not collect.balanced
             place = None if is_shared else Place(lease.slot, start)
             deliver = partial(self._writer.take, place)

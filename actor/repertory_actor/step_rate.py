@@ -2,7 +2,6 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable
 from time import monotonic
 
 from repertory.v1.experience_pb2 import CopyRate
@@ -14,20 +13,19 @@ _LEAST_SECONDS = 1e-6
 class StepRate:
     """Of one copy, or of each of several that step together. All waiting counts."""
 
-    def __init__(self, copies: int, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(self, copies: int) -> None:
         self._id = secrets.randbits(64)
         self._copies = copies
-        self._clock = clock
-        self._began = clock()
+        self._began = monotonic()
         self._segments: deque[tuple[float, int]] = deque(maxlen=_REMEMBERED_SEGMENTS)
         """The seconds and the steps of each."""
 
     def start(self) -> None:
-        self._began = self._clock()
+        self._began = monotonic()
 
     def after(self, steps: int) -> CopyRate:
         """Given the steps of the segments that have just ended."""
-        now = self._clock()
+        now = monotonic()
         self._segments.append((max(now - self._began, _LEAST_SECONDS), steps))
         self._began = now
         # The slowest is left out, so that one stall does not pass for a slow copy.

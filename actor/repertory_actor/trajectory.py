@@ -49,6 +49,8 @@ class TrajectoryBuffer:
         """What all the episodes under way began with."""
         self._plan, self._infos, self._deliver = plan, infos, deliver
         self._rate = rate
+        amendment = kind_of(plan.spaces).amendment
+        self._amend = amendment(plan, streams) if amendment else None
         names = [leaf.name for leaf in plan.spaces.leaves] if plan.config.curiosity else []
         self._visits = Visits(names, streams) if names else None
         self._segmenter = Segmenter(plan, streams)
@@ -122,6 +124,8 @@ class TrajectoryBuffer:
             self._cut()
 
     def _cut(self) -> None:
+        if self._amend:
+            self._amend(self._rows)
         if self._visits:
             self._visits.mark(self._rows)
         void = mark_steps(self._flags).T

@@ -78,8 +78,10 @@ class Field(google.protobuf.message.Message):
     In a game, a row is one move of all its agents, or one turn, and `reward` is their mean. Agent I
     has `observation/I`, and policy P has `policyP/action` for all of its agents. `agents/earned` is
     what each has been paid since it last acted, and `agents/returns` its return so far.
-    `agents/flags` has FIRST, TERMINATED and TRUNCATED for each agent, and two bits more:
+    `agents/flags` has FIRST, TERMINATED and TRUNCATED for each agent, and four bits more:
 
+       1  BACK        it was GONE until this row, where a new episode of its own begins
+      16  GONE        it has terminated, and its last step is still being paid
       32  ACTS        it chose its action on this row
       64  WAITS       it has not yet seen what came of its last; observation and action are repeated
     """
@@ -448,31 +450,12 @@ class Episodes(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @typing.final
-    class InfoEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> global___Total: ...
-        def __init__(
-            self,
-            *,
-            key: builtins.str = ...,
-            value: global___Total | None = ...,
-        ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
-
     RETURNS_FIELD_NUMBER: builtins.int
     LENGTHS_FIELD_NUMBER: builtins.int
     AGENT_RETURNS_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
-    INFO_FIELD_NUMBER: builtins.int
     cut: builtins.int
-    """In a job, how many had not ended at `evaluation.max_episode_steps`."""
+    """In a TrialJob, how many had not ended at `evaluation.max_episode_steps`."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Sums of the environment's raw rewards. In a game, the mean over its agents, or in an
@@ -485,10 +468,6 @@ class Episodes(google.protobuf.message.Message):
     def agent_returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """In a game, [episodes][agents]. NaN where an opponent stood in for the policy that is followed."""
 
-    @property
-    def info(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Total]:
-        """In an evaluation, the numbers in `info` at their last steps."""
-
     def __init__(
         self,
         *,
@@ -496,9 +475,8 @@ class Episodes(google.protobuf.message.Message):
         lengths: collections.abc.Iterable[builtins.int] | None = ...,
         agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
         cut: builtins.int = ...,
-        info: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "info", b"info", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

@@ -30,15 +30,14 @@ def replay(
         typer.Option(
             "--insecure",
             envvar="REPERTORY_INSECURE",
-            help="Listen beyond loopback without tokens, so that anyone can run code on actors.",
+            help="Do without tokens, so that anyone who can connect can run code on actors.",
         ),
     ] = False,
     metrics: service.MetricsOption = DEFAULT_METRICS,
     launched: service.LaunchedOption = False,
 ) -> None:
     """Serves experience, weights and leases to the actors and the learner of one run at a time."""
-    auth = ServerAuth.from_environment()
-    auth.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
+    auth = ServerAuth.for_replay(listen, insecure)
     PROBES.is_ready = False
     metrics_address = service.serve_metrics(metrics)  # First, since Redis may load for minutes.
     client = connect(redis_url, is_expected=launched)
@@ -48,6 +47,7 @@ def replay(
 async def _serve(client: redis.Redis, listen: str, metrics_address: str, auth: ServerAuth) -> None:
     stop = stop_event()
     async with serving(client, listen, metrics_address, auth) as address:
+        auth.announce(address)
         log.info("Listening on %s", address)
         await stop.wait()
 

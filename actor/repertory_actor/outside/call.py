@@ -20,6 +20,7 @@ class _Move:
     number: int
     is_first: bool
     playing: set[int]
+    joined: set[int]
     steps: list[Step] = field(default_factory=list)
 
     @property
@@ -88,15 +89,18 @@ class SimulatorCall:
             )
         if not given.first and given.copy not in self._open:
             raise Conflict(f"first must be set, since copy {given.copy} has no episode open.")
-        playing = set() if given.first else self._open[given.copy].remote.playing
-        return _Move(given.copy, given.first, playing)
+        if given.first:
+            return _Move(given.copy, True, set(), set())
+        remote = self._open[given.copy].remote
+        return _Move(given.copy, False, remote.playing, remote.joined)
 
     def _add(self, step: Step, move: _Move) -> None:
         if any(other.agent == step.agent for other in move.steps):
             raise Malformed(
                 f"copy {move.number} already has this agent's step. Wait for its action."
             )
-        if not (step.acts or step.agent in move.playing):
+        is_paid_late = step.agent in move.joined and not step.ends
+        if not (step.acts or step.agent in move.playing or is_paid_late):
             raise Conflict(
                 "agent is paid or ended, but has not joined. Send its observation first."
             )
