@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 
 import pytest
@@ -35,8 +36,8 @@ def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
 ):
     (disk := tmp_path / "disk").mkdir()
     keys = TD3 | {"steps": 10**9, "checkpoint_seconds": 0.5, "evaluation.every": 500}
-    train = ["train", *flags("Match", keys), "--out", URL, "--resume", "--redis", redis_url]
-    first = start("repertory", *train, TMPDIR=str(disk))
+    train = ["train", *flags("Match", keys), "--out", URL, "--resume"]
+    first = start("repertory", *train, "--redis", redis_url, TMPDIR=str(disk))
     until(lambda: s3.fs.exists(f"{URL}/checkpoints/best.safetensors"))
     assert "is being trained by another" in command("resume", URL, status=2).err
     assert "training" in command("runs", "s3://bucket").out.splitlines()[1]
@@ -46,6 +47,8 @@ def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
 
     result = repertory(*train, "--set=target_return=4.5", "--steps=1e6")
     assert f"Score it with: repertory evaluate {URL}" in result.stdout
+    log = s3.fs.cat_file(f"{URL}/logs/learner.log").decode()
+    assert int(re.findall(r"with (\d+) rows in replay", log)[-1]) >= 500
     lines = [json.loads(x) for x in s3.fs.cat_file(f"{URL}/metrics.jsonl").splitlines()]
     assert lines[0]["epoch"] == 1
     assert next(line for line in lines if line["epoch"] > 1)["env_steps"] > 0
