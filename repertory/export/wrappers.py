@@ -74,7 +74,8 @@ def _registered(env: EnvConfig, may_import: bool) -> list[dict[str, Any]] | None
 
 def _entry(reference: str, kwargs: Mapping[str, Any], source: str) -> dict[str, Any]:
     """Of a file's path only the name is kept. An infinite number becomes null, as in `spaces`."""
-    plain = json.loads(json.dumps(kwargs, default=_plain), parse_constant=lambda _: None)
+    text = json.dumps(kwargs, default=_plain, skipkeys=True)
+    plain = json.loads(text, parse_constant=lambda _: None)
     entry = {"id": PurePath(reference).name, "kwargs": plain, "from": source}
     return dict(without_secrets(entry))
 

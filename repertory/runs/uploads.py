@@ -62,9 +62,10 @@ class Uploads:
                     next_piece = piece_after(name, file, stamp.size)
                 self._stored[name] = _Stored(stamp, [_Piece(name)], next_piece)
         for piece in names:
-            if name := file_of(piece):  # It is sent whole, since its last trainer may yet add one.
-                known = self._stored.get(name, _Stored(None, [_Piece(name)]))
-                self._stored[name] = _Stored(None, [*known.pieces, _Piece(piece)])
+            if file_name := file_of(piece):
+                # It is sent whole again, since its last trainer may yet change a piece.
+                known = self._stored.get(file_name, _Stored(None, [_Piece(file_name)]))
+                self._stored[file_name] = _Stored(None, [*known.pieces, _Piece(piece)])
 
     def changed(self, names: Iterable[str], whole: bool) -> list[str]:
         """With `whole`, also those that are in pieces."""
