@@ -55,7 +55,7 @@ class Leader(ReplaySource):
         for answer in self._answers():
             length = answer.values["length"]
             reports += Fetch.FromString(answer.payload[:length]).reports
-            self._keep(answer.payload[length:])
+            self._add_left(answer.payload[length:])
         return reports
 
     def open(

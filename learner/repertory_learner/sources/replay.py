@@ -141,7 +141,7 @@ class ReplaySource:
             for report in (report for fetch in fetches for report in fetch.reports):
                 report.shard = shard
                 reports.append(report)
-            self._keep(b"".join(fetch.rows for fetch in fetches))
+            self._add_left(b"".join(fetch.rows for fetch in fetches))
         return reports
 
     @property
@@ -164,7 +164,7 @@ class ReplaySource:
             session.close(grace)
         self._sessions, self._held = {}, {}
 
-    def _keep(self, rows: bytes) -> None:
+    def _add_left(self, rows: bytes) -> None:
         if rows:
             self.left = leftovers.joined(self.left, rows, self._training.plan)
 
