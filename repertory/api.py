@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from repertory.config.draft import Draft
+from repertory.config.registered import spell_out_registration
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.local.background import RunHandle
@@ -104,6 +105,7 @@ def _draft(
     draft = Draft.read(Path(config) if isinstance(config, os.PathLike) else config)
     reference = env if env is None or isinstance(env, str) else _reference_to(env)
     _override(draft, {"env": reference, **named}, overrides)
+    spell_out_registration(draft)
     return draft
 
 

@@ -11,6 +11,7 @@ from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
 from repertory.envs.copies import Copies
 from repertory.envs.play import Limits, Player, play_each
+from repertory.envs.priced import priced
 from repertory.evaluation.scores import step_limit
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population, all_at_once
@@ -38,6 +39,7 @@ class Trials:
         def players(episodes: list[int]) -> Player:
             return self._player(candidates[[episode // len(job.seeds) for episode in episodes]])
 
+        copies = priced(copies, self._plan.spaces)
         copies.infos.drain()  # What an evaluation left is not this job's.
         sums = {name: _Sums() for name in self._plan.normalized_fields}
         limits = Limits(step_limit(self._plan.config, copies), *self._give_up)

@@ -35,6 +35,7 @@ from repertory_learner.curriculum import Curriculum
 from repertory_learner.evaluation import Evaluator, training_result
 from repertory_learner.final_score import FinalScore, final_episodes
 from repertory_learner.group import LearnerGroup
+from repertory_learner.lost_steps import lost_experience, lost_training
 from repertory_learner.periods import Timer
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
@@ -229,6 +230,11 @@ class Learner:
         opened = self._source.open(self._epoch, next_reports, is_first=not self._records.epoch)
         if opened is None:
             return False
+        losses = list(lost_experience(self._training, opened))
+        if not self._records.epoch:
+            losses += lost_training(counters.env_steps, self._folder.metrics)
+        for loss in losses:
+            self._training.warnings.add(loss)
         for shard, response in opened.items():
             counters.expect(shard, response.next_report)
             counters.dropped_blocks += response.dropped_blocks

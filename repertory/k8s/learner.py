@@ -63,10 +63,10 @@ def _pod(run: ClusterRun) -> Object:
         [
             *program,
             _CONFIG,
+            "--trust-code",  # A new pod does not remember that it trained the run.
             "--out",
             literal(given.out or f"{_RUNS}/{run.name}"),
             "--resume",
-            "--trust-code",
         ],
         client_variables(run, "learner-token", range(run.shards))
         + config_variables(run)

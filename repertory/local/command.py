@@ -14,7 +14,7 @@ from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 from repertory.runs.results import Run, run_in
-from repertory.runs.trusted import require_trusted_run, trust_opponents
+from repertory.service.options import trust_opponents_if
 from repertory.system.urls import Location, url_in
 
 Start = Literal["new", "resumed", "either"]
@@ -52,8 +52,7 @@ class TrainCommand:
     def run(self, observer: Observer) -> Run:
         with ExitStack() as cleanup:
             folder, draft = None, self._draft
-            if self._trust_code and self._start != "resumed":
-                trust_opponents(draft)
+            trust_opponents_if(self._trust_code and self._start != "resumed", draft)
             if self._out is not None:
                 working = working_folder(
                     self._out, self._start == "new", observer.on_warning, self.stop
@@ -73,11 +72,13 @@ class TrainCommand:
         return self.result
 
     def _left_to_do(self, path: Path) -> tuple[RunFolder, Draft | None]:
+        if self._start == "new" or (self._start == "either" and not RunFolder(path).exists()):
+            return RunFolder.vacant(path), self._draft
+        from repertory.runs.trusted import require_trusted_run  # Loads NumPy.
+
         if self._start == "resumed":
             require_trusted_run(folder := RunFolder.existing(path), self._trust_code)
             return folder, continuation(folder, self._draft)
-        if self._start == "new" or not RunFolder(path).exists():
-            return RunFolder.vacant(path), self._draft
         if not (folder := RunFolder.existing(path)).config.exists():  # Killed while it was made.
             return folder, self._draft
         changes = changes_in(self._draft, folder, self._changeable)

@@ -8,6 +8,7 @@ from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.errors import InputError, RepertoryError, users_traceback
+from repertory.local.buffer import bring_buffer, redis_for
 from repertory.local.exposure import LOOPBACK, interface_of, warning_for
 from repertory.local.fleet import Fleet
 from repertory.local.processes import ProcessGroup, Service
@@ -99,7 +100,8 @@ class Launch:
             lock = cleanup.enter_context(resumed.lock("launcher")) if resumed else None
             if resumed:
                 resumed.lock("learner").close()
-            program, redis_name = _choose_redis(resources.redis)
+            given_redis = redis_for(resumed, resources.redis)
+            program, redis_name = _choose_redis(given_redis)
             first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
             fleet = Fleet(first_actors, shards, bool(program), port, host, interface)
             cleanup.callback(fleet.close)
@@ -125,7 +127,10 @@ class Launch:
                         fleet.group, program, folder, checked.is_persistent, lock
                     )
                     fleet.redis.wait_until_listening()
-                url = fleet.redis.url if fleet.redis else str(resources.redis)
+                url = fleet.redis.url if fleet.redis else str(given_redis)
+                news = checked.is_persistent and bring_buffer(folder, url, bool(program), lock)
+                if news:
+                    observer.on_notice(news)
                 fleet.start(folder, resources.learner_flags, url, self._config.lockstep)
                 clients = [cleanup.enter_context(closing(c)) for c in fleet.clients()]
                 scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])

@@ -1,6 +1,6 @@
 """Checks a config, its environment and its algorithm, without starting any service."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.kept_code import has_changed, runs_from_copy, with_code
 from repertory.config.references import KEYS, Group
-from repertory.config.schema import AUTO, NO_ENV
+from repertory.config.schema import AUTO, LONGEST_EPISODE, NO_ENV
 from repertory.config.trust import all_claims, trust
 from repertory.demonstrations.table import spaces_of
 from repertory.envs.copies import make_copies, require_spaces
@@ -22,6 +22,7 @@ from repertory.errors import InputError
 from repertory.planning import experiment, findings, sparse
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
+from repertory.planning.isolation import isolated
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
 from repertory.planning.warm_start import WarmStart
@@ -45,8 +46,8 @@ class Prepared:
     probe: Probe | None = None
     notes: list[str] = field(default_factory=list)
 
-    def settle(self, folder: RunFolder, given: Draft) -> None:
-        folder.settle(self.config, self.plan.spaces.json if self.plan else None, given.values)
+    def settle(self, folder: RunFolder, given: Mapping[str, Any] | None = None) -> None:
+        folder.settle(self.config, self.plan.spaces.json if self.plan else None, given)
 
 
 def prepare(
@@ -151,7 +152,14 @@ def _try_environment(
             tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
         survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
         is_slow = tried.wants_workers and not is_fast
+        if survey.masked_agents and not is_resumed:
+            draft = draft.filled({"env": {"masked_agents": sorted(survey.masked_agents)}})
+        is_long = (factory.episode_limit or 0) > LONGEST_EPISODE
+        if is_long and not (is_resumed or env.max_episode_steps):  # Workers would hide its limit.
+            draft = draft.filled({"evaluation": {"max_episode_steps": factory.episode_limit}})
         plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
+        if not is_fast and (apart := isolated(draft, plan, tried, heartbeat, note)):
+            plan = resolve(apart, spaces, size, is_resumed, is_slow, survey.codes)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):
                 warn(finding)

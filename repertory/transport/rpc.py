@@ -13,7 +13,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from repertory.errors import InputError, RepertoryError, RunError
-from repertory.transport.addresses import split_address as split_address
+from repertory.transport.addresses import split_address
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.tokens import tokens_at
 from repertory.v1.replay_pb2 import GetStatusRequest, GetStatusResponse

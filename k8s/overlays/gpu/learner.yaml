@@ -57,10 +57,10 @@ spec:
         command:
         - repertory-learner
         - /etc/repertory/config.yaml
+        - --trust-code
         - --out
         - /runs/example
         - --resume
-        - --trust-code
         env:
         - name: REPERTORY_REPLAY
           value: example-replay-0:50051
