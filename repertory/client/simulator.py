@@ -72,7 +72,7 @@ class Simulator:
     def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool]) -> Any:
         if self._responses is None:
             raise RunError(f"The connection to {self._address} is closed.")
-        step.action_mask.extend(map(bool, mask))
+        step.action_mask.extend(_flags(mask))
         for part in self._agent.observation:
             array = _array(_picked(observation, part.name), part)
             tensor = step.parts[part.name] if part.name else step.observation
@@ -90,6 +90,16 @@ class Simulator:
         if not (response and response.actions):
             return None
         return _action(_parsed(self._agent.action.space), iter(response.actions[0].values))
+
+
+def _flags(mask: Sequence[bool]) -> list[bool]:
+    values = np.ravel(mask)
+    if not (values >= 0).all():
+        raise InputError(
+            f"action_mask holds {values.min():g}, but must be flags that are true for the legal "
+            "choices. If it is meant to be added to logits, give `mask == 0` instead."
+        )
+    return [bool(value) for value in values]
 
 
 def _array(value: Any, part: pb.PartDescription) -> Any:

@@ -235,7 +235,9 @@ class Step(google.protobuf.message.Message):
 
     @property
     def action_mask(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
-        """Which choices are legal, one element of the action after another. Empty allows all."""
+        """Which choices are legal, one element of the action after another. Empty allows all, but is
+        refused by a policy that was trained in Python with masks.
+        """
 
     @property
     def info(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:

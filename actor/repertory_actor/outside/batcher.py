@@ -39,7 +39,7 @@ class InferenceBatcher:
         self, plan: Plan, writer: BlockWriter | None = None, explores: bool = False
     ) -> None:
         """With a `writer` it records, and explores."""
-        self.reader = Reader(plan.spaces)
+        self.reader = Reader(plan.spaces, requires_masks=plan.config.env.spaces is None)
         self.writer = writer
         self.weights: Weights | None = None
         self.calls = 0

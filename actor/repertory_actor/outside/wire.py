@@ -107,7 +107,9 @@ class ListPart(Part):
 
 
 class Reader:
-    def __init__(self, spaces: Spaces) -> None:
+    def __init__(self, spaces: Spaces, requires_masks: bool = False) -> None:
+        """Unless it `requires_masks`, a step without one allows every choice."""
+        self._requires_masks = requires_masks
         self.names = spaces.names
         self._agents = dict(zip(self.names, spaces.members, strict=True))
         self._has_names = any(self.names)
@@ -139,8 +141,8 @@ class Reader:
         read = Step(agent, self._shown(step), reward, step.terminated, step.truncated, _info(step))
         if step.first and (reward or not read.acts):
             raise Malformed("first is set, so it needs an observation, and no reward or end.")
-        if read.shown and read.acts and step.action_mask:
-            self._check_mask(self._agents[step.agent], read.shown[MASK][0])
+        if read.shown and read.acts and self._agents[step.agent].mask:
+            self._check_mask(step, read.shown)
         return read
 
     def _shown(self, step: pb.Step) -> Observations | None:
@@ -166,10 +168,24 @@ class Reader:
             shown[MASK] = np.array([mask[:] or [True] * size])
         return shown
 
-    def _check_mask(self, spaces: Spaces, mask: Array) -> None:
+    def _check_mask(self, step: pb.Step, shown: Observations) -> None:
+        spaces = self._agents[step.agent]
+        if spaces.mask == MASK and self._requires_masks and not step.action_mask:
+            raise Malformed(
+                "action_mask is empty, but the policy was trained with one, and could choose an "
+                "illegal action without. Send it, even if it allows all."
+            )
+        field = MASK if spaces.mask == MASK else f"parts[{MASK}]"
+        newest = [shown[name].ravel()[-size:] for name, size in spaces.mask_fields.items()]
+        mask = np.concatenate(newest)
+        if (mask < 0).any():
+            raise Malformed(
+                f"{field} holds {mask.min():g}, but must be flags that are true for the legal "
+                "choices. If it is meant to be added to logits, send `mask == 0` instead."
+            )
         counts = choices(spaces.action).ravel()
         if not np.logical_or.reduceat(mask, counts.cumsum() - counts).all():
-            raise Malformed("action_mask allows no choice for an element of the action.")
+            raise Malformed(f"{field} allows no choice for an element of the action.")
 
 
 def _part(leaf: Leaf) -> Part:
