@@ -204,6 +204,7 @@ class Stray(Walk):
         "list": (Sequence(Discrete(3)), [0, 2]),
         "floats": (Box(0, 1, (2,)), [0.5, 0.5]),
         "text": (Text(9), "go left"),
+        "labels": (Sequence(Dict(size=Discrete(2), label=Text(9))), [{"size": 1, "label": "box"}]),
         "action_mask": (Box(-np.inf, 1, (2,)), [1, 1]),
     }
 

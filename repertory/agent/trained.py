@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from repertory.agent.acting import Acting, State
 from repertory.agent.appraisal import Appraiser, Decisions
 from repertory.agent.plan import Plan
-from repertory.envs.guard import Guard, guard_for
+from repertory.envs.guard import Guard
 from repertory.envs.masks import checked_mask
 from repertory.envs.values import check_observation, non_finite
 from repertory.errors import BadValue, InputError
@@ -79,8 +79,7 @@ class TrainedPolicy:
     @cached_property
     def _guard(self) -> Guard | None:
         """Text is the caller's to leave out."""
-        keys = {"ignored": self._spaces.left_out}
-        return guard_for(self._spaces, self.config.env.model_copy(update=keys))
+        return Guard(self._spaces) if self.config.env.strict else None
 
     def _require_fresh_start(self, count: int, first: Any) -> None:
         is_remembering = self._plan.state_size and len(self._carries)

@@ -1,10 +1,10 @@
 """`env.strict`: refuses an observation that a row would not hold as it was given."""
 
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -20,12 +20,15 @@ from repertory.spaces.leaves import Items, Leaf, text_leaves
 
 def guard_for(spaces: Spaces, config: EnvConfig, agent: str = "") -> "Guard | None":
     """None if there is nothing to look at, as in an observation of floats."""
-    guard = Guard(spaces, config.ignored, agent) if config.strict else None
-    return guard if guard and guard.has_work else None
+    if not config.strict:
+        return None
+    texts = [text for text in _texts_of(spaces) if text.name not in config.ignored]
+    guard = Guard(spaces, texts, agent)
+    return guard if guard.has_work else None
 
 
 class Guard:
-    def __init__(self, spaces: Spaces, ignored: Collection[str], agent: str = "") -> None:
+    def __init__(self, spaces: Spaces, texts: Sequence["_Text"] = (), agent: str = "") -> None:
         self._agent = f"{agent}: " if agent else ""
         self._wholes = [_Whole(leaf) for leaf in spaces.leaves if _is_whole(leaf)]
         self._masks = [leaf for leaf in spaces.leaves if leaf.name in spaces.mask_fields]
@@ -35,9 +38,7 @@ class Guard:
             if isinstance(leaf.space, Items)
             and (wholes := [_Whole(own, leaf.name) for own in leaf.space.leaves if _is_whole(own)])
         ]
-        texts = text_leaves(spaces.observation, "observation")
-        self._texts = [leaf for leaf in texts if leaf.name not in ignored]
-        self._first_texts: dict[str, str] = {}
+        self._texts = texts
         self.has_work = bool(self._wholes or self._masks or self._lists or self._texts)
 
     def see(self, observation: Any, is_batch: bool = False) -> None:
@@ -49,21 +50,40 @@ class Guard:
                 refuse_additive(leaf.pick(observation, is_batch), leaf.name)
             for leaf, wholes in self._lists:
                 _check_items(leaf, wholes, leaf.pick(observation, is_batch))
-            for leaf in self._texts:
+            for text in self._texts:
                 with suppress(LookupError):  # What is left out need not be there.
-                    text = reduce(getitem, leaf.path, observation)
-                    for own in text if is_batch else [text]:
-                        self._check_text(leaf.name, str(own))
+                    text.check(observation, is_batch)
         except Refusal as error:
             raise Refusal(f"{self._agent}{error}") from None
 
-    def _check_text(self, name: str, text: str) -> None:
-        if text != (first := self._first_texts.setdefault(name, text)):
-            raise Refusal(
-                f"{name} has changed from {first!r:.60} to {text!r:.60}, and the policy is shown "
-                "no text. Encode it as numbers with a wrapper or, if the policy can do without "
-                f"it, set env.ignored to [{name}]."
-            )
+
+class _Text:
+    """A leaf of text, or the text `within` each item of a leaf that is a list."""
+
+    def __init__(self, leaf: Leaf, within: Leaf | None = None) -> None:
+        self.name = (within or leaf).name
+        self._leaf, self._within = leaf, within
+        self._first: str | None = None
+
+    def check(self, observation: Any, is_batch: bool) -> None:
+        value = _part(observation, self._leaf)
+        for own in value if is_batch else [value]:
+            for text in map(str, self._texts_in(own)):
+                if self._first is None:
+                    self._first = text
+                elif text != self._first:
+                    raise Refusal(
+                        f"{self.name} has changed from {self._first!r:.60} to {text!r:.60}, and "
+                        "the policy is shown no text. Encode it as numbers with a wrapper or, if "
+                        f"the policy can do without it, set env.ignored to [{self.name}]."
+                    )
+
+    def _texts_in(self, value: Any) -> Any:
+        if self._within is None:
+            return [value]
+        if cast(Items, self._leaf.space).is_stacked:
+            return _part(value, self._within)
+        return [_part(item, self._within) for item in value]
 
 
 class _Whole:
@@ -98,6 +118,18 @@ class _Whole:
         raise Refusal(
             f"{self._name} is {values.flat[0]:.10g}, which {problem}. Correct observation_space."
         )
+
+
+def _texts_of(spaces: Spaces) -> Iterator[_Text]:
+    yield from map(_Text, text_leaves(spaces.observation, "observation"))
+    for leaf in spaces.leaves:
+        if isinstance(leaf.space, Items):
+            for within in text_leaves(leaf.space.item, f"{leaf.name}/item"):
+                yield _Text(leaf, within)
+
+
+def _part(value: Any, leaf: Leaf) -> Any:
+    return reduce(getitem, leaf.path, value)
 
 
 def _is_whole(leaf: Leaf) -> bool:

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from repertory.envs.copies import Copies
-from repertory.errors import InputError
 from repertory.experience.rows import FINAL, FIRST, Array
-from repertory.spaces.actions import choices, first_choices
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.game import EARNED, WORLD
 from repertory.spaces.leaves import Items, Leaf, leaves_of
@@ -50,7 +47,6 @@ class Survey:
 
     def see(self, copies: Copies) -> None:
         for agent, leaf, values, is_item in _shown(copies):
-            _check_categories(agent, leaf, values)
             low, high = values.min(0), values.max(0)
             first = Range(agent, leaf, low, high, is_item)
             known = self.ranges.setdefault((agent, leaf.name), first)
@@ -91,15 +87,3 @@ def _state(spaces: Spaces) -> Iterator[tuple[str, Leaf]]:
     if (state := getattr(spaces, "state", None)) is not None:
         for leaf in leaves_of(state, "state"):
             yield WORLD + leaf.name.replace("state", "observation", 1), leaf
-
-
-def _check_categories(agent: str, leaf: Leaf, values: Array) -> None:
-    """A Box's bounds are not used, but a category outside its space could not be encoded."""
-    if not isinstance(leaf.space, Box) and not leaf.name.startswith("state"):
-        offsets = values - first_choices(leaf.space).astype(float)
-        if (outside := (offsets < 0) | (offsets >= choices(leaf.space))).any():
-            value = values[np.argwhere(outside)[0][0]]
-            raise InputError(
-                f"{agent and agent + ': '}{leaf.name} is {value}, which is outside its space, "
-                f"{leaf.space}. Correct observation_space."
-            )
