@@ -152,7 +152,9 @@ def launched(command, folder, variables):
             raise Failure((folder / "log").read_text().strip().splitlines()[-1])
 
     with (folder / "log").open("w") as log, scratch() as temporary:
-        variables = os.environ | variables | {"TMPDIR": temporary}
+        # Runs that share the machine each need their copies to count from 0.
+        own = {"TMPDIR": temporary, "REPERTORY_COPY_SCOPE": temporary.name}
+        variables = os.environ | variables | own
         started = time.time()
         process = psutil.Popen(command, stdout=log, stderr=log, env=variables)
         try:
