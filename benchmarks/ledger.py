@@ -69,6 +69,7 @@ def _of_buffer(path, blocks, layout, is_balanced):
     held = Counter(
         zlib.crc32(b.tobytes())
         for b in rows.reshape(-1, layout.spec.block_streams * layout.segment_rows)
+        if b["flags"].any()  # At a stop, the service fills gaps with padding of its own.
     )
     # Where slots take turns, a block is in Redis but cannot be read until all before it are there.
     last, ends = max(block.epoch for block in blocks), Counter()

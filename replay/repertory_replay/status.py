@@ -76,6 +76,8 @@ class StatusReporter:
             return "The actors wait for the learner, which has disconnected."
         if not members:
             return "The learner waits for actors, and none is connected."
+        if run.is_draining:  # Nothing is to move, and the last scoring may take long.
+            return ""
         if run.table is None:
             # A job may well take longer than a block does.
             is_late = time.monotonic() - run.last_movement > run.spec.lease_seconds
