@@ -1,7 +1,7 @@
 """Random network distillation (Burda et al. 2019): a bonus for observations that are still rare.
 
 As in NovelD (Zhang et al. 2021), a step earns only what it adds to the novelty of the one before,
-and nothing for a return to a recent observation. Otherwise, staring at a rare thing pays best.
+and nothing for an observation that its episode has had. Or staring at a rare thing would pay best.
 
 A bonus is also a reason to put off an episode's end. So it fades over the budget, and the last
 policy is trained for the real reward.
@@ -38,6 +38,7 @@ class Curiosity(nn.Module):
 
     def rewarded(self, batch: Batch, features: Features, progress: float) -> tuple[Batch, Tensor]:
         """With each step's bonus for what followed it, and the mean error. Then it learns these."""
+        assert batch.is_revisit is not None
         flat = {name: leaf.flatten(0, 1) for name, leaf in batch.inputs.observations.items()}
         seen = torch.cat([*features.forward(flat).values()], 1)
         weight, windows = step_weights(batch.is_step[:-1]), batch.is_step.shape[1]
@@ -45,7 +46,7 @@ class Curiosity(nn.Module):
             error = self.errors(seen).view(-1, windows)
             novelty = error.sqrt()
             gain = (novelty[1:] - _ALREADY_EARNED * novelty[:-1]).relu()
-            gain *= is_first_visit(seen.view(*error.shape, -1))[1:]
+            gain = torch.where(batch.is_revisit[1:], 0, gain)
             spread = weighted_mean(gain.square(), weight).sqrt()
             self.deviation.lerp_(spread, torch.where(self.deviation > 0, _FORGETTING, 1.0))
             bonus = (gain / (self.deviation + 1e-12)).clamp(max=_MAX_DEVIATIONS)
@@ -56,10 +57,3 @@ class Curiosity(nn.Module):
             loss = (weight.view(-1)[rows] * self.errors(seen[rows + windows])).mean()
             self.optimizer.minimize(loss, _LEARNING_RATE)
         return replace(batch, reward=reward), weighted_mean(error[1:], weight)
-
-
-def is_first_visit(seen: Tensor) -> Tensor:
-    """For [rows, windows, size]: whether no earlier row of the window has the same observation."""
-    ramp = torch.arange(1, seen.shape[2] + 1, device=seen.device).sin()
-    digest = (seen * ramp).sum(2).T
-    return ~(digest[:, :, None] == digest[:, None]).tril(-1).any(2).T

@@ -1,9 +1,8 @@
 """Running statistics of observations and returns, merged from the blocks' reports."""
 
 import logging
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from torch import Tensor
@@ -11,22 +10,18 @@ from torch import Tensor
 from repertory.experience.reports import decoded
 from repertory.experience.rows import FLOAT32_MAX, Array
 from repertory.networks.features import Features
+from repertory.networks.scaling import Scaling
 from repertory.v1.experience_pb2 import Report
 
 log = logging.getLogger(__name__)
 
 _RETURN = "return"
-_EPSILON = 1e-8
-_REWARD_CLIP = 10.0
 
 
 class Normalizer:
-    def __init__(
-        self, sizes: Mapping[str, int] | None = None, deviations: Sequence[float] = (1, 1)
-    ) -> None:
+    def __init__(self, sizes: Mapping[str, int] | None = None) -> None:
         """With `sizes`, only moments of these names and sizes count."""
         self._sizes = sizes
-        self._least, self._greatest = deviations
         self._has_warned = False
         self.state: dict[str, Array] = {}
         """For each field, [count, mean, variance] of each of its elements."""
@@ -57,16 +52,13 @@ class Normalizer:
         """In a game, each policy's statistics have a prefix."""
         for name, (_, mean, variance) in self.state.items():
             if name.startswith(prefix) and len(mean) and not _is_return(name):
-                deviation = np.sqrt(variance + _EPSILON)
-                scale = deviation / deviation.clip(self._least, self._greatest)
-                features.set_statistics(name[len(prefix) :], mean, np.minimum(scale, FLOAT32_MAX))
+                features.set_statistics(name[len(prefix) :], mean, variance)
 
-    def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
-        """Divides by the deviation of the discounted return (Engstrom et al. 2020)."""
+    def scaled(self, reward: Tensor, scaling: Scaling, prefix: str = "") -> Tensor:
         if prefix + _RETURN not in self.state:
             return reward
-        deviation = math.sqrt(self.state[prefix + _RETURN][2, 0] + _EPSILON)
-        return (reward / deviation).clamp_(-_REWARD_CLIP, _REWARD_CLIP)
+        _, mean, variance = self.state[prefix + _RETURN][:, 0].tolist()
+        return scaling.scaled_reward(reward, mean, variance)
 
     def _fits(self, name: str, mean: Array) -> bool:
         if name in self.state:

@@ -11,6 +11,7 @@ import torch
 
 from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
+from repertory.agent.upgrading import completed
 from repertory.demonstrations.cloning import clone
 from repertory.demonstrations.table import Demonstrations
 from repertory.experience.rows import Array
@@ -18,6 +19,7 @@ from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Queue, Update
 from repertory.extend.policies import StochasticPolicy
 from repertory.networks.devices import keep_float32_exact, wait_for
+from repertory.networks.scaling import Scaling
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
@@ -39,7 +41,6 @@ class Counters:
     next_report: int = 0
     further_next_reports: dict[str, int] = field(default_factory=dict)
     """Likewise for each shard after the first, by its number."""
-    evaluations: int = 0
     evaluated_at: int = 0
     """In environment steps."""
     max_policy_lag: int = 0
@@ -93,7 +94,7 @@ class Training:
         if not saved:
             plan.load_frozen(self.policy)
         self.policy.to(device)
-        self.normalizer = Normalizer(plan.moment_sizes, plan.config.normalize.deviations)
+        self.normalizer = Normalizer(plan.moment_sizes)
         if warm_start:
             self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
         self.demonstrations = Demonstrations(plan) if plan.config.demonstrations else None
@@ -209,13 +210,13 @@ class Training:
         return Curiosity(size, self.plan.config.curiosity_weight)
 
     def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
-        reward = self.normalizer.scaled(reward, prefix)
+        reward = self.normalizer.scaled(reward, Scaling.of(self.plan.config), prefix)
         clip = self.plan.config.normalize.reward_clip
         return reward.clamp(-clip, clip) if clip else reward
 
     def _restore(self, saved: Checkpoint) -> None:
         if "trainer" in saved.parts:
-            restore(self.trainer, saved.parts["trainer"])
+            restore(self.trainer, completed(saved.parts["trainer"], self.trainer))
             self.normalizer.adopt(saved.parts.get("normalizer", {}), rewards=True)
         if self.curiosity and "curiosity" in saved.parts:
             restore(self.curiosity, saved.parts["curiosity"])

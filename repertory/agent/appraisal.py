@@ -1,6 +1,5 @@
 """Acts on a batch, and says what the policy and its critic make of the actions."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +9,13 @@ from torch import Tensor, nn
 
 from repertory.agent.acting import Acting, State, legal_choices, restore
 from repertory.agent.plan import Plan
+from repertory.agent.upgrading import completed
 from repertory.experience.rows import Array
 from repertory.extend.batch import Inputs
 from repertory.extend.critics import QCritics, ValueCritic
 from repertory.extend.interface import Situation
 from repertory.extend.policies import BoundedPolicy
+from repertory.networks.scaling import Scaling
 from repertory.spaces.agent import Observations
 
 
@@ -43,7 +44,8 @@ class Appraiser:
         """The trainer's first, since a target network comes after what it follows."""
         if "trainer" not in self._saved or self._plan.algorithm.critic is None:
             return None
-        restore(trainer := self._plan.trainer(self._plan.policy()), self._saved["trainer"])
+        trainer = self._plan.trainer(self._plan.policy())
+        restore(trainer, completed(self._saved["trainer"], trainer))
         return next((x for x in trainer.children() if isinstance(x, ValueCritic | QCritics)), None)
 
     def decide(self, shown: Observations, carry: Array, explore: bool) -> tuple[Decisions, Array]:
@@ -80,4 +82,7 @@ class Appraiser:
     def _reward_scale(self) -> float:
         """What `normalize.rewards` has divided by."""
         moments = self._saved.get("normalizer", {}).get("return")
-        return 1.0 if moments is None else math.sqrt(moments[2, 0] + 1e-8)
+        if moments is None:
+            return 1.0
+        _, mean, variance = moments[:, 0].tolist()
+        return Scaling.of(self._plan.config).reward_divisor(mean, variance)

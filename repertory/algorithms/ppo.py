@@ -29,9 +29,8 @@ class PPOSettings(rx.OnPolicySettings):
     truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
 
 
-def for_amounts(size: int) -> dict[str, Any]:
-    """The settings for a continuous action of this many elements."""
-    deviation = rx.initial_deviation(size)
+def for_amounts(size: int, deviation: float) -> dict[str, Any]:
+    """The settings for a continuous action of this many elements, whose noise starts so."""
     keys = {"kl_limit": 0.02, "initial_deviation": deviation}
     # A long view sees the fall after a dash, but its variance grows with the action's size.
     if size <= 3:
@@ -41,14 +40,16 @@ def for_amounts(size: int) -> dict[str, Any]:
     # Noise that lingers leads out of a safe gait, but harms large actions. They get a floor.
     if size <= 4:
         return keys | {"noise_correlation": 0.5}
-    return keys | {"final_deviation": round(deviation / 3, 3)}
+    return keys | {"final_deviation": float(f"{deviation / 3:.3g}")}
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.on_policy_defaults(config, spaces)
     is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
     if isinstance(spaces.action, Box) and config.defaults == "current":
-        values["algo"] |= for_amounts(math.prod(spaces.action.shape))
+        size = math.prod(spaces.action.shape)
+        deviation = getattr(config.algo, "initial_deviation", rx.initial_deviation(size))
+        values["algo"] |= for_amounts(size, float(deviation))
         # Or features that are nearly always 0, such as contact forces, drown the others.
         if not is_costly and rx.observation_size(spaces) > 64:
             values["normalize"]["deviations"] = [0.1, 2]
@@ -73,7 +74,7 @@ class PPOTrainer(rx.GradientTrainer):
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, self.critic = policy.eval(), critic
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
-        self.brake = nn.Buffer(torch.ones(()), persistent=False)
+        self.brake = nn.Buffer(torch.ones(()))  # What the KL limit leaves of the rate.
 
     def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
         """The floor falls from the first deviation to the final one. It never raises the noise."""

@@ -30,7 +30,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.off_policy_defaults(config, spaces)
     # Until a goal is in reach, a cold policy follows the critics' errors.
     if config.replay.hindsight:
-        values["algo"] |= {"initial_temperature": 0.05, "min_temperature": 0.05}
+        first = float(getattr(config.algo, "initial_temperature", 0.05))
+        values["algo"] |= {"initial_temperature": first, "min_temperature": min(first, 0.05)}
     elif config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory):
         values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
         # Or features that are nearly always 0, such as contact forces, drown the others.

@@ -21,6 +21,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "abs": np.abs,
     "neg": np.negative,
     "lt": np.less,
     "ne": np.not_equal,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repertory.errors import InputError
 from repertory.experience.rows import (
     FINAL,
     STEP,
@@ -25,6 +26,8 @@ GOALS = "hindsight_goals"
 
 _GOALS_PER_ROW = 8
 _RELABELLED_SHARE = 0.8
+_CHECKED_WINDOWS = 256
+_ROUNDING = 1e-4
 
 Judge = Callable[[Array, Array], Array]
 """From a batch of achieved goals and one of desired goals, a value for each pair."""
@@ -82,3 +85,34 @@ def _flags(rows: Rows, goal: Array, terminated: Judge) -> Array:
     ends = terminated(rows[ACHIEVED], goal).astype(np.bool_)
     flags[ends] = flags[ends] & (0xFF ^ (STEP | FINAL)) | TERMINATED
     return flags
+
+
+def check_rewards(windows: Rows, rules: GoalRules) -> None:
+    """Refuses rules that do not give the rewards which the windows' first steps were paid."""
+    steps = windows[:_CHECKED_WINDOWS]
+    steps = steps[is_step(steps["flags"][:, 0])]
+    paid, achieved = steps["reward"][:, 0], steps[ACHIEVED][:, 1]
+    # A goal may move during a step, before or after the reward is worked out.
+    for row in (0, 1):
+        if not len(paid):
+            return
+        differs = ~_explains(rules.reward, achieved, steps[DESIRED][:, row], paid)
+        steps, paid, achieved = steps[differs], paid[differs], achieved[differs]
+    if len(paid):
+        computed = rules.reward(achieved[:1], steps[DESIRED][:1, 0])[0]
+        raise InputError(
+            "replay.hindsight needs a reward that follows from the goals alone, but a step paid "
+            f"{paid[0]:g} where compute_reward, with an empty `info`, gives {computed:g}. Put what "
+            "the reward depends on into achieved_goal, give a wrapper that changes rewards a "
+            "compute_reward of its own, or remove replay.hindsight."
+        )
+
+
+def _explains(reward: Judge, achieved: Array, desired: Array, paid: Array) -> Array:
+    """An observation may be rounded, and so lie on the other side of a goal's edge."""
+    computed = [reward(achieved, desired)]
+    if achieved.dtype.kind == "f" and not np.allclose(computed[0], paid, _ROUNDING, _ROUNDING):
+        nudge = _ROUNDING * (achieved - desired)
+        computed += [reward(achieved + nudge, desired), reward(achieved - nudge, desired)]
+    nearest = np.clip(paid, np.min(computed, axis=0), np.max(computed, axis=0))
+    return np.isclose(nearest, paid, _ROUNDING, _ROUNDING)

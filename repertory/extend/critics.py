@@ -48,7 +48,7 @@ class QCritics(MLP):
         _require_hidden_layer(config)
         inputs = policy.torso.size + policy.features.critic_only_size + policy.scale.size
         super().__init__(inputs, atoms or 1, config.network.for_critics, count)
-        self.atoms = Atoms(atoms) if atoms else None
+        self.atoms = Atoms(atoms, drifts=config.revision > 1) if atoms else None
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
         """[count, B]."""

@@ -13,6 +13,7 @@ from repertory.config.types import Fraction, Section
 from repertory.experience.rows import Field, Window
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.networks.features import Features
+from repertory.networks.scaling import Scaling
 from repertory.networks.torso import Torso
 from repertory.spaces.agent import Spaces
 
@@ -98,7 +99,8 @@ class Policy(nn.Module, ABC):
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
-        self.features = Features(spaces, config.normalize.observations, config.network.critic_only)
+        normalizes, hidden = config.normalize.observations, config.network.critic_only
+        self.features = Features(spaces, normalizes, hidden, Scaling.of(config))
         self.torso = Torso(self.features.spaces, self.features, config.network)
 
     @abstractmethod

@@ -106,7 +106,7 @@ class Transitions:
     reward: Tensor
     """The sum of up to n."""
     discount: Tensor
-    """For the value of the next features. 0 where the episode has terminated by then."""
+    """For the value of the next features. 0 after a termination, and on a row that is no step."""
     weight: Tensor
     """For each row's loss. 0 on a row that is no step."""
     mask: Tensor | None = None
@@ -139,7 +139,7 @@ def transition_minibatches(
     columns = {
         "action": shared_out(batch.action[trained]),
         "reward": shared_out(reward),
-        "discount": shared_out(discount),
+        "discount": shared_out(torch.where(batch.is_step[trained], discount, 0)),
         "weight": shared_out(batch.weight * batch.is_step[trained]),
     }
     columns |= {} if inputs.mask is None else {"mask": shared_out(inputs.mask[trained])}

@@ -1,6 +1,7 @@
 """Turns raw observations of any space into flat floats."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,26 +9,34 @@ from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
 from repertory.experience.rows import Array
+from repertory.networks.scaling import REVISION_1_EPSILON, Scaling
 from repertory.spaces.actions import choices, first_choices
 from repertory.spaces.agent import CONTEXT, Spaces
 from repertory.spaces.hidden import only, without
 from repertory.spaces.leaves import Items, Leaf
 
-_CLIP = 10.0
-_LEAST_VARIANCE = 1e-8
+_SCALING = Scaling()
 
 
 class Features(nn.Module):
     """Maps leaves of shape [B, ...] to [B, size] each. It holds the normaliser's statistics."""
 
-    def __init__(self, spaces: Spaces, normalize: bool, critic_only: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        normalize: bool,
+        critic_only: Sequence[str] = (),
+        scaling: Scaling = _SCALING,
+    ) -> None:
         super().__init__()
-        self.critic_only = Features(only(spaces, critic_only), normalize) if critic_only else None
+        alike = partial(Features, normalize=normalize, scaling=scaling)
+        self.critic_only = alike(only(spaces, critic_only)) if critic_only else None
         self.spaces = spaces = without(spaces, critic_only)
-        self._by_name = {leaf.name: _encoder(leaf, normalize) for leaf in spaces.leaves}
+        used = scaling if normalize else None
+        self._by_name = {leaf.name: _encoder(leaf, used, leaf.is_wide) for leaf in spaces.leaves}
         self.encoders = nn.ModuleList(self._by_name.values())
         self.sizes: dict[str, int] = {name: e.size for name, e in self._by_name.items()}
-        self.context = Features(spaces.context, normalize) if spaces.context else None
+        self.context = alike(spaces.context) if spaces.context else None
 
     def forward(self, observations: Mapping[str, Tensor]) -> dict[str, Tensor]:
         leaves = {}
@@ -40,17 +49,17 @@ class Features(nn.Module):
     def critic_only_size(self) -> int:
         return sum(self.critic_only.sizes.values()) if self.critic_only else 0
 
-    def set_statistics(self, name: str, mean: Array, deviation: Array) -> None:
+    def set_statistics(self, name: str, mean: Array, variance: Array) -> None:
         """Those of one frame serve a whole stack."""
         if self.context and name.startswith(CONTEXT):
-            self.context.set_statistics(name.removeprefix(CONTEXT), mean, deviation)
+            self.context.set_statistics(name.removeprefix(CONTEXT), mean, variance)
             return
         if self.critic_only and name in self.critic_only.sizes:
-            self.critic_only.set_statistics(name, mean, deviation)
+            self.critic_only.set_statistics(name, mean, variance)
             return
         encoder = self._by_name[name]
         assert isinstance(encoder, Standardized | Listed)
-        encoder.set_statistics(mean, deviation)
+        encoder.set_statistics(mean, variance)
 
 
 class Scaled(nn.Module):
@@ -67,18 +76,25 @@ class Scaled(nn.Module):
 
 
 class Standardized(nn.Module):
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, scaling: Scaling, is_wide: bool) -> None:
+        """If it `is_wide`, it centres in float64, or a large offset would round changes away."""
         super().__init__()
         self.size = size
-        self.mean = nn.Buffer(torch.zeros(size))
+        self._scaling, self._is_wide = scaling, is_wide
+        self._dtype = torch.float64 if is_wide and scaling.revision > 1 else torch.float32
+        self.mean = nn.Buffer(torch.zeros(size, dtype=self._dtype))
         self.deviation = nn.Buffer(torch.ones(size))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x.float() - self.mean).div_(self.deviation).clamp_(-_CLIP, _CLIP)
+        centred = (x.to(self._dtype) - self.mean).float()
+        return self._scaling.bounded(centred.div_(self.deviation))
 
-    def set_statistics(self, mean: Array, deviation: Array) -> None:
+    def set_statistics(self, mean: Array, variance: Array) -> None:
+        self.set_map(mean, self._scaling.divisor(mean, variance, self._is_wide))
+
+    def set_map(self, mean: Array, divisor: Array) -> None:
         self.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))
-        self.deviation.view(-1, len(mean)).copy_(torch.from_numpy(deviation))
+        self.deviation.view(-1, len(mean)).copy_(torch.from_numpy(divisor))
 
 
 class OneHot(nn.Module):
@@ -99,10 +115,13 @@ class OneHot(nn.Module):
 class Listed(nn.Module):
     """Encodes all the items of a list alike. Each keeps the flag that says that it is there."""
 
-    def __init__(self, space: Items, normalize: bool) -> None:
+    def __init__(self, space: Items, scaling: Scaling | None) -> None:
         super().__init__()
-        self._row = 1 + space.width
-        self._parts = [(space.columns[x.name], _encoder(x, normalize)) for x in space.leaves]
+        self._row, self._scaling = 1 + space.width, scaling
+        self._parts = [
+            (space.columns[leaf.name], _encoder(leaf, scaling, is_wide=False))
+            for leaf in space.leaves
+        ]
         self.encoders = nn.ModuleList(encoder for _, encoder in self._parts)
         self.size: int = space.limit * (1 + sum(encoder.size for _, encoder in self._parts))
 
@@ -113,26 +132,38 @@ class Listed(nn.Module):
         ]
         return torch.cat([rows[:, :1], *parts], dim=1).reshape(-1, self.size)
 
-    def set_statistics(self, mean: Array, deviation: Array) -> None:
+    def set_statistics(self, mean: Array, variance: Array) -> None:
         """Pools those of the places in the list. An empty place adds only zeros to their sums."""
+        scaling = self._scaling
+        assert scaling is not None
+        if scaling.revision == 1:  # It pools the places' divisors, and not their deviations.
+            variance = scaling.divisor(mean, variance, is_wide=False) ** 2
         sums = mean.reshape(-1, self._row).sum(0)
-        squares = (mean**2 + deviation**2).reshape(-1, self._row).sum(0)
-        if items := sums[0]:
-            mean = sums / items
-            deviation = np.sqrt(np.maximum(squares / items - mean**2, _LEAST_VARIANCE))
-            for columns, encoder in self._parts:
-                if isinstance(encoder, Standardized):
-                    encoder.set_statistics(mean[columns], deviation[columns])
+        squares = (mean**2 + variance).reshape(-1, self._row).sum(0)
+        if not (items := sums[0]):
+            return
+        mean = sums / items
+        variance = np.maximum(squares / items - mean**2, 0)
+        if scaling.revision == 1:
+            divisor = np.sqrt(np.maximum(variance, REVISION_1_EPSILON))
+        else:
+            divisor = scaling.divisor(mean, variance, is_wide=False)
+        for columns, encoder in self._parts:
+            if isinstance(encoder, Standardized):
+                encoder.set_map(mean[columns], divisor[columns])
 
 
-def _encoder(leaf: Leaf, normalize: bool) -> Scaled | Standardized | OneHot | Listed:
+def _encoder(
+    leaf: Leaf, scaling: Scaling | None, is_wide: bool
+) -> Scaled | Standardized | OneHot | Listed:
+    """Without `scaling`, nothing is normalised."""
     space, size = leaf.space, int(np.prod(leaf.field.shape))
     if isinstance(space, Items):
-        return Listed(space, normalize)
+        return Listed(space, scaling)
     if not isinstance(space, Box | MultiBinary):
         return OneHot(choices(space).ravel(), first_choices(space).ravel())
-    if normalize and leaf.is_normalized:
-        return Standardized(size)
+    if scaling and leaf.is_normalized:
+        return Standardized(size, scaling, is_wide)
     if isinstance(space, Box) and leaf.is_pixels:
         return Scaled(size, 1 / int(space.high.max(initial=1)))
     return Scaled(size, 1)

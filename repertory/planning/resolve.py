@@ -9,6 +9,7 @@ from typing import Any
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, merged
+from repertory.config.kept_code import with_kept_networks
 from repertory.config.schema import NO_ENV, Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Queue, Settings
@@ -17,6 +18,8 @@ from repertory.planning import experiment, sparse
 from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
 from repertory.planning.shrinking import shrunk
+from repertory.planning.table_size import with_room_for_rows
+from repertory.planning.unused_keys import check_all_used
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
@@ -42,6 +45,8 @@ def resolve(
 
     A `resumed` run has its defaults filled in, and must not get those of a later release.
     """
+    if not resumed and (source := draft.config.warm_start):
+        draft = draft.filled(WarmStart(source).keys_for(spaces))
     algorithm, settings = checked_algorithm(draft)
     plan = _plan(draft.config, spaces, algorithm, settings)
     check_spaces(plan)
@@ -66,11 +71,13 @@ def resolve(
     plan = planned(lowered)
     pacing = _pacing(draft, plan, slot_streams, resumed, is_slow)
     try:
-        return _checked(draft, plan, pacing)
+        plan = _checked(draft, plan, pacing)
     except InputError:
         if pacing["balanced"] or resumed or "balanced" in draft.config.collect.model_fields_set:
             raise
-    return _checked(draft, plan, pacing | {"balanced": True})  # Its queue needs half the room.
+        plan = _checked(draft, plan, pacing | {"balanced": True})  # Its queue needs half the room.
+    check_all_used(draft, plan, defaults, resumed)
+    return plan
 
 
 def _paced(plan: Plan, collect: dict[str, Any]) -> Plan:
@@ -88,6 +95,7 @@ def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
     check_keys(draft, plan)
     check_outside(draft, plan)
     experiment.check_keys(draft, plan)
+    plan = with_room_for_rows(draft, plan)
     if plan.collects:
         try:
             plan.layout.validate()
@@ -99,7 +107,7 @@ def _checked(draft: Draft, plan: Plan, collect: dict[str, Any]) -> Plan:
 
 def stored_plan(config_json: str, spaces_json: str) -> Plan:
     """One that was resolved before, from a spec or a checkpoint."""
-    draft = Draft(json.loads(config_json))
+    draft = Draft(with_kept_networks(json.loads(config_json)))
     return _plan(draft.config, read_spaces(spaces_json), *checked_algorithm(draft))
 
 
@@ -131,6 +139,8 @@ def _defaults(plan: Plan, codes: Collection[str]) -> dict[str, Any]:
     general = {
         "steps": _DEFAULT_STEPS,
         "defaults": "current",
+        "revision": 2,
+        "normalize": {"observation_clip": None},
         "compile": "auto",
         "precision": "float32" if is_classic else "auto",
         "replay": {"compressed": sum(pixels) >= _LEAST_COMPRESSED_PIXELS},

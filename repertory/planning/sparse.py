@@ -12,6 +12,7 @@ from repertory.errors import InputError, suggestion
 from repertory.experience.hindsight import ACHIEVED, DESIRED
 from repertory.extend.interface import Buffer, Queue
 from repertory.extend.policies import StochasticPolicy
+from repertory.planning.goal_trial import try_rewards
 from repertory.planning.kinds import GAME, kind_of
 from repertory.spaces.agent import MASK, summary
 
@@ -113,3 +114,5 @@ def try_all(plan: Plan, is_new: bool = True) -> None:
         for judge in filter(None, [rules.reward, rules.terminated]):
             if not np.isfinite(judge(goals[ACHIEVED], goals[DESIRED])).all():
                 raise InputError("compute_reward must be finite for a goal that has been reached.")
+        if config.revision > 1:
+            try_rewards(plan, rules)

@@ -22,6 +22,7 @@ network:
 normalize:
   rewards: false
   codes: [observation] # Standardises each pixel, which makes the ball stand out.
+  observation_clip: 10
 collect:
   streams: 16
   slots: 1

@@ -93,8 +93,8 @@ def test_one_demonstration_opens_the_lock(tmp_path, algo, fetches):
     episode = {"observations": range(11), "actions": Lock.CODE, "rewards": [0] * 9 + [1]}
     spaces, path = (Lock.observation_space, Lock.action_space), tmp_path / "lock.npz"
     repertory.save_demonstrations(path, [episode | {"terminated": True}], *spaces)
-    keys = SMALL | {"algo": algo, "cloning_steps": 100}
-    plans = (plan_for(sparse_toy("Lock"), demonstrations=x, **keys) for x in (str(path), None))
+    shown = {"demonstrations": str(path)} | ({"cloning_steps": 100} if algo == "ppo" else {})
+    plans = (plan_for(sparse_toy("Lock"), algo=algo, **keys, **SMALL) for keys in (shown, {}))
     assert [score_of(fit(plan, fetches), 1) for plan in plans] == [1, 0]
 
 

@@ -1,0 +1,66 @@
+"""What the normaliser's statistics make of observations and rewards."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from repertory.config.schema import Config
+from repertory.experience.rows import FLOAT32_MAX, Array
+
+_USUAL = 10.0
+"""The size up to which a normalised number is left as it is."""
+_LARGEST = 1e30
+
+_FLOAT32_NOISE, _FLOAT64_NOISE = 1e-6, 1e-12
+"""A deviation below this share of the mean is only rounding."""
+
+REVISION_1_EPSILON = 1e-8
+
+
+@dataclass(frozen=True)
+class Scaling:
+    deviations: tuple[float, ...] = (1.0, 1.0)
+    clip: float | None = None
+    revision: int = 2
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        keys = config.normalize
+        return cls(tuple(keys.deviations), keys.observation_clip, config.revision)
+
+    def divisor(self, mean: Array, variance: Array, is_wide: bool) -> Array:
+        """For each feature. One that has been constant has no scale, and is only centred."""
+        if self.revision == 1:
+            deviation, is_constant = np.sqrt(variance + REVISION_1_EPSILON), np.False_
+        else:
+            deviation = np.sqrt(variance)
+            noise = (_FLOAT64_NOISE if is_wide else _FLOAT32_NOISE) * np.abs(mean)
+            is_constant = deviation <= noise + _FLOAT64_NOISE
+        least, greatest = self.deviations
+        divisor = np.where(is_constant, 1, deviation / deviation.clip(least, greatest))
+        return np.minimum(divisor, FLOAT32_MAX)
+
+    def bounded(self, z: Tensor) -> Tensor:
+        """Overwrites `z`. Unless they are clipped, outliers grow as a logarithm, and stay apart."""
+        if self.clip:
+            return z.clamp_(-self.clip, self.clip)
+        usual = z.clamp(-_USUAL, _USUAL)
+        times_usual = z.abs_().div_(_USUAL).clamp_(1, _LARGEST)
+        return times_usual.log_().add_(1).mul_(usual)
+
+    def reward_divisor(self, mean: float, variance: float) -> float:
+        """From the moments of the discounted return: its deviation (Engstrom et al. 2020).
+
+        A return that hardly varies goes by its size, or it would become huge.
+        """
+        if self.revision == 1:
+            return math.sqrt(variance + REVISION_1_EPSILON)
+        divisor = max(math.sqrt(variance), abs(mean) / _USUAL)
+        return divisor if divisor > _FLOAT64_NOISE else 1.0
+
+    def scaled_reward(self, reward: Tensor, mean: float, variance: float) -> Tensor:
+        reward = reward / self.reward_divisor(mean, variance)
+        return reward.clamp_(-_USUAL, _USUAL) if self.revision == 1 else reward

@@ -1,0 +1,137 @@
+"""Refuses a key that was set, and that nothing in the run would read."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gymnasium.spaces import Box
+
+from repertory.agent.plan import Plan
+from repertory.algorithms import NAMES
+from repertory.config.draft import Draft, flattened, merged
+from repertory.config.schema import Config
+from repertory.extend.interface import Queue
+from repertory.networks.cnn import images
+from repertory.planning.warm_start import WarmStart
+from repertory.spaces.actions import parts_of
+from repertory.spaces.leaves import Items
+
+Rule = tuple[str, str, object]
+"""Some keys, the reason why they are unused, and whether it applies."""
+
+
+def check_all_used(draft: Draft, plan: Plan, defaults: Mapping[str, Any], is_resumed: bool) -> None:
+    """A key at its default passes, since a stored config has every key filled in."""
+    # A preset's keys are not the user's, who may well switch off what they belong to.
+    given = {k for k, _ in flattened(draft.values) if not draft.place(k).startswith("preset ")}
+    if is_resumed:
+        given = {key for key in given if _is_changed(draft, key) and plan.config.revision > 1}
+    values = dict(flattened(plan.config.model_dump()))
+    for keys, reason, applies in _rules(plan):
+        for key in keys.split() if applies else ():
+            if key in given and values[key] not in _usual_values(key, plan, defaults):
+                draft.refuse_any({(key, f"has no effect {reason}. Remove it"): True})
+
+
+def _is_changed(draft: Draft, key: str) -> bool:
+    """By this resume, and so not yet accepted."""
+    place = draft.place(key)
+    return bool(place) and "config.yaml" not in place
+
+
+def _usual_values(key: str, plan: Plan, defaults: Mapping[str, Any]) -> Iterator[Any]:
+    bare = Config.model_construct(env=plan.config.env).model_dump()
+    bare["algo"] = plan.algorithm.settings.model_construct().model_dump()
+    yield dict(flattened(bare)).get(key)
+    yield dict(flattened(merged(bare, defaults))).get(key)
+    if source := plan.config.warm_start:
+        yield dict(flattened(WarmStart(source).keys)).get(key, ...)
+
+
+def _rules(plan: Plan) -> list[Rule]:
+    config, name = plan.config, plan.config.algo.name
+    seen = [own for lone in plan.lone_plans for own in (lone.spaces, lone.spaces.context) if own]
+    has_lists = any(isinstance(leaf.space, Items) for own in seen for leaf in own.leaves)
+    clones = config.demonstrations and isinstance(plan.table, Queue) and not config.warm_start
+    rules: list[Rule] = [
+        (
+            "normalize.deviations normalize.observation_clip",
+            "without normalize.observations",
+            not config.normalize.observations,
+        ),
+        (
+            "replay.priority_exponent replay.importance_exponent",
+            "without replay.prioritized",
+            not config.replay.prioritized,
+        ),
+        ("replay.compressed", f"with {name}, which stores no experience", not plan.collects),
+        ("curiosity_weight", "without curiosity", not config.curiosity),
+        ("cloning_steps", "unless an on-policy run starts from demonstrations", not clones),
+        ("agents.pool_every agents.pool_share", "without agents.pool", not config.agents.pool),
+        ("evaluation.min_gain", "without evaluation.patience", not config.evaluation.patience),
+    ]
+    if not config.network.module:  # The user's module may leave images and lists to its critic.
+        rules += [
+            ("network.cnn_size", "without an image", not any(map(images, seen))),
+            ("network.item_size", "without a Sequence in the observation", not has_lists),
+        ]
+    # What a user's own algorithm reads is not known.
+    return rules + _of_built_in(plan) if name in NAMES else rules
+
+
+def _of_built_in(plan: Plan) -> list[Rule]:
+    config, keys, name = plan.config, plan.settings.model_dump(), plan.config.algo.name
+    actions = [lone.spaces.action for lone in plan.lone_plans]
+    has_amounts = any(parts_of(action)[1] is not None for action in actions)
+    are_boxes = [isinstance(action, Box) for action in actions]
+    critic_layers = "network.critic_hidden network.critic_head"
+    return [
+        (critic_layers, f"with {name}, which has no critic", plan.algorithm.critic is None),
+        (critic_layers, "with algo.critic_module", keys.get("critic_module")),
+        (
+            "network.critic_atoms",
+            f"with {name}, since only sac, td3 and ddpg have atoms",
+            name not in ("sac", "td3", "ddpg"),
+        ),
+        ("algo.gamma", f"with {name}, which ranks raw returns", plan.trials),
+        (
+            "algo.gamma algo.n_step normalize.rewards normalize.reward_clip",
+            f"with {name}, which uses no rewards",
+            not plan.algorithm.uses_rewards,
+        ),
+        (
+            "algo.updates_per_step algo.warmup_steps algo.random_first_steps",
+            f"with {name}, which is offline",
+            plan.algorithm.is_offline,
+        ),
+        ("algo.sequence_length algo.burn_in", "without a memory", not config.network.memory),
+        (
+            "algo.initial_deviation algo.final_deviation algo.noise algo.exploration_noise "
+            "algo.random_first_steps",
+            "on discrete actions",
+            not has_amounts,
+        ),
+        ("algo.noise_correlation", "unless all actions are continuous", not any(are_boxes)),
+        ("algo.gumbel_temperature", "on continuous actions", all(are_boxes)),
+        (
+            "algo.decay",
+            "unless algo.schedule is multiplicative",
+            keys.get("schedule") != "multiplicative",
+        ),
+        (
+            "algo.mutation_decay",
+            "unless algo.mutation_schedule is multiplicative",
+            keys.get("mutation_schedule") != "multiplicative",
+        ),
+        (
+            "algo.least_mutation",
+            "while algo.mutation_schedule is constant",
+            keys.get("mutation_schedule") == "constant",
+        ),
+        ("algo.noise_reversion", "on gaussian noise", keys.get("noise") == "gaussian"),
+        ("algo.target_noise_clip", "without algo.target_noise", not keys.get("target_noise")),
+        (
+            "algo.weight_norm",
+            "unless network.critic_head is normalized",
+            config.network.for_critics.head != "normalized",
+        ),
+    ]
