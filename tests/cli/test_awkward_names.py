@@ -68,7 +68,7 @@ def test_records_and_tensorboard_keep_each_name_apart(tmp_path):
     counters = dict.fromkeys(["env_steps", "updates", "wall_seconds", "episodes"], 1)
     with closing(Records(folder, tensorboard=True)) as records:
         records.training(counters, {}, {"agents": SCORES})
-        records.evaluation(counters, 1.0, 1, {"agents": SCORES})
+        records.evaluation(counters, {"mean_return": 1.0, "episodes": 1, "agents": SCORES})
     lines = folder.metrics.read_text("ascii").splitlines()
     assert [json.loads(text)["agents"] for text in lines] == [SCORES] * 2
     tags = EventAccumulator(str(folder.tensorboard)).Reload().Tags()["scalars"]

@@ -69,10 +69,12 @@ def test_video_holds_three_episodes_and_the_score_is_printed(command):
 
 def test_failed_video_leaves_the_older_file_alone(command):
     untrained("run", painter("Smudged"))
-    Path("v.mp4").write_text("older")
+    untrained("sound", painter("Unasked"))
+    command("evaluate", "sound", "--video", "v.mp4")
+    older = Path("v.mp4").read_bytes()
     assert "out of ink" in command("evaluate", "run", "--video", "v.mp4", status=1).err
-    assert sorted(path.name for path in Path().iterdir()) == ["run", "v.mp4"]
-    assert Path("v.mp4").read_text() == "older"
+    assert sorted(path.name for path in Path().iterdir()) == ["run", "sound", "v.mp4"]
+    assert Path("v.mp4").read_bytes() == older
 
 
 @pytest.mark.parametrize(
@@ -162,9 +164,9 @@ def test_ctrl_c_ends_the_watching_with_a_result(tmp_path):
 
 def test_progress_counts_episodes_as_they_end(tmp_path):
     plan = plan_for("Counting", {"length": 1, "stagger": 1}, collect__streams=4)
-    Training(plan, CPU).checkpoint().save(tmp_path / "c")
+    Training(plan, CPU).checkpoint().save(tmp_path / "c.safetensors")
     counts = []
-    Evaluation(tmp_path / "c", 6).run(range(6), counts.append)
+    Evaluation(tmp_path / "c.safetensors", 6).run(range(6), counts.append)
     assert counts == [1, 2, 3, 4, 5, 6]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import repertory
+from repertory.config.trust import all_claims, trust
 from repertory.errors import InputError
 from repertory.experience.npz import write_npz
 from repertory_learner.training import Training
@@ -36,6 +37,7 @@ def changed(plan, **kwargs):
     """With arguments that would not get past a run's first check of its environment."""
     env = plan.config.env.model_copy(update={"kwargs": kwargs})
     object.__setattr__(plan, "config", plan.config.model_copy(update={"env": env}))
+    trust(all_claims(plan.config.model_dump(mode="json"), None))
     return plan
 
 
@@ -96,12 +98,11 @@ def test_episode_that_the_evaluation_stops_is_truncated(record):
     assert rows["flags"].tolist() == [FIRST | STEP, STEP, TRUNCATED]
 
 
-def test_episode_that_a_fault_cut_gives_way_to_its_replacement(record):
+def test_episode_that_a_fault_cut_is_tried_again_on_its_seed(record):
     rows = record(changed(plan_for("Faulty", {"at": 9}), once="failed"), 3)
     assert rows["flags"].tolist() == [FIRST | STEP, STEP, STEP, STEP, STEP, TERMINATED] * 3
-    replacement, *others = rows["episodes/seed"].tolist()
-    assert (replacement > 2, others) == (True, [1, 2])
-    rng = np.random.default_rng(replacement)
+    assert rows["episodes/seed"].tolist() == [0, 1, 2]
+    rng = np.random.default_rng(0)
     assert rows["observation"][:6, 0].tolist() == [2 * rng.integers(2) - 1 for _ in range(6)]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.cli.folders import line, recorded, scored
 
 DONE = {"status": "finished", "env_steps": 12000, "wall_seconds": 75.0, "best_return": 480.0}
+DONE |= {"scored_on": "fresh", "scored_episodes": 100, "ci95": 4.5, "failed_episodes": 0}
 
 
 def cells(text):
@@ -17,18 +18,25 @@ def test_table_tells_every_status_apart(command):
     recorded("runs/a-10", summary=DONE, env="/code/my.py:Mine", seed=7, name="td3")
     recorded("runs/a-2", metrics, summary={"status": "failed", "env_steps": 2500})
     recorded("runs/b/stopped", summary=DONE | {"status": "interrupted", "best_return": None})
+    recorded("runs/b/older", summary={"status": "finished", "best_return": 490.0})
+    recorded("runs/b/unstable", summary=DONE | {"failed_episodes": 20})
     with recorded("runs/c", metrics).metrics.open("a") as file:
         file.write('{"kind": "training", "env_steps": 4')
     with recorded("runs/d", metrics).lock("learner"):
         table = cells(command("runs").out)
-    assert table == [
-        ["folder", "environment", "algorithm", "seed", "steps", "score", "status", "time"],
-        ["runs/a-2", "Maze-v0", "ppo", "0", "2,500", "30.0", "failed", "30 s"],
-        ["runs/a-10", "Mine", "td3", "7", "12,000", "480.0", "finished", "1 min 15 s"],
-        ["runs/b/stopped", "Maze-v0", "ppo", "0", "12,000", "-", "interrupted", "1 min 15 s"],
-        ["runs/c", "Maze-v0", "ppo", "0", "3,000", "30.0", "killed", "30 s"],
-        ["runs/d", "Maze-v0", "ppo", "0", "3,000", "30.0", "training", "30 s"],
+    rows = [[*row[:6], *(cell for cell in row[6:] if cell != "-")] for row in table[1:-2]]
+    assert table[0][4:] == ["steps", "score", "failed", "status", "time"]
+    assert [[row[0], *row[4:]] for row in rows] == [
+        ["runs/a-2", "2,500", "20.0~", "failed", "30 s"],
+        ["runs/a-10", "12,000", "480.0 +/- 4.5", "finished", "1 min 15 s"],
+        ["runs/b/older", "0", "490.0^", "finished", "0 s"],
+        ["runs/b/stopped", "12,000", "-", "interrupted", "1 min 15 s"],
+        ["runs/b/unstable", "12,000", "480.0 +/- 4.5", "20 of 100", "finished", "1 min 15 s"],
+        ["runs/c", "3,000", "20.0~", "killed", "30 s"],
+        ["runs/d", "3,000", "20.0~", "training", "30 s"],
     ]
+    assert table[2][:4] == ["runs/a-10", "Mine", "td3", "7"]
+    assert [row[0][:14] for row in table[-2:]] == ["~ The latest e", "^ The highest "]
 
 
 def test_damaged_and_foreign_folders_hide_no_run(command):

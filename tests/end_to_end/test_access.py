@@ -2,19 +2,24 @@
 
 import os
 import shutil
+import threading
 from contextlib import closing
 
 import grpc
 import pytest
 import trustme
 
+from repertory.client import Replay
 from repertory.errors import InputError, RunError
+from repertory.runs.folder import RunFolder
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.redis_client import connect
 from repertory.transport.rpc import Client
 from repertory.transport.server_auth import ServerAuth
 from repertory.v1 import replay_pb2 as pb
+from repertory.v1.replay_pb2_grpc import ReplayServiceStub
 from repertory.v1.run_pb2 import OUTCOME_FAILED
+from repertory_actor.joining import find_run
 from tests.builders import plan_for
 from tests.end_to_end.commands import PPO, flags, get, status_when, summary
 from tests.ports import free_address, free_port
@@ -145,3 +150,34 @@ def test_access_that_cannot_work_is_refused_without_showing_it(variables, messag
     with pytest.raises(InputError, match=message) as refusal:
         ServerAuth.from_environment()
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.slow
+def test_default_run_obeys_only_its_owner_and_says_that_it_was_stopped(start, out):
+    keys = PPO | {"steps": 10**8}
+    train = start("repertory", "train", *flags("Match", keys), "--out", out, "--host", "127.0.0.2")
+    status_when(out, lambda status: status.progress.updates)
+    address = RunFolder(out).live_address
+    with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError, match="UNAUTH"):
+        ReplayServiceStub(channel).GetWeights(pb.GetWeightsRequest())
+    listening = train.child("repertory_replay").net_connections()
+    bound = {x.laddr.ip for x in listening if address.endswith(f":{x.laddr.port}")}
+    assert {ip.removeprefix("::ffff:") for ip in bound} == {"127.0.0.2"}
+    _, as_actor = find_run(out, threading.Event())
+    with closing(Client(address, as_actor)) as actor, pytest.raises(grpc.RpcError, match="DENIED"):
+        actor.stub.StopRun(pb.StopRunRequest())
+    assert {path.stat().st_mode & 0o777 for path in out.glob(".*token")} == {0o600}
+
+    with Replay(address) as owner:
+        owner.stop()
+    assert "a client stopped it" in train.finish(3)
+    assert summary(out)["status"] == "stopped"
+
+
+def test_service_that_is_given_no_tokens_obeys_only_this_user(start, redis_url):
+    address = free_address()
+    with closing(Client(address)) as early:
+        start("repertory-replay", "--redis", redis_url, "--listen", address)
+        until(early.status, ignoring=RunError)
+    with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError, match="UNAUTH"):
+        ReplayServiceStub(channel).GetStatus(pb.GetStatusRequest())

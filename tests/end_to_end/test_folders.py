@@ -65,7 +65,7 @@ def test_every_report_of_a_score_says_that_episodes_were_cut(out, command):
     keys = PPO | {"steps": 200, "env.kwargs.flaw": "endless", key: 20}
     trained = repertory("train", *flags(shaped_toy("Flawed"), keys), "--out", out).stdout
     assert "10 of 10 episodes had not ended after 20 steps" in trained
-    assert f"(episodes cut at {key})" in trained.partition("The best evaluation")[2]
+    assert f"(episodes cut at {key})" in trained.partition("Its best checkpoint")[2]
     assert [
         line["cut_episodes"] for line in lines(out / "metrics.jsonl") if "evaluation_return" in line
     ] == [10]
@@ -79,8 +79,8 @@ def test_every_report_of_a_score_says_that_episodes_were_cut(out, command):
 @pytest.mark.slow
 def test_run_without_an_update_says_so_with_the_cure(out):
     keys = TD3 | {"episodes": 5, "algo.warmup_steps": 5000}
-    printed = repertory("train", *flags("Match", keys), "--out", out).stdout
-    assert "The run ended untrained" in printed
+    printed = repertory("train", *flags("Match", keys), "--out", out, status=3).stdout
+    assert ("The run ended untrained" in printed, summary(out)["status"]) == (True, "untrained")
     assert (
         "5,000 steps of algo.warmup_steps, and a batch more. Resume it with more `episodes`"
         in printed

@@ -8,37 +8,63 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from repertory.runs.checkpoint import FORMAT, Checkpoint
+from repertory.runs.checkpoint import FORMAT_WITH_ALIASES, Checkpoint
 from tests.end_to_end.commands import repertory, summary
-from tests.formats.write import RUNS
+from tests.formats.write import QUEUE, SMALL, SWEEP
 
 SETS = sorted(path.parent for path in Path(__file__).parent.glob("*/returns.json"))
-each_set = pytest.mark.parametrize("stored", SETS, ids=lambda path: path.name)
+RUNS = {
+    f"{stored.name}/{name}": returns
+    for stored in SETS
+    for name, returns in json.loads((stored / "returns.json").read_text()).items()
+}
+
+
+FEW_FINAL_EPISODES = ["--set", "evaluation.final_episodes=2"]
+
+
+def copied(name, tmp_path):
+    """With its whole set, in which the code that it names lies."""
+    stored = name.partition("/")[0]
+    shutil.copytree(Path(__file__).parent / stored, tmp_path / stored)
+    return tmp_path / name
 
 
 def test_there_is_a_set_of_the_present_formats():
-    assert f"format-{FORMAT}" in [path.name for path in SETS]
+    assert f"format-{FORMAT_WITH_ALIASES}" in [path.name for path in SETS]
 
 
-@each_set
-@pytest.mark.parametrize("name", RUNS)
-def test_stored_run_scores_the_same_and_resumes_with_its_buffer(stored, name, tmp_path):
-    out = Path(shutil.copytree(stored / name, tmp_path / name))
-    scored = json.loads(repertory("evaluate", out, "--json", "--episodes", 2).stdout)
-    expected = json.loads((stored / "returns.json").read_text())[name]
-    assert scored["returns"] == pytest.approx(expected, rel=1e-3)
+@pytest.mark.parametrize("name", [name for name in RUNS if "/sweep/" not in name])
+def test_stored_run_scores_the_same_and_resumes_with_its_buffer(name, tmp_path, command):
+    out = copied(name, tmp_path)
+    flags = ["evaluate", out, "--json", "--episodes", 2]
+    if name.endswith("frozen"):
+        assert "encoder.py:Frozen. If you trust" in command(*flags, status=2).err
+        flags.append("--trust-code")
+    assert json.loads(command(*flags).out)["returns"] == pytest.approx(RUNS[name], rel=1e-3)
 
-    before = summary(out)
-    repertory("resume", out, "--steps", before["env_steps"] + 300)
+    before, has_buffer = summary(out), any(out.glob("redis/*/*"))
+    repertory("resume", out, "--steps", before["env_steps"] + 300, *FEW_FINAL_EPISODES)
     assert summary(out)["updates"] > before["updates"]
     opening = r"Epoch 2 starts at step (\d+) on \S+, with (\d+) rows"
     steps, rows = map(int, re.search(opening, (out / "logs/learner.log").read_text()).groups())
     assert steps == before["env_steps"]
-    assert rows >= steps if name in ("buffer", "game") else rows == 0
+    assert rows >= steps if has_buffer else rows == 0
 
 
-@each_set
-def test_stored_json_weights_start_a_run(stored, tmp_path):
+def test_stored_sweep_scores_the_same_and_goes_on(tmp_path, command):
+    out = copied("format-2/sweep", tmp_path)
+    groups = json.loads(command("compare", out, "--json", "--episodes=2", "--checkpoint=best").out)
+    for group in groups:
+        name = str(Path(group["paths"][0]).relative_to(tmp_path))
+        assert group["mean_return"] == pytest.approx(np.mean(RUNS[name]), rel=1e-3)
+    sets = [f"--set={key}={json.dumps(value)}" for key, value in (SMALL | QUEUE).items()]
+    repertory("sweep", *SWEEP, *sets, "--set=steps=400", "--out", out)
+    assert [summary(Path(group["paths"][0]))["env_steps"] >= 400 for group in groups] == [True] * 2
+
+
+def test_stored_json_weights_start_a_run(tmp_path):
+    stored = SETS[0]
     keys = ["network.hidden=[8]", f"warm_start={stored / 'weights.json'}"]
     sets = [word for key in keys for word in ("--set", key)]
     flags = ["--env", "CartPole-v1", "--algo", "ga", "--steps", 1, "--out", tmp_path / "run"]

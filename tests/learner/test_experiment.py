@@ -129,9 +129,9 @@ def test_any_measure_chooses_the_best_and_ends_the_run(folder):
     training = Training(plan_for(LEVELS, evaluation=evaluation), CPU)
     selection, seen = ModelSelection(training, folder, Records(folder)), []
     for score, fuel in [(1, 5), (9, 6), (2, 5), (8, None), (0, 1)]:
-        more = {"info": {} if fuel is None else {"cost/fuel": fuel}}
-        selection.judge(training.checkpoint(), [score], more=more)
-        seen.append((selection.best, selection.stop_reason))
+        info = {} if fuel is None else {"cost/fuel": fuel}
+        selection.judge(training.checkpoint(), {"mean_return": score, "episodes": 1, "info": info})
+        seen.append((selection.best_result["mean_return"], selection.stop_reason))
     assert seen == [(1, None), (1, None), (2, None), (2, None), (0, "target")]
     assert Checkpoint.load(folder.checkpoint("best")).counters["info"] == {"cost/fuel": 1}
     assert "had no info/cost/fuel" in training.warnings.latest[0]

@@ -106,14 +106,16 @@ def test_update_that_raises_fails_the_run_and_is_not_saved(client, tmp_path):
 
 def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monkeypatch):
     """Here an episode's return is whatever the script says, for each evaluation in turn."""
-    script = iter([1, 9, 3, 2, 8, 6])
+    script, asked = iter([1, 9, 3, 2, 8, 6, 4]), []
 
-    def scripted(copies, act, seeds, max_steps):
+    def scripted(plan, acting, copies, seeds, config):
         yield
-        return Scores([next(script)] * len(seeds), [1] * len(seeds))
+        asked.append(list(seeds))
+        each = {"returns": next(script), "lengths": 1, "at_limit": 0, "infos": {}, "failed": 0}
+        return Scores(**{name: [value] * len(seeds) for name, value in each.items()})
 
-    monkeypatch.setattr("repertory_actor.run_context.play", scripted)
-    evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4}
+    monkeypatch.setattr("repertory_actor.run_context.score", scripted)
+    evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4, "final_episodes": 3}
     plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
     folder = new_folder(tmp_path)
     with an_actor(client.address):
@@ -122,3 +124,7 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
     assert [line["evaluation_return"] for line in scored] == [1, 3, 2, 6]
     best = Checkpoint.load(folder.checkpoint("best")).counters
     assert (best["mean_return"], best["updates"]) == (6, scored[-1]["updates"])
+    *chosen_on, final = asked
+    assert {tuple(seeds[:2]) for seeds in chosen_on} == {tuple(asked[0])}
+    assert not set(final) & set(max(chosen_on, key=len))
+    assert (folder.summary["best_return"], folder.summary["scored_episodes"]) == (4, 3)

@@ -8,6 +8,7 @@ import pytest
 
 from repertory.errors import InputError
 from repertory.slurm.script import Allocation, script
+from tests.scoring_toys import scoring_toy
 
 AWKWARD = ["--set=env.kwargs.a=$(touch x) `touch x`", "it's\n#SBATCH --nodes=9\n", "* é \\"]
 
@@ -15,15 +16,17 @@ AWKWARD = ["--set=env.kwargs.a=$(touch x) `touch x`", "it's\n#SBATCH --nodes=9\n
 def test_users_text_reaches_the_command_as_it_was_typed(tmp_path, monkeypatch):
     (folder := tmp_path / "my $HOME's folder").mkdir()
     (echo := folder / "py thon").write_text(
-        f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(7)"
+        f"#!{sys.executable}\nimport json, sys\n"
+        "print(json.dumps([*sys.argv[1:-1], open(sys.argv[-1]).read()]))\nsys.exit(7)"
     )
     echo.chmod(0o755)
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "executable", str(echo))
-    text = script("run", Allocation(1, 2, "10"), AWKWARD, "a; touch x", 0)
+    text = script("run", Allocation(1, 2, "10"), "".join(AWKWARD), AWKWARD, "a; touch x", 0)
     result = subprocess.run(["bash", "-c", text], capture_output=True, text=True, cwd="/")
     words = json.loads(result.stdout)
-    assert (words[4], words[-3:], result.returncode) == ("--out=a; touch x", AWKWARD, 7)
+    assert (words[4], words[-4:-1], result.returncode) == ("--out=a; touch x", AWKWARD, 7)
+    assert words[-1] == "".join(AWKWARD)
     assert [path.name for path in folder.iterdir()] == ["py thon"]
     assert "--nodes=9" not in text.partition("\n\n")[0]  # sbatch stops at the first command.
 
@@ -59,5 +62,15 @@ def test_job_that_could_not_work_is_refused(command, flags, complaint):
 @pytest.mark.slow
 def test_nodes_get_equally_many_actors_and_the_run_enough_slots(command):
     text = command("slurm", "--env=CartPole-v1", "--nodes=3", "--cpus=5").out
-    assert "--actors=4 --set=collect.slots=16" in text
+    assert ("--actors=4" in text, "slots: 16" in text) == (True, True)
     assert "\nactors=4\n" in text
+
+
+@pytest.mark.slow
+def test_script_carries_its_config_and_no_secret(command, tmp_path):
+    config = tmp_path / "plant.yaml"
+    config.write_text(
+        f"env: {{id: {scoring_toy('Metered')}, kwargs: {{api_key: hunter2}}}}\nseed: 7"
+    )
+    text = command("slurm", config).out
+    assert ("seed: 7" in text, str(config) in text, "hunter2" in text) == (True, False, False)

@@ -33,8 +33,8 @@ class Known(Sweep):
         any(should_stop(Progress(fraction=n / 10, **PLACE, **rest)) for n in range(10))
         return name
 
-    def merit(self, name):
-        return self.scores[name]
+    def rank(self, name):
+        return self.judging.rank({"mean_return": self.scores[name]})
 
 
 def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path, capsys):
