@@ -3,7 +3,7 @@
 import numpy as np
 
 from repertory.envs.goals import goal_rules
-from repertory.experience.hindsight import relabelled
+from repertory.experience.hindsight import check_rewards, relabelled
 from repertory.experience.rows import Array, Rows
 from repertory.extend.batch import Batch, TeamBatch
 from repertory_learner.training import Training
@@ -25,6 +25,8 @@ class Shaping:
             mixed[is_own], ones[is_own] = windows, 1 if weights is None else weights
             windows, weights = mixed, ones
         if self._rules:
+            if self._plan.config.revision > 1:
+                check_rewards(windows, self._rules)
             windows = relabelled(windows, self._rules, self._rng)
         return to_batch(windows, self._plan, self._training.device, weights)
 
