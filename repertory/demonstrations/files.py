@@ -116,7 +116,6 @@ def joined(episodes: list[Episode]) -> dict[str, Array]:
 def _from_file(path: Path, config: Config, with_rewards: bool) -> Log:
     columns, replay = config.columns, config.replay
     select = partial(selected, columns=columns, with_rewards=with_rewards)
-    parts: dict[str, Any]
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
             parts = read_sheet(path, select, replay, columns)
@@ -138,7 +137,7 @@ def _from_file(path: Path, config: Config, with_rewards: bool) -> Log:
     actions = next(x for name, x in parts.items() if name.partition("/")[0] == "action")
     require_room(replay, rows=len(actions))
     if isinstance(columns.terminated, bool):
-        parts["terminated"] = columns.terminated
+        parts["terminated"] = np.array(columns.terminated)
     return Log(episodes_in(parts))
 
 

@@ -34,7 +34,7 @@ def episodes_in(parts: Mapping[str, Any]) -> list[Episode]:
             "or set columns.terminated to what holds it, or to true or false for all episodes."
         )
     is_end |= _jumps(shown, following, steps)
-    stops = np.flatnonzero(is_end) + 1
+    stops: list[int] = (np.flatnonzero(is_end) + 1).tolist()
     spans = list(zip([0, *stops[:-1]], stops, strict=True))
     seen = {name: _by_episode(name, values, spans) for name, values in shown.items()}
     episodes = []

@@ -183,8 +183,9 @@ class VectorCopies:
                     value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
                     self.observations[leaf.name][copy] = value
             ended, final_info = self.flags != 0, info.get("final_info")
-            is_by_copy = isinstance(final_info, np.ndarray)  # As in Gymnasium 0.29.
-            final_info = batched(list(final_info) if is_by_copy else final_info)
+            if isinstance(final_info, np.ndarray):  # As in Gymnasium 0.29.
+                final_info = list(final_info)
+            final_info = batched(final_info)
             self.infos.take_masks(final_info, ended)
             self.infos.count_batch(final_info, ended, ended)
             stepped = ~ended

@@ -36,6 +36,7 @@ class Each:
         self.identifies = identify
         observation, action = members[0].observation, members[0].action
         self.width = 0
+        self._dtype: type[np.floating[Any]] = np.float32
         self._grid: tuple[int, int] | None = None
         if any(own.observation != observation for own in members):
             if any(isinstance(leaf.space, Items) for own in members for leaf in own.leaves):
@@ -44,7 +45,9 @@ class Each:
                     "their agents different policies under agents.policies."
                 )
             self.width = max(sum(gym.flatdim(x.space) for x in own.leaves) for own in members)
-            observation = gym.Box(-np.inf, np.inf, (self.width,))
+            if any(leaf.field.dtype == "float64" for own in members for leaf in own.leaves):
+                self._dtype = np.float64
+            observation = gym.Box(-np.inf, np.inf, (self.width,), self._dtype)
         self.pads_actions = any(own.action != action for own in members)
         if self.pads_actions:
             action = self._padded_action()
@@ -76,7 +79,7 @@ class Each:
         shown = {leaf.name: seen[leaf.name] for leaf in own.leaves}
         if self.width:
             flat = np.concatenate([_flat(f, seen[f.name], batch) for f in own.leaves], -1)
-            shown = {"observation": np.zeros((*batch, self.width), np.float32)}
+            shown = {"observation": np.zeros((*batch, self.width), self._dtype)}
             shown["observation"][..., : flat.shape[-1]] = flat
         if self.identifies:
             shown = {n.replace("observation", "observation/own", 1): a for n, a in shown.items()}

@@ -53,7 +53,8 @@ def logged(kind, share_right):
 @pytest.mark.parametrize("kind", ["box", "multi_discrete"])
 def test_bc_copies_the_controller_and_iql_does_better(save, kind):
     def score(algo, share_right):
-        keys = {"name": algo, "learning_rate": 0.003, "batch_size": 64, "gamma": 0.5}
+        keys = {"name": algo, "learning_rate": 0.003, "batch_size": 64}
+        keys |= {"gamma": 0.5} if algo == "iql" else {}
         data = save(logged(kind, share_right), Match(kind))
         plan = plan_for(
             "Match", {"actions": kind}, algo=keys, demonstrations=data, network__hidden=[16]

@@ -6,7 +6,7 @@ import torch
 
 from repertory.client import Simulator
 from repertory.experience.rows import CUT, FIRST, STEP, TERMINATED, TRUNCATED, is_step
-from repertory.spaces.game import ACTS, EARNED, FLAGS, WAITS
+from repertory.spaces.game import ACTS, EARNED, FLAGS, GONE, WAITS
 from repertory.v1 import acting_pb2 as pb
 from repertory_learner.transfer import to_batch
 from tests.actor.outside.batchers import LONE, step
@@ -143,10 +143,21 @@ def test_game_takes_late_joiners_waits_and_deaths(bench_for):
     bench.hang_up(call)
     rows = bench.rows()[:5]
     assert rows[FLAGS].T.tolist() == [
-        [ACTS | FIRST, ACTS, WAITS, TERMINATED, 0],
+        [ACTS | FIRST, ACTS, WAITS, WAITS | GONE, TERMINATED | GONE],
         [0, ACTS | FIRST, ACTS, ACTS, TRUNCATED],
     ]
-    assert rows[EARNED].T.tolist() == [[0, 1, 4, 12, 0], [0, 0, 2, 0, 16]]
+    assert rows[EARNED].T.tolist() == [[0, 1, 4, 12, 12], [0, 0, 2, 0, 16]]
     assert bench.blocks[0].report.episodes.agent_returns == [13, 18]
     (batch,) = to_batch(windows_in(bench.segments(), bench.plan.layout), bench.plan, CPU).policies
     assert sorted(batch.reward[batch.is_step].tolist()) == [0, 1, 2, 12, 16]
+
+
+def test_agent_that_has_ended_may_still_be_paid(bench_for):
+    bench = bench_for({"agents": {"a": LONE, "b": LONE}}, algo__gamma=0.5)
+    call = bench.call()
+    call(step(0, 0, agent="a", first=True), step(0, 0, agent="b", first=True))
+    call(step(1, 0, agent="a", reward=1, terminated=True), step(1, 0, agent="b"))
+    call(pb.Step(agent="a", reward=8), step(2, 0, agent="b", reward=8, terminated=True))
+    bench.hang_up(call)
+    (batch,) = to_batch(windows_in(bench.segments(), bench.plan.layout), bench.plan, CPU).policies
+    assert sorted(batch.reward[batch.is_step].tolist()) == [0, 1 + 4, 8]
