@@ -278,10 +278,6 @@ class Learner:
         is_new_stage = (has_batch or not self._config.lockstep) and self._curriculum.advance()
         if is_new_stage:
             self._source.assign(self._curriculum.attributes)
-        for report in reports if log.isEnabledFor(logging.DEBUG) else ():
-            log.debug(
-                "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
-            )
         if has_batch:
             is_first = not training.latest_metrics
             self._source.learn(clock)
@@ -298,6 +294,10 @@ class Learner:
         self._records.episodes(reports, vars(self._counters), self._training.plan)
         self._training.count(reports, self._epoch)
         self._reporter.count(reports)
+        for report in reports:
+            log.debug(
+                "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
+            )
 
     def _drain(self, is_stop: bool) -> None:
         """Has the actors hand in their unfinished segments, and counts the steps in them."""

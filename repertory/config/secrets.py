@@ -56,7 +56,7 @@ def _masked(value: Any, label: str, is_within_secret: bool) -> Any:
         return type(value)(_masked(item, label, is_likely) for item in value)
     if isinstance(value, str) and value:
         is_long = len(value) >= _LEAST_LENGTH
-        is_secret = is_certain or (is_likely and is_long) or _IN_TEXT.search(value)
+        is_secret = is_certain or (is_likely and is_long) or bool(_IN_TEXT.search(value))
     else:
-        is_secret = type(value) is int and _CERTAIN.search(words)
+        is_secret = type(value) is int and bool(_CERTAIN.search(words))
     return {VARIABLE: secret_store.keep(words, value)} if is_secret else value

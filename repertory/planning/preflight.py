@@ -25,6 +25,7 @@ from repertory.planning.dry_run import dry_run
 from repertory.planning.isolation import isolated
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
+from repertory.planning.rounding import check_rounding
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
@@ -158,6 +159,8 @@ def _try_environment(
         if is_long and not (is_resumed or env.max_episode_steps):  # Workers would hide its limit.
             draft = draft.filled({"evaluation": {"max_episode_steps": factory.episode_limit}})
         plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
+        if not known:
+            check_rounding(plan, survey)
         if not is_fast and (apart := isolated(draft, plan, tried, heartbeat, note)):
             plan = resolve(apart, spaces, size, is_resumed, is_slow, survey.codes)
         if is_thorough:
