@@ -32,6 +32,7 @@ from benchmarks import (
     start,
     steps_to_score,
     time_to_score,
+    traffic,
     updates,
     waiting,
 )
@@ -55,6 +56,7 @@ SLOW = {
     "slow-score": slow_score.run,
     "slow-half": slow_learning.halves,
     "highway": slow_learning.highway,
+    "traffic": traffic.run,
 }
 BENCHMARKS = {
     "learning": learning.run,
@@ -90,7 +92,7 @@ option(
     "--seeds",
     nargs="+",
     type=int,
-    help="standard, sparse, population, slow-score, slow-half, highway",
+    help="standard, sparse, population, slow-score, slow-half, highway, traffic",
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
