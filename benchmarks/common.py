@@ -89,7 +89,8 @@ def redis_server(persist):
 
 @contextmanager
 def replay_service(url):
-    """Gives the process and its address."""
+    """Gives the process and its address. Some of the benchmarks' own clients send no token."""
     address = free_address()
-    with running(BIN / "repertory-replay", "--redis", url, "--listen", address) as process:
+    flags = ["--redis", url, "--listen", address, "--insecure"]
+    with running(BIN / "repertory-replay", *flags) as process:
         yield process, address
