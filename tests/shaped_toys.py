@@ -178,7 +178,7 @@ class Flawed(Signs):
         sign = super().observe()
         if self.flaw == "dark":
             return np.full((5, 5), 200 + self.is_up, np.uint8)
-        return sign * np.float32({"units": 100, "frozen": 0, "tiny": 1e-6}.get(self.flaw, 1))
+        return sign * np.float32({"units": 100, "frozen": 0, "tiny": 1e-14}.get(self.flaw, 1))
 
     def step(self, action):
         observation, reward, ended, *rest = super().step(action)

@@ -19,7 +19,7 @@ ALIKE = (
 # Fewer steps than these say too little of an environment.
 _FEW_STEPS, _MANY_STEPS = 30, 200
 _FAINT = 0.02
-_LEAST_DEVIATION = 1e-4
+_LEAST_DEVIATION = 1e-12
 
 
 def at_a_glance(plan: Plan, survey: Survey | None) -> Iterator[str]:
