@@ -17,7 +17,7 @@ from repertory.envs.games import as_game
 from repertory.envs.indices import Claim, claim
 from repertory.envs.legacy import AnyApi
 from repertory.envs.limits import limit_of
-from repertory.envs.masks import MaskInInfo, masks_method
+from repertory.envs.masks import MaskInInfo, masks_method, mentions_masks
 from repertory.envs.normalizers import refuse_running_normalizers
 from repertory.envs.reseeding import prevent_repeats
 from repertory.envs.tensors import as_vector
@@ -86,6 +86,7 @@ class EnvFactory:
         self._declared_limit = config.max_episode_steps or registered
         self.episode_limit: int | None = self._declared_limit
         """In steps. Once a copy has been made, its own wrappers count too."""
+        self.may_give_masks = False
 
     @property
     def limits_episodes(self) -> bool:
@@ -145,6 +146,7 @@ class EnvFactory:
 
     def _inspect(self, env: Any) -> None:
         self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)
+        self.may_give_masks = mentions_masks(env)
         if self.config.strict:
             try:
                 refuse_running_normalizers(env, self.config.id)

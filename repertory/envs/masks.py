@@ -1,13 +1,15 @@
 """Reads action masks, in the forms that Gymnasium and sb3-contrib have taught people to write."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
+from repertory.envs.attributes import layers_of
 from repertory.errors import BadValue, Refusal
 from repertory.experience.rows import Array
 from repertory.spaces.actions import Structure, choices
@@ -46,6 +48,19 @@ def masks_method(env: Any) -> Callable[[], Any] | None:
             return None
         env = env.env
     return found  # type: ignore[no-any-return]
+
+
+def mentions_masks(env: Any) -> bool:
+    """Whether the methods of any of its layers spell out the key, and so may give one some time."""
+    bare = getattr(env, "unwrapped", env)
+    first = bare.envs[0] if isinstance(bare, SyncVectorEnv) else env
+    return any(_mentions(kind) for layer in layers_of(first) for kind in type(layer).__mro__)
+
+
+@cache
+def _mentions(kind: type) -> bool:
+    methods = filter(inspect.isfunction, vars(kind).values())
+    return any(repr(MASK) in repr(method.__code__.co_consts) for method in methods)
 
 
 def checked_mask(mask: Any, spaces: Spaces) -> Array:

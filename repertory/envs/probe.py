@@ -15,7 +15,7 @@ from repertory.spaces.agent import MASK, Spaces
 _STEPS, _SECONDS = 64, 2.0
 _THOROUGH_STEPS, _THOROUGH_SECONDS = 5000, 10.0
 _ENOUGH_STEPS = 500
-_MASK_STEPS, _MASK_SECONDS = 1000, 0.5
+_MASK_STEPS, _MASK_SECONDS = 2000, 1.0
 _TEXT_RESETS = 16
 _QUICK_RESET_SECONDS = 0.02
 _USUAL_EPISODE_STEPS = 200
@@ -85,7 +85,7 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
             break
     length = max(stepping.steps / (episodes or 1), 1 if episodes else _USUAL_EPISODE_STEPS)
     if copies.faults.factory.config.strict:
-        if not stepping.is_slow():
+        if copies.faults.factory.may_give_masks:
             _look_for_mask(copies, survey, rng)
         _look_for_other_texts(copies)
     is_vector = isinstance(copies, VectorCopies)
@@ -93,10 +93,10 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
 
 
 def _look_for_mask(copies: Copies, survey: Survey, rng: np.random.Generator) -> None:
-    """One may come only late in an episode, so a fast environment plays one to its end."""
+    """One may come only late in an episode. One that comes later still ends the run."""
     spaces, deadline = copies.spaces, time.monotonic() + _MASK_SECONDS
     for _ in range(_MASK_STEPS if spaces.mask_size and not spaces.mask else 0):
-        if survey.lengths or copies.infos.has_masks or time.monotonic() > deadline:
+        if copies.infos.has_masks or time.monotonic() > deadline:
             return
         copies.step(spaces.for_env(spaces.random_actions(copies.observations, rng)))
         survey.see(copies)
