@@ -150,7 +150,8 @@ def _original(path: str, group: Group, kept: KeptCode) -> str:
 
 
 def _import_path(values: Values) -> list[str]:
-    return list(values.get("env", {}).get("import_path", []))
+    env = values.get("env")
+    return list(env.get("import_path", [])) if isinstance(env, dict) else []
 
 
 def _roots(modules: list[str], values: Values) -> list[Path]:
