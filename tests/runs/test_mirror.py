@@ -86,8 +86,8 @@ def test_files_that_name_others_arrive_after_them(remote, monkeypatch):
         folder = save(path, b"weights")
         folder.metrics.write_text("{}")
         folder.write_summary({})
-    order = ["metrics.jsonl", "latest.safetensors", "config.yaml", "run.json", "summary.json"]
-    assert list(Flaky.arrived) == order
+    data = ["history.jsonl", "metrics.jsonl", "versions.json", "latest.safetensors"]
+    assert list(Flaky.arrived) == [*data, "config.yaml", "run.json", "summary.json"]
 
 
 def test_stored_buffer_stays_until_the_run_stops_with_another(remote):
