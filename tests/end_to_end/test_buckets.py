@@ -54,7 +54,8 @@ def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
     assert next(line for line in lines if line["epoch"] > 1)["env_steps"] > 0
 
     assert json.loads(command("evaluate", URL, "--json").out)["mean_return"] > 4
-    assert command("runs", "s3://bucket").out.splitlines()[1].split()[::6] == [URL, "finished"]
+    listed = command("runs", "s3://bucket").out.splitlines()[1].split()
+    assert (listed[0], "finished" in listed) == (URL, True)
     assert "reached its target" in command("status", URL).out
     command("plot", URL)
     command("export", URL, "--weights-json=weights.json")

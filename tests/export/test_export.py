@@ -261,14 +261,16 @@ def test_one_policy_can_be_chosen(command):
 
 def test_module_that_branches_is_refused_and_nothing_is_written(command):
     save("Sampled", {}, network__module=subject("Branching"))
-    Path("p.onnx").write_text("older")
+    older = onnx.ModelProto()
+    onnx.helper.set_model_props(older, dict.fromkeys(["format", "spaces", "usage"], "older"))
+    onnx.save(older, "p.onnx")
     printed = command("export", RUN, "--onnx", "p.onnx", "--weights-json", "w.json", status=2)
     cause, place, cure = printed.err.splitlines()
     assert cause.startswith("ONNX cannot express this policy")
     assert "subjects.py, line" in place
     assert "must not branch" in cure
     assert sorted(path.name for path in Path().iterdir()) == ["p.onnx", RUN]
-    assert Path("p.onnx").read_text() == "older"
+    assert onnx.load("p.onnx") == older
 
 
 def test_only_onnx_needs_the_extra(command, monkeypatch):

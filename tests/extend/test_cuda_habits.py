@@ -13,13 +13,15 @@ from repertory.agent.acting import actor_device
 from repertory.errors import InputError, PeerLost
 from repertory.extend import cuda_graphs
 from repertory.extend.cuda_graphs import CudaRecorder
+from repertory.local.launcher import _question
 from repertory.networks import ranks
 from repertory.networks.optimizer import Adam
 from repertory_learner import metrics
 from repertory_learner.device import choose_device
 from repertory_learner.group import LearnerGroup
+from repertory_learner.opening import answer_launcher
 from repertory_learner.training import Training
-from tests.builders import CPU, a_batch, plan_for
+from tests.builders import CPU, a_batch, draft_for, plan_for
 
 GPU = torch.device("cuda")
 NCCL = "NCCL error in: NCCLUtils.cpp:93, NCCL version 2.28.9\n{}\nLast error:\n{}"
@@ -76,10 +78,10 @@ def one_gpu(monkeypatch):
     """Returns a function that gives it an error for every kernel."""
     ones, errors = torch.ones, []
 
-    def on_gpu(*shape, device=CPU):
-        if errors and device.type == "cuda":
+    def on_gpu(*shape, device=CPU, **keys):
+        if errors and device == GPU:
             raise RuntimeError(errors[0])
-        return ones(*shape)
+        return ones(*shape, **keys)
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
@@ -158,8 +160,9 @@ def test_gpu_without_kernels_is_passed_over_or_refused(one_gpu, caplog):
 
 
 def test_lockstep_takes_the_cpu_unless_a_gpu_is_named(one_gpu):
-    assert choose_device("auto", lockstep=True) == CPU
-    assert choose_device("cuda", lockstep=True) == GPU
+    draft = draft_for("Match", lockstep=True, collect__streams=2)
+    for asked, chosen in (("auto", "cpu"), ("cuda", "cuda")):
+        assert answer_launcher(_question(draft, asked, None, spare_copy=False))["device"] == chosen
 
 
 @pytest.mark.parametrize(

@@ -18,14 +18,14 @@ LATEST = "checkpoints/latest.safetensors"
 
 
 class Stall:
-    """Holds up one request that would write the latest checkpoint."""
+    """Holds up one request of the latest checkpoint's upload."""
 
     def __init__(self):
         self.is_armed = False
         self.has_begun, self.is_over = threading.Event(), threading.Event()
 
     def at(self, name):
-        if self.is_armed and name.endswith(LATEST):
+        if self.is_armed and "latest.safetensors" in name:
             self.is_armed = False
             self.has_begun.set()
             assert self.is_over.wait(60)
@@ -76,7 +76,7 @@ def test_store_without_conditions_keeps_the_successors_checkpoint(tmp_path, monk
     stall, call = Stall(), getattr(LocalFileSystem, step)
 
     def stalling(self, source, target, **keys):
-        stall.at(LATEST if "latest" in target else target)
+        stall.at(target)
         return call(self, source, target, **keys)
 
     monkeypatch.setattr(LocalFileSystem, step, stalling)
