@@ -48,7 +48,7 @@ class Scaling:
         if self.clip:
             return z.clamp_(-self.clip, self.clip)
         usual = z.clamp(-_USUAL, _USUAL)
-        times_usual = z.abs_().div_(_USUAL).clamp_(1, _LARGEST)
+        times_usual = z.abs_().div_(_USUAL).clamp_(1.0, _LARGEST)
         return times_usual.log_().add_(1).mul_(usual)
 
     def reward_divisor(self, mean: float, variance: float) -> float:

@@ -116,11 +116,17 @@ def test_warm_start_acts_as_its_older_source_but_learns_as_a_new_run(tmp_path):
             assert features_of(warm, value) == pytest.approx(features_of(source, value))
 
 
-def test_loaded_policy_tells_apart_what_float32_cannot(tmp_path):
+@pytest.mark.slow
+def test_loaded_and_exported_policies_tell_apart_what_float32_cannot(command, tmp_path):
+    import onnxruntime
+
     training = fit(plan_for(toy("Signal"), {"offset": 1.8e9, "gap": 20}, **PPO), 6)
-    training.checkpoint().save(tmp_path / "a.safetensors")
-    policy = repertory.load(tmp_path / "a.safetensors")
-    assert [policy.act([1.8e9 + gap]) for gap in (0, 20)] == [0, 1]
+    training.checkpoint().save(path := tmp_path / "a.safetensors")
+    seen = np.array([[1.8e9], [1.8e9 + 20]])
+    assert repertory.load(path).act_batch(seen).actions.tolist() == [0, 1]
+    command("export", "a.safetensors", "--onnx=a.onnx")
+    (actions,) = onnxruntime.InferenceSession("a.onnx").run(None, {"observation": seen})
+    assert actions.tolist() == [0, 1]
 
 
 def test_items_are_scaled_by_their_own_deviation():
