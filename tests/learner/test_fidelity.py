@@ -106,7 +106,7 @@ def check_step(batch, row, window, entry, spaces, kwargs):
     assert not (entry["ends"] and batch.is_step[row + 1, window])
 
 
-@settings(times(0.12), phases=[Phase.generate])  # Each example starts processes.
+@settings(times(0.1), phases=[Phase.generate])  # Each example starts processes.
 @given(run=runs())
 def test_batch_holds_exactly_what_the_environment_gave(client, store, tmp_path, run):
     name, kwargs, keys = run

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from repertory.client import Simulator, Table
-from repertory.experience.rows import is_step
+from repertory.experience.rows import STEP, is_step
 from repertory.runs.checkpoint import Checkpoint
 from repertory.transport.server_auth import ServerAuth
 from repertory.v1.replay_pb2 import StopRunRequest
@@ -17,6 +17,7 @@ from repertory_actor.outside.service import acting_service
 from repertory_actor.outside.training import train
 from repertory_actor.replay_client import ReplayClient
 from repertory_learner.loop import Learner
+from repertory_learner.sources import leftovers
 from repertory_learner.training import Training
 from tests.actor.outside.batchers import outside_plan
 from tests.builders import CPU, plan_for
@@ -119,6 +120,21 @@ def test_on_policy_steps_at_a_stop_are_trained_on_once_after_a_resume(client, tm
     assert sorted(run.trained)[:taken] == up_to(taken)
     assert run.folder.summary["env_steps"] == run.taken
     assert run.folder.summary["dropped_blocks"] == 0
+
+
+def test_leftovers_serve_only_their_own_checkpoint_and_shape(tmp_path):
+    warnings = []
+    plan, other = outside_plan(algo="ppo"), outside_plan(algo="ppo", collect__block_length=9)
+    windows = np.zeros((1, 5), plan.layout.dtype)
+    windows["flags"][0, :3], windows["reward"] = STEP, np.arange(5)
+    leftovers.save(tmp_path, windows, plan, version=7)
+    assert leftovers.load(tmp_path, plan, 7, warnings.append).tobytes() == windows.tobytes()
+    assert leftovers.load(tmp_path, plan, 8, warnings.append) is None
+    assert leftovers.load(tmp_path, other, 7, warnings.append) is None
+    assert "The 3 steps that were left" in warnings[0]
+    (path := tmp_path / "queue.npz").write_bytes(path.read_bytes()[:-40])
+    assert leftovers.load(tmp_path, plan, 7, warnings.append) is None
+    assert "queue.npz is damaged" in warnings[1]
 
 
 def test_clients_stop_waits_for_steps_under_way_but_not_for_a_copy_that_hangs(client, tmp_path):

@@ -3,10 +3,10 @@
 A queue does not outlive its epoch, so they wait in the run's folder, in the format of a dump.
 """
 
-import logging
 import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,6 @@ import numpy as np
 from repertory.agent.plan import Plan
 from repertory.experience.npz import write_npz
 from repertory.experience.rows import Array, Rows, is_step
-
-log = logging.getLogger(__name__)
 
 FILE = "queue.npz"
 
@@ -45,7 +43,7 @@ def save(folder: Path, windows: Rows | None, plan: Plan, version: int) -> None:
     write_npz(folder / FILE, arrays)
 
 
-def load(folder: Path, plan: Plan, version: int) -> Rows | None:
+def load(folder: Path, plan: Plan, version: int, warn: Callable[[str], None]) -> Rows | None:
     """None unless they were saved with this version. Later ones have been trained on them."""
     if not (path := folder / FILE).exists():
         return None
@@ -55,14 +53,14 @@ def load(folder: Path, plan: Plan, version: int) -> Rows | None:
                 return None
             columns = {name: arrays[name] for name in plan.layout.dtype.names or ()}
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        log.warning("%s is damaged (%s), so the run goes on without its steps.", FILE, error)
+        warn(f"{FILE} is damaged ({error}), so the run goes on without its steps.")
         return None
     windows = np.zeros((len(columns["flags"]), plan.layout.window.rows), plan.layout.dtype)
     if any(column.shape != windows[name].shape for name, column in columns.items()):
-        log.warning(
-            "The %d steps that were left at the stop are not trained on, since "
-            "collect.block_length has changed.",
-            is_step(columns["flags"][:, plan.layout.new_rows.start :]).sum(),
+        steps = is_step(columns["flags"][:, plan.layout.new_rows.start :]).sum()
+        warn(
+            f"The {steps:,} steps that were left at the stop are not trained on, since "
+            "collect.block_length has changed."
         )
         return None
     for name, column in columns.items():

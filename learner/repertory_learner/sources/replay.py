@@ -54,7 +54,8 @@ class ReplaySource:
         """Reads what the last stop left in the queue."""
         training = self._training
         if self._has_queue:
-            self.left = leftovers.load(folder.path, training.plan, training.counters.version)
+            version, warn = training.counters.version, training.warnings.add
+            self.left = leftovers.load(folder.path, training.plan, version, warn)
 
     def open(
         self, epoch: int, next_reports: Sequence[int], is_first: bool
