@@ -157,7 +157,7 @@ def test_loaded_team_takes_and_gives_dicts_or_lists(tmp_path):
 
     plan = plan_for(game("Nim"), {"masks_in_info": True})
     policy = repertory.load(saved(always(Training(plan, CPU), 1), tmp_path))
-    assert policy.act({"player_2": 1}) == {"player_2": 1}
+    assert policy.act({"player_2": 1}, action_mask={"player_2": [1, 1]}) == {"player_2": 1}
     assert policy.act({"player_2": 1}, action_mask={"player_2": [1, 0]}) == {"player_2": 0}
 
 
