@@ -1,6 +1,7 @@
 """Runs that are kept in a real S3 server."""
 
 import asyncio
+import errno
 import json
 import re
 import shutil
@@ -69,17 +70,20 @@ def test_killed_run_resumes_from_an_empty_disk_and_is_used_by_its_url(
     assert not [name for name in stored if "/." in name]
 
 
-@pytest.mark.parametrize("is_first", [True, False])
-def test_request_that_stalls_cannot_overwrite_the_successors_checkpoint(s3, monkeypatch, is_first):
+@pytest.mark.parametrize("case", ["new file", "old file", "server without conditions"])
+def test_request_that_stalls_cannot_overwrite_the_successors_checkpoint(s3, monkeypatch, case):
     stall, call = Stall(), s3fs.core._error_wrapper
 
     async def stalling(request, **keys):
+        sent = keys.get("kwargs", {})
+        if case == "server without conditions" and {"IfMatch", "IfNoneMatch"} & set(sent):
+            raise OSError(errno.ENOSYS, "As s3fs reports NotImplemented")
         if request.__name__ in ("put_object", "copy_object"):
-            await asyncio.to_thread(stall.at, keys["kwargs"]["Key"])
+            await asyncio.to_thread(stall.at, sent["Key"])
         return await call(request, **keys)
 
     monkeypatch.setattr(s3fs.core, "_error_wrapper", stalling)
-    assert take_over(URL, stall, monkeypatch, is_first) == b"successor"
+    assert take_over(URL, stall, monkeypatch, is_first=case == "new file") == b"successor"
 
 
 def test_run_at_a_url_keeps_its_buffer_and_warms_another(command, tmp_path):

@@ -64,6 +64,11 @@ def test_buffer_follows_the_run_to_a_given_redis_and_back(folder, store, redis_u
     with folder.lock("launcher") as lock:
         with own_server(folder, lock) as url, redis.Redis.from_url(url) as own:
             fill(own, run_id, 1, b"first")
+        store.config_set("maxmemory", 1)
+        with pytest.raises(InputError, match="still in the old one"):
+            bring_buffer(folder, redis_url, False, lock)
+        assert redis_for(folder, None) is None
+        store.config_set("maxmemory", 0)
         assert "Copied" in bring_buffer(folder, redis_url, False, lock)
         assert pages(store, run_id) == [b"first"] * 2
 
