@@ -161,7 +161,7 @@ def _try_environment(
         plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
         if not known:
             check_rounding(plan, survey)
-        if not is_fast and (apart := isolated(draft, plan, tried, heartbeat, note)):
+        if apart := isolated(draft, plan, tried, heartbeat, note):
             plan = resolve(apart, spaces, size, is_resumed, is_slow, survey.codes)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):

@@ -31,9 +31,7 @@ def test_job_on_two_nodes_outlasts_its_time_limit_and_a_preemption(tmp_path):
         until(lambda: trains_on_both_nodes(3), ignoring=AssertionError, seconds=600)
         slurm(BIN / "python", "-c", STOP, out)
         until(lambda: not slurm("squeue", "-h"))
-        assert re.search(
-            r"(?s)JobState=COMPLETED.*Restarts=2", slurm("scontrol", "show", "job", job)
-        )
+        assert re.search(r"(?s)Restarts=2.*ExitCode=3:0", slurm("scontrol", "show", "job", job))
 
     # No checkpoint was due, so each start has gone on from what the signal had saved.
     log = (out / "logs/learner.log").read_text()
@@ -42,6 +40,6 @@ def test_job_on_two_nodes_outlasts_its_time_limit_and_a_preemption(tmp_path):
     ends = [list(its)[-1] for _, its in itertools.groupby(recorded, lambda line: line["epoch"])]
     print(starts, summary(out))
     assert starts == [0, *(line["env_steps"] for line in ends[:2])]
-    assert summary(out)["status"] == "finished"
+    assert summary(out)["status"] == "stopped"
     assert summary(out)["episodes"] == len(lines(out / "episodes.jsonl"))
     assert summary(out)["best_return"] >= 475

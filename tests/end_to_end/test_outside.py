@@ -88,7 +88,7 @@ def test_live_run_is_followed_sampled_dumped_saved_and_stopped(out, start):
         assert tensors.keys() == saved.parts["policy"].keys()
         repertory("dump", out, "--to", "live.npz")
         replay.stop()
-        run.finish()
+        run.finish(3)
         best = load(out).act(seen[0, 0])
         until(lambda: (simulator.start(seen[0, 0]) == best).all())
     assert summary(out)["reason"] == "stopped"
@@ -96,7 +96,7 @@ def test_live_run_is_followed_sampled_dumped_saved_and_stopped(out, start):
     repertory("dump", out, "--to", "all.npz")
     live, whole = np.load("live.npz"), np.load("all.npz")
     steps = is_step(whole["flags"][:, slice(*whole["new_rows"])]).sum()
-    assert summary(out)["env_steps"] <= steps < summary(out)["env_steps"] + 2000
+    assert summary(out)["env_steps"] == steps
     assert {rows.tobytes() for rows in live["action"]} <= {r.tobytes() for r in whole["action"]}
     summary_steps = summary(out)["env_steps"]
     resumed = start("repertory", "resume", out)

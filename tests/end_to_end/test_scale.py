@@ -139,11 +139,11 @@ def test_actor_joins_through_the_folder_and_one_command_serves_every_start(start
     token = until(lambda: RunFolder(out).token)
     assert (out / ".token").stat().st_mode & 0o777 == 0o600
     status_when(out, lambda s: len(s.actors) == 2 and s.progress.updates, ClientAuth(token))
-    with pytest.raises(InputError, match="token is missing"):
-        status_when(out, bool)
+    with pytest.raises(InputError, match="token is missing or wrong"):
+        status_when(out, bool, ClientAuth(token[::-1]))
     with Replay(out) as replay:
         replay.stop()
-    first.finish()
+    first.finish(3)
     actor.finish()
     assert RunFolder(out).token is None
 

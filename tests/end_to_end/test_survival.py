@@ -79,7 +79,7 @@ def test_redis_that_comes_back_empty_is_refilled_and_the_ledger_sees_the_loss(ou
     status_when(out, lambda status: status.progress.updates > emptied.progress.updates + 200)
     with Replay(out) as replay:
         replay.stop()
-    run.finish()
+    run.finish(3)
     assert last_return(out) > 3.5
     assert account(out).lost[1] >= 3000 / 32
 

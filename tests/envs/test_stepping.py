@@ -102,7 +102,10 @@ def test_episode_follows_from_its_seed_not_from_the_number_of_copies():
     assert len(set(one.returns)) > 1
 
 
-def test_play_cuts_off_endless_episodes_and_replays_broken_ones():
+def test_play_cuts_off_endless_episodes_and_tries_broken_ones_again(tmp_path):
     assert scores(copies_of("Toy", {"length": 10**9}), [0], max_steps=7).lengths == [7]
-    assert scores(copies_of("Faulty", {"every": 3}, count=2), range(20)).lengths == [5] * 20
+    once = scores(copies_of("Faulty", {"once": str(tmp_path / "failed")}, count=2), range(20))
+    assert (once.lengths, any(once.failed)) == ([5] * 20, False)
+    always = scores(copies_of("Faulty", count=2), range(20))
+    assert (always.lengths, all(always.failed)) == ([3] * 20, True)
     assert scores(copies_of("Faulty", {"length": 10**9, "at": 1001}), [0], 10**4).lengths == [1001]
