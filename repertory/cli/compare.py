@@ -87,8 +87,8 @@ def _score(
 
     folder = RunFolder(run.folder.path.absolute())
     with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:
-        for difference in differences(config, played.trained_with, folder):
-            notes.append(f"{run.folder.location}: {difference}")
+        for note in (*differences(config, played.trained_with, folder), *played.flaws):
+            notes.append(f"{run.folder.location}: {note}")
         played.run(range(episodes))
         return played.result()
 

@@ -100,8 +100,8 @@ def evaluate(
         folder = folder and RunFolder(folder.path.absolute())
         evaluation = Evaluation(file, len(seeds), config, film, window, record is not None, seed)
         stack.callback(evaluation.close)
-        for difference in differences(config, evaluation.trained_with, folder):
-            warn(difference)
+        for note in (*differences(config, evaluation.trained_with, folder), *evaluation.flaws):
+            warn(note)
         try:
             if folder and is_watching:
                 watch(evaluation, folder, seeds, not episodes, sys.stderr if as_json else stdout)

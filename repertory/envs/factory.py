@@ -18,7 +18,7 @@ from repertory.envs.indices import Claim, claim
 from repertory.envs.legacy import AnyApi
 from repertory.envs.limits import limit_of
 from repertory.envs.masks import MaskInInfo, masks_method, mentions_masks
-from repertory.envs.normalizers import refuse_running_normalizers
+from repertory.envs.normalizers import running_normalizers
 from repertory.envs.reseeding import prevent_repeats
 from repertory.envs.tensors import as_vector
 from repertory.envs.wrappers import copied, wrapper_call
@@ -63,6 +63,8 @@ class EnvFactory:
         self._seeds_each, self._first_seed = seeds_each, first_seed
         self._times_made: Counter[int] = Counter()
         self.config = config
+        self.flaw: str | None = None
+        """Why the scores of its copies are false. Only a run that is not strict has any."""
         self._camera = camera
         add_import_path(config.import_path)
         self._kwargs: dict[str, Any] = config.arguments
@@ -147,13 +149,11 @@ class EnvFactory:
     def _inspect(self, env: Any) -> None:
         self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)
         self.may_give_masks = mentions_masks(env)
-        if self.config.strict:
-            try:
-                refuse_running_normalizers(env, self.config.id)
-            except InputError:
-                with suppress(Exception):
-                    env.close()
-                raise
+        self.flaw = running_normalizers(env, self.config.id)
+        if self.flaw and self.config.strict:
+            with suppress(Exception):
+                env.close()
+            raise InputError(self.flaw)
 
     def _instantiate(self, arguments: dict[str, Any]) -> Any:
         is_named = "render_mode" in self._parameters

@@ -1,4 +1,4 @@
-"""Refuses wrappers that scale observations or rewards by statistics that they gather as they go.
+"""Finds wrappers that scale observations or rewards by statistics that they gather as they go.
 
 Each copy would have statistics of its own, and no checkpoint would have any. So evaluation would
 show the policy other inputs than training did, and report returns in no fixed unit.
@@ -9,24 +9,24 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv
 
-from repertory.errors import InputError
-
 # By the attribute that holds the statistics in Gymnasium, Gym and Stable-Baselines3.
 _SCALED = {"obs_rms": "observations", "return_rms": "rewards", "ret_rms": "rewards"}
 _SB3_SWITCHES = {"observations": "norm_obs", "rewards": "norm_reward"}
 
 
-def refuse_running_normalizers(env: Any, env_id: str) -> None:
+def running_normalizers(env: Any, env_id: str) -> str | None:
+    """What is wrong and its cure, if the environment has any."""
     found = sorted({pair for part in _parts(env, set()) for pair in _scaled_by(part)})
-    if found:
-        wrappers = " and ".join(dict.fromkeys(name for _, name in found))
-        kinds = list(dict.fromkeys(kind for kind, _ in found))
-        keys = " and ".join(f"normalize.{kind}" for kind in kinds)
-        raise InputError(
-            f"{env_id} scales its {' and '.join(kinds)} by running statistics, in {wrappers}. "
-            "Those differ from copy to copy and are not saved with the policy, so its scores "
-            f"would be false. Remove that, and set {keys} to true."
-        )
+    if not found:
+        return None
+    wrappers = " and ".join(dict.fromkeys(name for _, name in found))
+    kinds = list(dict.fromkeys(kind for kind, _ in found))
+    keys = " and ".join(f"normalize.{kind}" for kind in kinds)
+    return (
+        f"{env_id} scales its {' and '.join(kinds)} by running statistics, in {wrappers}. "
+        "Those differ from copy to copy and are not saved with the policy, so its scores "
+        f"would be false. Remove that, and set {keys} to true."
+    )
 
 
 def _parts(env: Any, seen: set[int]) -> Iterator[Any]:

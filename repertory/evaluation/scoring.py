@@ -79,6 +79,12 @@ class Evaluation:
     def trained_with(self) -> Config:
         return self._plan.config
 
+    @property
+    def flaws(self) -> list[str]:
+        """Those of the environment for which a new run would be refused."""
+        flaw = self._copies.faults.factory.flaw
+        return [flaw] if flaw else []
+
     def run(self, seeds: Sequence[int], on_step: Callable[[int], None] = lambda _: None) -> None:
         """`on_step` is told how many episodes are over. Closing the window counts as Ctrl-C."""
         # Of a vector environment's copies, only the first is seen.

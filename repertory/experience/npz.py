@@ -15,9 +15,14 @@ FORMAT = 1
 
 
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """For a file that the user has named."""
+    with users_path(path):
+        write_arrays(path, arrays)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Adds `format`. The file appears, or replaces an older one, only once it is whole."""
     with (
-        users_path(path),
         replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):

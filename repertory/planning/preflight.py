@@ -151,6 +151,8 @@ def _try_environment(
             plan = resolve(untimed, known or copies.spaces, size, is_resumed)
             copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
             tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
+        if factory.flaw:
+            warn(factory.flaw)
         survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
         is_slow = tried.wants_workers and not is_fast
         if survey.masked_agents and not is_resumed:

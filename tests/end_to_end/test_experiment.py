@@ -108,5 +108,5 @@ def test_grid_is_printed_for_either_cluster(command, tmp_path):
     script = "sbatch() { echo $@; cat; }\n" + command(*sweep, "--print=slurm --cpus=3").out
     submitted = subprocess.check_output(["bash", "-c", script, "-", "--qos=low"], text=True)
     assert submitted.count("--qos=low\n#!/bin/bash") == submitted.count("cpus-per-task=3") == 2
-    assert "'--set=network.hidden=[8, 8]'" in submitted
+    assert "hidden:\n  - 8\n  - 8\n" in submitted
     assert not list(tmp_path.iterdir())

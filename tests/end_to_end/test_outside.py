@@ -29,7 +29,8 @@ def test_node_simulator_trains_to_its_optimum_and_grpcurl_works_through_reflecti
     run = start("repertory", "train", NODE / "maze.yaml", "--out", out, "--listen", address)
     status_when(out, lambda status: status.actors and status.HasField("epoch"))
     replay = (out / "address").read_text().strip()
-    status = output_of("grpcurl", "-plaintext", replay, "repertory.v1.ReplayService/GetStatus")
+    signed = ["-plaintext", "-H", f"authorization: Bearer {(out / '.token').read_text()}"]
+    status = output_of("grpcurl", *signed, replay, "repertory.v1.ReplayService/GetStatus")
     assert json.loads(status)["slots"] == 1
     output_of("node", NODE / "simulator.js", address)
     assert "repertory serve" in run.finish()

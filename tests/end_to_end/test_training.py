@@ -46,7 +46,9 @@ def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
         "episodes": 7,
         "mean_length": 5,
         "cut_episodes": 0,
+        "failed_episodes": 0,
         "returns": [5] * 7,
+        "intervals": {"return": 0},
         "info": {},
     }
     policy = api.load(out)

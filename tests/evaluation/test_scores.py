@@ -189,3 +189,8 @@ def test_paths_mean_what_they_meant_when_they_were_typed(command, tmp_path):
         command("evaluate", "runs/a", "--episodes=1", "--record=seen.npz")
         assert (tmp_path / "seen.npz").exists()
         assert json.loads(command("compare", "runs", "--json", "--episodes=1").out)[0]["runs"] == 2
+
+
+def test_score_of_a_stored_run_with_a_running_normaliser_comes_with_its_flaw(command):
+    stored("run", "Coin", env={"wrappers": ["NormalizeReward"], "strict": False})
+    assert "set normalize.rewards" in command("evaluate", "run", "--episodes=1").err

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.experience.npz import write_npz
+from repertory.experience.npz import write_arrays
 from repertory.experience.rows import Array, Rows, is_step
 
 FILE = "queue.npz"
@@ -40,7 +40,7 @@ def save(folder: Path, windows: Rows | None, plan: Plan, version: int) -> None:
     arrays["new_rows"] = np.array([new_rows.start, new_rows.stop])
     arrays["spaces"] = np.array(plan.spaces.json)
     arrays["weights_version"] = np.array(version)
-    write_npz(folder / FILE, arrays)
+    write_arrays(folder / FILE, arrays)
 
 
 def load(folder: Path, plan: Plan, version: int, warn: Callable[[str], None]) -> Rows | None:

@@ -125,7 +125,11 @@ class ReplaySource:
             return []
         reports = self.drain_shards()
         if self._has_queue:
-            leftovers.save(folder.path, self.left, plan, training.counters.version)
+            try:
+                leftovers.save(folder.path, self.left, plan, training.counters.version)
+            except OSError as error:  # The checkpoint matters more, and is still to be tried.
+                lost = f"The steps in the queue could not be saved ({error.strerror})."
+                training.warnings.add(lost)
         counted = training.counters.next_reports(plan.config.replay.shards)
         return [r for r in reports if r.position >= counted[r.shard]] if is_stop else []
 
