@@ -19,9 +19,12 @@ _RETURN = "return"
 
 
 class Normalizer:
-    def __init__(self, sizes: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, sizes: Mapping[str, int] | None = None, scaling: Scaling | None = None
+    ) -> None:
         """With `sizes`, only moments of these names and sizes count."""
         self._sizes = sizes
+        self._scaling = scaling or Scaling()
         self._has_warned = False
         self.state: dict[str, Array] = {}
         """For each field, [count, mean, variance] of each of its elements."""
@@ -54,11 +57,11 @@ class Normalizer:
             if name.startswith(prefix) and len(mean) and not _is_return(name):
                 features.set_statistics(name[len(prefix) :], mean, variance)
 
-    def scaled(self, reward: Tensor, scaling: Scaling, prefix: str = "") -> Tensor:
+    def scaled(self, reward: Tensor, prefix: str = "") -> Tensor:
         if prefix + _RETURN not in self.state:
             return reward
         _, mean, variance = self.state[prefix + _RETURN][:, 0].tolist()
-        return scaling.scaled_reward(reward, mean, variance)
+        return self._scaling.scaled_reward(reward, mean, variance)
 
     def _fits(self, name: str, mean: Array) -> bool:
         if name in self.state:

@@ -94,7 +94,7 @@ class Training:
         if not saved:
             plan.load_frozen(self.policy)
         self.policy.to(device)
-        self.normalizer = Normalizer(plan.moment_sizes)
+        self.normalizer = Normalizer(plan.moment_sizes, Scaling.of(plan.config))
         if warm_start:
             self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
         self.demonstrations = Demonstrations(plan) if plan.config.demonstrations else None
@@ -210,7 +210,7 @@ class Training:
         return Curiosity(size, self.plan.config.curiosity_weight)
 
     def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
-        reward = self.normalizer.scaled(reward, Scaling.of(self.plan.config), prefix)
+        reward = self.normalizer.scaled(reward, prefix)
         clip = self.plan.config.normalize.reward_clip
         return reward.clamp(-clip, clip) if clip else reward
 

@@ -115,4 +115,4 @@ def _explains(reward: Judge, achieved: Array, desired: Array, paid: Array) -> Ar
         nudge = _ROUNDING * (achieved - desired)
         computed += [reward(achieved + nudge, desired), reward(achieved - nudge, desired)]
     nearest = np.clip(paid, np.min(computed, axis=0), np.max(computed, axis=0))
-    return np.isclose(nearest, paid, _ROUNDING, _ROUNDING)
+    return np.asarray(np.isclose(nearest, paid, _ROUNDING, _ROUNDING))

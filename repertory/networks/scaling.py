@@ -34,11 +34,11 @@ class Scaling:
     def divisor(self, mean: Array, variance: Array, is_wide: bool) -> Array:
         """For each feature. One that has been constant has no scale, and is only centred."""
         if self.revision == 1:
-            deviation, is_constant = np.sqrt(variance + REVISION_1_EPSILON), np.False_
+            deviation, noise = np.sqrt(variance + REVISION_1_EPSILON), np.zeros_like(mean)
         else:
             deviation = np.sqrt(variance)
             noise = (_FLOAT64_NOISE if is_wide else _FLOAT32_NOISE) * np.abs(mean)
-            is_constant = deviation <= noise + _FLOAT64_NOISE
+        is_constant = deviation <= noise + _FLOAT64_NOISE
         least, greatest = self.deviations
         divisor = np.where(is_constant, 1, deviation / deviation.clip(least, greatest))
         return np.minimum(divisor, FLOAT32_MAX)
@@ -48,7 +48,7 @@ class Scaling:
         if self.clip:
             return z.clamp_(-self.clip, self.clip)
         usual = z.clamp(-_USUAL, _USUAL)
-        times_usual = z.abs_().div_(_USUAL).clamp_(1.0, _LARGEST)
+        times_usual = z.abs_().div_(_USUAL).clamp_(1.0, _LARGEST)  # ONNX needs bounds of one type.
         return times_usual.log_().add_(1).mul_(usual)
 
     def reward_divisor(self, mean: float, variance: float) -> float:
