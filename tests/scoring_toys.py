@@ -77,3 +77,7 @@ class Metered(Coin):
 class Roaming(Coin):
     def __init__(self):
         os.chdir(tempfile.gettempdir())
+
+
+def logged_in(env, password):
+    return env

@@ -115,6 +115,8 @@ class Learner:
                 self._training.warnings.no_update(reason, self._counters.env_steps)
             is_paused = self._counters.env_steps >= self._pause_at
             score = self._score(stop, is_hurried=reason is None or is_paused)
+            if stop.is_set() and "best_return" not in score:  # A resume will score it.
+                reason = None
         except PeerLost:  # Perhaps in the middle of an update, so nothing is saved.
             self._records.close()
             raise

@@ -50,7 +50,7 @@ def open_folder(
         folder = take_folder(RunFolder.existing(out), cleanup)
         if has_source and not folder.config.exists():  # It was killed while it made the folder.
             check(draft.config)
-            prepare(draft).settle(folder, draft.values)
+            prepare(draft).settle(folder, draft)
         else:
             changes = changes_in(draft, folder) if has_source else draft
             require_trusted_run(folder, trust_code, draft if has_source else None)
@@ -60,7 +60,7 @@ def open_folder(
                 )
                 return None
             check(continued.config)
-            prepare(continued, folder).settle(folder, draft.values)
+            prepare(continued, folder).settle(folder, draft)
         return folder
     vacant, config = RunFolder.vacant(out) if out else None, draft.config
     check(config)
@@ -71,7 +71,7 @@ def open_folder(
     name = (prepared.plan.config if prepared.plan else config).algo.name
     folder = vacant or RunFolder.unnamed(config.env.id, name, began_in)
     folder.create()
-    prepared.settle(take_folder(folder, cleanup), draft.values)
+    prepared.settle(take_folder(folder, cleanup), draft)
     return folder
 
 

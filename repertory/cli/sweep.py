@@ -13,7 +13,9 @@ from repertory.cli.display import say, warn
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.sweep_display import showing_sweep
 from repertory.cli.sweep_printing import printed
+from repertory.config.draft import Draft
 from repertory.config.schema import NO_ENV
+from repertory.config.secrets import variables_in
 from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
 from repertory.local.launcher import Resources
 from repertory.service import options
@@ -63,6 +65,7 @@ def sweep(
     space, resources = read_space(over or ()), Resources(actors, device, redis)
     if "seed" in space:
         raise InputError("Use --seeds N in place of --over seed, and --seed for the first.")
+    _refuse_secrets(space)
     _check_kind(space, seeds, search, population, print_for)
     kind = (
         "search"
@@ -73,6 +76,8 @@ def sweep(
     )
     fixed = {"config": draft.values, "space": repr(space)} if search or population else {}
     folder = SweepFolder(out, {"kind": kind, **fixed})
+    if not fixed:
+        folder.require_same_settings(draft, space)
     silent = SweepObserver(lambda *_: None, lambda *_: None, warn)
     trial = Sweep(draft, folder, resources, jobs, silent)
     first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config
@@ -105,6 +110,17 @@ def sweep(
         raise RunError(f"These runs have failed: {' '.join(sorted(running.failed))}")
     if (search or population) and not best:
         raise RunError(f"No run has an evaluation with {running.judging.measure} to be ranked by.")
+
+
+def _refuse_secrets(space: Space) -> None:
+    for key, axis in space.items():
+        for value in axis.values:
+            (draft := Draft()).update({key: value}, f"--over {key}")
+            if set(variables_in(draft.values)) - set(variables_in(value)):
+                raise InputError(
+                    f"--over {key} holds a secret, which would name a run's folder. Put each in a "
+                    "variable, and list them as {$env: NAME}."
+                )
 
 
 def _check_kind(

@@ -7,7 +7,6 @@ are run from the user's cache, since a folder may be read-only or a temporary do
 import copy
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -43,11 +42,18 @@ def has_changed(values: Values, group: Group) -> bool:
     return kept is not None and (today is None or today.digest != kept.digest)
 
 
+def is_as_kept(values: Values, groups: Iterable[Group]) -> bool:
+    """Whether all that these would run is what it has kept. Edited networks give way to that."""
+    named = [group for group in groups if any(places(values, group))]
+    is_edited = "environment" in named and has_changed(values, "environment")
+    return all(_kept(values, group) for group in named) and not is_edited
+
+
 def runs_from_copy(values: Values, group: Group) -> bool:
     if (kept := _kept(values, group)) is None:
         return False
     named = [place.module for place in places(values, group)] + _import_path(values)
-    return any(_name(group, kept) in Path(path).parts for path in named)
+    return any(_original(path, group, kept) != path for path in named)
 
 
 def with_kept_networks(values: Values, even_if_same: bool = False) -> Values:
@@ -146,7 +152,10 @@ def _name(group: Group, kept: KeptCode) -> str:
 
 
 def _original(path: str, group: Group, kept: KeptCode) -> str:
-    return re.sub(rf"^.*/{_name(group, kept)}", lambda _: kept.root, path)
+    """Only this user's cache is known to hold what a folder's name says."""
+    folder = copies_folder() / _name(group, kept)
+    is_kept = Path(path).is_relative_to(folder)
+    return str(kept.root / Path(path).relative_to(folder)) if is_kept else path
 
 
 def _import_path(values: Values) -> list[str]:

@@ -41,6 +41,13 @@ def variables_in(values: Any) -> Iterator[str]:
             yield from variables_in(item)
 
 
+def unnamed(values: Any) -> Any:
+    """Without the names of its variables, which change with a secret. Keys may be dotted."""
+    if isinstance(values, dict):
+        return {k: None if k.endswith(VARIABLE) else unnamed(v) for k, v in values.items()}
+    return [unnamed(item) for item in values] if isinstance(values, list) else values
+
+
 def _masked(value: Any, label: str, is_within_secret: bool) -> Any:
     """`label` is the name of the argument, or of the innermost key, that has this value."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", label).lower()

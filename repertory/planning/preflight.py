@@ -1,6 +1,6 @@
 """Checks a config, its environment and its algorithm, without starting any service."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -47,7 +47,7 @@ class Prepared:
     probe: Probe | None = None
     notes: list[str] = field(default_factory=list)
 
-    def settle(self, folder: RunFolder, given: Mapping[str, Any] | None = None) -> None:
+    def settle(self, folder: RunFolder, given: Draft | None = None) -> None:
         folder.settle(self.config, self.plan.spaces.json if self.plan else None, given)
 
 

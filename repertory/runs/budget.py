@@ -5,8 +5,8 @@ from typing import Any
 
 from repertory.config.draft import Draft, flattened
 from repertory.config.kept_code import as_named, portable
-from repertory.config.literals import VARIABLE
 from repertory.config.schema import Config
+from repertory.config.secrets import unnamed
 from repertory.config.types import as_read
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
@@ -20,6 +20,8 @@ _COUNTERS = {
     "generations": "updates",
 }
 _TARGETS = ("target_return", "evaluation.target")
+LIMITS = (*_COUNTERS, *_TARGETS)
+"""The keys that say when a run ends, and not what it learns."""
 
 
 def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]:
@@ -37,20 +39,29 @@ def changes_in(given: Draft, folder: RunFolder, changeable: Collection[str] = ()
 
     Only the budget may differ, besides a secret and the `changeable` keys.
     """
-    stored = _as_read(folder, Draft())
-    first, now = _as_read(folder, Draft(first_given(folder.path))), _as_read(folder, given)
+    first_draft, first_in_file = first_given(folder.path)
+    stored, first, now = (_as_read(folder, draft) for draft in (Draft(), first_draft, given))
     if now["collect.workers"] == "auto":  # The run has made its choice.
         now["collect.workers"] = stored["collect.workers"]
     changes, values = Draft(), dict(flattened(given.values))
-    for key in (key for key in now if now[key] != stored.get(key) and not key.startswith("code.")):
-        if key in (*_COUNTERS, *_TARGETS, *changeable) or key.endswith(VARIABLE):
-            changes.update({key: values.get(key, now[key])}, given.origins.get(key, key), None)
-        elif now[key] != first.get(key):
+    cure = f"Choose another --out for the new settings, or use `{folder.resume_command} --set`."
+    for key, value in now.items():
+        is_as_at_first = value == first.get(key)
+        if value == stored.get(key) or key.startswith("code."):
+            continue
+        if key in _TARGETS and is_as_at_first:  # A resume has gone past it.
+            continue
+        is_new_secret = unnamed({key: value}) == unnamed({key: stored.get(key)})
+        if key in (*LIMITS, *changeable) or is_new_secret:
+            changes.update({key: values.get(key, value)}, given.origins.get(key, key), None)
+        elif not is_as_at_first:
             raise Edited(
-                f"{given.place(key)}{key} is {now[key]}, and the run in {folder.location} has "
-                f"{stored.get(key)}. Choose another --out for the new settings, or change this "
-                f"run with `{folder.resume_command} --set {key}=VALUE`."
+                f"{given.place(key)}{key} is {value}, and the run in {folder.location} has "
+                f"{stored.get(key)}. {cure}"
             )
+    for key in sorted(set(first_in_file) - values.keys() - set(LIMITS)):
+        if not key.startswith(("code.", "env.import_path")):
+            raise Edited(f"{key} is no longer set, and the run in {folder.location} has it. {cure}")
     return changes
 
 

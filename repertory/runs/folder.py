@@ -27,7 +27,7 @@ from repertory.config.kept_code import (
 )
 from repertory.config.moved import URL_FILE, relocations
 from repertory.errors import InputError
-from repertory.runs.history import record_start
+from repertory.runs.history import described, record_start
 from repertory.runs.summary import upgraded
 from repertory.system.files import partial_of, write_atomically
 
@@ -66,6 +66,7 @@ class RunFolder:
     _address = _Entry("address")
     _token = _Entry(".token")
     _actor_token = _Entry(".actor-token")
+    _mark = _Entry(".trained")
     _url = _Entry(URL_FILE)
 
     def __init__(self, path: Path) -> None:
@@ -180,28 +181,35 @@ class RunFolder:
         return self._read(self._run).get("spaces")
 
     def settle(
-        self, config: Mapping[str, Any], spaces: str | None, given: Mapping[str, Any] | None = None
+        self, config: Mapping[str, Any], spaces: str | None, given: Draft | None = None
     ) -> None:
         """Stores a start's config, with its code and data. `given` is what the user set."""
         values = as_named(dict(config))
         for each in [values, *(guest for guest, _ in trust.guests_in(spaces))]:
             save_code(each, self.code)
         self._keep_data(values.get("demonstrations"))
-        before, facts = None, {"env_steps": 0, "given": given}
+        before, facts = None, {"env_steps": 0, **described(given or Draft())}
         if self.config.exists():
             before = Draft.read(self.config).config.model_dump(mode="json")
             facts = {"env_steps": (self.summary or {}).get("env_steps")}
         now = Draft(values).config.model_dump(mode="json")
         record_start(self.path, before, now, {"epoch": self._read(self._run)["epoch"] + 1, **facts})
-        trust.trust([self.claim, *trust.all_claims(values, spaces)])
+        self._mark.touch()
+        trust.trust([self._claim, *trust.all_claims(values, spaces)])
         write_atomically(self.config, to_yaml(values).encode())
         self._write(self._run, self._read(self._run) | {"spaces": spaces})
         self.make_subfolders()
 
     @property
-    def claim(self) -> trust.Claim:
-        """It is trusted if this user has trained this very run in this very place."""
-        return trust.claim("folder", self.run_id, str(self.path.resolve()))
+    def was_trained_here(self) -> bool:
+        """By this user, in this very folder, who may since have renamed it or edited its config."""
+        return self._mark.exists() and trust.is_trusted(self._claim)
+
+    @property
+    def _claim(self) -> trust.Claim:
+        """No copy of a file has its time of change, which not even its owner can set."""
+        stat = self._mark.stat()
+        return trust.claim("folder", self.run_id, stat.st_ino, stat.st_ctime_ns)
 
     def _keep_data(self, name: str | None) -> None:
         if not (name and os.path.isfile(name)):  # noqa: PTH113

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from repertory.config.draft import flattened
+from repertory.config.draft import Draft, flattened
 from repertory.system.files import write_atomically
 
 _HISTORY, _VERSIONS = "history.jsonl", "versions.json"
@@ -38,12 +39,21 @@ def record_start(
         write_atomically(run / _VERSIONS, (json.dumps(versions, indent=2) + "\n").encode())
 
 
-def first_given(run: Path) -> dict[str, Any]:
-    """The keys that the user set when the run began. Empty for a run of an earlier release."""
+def described(given: Draft) -> dict[str, Any]:
+    """For a run's first line: the keys that the user has set, and which of them in a file."""
+    places = {key: given.place(key) for key, _ in flattened(given.values)}
+    in_files = (key for key, place in places.items() if re.search(r", line \d+: $", place))
+    in_file = [key for key in in_files if not places[key].startswith("preset ")]
+    return {"given": given.values, "in_file": in_file}
+
+
+def first_given(run: Path) -> tuple[Draft, list[str]]:
+    """What `described` said when the run began. Nothing for a run of an earlier release."""
     try:
-        return dict(json.loads((run / _HISTORY).read_bytes().partition(b"\n")[0])["given"])
+        line = json.loads((run / _HISTORY).read_bytes().partition(b"\n")[0])
+        return Draft(dict(line["given"])), list(line["in_file"])
     except (OSError, KeyError, TypeError, ValueError):
-        return {}
+        return Draft(), []
 
 
 def other_versions(run: Path, modules: Iterable[str]) -> list[str]:

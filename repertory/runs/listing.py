@@ -83,14 +83,19 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
             elif RunFolder(path := Path(place)).exists():
                 try:
                     folder = RunFolder.existing(path)
-                    settings = without_secrets(read_file(folder.config)[0])
-                    settings.pop("code", None)
-                    runs.append(StoredRun(folder, dict(flattened(settings))))
+                    runs.append(StoredRun(folder, _settings_of(folder)))
                     children.clear()
                 except InputError as error:
                     problems.append(str(error))
             seen.add(real)
     return runs, problems
+
+
+def _settings_of(folder: RunFolder) -> dict[str, Any]:
+    """Of its code, only which version it is."""
+    keys = dict(flattened(without_secrets(read_file(folder.config)[0])))
+    digests = {k: str(v)[:8] for k, v in keys.items() if re.fullmatch(r"code\.\w+\.digest", k)}
+    return {key: value for key, value in keys.items() if not key.startswith("code.")} | digests
 
 
 def is_training(folder: RunFolder) -> bool:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,17 +10,20 @@ from repertory.config.draft import Draft
 from repertory.config.kept_code import (
     Values,
     has_changed,
+    is_as_kept,
     runs_from_copy,
     unpack_code,
     with_code,
     with_kept_networks,
 )
+from repertory.config.moved import relocations
 from repertory.config.references import KEYS, places
 from repertory.config.schema import RANDOM
 from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path, metadata_of
 from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.folder import RunFolder
+from repertory.system.home import cache_folder
 from repertory.system.urls import Location
 
 Stored = tuple[Values, str | None]
@@ -40,19 +42,19 @@ def trusted_checkpoint(
         stored, folder = _stored_in(file), RunFolder(file.absolute().parent.parent)
         assert stored is not None
         if trust_code:
-            trust.trust(trust.all_claims(*stored))
+            trust.trust(_claims(stored, file, plays=True))
             if path.is_dir():
                 _trust_folder(folder)
-        trust.require_trust((trust.all_claims if plays else trust.policy_claims)(*stored), path)
+        trust.require_trust(_claims(stored, file, plays), path)
         _unpack(stored, folder)
-        return ready(saved, stored[0], path)
+        return ready(saved, path)
 
 
-def ready(saved: Checkpoint, stored: Values, source: object) -> Checkpoint:
+def ready(saved: Checkpoint, source: object) -> Checkpoint:
     """A trusted checkpoint, whose config leads to the networks that its weights belong to."""
     values = with_kept_networks(json.loads(saved.config), even_if_same=True)
     _require_networks(values, source)
-    if not all(map(trust.is_trusted, trust.import_claims(stored))):
+    if not all(map(trust.is_trusted, trust.import_claims(values))):
         values["env"]["import_path"] = []
     return dataclasses.replace(saved, config=json.dumps(values))
 
@@ -64,10 +66,10 @@ def require_trusted_run(folder: RunFolder, trust_code: bool, given: Draft | None
     if given:
         trust.trust(trust.all_claims(with_code(given.values, KEYS), None))
     own = Draft.read(folder.config).values, folder.spaces
-    is_own_folder = trust.is_trusted(folder.claim) and folder.config.stat().st_uid == os.getuid()
-    claims = [] if is_own_folder else trust.all_claims(*own)  # Its owner may edit config.yaml.
+    claims = [] if folder.was_trained_here else _claims(own, folder.config, plays=True)
     for stored in _checkpoints_in(folder):
-        claims += [*trust.policy_claims(*stored), *trust.import_claims(stored[0])]
+        claims += _claims(stored, folder.checkpoint("latest"), plays=False)
+        claims += trust.import_claims(stored[0])
     trust.require_trust(claims, folder.location)
     _unpack(own, folder)
     _require_networks(folder.draft().values, folder.location)
@@ -81,9 +83,21 @@ def trust_opponents(draft: Draft) -> None:
 
 
 def _trust_folder(folder: RunFolder) -> None:
-    own = [(Draft.read(folder.config).values, folder.spaces)] if folder.config.exists() else []
-    for stored in [*own, *_checkpoints_in(folder)]:
-        trust.trust(trust.all_claims(*stored))
+    if folder.config.exists():
+        own = Draft.read(folder.config).values, folder.spaces
+        trust.trust(_claims(own, folder.config, plays=True))
+    for stored in _checkpoints_in(folder):
+        trust.trust(_claims(stored, folder.checkpoint("latest"), plays=True))
+
+
+def _claims(stored: Stored, file: Path, plays: bool) -> list[trust.Claim]:
+    """Code that is found beside a moved run is new to the user, unless it is what the run kept."""
+    values, spaces = stored
+    claims_of = trust.all_claims if plays else trust.policy_claims
+    moved = Draft(values)
+    moved.update(relocations(values, file), str(file), None)
+    is_known = is_as_kept(moved.values, KEYS if plays else ["networks"])
+    return claims_of(values, spaces) + ([] if is_known else claims_of(moved.values, spaces))
 
 
 def _checkpoints_in(folder: RunFolder) -> Iterator[Stored]:
@@ -110,6 +124,7 @@ def _require_networks(values: Values, source: object) -> None:
     if has_changed(values, "networks") and not runs_from_copy(values, "networks"):
         named = ", ".join(place.module for place in places(values, "networks"))
         raise InputError(
-            f"{source} was trained with other code than {named} has now, and its own copy is "
-            "missing. Use it within its run's folder, which has that in code/, or restore the file."
+            f"{source} was trained with other code than {named} has now, and has no copy of that. "
+            "Restore the file, or use the checkpoint within its run's folder, from whose code/ "
+            f"it is unpacked to {cache_folder()}. If that is read-only, set REPERTORY_CACHE."
         )

@@ -1,12 +1,18 @@
 """A sweep's folder: its runs, and `sweep.json`, which has what they do not tell."""
 
+import copy
 import json
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from repertory.config.secrets import without_secrets
+from repertory.config.draft import Draft, flattened
+from repertory.config.references import KEYS, places
+from repertory.config.secrets import unnamed, without_secrets
+from repertory.config.types import as_read
 from repertory.errors import InputError
+from repertory.runs.budget import LIMITS
 from repertory.runs.store import Store
 from repertory.system.files import users_path, write_atomically
 from repertory.system.urls import url_in
@@ -33,6 +39,22 @@ class SweepFolder:
                 "continue it, or choose another --out."
             )
 
+    def require_same_settings(self, shared: Draft, varied: Collection[str]) -> None:
+        """For a grid, which may gain values, keys to vary, seeds and budget, and may be moved."""
+        values = copy.deepcopy(shared.values)
+        for group in KEYS:
+            for place in places(values, group):
+                place.lead_to(Path(place.module).name)
+        now = json.loads(json.dumps(unnamed(dict(flattened(values))), default=str))
+        before = self.state.setdefault("shared", now)
+        for key in sorted(before.keys() | now.keys()):
+            is_free = key in (*LIMITS, "seed", "env.import_path") or key in varied
+            if not is_free and _as_read(key, before) != _as_read(key, now):
+                raise InputError(
+                    f"{shared.place(key)}{key} is {now.get(key, 'not set')}, and the runs in "
+                    f"{self.location} have {before.get(key, 'its default')}. Choose another --out."
+                )
+
     def place(self, name: str) -> str:
         return f"{self.location.rstrip('/')}/{name}"
 
@@ -57,3 +79,8 @@ class SweepFolder:
             return dict(json.loads(content)) if (content := read(_NAME)) else None
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"Cannot read {self.place(_NAME)}: {error}.") from None
+
+
+def _as_read(key: str, values: dict[str, Any]) -> Any:
+    value = values.get(key)
+    return Path(value).name if key in ("demonstrations", "warm_start") and value else as_read(value)

@@ -28,6 +28,9 @@ class Search:
         self._sweep, self._space, self._seeds = sweep, space, seeds
         self._trials: list[dict[str, Any]] = sweep.folder.state.setdefault("trials", [])
         self._distributions = {key: _distribution(axis) for key, axis in space.items()}
+        first = sweep.draft_for(corners(space)[0]).config
+        has_spare_copies = not first.env.single_instance and first.env.spaces is None
+        self._has_evaluations = has_spare_copies and first.evaluation.episodes > 0
         self._lock = threading.Lock()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
@@ -99,13 +102,14 @@ class Search:
             return trial, record
 
     def _merit(self, progress: Progress) -> float:
-        result: dict[str, Any] = {
-            "mean_return": progress.evaluation_return,
-            "success_rate": progress.evaluation_success_rate,
-            "info": progress.evaluation_info,
-        }
-        if not self._sweep.judging.episodes:
-            result = vars(progress)  # Those of the last training episodes.
+        figures = progress.mean_return, progress.success_rate, progress.info
+        if self._has_evaluations:
+            figures = (
+                progress.evaluation_return,
+                progress.evaluation_success_rate,
+                progress.evaluation_info,
+            )
+        result = dict(zip(("mean_return", "success_rate", "info"), figures, strict=True))
         return self._sweep.judging.merit(by_measure(result))
 
     def _point(self, params: dict[str, Any]) -> Point:

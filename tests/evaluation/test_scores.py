@@ -15,7 +15,7 @@ from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import run_in
 from repertory_learner.checkpointer import Checkpointer
-from repertory_learner.final_score import final_episodes
+from repertory_learner.final_score import FinalScore, final_episodes
 from repertory_learner.loop import Learner
 from repertory_learner.reporting.records import Records
 from repertory_learner.selection import ModelSelection
@@ -40,12 +40,12 @@ def train(client, tmp_path):
     """Starts or continues one run, in this process."""
     folder = new_folder(tmp_path)
 
-    def train(name, kwargs=None, **keys):
+    def train(name, kwargs=None, stop=None, **keys):
         plan = plan_for(scoring_toy(name), kwargs, **SMALL | {"steps": 100} | keys)
         latest = folder.checkpoint("latest")
         training = Training(plan, CPU, Checkpoint.load(latest) if latest.exists() else None)
         with an_actor(client.address):
-            Learner(training, folder, [client]).run(threading.Event())
+            Learner(training, folder, [client]).run(stop or threading.Event())
         return folder
 
     return train
@@ -71,6 +71,16 @@ def test_closing_line_gives_the_measure_the_failures_and_the_key_that_prices_the
         "failure_reward",
     ):
         assert part in outcome(run)
+
+
+def test_signal_during_the_final_score_leaves_a_run_that_a_resume_scores(train, monkeypatch):
+    stop = threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(FinalScore, "advance", lambda _: stop.set())
+        folder = train("Metered", {"server": "ab"}, stop)
+    assert (folder.summary["status"], folder.summary["best_return"]) == ("interrupted", None)
+    train("Metered", {"server": "ab"})
+    assert (folder.summary["status"], folder.summary["best_return"]) == ("finished", 6)
 
 
 def test_changed_task_has_its_best_scored_again(train):

@@ -19,6 +19,7 @@ from repertory.planning.preflight import prepare
 from repertory.runs.budget import changes_in, continuation
 from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
+from repertory.sweeps.folder import SweepFolder
 from repertory_actor.outside.serving import Source
 from repertory_learner.training import Training
 from tests.builders import CPU, acting_of, draft_for, game
@@ -73,7 +74,7 @@ def forget_modules():
 def stored(draft, path="run"):
     prepared = prepare(draft)
     (folder := RunFolder(Path(path))).create()
-    prepared.settle(folder, draft.values)
+    prepared.settle(folder, draft)
     save_latest(Training(prepared.plan, CPU).checkpoint(), folder)
     return folder
 
@@ -155,6 +156,32 @@ def test_checkpoint_that_was_tampered_with_is_no_longer_ones_own(keys):
         repertory.load("run")
 
 
+@pytest.mark.parametrize("disguise", ["as the kept copy", "as a moved file"])
+def test_trusted_run_that_comes_back_with_other_code_is_asked_about_again(command, disguise):
+    own_project()
+    shutil.rmtree("project")
+    config = Path(shutil.copytree("run", "returned"), "config.yaml")
+    planted = Path("returned/kept_plant.py")
+    if disguise == "as the kept copy":
+        (planted,) = Path("returned/code").absolute().glob("*/kept_plant.py")
+        original = str(Path("project/kept_plant.py").resolve())
+        config.write_text(config.read_text().replace(original, str(planted)))
+    planted.write_text(f"{ENV}open('planted', 'w').close()")
+    forget_modules()
+    assert "--trust-code" in command("evaluate", "returned", status=2).err
+    assert not Path("planted").exists()
+
+
+def test_owner_who_has_moved_and_edited_the_project_is_not_asked(command):
+    own_project()
+    Path("run").rename("project/run")
+    Path("project").rename("moved")
+    Path("moved/kept_plant.py").write_text(ENV.replace("1.0", "2.0"))
+    forget_modules()
+    sys.path[:] = [folder for folder in sys.path if not folder.endswith("project")]
+    assert json.loads(command("evaluate", "moved/run", "--json").out)["mean_return"] == 6
+
+
 def test_policy_without_code_of_its_own_needs_no_trust(become_someone_else):
     stored(draft_for(scoring_toy("Coin"), env__import_path=["theirs"]))
     sys.path.remove(str(Path("theirs").resolve()))
@@ -201,6 +228,32 @@ def test_same_command_may_change_only_the_budget():
     prepare(continuation(folder, change), folder).settle(folder)
     assert lines(folder.path / "history.jsonl")[1]["changed"] == {"algo.gamma": [0.9, 0.7]}
     assert changes_in(draft_for("Match", **keys), folder).values == {}
+
+
+def test_key_that_is_taken_out_of_the_file_is_an_edit_and_a_new_password_is_none():
+    def written(password, more=""):
+        wrapper = f"{{id: '{scoring_toy('logged_in')}', kwargs: {{password: {password}}}}}"
+        Path("run.yaml").write_text(f"env: {{id: CartPole-v1, wrappers: [{wrapper}]}}\n{more}")
+        return Draft.read("run.yaml")
+
+    folder = stored(written("old", "seed: 3"))
+    (wrapper,) = continuation(
+        folder, changes_in(written("new", "seed: 3"), folder)
+    ).config.env.wrappers
+    assert wrapper.arguments == {"password": "new"}
+    with pytest.raises(InputError, match="seed is no longer set"):
+        changes_in(written("old"), folder)
+
+
+def test_grid_refuses_an_edit_even_for_new_seeds_and_a_secret_in_a_folders_name(command):
+    folder = SweepFolder("grid", {"kind": "grid"})
+    folder.require_same_settings(draft_for("CartPole-v1", algo__gamma=0.5), ["algo.passes"])
+    folder.save()
+    sweep = ["sweep", "--env=CartPole-v1", "--out=grid", "--seed=1"]
+    edited = command(*sweep, "--set=algo.gamma=0.9", "--over=algo.passes=1,2", status=2).err
+    assert "algo.gamma is 0.9, and the runs in grid have 0.5" in edited
+    refusal = command(*sweep, "--over=env.kwargs.api_key=hunter2,hunter3", status=2).err
+    assert ("holds a secret" in refusal, "hunter" in refusal) == (True, False)
 
 
 def test_server_of_a_stopped_run_keeps_its_weights_when_the_run_is_resumed():

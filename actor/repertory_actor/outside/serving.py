@@ -101,7 +101,7 @@ class Source:
         require_trust(policy_claims(values, news.spec.spaces), self._target)
         if self._folder:
             unpack_code(values, self._folder.code)
-        live = ready(Checkpoint(news.spec.config, news.spec.spaces, {}, parts), values, address)
+        live = ready(Checkpoint(news.spec.config, news.spec.spaces, {}, parts), address)
         return _served(run, live, news.weights.version)
 
 
