@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,7 @@ class InferenceBatcher:
         self, plan: Plan, writer: BlockWriter | None = None, explores: bool = False
     ) -> None:
         """With a `writer` it records, and explores."""
-        self.reader = Reader(plan.spaces, requires_masks=plan.config.env.spaces is None)
+        self.reader = Reader(plan.spaces, _masked_agents(plan))
         self.writer = writer
         self.weights: Weights | None = None
         self.calls = 0
@@ -175,3 +176,11 @@ class InferenceBatcher:
             for own, part in each
         )
         return list(map(list, zip(*by_agent, strict=True)))
+
+
+def _masked_agents(plan: Plan) -> Collection[str]:
+    """Those that must send a mask if their spaces have one. A game's have one either way."""
+    env, names = plan.config.env, plan.spaces.names
+    if env.spaces is not None:
+        return ()
+    return env.masked_agents if any(names) else names

@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+from collections.abc import Collection
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -107,9 +108,9 @@ class ListPart(Part):
 
 
 class Reader:
-    def __init__(self, spaces: Spaces, requires_masks: bool = False) -> None:
-        """Unless it `requires_masks`, a step without one allows every choice."""
-        self._requires_masks = requires_masks
+    def __init__(self, spaces: Spaces, masked_agents: Collection[str] = ()) -> None:
+        """For all but the `masked_agents`, a step without a mask allows every choice."""
+        self._masked_agents = masked_agents
         self.names = spaces.names
         self._agents = dict(zip(self.names, spaces.members, strict=True))
         self._has_names = any(self.names)
@@ -170,7 +171,7 @@ class Reader:
 
     def _check_mask(self, step: pb.Step, shown: Observations) -> None:
         spaces = self._agents[step.agent]
-        if spaces.mask == MASK and self._requires_masks and not step.action_mask:
+        if spaces.mask == MASK and step.agent in self._masked_agents and not step.action_mask:
             raise Malformed(
                 "action_mask is empty, but the policy was trained with one, and could choose an "
                 "illegal action without. Send it, even if it allows all."

@@ -8,7 +8,7 @@ from repertory.errors import InputError, RepertoryError
 from repertory.transport.refusals import Malformed
 from repertory_actor.outside.batcher import InferenceBatcher
 from tests.actor.outside.batchers import LONE, step
-from tests.builders import plan_for
+from tests.builders import plan_for, quirky_toy
 
 PARTS = {"x": {"type": "Box", "shape": 1}, "action_mask": {"type": "Box", "shape": 3}}
 
@@ -37,3 +37,11 @@ def test_served_policy_that_was_trained_with_masks_needs_one():
     assert reader.read(step(*seen, first=True, action_mask=[True] * plan.spaces.mask_size)).acts
     with pytest.raises(Malformed, match="action_mask is empty"):
         reader.read(step(*seen, first=True))
+
+
+def test_served_game_needs_masks_only_of_the_agents_that_had_them():
+    plan = plan_for(quirky_toy("Couple"), {"name": "Walk"}, env__masked_agents=["two"])
+    reader = InferenceBatcher(plan).reader
+    assert reader.read(step(0, agent="one", first=True)).shown["action_mask"].all()
+    with pytest.raises(Malformed, match="action_mask is empty"):
+        reader.read(step(0, agent="two", first=True))
