@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from repertory.errors import InputError, Refusal, suggestion
 _INNER = ("env", "aec_env", "_env")
 _MAX_LAYERS = 100
 _ABSENT = object()
+_ASSIGN = "_repertory_assign"
 
 
 class MissingAttribute(Refusal):
@@ -51,15 +53,24 @@ def assign_to_vector(env: Any, text: str) -> None:
         for each in bare.envs:
             each.due = text  # type: ignore[attr-defined]
     elif isinstance(bare, AsyncVectorEnv):
-        for name, value in read_attributes(text).items():
-            if not all(bare.call("has_wrapper_attr", name)):
-                raise _missing(name, {})
-            if inspect.isroutine(bare.call("get_wrapper_attr", name)[0]):
-                bare.call(name, value)
-            else:
-                bare.set_attr(name, [value] * bare.num_envs)
+        bare.set_attr(_ASSIGN, [_assign_in_worker] * bare.num_envs)
+        for refusal in filter(None, bare.call(_ASSIGN, text)):
+            raise refusal
     else:
         assign(env, text)
+
+
+def _assign_in_worker(text: str) -> InputError | None:
+    """An AsyncVectorEnv's worker calls this. It would die of a refusal that was raised.
+
+    Gymnasium cannot say whether an attribute is a method without sending the whole environment
+    through the pipe, and passes a function no environment. So this takes its caller's.
+    """
+    try:
+        assign(sys._getframe(1).f_locals["env"], text)
+    except InputError as refusal:
+        return refusal
+    return None
 
 
 class _AtReset(gymnasium.Wrapper[Any, Any, Any, Any]):
