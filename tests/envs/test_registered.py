@@ -37,6 +37,17 @@ def test_id_that_every_process_knows_is_kept():
     assert _draft(None, "CartPole-v1", None).config.env.id == "CartPole-v1"
 
 
+def test_id_that_an_installed_package_registers_stays_an_id():
+    pytest.importorskip("ale_py")
+    env = _draft(None, "Pong-v4", None).config.env
+    assert (env.id, env.arguments) == ("ale_py:Pong-v4", {})
+
+
+def test_callers_id_for_an_installed_class_is_spelled_out(register):
+    register(entry_point := "gymnasium.envs.classic_control.cartpole:CartPoleEnv")
+    assert _draft(None, "Local-v0", None).config.env.id == entry_point
+
+
 def test_environment_that_parses_the_command_line_is_not_shown_ours(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["repertory", "train", "--length=1"])
     assert copies_of(quirky_toy("Scripted"))._envs[0].unwrapped.length == 7
