@@ -7,8 +7,8 @@ from torch import nn
 from repertory.agent.acting import State
 from repertory.experience.rows import Array
 
-_ADDED = ("brake", "atoms.reach")
-"""How their names end. Each starts at a value that changes nothing."""
+_ADDED = ("brake", "atoms.reach", "atoms.steps")
+"""How their names end. Each starts at a value that changes no output."""
 
 
 def completed(saved: Mapping[str, Array], trainer: nn.Module) -> State:

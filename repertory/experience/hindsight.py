@@ -56,7 +56,8 @@ def store_goals(rows: Rows, rng: np.random.Generator) -> None:
 def relabelled(windows: Rows, rules: GoalRules, rng: np.random.Generator) -> Rows:
     """Most of [windows, 1 + n] rows, with another goal, and the rewards and ends that follow."""
     windows = windows.copy()
-    chosen = np.flatnonzero(rng.random(len(windows)) < _RELABELLED_SHARE)
+    is_drawn = rng.random(len(windows)) < _RELABELLED_SHARE
+    chosen = np.flatnonzero(is_drawn & ~_has_unknown_outcome(windows, rules))
     if not len(chosen):
         return windows
     rows = windows[chosen]
@@ -90,7 +91,7 @@ def _flags(rows: Rows, goal: Array, terminated: Judge) -> Array:
 def check_rewards(windows: Rows, rules: GoalRules) -> None:
     """Refuses rules that do not give the rewards which the windows' first steps were paid."""
     steps = windows[:_CHECKED_WINDOWS]
-    steps = steps[is_step(steps["flags"][:, 0])]
+    steps = steps[is_step(steps["flags"][:, 0]) & ~_ends_in_repeat(steps)[:, 0]]
     paid, achieved = steps["reward"][:, 0], steps[ACHIEVED][:, 1]
     # A goal may move during a step, before or after the reward is worked out.
     for row in (0, 1):
@@ -106,6 +107,24 @@ def check_rewards(windows: Rows, rules: GoalRules) -> None:
             "the reward depends on into achieved_goal, give a wrapper that changes rewards a "
             "compute_reward of its own, or remove replay.hindsight."
         )
+
+
+def _ends_in_repeat(windows: Rows) -> Array:
+    """For each step. Where an episode's last observation is unknown, the one before stands in."""
+    achieved = windows[ACHIEVED].reshape(*windows.shape, -1)
+    is_repeat = (achieved[:, 1:] == achieved[:, :-1]).all(axis=2)
+    return np.asarray(is_repeat & (windows["flags"][:, 1:] & FINAL != 0))
+
+
+def _has_unknown_outcome(windows: Rows, rules: GoalRules) -> Array:
+    """For each window: it ends in a repeat that does not explain its reward, as a failure does."""
+    is_unknown = np.zeros(len(windows), np.bool_)
+    window, row = np.nonzero(_ends_in_repeat(windows) & is_step(windows["flags"][:, :-1]))
+    if len(window):
+        steps = windows[window, row]
+        is_explained = _explains(rules.reward, steps[ACHIEVED], steps[DESIRED], steps["reward"])
+        is_unknown[window[~is_explained]] = True
+    return is_unknown
 
 
 def _explains(reward: Judge, achieved: Array, desired: Array, paid: Array) -> Array:

@@ -11,7 +11,9 @@ from repertory.networks.ranks import averaged, learners
 _USUAL_HORIZON, _LONGEST_HORIZON = 1e3, 1e6
 _UNSET = 1e-6
 _DRIFT = 3e-4
-"""The most that the bound changes in a gradient step, as a share of itself."""
+"""The most that the bound grows in a gradient step, as a share of itself."""
+_FIRST_STEPS = 16
+"""Until a critic has had rewards in so many steps, it has no values to lose."""
 _HEADROOM = 4.0
 """An outer atom lies this much further out than any return, so that its mass stays small."""
 _ROUNDING = 1.01
@@ -24,7 +26,7 @@ class Returns(NamedTuple):
     usual: Tensor
     """The return of the batch's second largest reward, were it paid at every step."""
     greatest: Tensor
-    """Likewise, of its largest."""
+    """No return of the batch's rewards is larger."""
 
 
 class Atoms(nn.Module):
@@ -35,17 +37,18 @@ class Atoms(nn.Module):
     """
 
     def __init__(self, count: int, drifts: bool = True) -> None:
-        """If it `drifts`, the bound follows the rewards, slowly enough for a critic to keep up."""
+        """If it `drifts`, the bound grows with the rewards, slowly enough for a critic."""
         super().__init__()
         evenly = torch.linspace(-1, 1, count)
         self.unit = nn.Buffer(evenly * evenly.abs(), persistent=False)
         self.outer = nn.Buffer((evenly.abs() == 1).float(), persistent=False)
-        self._drift = _DRIFT if drifts else 0.0
+        self._drift, self._first_steps = (_DRIFT, _FIRST_STEPS) if drifts else (0.0, 0)
         # So that the inner atoms alone span the usual returns.
         self._margin = 1 / max(1 - 2 / (count - 1), 0.5) ** 2
         # Parameters, so that a target network follows them and a warm start takes them along.
         self.bound = nn.Parameter(torch.full((1,), _UNSET), requires_grad=False)
         self.reach = nn.Parameter(torch.zeros(()), requires_grad=False)
+        self.steps = nn.Parameter(torch.zeros(()), requires_grad=False)
 
     @property
     def values(self) -> Tensor:
@@ -59,7 +62,7 @@ class Atoms(nn.Module):
     def backed_up(self, logits: Tensor, reward: Tensor, discount: Tensor) -> Returns:
         """`logits` are of the next step's return."""
         horizon = 1 / (1 - discount).clamp(min=1 / _LONGEST_HORIZON)
-        sizes = F.pad(reward.abs() * horizon.clamp(max=_USUAL_HORIZON), (0, 1))
+        sizes = F.pad(reward.abs() * horizon.amax().clamp(max=_USUAL_HORIZON), (0, 1))
         first, second = sizes.topk(2).values
         own = [torch.where(second > 0, second, first), (reward.abs() * horizon).amax()]
         usual, greatest = averaged(torch.stack(own))
@@ -81,10 +84,11 @@ class Atoms(nn.Module):
         return -(wanted * (logits + offsets).log_softmax(-1)).sum(-1)
 
     def _follow(self, returns: Returns) -> None:
-        wanted = (self._margin * returns.usual).clamp(min=_UNSET)
-        distance = torch.where(returns.usual > 0, (wanted / self.bound).log().clamp(-1, 1), 0)
-        drifted = self.bound * (self._drift * distance).exp()
-        self.bound.copy_(torch.where(self.bound > _UNSET, drifted, wanted))
+        self.steps.copy_((self.steps + (returns.usual > 0)).clamp(max=_FIRST_STEPS + 1))
+        is_free = (self.steps <= self._first_steps) | (self.bound <= _UNSET)
+        wanted = torch.maximum(self._margin * returns.usual, self.bound)
+        drifted = torch.minimum(wanted, self.bound * (1 + self._drift))
+        self.bound.copy_(torch.where(is_free, wanted, drifted))
         is_beyond = returns.greatest > _ROUNDING * self.bound[0]
         needed = torch.where(is_beyond, _HEADROOM * returns.greatest, 0)
         self.reach.copy_(torch.maximum(self.reach, needed))

@@ -27,11 +27,12 @@ def try_rewards(plan: Plan, rules: GoalRules) -> None:
         copies.reset(range(len(copies)))
         deadline = time.monotonic() + _SECONDS
         for before, after in windows:
-            before[DESIRED] = copies.observations[DESIRED][0]
+            for name in (ACHIEVED, DESIRED):
+                before[name] = copies.observations[name][0]
             copies.step(plan.spaces.for_env(plan.spaces.random_actions(copies.observations, rng)))
             for name in (ACHIEVED, DESIRED):
                 after[name] = copies.observations[name][0]
-            before["reward"] = copies.reward[0]
+            before["reward"], after["flags"] = copies.reward[0], copies.flags[0]
             before["flags"] = 0 if copies.flags[0] & (FIRST | IDLE) else STEP
             if time.monotonic() > deadline:
                 break

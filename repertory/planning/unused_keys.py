@@ -7,13 +7,16 @@ from gymnasium.spaces import Box
 
 from repertory.agent.plan import Plan
 from repertory.algorithms import NAMES
-from repertory.config.draft import Draft, flattened, merged
+from repertory.config.draft import Draft, flattened, merged, presets
 from repertory.config.schema import Config
+from repertory.config.types import as_read
 from repertory.extend.interface import Queue
 from repertory.networks.cnn import images
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.actions import parts_of
 from repertory.spaces.leaves import Items
+
+_MOSTLY = 0.6
 
 Rule = tuple[str, str, object]
 """Some keys, the reason why they are unused, and whether it applies."""
@@ -45,6 +48,18 @@ def _usual_values(key: str, plan: Plan, defaults: Mapping[str, Any]) -> Iterator
     yield dict(flattened(merged(bare, defaults))).get(key)
     if source := plan.config.warm_start:
         yield dict(flattened(WarmStart(source).keys)).get(key, ...)
+    for keys in _presets_behind(plan.config):
+        yield keys.get(key, ...)
+
+
+def _presets_behind(config: Config) -> Iterator[dict[str, Any]]:
+    """The keys of those that it mostly repeats, since a file does not say where it came from."""
+    values = dict(flattened(config.model_dump()))
+    for path in presets().values():
+        dumped = Draft.read(path).config.model_dump(exclude_unset=True)
+        keys = {key: as_read(value) for key, value in flattened(dumped)}
+        if sum(values.get(key) == value for key, value in keys.items()) > len(keys) * _MOSTLY:
+            yield keys
 
 
 def _rules(plan: Plan) -> list[Rule]:

@@ -14,8 +14,8 @@ from repertory.agent.acting import snapshot
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.experience import hindsight
-from repertory.experience.hindsight import ACHIEVED, DESIRED, GoalRules
-from repertory.experience.rows import STEP
+from repertory.experience.hindsight import ACHIEVED, DESIRED, GOALS, GoalRules
+from repertory.experience.rows import STEP, TERMINATED
 from repertory.planning.resolve import resolve, stored_plan
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.weights_json import to_json
@@ -150,7 +150,7 @@ def test_kl_limit_keeps_the_rate_down_over_a_resume():
     assert update.metrics["learning_rate"] == pytest.approx(0.01 * 0.7**3)
 
 
-@pytest.mark.parametrize(("algo", "added"), [("ppo", "brake"), ("sac", "reach")])
+@pytest.mark.parametrize(("algo", "added"), [("ppo", "brake"), ("sac", ("reach", "atoms.steps"))])
 def test_checkpoint_without_the_newer_state_resumes(algo, added):
     plan = plan_for("Toy", **SETTINGS[algo])
     saved = fit(plan, 1).checkpoint()
@@ -214,3 +214,14 @@ def test_goal_that_was_rounded_over_its_edge_or_has_moved_is_no_difference():
     windows[ACHIEVED][0] = 0.51
     with pytest.raises(InputError, match="paid 1 where"):
         hindsight.check_rewards(windows, rules)
+
+
+def test_last_step_without_its_outcome_keeps_its_reward_and_refuses_nothing():
+    row = [(ACHIEVED, "f4"), (DESIRED, "f4"), (GOALS, "f4", 8), ("reward", "f4"), ("flags", "u1")]
+    windows = np.zeros((100, 2), row)
+    windows["flags"], windows[ACHIEVED], windows[GOALS] = [STEP, TERMINATED], 1, 1
+    windows["reward"][:50, 0] = -10  # The price of a failure. The others have only stood still.
+    rules = GoalRules(np.equal, None)
+    hindsight.check_rewards(windows, rules)
+    rewards = hindsight.relabelled(windows, rules, np.random.default_rng(0))["reward"][:, 0]
+    assert (set(rewards[:50]), set(rewards[50:])) == ({-10}, {0, 1})

@@ -68,7 +68,13 @@ def test_stored_key_without_an_effect_resumes_but_a_new_one_is_refused():
 def test_presets_memory_can_be_switched_off():
     draft = Draft.read(preset("memory-dqn"))
     draft.assign(["network.lstm=null"])
-    assert resolve(draft, CHOICES).layout.window.length == 1
+    plan = resolve(draft, CHOICES)
+    assert plan.layout.window.length == 1
+    # As a batch script or a manifest carries it, and as the run stores it.
+    for values in (draft.values, plan.config.model_dump(mode="json")):
+        assert resolve(Draft(values), CHOICES).config == plan.config
+    with pytest.raises(InputError, match=r"algo\.burn_in has no effect"):
+        resolve(draft_of("dqn", {"env": "CartPole-v1", "algo.burn_in": 4}), CHOICES)
 
 
 @pytest.mark.parametrize(
