@@ -15,6 +15,7 @@ from repertory.envs.film import film
 from repertory.envs.pace import Pace
 from repertory.envs.play import MAX_WAVE
 from repertory.envs.trying import try_attributes
+from repertory.envs.vector import VectorCopies
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.evaluation.scores import as_message, score
 from repertory.planning.resolve import stored_plan
@@ -203,17 +204,21 @@ class RunContext:
         self, actor_index: int, episodes: int = 0, scenario: str | None = None
     ) -> Copies:
         config, trials = self.plan.config, self.plan.trials
-        # Workers cost little, so a slow environment plays all that it can side by side.
-        count = max(min(config.evaluation.episodes, MAX_WAVE), episodes * self.maker.uses_workers)
+        held = self._job_copies[1] if self._job_copies else None
+        is_resizable = isinstance(held, VectorCopies) and held.fixed_size is None
+        count = min(config.evaluation.episodes, MAX_WAVE)
+        may_grow = self.maker.uses_workers or is_resizable  # More copies cost these little.
+        if may_grow:
+            count = max(count, episodes)
         if trials:
             count = len(self.plan.trial_groups[0]) * trials.episodes
         count = min(count, config.collect.streams)
         first = 0 if config.env.single_instance else self._first_job_index(actor_index)
         if self._job_copies:
             made_for, copies = self._job_copies
-            if made_for == (first, scenario) and (
-                len(copies) >= count or not self.maker.uses_workers
-            ):
+            # A vector environment's episodes may depend on its size, as well as on their seeds.
+            fits = len(copies) == count if is_resizable else len(copies) >= count
+            if made_for == (first, scenario) and (fits or not may_grow):
                 return copies
             self._close_job_copies()
         self._job_copies = (first, scenario), self.maker.make(first, count, scenario)
