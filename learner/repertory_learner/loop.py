@@ -182,6 +182,7 @@ class Learner:
         if not evaluation.episodes:
             has_score = self._counters.updates and self._counters.recent_returns
             result = training_result(self._training) if has_score else None
+            failed = self._status().faults
         elif result := self._score_afresh(stop, is_hurried):
             self._records.final(vars(self._counters), result)
             metrics.show_measures("best", result)

@@ -38,9 +38,12 @@ def outcome(run: Run) -> str:
     if run.best_return is not None:
         sentences.append(_score(run))
     if run.unpriced_failures:
+        episodes = "of the run's evaluation episodes"
+        if run.scored_on == TRAINING:
+            episodes = "training episodes, and that mean leaves such episodes out"
         sentences.append(
-            f"The environment failed in {run.unpriced_failures:,} of the run's evaluation "
-            "episodes. If the policy causes that, train against it with env.failure_reward."
+            f"The environment failed in {run.unpriced_failures:,} {episodes}. If the policy "
+            "causes that, train against it with env.failure_reward."
         )
     return " ".join(sentences)
 

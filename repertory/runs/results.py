@@ -121,7 +121,7 @@ class Run:
     intervals: dict[str, float | None] = field(default_factory=dict)
     """Like `ci95`, for each measure."""
     unpriced_failures: int = 0
-    """Episodes that failed in any evaluation, in a run without `env.failure_reward`."""
+    """Without `env.failure_reward`, the episodes that failed in evaluations, or else training."""
 
 
 def cut_warning(cut: int, episodes: int, limit: int | None) -> str:

@@ -23,8 +23,9 @@ from repertory_learner.training import Training
 from tests.builders import CPU, game, plan_for
 from tests.cli.folders import recorded, scored
 from tests.end_to_end.commands import lines
-from tests.learner.test_loop import SMALL, an_actor, new_folder
+from tests.learner.test_loop import SMALL, an_actor, new_folder, running
 from tests.scoring_toys import scoring_toy
+from tests.waiting import until
 
 
 def stored(path, name, kwargs=None, **keys):
@@ -90,6 +91,14 @@ def test_changed_task_has_its_best_scored_again(train):
     assert (best.counters["mean_return"], folder.summary["best_return"]) == (4, 4)
     assert best.counters["env_steps"] >= 300
     assert json.loads(best.config)["env"]["max_episode_steps"] == 4
+
+
+def test_mean_of_training_episodes_says_that_it_leaves_out_failed_ones(client, tmp_path):
+    plan = plan_for("Faulty", {"every": 2}, evaluation__episodes=0, steps=10**9, **SMALL)
+    training, folder = Training(plan, CPU), new_folder(tmp_path)
+    with an_actor(client.address), running(Learner(training, folder, [client]).run):
+        until(lambda: training.counters.updates and client.status().faults)
+    assert "leaves such episodes out. If the policy causes that" in outcome(run_in(folder))
 
 
 def test_training_episodes_never_pass_for_evaluations(train, command):
