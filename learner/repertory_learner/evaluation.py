@@ -28,9 +28,10 @@ _OF_SCENARIOS = ("mean_return", "info", SUCCESS_RATE, "cut_episodes", "failed_ep
 class Candidate:
     checkpoint: Checkpoint
     purpose: Literal["select", "confirm", "rescore"] = "select"
-    """One that reached the target, perhaps by luck, plays more episodes to confirm it."""
-    scenarios: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """Their results, which are not played again for that."""
+    """One that may be at the target plays more episodes to confirm it."""
+    result: dict[str, Any] = dataclasses.field(default_factory=dict)
+    agent_returns: Sequence[Sequence[float]] = ()
+    """These two are of its first episodes, and its scenarios are not played again."""
 
 
 class Evaluator:
@@ -117,21 +118,32 @@ class Evaluator:
         plan, names = self._training.plan, self._scenarios(candidate)
         each = len(results) // len(names)
         own, *others = (scores_in(results[i : i + each]) for i in range(0, len(results), each))
-        result, scenarios = result_of(plan, own), dict(candidate.scenarios)
+        result, scenarios = result_of(plan, own), dict(candidate.result.get("scenarios", {}))
         for name, scores in zip(names[1:], others, strict=True):
             found = result_of(plan, scores)
             scenarios[str(name)] = {key: found[key] for key in _OF_SCENARIOS if key in found}
         self.failed_episodes += result["failed_episodes"]
         self._training.warnings.check_cuts(result["cut_episodes"], result["episodes"])
 
+        result |= {"scenarios": scenarios} if scenarios else {}
+        self._act_on(candidate, result, own.agents)
+
+    def _act_on(
+        self, candidate: Candidate, result: dict[str, Any], agent_returns: Sequence[Sequence[float]]
+    ) -> None:
+        selection, checkpoint = self._selection, candidate.checkpoint
         is_certain = result["episodes"] >= self._config.evaluation.confirm_episodes
         if candidate.purpose == "rescore":
-            self._selection.make_best(candidate.checkpoint, result)
-        elif self._selection.target_reached(result) and not is_certain:
-            self._offer(Candidate(candidate.checkpoint, "confirm", scenarios))
+            selection.make_best(checkpoint, result)
+        elif not is_certain and selection.may_be_at_target(result):
+            self._offer(Candidate(checkpoint, "confirm", result, agent_returns))
+        elif candidate.result and not any(
+            map(selection.target_reached, (candidate.result, result))
+        ):
+            # Only its first episodes are those by which the others are ranked.
+            selection.judge(checkpoint, candidate.result, candidate.agent_returns)
         else:
-            result |= {"scenarios": scenarios} if scenarios else {}
-            self._selection.judge(candidate.checkpoint, result, own.agents)
+            selection.judge(checkpoint, result, agent_returns)
 
 
 def training_result(training: Training) -> dict[str, Any]:

@@ -49,17 +49,25 @@ class ModelSelection:
         if self._is_out_of_patience:  # Whoever resumes such a run wants it to try again.
             self._counters.checks_without_gain = 0
 
-    def target_reached(self, result: Result) -> str | None:
+    def target_reached(self, result: Result, within_interval: bool = False) -> str | None:
         """Its key, if this result reaches one. An episode that fails may only have lost less."""
         config, evaluation = self._config, self._config.evaluation
         if result.get("failed_episodes"):
             return None
-        if config.target_return is not None and result["mean_return"] >= config.target_return:
+        slack = result.get("intervals", {}) if within_interval else {}
+        highest = result["mean_return"] + (slack.get(RETURN) or 0)
+        if config.target_return is not None and highest >= config.target_return:
             return "target_return"
         if evaluation.target is not None:
             needed = evaluation.merit({evaluation.measure: evaluation.target})
-            return "target" if self._rank(result).merit >= needed else None
+            highest = self._rank(result).merit + (slack.get(evaluation.measure) or 0)
+            return "target" if highest >= needed else None
         return None
+
+    def may_be_at_target(self, result: Result) -> bool:
+        """The run's few seeds may be hard ones, on which a policy that is at it never seems so."""
+        is_record = self._rank(result) > self._rank(self.best_result)
+        return bool(self.target_reached(result, within_interval=is_record))
 
     def judge(
         self,

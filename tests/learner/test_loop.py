@@ -128,3 +128,22 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
     assert {tuple(seeds[:2]) for seeds in chosen_on} == {tuple(asked[0])}
     assert not set(final) & set(max(chosen_on, key=len))
     assert (folder.summary["best_return"], folder.summary["scored_episodes"]) == (4, 3)
+
+
+def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, monkeypatch):
+    script = iter([[0, 2], [2] * 4, [3, 5], [3, 5, 9, 9], [6, 6]])
+
+    def scripted(plan, acting, copies, seeds, config):
+        yield
+        each = {"lengths": 1, "at_limit": 0, "infos": {}, "failed": 0}
+        return Scores(next(script), **{name: [x] * len(seeds) for name, x in each.items()})
+
+    monkeypatch.setattr("repertory_actor.run_context.score", scripted)
+    evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4, "final_episodes": 2}
+    plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
+    folder = new_folder(tmp_path)
+    with an_actor(client.address):
+        Learner(Training(plan, CPU), folder, [client]).run(threading.Event())
+    scored = [line for line in lines(folder.metrics) if line["kind"] == "evaluation"]
+    assert [line["evaluation_return"] for line in scored] == [1, 6.5]
+    assert folder.summary["reason"] == "target_return"
