@@ -56,7 +56,7 @@ gpu: .venv/installed-dev
 
 k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
-	$(BIN)/python -m repertory.k8s k8s
+	$(BIN)/python -m repertory.deploy.k8s k8s
 
 tools: $(TOOLS_BIN)/weed examples/node/node_modules .venv-unity/installed
 

@@ -12,7 +12,7 @@ from benchmarks.common import BIN, SEEDS, cpu_seconds, redis_server, replay_serv
 from benchmarks.tables import header, listed, row
 from repertory.agent.acting import encode, snapshot
 from repertory.config.draft import Draft
-from repertory.envs.zoo import find_game
+from repertory.envs.make.zoo import find_game
 from repertory.planning.preflight import prepare
 from repertory.transport.rpc import Client
 from repertory.v1 import replay_pb2 as pb

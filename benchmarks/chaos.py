@@ -25,8 +25,8 @@ from benchmarks.ledger import account
 from benchmarks.proxy import Proxy
 from benchmarks.tables import header, row
 from repertory.client import Replay
-from repertory.local import launcher
-from repertory.local.fleet import Fleet
+from repertory.deploy.local import launcher
+from repertory.deploy.local.fleet import Fleet
 
 FAULTS = 25
 PATIENCE_SECONDS = 180

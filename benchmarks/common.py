@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import redis
 
-from repertory.local.redis_server import find_server, server_command
+from repertory.deploy.local.redis_server import find_server, server_command
 from repertory.transport.rpc import free_address
 
 SEEDS = (0, 1, 2)

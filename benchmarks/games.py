@@ -11,7 +11,7 @@ import repertory
 from benchmarks.common import SEEDS
 from benchmarks.scoring import EPISODES, train_and_score
 from benchmarks.tables import header, row
-from repertory.envs.zoo import find_game
+from repertory.envs.make.zoo import find_game
 
 # A particle coasts for 0.4 times its velocity, and a push moves where it will stop by 0.2.
 COASTING = 0.4

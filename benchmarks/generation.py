@@ -11,7 +11,7 @@ from benchmarks.common import SEEDS, json_lines
 from benchmarks.scoring import train_and_score
 from benchmarks.tables import header, row
 from repertory.config.draft import Draft
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
 from repertory.planning.preflight import prepare
 from repertory.system.seeds import generation_seeds
 

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 import torch
 
-from repertory.evaluation.loading import acting_from
 from repertory.runs.checkpoint import Checkpoint
+from repertory.trained.loading import acting_from
 
 SEEDS = range(10**6, 10**6 + 100)
 WAVE = 10

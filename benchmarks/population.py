@@ -6,8 +6,8 @@ import subprocess
 
 from benchmarks.common import BIN, SEEDS, assignments, evaluation, scratch, train_command
 from benchmarks.tables import header, listed, row
-from repertory.sweeps.population import first_points, member_seed
-from repertory.sweeps.space import read_space
+from repertory.experiments.sweeps.population import first_points, member_seed
+from repertory.experiments.sweeps.space import read_space
 
 KEYS = {"env": "LunarLander-v3", "steps": 120_000, "compile": False, "evaluation.every": 10**9}
 OVER = ["algo.learning_rate=1e-5..1e-2", "algo.entropy_weight=1e-4..1e-1"]

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from repertory.api import resume, start, train
     from repertory.config.schema import Config
     from repertory.demonstrations.files import save_demonstrations
+    from repertory.deploy.local.background import RunHandle
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.evaluation.loading import load
-    from repertory.local.background import RunHandle
     from repertory.runs.results import Progress, Run
+    from repertory.trained.loading import load
 
 __all__ = [
     "Config",
@@ -43,9 +43,9 @@ _HOMES = {
     "RepertoryError": "errors",
     "Run": "runs.results",
     "RunError": "errors",
-    "RunHandle": "local.background",
+    "RunHandle": "deploy.local.background",
     "TrainedPolicy": "agent.trained",
-    "load": "evaluation.loading",
+    "load": "trained.loading",
     "resume": "api",
     "save_demonstrations": "demonstrations.files",
     "start": "api",

@@ -11,11 +11,11 @@ from typing import Any
 from repertory.config.draft import Draft
 from repertory.config.registered import spell_out_registration
 from repertory.config.schema import Config
+from repertory.deploy.local.background import RunHandle
+from repertory.deploy.local.command import TrainCommand
+from repertory.deploy.local.launcher import Resources
+from repertory.deploy.local.supervisor import Observer
 from repertory.errors import InputError
-from repertory.local.background import RunHandle
-from repertory.local.command import TrainCommand
-from repertory.local.launcher import Resources
-from repertory.local.supervisor import Observer
 from repertory.runs.results import Progress, Run
 from repertory.system.user_code import IN_USERS_CODE
 

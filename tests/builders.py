@@ -9,20 +9,20 @@ import torch
 from repertory.agent.acting import encode, snapshot
 from repertory.config.draft import Draft
 from repertory.config.schema import MEMORIES
-from repertory.envs.copies import make_copies, require_spaces
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish, play
-from repertory.evaluation.scoring import Evaluation
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies, require_spaces
+from repertory.evaluation.play import finish, play
 from repertory.experience.rows import is_step
 from repertory.planning import isolation
 from repertory.planning.preflight import prepare
+from repertory.trained.scoring import Evaluation
 from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.sources.shaping import Shaping
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 
 TOYS = Path(__file__).with_name("toys.py")
 CPU = torch.device("cpu")

@@ -16,7 +16,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from repertory.cli.app import main
-from repertory.local.redis_server import find_server
+from repertory.deploy.local.redis_server import find_server
 from repertory.transport.rpc import Client
 from repertory_replay.serve import serving
 from tests import fork_server

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from repertory.local.processes import ProcessGroup
+from repertory.deploy.local.processes import ProcessGroup
 from repertory.system.machine import usable_cores
 from tests import programs
 

@@ -3,10 +3,10 @@
 from repertory.agent.plan import Plan
 from repertory.config.scenarios import in_scenario
 from repertory.config.schema import NO_ENV
-from repertory.envs.copies import Copies, make_copies, require_spaces
-from repertory.envs.factory import EnvFactory
-from repertory.envs.vector import VectorCopies
-from repertory.envs.workers import WorkerCopies, WorkerPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import Copies, make_copies, require_spaces
+from repertory.envs.step.vector import VectorCopies
+from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.errors import InputError
 from repertory.system.poller import Poller
 from repertory.system.seeds import making_seed

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from repertory.agent.plan import Plan
-from repertory.envs.copies import Copies
-from repertory.envs.faults import SECOND_COPY
-from repertory.envs.pace import Pace
-from repertory.envs.priced import priced
+from repertory.envs.step.copies import Copies
+from repertory.envs.step.failure_reward import priced
+from repertory.envs.step.faults import SECOND_COPY
+from repertory.envs.step.pace import Pace
 from repertory.errors import RunError
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.system.seeds import training_seeds

@@ -7,10 +7,10 @@ from collections.abc import Generator
 from contextlib import ExitStack
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import Copies, make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.probe import found_spaces, probe
-from repertory.envs.workers import ForkServerLost
+from repertory.envs.check.probe import found_spaces, probe
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import Copies, make_copies
+from repertory.envs.step.workers import ForkServerLost
 from repertory.errors import InputError, RunError
 from repertory.service.health import PROBES
 from repertory.system.poller import Poller

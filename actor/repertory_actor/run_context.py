@@ -10,13 +10,13 @@ from repertory.agent.plan import Plan
 from repertory.config.scenarios import in_scenario
 from repertory.config.schema import LONGEST_EPISODE
 from repertory.envs.attributes import read_attributes
-from repertory.envs.copies import Copies
-from repertory.envs.film import film
-from repertory.envs.pace import Pace
-from repertory.envs.play import MAX_WAVE
-from repertory.envs.trying import try_attributes
-from repertory.envs.vector import VectorCopies
+from repertory.envs.check.attributes import try_attributes
+from repertory.envs.step.copies import Copies
+from repertory.envs.step.pace import Pace
+from repertory.envs.step.vector import VectorCopies
 from repertory.errors import InputError, RepertoryError, RunError
+from repertory.evaluation.film import film
+from repertory.evaluation.play import MAX_WAVE
 from repertory.evaluation.scores import as_message, score
 from repertory.planning.resolve import stored_plan
 from repertory.system.machine import queued_seconds

@@ -9,7 +9,7 @@ import numpy as np
 
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
-from repertory.envs.infos import Infos
+from repertory.envs.outputs.infos import Infos
 from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
 from repertory.experience.visits import Visits

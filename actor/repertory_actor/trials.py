@@ -9,9 +9,9 @@ from torch import Tensor
 from repertory.agent.acting import Acting, restore
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
-from repertory.envs.copies import Copies
-from repertory.envs.play import Limits, Player, play_each
-from repertory.envs.priced import priced
+from repertory.envs.step.copies import Copies
+from repertory.envs.step.failure_reward import priced
+from repertory.evaluation.play import Limits, Player, play_each
 from repertory.evaluation.scores import step_limit
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population, all_at_once

@@ -12,21 +12,21 @@ import typer
 
 from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
+from repertory.experiments.tracking import tracking
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 from repertory.service import main as service
 from repertory.service import options
 from repertory.system.machine import usable_cores
-from repertory.tracking import tracking
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
-from repertory_learner.device import choose_device, keep_freed_memory
 from repertory_learner.group import LearnerGroup
+from repertory_learner.hardware.device import choose_device, keep_freed_memory
+from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.loop import Learner
-from repertory_learner.opening import answer_launcher, open_folder, plan_of, take_folder
 from repertory_learner.sources.distributed import Follower, dismiss
-from repertory_learner.threads import ThreadTuner
+from repertory_learner.startup.folder import answer_launcher, open_folder, plan_of, take_folder
 from repertory_learner.training import Training
 
 log = logging.getLogger("repertory_learner")

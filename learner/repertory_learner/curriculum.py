@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from repertory.config.measures import by_measure
-from repertory.planning.experiment import attributes_at
+from repertory.planning.curriculum import attributes_at
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Attributes
 from repertory_learner import measures

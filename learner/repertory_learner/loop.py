@@ -32,22 +32,22 @@ from repertory.v1.replay_pb2 import (
 from repertory_learner import metrics
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.curriculum import Curriculum
-from repertory_learner.evaluation import Evaluator, training_result
-from repertory_learner.final_score import FinalScore, final_episodes
+from repertory_learner.evaluation.evaluator import Evaluator, training_result
+from repertory_learner.evaluation.final_score import FinalScore, final_episodes
+from repertory_learner.evaluation.selection import ModelSelection
+from repertory_learner.evaluation.videos import Videos
 from repertory_learner.group import LearnerGroup
-from repertory_learner.lost_steps import lost_experience, lost_training
+from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.periods import Timer
+from repertory_learner.reporting.lost_steps import lost_experience, lost_training
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.reporting.reporter import Reporter
-from repertory_learner.selection import ModelSelection
 from repertory_learner.sources.distributed import Leader
 from repertory_learner.sources.generations import Generations
 from repertory_learner.sources.offline import Offline
 from repertory_learner.sources.replay import POLL_SECONDS, ReplaySource
-from repertory_learner.threads import ThreadTuner
 from repertory_learner.training import Training
-from repertory_learner.videos import Videos
 
 log = logging.getLogger(__name__)
 

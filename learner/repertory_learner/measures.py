@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from repertory.config.measures import reported
-from repertory.envs.infos import FINAL_INFO, MAX_NAME, Totals, add_total, add_totals
+from repertory.envs.outputs.infos import FINAL_INFO, MAX_NAME, Totals, add_total, add_totals
 from repertory.v1.experience_pb2 import Report, Total
 
 Blocks = list[dict[str, Any]]

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from repertory.agent.replaying import Replaying
-from repertory.envs.play import Player
 from repertory.errors import InputError
+from repertory.evaluation.play import Player
 from repertory.experience.rows import FIRST, IDLE, Array
 from repertory.extend.interface import Policy, Situation
 from repertory.networks.devices import keep_float32_exact, obstacle_on

@@ -8,7 +8,7 @@ from pathlib import Path
 from gymnasium.envs.registration import EnvSpec
 
 from repertory.config.schema import NO_ENV, Config
-from repertory.envs.find import find_env
+from repertory.envs.make.find import find_env
 from repertory.system.user_code import add_import_path, import_module
 
 

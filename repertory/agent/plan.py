@@ -12,7 +12,7 @@ from repertory.agent.acting import CPU, Acting, State, actor_device
 from repertory.agent.code_hashes import code_hashes
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
-from repertory.envs.play import Scores
+from repertory.evaluation.play import Scores
 from repertory.experience.hindsight import ACHIEVED, goals_field
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window

@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space, iterate
 from repertory.agent.acting import Acting, State
 from repertory.agent.appraisal import Appraiser, Decisions
 from repertory.agent.plan import Plan
-from repertory.envs.guard import Guard
-from repertory.envs.masks import checked_mask
-from repertory.envs.values import check_observation, non_finite
+from repertory.envs.outputs.guard import Guard
+from repertory.envs.outputs.masks import checked_mask
+from repertory.envs.outputs.values import check_observation, non_finite
 from repertory.errors import BadValue, InputError
 from repertory.spaces.agent import MASK, Observations
 

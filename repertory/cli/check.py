@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from repertory.cli.display import duration, say, warn
-from repertory.local import launcher
-from repertory.local.estimate import Timings
+from repertory.deploy.local import launcher
+from repertory.deploy.local.estimate import Timings
 from repertory.service import options
 from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores

@@ -40,7 +40,7 @@ def compare(
     trust_code: options.TrustCode = False,
 ) -> None:
     """Score runs on fresh episodes, and rank the groups that differ only in their seeds."""
-    from repertory.evaluation.opening import stored_task  # Loads NumPy.
+    from repertory.trained.task import stored_task  # Loads NumPy.
 
     with runs_in(paths, *checkpoint_files(checkpoint)) as found:
         order = _order(found, by, minimize)
@@ -81,9 +81,9 @@ def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> Evaluat
 def _score(
     run: StoredRun, name: str, episodes: int, config: Config, notes: list[str]
 ) -> dict[str, Any]:
-    from repertory.evaluation.opening import differences
-    from repertory.evaluation.scoring import Evaluation  # Loads torch.
     from repertory.runs.checkpoint import checkpoint_path
+    from repertory.trained.scoring import Evaluation  # Loads torch.
+    from repertory.trained.task import differences
 
     folder = RunFolder(run.folder.path.absolute())
     with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:

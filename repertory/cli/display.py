@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from repertory.config.measures import SUCCESS_KEY
-from repertory.local.supervisor import Observer
+from repertory.deploy.local.supervisor import Observer
 from repertory.runs.results import Progress
 from repertory.system.text import one_line, printable
 

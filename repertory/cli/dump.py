@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from repertory.cli.display import say
+from repertory.deploy.local.buffer import has_own_buffer, own_server, redis_for
+from repertory.deploy.local.processes import ProcessGroup, Service
 from repertory.errors import InputError, RunError
-from repertory.local.buffer import has_own_buffer, own_server, redis_for
-from repertory.local.processes import ProcessGroup, Service
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service import options

@@ -67,12 +67,12 @@ def evaluate(
     """Score a checkpoint on episodes that its run never saw, and film, show or record them."""
     # These load NumPy and torch, which the other commands do without.
     from repertory.cli.watch import wait_for_checkpoint, watch
-    from repertory.evaluation.opening import differences, stored_task
-    from repertory.evaluation.scoring import Evaluation, held_out
     from repertory.experience.npz import check_npz_path, write_npz
     from repertory.rendering.screen import Screen
     from repertory.rendering.video import writing
     from repertory.runs.checkpoint import checkpoint_path
+    from repertory.trained.scoring import Evaluation, held_out
+    from repertory.trained.task import differences, stored_task
 
     with output_to_stderr() as stdout, ExitStack() as stack:
         local = stack.enter_context(fetched(path, *checkpoint_files(checkpoint)))

@@ -8,12 +8,12 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from typer import Option
 
 from repertory.cli.display import warn
+from repertory.deploy.k8s.bundle import Bundle
+from repertory.deploy.k8s.manifests import manifests, sized_run
+from repertory.deploy.k8s.objects import MIB, render
+from repertory.deploy.k8s.run import ClusterResources, checked_name, name_for
+from repertory.deploy.local import launcher
 from repertory.errors import InputError
-from repertory.k8s.bundle import Bundle
-from repertory.k8s.manifests import manifests, sized_run
-from repertory.k8s.objects import MIB, render
-from repertory.k8s.run import ClusterResources, checked_name, name_for
-from repertory.local import launcher
 from repertory.service import options
 
 

@@ -32,7 +32,9 @@ def plot(
 ) -> None:
     """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
     with runs_in(paths, "*.jsonl") as found:
-        from repertory.plots import figure  # Loads matplotlib, which the other commands do without.
+        from repertory.experiments.plots import (
+            figure,
+        )  # Loads matplotlib, which the other commands do without.
 
         is_beside = len(paths) == 1 and not url_in(paths[0])
         kind = _USUAL_PLOT if is_beside and not out else PLOT

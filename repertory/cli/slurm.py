@@ -10,13 +10,13 @@ from repertory.cli.display import warn
 from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
 from repertory.config.schema import Config
+from repertory.deploy.k8s.run import name_for
+from repertory.deploy.local import launcher
+from repertory.deploy.slurm.script import Allocation, script
 from repertory.errors import InputError
-from repertory.k8s.run import name_for
-from repertory.local import launcher
 from repertory.runs.store import check_url
 from repertory.service import options
 from repertory.service.control import CheckResult
-from repertory.slurm.script import Allocation, script
 from repertory.system.urls import url_in
 from repertory.transport.rpc import has_password
 

@@ -16,13 +16,13 @@ from repertory.cli.sweep_printing import printed
 from repertory.config.draft import Draft
 from repertory.config.schema import NO_ENV
 from repertory.config.secrets import variables_in
+from repertory.deploy.local.launcher import Resources
 from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
-from repertory.local.launcher import Resources
+from repertory.experiments.sweeps.folder import SweepFolder
+from repertory.experiments.sweeps.grid import MAX_RUNS, corners, grid_of, run_grid
+from repertory.experiments.sweeps.space import Point, Space, read_space
+from repertory.experiments.sweeps.sweep import Sweep, SweepObserver
 from repertory.service import options
-from repertory.sweeps.folder import SweepFolder
-from repertory.sweeps.grid import MAX_RUNS, corners, grid_of, run_grid
-from repertory.sweeps.space import Point, Space, read_space
-from repertory.sweeps.sweep import Sweep, SweepObserver
 from repertory.system.extras import require_extra
 
 
@@ -150,11 +150,11 @@ def _run(
 ) -> tuple[str, Point] | None:
     """The best, where a sweep has chosen one."""
     if search:
-        from repertory.sweeps.search import Search
+        from repertory.experiments.sweeps.search import Search
 
         return Search(sweep, space, seeds).run(search)
     if population:
-        from repertory.sweeps.population import Population  # Loads NumPy.
+        from repertory.experiments.sweeps.population import Population  # Loads NumPy.
 
         return Population(sweep, space, population, rounds, seeds[0]).run()
     run_grid(sweep, space, seeds)

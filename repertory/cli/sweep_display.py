@@ -14,8 +14,8 @@ from rich.text import Text
 from repertory.cli.display import facts, say
 from repertory.cli.outcome import outcome
 from repertory.errors import RepertoryError
+from repertory.experiments.sweeps.sweep import SweepObserver
 from repertory.runs.results import Progress, Run
-from repertory.sweeps.sweep import SweepObserver
 from repertory.system.text import printable
 
 _LINE_SECONDS = 15.0

@@ -12,11 +12,11 @@ import typer
 
 from repertory.cli.k8s import k8s
 from repertory.cli.slurm import slurm
+from repertory.deploy.k8s.run import MAX_NAME_LENGTH, name_from
 from repertory.errors import InputError
-from repertory.k8s.run import MAX_NAME_LENGTH, name_from
-from repertory.sweeps.grid import grid_of
-from repertory.sweeps.space import Space
-from repertory.sweeps.sweep import Sweep
+from repertory.experiments.sweeps.grid import grid_of
+from repertory.experiments.sweeps.space import Space
+from repertory.experiments.sweeps.sweep import Sweep
 from repertory.system.urls import url_in
 
 

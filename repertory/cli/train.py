@@ -7,9 +7,9 @@ import typer
 from repertory.cli.display import say, showing
 from repertory.cli.outcome import outcome
 from repertory.cli.signals import interrupt_on_signals
+from repertory.deploy.local.command import TrainCommand
+from repertory.deploy.local.launcher import Resources
 from repertory.errors import EXIT_INTERRUPTED
-from repertory.local.command import TrainCommand
-from repertory.local.launcher import Resources
 from repertory.runs.summary import ENDED
 from repertory.service import options
 from repertory.transport.rpc import DEFAULT_METRICS

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from repertory.cli.display import cut_note, failure_note, score, warn
-from repertory.evaluation.scoring import Evaluation
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
+from repertory.trained.scoring import Evaluation
 
 _POLL_SECONDS = 0.2
 

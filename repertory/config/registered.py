@@ -12,7 +12,9 @@ from typing import Any
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 
-_PRINT_SPEC = "import sys, repertory.envs.find as find; print(ascii(find.find_env(sys.argv[1])))"
+_PRINT_SPEC = (
+    "import sys, repertory.envs.make.find as find; print(ascii(find.find_env(sys.argv[1])))"
+)
 
 
 def spell_out_registration(draft: Draft) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.attributes import layers_of
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
 from repertory.errors import InputError
 from repertory.experience.hindsight import GoalRules, Judge
 from repertory.experience.rows import Array

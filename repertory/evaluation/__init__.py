@@ -1,1 +1,1 @@
-"""Uses a checkpoint in this process: loads its policy, and scores it."""
+"""Plays, records and films episodes, and turns them into scores."""

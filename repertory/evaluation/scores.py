@@ -1,19 +1,23 @@
 """The one way in which a policy is scored: in training, `evaluate`, `compare` and sweeps."""
 
+from __future__ import annotations
+
 import statistics
 import sys
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from repertory.agent.acting import Acting
-from repertory.agent.plan import Plan
 from repertory.config.measures import INFO, RETURN, SUCCESS_KEY, SUCCESS_RATE, reported
 from repertory.config.schema import LONGEST_EPISODE, Config
-from repertory.envs.copies import Copies
-from repertory.envs.play import EpisodeRecorder, Scores, play
+from repertory.envs.step.copies import Copies
 from repertory.evaluation.intervals import ci95
+from repertory.evaluation.play import EpisodeRecorder, Scores, play
 from repertory.experience.rows import Array
 from repertory.v1.run_pb2 import JobResult
+
+if TYPE_CHECKING:
+    from repertory.agent.acting import Acting
+    from repertory.agent.plan import Plan
 
 
 def score(

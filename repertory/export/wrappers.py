@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from repertory.config import trust
 from repertory.config.schema import NO_ENV, EnvConfig
 from repertory.config.secrets import without_secrets
-from repertory.envs.find import find_env
+from repertory.envs.make.find import find_env
 from repertory.errors import RepertoryError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.system.user_code import add_import_path

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from repertory.agent.acting import CPU, State, actor_device, restore
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.envs.play import Scores
 from repertory.errors import InputError
+from repertory.evaluation.play import Scores
 from repertory.experience.rows import Array, Field, Rows
 from repertory.extend.batch import TeamBatch
 from repertory.extend.interface import Algorithm

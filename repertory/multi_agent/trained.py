@@ -8,8 +8,8 @@ from gymnasium.spaces import Dict
 from repertory.agent.acting import Acting, State
 from repertory.agent.plan import Plan
 from repertory.agent.trained import PASS_THE_MASK, TrainedPolicy
-from repertory.envs.joint_rows import AgentColumns
-from repertory.envs.values import non_finite
+from repertory.envs.games.joint_rows import AgentColumns
+from repertory.envs.outputs.values import non_finite
 from repertory.errors import BadValue, InputError, suggestion
 from repertory.spaces.agent import MASK
 from repertory.spaces.game import ACTS, FLAGS, TeamSpaces

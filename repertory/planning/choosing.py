@@ -5,7 +5,7 @@ from collections.abc import Callable
 from repertory.algorithms import NAMES, find
 from repertory.config.draft import Draft, merged
 from repertory.config.schema import AUTO, NO_ENV, Config
-from repertory.envs.pace import Pace
+from repertory.envs.step.pace import Pace
 from repertory.extend.policies import needs_bounded_actions, needs_discrete_actions
 from repertory.planning.kinds import GAME, kind_of
 from repertory.planning.warm_start import WarmStart

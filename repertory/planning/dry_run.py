@@ -5,7 +5,7 @@ import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 
 from repertory.agent.plan import Plan
-from repertory.envs.copies import empty_rows
+from repertory.envs.step.copies import empty_rows
 from repertory.errors import InputError
 from repertory.networks.memory_limit import MemoryLimit
 from repertory.planning.warm_start import WarmStart

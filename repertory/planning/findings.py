@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from repertory.agent.plan import Plan
 from repertory.config.schema import LONGEST_EPISODE
-from repertory.envs.survey import Range, Survey
+from repertory.envs.check.survey import Range, Survey
 from repertory.extend.interface import Buffer
 
 ALIKE = (

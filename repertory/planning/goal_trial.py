@@ -6,8 +6,8 @@ from contextlib import closing
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
 from repertory.experience.hindsight import ACHIEVED, DESIRED, GoalRules, check_rewards
 from repertory.experience.rows import FIRST, IDLE, STEP
 from repertory.system.watchdog import Heartbeat, watching

@@ -7,9 +7,9 @@ from gymnasium.envs.registration import EnvSpec
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft, merged
 from repertory.config.schema import EnvConfig
-from repertory.envs.find import find_env
-from repertory.envs.interference import copies_interfere
-from repertory.envs.probe import Probe
+from repertory.envs.check.interference import copies_interfere
+from repertory.envs.check.probe import Probe
+from repertory.envs.make.find import find_env
 from repertory.system.watchdog import Heartbeat
 
 # Their environments and wrappers keep all their state in the object.

@@ -7,8 +7,8 @@ from repertory.agent.batches import agent_batch
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import EpisodeStatistics
 from repertory.agent.trained import TrainedPolicy
-from repertory.envs.recording import GameRecording, Recording
-from repertory.envs.remote import RemoteCopy, RemoteGame
+from repertory.envs.games.remote import RemoteCopy, RemoteGame
+from repertory.evaluation.recording import GameRecording, Recording
 from repertory.experience.rows import Rows
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.multi_agent.batches import team_batch

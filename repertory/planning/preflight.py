@@ -12,14 +12,15 @@ from repertory.config.references import KEYS, Group
 from repertory.config.schema import AUTO, LONGEST_EPISODE, NO_ENV
 from repertory.config.trust import all_claims, trust
 from repertory.demonstrations.table import spaces_of
-from repertory.envs.copies import make_copies, require_spaces
-from repertory.envs.envpool import PREFIX
-from repertory.envs.factory import EnvFactory
-from repertory.envs.film import check_filmable
-from repertory.envs.likeness import are_alike
-from repertory.envs.probe import Probe, found_spaces, probe
+from repertory.envs.check.probe import Probe, found_spaces, probe
+from repertory.envs.check.second_copy import are_alike
+from repertory.envs.make.envpool import PREFIX
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies, require_spaces
 from repertory.errors import InputError
-from repertory.planning import experiment, findings, sparse
+from repertory.evaluation.film import check_filmable
+from repertory.planning import curriculum as experiment
+from repertory.planning import findings, sparse
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.isolation import isolated

@@ -14,7 +14,8 @@ from repertory.config.schema import NO_ENV, Config
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Queue, Settings
 from repertory.networks.cnn import deepened, default_layers, images
-from repertory.planning import experiment, sparse
+from repertory.planning import curriculum as experiment
+from repertory.planning import sparse
 from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
 from repertory.planning.kinds import kind_of
 from repertory.planning.shrinking import shrunk

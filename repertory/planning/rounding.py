@@ -3,7 +3,7 @@
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.envs.survey import Survey
+from repertory.envs.check.survey import Survey
 from repertory.errors import InputError
 
 _EXACT_INTEGERS = 2**24

@@ -15,7 +15,7 @@ import safetensors
 import safetensors.numpy
 
 from repertory.config.draft import Draft
-from repertory.config.moved import relocations
+from repertory.config.relocation import relocations
 from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array

@@ -25,7 +25,7 @@ from repertory.config.kept_code import (
     with_kept_environment,
     with_kept_networks,
 )
-from repertory.config.moved import URL_FILE, relocations
+from repertory.config.relocation import URL_FILE, relocations
 from repertory.errors import InputError
 from repertory.runs.history import described, record_start
 from repertory.runs.summary import upgraded

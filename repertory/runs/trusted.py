@@ -16,8 +16,8 @@ from repertory.config.kept_code import (
     with_code,
     with_kept_networks,
 )
-from repertory.config.moved import relocations
 from repertory.config.references import KEYS, places
+from repertory.config.relocation import relocations
 from repertory.config.schema import RANDOM
 from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path, metadata_of

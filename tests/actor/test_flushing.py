@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.envs.infos import Infos
+from repertory.envs.outputs.infos import Infos
 from repertory.experience.rows import FIRST, TERMINATED, Window, is_step
 from repertory_actor.trajectory import TrajectoryBuffer
 from tests.actor.outside.batchers import outside_plan

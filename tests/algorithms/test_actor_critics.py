@@ -9,8 +9,8 @@ import torch
 from repertory.agent.acting import snapshot
 from repertory.algorithms.impala import vtrace
 from repertory.experience.rows import TERMINATED, is_step
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import CPU, Rollout, a_batch, plan_for
 

@@ -4,8 +4,8 @@ import torch
 
 from repertory.experience.rows import TERMINATED
 from repertory.extend.interface import Clock
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for, windows_in
 

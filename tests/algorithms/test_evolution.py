@@ -8,9 +8,9 @@ import torch
 
 from repertory.agent.acting import encode, snapshot
 from repertory.algorithms.es import centered_ranks
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish
+from repertory.envs.make.factory import EnvFactory
 from repertory.errors import InputError
+from repertory.evaluation.play import finish
 from repertory.extend.interface import Clock
 from repertory.networks.optimizer import flatten
 from repertory.runs.weights_json import to_json

@@ -11,8 +11,8 @@ from repertory.config.draft import Draft
 from repertory.experience.rows import TERMINATED, is_step
 from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8

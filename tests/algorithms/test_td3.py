@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from repertory.experience.rows import TERMINATED, is_step
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 
 

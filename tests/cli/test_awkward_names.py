@@ -13,12 +13,12 @@ from rich.console import Console
 
 from repertory.cli.display import _panel
 from repertory.config.draft import Draft
-from repertory.envs.infos import Infos
+from repertory.deploy.k8s.bundle import Bundle
+from repertory.deploy.k8s.objects import render
+from repertory.deploy.local.scrape import Scrape, _metrics_at
+from repertory.envs.outputs.infos import Infos
 from repertory.errors import InputError, RunError
-from repertory.k8s.bundle import Bundle
-from repertory.k8s.objects import render
-from repertory.local.scrape import Scrape, _metrics_at
-from repertory.plots.figure import plot
+from repertory.experiments.plots.figure import plot
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import find_runs
 from repertory.runs.results import progress_in

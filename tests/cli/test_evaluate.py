@@ -14,10 +14,10 @@ import pytest
 
 import repertory
 from repertory.config.draft import Draft
-from repertory.evaluation.scoring import Evaluation
 from repertory.planning.preflight import prepare
 from repertory.rendering.screen import Screen
 from repertory.runs.folder import RunFolder
+from repertory.trained.scoring import Evaluation
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for, toy
 from tests.painters import painter, watched

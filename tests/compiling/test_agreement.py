@@ -11,8 +11,8 @@ from repertory.compiling import cache
 from repertory.extend import compiled
 from repertory.extend.interface import Clock
 from repertory.networks import products
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, plan_for, windows_in
 

@@ -11,7 +11,7 @@ import repertory
 from repertory.config import foreign_keys
 from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
 from repertory.errors import InputError
 from tests.builders import copies_of, draft_for, plan_for, shaped_toy
 from tests.docs.test_migrating import config_keys

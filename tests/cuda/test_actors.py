@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from repertory.agent.acting import encode, snapshot
-from repertory.envs.play import finish, play
+from repertory.evaluation.play import finish, play
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import TOYS, copies_for, copies_of, fit, game, plan_for
 

@@ -7,7 +7,7 @@ import torch
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
 from repertory.agent.batches import to_device
 from repertory.extend.batch import mapped
-from repertory_learner.transfer import overlapped
+from repertory_learner.hardware.transfer import overlapped
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

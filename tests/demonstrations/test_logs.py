@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 import repertory
 from repertory.config.draft import Draft
 from repertory.demonstrations.table import Demonstrations
-from repertory.envs.copies import require_spaces
+from repertory.envs.step.copies import require_spaces
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, STEP, TERMINATED, TRUNCATED
 from repertory.planning.preflight import prepare

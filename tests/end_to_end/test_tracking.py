@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from repertory.tracking.follower import Follower
+from repertory.experiments.tracking.follower import Follower
 from tests.cli.folders import line, recorded
 from tests.end_to_end.commands import lines, repertory
 from tests.ports import free_address

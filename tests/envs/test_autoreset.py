@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from repertory.envs import autoreset
+from repertory.envs.step import autoreset
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, TRUNCATED
 from tests.builders import TOYS, copies_of

@@ -10,10 +10,10 @@ import pytest
 from repertory.agent.code_hashes import code_hashes
 from repertory.config.draft import Draft
 from repertory.config.schema import Config, EnvConfig
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish, play
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
 from repertory.errors import InputError
+from repertory.evaluation.play import finish, play
 from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED
 from repertory.planning.preflight import prepare
 from repertory.rendering.camera import Camera

@@ -5,9 +5,9 @@ import gymnasium
 import pytest
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.vector import VectorCopies
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
+from repertory.envs.step.vector import VectorCopies
 from repertory.errors import InputError, RunError
 from tests.builders import toy
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from repertory.envs.copies import require_spaces
+from repertory.envs.step.copies import require_spaces
 from repertory.errors import InputError
 from repertory.planning.preflight import prepare
 from repertory.spaces.agent import MASK

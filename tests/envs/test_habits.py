@@ -5,8 +5,8 @@ import sys
 import gymnasium
 import pytest
 
-from repertory.envs.factory import EnvFactory
-from repertory.envs.find import find_env
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.make.find import find_env
 from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Stack
 from tests.algorithms.settings import SETTINGS, learned

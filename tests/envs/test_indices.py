@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.workers import WorkerCopies, WorkerPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
+from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat
 from tests.builders import draft_for, plan_for, quirky_toy
@@ -20,7 +20,7 @@ FIRST = 40
 
 @contextmanager
 def another_process_with(first, count):
-    code = f"from repertory.envs.indices import claim; held = claim({first}, {count})"
+    code = f"from repertory.envs.make.indices import claim; held = claim({first}, {count})"
     command = [sys.executable, "-u", "-c", f"{code}; print(held[0].index); input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:

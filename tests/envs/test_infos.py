@@ -4,8 +4,8 @@ import torch
 from gymnasium import spaces
 
 import repertory
-from repertory.envs.infos import MAX_TOTALS, Infos
-from repertory.envs.masks import checked_mask
+from repertory.envs.outputs.infos import MAX_TOTALS, Infos
+from repertory.envs.outputs.masks import checked_mask
 from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Choices
 from repertory.spaces.agent import Spaces

@@ -2,7 +2,7 @@
 
 import pytest
 
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
 from tests.builders import draft_for, quirky_toy
 
 TIME_LIMIT = {"id": "TimeLimit", "kwargs": {"max_episode_steps": 40_000}}

@@ -6,11 +6,11 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish, play
-from repertory.envs.values import non_finite
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.outputs.values import non_finite
+from repertory.envs.step.copies import make_copies
 from repertory.errors import RunError
+from repertory.evaluation.play import finish, play
 from repertory.experience.rows import CUT
 from repertory.networks.features import Features
 from repertory.spaces.agent import Spaces

@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from repertory.envs.factory import EnvFactory
-from repertory.envs.priced import priced
-from repertory.envs.workers import WorkerCopies, WorkerPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.failure_reward import priced
+from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.experience.rows import FIRST, IDLE, TERMINATED
 from repertory.spaces.game import EARNED, FLAGS, RETURNS
 from repertory.system.poller import Poller

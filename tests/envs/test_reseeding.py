@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from repertory.envs.reseeding import prevent_repeats
+from repertory.envs.make.reseeding import prevent_repeats
 from repertory.experience.rows import FIRST
 from tests.builders import copies_of, quirky_toy
 from tests.envs.stateful_toys import Almanac

@@ -3,12 +3,12 @@ import pytest
 from gymnasium import spaces
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish, play
-from repertory.envs.probe import probe
-from repertory.envs.values import check_observation
+from repertory.envs.check.probe import probe
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.outputs.values import check_observation
+from repertory.envs.step.copies import make_copies
 from repertory.errors import BadValue, RunError
+from repertory.evaluation.play import finish, play
 from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED
 from repertory.spaces.agent import Spaces
 from tests.builders import copies_of

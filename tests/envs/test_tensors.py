@@ -75,7 +75,7 @@ def test_batch_without_a_size_is_refused():
 
 def test_numpy_environments_load_no_torch():
     code = (
-        "import sys; from repertory.envs.copies import EnvFactory, make_copies;"
+        "import sys; from repertory.envs.step.copies import EnvFactory, make_copies;"
         "from repertory.config.schema import EnvConfig;"
         "make_copies(EnvFactory(EnvConfig(id='CartPole-v1')), 0, 2).reset([0, 1]);"
         "print('torch' in sys.modules)"

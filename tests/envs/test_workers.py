@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 import pytest
 
-from repertory.envs.factory import EnvFactory
-from repertory.envs.workers import ForkServerLost, WorkerCopies, WorkerPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.workers import ForkServerLost, WorkerCopies, WorkerPool
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import FIRST, IDLE
 from repertory.system.poller import Poller

@@ -15,10 +15,10 @@ from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import run_in
 from repertory_learner.checkpointer import Checkpointer
-from repertory_learner.final_score import FinalScore, final_episodes
+from repertory_learner.evaluation.final_score import FinalScore, final_episodes
+from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.loop import Learner
 from repertory_learner.reporting.records import Records
-from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 from tests.builders import CPU, game, plan_for
 from tests.cli.folders import recorded, scored

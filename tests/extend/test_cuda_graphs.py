@@ -8,8 +8,8 @@ from repertory.agent.acting import snapshot
 from repertory.extend.gradient_trainer import GradientTrainer
 from repertory.extend.graphs import Graphs
 from repertory.extend.interface import Clock
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 from tests.extend.cpu_recorder import Tape, TapeRecorder

@@ -10,16 +10,16 @@ import torch
 import torch.distributed as dist
 
 from repertory.agent.acting import actor_device
+from repertory.deploy.local.launcher import _question
 from repertory.errors import InputError, PeerLost
 from repertory.extend import cuda_graphs
 from repertory.extend.cuda_graphs import CudaRecorder
-from repertory.local.launcher import _question
 from repertory.networks import ranks
 from repertory.networks.optimizer import Adam
 from repertory_learner import metrics
-from repertory_learner.device import choose_device
 from repertory_learner.group import LearnerGroup
-from repertory_learner.opening import answer_launcher
+from repertory_learner.hardware.device import choose_device
+from repertory_learner.startup.folder import answer_launcher
 from repertory_learner.training import Training
 from tests.builders import CPU, a_batch, draft_for, plan_for
 

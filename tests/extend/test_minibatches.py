@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from repertory.agent.acting import snapshot
 from repertory.experience.rows import is_step
 from repertory.extend import n_step_returns, transition_minibatches, window_errors
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from repertory.k8s.run import MAX_NAME_LENGTH
+from repertory.deploy.k8s.run import MAX_NAME_LENGTH
 from tests.end_to_end.commands import repertory
 from tests.k8s.tools import kustomized, printed
 

@@ -4,11 +4,11 @@ import pytest
 import yaml
 
 from repertory.config.draft import Draft
+from repertory.deploy.k8s.__main__ import tree
+from repertory.deploy.k8s.bundle import Bundle
+from repertory.deploy.k8s.run import name_from
+from repertory.deploy.k8s.scaler import Size
 from repertory.errors import InputError
-from repertory.k8s.__main__ import tree
-from repertory.k8s.bundle import Bundle
-from repertory.k8s.run import name_from
-from repertory.k8s.scaler import Size
 from tests.end_to_end.commands import repertory
 from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import yaml
 
 from repertory.config.draft import Draft
-from repertory.k8s.bundle import Bundle
-from repertory.k8s.manifests import manifests, sized_run
-from repertory.k8s.objects import render
-from repertory.k8s.run import ClusterResources
+from repertory.deploy.k8s.bundle import Bundle
+from repertory.deploy.k8s.manifests import manifests, sized_run
+from repertory.deploy.k8s.objects import render
+from repertory.deploy.k8s.run import ClusterResources
 from repertory.service.control import CheckResult
 from tests.programs import output, program
 

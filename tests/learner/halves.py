@@ -9,8 +9,8 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory_learner.group import LearnerGroup
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, plan_for, windows_in
 

@@ -20,8 +20,8 @@ from repertory.planning.resolve import resolve, stored_plan
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.weights_json import to_json
 from repertory.spaces.agent import Spaces
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, TOYS, Rollout, a_batch, fit, plan_for, score_of, windows_in
 

@@ -12,11 +12,11 @@ from repertory.runs.folder import RunFolder
 from repertory.runs.weights_json import to_json
 from repertory.v1.experience_pb2 import Report, Total
 from repertory_learner.checkpointer import Checkpointer
-from repertory_learner.evaluation import Evaluator
+from repertory_learner.evaluation.evaluator import Evaluator
+from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.reporting.reporter import Reporter
-from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for, score_of

@@ -8,10 +8,10 @@ import pytest
 
 from repertory.config.measures import reported
 from repertory.envs.attributes import MissingAttribute
-from repertory.envs.factory import EnvFactory
-from repertory.envs.play import finish, play
-from repertory.envs.workers import WorkerCopies, WorkerPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.errors import InputError
+from repertory.evaluation.play import finish, play
 from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
 from repertory.system.poller import Poller
@@ -19,8 +19,8 @@ from repertory.system.watchdog import Heartbeat
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Attributes
 from repertory_learner.curriculum import Curriculum
+from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.reporting.records import Records
-from repertory_learner.selection import ModelSelection
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, copies_for, copies_of, experiment_toy, plan_for
 

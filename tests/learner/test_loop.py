@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from repertory.envs.play import Scores
+from repertory.evaluation.play import Scores
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.transport.rpc import Client

@@ -3,7 +3,7 @@
 import json
 
 from repertory.v1.replay_pb2 import OpenRunResponse
-from repertory_learner.lost_steps import lost_experience, lost_training
+from repertory_learner.reporting.lost_steps import lost_experience, lost_training
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 from tests.cli.folders import line

@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from repertory_learner.threads import ThreadTuner
+from repertory_learner.hardware.threads import ThreadTuner
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import torch
 
-from repertory_learner import transfer
+from repertory_learner.hardware import transfer
 
 
 def test_reading_thread_chooses_its_own_gpu_before_it_touches_a_stream(monkeypatch):

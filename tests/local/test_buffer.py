@@ -3,8 +3,8 @@
 import pytest
 import redis
 
+from repertory.deploy.local.buffer import bring_buffer, own_server, redis_for
 from repertory.errors import InputError
-from repertory.local.buffer import bring_buffer, own_server, redis_for
 from tests.cli.folders import recorded
 
 

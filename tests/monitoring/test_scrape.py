@@ -8,8 +8,8 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter, start_http_server
 from prometheus_client.parser import text_string_to_metric_families
 
+from repertory.deploy.local.scrape import Scrape
 from repertory.errors import InputError, RunError
-from repertory.local.scrape import Scrape
 from repertory.v1.replay_pb2 import GetStatusResponse
 from tests.ports import free_address
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from repertory.extend import transition_minibatches
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, game, plan_for, windows_in
 from tests.games import SHIFTS
 

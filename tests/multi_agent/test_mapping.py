@@ -8,8 +8,8 @@ import repertory
 from repertory.agent.acting import snapshot
 from repertory.errors import InputError
 from repertory.planning.resolve import stored_plan
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, Rollout, evaluate, fit, game, plan_for, score_of
 from tests.games import ListedShifts, Signal

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repertory.errors import InputError
+from repertory.experiments.plots.figure import plot
+from repertory.experiments.plots.history import read_history
 from repertory.planning.dry_run import dry_run
 from repertory.planning.resolve import resolve
-from repertory.plots.figure import plot
-from repertory.plots.history import read_history
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.listing import find_runs, read_lines
 from repertory.runs.weights_json import to_json

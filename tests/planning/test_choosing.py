@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from repertory.config.draft import Draft
-from repertory.envs.pace import Pace
+from repertory.envs.step.pace import Pace
 from repertory.errors import InputError
 from repertory.planning import choosing
 from repertory.planning.preflight import prepare

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from repertory.plots.curves import Curve, band, combined, smoothed
-from repertory.plots.history import read_history
+from repertory.experiments.plots.curves import Curve, band, combined, smoothed
+from repertory.experiments.plots.history import read_history
 from repertory.runs.groups import by_environment
 from repertory.runs.listing import find_runs
 from tests.cli.folders import line, recorded, scored

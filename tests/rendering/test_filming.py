@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.copies import make_copies
-from repertory.envs.factory import EnvFactory
-from repertory.envs.film import check_filmable, film
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
 from repertory.errors import InputError, RunError
+from repertory.evaluation.film import check_filmable, film
 from repertory.rendering.video import writing
 from repertory.system.watchdog import Heartbeat
 from tests.builders import toy
@@ -128,7 +128,7 @@ def test_mujoco_without_opengl_is_refused_before_it_aborts(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     code = (
-        "from repertory.envs.film import EnvConfig, check_filmable;"
+        "from repertory.evaluation.film import EnvConfig, check_filmable;"
         "check_filmable(EnvConfig(id='InvertedPendulum-v5'))"
     )
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

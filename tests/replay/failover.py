@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import redis
 
-from repertory.local.redis_server import find_server
+from repertory.deploy.local.redis_server import find_server
 from repertory.transport.rpc import free_address
 from tests.waiting import until
 

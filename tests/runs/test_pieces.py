@@ -9,8 +9,8 @@ import pytest
 import redis
 from fsspec.implementations.local import LocalFileSystem
 
-from repertory.local.processes import ProcessGroup
-from repertory.local.redis_server import RedisServer, find_server
+from repertory.deploy.local.processes import ProcessGroup
+from repertory.deploy.local.redis_server import RedisServer, find_server
 from repertory.runs import lease, mirror
 from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.folder import RunFolder

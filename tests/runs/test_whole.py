@@ -15,11 +15,11 @@ from repertory.config import trust
 from repertory.config.draft import Draft
 from repertory.config.secrets import variables_in
 from repertory.errors import InputError
+from repertory.experiments.sweeps.folder import SweepFolder
 from repertory.planning.preflight import prepare
 from repertory.runs.budget import changes_in, continuation
 from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
-from repertory.sweeps.folder import SweepFolder
 from repertory_actor.outside.serving import Source
 from repertory_learner.training import Training
 from tests.builders import CPU, acting_of, draft_for, game

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from repertory.deploy.slurm.script import Allocation, script
 from repertory.errors import InputError
-from repertory.slurm.script import Allocation, script
 from tests.scoring_toys import scoring_toy
 
 AWKWARD = ["--set=env.kwargs.a=$(touch x) `touch x`", "it's\n#SBATCH --nodes=9\n", "* é \\"]

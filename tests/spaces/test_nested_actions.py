@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Te
 from torch.distributions import Categorical, Normal
 
 import repertory
-from repertory.envs.masks import checked_mask
+from repertory.envs.outputs.masks import checked_mask
 from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Hybrid
 from repertory.spaces.agent import Spaces

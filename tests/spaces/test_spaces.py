@@ -6,12 +6,12 @@ import torch
 from gymnasium import spaces
 
 from repertory.config.draft import Draft
-from repertory.envs.factory import EnvFactory
+from repertory.envs.make.factory import EnvFactory
 from repertory.networks.features import Features
 from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 from tests.builders import CPU, Rollout, toy, windows_in
 from tests.toys import Spaced
 

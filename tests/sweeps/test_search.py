@@ -3,12 +3,12 @@
 import math
 
 from repertory.config.draft import Draft
-from repertory.local.launcher import Resources
+from repertory.deploy.local.launcher import Resources
+from repertory.experiments.sweeps.folder import SweepFolder
+from repertory.experiments.sweeps.search import Search
+from repertory.experiments.sweeps.space import read_space
+from repertory.experiments.sweeps.sweep import Sweep, SweepObserver
 from repertory.runs.results import Progress
-from repertory.sweeps.folder import SweepFolder
-from repertory.sweeps.search import Search
-from repertory.sweeps.space import read_space
-from repertory.sweeps.sweep import Sweep, SweepObserver
 
 SPACE = read_space(["algo.learning_rate=1e-6..1.0", "network.hidden=[8],[64, 64]"])
 PLACE = {"env_steps": 1, "episodes": 1, "updates": 1, "steps_per_second": 1, "seconds_left": 1}

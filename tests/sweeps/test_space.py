@@ -2,9 +2,9 @@
 
 import pytest
 
-from repertory.sweeps.grid import grid_of
-from repertory.sweeps.population import first_points
-from repertory.sweeps.space import Range, name_of, read_space
+from repertory.experiments.sweeps.grid import grid_of
+from repertory.experiments.sweeps.population import first_points
+from repertory.experiments.sweeps.space import Range, name_of, read_space
 
 
 def test_values_are_read_as_people_type_them():

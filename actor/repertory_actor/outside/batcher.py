@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.envs.infos import Infos
-from repertory.envs.remote import RemoteCopy
+from repertory.envs.games.remote import RemoteCopy
+from repertory.envs.outputs.infos import Infos
 from repertory.planning.kinds import kind_of
 from repertory.transport.refusals import NoRoom, Refusal
 from repertory.v1.run_pb2 import Weights

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from repertory.envs.remote import Step
+from repertory.envs.games.remote import Step
 from repertory.experience.rows import FINAL, FIRST
 from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal
 from repertory.v1 import acting_pb2 as pb

@@ -8,8 +8,8 @@ from collections.abc import Collection
 import numpy as np
 from gymnasium.spaces import Box
 
-from repertory.envs.infos import MAX_NAME, MAX_TOTALS
-from repertory.envs.remote import Step
+from repertory.envs.games.remote import Step
+from repertory.envs.outputs.infos import MAX_NAME, MAX_TOTALS
 from repertory.errors import suggestion
 from repertory.experience.rows import Array
 from repertory.spaces.actions import choices, first_choices

@@ -1,4 +1,4 @@
-# Written by `make k8s` from repertory/k8s. Change it there, or in an overlay of your own.
+# Written by `make k8s` from repertory/deploy/k8s. Change it there, or in an overlay.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from repertory.config.measures import SUCCESS_RATE
-from repertory.envs.infos import MAX_NAME, MAX_TOTALS
+from repertory.envs.outputs.infos import MAX_NAME, MAX_TOTALS
 from repertory.extend.interface import Buffer, Queue, Trials
 from repertory.runs.checkpoint import Checkpoint
 from repertory.system.text import encodable

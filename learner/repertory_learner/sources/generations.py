@@ -19,7 +19,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import OpenRunResponse
 from repertory.v1.run_pb2 import Job, Progress, TrialJob, Weights
 from repertory_learner import metrics
-from repertory_learner.job_call import JobCall, raise_errors
+from repertory_learner.evaluation.job_call import JobCall, raise_errors
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.sources.replay import News, ReplaySource

@@ -15,12 +15,12 @@ from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes, Epoch, Progress
+from repertory_learner.hardware.transfer import overlapped
 from repertory_learner.sources import leftovers
 from repertory_learner.sources.priorities import importance_weights, priorities
 from repertory_learner.sources.session import Delivery, Session, open_run
 from repertory_learner.sources.shaping import Shaping
 from repertory_learner.training import Training
-from repertory_learner.transfer import overlapped
 
 POLL_SECONDS = 0.1
 _DRAIN_SECONDS = 6.0

@@ -6,8 +6,8 @@ from repertory.envs.goals import goal_rules
 from repertory.experience.hindsight import check_rewards, relabelled
 from repertory.experience.rows import Array, Rows
 from repertory.extend.batch import Batch, TeamBatch
+from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from repertory_learner.transfer import to_batch
 
 
 class Shaping:

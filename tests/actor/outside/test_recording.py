@@ -8,7 +8,7 @@ from repertory.client import Simulator
 from repertory.experience.rows import CUT, FIRST, STEP, TERMINATED, TRUNCATED, is_step
 from repertory.spaces.game import ACTS, EARNED, FLAGS, GONE, WAITS
 from repertory.v1 import acting_pb2 as pb
-from repertory_learner.transfer import to_batch
+from repertory_learner.hardware.transfer import to_batch
 from tests.actor.outside.batchers import LONE, step
 from tests.builders import CPU, windows_in
 from tests.waiting import until

@@ -1,0 +1,1 @@
+"""Scores and films snapshots on the actors, and chooses the best checkpoint."""

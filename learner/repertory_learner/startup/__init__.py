@@ -1,0 +1,1 @@
+"""What happens before the first update: the run's folder, the check and the group."""

@@ -1,0 +1,1 @@
+"""Starts a run's services: on this machine, on Kubernetes, or with Slurm."""

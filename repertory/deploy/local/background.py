@@ -1,0 +1,96 @@
+"""A run that trains in a thread, while the program that started it goes on."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from repertory.deploy.local.command import TrainCommand
+from repertory.deploy.local.supervisor import Observer
+from repertory.errors import RunError
+from repertory.runs.results import Progress, Run
+
+_POLL_SECONDS = 0.05
+
+
+class RunHandle:
+    """As a context manager, it stops the run at the end of the block."""
+
+    def __init__(self, command: TrainCommand, observer: Observer) -> None:
+        self.progress: Progress | None = None
+        """The latest, once there is any."""
+        self._command, self._on_progress = command, observer.on_progress
+        self._error: BaseException | None = None
+        self._is_over = threading.Event()
+        observer = replace(observer, on_progress=self._note)
+        threading.Thread(target=self._train, args=[observer]).start()
+        # So that input is refused here.
+        self._wait_until(lambda: bool(command.launch and command.launch.has_started))
+
+    @property
+    def is_running(self) -> bool:
+        return not self._is_over.is_set()
+
+    def watch(self) -> Iterator[Progress]:
+        """Each new `progress`, until the run ends. Then it raises the run's error, if any."""
+        seen = None
+        while self.is_running:
+            self._wait_until(lambda: self.progress is not seen)
+            if (now := self.progress) is not None and now is not seen:
+                yield (seen := now)
+        self.wait()
+
+    def wait(self, timeout: float | None = None) -> Run:
+        """Raises TimeoutError, and leaves it running, if it has not ended by then."""
+        try:
+            if not self._is_over.wait(timeout):
+                raise TimeoutError(f"The run is still training after {timeout:g} s.")
+        except KeyboardInterrupt:
+            self._command.stop.set()
+            self._is_over.wait()
+            raise
+        if self._error:
+            raise self._error
+        assert self._command.result is not None
+        return self._command.result
+
+    def stop(self) -> Run:
+        """Saves the run, which is then `interrupted` unless it had ended."""
+        self._command.stop.set()
+        return self.wait()
+
+    def set_attributes(self, **values: Any) -> None:
+        """Assigns them to every training copy of the environment, at its next reset."""
+        from repertory.client import Replay  # Loads NumPy, which a launcher does without.
+
+        self._wait_until(lambda: self.progress is not None)
+        if not (self.is_running and (launch := self._command.launch) and launch.folder):
+            raise RunError("The run has ended.")
+        with Replay(launch.folder.path) as replay:
+            replay.set_attributes(**values)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while self.is_running and not condition():
+            with suppress(TimeoutError):
+                self.wait(_POLL_SECONDS)
+        if not self.is_running:
+            self.wait()
+
+    def _note(self, progress: Progress) -> None:
+        self.progress = progress
+        self._on_progress(progress)
+
+    def _train(self, observer: Observer) -> None:
+        try:
+            self._command.run(observer)
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._is_over.set()

@@ -1,0 +1,247 @@
+"""Checks the input, then runs Redis and the three services until the run stops."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from repertory.config.draft import Draft
+from repertory.deploy.local.buffer import bring_buffer, redis_for
+from repertory.deploy.local.exposure import LOOPBACK, interface_of, warning_for
+from repertory.deploy.local.fleet import Fleet
+from repertory.deploy.local.processes import ProcessGroup, Service
+from repertory.deploy.local.redis_server import RedisServer, find_server
+from repertory.deploy.local.scrape import Scrape
+from repertory.deploy.local.simulator_port import SimulatorPort
+from repertory.deploy.local.supervisor import Observer, Supervisor
+from repertory.errors import InputError, RepertoryError, users_traceback
+from repertory.runs.folder import RunFolder
+from repertory.service.control import CheckResult
+from repertory.system.machine import usable_cores, usable_memory
+from repertory.system.text import short_name
+from repertory.transport.rpc import DEFAULT_METRICS
+
+# Each takes memory, and often the learner is the limit. The supervisor adds more if they help.
+_FIRST_ACTORS = 4
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a run is given on this machine. None of it changes what is learned."""
+
+    actors: int | None = None
+    device: str = "auto"
+    redis: str | None = None
+    metrics: str = DEFAULT_METRICS
+    listen: str | None = None
+    insecure: bool = False
+    host: str | None = None
+    """This machine's name, if actors on others may join."""
+    threads: int | None = None
+    pause_at: int | None = None
+    """The step at which this stretch ends, whatever the run's budget."""
+    is_fast: bool = False
+    """The environment has been timed before, and needs no workers."""
+
+    def __post_init__(self) -> None:
+        if self.actors is not None and self.actors < 1:
+            raise InputError(f"--actors is {self.actors}, and a run needs at least 1.")
+
+    @property
+    def learner_flags(self) -> list[str]:
+        given = {"device": self.device, "threads": self.threads, "pause-at": self.pause_at}
+        return [f"--{name}={value}" for name, value in given.items() if value is not None]
+
+
+def check(draft: Draft, is_timed: bool = False) -> CheckResult:
+    """The user's code runs in a child process, so a hang or a crash in it can be reported."""
+    with checking() as ask:
+        return ask(draft, device="auto" if is_timed else "cpu", is_timed=is_timed)
+
+
+@contextmanager
+def checking() -> Iterator[Callable[..., CheckResult]]:
+    """Checks several drafts in one process, which is replaced only after one has been refused."""
+    with closing(ProcessGroup()) as group, ExitStack() as checkers:
+        idle: list[Service] = []
+
+        def ask(draft: Draft, **keys: Any) -> CheckResult:
+            checker = idle.pop() if idle else None
+            checker = checker or checkers.enter_context(closing(Service(group, "learner", "check")))
+            answer = checker.ask(_question(draft, "cpu", None, spare_copy=True) | keys)
+            idle.append(checker)
+            return CheckResult(**answer)
+
+        yield ask
+
+
+class Launch:
+    """One stretch of a run. A new run without a name gets its `folder` after the check."""
+
+    def __init__(self, draft: Draft, folder: RunFolder | None, resources: Resources) -> None:
+        self.folder = folder
+        self.has_started = False
+        self._draft = draft
+        self._config = draft.config
+        self._resources = resources
+        self.is_outside = self._config.env.spaces is not None
+
+    def run(self, observer: Observer, stop: threading.Event) -> None:
+        """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
+        resources, cores = self._resources, usable_cores()
+        resumed = self.folder if self.folder and _is_settled(self.folder) else None
+        port = self._port()
+        host = resources.host or LOOPBACK
+        interface = interface_of(host)
+        chosen = 1 if self._config.env.single_instance or port else resources.actors
+        shards = self._config.replay.shards
+        with ExitStack() as cleanup:
+            lock = cleanup.enter_context(resumed.lock("launcher")) if resumed else None
+            if resumed:
+                resumed.lock("learner").close()
+            given_redis = redis_for(resumed, resources.redis)
+            program, redis_name = _choose_redis(given_redis)
+            first_actors = min(chosen or max(cores - 1, 1), _FIRST_ACTORS)
+            fleet = Fleet(first_actors, shards, bool(program), port, host, interface)
+            cleanup.callback(fleet.close)
+            scrape = cleanup.enter_context(closing(Scrape(resources.metrics)))
+            question = _question(self._draft, resources.device, resumed, spare_copy=False)
+            checked = CheckResult(**fleet.learner.ask(question | {"is_fast": resources.is_fast}))
+            if program:
+                _check_memory(checked)
+
+            folder = resumed or self._create_folder(checked)
+            lock = lock or cleanup.enter_context(folder.lock("launcher"))
+            folder.settle(checked.config, checked.spaces, self._draft)
+            folder.clear_summary()
+            self.has_started = True
+            with _saving(fleet, folder):
+                wanted = cores if checked.evolves else len(fleet.actors)
+                fleet.resize(chosen or min(wanted, checked.slots))
+                self._introduce(observer, checked, len(fleet.actors), redis_name)
+                if unreachable := warning_for(resources.host, interface):
+                    observer.on_warning(unreachable)
+                if program:
+                    fleet.redis = RedisServer(
+                        fleet.group, program, folder, checked.is_persistent, lock
+                    )
+                    fleet.redis.wait_until_listening()
+                url = fleet.redis.url if fleet.redis else str(given_redis)
+                news = checked.is_persistent and bring_buffer(folder, url, bool(program), lock)
+                if news:
+                    observer.on_notice(news)
+                fleet.start(folder, resources.learner_flags, url, self._config.lockstep)
+                clients = [cleanup.enter_context(closing(c)) for c in fleet.clients()]
+                scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
+                cleanup.callback(scrape.close)  # Before the clients that it asks.
+                observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
+                if port:
+                    observer.on_notice(f"Simulators connect to {port.address}")
+                most = chosen or min(cores, checked.slots)
+                Supervisor(fleet, clients, observer, most).watch(stop)
+
+    def _port(self) -> SimulatorPort | None:
+        resources = self._resources
+        if not self.is_outside:
+            if resources.listen:
+                raise InputError("--listen is for a config with env.spaces. Remove it.")
+            return None
+        if max(resources.actors or 1, self._config.replay.shards) > 1:
+            raise InputError(
+                "With env.spaces, one actor serves all simulators, on one shard. For more, start "
+                "the services by hand, each actor with its own --listen."
+            )
+        return SimulatorPort.checked(resources.listen, resources.insecure)
+
+    def _create_folder(self, checked: CheckResult) -> RunFolder:
+        self.folder = self.folder or RunFolder.unnamed(self._config.env.id, self._algo(checked))
+        if not self.folder.exists():
+            self.folder.create()
+        return self.folder
+
+    def _algo(self, checked: CheckResult) -> str:
+        return str(checked.config.get("algo", {}).get("name", self._config.algo.name))
+
+    def _introduce(self, observer: Observer, checked: CheckResult, actors: int, redis: str) -> None:
+        assert self.folder is not None
+        env, algo = short_name(self._config.env.id), short_name(self._algo(checked))
+        for note in checked.notes:
+            observer.on_notice(note)
+        observer.on_notice(f"Training {env} with {algo} in {self.folder.location}")
+        observer.on_notice(
+            f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"
+        )
+        if actors > checked.slots:
+            cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
+            observer.on_warning(f"Only {checked.slots} actors can collect. To use more, {cure}.")
+        for warning in checked.warnings:
+            observer.on_warning(warning)
+        if checked.faults:
+            observer.on_warning(f"{checked.faults[-1].rstrip('.')}. The copy was rebuilt.")
+
+
+def _is_settled(folder: RunFolder) -> bool:
+    return folder.exists() and folder.config.exists()
+
+
+def _question(
+    draft: Draft, device: str, resumed: RunFolder | None, spare_copy: bool
+) -> dict[str, Any]:
+    return {
+        "values": draft.config.model_dump(mode="json", exclude_unset=True),
+        "origins": draft.origins,
+        "device": device,
+        "resumed": str(resumed.path.absolute()) if resumed else None,
+        "spare_copy": spare_copy,
+        **dict.fromkeys(["is_timed", "is_fast", "wants_fixed"], False),
+    }
+
+
+def _choose_redis(url: str | None) -> tuple[str | None, str]:
+    """The server to start, if any, and how to describe the choice."""
+    if url is None:
+        return find_server()
+    # The import takes 0.2 s, which most runs spare.
+    from repertory.transport.redis_client import connect, require_primary
+
+    with connect(url) as client:
+        require_primary(client)
+    return None, "the Redis given"
+
+
+def _check_memory(checked: CheckResult) -> None:
+    if checked.table_bytes > (memory := usable_memory()):
+        raise InputError(
+            f"The replay table needs {checked.table_bytes:,} bytes when full, and this machine "
+            f"allows {memory:,}. Lower replay.rows or replay.bytes."
+        )
+
+
+@contextmanager
+def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
+    """Stops the fleet in good order, however the block ends, and sees to the summary.
+
+    The learner writes that, but may have died first, and may not know why it was stopped.
+    """
+    failure = {}
+    try:
+        yield
+    except Exception as error:
+        is_ours = isinstance(error, RepertoryError)
+        failure = {"status": "failed", "error": str(error) if is_ours else users_traceback(error)}
+        raise
+    finally:
+        try:
+            fleet.stop()
+        finally:
+            if (summary := folder.summary) is None:
+                from repertory.runs.checkpoint import saved_counters  # Slow, and rarely needed.
+
+                summary = {"status": "interrupted", **saved_counters(folder)}
+            with suppress(OSError):  # On a full disk, the error that says so must get through.
+                folder.write_summary(
+                    summary | (failure if summary["status"] == "interrupted" else {})
+                )
+        if not failure and (unsaved := fleet.learner.reported_error()):
+            raise unsaved  # Even in place of a Ctrl-C, which would be taken for a good save.

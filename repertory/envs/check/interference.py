@@ -1,0 +1,143 @@
+"""Tries whether two copies in one process disturb each other, as two of libsumo's do.
+
+A copy plays the same actions from the same seed, alone and beside another. That happens in a
+process of its own, since such copies may also hang or crash.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from repertory.config.schema import EnvConfig
+from repertory.envs.check.probe import found_spaces
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import Copies, make_copies
+from repertory.envs.step.generators import generators, seed_all
+from repertory.envs.step.worker_process import kill_group
+from repertory.experience.rows import Array
+from repertory.spaces.game import DRAW
+from repertory.system.machine import ONE_THREAD
+from repertory.system.watchdog import Heartbeat, watching
+
+_LEAST_STEPS, _MOST_STEPS, _SECONDS = 4, 48, 0.2
+_LEAST_PATIENCE_SECONDS = 5.0
+_ALONE, _PAIRED = b"alone", b"paired"
+_FAULTS = "faults"
+
+Trace = dict[str, list[bytes]]
+"""Each column of the rows that a copy has shown."""
+
+
+def copies_interfere(config: EnvConfig, heartbeat: Heartbeat) -> bool:
+    """The process notes its stage in a file. However it ends, `_PAIRED` there means yes."""
+    with tempfile.TemporaryFile("w+") as setup, tempfile.TemporaryFile() as stage:
+        json.dump({"env": config.model_dump_json(), "path": sys.path}, setup)
+        setup.seek(0)
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(stage.fileno())],
+            stdin=setup,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[stage.fileno()],
+            env=ONE_THREAD | dict(os.environ),
+            start_new_session=True,
+        ) as process:
+            try:
+                while process.poll() is None:  # It has a watchdog of its own.
+                    heartbeat.beats += 1
+                    time.sleep(0.01)
+            finally:
+                kill_group(process.pid)
+        return os.pread(stage.fileno(), len(_PAIRED), 0) == _PAIRED
+
+
+def main() -> None:
+    setup, stage = json.load(sys.stdin), int(sys.argv.pop())
+    sys.path[:] = setup["path"]
+    config = EnvConfig.model_validate_json(setup["env"])
+    try:
+        if _Trial(config, stage).finds_interference():
+            os.pwrite(stage, _PAIRED, 0)
+    finally:
+        os._exit(0)  # A thread that a copy has left behind would keep the check waiting.
+
+
+class _Trial:
+    def __init__(self, config: EnvConfig, stage: int) -> None:
+        self._config, self._stage, self._heartbeat = config, stage, Heartbeat()
+        self._actions: list[Array] = []
+        self._patience = config.timeout
+        with watching(self._heartbeat, config.timeout):
+            EnvFactory(config)
+        self._generators = generators()
+
+    def finds_interference(self) -> bool:
+        """A column counts only if it is the same each time that the copy is alone."""
+        started = time.monotonic()
+        alone = self._play(is_paired=False)
+        patience = max(_LEAST_PATIENCE_SECONDS, 10 * (time.monotonic() - started))
+        self._patience = min(self._patience, patience)
+        suspects = set(alone)
+        for is_paired in (True, False, False, True):
+            trace = self._play(is_paired)
+            suspects = {name for name in suspects if (trace.get(name) != alone[name]) == is_paired}
+            if not suspects:
+                return False
+        return True
+
+    def _play(self, is_paired: bool) -> Trace:
+        if is_paired:
+            os.pwrite(self._stage, _PAIRED, 0)
+        with watching(self._heartbeat, self._patience), ExitStack() as cleanup:
+            factory = EnvFactory(self._config)
+            self._seed(0)
+            own = cleanup.enter_context(closing(make_copies(factory, 0, 1, self._heartbeat)))
+            self._generators = generators()
+            other = None
+            if is_paired:
+                other = cleanup.enter_context(closing(make_copies(factory, 1, 1, self._heartbeat)))
+            trace = self._trace(own, other)
+        os.pwrite(self._stage, _ALONE, 0)
+        return trace
+
+    def _trace(self, own: Copies, other: Copies | None) -> Trace:
+        """The first call chooses the actions, and how many there is time for."""
+        is_first, rng = not self._actions, np.random.default_rng(0)
+        trace: Trace = {}
+        self._seed(0)
+        own.reset([0])
+        if other:
+            other.reset([1])
+        deadline = time.monotonic() + _SECONDS
+        for step in range(_MOST_STEPS if is_first else len(self._actions)):
+            if is_first:
+                if step >= _LEAST_STEPS and time.monotonic() > deadline:
+                    break
+                self._actions.append(_random_actions(own, rng))
+            self._seed(1 + step)
+            own.step(self._actions[step].copy())
+            columns = {**own.observations, "reward": own.reward, "flags": own.flags}
+            columns[_FAULTS] = np.array(len(own.faults.drain()))
+            for name in columns.keys() - {DRAW}:
+                trace.setdefault(name, []).append(columns[name].tobytes())
+            if other:
+                other.step(_random_actions(other, rng))
+        return trace
+
+    def _seed(self, seed: int) -> None:
+        """Copies may share a generator. Chance that comes from one is no disturbance."""
+        seed_all(self._generators, lambda: seed)
+
+
+def _random_actions(copies: Copies, rng: np.random.Generator) -> Array:
+    return copies.spaces.for_env(found_spaces(copies).random_actions(copies.observations, rng))
+
+
+if __name__ == "__main__":
+    main()

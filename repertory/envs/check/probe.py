@@ -1,0 +1,119 @@
+"""Tries and times an environment with a few random steps."""
+
+import dataclasses
+import time
+
+import numpy as np
+
+from repertory.envs.check.survey import Survey
+from repertory.envs.step.copies import Copies
+from repertory.envs.step.pace import Pace
+from repertory.envs.step.vector import VectorCopies
+from repertory.experience.rows import FINAL
+from repertory.spaces.agent import MASK, Spaces
+
+_STEPS, _SECONDS = 64, 2.0
+_THOROUGH_STEPS, _THOROUGH_SECONDS = 5000, 10.0
+_ENOUGH_STEPS = 500
+_MASK_STEPS, _MASK_SECONDS = 2000, 1.0
+_TEXT_RESETS = 16
+_QUICK_RESET_SECONDS = 0.02
+_USUAL_EPISODE_STEPS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    faults: list[str]
+    """Those that the environment got over."""
+    stepping: Pace
+    resetting: Pace
+    """Its `steps` are resets."""
+    episode_steps: float
+    """A guess, if no episode ended."""
+    is_vector: bool
+    copies: int
+    """That one step takes along."""
+    survey: Survey
+
+    @property
+    def resetting_seconds(self) -> float:
+        """One step's share of a reset."""
+        return self.resetting.seconds / max(self.resetting.steps, 1) / self.episode_steps
+
+    @property
+    def pace(self) -> Pace:
+        """Of one step, with its share of a reset."""
+        shares = [(self.stepping, 1.0), (self.resetting, 1 / self.episode_steps)]
+        weights = [(pace, share / max(pace.steps, 1)) for pace, share in shares]
+        computing = sum(pace.computing * weight for pace, weight in weights)
+        return Pace(1, computing, sum(pace.waiting * weight for pace, weight in weights))
+
+    @property
+    def wants_workers(self) -> bool:
+        """A vector environment has its own way of running copies side by side."""
+        return not self.is_vector and self.pace.is_slow()
+
+
+def probe(copies: Copies, is_thorough: bool = False) -> Probe:
+    """Raises if the environment does not get over its faults.
+
+    If it `is_thorough`, it goes on while steps are slow, and so may be uneven, and until it has
+    seen an episode end and the reward change.
+    """
+    rng, stepping, episodes = np.random.default_rng(0), Pace(), 0
+    survey = Survey()
+    for _ in range(2):  # The first may also load what all later ones use.
+        with (resetting := Pace(steps=1)):
+            copies.reset(range(len(copies)))
+        if resetting.seconds < _QUICK_RESET_SECONDS:
+            break
+    survey.see(copies)
+    deadline = time.monotonic() + (_THOROUGH_SECONDS if is_thorough else _SECONDS)
+    for taken in range(_THOROUGH_STEPS if is_thorough else _STEPS):
+        has_seen_all = taken >= _ENOUGH_STEPS and episodes and len(survey.rewards) > 1
+        if has_seen_all and not (stepping.is_slow() or resetting.is_slow()):
+            break
+        actions = found_spaces(copies).random_actions(copies.observations, rng)
+        actions, has_ended = copies.spaces.for_env(actions), bool(copies.flags[0] & FINAL)
+        with (pace := Pace(steps=1)):
+            copies.step(actions)
+        episodes += has_ended
+        if not copies.faults.streaks:  # Making a copy anew is no step.
+            (resetting if has_ended else stepping).add(pace)
+        survey.see(copies)
+        if time.monotonic() > deadline and not copies.faults.streaks:
+            break
+    length = max(stepping.steps / (episodes or 1), 1 if episodes else _USUAL_EPISODE_STEPS)
+    if copies.faults.factory.config.strict:
+        if copies.faults.factory.may_give_masks:
+            _look_for_mask(copies, survey, rng)
+        _look_for_other_texts(copies)
+    is_vector = isinstance(copies, VectorCopies)
+    return Probe(copies.faults.drain(), stepping, resetting, length, is_vector, len(copies), survey)
+
+
+def _look_for_mask(copies: Copies, survey: Survey, rng: np.random.Generator) -> None:
+    """One may come only late in an episode. One that comes later still ends the run."""
+    spaces, deadline = copies.spaces, time.monotonic() + _MASK_SECONDS
+    for _ in range(_MASK_STEPS if spaces.mask_size and not spaces.mask else 0):
+        if copies.infos.has_masks or time.monotonic() > deadline:
+            return
+        copies.step(spaces.for_env(spaces.random_actions(copies.observations, rng)))
+        survey.see(copies)
+
+
+def _look_for_other_texts(copies: Copies) -> None:
+    """The copies refuse a text that changes, which a mission does only with the episode."""
+    is_watched = set(copies.spaces.left_out) - set(copies.faults.factory.config.ignored)
+    deadline = time.monotonic() + _SECONDS
+    for seed in range(1, _TEXT_RESETS if is_watched else 0):
+        if time.monotonic() > deadline:
+            return
+        copies.reset(range(seed, seed + len(copies)))
+
+
+def found_spaces(copies: Copies) -> Spaces:
+    """The spaces, with a mask if `info` has had one so far."""
+    if copies.infos.has_masks:
+        return dataclasses.replace(copies.spaces, mask=MASK)
+    return copies.spaces

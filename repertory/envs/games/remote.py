@@ -1,0 +1,89 @@
+"""A copy of an environment that is outside Python, and sends its steps."""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from repertory.envs.games.interface import Turn
+from repertory.envs.games.joint_rows import JointRows
+from repertory.envs.outputs.infos import Infos
+from repertory.experience.rows import TERMINATED, TRUNCATED
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
+
+
+class Step(NamedTuple):
+    agent: int
+    shown: Observations | None
+    """With a first axis of one, and with the mask."""
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, float]
+
+    @property
+    def ends(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def acts(self) -> bool:
+        return self.shown is not None and not self.ends
+
+
+class RemoteCopy:
+    """It plays one episode after another, whatever numbers the simulator gives them."""
+
+    def __init__(self, spaces: Spaces, infos: Infos) -> None:
+        self.shown: Observations = {}
+        self.joined: set[int] = set()
+        """In a game, the agents that have played in the open episode. They may still be paid."""
+        self._infos = infos
+
+    @property
+    def playing(self) -> set[int]:
+        """The agents that have joined the open episode, and not ended."""
+        return {0}
+
+    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+        """Makes the steps the newest row. Returns how it ends, and the reward that led to it."""
+        (step,) = steps
+        assert step.shown is not None
+        self.shown = step.shown
+        if step.info and not is_first:
+            self._infos.count(step.info, step.ends)
+        return TERMINATED if step.terminated else TRUNCATED * step.truncated, step.reward
+
+
+class RemoteGame(RemoteCopy):
+    def __init__(self, spaces: TeamSpaces, infos: Infos) -> None:
+        super().__init__(spaces, infos)
+        self._members = spaces.members
+        self._rows = JointRows(spaces, 1, infos)
+        self.shown = self._rows.shown
+
+    @property
+    def playing(self) -> set[int]:
+        return set(np.flatnonzero(self.shown[FLAGS][0] & (ACTS | WAITS)).tolist())
+
+    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+        acting = {step.agent for step in steps if step.acts}
+        ending = {step.agent for step in steps if step.ends}
+        seen = {s.agent: {k: v[0] for k, v in s.shown.items()} for s in steps if s.shown}
+        turn = Turn(
+            observations={a: self._members[a].nested(leaves) for a, leaves in seen.items()},
+            infos={s.agent: {**s.info, MASK: seen.get(s.agent, {}).get(MASK)} for s in steps},
+            acting=acting,
+            rewards={step.agent: step.reward for step in steps},
+            terminated={step.agent: step.terminated for step in steps},
+            truncated={step.agent: step.truncated for step in steps},
+            is_over=not acting and self.playing <= ending,
+        )
+        self.joined = acting if is_first else self.joined | acting
+        rows, agents = self._rows, range(len(self._members))
+        if is_first:
+            rows.start(0, agents, turn, random.getrandbits(32))
+            return 0, 0.0
+        rows.advance()
+        return rows.show(0, agents, turn), float(rows.pay()[0])

@@ -1,0 +1,1 @@
+"""Finds the environment that a config names, and makes and wraps its copies."""

@@ -1,0 +1,201 @@
+"""Makes copies of the environment that a config describes."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
+
+from repertory.config.schema import NO_ENV, EnvConfig
+from repertory.envs.games.interface import as_game
+from repertory.envs.make.envpool import EnvPool, pool_arguments
+from repertory.envs.make.find import find_env
+from repertory.envs.make.indices import Claim, claim
+from repertory.envs.make.legacy import AnyApi
+from repertory.envs.make.limits import limit_of
+from repertory.envs.make.normalizers import running_normalizers
+from repertory.envs.make.reseeding import prevent_repeats
+from repertory.envs.make.tensors import as_vector
+from repertory.envs.make.wrappers import copied, wrapper_call
+from repertory.envs.outputs.masks import MaskInInfo, masks_method, mentions_masks
+from repertory.errors import InputError
+from repertory.rendering.camera import Camera
+from repertory.system.seeds import replacement_seed
+from repertory.system.user_code import (
+    add_import_path,
+    check_arguments,
+    parameters_of,
+    takes,
+    users_code,
+)
+
+# What ALE's vector environment must be told: to report raw rewards, and to start no threads.
+_NATIVE_OPTIONS = {"reward_clipping": False, "num_threads": 1}
+
+
+class EnvFactory:
+    def __init__(
+        self,
+        config: EnvConfig,
+        camera: Camera | None = None,
+        seeds_each: bool = False,
+        first_seed: int = 0,
+    ) -> None:
+        """With a `camera`, the copies render. They are otherwise the same as in training.
+
+        `seeds_each` passes over a native vector form whose copies draw from one generator.
+        `first_seed` is the first copy's, for an environment that takes one when it is made.
+        """
+        if config.spaces is not None:
+            raise InputError(
+                "This run's environment is outside (env.spaces), so Repertory cannot play it. "
+                "Start `repertory serve DIR`, and let your simulator connect."
+            )
+        if config.id == NO_ENV:
+            raise InputError(
+                "This run has only its data, and no environment. To score it, name one: "
+                "`repertory evaluate DIR --set env.id=ID`."
+            )
+        self._seeds_each, self._first_seed = seeds_each, first_seed
+        self._times_made: Counter[int] = Counter()
+        self.config = config
+        self.flaw: str | None = None
+        """Why the scores of its copies are false. Only a run that is not strict has any."""
+        self._camera = camera
+        add_import_path(config.import_path)
+        self._kwargs: dict[str, Any] = config.arguments
+        self._limit = config.max_episode_steps
+        self._wrappers = [wrapper_call(reference) for reference in config.wrappers]
+        for index, (wrapper, kwargs) in enumerate(self._wrappers):
+            check_arguments(wrapper, kwargs, f"env.wrappers.{index}.kwargs", given=1)
+        found: EnvSpec | Callable[..., Any]
+        self._create: Callable[..., Any]
+        if config.backend == "envpool":
+            found, self._kwargs, self._limit = EnvPool, pool_arguments(config), None
+        else:
+            found = find_env(config.id)
+        self._spec = found if isinstance(found, EnvSpec) else None
+        with users_code(f"Importing {config.id}"):
+            self._create = self._adopt(found) if isinstance(found, EnvSpec) else found
+        self._parameters = parameters_of(self._create)
+        self.takes_size = "num_envs" in self._parameters and "num_envs" not in self._kwargs
+        check_arguments(self._create, self._arguments(0, 1, 0), "env.kwargs")
+        registered = self._spec.max_episode_steps if self._spec else None
+        self._declared_limit = config.max_episode_steps or registered
+        self.episode_limit: int | None = self._declared_limit
+        """In steps. Once a copy has been made, its own wrappers count too."""
+        self.may_give_masks = False
+
+    @property
+    def limits_episodes(self) -> bool:
+        return bool(self.episode_limit)
+
+    def claim(self, index: int, count: int) -> list[Claim]:
+        """For as long as they are kept, these copies are made with the same `copy_index`."""
+        takes_index = "copy_index" in self._parameters and "copy_index" not in self._kwargs
+        return claim(index, count) if takes_index else []
+
+    def next_seed(self, index: int) -> int:
+        """A copy that is made again gets another, or it might repeat its fault."""
+        self._times_made[index] += 1
+        if (times := self._times_made[index]) == 1:
+            return self._first_seed + index
+        return replacement_seed(np.random.default_rng([self._first_seed + index, times]))
+
+    def make(self, index: int, count: int) -> Any:
+        """Copy number `index`, or a vector environment of up to `count` copies from there on."""
+        claims, seed = self.claim(index, count), self.next_seed(index)
+        with users_code(f"Making {self.config.id}"):
+            arguments = self._arguments(claims[0].index if claims else index, count, seed)
+            bare = self._instantiate(arguments)
+            env = as_vector(bare)
+            is_game = as_game(env) is not None
+            if isinstance(env, VectorEnv):
+                prevent_repeats(env)
+                if self._limit:
+                    raise InputError(
+                        f"env.max_episode_steps cannot limit {self.config.id}, which is a vector "
+                        "environment. Limit its copies where it makes them."
+                    )
+            elif not is_game:
+                env = AnyApi(env)
+                env.unwrapped.spec = self._spec
+                prevent_repeats(env)
+                if self._limit:
+                    env = gymnasium.wrappers.TimeLimit(env, self._limit)
+                if self._wrappers:
+                    # A frame stack keeps observations, whose array the environment may reuse.
+                    env = gymnasium.wrappers.TransformObservation(env, copied, None)
+            for wrapper, kwargs in self._wrappers:
+                env = wrapper(env, **kwargs)
+            if is_game and (game := as_game(env)):
+                env, game.limit = game, self._limit
+                prevent_repeats(game)
+            elif is_game and not isinstance(env, VectorEnv):  # Its wrappers left one agent.
+                env = AnyApi(env)
+                prevent_repeats(env)
+                env = gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
+            if isinstance(env, gymnasium.Env) and (masks := masks_method(env)):
+                env = MaskInInfo(env, masks)
+            if self._camera:
+                self._camera.attach(env, bare, arguments)
+            self._inspect(env)
+            return env
+
+    def _inspect(self, env: Any) -> None:
+        self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)
+        self.may_give_masks = mentions_masks(env)
+        self.flaw = running_normalizers(env, self.config.id)
+        if self.flaw and self.config.strict:
+            with suppress(Exception):
+                env.close()
+            raise InputError(self.flaw)
+
+    def _instantiate(self, arguments: dict[str, Any]) -> Any:
+        is_named = "render_mode" in self._parameters
+        if self._camera and takes(self._create, "render_mode"):
+            metadata = getattr(self._create, "metadata", None) or {}
+            declared = metadata.get("render_modes") or ()
+            mode = self._camera.choose_mode(declared, arguments.get("render_mode"))
+            try:
+                return self._create(**arguments | {"render_mode": mode})
+            except TypeError as error:
+                # Only trying shows whether `**kwargs` leads to something that takes it.
+                if is_named or "render_mode" not in str(error):
+                    raise
+                self._camera.mode = None
+        return self._create(**arguments)
+
+    def _arguments(self, index: int, count: int, seed: int) -> dict[str, Any]:
+        asked = {"copy_index": index, "num_envs": count} | (
+            {"seed": seed} if self.config.pass_seed else {}
+        )
+        return {k: v for k, v in asked.items() if k in self._parameters} | self._kwargs
+
+    def _adopt(self, spec: EnvSpec) -> Callable[..., Any]:
+        """Takes on a registration's settings. Prefers its vector form, if that can honour ours."""
+        self._kwargs = spec.kwargs | self._kwargs
+        self._limit = self._limit or spec.max_episode_steps
+        self._wrappers[:0] = [
+            (load_env_creator(w.entry_point), w.kwargs or {}) for w in spec.additional_wrappers
+        ]
+        if spec.vector_entry_point is not None:
+            native = _loaded(spec.vector_entry_point)
+            accepted = parameters_of(native)
+            wanted = self._kwargs | ({"max_episode_steps": self._limit} if self._limit else {})
+            fits = not self._wrappers and set(wanted) <= set(accepted)
+            fits &= not self._seeds_each or native.__module__.startswith("ale_py")
+            if spec.entry_point is None or fits:
+                self._kwargs = {k: v for k, v in _NATIVE_OPTIONS.items() if k in accepted} | wanted
+                self._limit = None
+                return native
+        return _loaded(spec.entry_point)
+
+
+def _loaded(entry_point: Any) -> Callable[..., Any]:
+    create: Callable[..., Any] = entry_point
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else create

@@ -1,0 +1,39 @@
+"""Calls the wrappers that a config lists."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from repertory.config.schema import Reference
+from repertory.envs.make.find import find_wrapper
+from repertory.errors import InputError
+from repertory.system.tensors import to_host
+from repertory.system.user_code import parameters_of
+
+
+def wrapper_call(reference: Reference) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The wrapper and its arguments. Gymnasium's insist on tuples, arrays and dtypes."""
+    wrapper, arguments = find_wrapper(reference.id), reference.arguments
+    if not getattr(wrapper, "__module__", "").startswith("gymnasium."):
+        return wrapper, arguments
+    for name, parameter in parameters_of(wrapper).items():
+        value, wanted = arguments.get(name), str(parameter.annotation)
+        try:
+            if isinstance(value, list) and "tuple" in wanted:
+                arguments[name] = tuple(value)
+            elif isinstance(value, list) and "ndarray" in wanted:
+                arguments[name] = np.array(value, np.float32)
+            elif isinstance(value, str) and name == "dtype":
+                arguments[name] = np.dtype(value.lower()).type
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{reference.id} cannot take this {name}: {error}.") from None
+    return wrapper, arguments
+
+
+def copied(observation: Any) -> Any:
+    try:
+        return deepcopy(observation)
+    except RuntimeError:  # It holds a tensor that has a gradient.
+        return deepcopy(to_host(observation))

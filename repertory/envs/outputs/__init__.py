@@ -1,0 +1,1 @@
+"""Reads and checks what an environment returns: observations, rewards, masks and `info`."""

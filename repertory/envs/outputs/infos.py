@@ -1,0 +1,182 @@
+"""Takes action masks, and numbers to report, from what an environment returns as `info`."""
+
+import zlib
+from typing import Any, cast
+
+import numpy as np
+
+from repertory.config.measures import INFO, SUCCESS_KEY
+from repertory.envs.outputs.masks import checked_mask, mask_of_copy
+from repertory.errors import Refusal
+from repertory.experience.reports import MAX_MAGNITUDE
+from repertory.experience.rows import Array
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.system.tensors import is_tensor, to_host
+from repertory.system.text import encodable
+
+MAX_TOTALS = 64
+"""Each becomes a metric's label, and an environment may invent keys without end."""
+
+MAX_NAME = 80
+
+FINAL_INFO = f"final_{INFO}"
+
+_ALWAYS_KEPT = (SUCCESS_KEY, FINAL_INFO + SUCCESS_KEY)
+_MAX_DEPTH = 3
+_NO_NUMBERS = (MASK, "final_obs", "final_observation", "terminal_observation")
+"""Even if they have only one element."""
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+
+Totals = dict[str, list[float]]
+"""The sum and count of each number, by its name."""
+
+
+class Infos:
+    def __init__(self, spaces: Spaces, observations: Observations, count: int) -> None:
+        """A mask is added to `observations` once `info` has had one."""
+        self._observations = observations
+        self._spaces, self._count = spaces, count
+        self._size = 0 if spaces.mask else spaces.mask_size
+        self._totals: Totals = {}
+        self._final_totals: Totals = {}
+        """Apart, so that the other steps' numbers cannot crowd them out."""
+        self.has_masks = self.refuses_new_masks = False
+        self.finals: dict[int, Totals] | None = None
+        """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""
+
+    def expect_masks(self) -> None:
+        if not self.has_masks:
+            self.has_masks = True
+            self._observations[MASK] = np.ones((self._count, self._size), np.bool_)
+
+    def take_mask(self, copy: int, info: Any) -> None:
+        """Where `info` has none, every choice is legal."""
+        if self._size and isinstance(info, dict) and info.get(MASK) is not None:
+            mask = checked_mask(info[MASK], self._spaces)
+            if self.has_masks or not self.refuses_new_masks:
+                self.expect_masks()
+                self._observations[MASK][copy] = mask
+            elif not mask.all():
+                raise Refusal(
+                    f"`info` has an {MASK} that rules out an action, but had none when the run was "
+                    "checked, so the policy takes no mask. Return one from `reset` too, even if "
+                    "it allows all, and start a new run."
+                )
+        elif self.has_masks:
+            self._observations[MASK][copy] = True
+
+    def take_masks(self, info: dict[str, Any], copies: Array) -> None:
+        """From a vector environment, for the copies that are set."""
+        if self.has_masks or (self._size and MASK in info):
+            given = info.get(f"_{MASK}", np.full(self._count, MASK in info))
+            for copy in np.flatnonzero(copies).tolist():
+                self.take_mask(
+                    copy, {MASK: mask_of_copy(info[MASK], copy)} if given[copy] else None
+                )
+
+    def count(self, info: Any, is_final: bool, copy: int = 0, prefix: str = INFO) -> None:
+        for key, value in info.items() if isinstance(info, dict) else ():
+            if isinstance(value, _NUMBERS) or isinstance(value := _unboxed(key, value), _NUMBERS):
+                add_total(self._totals, f"{prefix}{key}", value, 1)
+                if is_final:
+                    self._count_final(f"{prefix}{key}", value, copy)
+            elif isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
+                self.count(value, is_final, copy, f"{prefix}{key}/")
+
+    def count_batch(
+        self, info: dict[str, Any], stepped: Array, ended: Array, prefix: str = INFO
+    ) -> None:
+        """From a vector environment, where `_key` says which copies have reported `key`."""
+        for key, value in info.items():
+            if str(key).startswith("_") or key in ("final_obs", "final_info"):
+                continue
+            if isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
+                self.count_batch(value, stepped, ended, f"{prefix}{key}/")
+            elif (value := _column(key, value, self._count)) is not None:
+                given = stepped & info.get(f"_{key}", True)
+                if values := value[given].tolist():
+                    add_total(self._totals, f"{prefix}{key}", sum(values), len(values))
+                for copy in np.flatnonzero(given & ended).tolist():
+                    self._count_final(f"{prefix}{key}", value[copy], copy)
+
+    def merge(self, totals: Totals, final: Totals, copy: int) -> None:
+        """What another process has drained, and its copy's `finals`."""
+        for name, (total, count) in totals.items():
+            own = self._final_totals if name.startswith(FINAL_INFO) else self._totals
+            add_total(own, name, total, count)
+        if final and self.finals is not None:
+            add_totals(self.finals.setdefault(copy, {}), final)
+
+    def drain(self) -> Totals:
+        """Since the last call."""
+        totals, self._totals, self._final_totals = self._totals | self._final_totals, {}, {}
+        return {_plain(name): total for name, total in totals.items()}
+
+    def _count_final(self, name: str, value: Any, copy: int) -> None:
+        add_total(self._final_totals, f"final_{name}", value, 1)
+        if self.finals is not None:
+            add_total(self.finals.setdefault(copy, {}), _plain(name.removeprefix(INFO)), value, 1)
+
+
+def add_total(totals: Totals, name: str, given: Any, count: float) -> None:
+    try:
+        value = float(given)
+    except OverflowError:
+        return
+    if abs(value) <= MAX_MAGNITUDE:
+        if total := totals.get(name):
+            total[0] += value
+            total[1] += count
+        elif len(totals) < MAX_TOTALS or name in _ALWAYS_KEPT:
+            totals[name] = [value, count]
+
+
+def add_totals(totals: Totals, more: Totals) -> None:
+    for name, (total, count) in more.items():
+        add_total(totals, name, total, count)
+
+
+def batched(info: Any) -> dict[str, Any]:
+    """A vector environment's `info` as one dict of columns, even if it is a list of dicts."""
+    if not isinstance(info, list | tuple):
+        return info if isinstance(info, dict) else {}
+    columns: dict[str, Any] = {}
+    info = [part or {} for part in info]
+    for key in {key: None for part in info for key in part}:
+        values = [_unboxed(key, part.get(key, 0)) for part in info]
+        if all(isinstance(part.get(key, {}), dict) for part in info):
+            columns[key] = batched(values)
+        elif all(isinstance(value, _NUMBERS) for value in values):
+            columns[key] = np.array(values)
+        else:
+            columns[key] = values
+        columns[f"_{key}"] = np.array([key in part for part in info])
+    return columns
+
+
+def _unboxed(key: Any, value: Any) -> Any:
+    """The number in an array or a tensor that holds only one. Anything else stays."""
+    if key in _NO_NUMBERS:
+        return value
+    if is_tensor(value) and value.numel() == 1:
+        return to_host(value).item()
+    if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf":
+        return value.item()
+    return value
+
+
+def _column(key: Any, value: Any, count: int) -> Array | None:
+    """One number for each copy, if that is what it holds."""
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    if is_numbers and key not in _NO_NUMBERS and value.shape[:1] == (count,) == (value.size,):
+        return cast(Array, value.reshape(count))
+    return None
+
+
+def _plain(name: str) -> str:
+    """A name that is cut ends in a checksum, or those that start alike would become one."""
+    name = encodable(name)
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 9]}~{zlib.crc32(name.encode()):08x}"

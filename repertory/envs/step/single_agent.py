@@ -1,0 +1,86 @@
+"""A batch made of ordinary environments, which are stepped one after another."""
+
+from typing import Any
+
+import numpy as np
+
+from repertory.envs.outputs.guard import guard_for
+from repertory.envs.outputs.infos import Infos
+from repertory.envs.outputs.values import NUMBERS, check_observation, scalar_reward
+from repertory.envs.step.faults import Faults
+from repertory.envs.step.lives import Lives
+from repertory.envs.step.sequential import SeparateCopies
+from repertory.envs.step.stacks import stack_of
+from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
+from repertory.spaces.agent import MASK, Spaces
+from repertory.system.watchdog import Heartbeat
+
+
+class SingleCopies(SeparateCopies):
+    def __init__(self, first: Any, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
+        limit = faults.factory.config.max_items
+        self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first), limit)
+        super().__init__(first, faults, heartbeat, count)
+        self.observations = self.spaces.empty_observations(count)
+        self.infos = Infos(self.spaces, self.observations, count)
+        self._lives = Lives(count) if faults.factory.config.episodic_life else None
+        self._guard = guard_for(self.spaces, faults.factory.config)
+        self._targets = [
+            (leaf, self.observations[leaf.name], leaf.field.shape) for leaf in self.spaces.leaves
+        ]
+        columns = {**self.observations, "reward": self.reward}
+        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+
+    def adopt(self, spaces: Spaces) -> None:
+        if spaces.mask == MASK:
+            self.infos.expect_masks()
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        # The hottest loop of an actor: everything that it touches is a local.
+        envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
+        rewards, flags, infos, lives = self.reward, self.flags, self.infos, self._lives
+        before, actions, guard = flags.tolist(), self.spaces.one_by_one(actions), self._guard
+        flags.fill(0)
+        for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
+            heartbeat.beats += 1
+            try:
+                if before[copy] & FINAL:
+                    self.faults.streaks.pop(copy, None)
+                    self._start(copy, None)
+                    continue
+                ages[copy] += 1
+                observation, reward, terminated, truncated, info = envs[copy].step(actions[copy])
+                if ages[copy] == 1:
+                    check_observation(self.spaces.leaves, observation, ())
+                for leaf, array, shape in targets:
+                    value = leaf.pick(observation)
+                    if value.shape != shape:  # It might be broadcast.
+                        check_observation((leaf,), observation, ())
+                    array[copy] = value
+                if guard:
+                    guard.see(observation)
+                rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
+                if terminated or truncated:
+                    flags[copy] = TERMINATED if terminated else TRUNCATED
+                if lives:
+                    lives.mark(flags, info, copy)
+                if info or infos.has_masks:
+                    infos.take_mask(copy, info)
+                    infos.count(info, terminated or truncated, copy)
+            except Exception as error:
+                self._rebuild(copy, error)
+        self._screen()
+
+    def _start(self, copy: int, seed: int | None) -> None:
+        self._heartbeat.beats += 1
+        self._ages[copy] = 0
+        self._assign_if_due(copy, self._envs[copy])
+        observation, info = self._envs[copy].reset(seed=seed)
+        self.infos.take_mask(copy, info)
+        check_observation(self.spaces.leaves, observation, ())
+        for leaf, array, _ in self._targets:
+            array[copy] = leaf.pick(observation)
+        if self._guard:
+            self._guard.see(observation)
+        self.reward[copy] = 0
+        self.flags[copy] = FIRST

@@ -1,0 +1,274 @@
+"""A batch that is one Gymnasium vector environment, in any of its three autoreset modes."""
+
+import contextlib
+import dataclasses
+import zlib
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
+
+from repertory.envs.attributes import assign_to_vector
+from repertory.envs.make.envpool import EnvPool
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.make.tensors import OnHost, device_of
+from repertory.envs.outputs.guard import guard_for
+from repertory.envs.outputs.infos import Infos, batched
+from repertory.envs.outputs.masks import masks_method
+from repertory.envs.outputs.values import check_observation, non_finite
+from repertory.envs.step.autoreset import (
+    FINAL_OBS,
+    Outcome,
+    declared_mode,
+    tried_mode,
+    with_final_obs,
+)
+from repertory.envs.step.faults import Faults
+from repertory.envs.step.lives import Lives
+from repertory.envs.step.stacks import stack_of
+from repertory.errors import InputError
+from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
+from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.system.seeds import replacement_seed
+from repertory.system.tensors import as_array
+from repertory.system.watchdog import Heartbeat
+
+_FOUND_MODES = WeakKeyDictionary[EnvFactory, AutoresetMode | None]()
+"""Of environments that declare none, so that each is tried only once in a process."""
+
+
+class VectorCopies:
+    """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
+
+    has_news = True
+
+    def __init__(self, env: Any, faults: Faults, heartbeat: Heartbeat, takes_size: bool) -> None:
+        seen, limit = env.single_observation_space, faults.factory.config.max_items
+        self.spaces = Spaces.of(seen, env.single_action_space, stack_of(env), limit)
+        self.faults = faults
+        self.observations = self.spaces.empty_observations(env.num_envs)
+        self.infos = Infos(self.spaces, self.observations, env.num_envs)
+        self.reward = np.zeros(env.num_envs, np.float32)
+        self.flags = np.zeros(env.num_envs, np.uint8)
+        self.fixed_size = None if takes_size else env.num_envs
+        self._heartbeat = heartbeat
+        self._attributes = ""
+        self._guard = guard_for(self.spaces, faults.factory.config)
+        self._is_trying = False
+        self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
+        self._adopt(env)
+        self._everyone = np.ones(env.num_envs, np.bool_)
+        self._starts: Observations = {}
+        self._ages = np.zeros(env.num_envs, np.int64)
+        self._rng = np.random.default_rng()
+        columns = {**self.observations, "reward": self.reward}
+        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+        if not declared_mode(env) and faults.factory not in _FOUND_MODES:
+            _FOUND_MODES[faults.factory] = self._tried_mode()
+            self.infos.drain()
+            self._choose_mode(env)
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def assign(self, attributes: str) -> None:
+        self._attributes = attributes
+        assign_to_vector(self._env, attributes)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._rng = np.random.default_rng(seeds)
+        try:
+            self._start(seeds[0], seeds)
+        except Exception as error:
+            self._rebuild(0, error)
+        self._screen()
+
+    def adopt(self, spaces: Spaces) -> None:
+        if spaces.mask == MASK:
+            self.infos.expect_masks()
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        self._heartbeat.beats += 1
+        ended = np.flatnonzero(self.flags & FINAL)
+        try:
+            if len(ended) and self._mode is not AutoresetMode.NEXT_STEP:
+                self._begin_episodes(ended)
+            else:
+                self._advance(actions)
+        except Exception as error:
+            self._rebuild(0, error)
+        else:
+            if len(ended):
+                self.flags[ended], self.reward[ended], self._ages[ended] = FIRST, 0, 0
+                self.faults.streaks.clear()
+        self._screen()
+
+    def receive(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):
+            self._env.close()
+        self.faults.release()
+
+    def _adopt(self, env: Any) -> None:
+        self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
+        if self._attributes:
+            assign_to_vector(env, self._attributes)
+        self._choose_mode(env)
+        if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
+            # It does not copy a final observation before the reset, which may reuse the array.
+            inner = env.unwrapped.envs
+            inner[:] = [TransformObservation(copy, deepcopy, None) for copy in inner]
+
+    def _choose_mode(self, env: Any) -> None:
+        mode = declared_mode(env) or _FOUND_MODES.get(self.faults.factory)
+        self._mode, self._is_sure = mode or AutoresetMode.NEXT_STEP, mode is not None
+
+    def _tried_mode(self) -> AutoresetMode | None:
+        def step(seed: int) -> Outcome:
+            self._heartbeat.beats += 1
+            spaces = self.spaces
+            if self.infos.has_masks:
+                spaces = dataclasses.replace(spaces, mask=MASK)
+            actions = spaces.random_actions(self.observations, np.random.default_rng(seed))
+            self._advance(spaces.for_env(actions))
+            seen = np.hstack([x.reshape(len(self), -1) for x in self.observations.values()])
+            checksums = np.array([zlib.crc32(row.tobytes()) for row in seen])
+            has_final_obs = self._mode is AutoresetMode.SAME_STEP
+            return Outcome(checksums, self.reward.copy(), self.flags != 0, has_final_obs)
+
+        self._is_trying = True
+        try:
+            return tried_mode(lambda: self._start(0), step)
+        except InputError:
+            raise
+        except Exception:  # If it fails again, that is reported as any fault is.
+            return None
+        finally:
+            self._is_trying = False
+
+    def _watch_mode(self, info: dict[str, Any], ends: Array) -> None:
+        """Until the mode is known, any step may show that copies are reset in their last step."""
+        was_no_reset = (self.flags & FINAL != 0) & (ends | (self.reward != 0))
+        if (FINAL_OBS in info and ends.any()) or (was_no_reset.any() and not self._is_trying):
+            self._mode, self._is_sure = AutoresetMode.SAME_STEP, True
+            _FOUND_MODES[self.faults.factory] = self._mode
+
+    def _advance(self, actions: Array) -> None:
+        self._ages += 1
+        if structure := self.spaces.structure:
+            actions = structure.together(actions)
+        observations, reward, terminated, truncated, info = self._env.step(actions)
+        self.reward[:], info = _each(reward), with_final_obs(self._columns(info))
+        terminated, truncated = (_each(flags).astype(np.bool_) for flags in (terminated, truncated))
+        if not self._is_sure:
+            self._watch_mode(info, terminated | truncated)
+        if self._ages[0] == 1:
+            check_observation(self.spaces.leaves, observations, (len(self),))
+        if self._mode is AutoresetMode.SAME_STEP and FINAL_OBS not in info:
+            info = self._stand_in(terminated | truncated) | info
+        self._write(observations)
+        self.infos.take_masks(info, self._everyone)
+        stepped = self.flags & FINAL == 0 if info else self._everyone
+        self.flags.fill(0)
+        self.flags[truncated] = TRUNCATED
+        self.flags[terminated] = TERMINATED
+        if self._mode is AutoresetMode.SAME_STEP and self.flags.any():
+            self._starts = deepcopy(self.observations)
+            final = info[FINAL_OBS]
+            is_batched = isinstance(final, dict | tuple)
+            for copy in np.flatnonzero(self.flags):
+                if self._guard and not is_batched:
+                    self._guard.see(final[copy])
+                for leaf in self.spaces.leaves:
+                    value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
+                    self.observations[leaf.name][copy] = value
+            ended, final_info = self.flags != 0, info.get("final_info")
+            if isinstance(final_info, np.ndarray):  # As in Gymnasium 0.29.
+                final_info = list(final_info)
+            final_info = batched(final_info)
+            self.infos.take_masks(final_info, ended)
+            self.infos.count_batch(final_info, ended, ended)
+            stepped = ~ended
+        if info:
+            self.infos.count_batch(info, stepped, self.flags != 0)
+        if self._lives:
+            self._lives.mark(self.flags, info)
+
+    def _stand_in(self, ended: Array) -> dict[str, Any]:
+        """For a simulator that computes no last observation, the one before it.
+
+        A time limit bootstraps from that, and not from the start of the next episode.
+        """
+        if not ended.any():
+            return {}
+        before = deepcopy(self.observations)
+        masks = {MASK: before[MASK]} if MASK in before else {}
+        return {FINAL_OBS: self.spaces.nested(before), "final_info": masks}
+
+    def _begin_episodes(self, ended: Array) -> None:
+        """Takes the ended copies from their final row to their first, while the others idle."""
+        if self._mode is AutoresetMode.DISABLED:
+            mask = (self.flags & FINAL).astype(np.bool_)
+            observations, info = self._env.reset(options={"reset_mask": mask})
+            self.infos.take_masks(self._columns(info), mask)
+            self._starts = {x.name: x.pick(observations, True) for x in self.spaces.leaves}
+        for name, array in self._starts.items():
+            self.observations[name][ended] = array[ended]
+        self.flags |= IDLE
+        self.reward.fill(0)
+
+    def _start(self, seed: int, each: Sequence[int] | None = None) -> None:
+        """Only some kinds are known to take a seed for each copy."""
+        self._ages.fill(0)
+        bare, given = self._env.unwrapped, cast(Any, seed)
+        if each and isinstance(bare, SyncVectorEnv | AsyncVectorEnv | EnvPool):
+            given = list(each)
+        elif each and type(bare).__module__.startswith("ale_py"):
+            given = np.array(each)
+        observations, info = self._env.reset(seed=given)
+        if device := device_of(observations):
+            self._env = OnHost(self._env, device)
+            observations, info = self._env.started(observations, info)
+        self.infos.take_masks(self._columns(info), self._everyone)
+        check_observation(self.spaces.leaves, observations, (len(self),))
+        self._write(observations)
+        self.reward.fill(0)
+        self.flags.fill(FIRST)
+
+    def _columns(self, info: Any) -> dict[str, Any]:
+        columns = batched(info)
+        return columns if self._masks is None else {MASK: self._masks()} | columns
+
+    def _write(self, observations: Any) -> None:
+        for leaf in self.spaces.leaves:
+            self.observations[leaf.name][:] = leaf.pick(observations, True)
+        if self._guard:
+            self._guard.see(observations, is_batch=True)
+
+    def _screen(self) -> None:
+        while bad := non_finite(self._floats):
+            self.faults.bystanders = set(range(len(self))) - bad.keys()
+            self._rebuild(*min(bad.items()))
+
+    def _rebuild(self, copy: int, error: Exception) -> None:
+        def remake() -> None:
+            with contextlib.suppress(Exception):
+                self._env.close()
+            self._adopt(self.faults.make(0, len(self)))
+
+        def start() -> None:
+            self._start(replacement_seed(self._rng))
+
+        self.faults.recover(copy, int(self._ages[copy]), error, remake, start)
+
+
+def _each(values: Any) -> Array:
+    """One for each copy, also where they come as a column."""
+    array = as_array(values)
+    return array[:, 0] if array.shape[1:] == (1,) else array

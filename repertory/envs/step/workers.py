@@ -1,0 +1,335 @@
+"""Copies that each live in a worker process, so that none waits for another or can harm it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.make.indices import Claim
+from repertory.envs.outputs.infos import Infos
+from repertory.envs.step import worker_process
+from repertory.envs.step.copies import empty_rows
+from repertory.envs.step.faults import Faults
+from repertory.envs.step.worker_process import SHOW_STACK, kill_group, shared_row
+from repertory.errors import BadValue, RepertoryError, RunError, error_for
+from repertory.experience.rows import FINAL, FIRST, IDLE, Array
+from repertory.spaces.agent import Spaces
+from repertory.system.machine import ONE_THREAD, allow_many_files
+from repertory.system.poller import Poller
+from repertory.system.seeds import replacement_seed
+from repertory.system.watchdog import Heartbeat, cause_of_death
+
+_WATCH_SECONDS = 0.25
+_LAST_WORDS_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+
+
+class WorkerPool:
+    """Starts the workers of one environment. They are only heard while `poller` is polled."""
+
+    def __init__(
+        self, factory: EnvFactory, spaces: Spaces, poller: Poller, heartbeat: Heartbeat
+    ) -> None:
+        self.factory, self.spaces, self.poller = factory, spaces, poller
+        self.workers: set[Worker] = set()
+        self._heartbeat = heartbeat
+        self._watched_at = 0.0
+        allow_many_files()  # Each worker takes up to three descriptors here.
+        self._requests, theirs = socket.socketpair()
+        setup = {"env": factory.config.model_dump_json(), "spaces": spaces.json, "path": sys.path}
+        with theirs, tempfile.TemporaryFile("w+") as file:
+            json.dump(setup, file)
+            file.seek(0)
+            self._server = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", worker_process.__name__, str(theirs.fileno())],
+                stdin=file,
+                pass_fds=[theirs.fileno()],
+                env=ONE_THREAD | dict(os.environ),
+                start_new_session=True,  # It outlives a killed actor, to end the workers.
+            )
+
+    @property
+    def is_closing_workers(self) -> bool:
+        return any(worker.is_closed for worker in self.workers)
+
+    def fork(self, index: int, claims: list[Claim], connection: socket.socket, memory: int) -> None:
+        """The worker holds its copy's claim too, since it may outlive this process."""
+        claimed = claims[0].index if claims else index
+        request = worker_process.REQUEST.pack(index, claimed, self.factory.next_seed(index))
+        descriptors = [connection.fileno(), memory, *(claim.holder.fileno() for claim in claims)]
+        with suppress(ConnectionError):  # `watch` says so.
+            socket.send_fds(self._requests, [request], descriptors)
+
+    def watch(self) -> None:
+        """Call it often. It ends the workers that hang, and starts those that are due."""
+        self._heartbeat.beats += 1
+        if (now := time.monotonic()) - self._watched_at > _WATCH_SECONDS:
+            self._watched_at = now
+            self.poller.poll(0)  # An answer that has come is not late.
+            if (exit_code := self._server.poll()) is not None:
+                self._kill_all()
+                raise ForkServerLost(
+                    f"The workers' fork server {cause_of_death(exit_code, '', False)}."
+                )
+            for worker in list(self.workers):
+                worker.watch(now)
+
+    def close(self) -> None:
+        """Returns when every copy has been closed, or has had its time."""
+        for worker in list(self.workers):
+            worker.close()
+            worker.forget()
+            worker.claims.clear()
+        self._requests.close()
+        while self._server.poll() is None:
+            self._heartbeat.beats += 1
+            time.sleep(0.01)
+
+    def _kill_all(self) -> None:
+        for worker in self.workers:
+            worker.kill()
+
+
+class ForkServerLost(RunError):
+    """Another pool can take over."""
+
+
+class Worker:
+    """One copy. If its process dies or hangs, another takes its place and starts an episode."""
+
+    def __init__(self, pool: WorkerPool, index: int, owner: "WorkerCopies") -> None:
+        self.is_answered = self.is_closed = False
+        self.error: RepertoryError | None = None
+        """Why it has been given up for now. It is tried again a little later."""
+        self._pool, self._index, self._owner = pool, index, owner
+        self._faults, self._infos = owner.faults, owner.infos
+        self._rng = np.random.default_rng()
+        self._age, self._asked_at, self._has_hung = 0, 0.0, False
+        self._refusal: dict[str, Any] = {}
+        self._retry_at: float | None = None
+        self.claims = pool.factory.claim(index, 1)
+        pool.workers.add(self)
+        self._spawn()
+
+    @property
+    def is_free(self) -> bool:
+        return not (self._unanswered or self.is_answered or self._retry_at)
+
+    def reset(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._ask(b"%d\n" % seed)
+
+    def step(self, action: Array) -> None:
+        self.row["action"][0] = action
+        self._ask(b"\n")
+
+    def take(self) -> int:
+        """The flags of the row that it has answered with."""
+        self.is_answered, flags = False, int(self.row["flags"][0])
+        self._age = 0 if flags & FIRST else self._age + 1
+        if flags & FINAL:
+            self._faults.streaks.pop(self._index - self._faults.first_index, None)
+        return flags
+
+    def close(self) -> None:
+        if self._retry_at:
+            self._leave()
+        elif not self.is_closed:
+            if (
+                self._unanswered
+                and time.monotonic() - self._asked_at > worker_process.CLOSE_SECONDS
+            ):
+                self.kill()
+            self._asked_at = time.monotonic()
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+        self.is_closed = True
+
+    def forget(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._pool.poller.remove(self._socket)
+            self._socket.close()
+
+    def kill(self) -> None:
+        if self._pid:
+            kill_group(self._pid)
+
+    def watch(self, now: float) -> None:
+        if self._retry_at:
+            if now > self._retry_at:
+                self._restart()
+        elif self._pid and (self._unanswered or self.is_closed):
+            overdue = now - self._asked_at - self._pool.factory.config.timeout
+            if overdue > 0 and not self._has_hung:
+                self._has_hung, self._asked_at = True, self._asked_at + overdue
+                with suppress(OSError):
+                    os.kill(self._pid, SHOW_STACK)
+            elif overdue > _LAST_WORDS_SECONDS:
+                self.kill()
+
+    def _leave(self) -> None:
+        self._pool.workers.discard(self)
+        self.claims.clear()
+
+    def _spawn(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs, tempfile.TemporaryFile() as memory:
+            self.row = shared_row(self._pool.spaces, memory.fileno())
+            self._pool.fork(self._index, self.claims, theirs, memory.fileno())
+        self._pool.poller.add(self._socket, self._read)
+        self._pid = self._unanswered = 0
+        self._assigned = ""
+        self._asked_at = time.monotonic()
+        self._unread, self._output, self._has_hung, self._refusal = b"", "", False, {}
+
+    def _restart(self) -> None:
+        self._retry_at = None
+        self._spawn()
+        self._ask(b"%d\n" % replacement_seed(self._rng))
+
+    def _ask(self, request: bytes) -> None:
+        if self._assigned != self._owner.attributes:
+            self._assigned = self._owner.attributes
+            request = f"{json.dumps(json.loads(self._assigned))}\n".encode() + request
+        self._unanswered += 1
+        self.is_answered, self._asked_at = False, time.monotonic()
+        with suppress(OSError):  # Its death is on its way to `_read`.
+            self._socket.sendall(request)
+
+    def _read(self) -> None:
+        try:
+            received = self._socket.recv(2**16)
+        except ConnectionError:
+            received = b""
+        if not received:  # Only if the fork server has gone too.
+            self.forget()
+            return
+        self._owner.has_news = True
+        *lines, self._unread = (self._unread + received).split(b"\n")
+        for line in lines:
+            if line.startswith(b'{"') and line.endswith(b"}"):
+                self._hear(json.loads(line))
+            elif line or self._output:
+                self._output += line.decode(errors="replace") + "\n"
+            else:
+                self._hear({"faults": [], "totals": {}, "final": {}})
+
+    def _hear(self, news: dict[str, Any]) -> None:
+        if "totals" in news:
+            self._faults.lines += news["faults"]
+            self._infos.merge(news["totals"], news["final"], self._index - self._faults.first_index)
+            self._unanswered -= 1
+            self.is_answered = not self._unanswered
+        elif "pid" in news:
+            self._pid, self._asked_at = news["pid"], time.monotonic()
+        elif "error" in news:
+            self._refusal = news
+        else:
+            self._bury(news["exit_code"])
+
+    def _bury(self, exit_code: int) -> None:
+        self.forget()
+        self.is_answered, self._pid = False, 0
+        if self.is_closed:
+            self._leave()
+            return
+        try:
+            if self._refusal:
+                raise error_for(self._refusal["exit_status"], self._refusal["error"])
+            cause = BadValue(
+                f"its worker {cause_of_death(exit_code, self._output, self._has_hung)}."
+            )
+            self._faults.note(self._index - self._faults.first_index, self._age + 1, cause)
+        except RepertoryError as error:
+            self.error, self._retry_at = error, time.monotonic() + _RETRY_SECONDS
+        else:
+            self._restart()
+        self._age = 0
+
+
+class WorkerCopies:
+    """`reset` and `step` only ask, and `receive` takes in whichever workers have answered."""
+
+    fixed_size: int | None = None
+
+    def __init__(
+        self,
+        pool: WorkerPool,
+        first_index: int,
+        count: int,
+        waits: bool = False,
+        in_step: bool = False,
+    ) -> None:
+        """If it `waits`, so does `receive`. If it is `in_step`, that takes all answers at once."""
+        self.spaces = pool.spaces
+        self.faults = Faults(pool.factory, first_index)
+        self.observations = empty_rows(pool.spaces, count)
+        self.infos = Infos(pool.spaces, {}, count)
+        self.reward, self.flags = np.zeros(count, np.float32), np.zeros(count, np.uint8)
+        self._pool, self._waits, self._in_step = pool, waits, in_step
+        self._needs_all = self.has_news = True
+        self.attributes = ""
+        indices = range(first_index, first_index + count)
+        self._workers = [Worker(pool, index, self) for index in indices]
+
+    def __len__(self) -> int:
+        return len(self._workers)
+
+    def adopt(self, spaces: Spaces) -> None:
+        """The workers have."""
+
+    def assign(self, attributes: str) -> None:
+        self.attributes = attributes
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._needs_all = True
+        for worker, seed in zip(self._workers, seeds, strict=True):
+            worker.reset(seed)
+
+    def step(self, actions: Array, wanted: Array | None = None) -> None:
+        self._needs_all = self._in_step
+        for copy, worker in enumerate(self._workers):
+            if worker.is_free and (wanted is None or wanted[copy]):
+                worker.step(actions[copy])
+
+    def receive(self) -> bool:
+        while not self._is_ready():
+            if not self._waits:
+                self.has_news = False
+                return False
+            self._pool.poller.poll(_WATCH_SECONDS)
+            self._pool.watch()
+        for copy, worker in enumerate(self._workers):
+            if worker.is_answered:
+                for name, array in self.observations.items():
+                    array[copy] = worker.row[name][0]
+                self.reward[copy], self.flags[copy] = worker.row["reward"][0], worker.take()
+            else:
+                self.flags[copy] |= IDLE
+        self.has_news = self._waits
+        return True
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def _is_ready(self) -> bool:
+        has_answer = False
+        for worker in self._workers:
+            if error := worker.error:
+                worker.error = None
+                raise error
+            if worker.is_answered:
+                has_answer = True
+            elif self._needs_all and not worker.is_free:
+                return False
+        return has_answer

@@ -1,0 +1,1 @@
+"""Sweeps, experiment trackers and plots."""

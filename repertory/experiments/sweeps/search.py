@@ -1,0 +1,136 @@
+"""Optuna's TPE chooses each trial from those before it, and a median rule prunes poor ones."""
+
+import math
+import statistics
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from repertory.config.measures import Rank, by_measure
+from repertory.experiments.sweeps.grid import corners
+from repertory.experiments.sweeps.space import Choices, Point, Space
+from repertory.experiments.sweeps.sweep import Sweep
+from repertory.runs.results import Progress
+
+_CHECKS = 10
+"""Over a run's budget. Nothing is pruned before the third."""
+_RANDOM_TRIALS = 5
+
+
+class Search:
+    """The study is rebuilt from `trials` in the sweep's state, which is plain JSON."""
+
+    def __init__(self, sweep: Sweep, space: Space, seeds: Sequence[int]) -> None:
+        self._sweep, self._space, self._seeds = sweep, space, seeds
+        self._trials: list[dict[str, Any]] = sweep.folder.state.setdefault("trials", [])
+        self._distributions = {key: _distribution(axis) for key, axis in space.items()}
+        first = sweep.draft_for(corners(space)[0]).config
+        has_spare_copies = not first.env.single_instance and first.env.spaces is None
+        self._has_evaluations = has_spare_copies and first.evaluation.episodes > 0
+        self._lock = threading.Lock()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(
+                n_startup_trials=_RANDOM_TRIALS, seed=(seeds[0] + len(self._trials)) % 2**32
+            ),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
+        )
+        for record in self._trials:
+            if record["state"] in ("complete", "pruned"):
+                self._study.add_trial(self._as_trial(record))
+
+    def run(self, count: int) -> tuple[str, Point] | None:
+        """Gives the best trial that ran to its end."""
+        self._sweep.check(corners(self._space))
+        unfinished = [record for record in self._trials if record["state"] in ("running", "failed")]
+        self._sweep.each(self._try, [*unfinished, *[None] * (count - len(self._trials))])
+        complete = [record for record in self._trials if record["state"] == "complete"]
+        best = max(complete, key=lambda x: (x.get("completed", 1), x["merit"]), default=None)
+        return (best["name"], self._point(best["params"])) if best else None
+
+    def _try(self, unfinished: dict[str, Any] | None) -> None:
+        trial, record = self._begin(unfinished)
+        is_pruned, ranks = False, list[Rank]()
+
+        def should_stop(progress: Progress) -> bool:
+            nonlocal is_pruned
+            check, merit = str(int(progress.fraction * _CHECKS)), self._merit(progress)
+            if not (ranks or is_pruned) and progress.fraction < 1 and merit > -math.inf:
+                with self._lock:
+                    if check not in record["checks"]:
+                        trial.report(record["checks"].setdefault(check, merit), int(check))
+                        is_pruned = trial.should_prune()
+                if is_pruned:
+                    self._sweep.observer.on_notice(
+                        f"{record['name']} is below the median, and is pruned."
+                    )
+            return is_pruned
+
+        for seed in self._seeds:
+            name = f"{record['name']},seed={seed}"
+            run = self._sweep.train(name, self._point(record["params"]), seed, None, should_stop)
+            if is_pruned or run is None:
+                break
+            ranks.append(self._sweep.rank(name))
+        is_complete = len(ranks) == len(self._seeds) and min(ranks).is_measured
+        with self._lock:
+            record["state"] = "complete" if is_complete else "pruned" if is_pruned else "failed"
+            record["merit"] = None
+            if is_complete:
+                record["merit"] = statistics.fmean(rank.merit for rank in ranks)
+                record["completed"] = statistics.fmean(rank.completed for rank in ranks)
+            states = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+            self._study.tell(trial, record["merit"], states.get(record["state"], TrialState.FAIL))
+            self._sweep.folder.save()
+
+    def _begin(self, record: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
+        with self._lock:
+            if record:
+                self._study.enqueue_trial(record["params"])
+                record["checks"] = {}
+                return self._study.ask(self._distributions), record
+            trial = self._study.ask(self._distributions)
+            name = f"trial={len(self._trials) + 1}"
+            record = {"name": name, "params": trial.params, "state": "running", "checks": {}}
+            self._trials.append(record)
+            self._sweep.folder.save()
+            return trial, record
+
+    def _merit(self, progress: Progress) -> float:
+        figures = progress.mean_return, progress.success_rate, progress.info
+        if self._has_evaluations:
+            figures = (
+                progress.evaluation_return,
+                progress.evaluation_success_rate,
+                progress.evaluation_info,
+            )
+        result = dict(zip(("mean_return", "success_rate", "info"), figures, strict=True))
+        return self._sweep.judging.merit(by_measure(result))
+
+    def _point(self, params: dict[str, Any]) -> Point:
+        """Optuna knows a choice by its place, since it takes no lists."""
+        return {
+            key: axis.values[params[key]] if isinstance(axis, Choices) else params[key]
+            for key, axis in self._space.items()
+        }
+
+    def _as_trial(self, record: dict[str, Any]) -> Any:
+        return optuna.trial.create_trial(
+            state=TrialState[record["state"].upper()],
+            value=record["merit"],
+            params=record["params"],
+            distributions=self._distributions,
+            intermediate_values={int(check): merit for check, merit in record["checks"].items()},
+        )
+
+
+def _distribution(axis: Any) -> Any:
+    if isinstance(axis, Choices):
+        return CategoricalDistribution(range(len(axis.values)))
+    kind = IntDistribution if axis.is_whole else FloatDistribution
+    return kind(axis.low, axis.high, log=axis.is_logarithmic)

@@ -1,0 +1,194 @@
+"""What all kinds of sweep share: the folder, the checks, and the cores."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from repertory.config.draft import Draft
+from repertory.config.measures import Rank
+from repertory.config.schema import AUTO, EvaluationConfig
+from repertory.deploy.local import launcher
+from repertory.deploy.local.command import TrainCommand
+from repertory.deploy.local.supervisor import Observer
+from repertory.errors import InputError, RepertoryError, RunError
+from repertory.experiments.sweeps.folder import SweepFolder
+from repertory.experiments.sweeps.space import Point
+from repertory.runs.budget import Edited
+from repertory.runs.fetching import fetched
+from repertory.runs.folder import RunFolder
+from repertory.runs.listing import latest_lines, result_of_line
+from repertory.runs.results import Progress, Run
+from repertory.runs.summary import FRESH, TRAINING, result_in
+from repertory.system.machine import usable_cores
+
+Item = TypeVar("Item")
+
+_MOST_ACTORS = 4
+"""As many as there are slots by default."""
+
+
+@dataclass(frozen=True)
+class SweepObserver:
+    on_progress: Callable[[str, Progress], None]
+    on_end: Callable[[str, Run | RepertoryError], None]
+    on_notice: Callable[[str], None]
+
+
+class Stopped(Exception):
+    """The sweep has been interrupted."""
+
+
+class Sweep:
+    def __init__(
+        self,
+        draft: Draft,
+        folder: SweepFolder,
+        resources: launcher.Resources,
+        jobs: int | None,
+        observer: SweepObserver,
+        trust_code: bool = False,
+    ) -> None:
+        self.folder, self.observer, self.jobs = (
+            folder,
+            observer,
+            jobs or max(usable_cores() // 2, 1),
+        )
+        self.failed: set[str] = set()
+        self._draft, self._resources, self._trust_code = draft, resources, trust_code
+        self._commands: set[TrainCommand] = set()
+        self._is_stopping = threading.Event()
+
+    @property
+    def judging(self) -> EvaluationConfig:
+        return self._draft.validate(
+            EvaluationConfig, self._draft.values.get("evaluation", {}), "evaluation."
+        )
+
+    def draft_for(self, point: Point, seed: int | None = None) -> Draft:
+        draft = Draft(self._draft.values, dict(self._draft.origins))
+        for key, value in point.items():
+            draft.update({key: value}, f"--over {key}")
+        draft.update({} if seed is None else {"seed": seed}, "--seeds")
+        if self._timed(draft).get("algo") and draft.config.algo.name == AUTO:
+            draft.update({"algo.name": self._timed(draft)["algo"]}, "algo: auto")
+        return draft.filled(
+            {"collect": {"workers": True}} if self._timed(draft).get("is_slow") else {}
+        )
+
+    def check(self, points: Sequence[Point], must_resume: bool = False) -> list[dict[str, Any]]:
+        """Refuses bad input, and makes the choices that follow a measured speed, just once.
+
+        Gives the resolved configs. An environment that fails is left to its own run.
+        """
+        for point in points:  # The quick refusals come first.
+            self.draft_for(point).config  # noqa: B018
+        found, failures = [], []
+        with launcher.checking() as ask:
+            for point in points:
+                draft = self.draft_for(point)
+                try:
+                    found.append(
+                        ask(draft, wants_fixed=must_resume, is_fast=bool(self._timed(draft)))
+                    )
+                except RunError as error:
+                    failures.append(error)
+                    continue
+                self._remember(draft, found[-1].config)
+                if found[-1].fixed != found[0].fixed:
+                    keys = ", ".join(key for key in point if point[key] != points[0][key])
+                    raise InputError(
+                        f"A population trades checkpoints, so it cannot vary {keys}, which a "
+                        "resume cannot change. Use a grid or --search."
+                    )
+        if not found:
+            raise failures[0]
+        return [checked.config for checked in found]
+
+    def each(self, work: Callable[[Item], None], items: Iterable[Item]) -> None:
+        """So many at once as there are `jobs`. On any exception, the runs under way are saved."""
+        with ThreadPoolExecutor(self.jobs) as pool:
+            try:
+                for future in [pool.submit(work, item) for item in items]:
+                    future.result()
+            except BaseException:
+                self._is_stopping.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+                for command in list(self._commands):
+                    command.stop.set()
+                raise
+
+    def train(
+        self,
+        name: str,
+        point: Point,
+        seed: int,
+        pause_at: int | None = None,
+        should_stop: Callable[[Progress], bool] = lambda _: False,
+        changeable: Collection[str] = (),
+    ) -> Run | None:
+        """Starts or continues one run. None if it has failed."""
+        draft, share = self.draft_for(point, seed), max(usable_cores() // self.jobs, 1)
+        resources = replace(self._resources, pause_at=pause_at, is_fast=bool(self._timed(draft)))
+        if self.jobs > 1:
+            actors = resources.actors or min(max(share - 1, 1), _MOST_ACTORS)
+            resources = replace(resources, actors=actors, threads=max(share // 2, 1))
+        place = self.folder.place(name)
+        command = TrainCommand(draft, place, "either", resources, self._trust_code, changeable)
+
+        def on_progress(progress: Progress) -> None:
+            self.observer.on_progress(name, progress)
+            if should_stop(progress):
+                command.stop.set()
+
+        def on_warning(text: str) -> None:
+            self.observer.on_notice(f"{name}: {text}")
+
+        self._commands.add(command)
+        try:
+            if self._is_stopping.is_set():
+                raise Stopped
+            outcome: Run | RepertoryError = command.run(
+                Observer(on_progress, lambda _: None, on_warning)
+            )
+        except Edited:  # Further runs would have the new settings, beside those with the old.
+            raise
+        except RepertoryError as error:
+            outcome = error
+        finally:
+            self._commands.discard(command)
+        if self._is_stopping.is_set():
+            raise Stopped
+        is_in_vain = not isinstance(outcome, Run) or (
+            outcome.status == "untrained" and not pause_at
+        )
+        (self.failed.add if is_in_vain else self.failed.discard)(name)
+        self.observer.on_end(name, outcome)
+        return outcome if isinstance(outcome, Run) else None
+
+    def rank(self, name: str, of_latest: bool = False) -> Rank:
+        """By the score that the run reports or, for its latest weights, by its last evaluation."""
+        if name in self.failed:
+            return self.judging.rank({})
+        with fetched(self.folder.place(name), "metrics.jsonl") as path:
+            folder = RunFolder(path)
+            summary = folder.summary or {}
+            if summary.get("scored_on") in (FRESH, TRAINING) and not of_latest:
+                return self.judging.rank(result_in(summary))
+            return self.judging.rank(result_of_line(latest_lines(folder).get("evaluation", {})))
+
+    def _remember(self, draft: Draft, resolved: dict[str, Any]) -> None:
+        is_left_to_us = draft.values.get("collect", {}).get("workers") is None
+        is_slow = is_left_to_us and resolved.get("collect", {}).get("workers") is True
+        timed = self.folder.state.setdefault("timed", {})
+        choices = timed.setdefault(_env_key(draft), {"is_slow": is_slow})
+        if draft.config.algo.name == AUTO:
+            choices["algo"] = resolved["algo"]["name"]
+
+    def _timed(self, draft: Draft) -> dict[str, Any]:
+        return dict(self.folder.state.get("timed", {}).get(_env_key(draft), {}))
+
+
+def _env_key(draft: Draft) -> str:
+    return draft.config.env.model_dump_json()

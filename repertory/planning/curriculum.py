@@ -1,0 +1,91 @@
+"""Checks a config's curriculum, scenarios and measures against its environment."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from repertory.agent.plan import Plan
+from repertory.config.draft import Draft
+from repertory.config.measures import RETURN, info_key
+from repertory.config.scenarios import in_scenario
+from repertory.config.schema import Config
+from repertory.envs.check.attributes import final_keys, try_attributes
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import Copies, make_copies, require_spaces
+from repertory.errors import InputError, suggestion
+from repertory.system.watchdog import Heartbeat, watching
+
+
+def check_keys(draft: Draft, plan: Plan) -> None:
+    config, stages = plan.config, plan.config.curriculum
+    is_endless = any(not stage.until for stage in stages[:-1])
+    draft.refuse_any(
+        {
+            ("curriculum", "needs `until` in every stage but the last. Add it"): is_endless,
+            ("curriculum", "has `until` in its last stage, which nothing follows. Remove that"): (
+                stages and stages[-1].until
+            ),
+            ("curriculum", f"is not for evolution, which {config.algo.name} is. Remove it"): (
+                stages and plan.trials
+            ),
+            ("curriculum", "cannot reach simulators that are outside. Remove it"): (
+                stages and config.env.spaces is not None
+            ),
+            ("evaluation.scenarios", "needs evaluations, and evaluation.episodes is 0"): (
+                config.evaluation.scenarios and not config.evaluation.episodes
+            ),
+        }
+    )
+
+
+def try_all(draft: Draft, plan: Plan) -> None:
+    """Each copy is closed before the next is made, in case it holds a port."""
+    config = plan.config
+    if wanted := _wanted_keys(config):
+        with _copy(draft, "env", config, plan) as copies:
+            seen = final_keys(copies, wanted)
+        for key in sorted(wanted.keys() - seen) if seen is not None else ():
+            guess = f" {suggestion(key, seen)}" if seen else ""
+            raise InputError(
+                f"{draft.place(wanted[key])}{wanted[key]} needs {key} in `info` at each episode's "
+                f"last step, and {config.env.id} does not report it.{guess or ' Add it.'}"
+            )
+    if config.curriculum:
+        with _copy(draft, "curriculum", config, plan) as copies:
+            for number in range(len(config.curriculum)):
+                try_attributes(copies, json.dumps(attributes_at(config, number)))
+    for name in config.evaluation.scenarios:
+        with _copy(draft, f"evaluation.scenarios.{name}", config, plan, name) as copies:
+            copies.reset(range(len(copies)))
+
+
+def attributes_at(config: Config, stage: int) -> dict[str, object]:
+    """A stage keeps what earlier ones have set."""
+    return {k: v for each in config.curriculum[: stage + 1] for k, v in each.set.items()}
+
+
+def _wanted_keys(config: Config) -> dict[str, str]:
+    """Of `info`, each with the config key that wants it."""
+    named = {m: "curriculum" for stage in config.curriculum for m in stage.until if m != "steps"}
+    named[config.evaluation.measure] = "evaluation.measure"
+    return {str(info_key(measure)): key for measure, key in named.items() if measure != RETURN}
+
+
+@contextmanager
+def _copy(
+    draft: Draft, key: str, config: Config, plan: Plan, scenario: str | None = None
+) -> Iterator[Copies]:
+    try:
+        env, heartbeat = (
+            (config if scenario is None else in_scenario(config, scenario)).env,
+            Heartbeat(),
+        )
+        factory = EnvFactory(env, seeds_each=bool(config.curriculum))
+        with (
+            watching(heartbeat, env.timeout),
+            closing(make_copies(factory, 0, 1, heartbeat)) as copies,
+        ):
+            require_spaces(copies, plan.spaces, env.id)
+            yield copies
+    except InputError as error:
+        raise InputError(f"{draft.place(key)}{key}: {error}") from None

@@ -1,0 +1,1 @@
+"""Uses a checkpoint in this process: loads its policy, and scores it."""

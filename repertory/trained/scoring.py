@@ -1,0 +1,139 @@
+"""Scores a checkpoint in this process, on seeds that its run never saw."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from repertory.config.schema import Config
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import Copies, make_copies, require_spaces
+from repertory.envs.step.workers import WorkerCopies, WorkerPool
+from repertory.errors import InputError
+from repertory.evaluation.play import MAX_WAVE, Scores, finish
+from repertory.evaluation.scores import result_of, score
+from repertory.experience.rows import FINAL, Array
+from repertory.planning.kinds import kind_of
+from repertory.rendering.camera import Camera
+from repertory.rendering.screen import Screen
+from repertory.rendering.video import Video
+from repertory.runs.trusted import trusted_checkpoint
+from repertory.system.poller import Poller
+from repertory.system.seeds import HELD_OUT_LIMIT
+from repertory.system.watchdog import Heartbeat
+from repertory.trained.loading import acting_from
+
+
+class Evaluation:
+    """Plays episodes and keeps their scores. If they are filmed or shown, it plays one by one."""
+
+    def __init__(
+        self,
+        checkpoint: Path,
+        episodes: int,
+        config: Config | None = None,
+        video: Video | None = None,
+        window: Screen | None = None,
+        records: bool = False,
+        seed: int = 0,
+    ) -> None:
+        """`episodes` only limits the number of copies. `config` replaces the saved one's
+        environment and limit on an episode. `seed` is for an environment that is made with one."""
+        torch.set_num_threads(1)
+        self._cleanup = ExitStack()
+        self._cleanup.callback(os.chdir, Path.cwd())  # The user's code may leave it.
+        self.load(checkpoint)
+        self.config = config or self._plan.config
+        env = self.config.env
+        self.scores = Scores()
+        spaces = self._plan.spaces
+        self._recording = kind_of(spaces).recording(spaces) if records else None
+        self._window = window
+        self._screens = [screen for screen in (video, window) if screen]
+        self._camera = Camera(env.id, own_window=video is None) if self._screens else None
+        collect = self._plan.config.collect
+        count = 1 if self._camera else min(episodes, collect.streams, MAX_WAVE)
+        factory = EnvFactory(env, self._camera, first_seed=seed)
+        if collect.workers is True and count > 1:
+            poller = self._cleanup.enter_context(closing(Poller()))
+            pool = self._cleanup.enter_context(
+                closing(WorkerPool(factory, spaces, poller, Heartbeat()))
+            )
+            # A game's random opponents draw from one generator, so its copies must not race.
+            self._copies: Copies = WorkerCopies(pool, 0, count, True, len(spaces.names) > 1)
+        else:
+            self._copies = self._cleanup.enter_context(closing(make_copies(factory, 0, count)))
+            require_spaces(self._copies, spaces, env.id)
+
+    def load(self, checkpoint: Path) -> None:
+        """Plays on with these weights."""
+        saved = trusted_checkpoint(checkpoint)
+        self._plan, self._acting = acting_from(saved)
+        self.env_steps: int = saved.counters.get("env_steps", 0)
+
+    @property
+    def trained_with(self) -> Config:
+        return self._plan.config
+
+    @property
+    def flaws(self) -> list[str]:
+        """Those of the environment for which a new run would be refused."""
+        flaw = self._copies.faults.factory.flaw
+        return [flaw] if flaw else []
+
+    def run(self, seeds: Sequence[int], on_step: Callable[[int], None] = lambda _: None) -> None:
+        """`on_step` is told how many episodes are over. Closing the window counts as Ctrl-C."""
+        # Of a vector environment's copies, only the first is seen.
+        width = 1 if self._camera else len(self._copies)
+        for start in range(0, len(seeds), width):
+            self._run_wave(seeds[start : start + width], on_step)
+
+    def result(self) -> dict[str, Any]:
+        return result_of(self._plan, self.scores)
+
+    def recorded(self) -> dict[str, Array]:
+        """The episodes that are in the result, if it `records`."""
+        assert self._recording is not None
+        return self._recording.arrays(self.scores)
+
+    def faults(self) -> list[str]:
+        """Those that the environment got over."""
+        return self._copies.faults.drain()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _run_wave(self, seeds: Sequence[int], on_step: Callable[[int], None]) -> None:
+        copies, acting = self._copies, self._acting
+        ended = np.zeros(len(seeds), np.bool_)
+
+        def after_step() -> None:
+            self._show()
+            ended[copies.flags[: len(seeds)] & FINAL != 0] = True
+            on_step(len(self.scores.returns) + int(ended.sum()))
+
+        steps = score(self._plan, acting, copies, seeds, self.config, self._recording)
+        scores = finish(steps, after_step)
+        if self._recording:
+            self._recording.keep()
+        self.scores.extend(scores)
+
+    def _show(self) -> None:
+        if self._camera:
+            for frame in self._camera.drain():
+                for screen in self._screens:
+                    screen.add(frame, self._camera.fps)
+        if self._window and self._window.is_dismissed:
+            raise KeyboardInterrupt
+
+
+def held_out(seed: int, episodes: int) -> range:
+    if not 0 <= seed <= HELD_OUT_LIMIT - episodes:
+        raise InputError(
+            f"--seed must be from 0 to {HELD_OUT_LIMIT - episodes:,}: training uses higher ones."
+        )
+    return range(seed, seed + episodes)
