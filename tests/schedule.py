@@ -13,9 +13,9 @@ from tests import programs
 SLOW = (
     "clusters/",
     "docs/test_tutorial.py",
-    "k8s/test_cluster.py",
+    "deploy/k8s/test_cluster.py",
     "monitoring/test_real_runs.py",
-    "k8s/test_containers.py",
+    "deploy/k8s/test_containers.py",
     "end_to_end/",
     "compatibility/test_released.py::test_program",
     "formats/",

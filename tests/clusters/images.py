@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from tests.k8s.tools import ROOT
+from tests.deploy.k8s.tools import ROOT
 from tests.programs import output, program
 
 STORE = ROOT / "build/clusters"

@@ -5,8 +5,8 @@ import re
 import uuid
 
 from tests.clusters import images
+from tests.deploy.k8s.tools import ROOT
 from tests.end_to_end.commands import BIN
-from tests.k8s.tools import ROOT
 from tests.programs import output, program
 
 PACKAGE = {

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from tests.clusters import guest, images
+from tests.deploy.k8s.cluster import Namespace, control_plane
+from tests.deploy.k8s.tools import SECRETS, kustomized, parsed
 from tests.end_to_end.commands import repertory
-from tests.k8s.cluster import Namespace, control_plane
-from tests.k8s.tools import SECRETS, kustomized, parsed
 from tests.waiting import until
 
 PATIENCE = 3000

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.k8s.tools import (
+from tests.deploy.k8s.tools import (
     ROOT,
     SECRETS,
     containers,

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.deploy.k8s.tools import containers, of_kind, pods_of, port_number, selected
 from tests.end_to_end.commands import BIN
-from tests.k8s.tools import containers, of_kind, pods_of, port_number, selected
 from tests.ports import free_port
 from tests.waiting import until
 

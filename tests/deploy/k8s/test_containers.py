@@ -4,9 +4,9 @@ from secrets import token_hex
 
 import pytest
 
+from tests.deploy.k8s.node import Node
+from tests.deploy.k8s.tools import SECRETS, kustomized, parsed
 from tests.end_to_end.commands import summary
-from tests.k8s.node import Node
-from tests.k8s.tools import SECRETS, kustomized, parsed
 from tests.programs import output, program
 from tests.waiting import until
 

@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.k8s.tools import ROOT, containers, kustomized, parsed, pods_of
+from tests.deploy.k8s.tools import ROOT, containers, kustomized, parsed, pods_of
 from tests.programs import output, program
 
 

@@ -6,8 +6,8 @@ import re
 import pytest
 import yaml
 
-from tests.k8s.cluster import Namespace, control_plane
-from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, printed
+from tests.deploy.k8s.cluster import Namespace, control_plane
+from tests.deploy.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, printed
 from tests.waiting import until
 
 EVICTED = [{"type": "DisruptionTarget", "status": "True"}]

@@ -9,8 +9,8 @@ from repertory.deploy.k8s.bundle import Bundle
 from repertory.deploy.k8s.run import name_from
 from repertory.deploy.k8s.scaler import Size
 from repertory.errors import InputError
+from tests.deploy.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
 from tests.end_to_end.commands import repertory
-from tests.k8s.tools import ROOT, containers, kustomized, of_kind, parsed, pods_of, printed
 
 
 def by_name(text):

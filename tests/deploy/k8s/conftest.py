@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from repertory.deploy.k8s.run import MAX_NAME_LENGTH
+from tests.deploy.k8s.tools import kustomized, printed
 from tests.end_to_end.commands import repertory
-from tests.k8s.tools import kustomized, printed
 
 PROJECT = {
     "configs/signs.yaml": """

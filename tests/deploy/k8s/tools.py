@@ -12,7 +12,7 @@ from repertory.deploy.k8s.run import ClusterResources
 from repertory.service.control import CheckResult
 from tests.programs import output, program
 
-ROOT = Path(__file__).parent.parent.parent
+ROOT = Path(__file__).parents[3]
 
 # As docs/kubernetes.md tells users to make them.
 SECRETS = {
