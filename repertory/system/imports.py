@@ -6,8 +6,9 @@ import re
 import site
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_]\w*")
@@ -27,6 +28,19 @@ def code_files(modules: Sequence[str], import_path: Iterable[Path]) -> set[Path]
             found.add(path)
             waiting += _imported_by(path, roots)
     return found
+
+
+def remove_stale_bytecode(module: str) -> None:
+    """Makes sure that importing one of the user's modules runs its files as they are now.
+
+    Python compares only a file's size and its time in whole seconds, so it misses an edit such as
+    1.0 to 2.0 that a script makes within a second, or that arrives with the old time.
+    """
+    for file in code_files([module], map(Path, source_roots([module]))):
+        bytecode = Path(cache_from_source(str(file)))
+        with suppress(OSError):
+            if bytecode.stat().st_mtime_ns <= file.stat().st_ctime_ns:
+                bytecode.unlink()
 
 
 def source_roots(modules: Iterable[str]) -> list[str]:

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from repertory.errors import InputError, RepertoryError, RunError, suggestion, users_traceback
+from repertory.system.imports import remove_stale_bytecode
 from repertory.system.kept_modules import copy_holding, import_kept
 from repertory.system.text import printable, shortened
 
@@ -124,6 +125,8 @@ def import_module(name: str) -> ModuleType:
             f"Actors cannot import {name!r}. Put the code in a file, such as my_env.py, "
             "and name it as my_env.py:MyEnv."
         )
+    if name not in sys.modules:
+        remove_stale_bytecode(name)
     with users_code(f"Importing {name}"):
         try:
             return importlib.import_module(name)
@@ -150,11 +153,14 @@ def _import_file(path: Path) -> ModuleType:
     # Appended, so that a user's actor.py or queue.py cannot hide a module that we need.
     add_import_path([str(path.parent), str(root)])
     importlib.invalidate_caches()
+    alias = f"{path.stem}@{path.parent}".replace(".", "_")
+    is_imported = getattr(sys.modules.get(name), "__file__", None) == str(path)
+    if not is_imported and alias not in sys.modules:
+        remove_stale_bytecode(str(path))
     with users_code(f"Importing {path}"):
         if _leads_to(name, path):
             return importlib.import_module(name)
         # Its name is taken by another module, as test.py's is.
-        alias = f"{path.stem}@{path.parent}".replace(".", "_")
         if alias not in sys.modules:
             spec = importlib.util.spec_from_file_location(alias, path)
             assert spec is not None

@@ -49,7 +49,6 @@ class Net(torch.nn.Linear):
 def _own_imports(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Edits here are quicker than its clock.
     yield
     forget_modules()
 
