@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from repertory.agent.trained import TrainedPolicy
     from repertory.api import resume, start, train
     from repertory.config.schema import Config
-    from repertory.demonstrations.files import save_demonstrations
     from repertory.deploy.local.background import RunHandle
     from repertory.errors import InputError, RepertoryError, RunError
+    from repertory.logs.files import save_demonstrations
     from repertory.runs.results import Progress, Run
     from repertory.trained.loading import load
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.demonstrations.episodes import Episode
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, Array, Rows, is_step
+from repertory.logs.episodes import Episode
 from repertory.spaces.actions import choices
 from repertory.spaces.agent import MASK, Spaces
 

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from gymnasium.spaces import Box
 
-from repertory.demonstrations.flags import as_masks
 from repertory.errors import InputError
 from repertory.experience.rows import FLOAT32_MAX, Array
+from repertory.logs.flags import as_masks
 from repertory.spaces.actions import choices, first_choices
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.leaves import Leaf

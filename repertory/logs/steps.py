@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from repertory.demonstrations.episodes import Episode
-from repertory.demonstrations.flags import as_flags, as_masks
 from repertory.errors import InputError
 from repertory.experience.rows import Array
+from repertory.logs.episodes import Episode
+from repertory.logs.flags import as_flags, as_masks
 from repertory.spaces.agent import MASK
 
 

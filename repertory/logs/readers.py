@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from repertory.config.schema import ReplayConfig
-from repertory.demonstrations.room import require_room
-from repertory.demonstrations.selection import Selection
 from repertory.errors import InputError
 from repertory.experience.rows import Array
+from repertory.logs.room import require_room
+from repertory.logs.selection import Selection
 from repertory.system.extras import require_extra
 
 Select: TypeAlias = Callable[[Sequence[str]], Selection]

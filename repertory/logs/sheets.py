@@ -13,12 +13,12 @@ import numpy as np
 
 from repertory.config.columns import ColumnsConfig
 from repertory.config.schema import ReplayConfig
-from repertory.demonstrations.cells import decimal_mark, numbers
-from repertory.demonstrations.readers import Select, by_part, columns_in
-from repertory.demonstrations.room import require_room
-from repertory.demonstrations.selection import USUAL_NAMES, folded, named
 from repertory.errors import InputError
 from repertory.experience.rows import Array
+from repertory.logs.cells import decimal_mark, numbers
+from repertory.logs.readers import Select, by_part, columns_in
+from repertory.logs.room import require_room
+from repertory.logs.selection import USUAL_NAMES, folded, named
 
 _SEPARATORS = ",;\t| "
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from repertory.demonstrations.flags import WORDS
 from repertory.errors import InputError
 from repertory.experience.rows import Array
+from repertory.logs.flags import WORDS
 
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+\u2212]?[\d\s.,'\u2019]+([eE][-+]?\d+)?")

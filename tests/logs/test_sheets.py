@@ -3,8 +3,8 @@
 import pytest
 
 from repertory.config.schema import Config
-from repertory.demonstrations.files import read_log
 from repertory.errors import InputError
+from repertory.logs.files import read_log
 
 COLUMNS = {"observation": ["temp °C", "flow"], "action": "valve", "reward": "pay"}
 CLEAN = """\

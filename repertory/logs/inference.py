@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.spaces import Dict
 
-from repertory.demonstrations.episodes import Episode, require_numbers
 from repertory.errors import InputError
+from repertory.logs.episodes import Episode, require_numbers
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.inferred import action_space, observed_space
 from repertory.spaces.leaves import Space

@@ -14,15 +14,15 @@ import numpy as np
 from repertory.config.columns import ColumnsConfig
 from repertory.config.draft import MINARI
 from repertory.config.schema import Config, ReplayConfig
-from repertory.demonstrations.episodes import Episode, checked
-from repertory.demonstrations.readers import read_hdf5, read_npz, read_parquet
-from repertory.demonstrations.room import require_room
-from repertory.demonstrations.selection import USUAL_NAMES, selected
-from repertory.demonstrations.sheets import read_sheet
-from repertory.demonstrations.steps import episodes_in
 from repertory.errors import BadValue, InputError
 from repertory.experience.npz import FORMAT, check_npz_path, write_npz
 from repertory.experience.rows import FIRST, LIFE_LOST, STEP, TERMINATED, TRUNCATED, Array
+from repertory.logs.episodes import Episode, checked
+from repertory.logs.readers import read_hdf5, read_npz, read_parquet
+from repertory.logs.room import require_room
+from repertory.logs.selection import USUAL_NAMES, selected
+from repertory.logs.sheets import read_sheet
+from repertory.logs.steps import episodes_in
 from repertory.runs.fetching import fetched
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.leaves import Leaf
