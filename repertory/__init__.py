@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from repertory.config.schema import Config
     from repertory.deploy.local.background import RunHandle
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.logs.files import save_demonstrations
+    from repertory.logs.saving import save_demonstrations
     from repertory.runs.results import Progress, Run
     from repertory.trained.loading import load
 
@@ -47,7 +47,7 @@ _HOMES = {
     "TrainedPolicy": "agent.trained",
     "load": "trained.loading",
     "resume": "api",
-    "save_demonstrations": "demonstrations.files",
+    "save_demonstrations": "logs.saving",
     "start": "api",
     "train": "api",
 }

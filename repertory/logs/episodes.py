@@ -21,7 +21,7 @@ _SLACK = 1e-5
 
 @dataclass(frozen=True)
 class Episode:
-    shown: dict[str, Array]
+    observations: dict[str, Array]
     """By field, with a row for the last observation too."""
     actions: dict[str, Array]
     rewards: Array | None
@@ -32,6 +32,10 @@ class Episode:
     """For each observation, from a recording."""
 
     @property
+    def shown(self) -> dict[str, Array]:
+        return self.observations
+
+    @property
     def steps(self) -> int:
         return len(next(iter(self.actions.values())))
 
@@ -39,7 +43,7 @@ class Episode:
         steps, rewards = self.steps - 1, self.rewards
         return replace(
             self,
-            shown={name: values[: steps + 1] for name, values in self.shown.items()},
+            observations={name: values[: steps + 1] for name, values in self.observations.items()},
             actions={name: values[:steps] for name, values in self.actions.items()},
             rewards=None if rewards is None else rewards[:steps],
             has_lost_reward=rewards is not None and bool(np.any(rewards[steps:] != 0)),
@@ -65,7 +69,7 @@ def checked(episodes: Iterable[Episode], spaces: Spaces) -> list[Episode]:
         raise InputError("There is no episode with a step.")
     for name, has in (
         ("rewards", [episode.rewards is not None for episode in kept]),
-        (MASK, [MASK in episode.shown for episode in kept]),
+        (MASK, [MASK in episode.observations for episode in kept]),
     ):
         if any(has) and not all(has):
             raise InputError(
@@ -85,19 +89,21 @@ def _fitted(episode: Episode, spaces: Spaces) -> Episode:
     steps, rewards = episode.steps, episode.rewards
     if rewards is not None:
         rewards = _shaped("reward", rewards, (steps,))
-    shown = {leaf.name: _leaf_values(leaf, episode.shown, steps + 1) for leaf in spaces.leaves}
+    observations = {
+        leaf.name: _leaf_values(leaf, episode.observations, steps + 1) for leaf in spaces.leaves
+    }
     actions = {x.name: _leaf_values(x, episode.actions, steps) for x in spaces.action_leaves}
     for leaf in spaces.leaves:
         if not isinstance(leaf.space, Box):
-            _check_bounds(leaf, shown[leaf.name])
-        _check_dtype(leaf, shown[leaf.name])
+            _check_bounds(leaf, observations[leaf.name])
+        _check_dtype(leaf, observations[leaf.name])
     for leaf in spaces.action_leaves:
         _check_bounds(leaf, actions[leaf.name])
         _check_dtype(leaf, actions[leaf.name])
-    if MASK in episode.shown and spaces.mask == MASK:
-        masks = as_masks(MASK, episode.shown[MASK])
-        shown[MASK] = _shaped(MASK, masks, (steps + 1, spaces.mask_size))
-    return replace(episode, shown=shown, actions=actions, rewards=rewards)
+    if MASK in episode.observations and spaces.mask == MASK:
+        masks = as_masks(MASK, episode.observations[MASK])
+        observations[MASK] = _shaped(MASK, masks, (steps + 1, spaces.mask_size))
+    return replace(episode, observations=observations, actions=actions, rewards=rewards)
 
 
 def _leaf_values(leaf: Leaf, columns: dict[str, Array], rows: int) -> Array:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from repertory.agent.plan import Plan
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, Array, Rows, is_step
 from repertory.logs.episodes import Episode
@@ -10,13 +9,17 @@ from repertory.spaces.actions import choices
 from repertory.spaces.agent import MASK, Spaces
 
 
-def require_exact(plan: Plan, episodes: list[Episode], rows: Rows) -> None:
-    spaces = plan.spaces
-    if spaces.mask == MASK and plan.mixes_demonstrations and MASK not in episodes[0].shown:
+def require_masks(spaces: Spaces, episodes: list[Episode], algorithm: str) -> None:
+    """Refuses a log without masks, for an algorithm that bootstraps from the best legal action."""
+    if spaces.mask == MASK and MASK not in episodes[0].observations:
         raise InputError(
-            f"It has no {MASK}, so {plan.config.algo.name} would count on illegal actions. "
+            f"It has no {MASK}, so {algorithm} would count on illegal actions. "
             "Add one for each observation."
         )
+
+
+def require_exact(spaces: Spaces, episodes: list[Episode], rows: Rows) -> None:
+    """Refuses illegal actions, and stacks of frames that rows could not give back."""
     if spaces.mask and len(illegal := np.flatnonzero(_is_illegal(rows, spaces))):
         starts = np.flatnonzero(rows["flags"][: illegal[0] + 1] & FIRST)
         raise InputError(
@@ -27,7 +30,7 @@ def require_exact(plan: Plan, episodes: list[Episode], rows: Rows) -> None:
         return
     for number, episode in enumerate(episodes):
         for leaf in spaces.leaves:
-            if not _is_stack(episode.shown[leaf.name][:-1], stack.pads_with_zeros):
+            if not _is_stack(episode.observations[leaf.name][:-1], stack.pads_with_zeros):
                 raise InputError(
                     f"In episode {number}, {leaf.name} is not the last frames of one episode, "
                     "oldest first, from its start. Stack them as the environment does."

@@ -1,4 +1,4 @@
-"""Reads episodes from whatever `demonstrations` names, and writes plain arrays as such a file."""
+"""Reads the episodes of a log, whichever kind of file or data set it is."""
 
 import importlib
 import zipfile
@@ -15,9 +15,9 @@ from repertory.config.columns import ColumnsConfig
 from repertory.config.draft import MINARI
 from repertory.config.schema import Config, ReplayConfig
 from repertory.errors import BadValue, InputError
-from repertory.experience.npz import FORMAT, check_npz_path, write_npz
+from repertory.experience.npz import FORMAT
 from repertory.experience.rows import FIRST, LIFE_LOST, STEP, TERMINATED, TRUNCATED, Array
-from repertory.logs.episodes import Episode, checked
+from repertory.logs.episodes import Episode
 from repertory.logs.readers import read_hdf5, read_npz, read_parquet
 from repertory.logs.room import require_room
 from repertory.logs.selection import USUAL_NAMES, selected
@@ -27,8 +27,6 @@ from repertory.runs.fetching import fetched
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.leaves import Leaf
 from repertory.system.extras import require_extra
-from repertory.system.outputs import DEMONSTRATIONS
-from repertory.system.urls import Location
 
 _KINDS = "It reads .npz, .hdf5, .h5, .csv, .tsv, .txt and .parquet, by the name's ending."
 
@@ -41,28 +39,11 @@ class Log:
     """Those that it declares."""
 
 
-def save_demonstrations(
-    path: Location,
-    episodes: Iterable[Mapping[str, Any]] | Mapping[str, Any],
-    observation_space: Any,
-    action_space: Any,
-) -> None:
-    """Writes plain arrays as a file for `demonstrations`. docs/sparse.md describes an episode."""
-    check_npz_path(Path(path), DEMONSTRATIONS)
-    spaces = Spaces.of(observation_space, action_space)
-    read = _from_dicts([episodes] if isinstance(episodes, Mapping) else episodes, spaces)
-    spaces = with_masks(spaces, read)
-    kept = checked(read, spaces)
-    columns, lengths = joined(kept), np.array([episode.steps for episode in kept])
-    fields = [leaf.field for leaf in (*spaces.leaves, *spaces.action_leaves)]
-    columns |= {field.name: columns[field.name].astype(field.dtype) for field in fields}
-    index = {"episodes/start": (lengths + 1).cumsum() - lengths - 1, "episodes/length": lengths}
-    write_npz(Path(path), {**columns, **index, "spaces": np.array(spaces.json)})
+def read_log(source: str, config: Config, with_rewards: bool) -> Log:
+    """Reads a file, a URL or a data set of Minari's. The caller adds its name to any error.
 
-
-def read_log(config: Config, with_rewards: bool) -> Log:
-    """Unless it is read `with_rewards`, it need not have them, or say how its episodes ended."""
-    source = str(config.demonstrations)
+    Without `with_rewards`, a log need not have rewards, or say how its episodes ended.
+    """
     if source.startswith(MINARI):
         _require_no_columns(config.columns)
         return _from_minari(source.removeprefix(MINARI).strip(), config.replay)
@@ -87,7 +68,7 @@ def read_log(config: Config, with_rewards: bool) -> Log:
 
 def with_masks(spaces: Spaces, episodes: list[Episode]) -> Spaces:
     """With a mask, if the episodes have one beside their observations."""
-    has_masks = any(MASK in episode.shown for episode in episodes)
+    has_masks = any(MASK in episode.observations for episode in episodes)
     if has_masks and not spaces.mask_size:
         raise InputError(f"It has an {MASK}, and its actions are no choices. Remove that.")
     return replace(spaces, mask=MASK) if has_masks and not spaces.mask else spaces
@@ -104,7 +85,7 @@ def joined(episodes: list[Episode]) -> dict[str, Array]:
         flags[0], flags[-1] = STEP | FIRST, TERMINATED if episode.terminated else TRUNCATED
         if episode.life_lost is not None:
             flags[episode.life_lost] |= LIFE_LOST
-        columns = episode.shown | {name: padded(x) for name, x in episode.actions.items()}
+        columns = episode.observations | {name: padded(x) for name, x in episode.actions.items()}
         if episode.rewards is not None:
             columns["reward"] = padded(episode.rewards).astype(np.float32)
         return columns | {"flags": flags}
@@ -148,7 +129,7 @@ def _from_recording(arrays: dict[str, Array], config: Config) -> Log:
         raise InputError("It holds a game's episodes, and only one agent's can be learned from.")
     flags = arrays["flags"]
     require_room(config.replay, rows=len(flags))
-    shown = [name for name in arrays if name.partition("/")[0] in ("observation", MASK)]
+    observations = [name for name in arrays if name.partition("/")[0] in ("observation", MASK)]
     actions = [name for name in arrays if name.partition("/")[0] == "action"]
     if not actions:
         raise InputError("It has no actions.")
@@ -158,7 +139,7 @@ def _from_recording(arrays: dict[str, Array], config: Config) -> Log:
         end = min(start + length, len(flags) - 1)  # A log may break off in its last episode.
         episodes.append(
             Episode(
-                {name: arrays[name][start : end + 1] for name in shown},
+                {name: arrays[name][start : end + 1] for name in observations},
                 {name: arrays[name][start:end] for name in actions},
                 arrays["reward"][start:end] if "reward" in arrays else None,
                 bool(flags[end] & TERMINATED),
@@ -180,10 +161,10 @@ def _from_minari(name: str, replay: ReplayConfig) -> Log:
     row_bytes = sum(column.nbytes for column in spaces.empty_observations(1).values())
     require_room(replay, rows, rows * row_bytes)
     each = (vars(x) | {MASK: (x.infos or {}).get(MASK)} for x in data.iterate_episodes())
-    return Log(_from_dicts(each, spaces), spaces)
+    return Log(episodes_from_dicts(each, spaces), spaces)
 
 
-def _from_dicts(given: Iterable[Mapping[str, Any]], spaces: Spaces) -> list[Episode]:
+def episodes_from_dicts(given: Iterable[Mapping[str, Any]], spaces: Spaces) -> list[Episode]:
     """Each dict holds one episode, or several with a flag for each step."""
     episodes = []
     for number, arrays in enumerate(given):

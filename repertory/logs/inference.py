@@ -16,8 +16,8 @@ def inferred_spaces(episodes: list[Episode]) -> Spaces:
     if not episodes:
         raise InputError("There is no episode with a step.")
     columns = {
-        name: np.concatenate([(e.shown | e.actions)[name] for e in episodes])
-        for name in episodes[0].shown | episodes[0].actions
+        name: np.concatenate([(e.observations | e.actions)[name] for e in episodes])
+        for name in episodes[0].observations | episodes[0].actions
     }
     masks = columns.pop(MASK, None)
     mask_size = None if masks is None else masks[0].size

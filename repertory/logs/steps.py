@@ -21,22 +21,22 @@ def episodes_in(parts: Mapping[str, Any]) -> list[Episode]:
     steps = len(next(iter(actions.values())))
     if not steps:
         return []
-    shown, following = _arrays(parts, "observation"), _following(parts, steps)
+    observations, following = _arrays(parts, "observation"), _following(parts, steps)
     rewards = _arrays(parts, "reward").get("reward")
     for name, values in (actions | _arrays(parts, "reward")).items():
         _require_rows(name, values, steps)
     if MASK in parts:
-        shown[MASK] = as_masks(MASK, _arrays(parts, MASK)[MASK])
+        observations[MASK] = as_masks(MASK, _arrays(parts, MASK)[MASK])
     is_end, terminated = _ends(parts, steps)
     if terminated is None and rewards is not None:
         raise InputError(
             "Nothing says which episodes terminated, and which were cut off. Add `terminated`, "
             "or set columns.terminated to what holds it, or to true or false for all episodes."
         )
-    is_end |= _jumps(shown, following, steps)
+    is_end |= _jumps(observations, following, steps)
     stops: list[int] = (np.flatnonzero(is_end) + 1).tolist()
     spans = list(zip([0, *stops[:-1]], stops, strict=True))
-    seen = {name: _by_episode(name, values, spans) for name, values in shown.items()}
+    seen = {name: _by_episode(name, values, spans) for name, values in observations.items()}
     episodes = []
     for number, (start, stop) in enumerate(spans):
         own = {name: pieces[number] for name, pieces in seen.items()}
@@ -113,11 +113,11 @@ def _label_changes(labels: Array, is_end: Array) -> Array:
     return changes
 
 
-def _jumps(shown: dict[str, Array], following: dict[str, Array], steps: int) -> Array:
+def _jumps(observations: dict[str, Array], following: dict[str, Array], steps: int) -> Array:
     """The steps that did not lead to the next row's observation."""
     jumps = np.zeros(steps, np.bool_)
     for name, values in following.items():
-        differs = values[:-1] != shown[name][1:]
+        differs = values[:-1] != observations[name][1:]
         jumps[:-1] |= differs.any(axis=tuple(range(1, differs.ndim)))
     return jumps
 
@@ -134,14 +134,16 @@ def _by_episode(name: str, values: Array, spans: list[tuple[int, int]]) -> list[
 
 def _completed(episode: Episode) -> Episode:
     """With a row for the last observation. A mask that is not known there allows nothing."""
-    steps, shown = episode.steps, dict(episode.shown)
-    short = [name for name, values in shown.items() if len(values) == steps]
+    steps, observations = episode.steps, dict(episode.observations)
+    short = [name for name, values in observations.items() if len(values) == steps]
     if not episode.terminated and set(short) - {MASK}:
         return episode.without_last_step()
     for name in short:  # Nothing is bootstrapped from such an observation, so any will do.
-        last = shown[name][-1:]
-        shown[name] = np.concatenate([shown[name], np.zeros_like(last) if name == MASK else last])
-    return Episode(shown, episode.actions, episode.rewards, episode.terminated)
+        last = observations[name][-1:]
+        observations[name] = np.concatenate(
+            [observations[name], np.zeros_like(last) if name == MASK else last]
+        )
+    return Episode(observations, episode.actions, episode.rewards, episode.terminated)
 
 
 def _require_rows(name: str, values: Array, steps: int) -> None:

@@ -66,7 +66,7 @@ def _is_weights_json(path: Path) -> bool:
     return bool(re.match(rb'\{"format": \d+, "algorithm": ', start))
 
 
-def _with_arrays(*names: str, without: str = "") -> Callable[[Path], bool]:
+def with_arrays(*names: str, without: str = "") -> Callable[[Path], bool]:
     def has_arrays(path: Path) -> bool:
         try:
             with zipfile.ZipFile(path) as archive:
@@ -81,8 +81,5 @@ def _with_arrays(*names: str, without: str = "") -> Callable[[Path], bool]:
 WEIGHTS_JSON = Output("export of weights as JSON", _is_weights_json)
 PLOT = Output("picture from `repertory plot`", marked(PLOT_MARK))
 VIDEO = Output("video from `repertory evaluate`", marked(VIDEO_MARK))
-RECORDING = Output("recording from `repertory evaluate`", _with_arrays("episodes/seed"))
-DEMONSTRATIONS = Output(
-    "file from `save_demonstrations`", _with_arrays("episodes/start", without="episodes/seed")
-)
-DUMP = Output("file from `repertory dump`", _with_arrays("new_rows"))
+RECORDING = Output("recording from `repertory evaluate`", with_arrays("episodes/seed"))
+DUMP = Output("file from `repertory dump`", with_arrays("new_rows"))

@@ -23,9 +23,11 @@ def read(tmp_path):
     def read(text, replay=None, **columns):
         (path := tmp_path / "plant.CSV").write_bytes(text if type(text) is bytes else text.encode())
         config = Config(demonstrations=str(path), columns=COLUMNS | columns, replay=replay or {})
-        episodes = read_log(config, with_rewards=True).episodes
+        episodes = read_log(config.demonstrations, config, with_rewards=True).episodes
         assert all(episode.terminated for episode in episodes)
-        each = ((e.shown["observation"][:-1], e.actions["action"], e.rewards) for e in episodes)
+        each = (
+            (e.observations["observation"][:-1], e.actions["action"], e.rewards) for e in episodes
+        )
         return [tuple(array.tolist() for array in arrays) for arrays in each]
 
     return read
