@@ -1,0 +1,1 @@
+from repertory.logs.episodes import Episode as Episode, checked as checked

@@ -1,0 +1,1 @@
+from repertory.logs.inference import inferred_spaces as inferred_spaces
