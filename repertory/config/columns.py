@@ -1,4 +1,4 @@
-"""The key `columns`, which says where a log keeps what. docs/sparse.md explains it."""
+"""The key `columns`, which says where a log keeps what."""
 
 from typing import Annotated, Any, Literal
 
@@ -25,13 +25,21 @@ Names = Annotated[list[str] | dict[str, list[str]], BeforeValidator(_as_names)]
 
 class ColumnsConfig(Section):
     observation: Names = []
+    """The observation's columns, or for a Dict or Tuple `{KEY: [COLUMN, ...]}`."""
     next_observation: Names = []
+    """The columns of the observation that each step led to, if the log has them."""
     action: Names = []
+    """The columns of the action, as the environment took it."""
     action_mask: Annotated[list[str], BeforeValidator(_as_names)] = []
+    """The columns that are true for the legal discrete actions."""
     reward: Name | None = None
+    """The reward's column."""
     terminated: StrictBool | Name | None = None
-    """In place of a column, it may say whether every episode ends so, or none."""
+    """The column that marks terminal steps, or true or false for the end of every episode."""
     truncated: Literal[False] | Name | None = None
-    """False passes over a column that only has the usual name, as it does for `episode`."""
+    """The column that marks time limits. False passes over one that only has the usual name."""
     episode: Literal[False] | Name | None = None
+    """A column whose value changes when an episode ends. False passes over one with the usual
+    name."""
     decimal: Literal[".", ","] | None = None
+    """A table's decimal mark, where its numbers do not show it."""

@@ -15,7 +15,7 @@ from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
 from repertory.config.files import read_file, read_value
 from repertory.config.literals import is_tagged
-from repertory.config.references import KEYS, scenarios_in
+from repertory.config.references import REFERENCES, holder_of, scenarios_in
 from repertory.config.schema import AUTO, RANDOM, Config
 from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, suggestion
@@ -29,9 +29,8 @@ MINARI = "minari:"
 
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
-_CALLABLES = (("network", "module"), ("symmetry", "function"), ("algo", "critic_module"))
-REFERENCES = (*KEYS["environment"], *KEYS["networks"])
-"""The keys that may name the user's code."""
+_CALLABLES = [key for key in REFERENCES if key.endswith(("module", "function"))]
+"""The keys that each hold one Reference."""
 
 
 def presets() -> dict[str, Path]:
@@ -89,9 +88,9 @@ class Draft:
             for known, place in self.origins.items()
             if replaced.isdisjoint(_holders(known))
         } | dict.fromkeys(given, origin)
-        for section, key in _CALLABLES:
-            keys = changes.get(section)
-            if isinstance(keys, dict) and isinstance(keys.get(key), str):
+        for dotted in _CALLABLES:
+            keys, key = holder_of(changes, dotted)
+            if isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
         for name, keys in (scenarios := scenarios_in(changes)).items():
             if isinstance(keys, dict):  # Its keys may be dotted too, and may name code.
@@ -180,9 +179,10 @@ class Draft:
             return reference
 
         found: list[str] = []
-        for section, key in REFERENCES:
-            if isinstance(changes.get(section), dict) and key in changes[section]:
-                changes[section][key] = anchored(changes[section][key])
+        for dotted in REFERENCES:
+            keys, key = holder_of(changes, dotted)
+            if key in keys:
+                keys[key] = anchored(keys[key])
         for keys, key in _checkpoints(changes):
             if isinstance(source := keys.get(key), str) and source != RANDOM and not url_in(source):
                 path = folder / _expanded(source)

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from repertory.config.references import KEYS, Group, places
-from repertory.config.schema import CodeConfig, KeptCode
+from repertory.config.references import KEYS, places
+from repertory.config.schema import CodeConfig, Group, KeptCode
 from repertory.system.imports import code_files, is_installed, package_root, source_roots
 from repertory.system.kept_modules import copies_folder, note_origin
 

@@ -1,15 +1,13 @@
 """The places in a config that name the user's code."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-Group = Literal["networks", "environment"]
-"""The weights depend on the first, and mean nothing with other code."""
+from repertory.config.schema import CODE_KEYS
+from repertory.config.schema import Group as Group
 
-KEYS: dict[Group, tuple[tuple[str, str], ...]] = {
-    "networks": (("algo", "name"), ("network", "module"), ("algo", "critic_module")),
-    "environment": (("env", "id"), ("env", "wrappers"), ("symmetry", "function")),
-}
+KEYS = CODE_KEYS
+REFERENCES = (*CODE_KEYS["environment"], *CODE_KEYS["networks"])
 
 _OURS = ("repertory.demos.", "envpool:")
 
@@ -35,9 +33,22 @@ class Place(NamedTuple):
 def places(values: dict[str, Any], group: Group) -> Iterator[Place]:
     """Also in scenarios. Registered ids and Repertory's own code are left out."""
     for keys in [values, *scenarios_in(values).values()]:
-        for section, key in KEYS[group]:
-            if isinstance(keys, dict) and isinstance(keys.get(section), dict):
-                yield from _places_at(keys[section], key)
+        for key in KEYS[group]:
+            yield from _places_at(*holder_of(keys, key))
+
+
+def holder_of(values: Any, key: str) -> tuple[dict[str, Any], str]:
+    """The mapping that would hold a dotted key, or an empty one, and the key's name in it."""
+    *sections, name = key.split(".")
+    for section in sections:
+        values = values.get(section) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}, name
+
+
+def value_at(values: Any, key: str) -> Any:
+    """The value of a dotted key, or None."""
+    holder, name = holder_of(values, key)
+    return holder.get(name)
 
 
 def scenarios_in(values: dict[str, Any]) -> dict[str, Any]:

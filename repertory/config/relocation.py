@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from repertory.config.draft import REFERENCES
+from repertory.config.references import REFERENCES, value_at
 
 URL_FILE = ".url"
 """Marks the temporary copy of a run that is kept at a URL. Its code is sought where the user is."""
@@ -33,11 +33,12 @@ def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
         found = None if os.path.exists(folder) else _found(files, near)
         return str(found.parent) if found else folder
 
-    changes, sections = {}, {k: v for k, v in config.items() if isinstance(v, dict)}
-    for section, key in REFERENCES:
-        if (new := relocated(old := sections.get(section, {}).get(key))) != old:
-            changes[f"{section}.{key}"] = new
-    old = sections.get("env", {}).get("import_path")
+    changes = {}
+    for key in REFERENCES:
+        old = value_at(config, key)
+        if (new := relocated(old)) != old:
+            changes[key] = new
+    old = value_at(config, "env.import_path")
     if isinstance(old, list) and (new := [folder_of_modules(str(path)) for path in old]) != old:
         changes["env.import_path"] = new
     for key in ("demonstrations", "warm_start"):

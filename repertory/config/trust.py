@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from repertory.config.draft import Draft
 from repertory.config.kept_code import Values, as_named
-from repertory.config.references import KEYS, Group, places
+from repertory.config.references import KEYS, places, value_at
+from repertory.config.schema import Group
 from repertory.config.secrets import variables_in, without_secrets
 from repertory.errors import InputError
 from repertory.system.home import read_state, write_state
@@ -85,7 +86,9 @@ def guests_in(spaces: str | None) -> list[tuple[Values, str]]:
 def _claims(values: Values, group: Group) -> Iterator[Claim]:
     values = _validated(values)
     named = [f"{place.module}:{place.name}" for place in places(values, group)]
-    facts = [_reference(values[section].get(key)) for section, key in KEYS[group]]
+    # An empty `transforms` is left out, so that what was trusted without that key stays trusted.
+    keys = [key for key in KEYS[group] if key != "transforms" or values[key]]
+    facts = [_reference(value_at(values, key)) for key in keys]
     if group == "environment":
         scenarios = values["evaluation"]["scenarios"]
         facts += [values["env"]["kwargs"], scenarios, values["curriculum"]]

@@ -68,10 +68,16 @@ AnyCase = BeforeValidator(_lower)
 Switch = Annotated[bool | Literal["auto"], AnyCase, WrapValidator(_one_message)]
 
 Number = Annotated[float, BeforeValidator(_number)]
+"""A finite number, which may be written as text, such as `1e-3`."""
 Positive = Annotated[Number, Field(gt=0)]
+"""A number above 0."""
 NonNegative = Annotated[Number, Field(ge=0)]
+"""A number that is 0 or more."""
 Fraction = Annotated[Number, Field(ge=0, le=1)]
+"""A number from 0 to 1."""
 Whole = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_number)]
+"""An integer that is 0 or more."""
 Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_number)]
 Size = Annotated[int, Field(ge=1, le=2**24), BeforeValidator(_number)]
+"""An integer from 1 to 2^24."""
 Bytes = Annotated[ByteSize, Field(ge=1, lt=2**62), BeforeValidator(_size)]

@@ -1,7 +1,4 @@
-"""The settings, defaults and replay buffer that families of algorithms share.
-
-docs/algorithms.md says what each key means.
-"""
+"""The settings, defaults and replay buffer that families of algorithms share."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -22,60 +19,97 @@ _IMAGE_FETCH = {"batch_size": 64, "updates_per_fetch": 4}
 
 
 class GradientSettings(Settings):
+    """The settings of every algorithm that learns by gradient steps."""
+
     learning_rate: Positive = 1e-3
+    """Adam's learning rate."""
     schedule: Schedule = "constant"
+    """How learning rates fall: not at all, linearly to 0 over the budget, or by `decay`."""
     decay: Fraction = 0.9999
+    """With the `multiplicative` schedule, the factor on the learning rate for each gradient
+    step."""
     max_gradient_norm: Positive | None = None
+    """Clips the gradient's norm."""
 
 
 class OnPolicySettings(GradientSettings):
+    """The settings of actor-critics that train on fresh rollouts."""
+
     max_gradient_norm: Positive | None = 0.5
+    """Clips the gradient's norm."""
     value_weight: NonNegative = 0.5
+    """The weight of the critic's squared error in the loss."""
     entropy_weight: NonNegative = 0.0
+    """The weight of the entropy bonus in the loss."""
     initial_deviation: Positive = 0.6
+    """The first standard deviation of continuous actions in [-1, 1]. It is then learned."""
 
 
 class OffPolicySettings(GradientSettings):
+    """The settings of algorithms that train from a replay buffer."""
+
     batch_size: Size = 256
+    """Rows in a gradient step."""
     updates_per_step: Positive = 1.0
+    """Gradient steps for each environment step after the warm-up."""
     updates_per_fetch: Size = 32
+    """Gradient steps on each fetch from the buffer, after which actors get new weights."""
     warmup_steps: Whole = 5_000
+    """Steps with uniformly random actions before the first update."""
     n_step: Size = 1
+    """The length of n-step returns, which have no off-policy correction."""
     sequence_length: Size = 16
+    """Rows in a recurrent network's training sequences. It must divide `collect.block_length`."""
     burn_in: Whole = 8
+    """Rows before each such sequence that only refresh the stored recurrent state."""
     random_shift: Whole = 0
+    """Moves each sampled image by up to this many pixels each way, as DrQ does with 4."""
 
 
 class ContinuousSettings(OffPolicySettings):
+    """The settings of off-policy actor-critics for continuous actions."""
+
     critic_learning_rate: Positive | None = None
+    """The critics' learning rate, where it should differ from the policy's."""
     critic_weight_decay: NonNegative = 0.0
+    """An L2 penalty on the critics' weights."""
     random_first_steps: Whole = 0
+    """Steps with uniformly random actions at the start of every training episode."""
     tau: Fraction = 0.005
+    """Polyak averaging of the target networks: target = (1 - tau) target + tau online."""
 
 
 class NoiseSettings(ContinuousSettings):
+    """The settings of deterministic policies that explore by adding noise."""
+
     noise: Annotated[Literal["gaussian", "ornstein-uhlenbeck"], AnyCase] = "gaussian"
+    """The kind of exploration noise. Ornstein-Uhlenbeck noise starts each episode at 0."""
     exploration_noise: NonNegative = 0.1
+    """The standard deviation of the noise that is drawn at each step, for actions in [-1, 1]."""
     noise_reversion: Fraction = 0.15
+    """The share of Ornstein-Uhlenbeck noise that decays at each step (theta)."""
 
 
 def has_images(spaces: Spaces) -> bool:
+    """Whether any part of the observation is an image."""
     return bool(images(spaces))
 
 
 def observation_size(spaces: Spaces) -> int:
+    """The number of elements in an observation, over all its parts."""
     return sum(math.prod(leaf.field.shape) for leaf in spaces.leaves)
 
 
 def initial_deviation(size: int) -> float:
-    """For a continuous action of `size` elements, whose noise is at most that of three."""
+    """A standard deviation at which `size` action elements have at most the noise of three."""
     return round(0.6 * math.sqrt(min(3 / size, 1)), 2)
 
 
 def on_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    """The defaults that on-policy algorithms share, as nested config keys."""
     # A policy that has collapsed onto its first bonuses finds no others.
-    for_choices = 0.05 if config.curiosity else 0.01
-    entropy_weight = 0.0 if isinstance(spaces.action, Box) else for_choices
+    for_discrete = 0.05 if config.curiosity else 0.01
+    entropy_weight = 0.0 if isinstance(spaces.action, Box) else for_discrete
     return {
         "algo": {"schedule": "linear", "entropy_weight": entropy_weight},
         "normalize": {"observations": True, "rewards": True},
@@ -83,6 +117,7 @@ def on_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
 
 
 def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    """The defaults that off-policy algorithms share, as nested config keys."""
     values: dict[str, Any] = {
         "steps": 200_000,
         "algo": {},
@@ -106,6 +141,7 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
 
 
 def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
+    """The defaults that offline algorithms share, as nested config keys."""
     smaller = _IMAGE_FETCH if images(spaces) else {}
     return {
         "steps": 50_000,
@@ -117,7 +153,7 @@ def offline_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
 
 
 def replay_buffer(settings: OffPolicySettings, config: Config) -> Buffer:
-    """Single transitions, or for a memory sequences with a burn-in (Kapturowski et al. 2019)."""
+    """A buffer of transitions, or for a recurrent network of sequences with a burn-in (R2D2)."""
     window = Window(length=1, lookahead=settings.n_step)
     if config.network.memory:
         length = settings.sequence_length
