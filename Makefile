@@ -86,7 +86,7 @@ $(BIN)/python:
 
 .venv-oldest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest
-	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/bounds.txt
+	grep -oE '"[a-z0-9.-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/bounds.txt
 	$(@D)/bin/pip install --quiet -c $(@D)/bounds.txt -e '.[dev]'
 	touch $@
 
