@@ -4,8 +4,8 @@ import json
 
 import repertory as rp
 from tests.builders import sparse_toy, toy
-from tests.demonstrations.test_data import logged
 from tests.end_to_end.commands import flags, lines, repertory, summary
+from tests.logs.test_data import logged
 from tests.toys import Match
 
 
