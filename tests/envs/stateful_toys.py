@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import SyncVectorEnv
 
-from tests.quirky_toys import Couple, Staircase, Walk
+from tests.quirky_toys import Couple, Diary, Staircase, Walk, Weather
 
 
 class Almanac(Walk):
@@ -31,6 +31,24 @@ def almanac_game():
     game = Couple("Walk")
     game.own = {agent: Almanac() for agent in game.own}
     return game
+
+
+class Lottery(Diary):
+    """Draws at every step, but so seldom wins that two episodes look the same."""
+
+    def pay(self, action):
+        return float(self.np_random.random() < 1e-9)
+
+
+class Logbook(Weather):
+    """Notes the actions that it is given."""
+
+    def __init__(self):
+        self.actions = []
+
+    def pay(self, action):
+        self.actions.append(action)
+        return super().pay(action)
 
 
 class Locked(Staircase):

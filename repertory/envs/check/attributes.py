@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from repertory.envs.check.probe import found_spaces
+from repertory.envs.check.probe import random_actions
 from repertory.envs.outputs.infos import Totals
 from repertory.envs.step.copies import Copies
 from repertory.errors import InputError, RunError
@@ -23,7 +23,7 @@ def try_attributes(copies: Copies, attributes: str) -> None:
     for seed in range(_TRIES):
         try:
             copies.reset(range(seed, seed + len(copies)))
-            _step(copies, np.random.default_rng(seed))
+            copies.step(random_actions(copies, np.random.default_rng(seed)))
         except RunError as error:
             raise InputError(str(error)) from None
         if not (faults := copies.faults.drain()):
@@ -38,13 +38,7 @@ def final_keys(copies: Copies, wanted: Collection[str]) -> set[str] | None:
     copies.reset(range(len(copies)))
     deadline, seen = time.monotonic() + _EPISODE_SECONDS, set[str]()
     while time.monotonic() < deadline and episodes < _ENOUGH_EPISODES and not seen >= set(wanted):
-        _step(copies, rng)
+        copies.step(random_actions(copies, rng))
         episodes += int(np.count_nonzero(copies.flags & FINAL))
         seen.update(*finals.values())
     return seen if episodes else None
-
-
-def _step(copies: Copies, rng: np.random.Generator) -> None:
-    copies.step(
-        copies.spaces.for_env(found_spaces(copies).random_actions(copies.observations, rng))
-    )

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from repertory.config.schema import EnvConfig
-from repertory.envs.check.probe import found_spaces
+from repertory.envs.check.probe import random_actions
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import Copies, make_copies
 from repertory.envs.step.generators import generators, seed_all
@@ -119,7 +119,7 @@ class _Trial:
             if is_first:
                 if step >= _LEAST_STEPS and time.monotonic() > deadline:
                     break
-                self._actions.append(_random_actions(own, rng))
+                self._actions.append(random_actions(own, rng))
             self._seed(1 + step)
             own.step(self._actions[step].copy())
             columns = {**own.observations, "reward": own.reward, "flags": own.flags}
@@ -127,16 +127,12 @@ class _Trial:
             for name in columns.keys() - {DRAW}:
                 trace.setdefault(name, []).append(columns[name].tobytes())
             if other:
-                other.step(_random_actions(other, rng))
+                other.step(random_actions(other, rng))
         return trace
 
     def _seed(self, seed: int) -> None:
         """Copies may share a generator. Chance that comes from one is no disturbance."""
         seed_all(self._generators, lambda: seed)
-
-
-def _random_actions(copies: Copies, rng: np.random.Generator) -> Array:
-    return copies.spaces.for_env(found_spaces(copies).random_actions(copies.observations, rng))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from repertory.envs.check.survey import Survey
 from repertory.envs.step.copies import Copies
 from repertory.envs.step.pace import Pace
 from repertory.envs.step.vector import VectorCopies
-from repertory.experience.rows import FINAL
+from repertory.experience.rows import FINAL, Array
 from repertory.spaces.agent import MASK, Spaces
+from repertory.spaces.game import DRAW
 
 _STEPS, _SECONDS = 64, 2.0
 _THOROUGH_STEPS, _THOROUGH_SECONDS = 5000, 10.0
@@ -73,8 +74,8 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
         has_seen_all = taken >= _ENOUGH_STEPS and episodes and len(survey.rewards) > 1
         if has_seen_all and not (stepping.is_slow() or resetting.is_slow()):
             break
-        actions = found_spaces(copies).random_actions(copies.observations, rng)
-        actions, has_ended = copies.spaces.for_env(actions), bool(copies.flags[0] & FINAL)
+        actions = random_actions(copies, rng)
+        has_ended = bool(copies.flags[0] & FINAL)
         with (pace := Pace(steps=1)):
             copies.step(actions)
         episodes += has_ended
@@ -117,3 +118,14 @@ def found_spaces(copies: Copies) -> Spaces:
     if copies.infos.has_masks:
         return dataclasses.replace(copies.spaces, mask=MASK)
     return copies.spaces
+
+
+def random_actions(copies: Copies, rng: np.random.Generator) -> Array:
+    """Returns a legal action for each copy, in the form that `step` takes."""
+    return copies.spaces.for_env(found_spaces(copies).random_actions(copies.observations, rng))
+
+
+def row_bytes(copies: Copies) -> list[bytes]:
+    """Returns the newest rows for comparing, without the number that we draw for each game."""
+    observations = [array for name, array in copies.observations.items() if name != DRAW]
+    return [array.tobytes() for array in (*observations, copies.reward, copies.flags)]

@@ -5,13 +5,13 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from repertory.envs.check.probe import row_bytes
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import Copies, make_copies
 from repertory.envs.step.faults import SECOND_COPY
 from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.errors import RunError
 from repertory.spaces.agent import Spaces
-from repertory.spaces.game import DRAW
 from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat
 
@@ -39,7 +39,7 @@ def are_alike(factory: EnvFactory, spaces: Spaces, size: int | None, heartbeat: 
             _wait(copies, pool)
         rng, deadline = np.random.default_rng(0), time.monotonic() + _SECONDS
         for _ in range(_STEPS):
-            if _row(pair[0]) != _row(pair[1]):
+            if row_bytes(pair[0]) != row_bytes(pair[1]):
                 return False
             if time.monotonic() > deadline:
                 break
@@ -58,8 +58,3 @@ def _wait(copies: Copies, pool: WorkerPool) -> None:
             raise RunError(f"{faults[-1]}\n{SECOND_COPY}")
         pool.poller.poll(_POLL_SECONDS)
         pool.watch()
-
-
-def _row(copies: Copies) -> list[bytes]:
-    shown = (array for name, array in copies.observations.items() if name != DRAW)
-    return [array.tobytes() for array in (*shown, copies.reward, copies.flags)]

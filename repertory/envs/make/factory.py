@@ -18,7 +18,7 @@ from repertory.envs.make.indices import Claim, claim
 from repertory.envs.make.legacy import AnyApi
 from repertory.envs.make.limits import limit_of
 from repertory.envs.make.normalizers import running_normalizers
-from repertory.envs.make.reseeding import prevent_repeats
+from repertory.envs.make.reseeding import seed_every_reset
 from repertory.envs.make.tensors import as_vector
 from repertory.envs.make.wrappers import copied, wrapper_call
 from repertory.envs.outputs.masks import MaskInInfo, masks_method, mentions_masks
@@ -113,38 +113,56 @@ class EnvFactory:
             arguments = self._arguments(claims[0].index if claims else index, count, seed)
             bare = self._instantiate(arguments)
             env = as_vector(bare)
-            is_game = as_game(env) is not None
             if isinstance(env, VectorEnv):
-                prevent_repeats(env)
-                if self._limit:
-                    raise InputError(
-                        f"env.max_episode_steps cannot limit {self.config.id}, which is a vector "
-                        "environment. Limit its copies where it makes them."
-                    )
-            elif not is_game:
-                env = AnyApi(env)
-                env.unwrapped.spec = self._spec
-                prevent_repeats(env)
-                if self._limit:
-                    env = gymnasium.wrappers.TimeLimit(env, self._limit)
-                if self._wrappers:
-                    # A frame stack keeps observations, whose array the environment may reuse.
-                    env = gymnasium.wrappers.TransformObservation(env, copied, None)
-            for wrapper, kwargs in self._wrappers:
-                env = wrapper(env, **kwargs)
-            if is_game and (game := as_game(env)):
-                env, game.limit = game, self._limit
-                prevent_repeats(game)
-            elif is_game and not isinstance(env, VectorEnv):  # Its wrappers left one agent.
-                env = AnyApi(env)
-                prevent_repeats(env)
-                env = gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
+                env = self._wrap_vector(env)
+            elif as_game(env) is not None:
+                env = self._wrap_game(env)
+            else:
+                env = self._wrap_single(env)
             if isinstance(env, gymnasium.Env) and (masks := masks_method(env)):
                 env = MaskInInfo(env, masks)
             if self._camera:
                 self._camera.attach(env, bare, arguments)
             self._inspect(env)
             return env
+
+    def _wrap_vector(self, env: Any) -> Any:
+        if self._limit:
+            raise InputError(
+                f"env.max_episode_steps cannot limit {self.config.id}, which is a vector "
+                "environment. Limit its copies where it makes them."
+            )
+        return self._with_wrappers(self._seeded(env))
+
+    def _wrap_game(self, env: Any) -> Any:
+        env = self._with_wrappers(env)
+        if game := as_game(env):
+            game.limit = self._limit
+            return self._seeded(game)
+        # Its wrappers have left one agent.
+        return env if isinstance(env, VectorEnv) else self._limited(self._seeded(AnyApi(env)))
+
+    def _wrap_single(self, env: Any) -> Any:
+        env = AnyApi(env)
+        env.unwrapped.spec = self._spec
+        env = self._limited(self._seeded(env))
+        if self._wrappers:
+            # A frame stack keeps observations, whose array the environment may reuse.
+            env = gymnasium.wrappers.TransformObservation(env, copied, None)
+        return self._with_wrappers(env)
+
+    def _with_wrappers(self, env: Any) -> Any:
+        for wrapper, kwargs in self._wrappers:
+            env = wrapper(env, **kwargs)
+        return env
+
+    def _limited(self, env: Any) -> Any:
+        return gymnasium.wrappers.TimeLimit(env, self._limit) if self._limit else env
+
+    def _seeded(self, env: Any) -> Any:
+        if self.config.seed_every_reset:
+            seed_every_reset(env)
+        return env
 
     def _inspect(self, env: Any) -> None:
         self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)

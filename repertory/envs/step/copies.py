@@ -63,6 +63,10 @@ class Copies(Protocol):
     def close(self) -> None: ...
 
 
+InProcessCopies = SingleCopies | TeamCopies | VectorCopies
+"""The kinds that live in this process. Their `reset` also takes None, for no seeds."""
+
+
 def empty_rows(spaces: Spaces, count: int) -> Observations:
     """What `Copies.observations` holds for a run with these spaces."""
     masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
@@ -71,7 +75,7 @@ def empty_rows(spaces: Spaces, count: int) -> Observations:
 
 def make_copies(
     factory: EnvFactory, first_index: int, count: int, heartbeat: Heartbeat | None = None
-) -> Copies:
+) -> InProcessCopies:
     """`count` copies, unless the factory makes vector environments of a size of its own."""
     heartbeat = heartbeat or Heartbeat()
     faults = Faults(factory, first_index)

@@ -39,12 +39,16 @@ class SeparateCopies(ABC):
     def __len__(self) -> int:
         return len(self._envs)
 
+    @property
+    def first_env(self) -> Any:
+        return self._envs[0]
+
     def assign(self, attributes: str) -> None:
         self._attributes = attributes
 
-    def reset(self, seeds: Sequence[int]) -> None:
+    def reset(self, seeds: Sequence[int] | None) -> None:
         self._rng = np.random.default_rng(seeds)
-        for copy, seed in enumerate(seeds):
+        for copy, seed in enumerate(seeds or [None] * len(self)):
             try:
                 self._start(copy, seed)
             except Exception as error:

@@ -75,14 +75,18 @@ class VectorCopies:
     def __len__(self) -> int:
         return len(self.flags)
 
+    @property
+    def first_env(self) -> Any:
+        return self._env
+
     def assign(self, attributes: str) -> None:
         self._attributes = attributes
         assign_to_vector(self._env, attributes)
 
-    def reset(self, seeds: Sequence[int]) -> None:
+    def reset(self, seeds: Sequence[int] | None) -> None:
         self._rng = np.random.default_rng(seeds)
         try:
-            self._start(seeds[0], seeds)
+            self._start(seeds[0] if seeds else None, seeds)
         except Exception as error:
             self._rebuild(0, error)
         self._screen()
@@ -223,7 +227,7 @@ class VectorCopies:
         self.flags |= IDLE
         self.reward.fill(0)
 
-    def _start(self, seed: int, each: Sequence[int] | None = None) -> None:
+    def _start(self, seed: int | None, each: Sequence[int] | None = None) -> None:
         """Only some kinds are known to take a seed for each copy."""
         self._ages.fill(0)
         bare, given = self._env.unwrapped, cast(Any, seed)
