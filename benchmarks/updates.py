@@ -15,7 +15,7 @@ from torch.profiler import profile
 
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
 from benchmarks.tables import header, row
-from repertory.networks.products import has_bfloat16
+from repertory.accelerate.products import has_bfloat16
 from repertory_learner.hardware.device import keep_freed_memory
 
 SECONDS = 6

@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from repertory.agent.replaying import Replaying
+from repertory.accelerate.inference import Replaying
 from repertory.errors import InputError
 from repertory.evaluation.play import Player
 from repertory.experience.rows import FIRST, IDLE, Array

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from repertory.config.schema import Config
 from repertory.extend.batch import Batch
-from repertory.extend.compiled import SWITCH, CompilingRecorder
-from repertory.extend.cuda_graphs import SWITCH as CUDA_SWITCH
-from repertory.extend.cuda_graphs import CudaRecorder
-from repertory.extend.graphs import Graphs, Recorder, is_static
+from repertory.accelerate.compiler.recorder import SWITCH, CompilingRecorder
+from repertory.accelerate.cuda_graphs import SWITCH as CUDA_SWITCH
+from repertory.accelerate.cuda_graphs import CudaRecorder
+from repertory.accelerate.updates import Graphs, Recorder, is_static
 from repertory.extend.interface import Clock, Trainer, Update
 from repertory.extend.settings import GradientSettings
-from repertory.networks import products
+from repertory.accelerate import products
 from repertory.networks.ranks import learners
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
-from repertory.networks import products
+from repertory.accelerate import products
 from repertory.networks.mlp import ACTIVATIONS
 from repertory.spaces.agent import Spaces
 from repertory.spaces.leaves import Items, Leaf

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from repertory.config.schema import NetworkConfig
-from repertory.networks import products
+from repertory.accelerate import products
 
 # In place where the gradient allows it.
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from repertory.compiling.trace import Operation, Ref, Trace, numbers_in, substituted
+from repertory.accelerate.trace import Operation, Ref, Trace, numbers_in, substituted
 
 _FEWEST_OPERATIONS = 12
 _MOST_OPERATIONS = 1500

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.compiling.trace import Operation, Ref, Trace, numbers_in, substituted
+from repertory.accelerate.trace import Operation, Ref, Trace, numbers_in, substituted
 
 Step = Callable[[], object]
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repertory.compiling.segments import Segment
-from repertory.compiling.trace import Operation, Ref, Trace, numbers_in
+from repertory.accelerate.compiler.segments import Segment
+from repertory.accelerate.trace import Operation, Ref, Trace, numbers_in
 
 Code = Callable[[list[Tensor]], Sequence[Tensor]]
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from repertory.config.schema import NetworkConfig
-from repertory.networks import products
+from repertory.accelerate import products
 from repertory.networks.cnn import CNN, Image
 from repertory.networks.mlp import MLP
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.compiling.arrays import KeptTrace, array_steps
+from repertory.accelerate.numpy_steps import KeptTrace, array_steps
 from repertory.experience.rows import Array
 
 Forward = Callable[[dict[str, Tensor]], dict[str, Tensor]]

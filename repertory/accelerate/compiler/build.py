@@ -16,7 +16,7 @@ import torch._inductor
 from torch import Tensor, fx
 from torch._inductor import ir, lowering, mkldnn_ir
 
-from repertory.compiling.cache import load
+from repertory.accelerate.compiler.cache import load
 
 _OPTIONS = {
     # Loops take as many threads as torch has when they run, if they are long enough for two.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from repertory.compiling.program import Code
+from repertory.accelerate.compiler.program import Code
 from repertory.system.home import cache_folder
 from repertory.system.machine import processor_features
 
@@ -21,7 +21,7 @@ FORMAT = 1
 
 # At this niceness it takes a tenth of a busy core. At the lowest, it might never finish.
 _NICENESS = 10
-_PROGRAM = "import os; os.nice({}); from repertory.compiling.build import main; main()"
+_PROGRAM = "import os; os.nice({}); from repertory.accelerate.compiler.build import main; main()"
 
 
 class CannotCompile(Exception):

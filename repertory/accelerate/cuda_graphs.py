@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import torch
 
-from repertory.extend.graphs import Work
+from repertory.accelerate.updates import Work
 from repertory.extend.interface import Update
 
 log = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory.extend.gradient_trainer import GradientTrainer
-from repertory.extend.graphs import Graphs
+from repertory.accelerate.updates import Graphs
 from repertory.extend.interface import Clock
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
-from tests.extend.cpu_recorder import Tape, TapeRecorder
+from tests.accelerate.cpu_recorder import Tape, TapeRecorder
 
 UPDATES = 7
 FEW = {"algo__updates_per_fetch": 3, "algo__batch_size": 16}

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from repertory.agent.acting import snapshot
-from repertory.compiling import cache
-from repertory.extend import compiled
+from repertory.accelerate.compiler import cache
+from repertory.accelerate.compiler import recorder as compiled
 from repertory.extend.interface import Clock
-from repertory.networks import products
+from repertory.accelerate import products
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for

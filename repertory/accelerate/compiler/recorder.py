@@ -4,12 +4,12 @@ import logging
 import time
 from collections import deque
 
-from repertory.compiling.cache import CannotCompile, Compiler
-from repertory.compiling.program import Program
-from repertory.compiling.segments import Segment, segmented
-from repertory.compiling.trace import Trace, numbers_in
+from repertory.accelerate.compiler.cache import CannotCompile, Compiler
+from repertory.accelerate.compiler.program import Program
+from repertory.accelerate.compiler.segments import Segment, segmented
+from repertory.accelerate.trace import Trace, numbers_in
 from repertory.extend.batch import mapped, tensors_in
-from repertory.extend.graphs import Work
+from repertory.accelerate.updates import Work
 from repertory.extend.interface import Update
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ import json
 import pytest
 import torch
 
-from repertory.compiling.build import graph_of
-from repertory.compiling.program import Program
-from repertory.compiling.segments import Segment, segmented
-from repertory.compiling.trace import Trace, numbers_in
+from repertory.accelerate.compiler.build import graph_of
+from repertory.accelerate.compiler.program import Program
+from repertory.accelerate.compiler.segments import Segment, segmented
+from repertory.accelerate.trace import Trace, numbers_in
 
 
 def long(x):

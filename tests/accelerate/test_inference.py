@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.agent import replaying
+from repertory.accelerate import inference as replaying
 from repertory.agent.acting import Acting, encode, snapshot
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import TOYS, copies_for, plan_for
@@ -64,7 +64,7 @@ def test_code_that_branches_on_its_inputs_is_left_to_torch():
 @pytest.mark.slow
 def test_tracing_does_not_import_torchs_compiler():
     program = (
-        "import sys, numpy; from repertory.agent.replaying import Replaying\n"
+        "import sys, numpy; from repertory.accelerate.inference import Replaying\n"
         "doubled = Replaying(lambda given: {'y': 2 * given['x']})({'x': numpy.ones(2)}, 2)\n"
         "print(doubled['y'], 'torch._dynamo' in sys.modules)"
     )
