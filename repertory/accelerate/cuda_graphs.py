@@ -3,18 +3,15 @@
 import gc
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 from weakref import WeakSet
 
 import torch
 
-from repertory.accelerate.updates import Work
-from repertory.extend.interface import Update
-
 log = logging.getLogger(__name__)
 
-SWITCH = "REPERTORY_CUDA_GRAPHS"
 RECORDING = threading.Lock()
 """Other threads take it for their own work on the device, which could spoil a recording."""
 
@@ -22,13 +19,13 @@ _recorders: WeakSet["CudaRecorder"] = WeakSet()
 
 
 def release_graphs() -> None:
-    """Resets every graph of this process. Their updates are eager from then on."""
+    """Resets every graph of this process, as NCCL needs before a group ends. Updates turn eager."""
     for recorder in _recorders:
         recorder.release()
 
 
 class CudaRecorder:
-    """Its graphs never run at the same time, so they share their memory."""
+    """Records one trainer's graphs. They never run at the same time, so they share their memory."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -38,7 +35,7 @@ class CudaRecorder:
         self._is_released = False
         _recorders.add(self)
 
-    def warm_up(self, work: Work) -> Update:
+    def warm_up(self, work: Callable[[], Any]) -> Any:
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
@@ -46,7 +43,7 @@ class CudaRecorder:
         main.wait_stream(self._stream)
         return update
 
-    def record(self, work: Work) -> Work:
+    def record(self, work: Callable[[], Any]) -> Callable[[], Any]:
         """A recording runs none of its operations, so a failed one has changed no weight."""
         if self._is_released:
             return work
@@ -64,7 +61,7 @@ class CudaRecorder:
             release_graphs()  # The others draw from the generator's state that was given up.
             return work
 
-        def replay() -> Update:
+        def replay() -> Any:
             if self._is_released:
                 return work()
             graph.replay()

@@ -1,4 +1,7 @@
-"""Repeats a policy's exploring step from a trace, without torch's cost for each operation."""
+"""Traces a policy's exploring step, and then runs it in NumPy, whose operations cost less.
+
+That needs no compiler. Random numbers still come from torch.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -6,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.accelerate.numpy_steps import KeptTrace, array_steps
+from repertory.accelerate.numpy_steps import KeptTrace, numpy_steps
 from repertory.experience.rows import Array
 
 Forward = Callable[[dict[str, Tensor]], dict[str, Tensor]]
@@ -16,24 +19,24 @@ _LARGEST = 2**16
 """Elements that an operation makes. With more, its fixed cost no longer matters."""
 
 
-class Replaying:
+class TracedInference:
     """Each size of batch has its own trace, which sees new weights if they are loaded in place."""
 
     def __init__(self, forward: Forward) -> None:
         self._forward = forward
-        self._replays: dict[int, _Replay] = {}
+        self._steps: dict[int, _TracedStep] = {}
 
     def __call__(self, inputs: Mapping[str, Array], size: int) -> dict[str, Array] | None:
-        """None if torch has to do it."""
-        replay = self._replays.get(size)
-        if replay is None or not replay.is_current:
-            if replay is None and len(self._replays) == _MOST_SIZES:
-                return None
-            replay = self._replays[size] = _Replay(self._forward, inputs)
-        return replay.run(inputs) if replay.is_possible else None
+        """The outputs for a batch of this size, or None if torch has to compute them."""
+        step = self._steps.get(size)
+        if step is None and len(self._steps) == _MOST_SIZES:
+            return None
+        if step is None or not step.is_current:
+            step = self._steps[size] = _TracedStep(self._forward, inputs)
+        return step.run(inputs) if step.is_possible else None
 
 
-class _Replay:
+class _TracedStep:
     def __init__(self, forward: Forward, example: Mapping[str, Array]) -> None:
         self._inputs = {name: np.array(array, order="C") for name, array in example.items()}
         tensors = {name: torch.from_numpy(array) for name, array in self._inputs.items()}
@@ -44,7 +47,7 @@ class _Replay:
         self._read = [(tensor.numpy(), value) for tensor, value in trace.read]
         made = (tensor for number, tensor in trace.tensors.items() if number not in trace.given)
         self.is_possible = not trace.obstacle and all(x.numel() <= _LARGEST for x in made)
-        self._steps = array_steps(trace) if self.is_possible else []
+        self._steps = numpy_steps(trace) if self.is_possible else []
 
     @property
     def is_current(self) -> bool:

@@ -36,7 +36,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 
 
 class KeptTrace(Trace):  # type: ignore[no-untyped-call]
-    """It keeps every tensor, and reads of single values that were there before it."""
+    """A trace that keeps every tensor, and notes the older single values that Python reads."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,7 +48,8 @@ class KeptTrace(Trace):  # type: ignore[no-untyped-call]
     ) -> Any:
         is_read = function is torch.ops.aten._local_scalar_dense.default
         if is_read and self._ref(args[0]).number in self.given:
-            self.read.append((args[0], value := function(*args)))
+            value = function(*args)
+            self.read.append((args[0], value))
             return value
         return super().__torch_dispatch__(function, types, args, kwargs)
 
@@ -58,7 +59,7 @@ class KeptTrace(Trace):  # type: ignore[no-untyped-call]
         return ref
 
 
-def array_steps(trace: KeptTrace) -> list[Step]:
+def numpy_steps(trace: KeptTrace) -> list[Step]:
     """Called in order, they leave in each of the trace's tensors what its operations would."""
     steps, seen = [], {trace.slots[number].storage for number in trace.given}
     for operation in trace.operations:
@@ -89,9 +90,10 @@ def _steps(operation: Operation, tensors: dict[int, Tensor]) -> list[Step]:
 
 
 def _in_numpy(name: str, args: list[Any], named: dict[str, Any], out: Any) -> Iterator[Step]:
-    """Nothing, for an operation that is left to torch."""
+    """The NumPy calls that do this operation, or none if it is left to torch."""
     if name in ("to_copy", "clone", "copy"):
-        yield partial(np.copyto, out, args[name == "copy"], "unsafe")
+        source = args[1] if name == "copy" else args[0]
+        yield partial(np.copyto, out, source, "unsafe")
     elif named:
         return
     elif name in _ELEMENTWISE:

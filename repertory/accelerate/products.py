@@ -2,8 +2,8 @@
 
 Torch gives products of floats to MKL, which leaves AVX-512 unused on AMD's processors. From Zen 5
 on, it then takes twice as long as oneDNN. In bfloat16, only the factors and the result are
-rounded: weights, sums within a product and all else stay float32. Choices are by rule and not by
-trial, so that lockstep runs repeat.
+rounded: weights, sums within a product and all else stay float32. Fixed rules decide, and not
+trials, so that lockstep runs repeat.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,9 +28,9 @@ _uses_bfloat16 = ContextVar("bfloat16", default=False)
 
 
 @contextmanager
-def accelerated(bfloat16: bool) -> Iterator[None]:
-    """For code that is not being exported."""
-    tokens = _uses_onednn.set(is_suited()), _uses_bfloat16.set(bfloat16)
+def accelerated(onednn: bool, bfloat16: bool) -> Iterator[None]:
+    """Has layers use these within it. Acting and exporting are outside, and stay with torch."""
+    tokens = _uses_onednn.set(onednn), _uses_bfloat16.set(bfloat16)
     try:
         yield
     finally:
@@ -39,14 +39,14 @@ def accelerated(bfloat16: bool) -> Iterator[None]:
 
 
 @cache
-def is_suited() -> bool:
+def is_onednn_faster() -> bool:
     """Zen 4, which lacks this flag, runs AVX-512 at half its width, and so gains nothing."""
     has_full_width = "avx512_vp2intersect" in processor_features()
     return has_full_width and is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware."""
+    """Whether the device has instructions for bfloat16."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return "avx512_bf16" in processor_features()
@@ -57,7 +57,7 @@ def convolution_dtype() -> torch.dtype:
 
 
 def multiplied(product: Callable[..., Tensor], *factors: Tensor, dtype: torch.dtype) -> Tensor:
-    """With the factors and the result rounded to `dtype`.
+    """The product, with its factors and its result rounded to `dtype`.
 
     Where the hardware lacks bfloat16, torch's emulation takes ten times as long as float32 does.
     """
@@ -71,7 +71,7 @@ def is_large(x: Tensor, inputs: int, outputs: int) -> bool:
     """Whether `affine` has a faster way for this batch and a matrix of this size."""
     return (
         min(inputs, outputs) >= _LEAST_SIDE
-        and (_is_rounded(inputs, outputs) or (_uses_onednn.get() and x.is_cpu))
+        and (_is_rounded(inputs, outputs) or _uses_onednn.get())
         and len(x) * inputs * outputs >= _LEAST_MULTIPLICATIONS
         and x.dtype == torch.float32
         and not torch._C._are_functorch_transforms_active()

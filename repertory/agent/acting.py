@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from repertory.accelerate.inference import Replaying
+from repertory.accelerate.inference import TracedInference
 from repertory.errors import InputError
 from repertory.evaluation.play import Player
 from repertory.experience.rows import FIRST, IDLE, Array
@@ -79,7 +79,7 @@ def carried(before: Array, after: Array, flags: Array) -> Array:
 
 
 class Acting:
-    """Each stream has a carry, which is passed in and out: the LSTM's state, then the scratch."""
+    """Runs a policy. Each stream's carry is passed in and out: recurrent state, then scratch."""
 
     def __init__(
         self,
@@ -87,11 +87,11 @@ class Acting:
         spaces: Spaces,
         exploit: Callable[[Situation], Tensor] | None = None,
         device: torch.device = CPU,
-        is_replayed: bool = False,
+        is_traced: bool = False,
     ) -> None:
         """`exploit` takes the place of the policy's own. The policy is moved to `device`.
 
-        `is_replayed` lets it explore from a trace, so its Python must do the same at every step.
+        `is_traced` lets it explore from a trace, so its Python must do the same at every step.
         """
         # On the CPU, arrays and tensors share their memory, and nothing is copied.
         self._device = None if device == CPU else device
@@ -106,8 +106,8 @@ class Acting:
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
         self._nothing = torch.empty(0, device=device)
-        is_replayed = is_replayed and not (self._device or policy.torso.cnns)
-        self._replaying = Replaying(self._explored) if is_replayed else None
+        is_traced = is_traced and not (self._device or policy.torso.cnns)
+        self._traced = TracedInference(self._explored) if is_traced else None
 
     def load_encoded(self, tensors: bytes) -> None:
         restore(self._policy, safetensors.numpy.load(tensors))
@@ -122,7 +122,8 @@ class Acting:
         inputs = {**observations, _STREAMS: streams.numpy()}
         if self._carry_size:
             inputs[_CARRY] = carry.copy()
-        if not (outputs := self._replaying and self._replaying(inputs, len(carry))):
+        outputs = self._traced(inputs, len(carry)) if self._traced else None
+        if outputs is None:
             with torch.inference_mode():
                 found = self._explored({name: self._to_tensor(x) for name, x in inputs.items()})
                 outputs = {name: self._to_array(x) for name, x in found.items()}

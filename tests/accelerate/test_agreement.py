@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.agent.acting import snapshot
+from repertory.accelerate import products
 from repertory.accelerate.compiler import cache
 from repertory.accelerate.compiler import recorder as compiled
+from repertory.agent.acting import snapshot
 from repertory.extend.interface import Clock
-from repertory.accelerate import products
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
@@ -121,7 +121,7 @@ def test_it_is_automatic_once_a_run_has_lasted_but_not_in_lockstep(
     keys, is_tried, monkeypatch, caplog
 ):
     monkeypatch.setenv("CXX", "absent")
-    monkeypatch.delenv(compiled.SWITCH)
+    monkeypatch.delenv("REPERTORY_COMPILE")
     name, kwargs, usual = CASES["a2c"]
     trained(name, kwargs, usual | keys, ["auto"])
     assert not caplog.text

@@ -6,13 +6,12 @@ import torch
 
 from repertory.agent.acting import snapshot
 from repertory.extend.gradient_trainer import GradientTrainer
-from repertory.accelerate.updates import Graphs
 from repertory.extend.interface import Clock
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
+from tests.accelerate.cpu_recorder import Tape, TapeRecorder
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
-from tests.accelerate.cpu_recorder import Tape, TapeRecorder
 
 UPDATES = 7
 FEW = {"algo__updates_per_fetch": 3, "algo__batch_size": 16}
@@ -25,7 +24,7 @@ def check_replays(plan, variants=1):
     eager, graphed, recorder = Training(plan, CPU), Training(plan, CPU), TapeRecorder()
     trainers = [part for part in graphed.trainer.modules() if isinstance(part, GradientTrainer)]
     for trainer in trainers:
-        trainer._graphs = Graphs(trainer.fit, recorder)
+        trainer._accelerated_fit.recorder = recorder
     rollout, rng, updates = Rollout(plan), np.random.default_rng(0), {eager: [], graphed: []}
     for number in range(UPDATES):
         windows = windows_in(rollout.segments(), plan.layout)

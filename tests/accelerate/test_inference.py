@@ -1,4 +1,4 @@
-"""A policy that is replayed in NumPy explores as it does in torch."""
+"""A policy that is traced and run in NumPy explores as it does in torch."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from repertory.accelerate import inference as replaying
+from repertory.accelerate import inference
 from repertory.agent.acting import Acting, encode, snapshot
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import TOYS, copies_for, plan_for
@@ -15,9 +15,9 @@ from tests.builders import TOYS, copies_for, plan_for
 SHAPED = TOYS.with_name("shaped_toys.py")
 CASES = {
     **{a: ("Match", {"actions": actions_for(a)}, SETTINGS[a]) for a in SETTINGS},
-    "amounts": ("Match", {"actions": "box"}, SETTINGS["ppo"]),
+    "continuous": ("Match", {"actions": "box"}, SETTINGS["ppo"]),
     "masks": ("Forbidden", {}, SETTINGS["dqn"]),
-    "memory": ("Match", {"actions": "discrete"}, SETTINGS["ppo"] | {"network__lstm": 4}),
+    "lstm": ("Match", {"actions": "discrete"}, SETTINGS["ppo"] | {"network__lstm": 4}),
     "drift": (
         "Match",
         {"actions": "box"},
@@ -30,8 +30,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_it_gives_torchs_outputs_for_new_inputs_sizes_and_weights(case, monkeypatch):
     name, kwargs, keys = CASES[case]
-    plan, runs, run = plan_for(name, kwargs, **keys), [], replaying._Replay.run
-    monkeypatch.setattr(replaying._Replay, "run", lambda *a: runs.append(1) or run(*a))
+    plan, runs, run = plan_for(name, kwargs, **keys), [], inference._TracedStep.run
+    monkeypatch.setattr(inference._TracedStep, "run", lambda *a: runs.append(1) or run(*a))
     pair = [plan.acting(), Acting(plan.policy(), plan.spaces)]
     copies, carry = copies_for(plan, 4), pair[0].empty_carry(4)
     for step in range(8):
@@ -40,32 +40,32 @@ def test_it_gives_torchs_outputs_for_new_inputs_sizes_and_weights(case, monkeypa
         if step > 3:  # The warm-up ends.
             weights |= {k: np.zeros_like(v) for k, v in weights.items() if not v.ndim}
         copies.reset(range(4 * step, 4 * step + 4))
-        shown = {key: array[:size] for key, array in copies.observations.items()}
+        observations = {key: array[:size] for key, array in copies.observations.items()}
         for acting in pair:
             torch.manual_seed(step)
             acting.load_encoded(encode(weights))
-            results.append(acting.explore(shown, carry[:size], torch.arange(size)))
+            results.append(acting.explore(observations, carry[:size], torch.arange(size)))
         torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
         carry[:size] = results[0][1]
     assert len(runs) == 8
 
 
 def test_outputs_outlast_the_next_step():
-    double = replaying.Replaying(lambda tensors: {"y": tensors["x"] * 2})
+    double = inference.TracedInference(lambda tensors: {"y": tensors["x"] * 2})
     outputs = [double({"x": np.full(1, x, np.float32)}, 1)["y"] for x in (1, 2)]
     assert np.concatenate(outputs).tolist() == [2, 4]
 
 
 def test_code_that_branches_on_its_inputs_is_left_to_torch():
-    branching = replaying.Replaying(lambda t: {"y": -t["x"] if t["x"].sum() < 0 else t["x"]})
+    branching = inference.TracedInference(lambda t: {"y": -t["x"] if t["x"].sum() < 0 else t["x"]})
     assert branching({"x": np.ones(1, np.float32)}, 1) is None
 
 
 @pytest.mark.slow
 def test_tracing_does_not_import_torchs_compiler():
     program = (
-        "import sys, numpy; from repertory.accelerate.inference import Replaying\n"
-        "doubled = Replaying(lambda given: {'y': 2 * given['x']})({'x': numpy.ones(2)}, 2)\n"
+        "import sys, numpy; from repertory.accelerate.inference import TracedInference\n"
+        "doubled = TracedInference(lambda x: {'y': 2 * x['x']})({'x': numpy.ones(2)}, 2)\n"
         "print(doubled['y'], 'torch._dynamo' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[2. 2.] False\n"

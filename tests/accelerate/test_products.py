@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from repertory.config.schema import NetworkConfig
 from repertory.accelerate import products
+from repertory.config.schema import NetworkConfig
 from repertory.networks.cnn import CNN, Image
 from repertory.networks.mlp import MLP
 
@@ -14,7 +14,6 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 def calls(monkeypatch):
     """Each product that oneDNN gets, on any processor."""
     made, product = [], products._product
-    monkeypatch.setattr(products, "is_suited", lambda: True)
     monkeypatch.setattr(products, "_product", lambda *given: made.append(1) or product(*given))
     return made
 
@@ -35,7 +34,7 @@ def test_wide_network_has_the_same_outputs_and_gradients(calls, members):
     wide = network([200, 130], members)
     expected = outputs_and_gradients(wide, wide.parameters())
     assert not calls
-    with products.accelerated(bfloat16=False):
+    with products.accelerated(onednn=True, bfloat16=False):
         found = outputs_and_gradients(wide, wide.parameters())
     assert len(calls) == 3 * (members or 1)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
@@ -51,7 +50,7 @@ def test_gradient_penalty_and_vmap_give_what_they_do_in_torch(calls):
         return penalty, torch.func.vmap(wide)(x.expand(2, -1, -1))
 
     expected = results()
-    with products.accelerated(bfloat16=False):
+    with products.accelerated(onednn=True, bfloat16=False):
         torch.testing.assert_close(results(), expected, rtol=1e-4, atol=1e-6)
     assert calls
 
@@ -59,7 +58,7 @@ def test_gradient_penalty_and_vmap_give_what_they_do_in_torch(calls):
 def test_fixed_member_needs_no_product_for_its_weights(calls):
     wide = network([200, 130], members=2)
     expected = outputs_and_gradients(wide.first_member, [])
-    with products.accelerated(bfloat16=False):
+    with products.accelerated(onednn=True, bfloat16=False):
         found = outputs_and_gradients(wide.first_member, [])
     assert len(calls) == 2
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)
@@ -67,7 +66,7 @@ def test_fixed_member_needs_no_product_for_its_weights(calls):
 
 @pytest.mark.parametrize(("hidden", "rows"), [([64, 64], 4096), ([200, 130], 16)])
 def test_small_products_stay_with_torch(calls, hidden, rows):
-    with products.accelerated(bfloat16=False):
+    with products.accelerated(onednn=True, bfloat16=False):
         assert network(hidden)(torch.ones(rows, 5)).shape == (rows, 3)
     assert not calls
 
@@ -84,7 +83,7 @@ def test_bfloat16_rounds_wide_layers_and_convolutions_and_nothing_else():
     ):
         found = []
         for bfloat16 in (False, True):
-            with products.accelerated(bfloat16):
+            with products.accelerated(onednn=False, bfloat16=bfloat16):
                 found.append(outputs_and_gradients(function, module.parameters()))
         assert torch.equal(found[0][0], found[1][0]) != is_rounded
         for exact, rounded in zip(*found, strict=True):

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
+from repertory.accelerate.trees import mapped
 from repertory.agent.batches import to_device
-from repertory.extend.batch import mapped
 from repertory_learner.hardware.transfer import overlapped
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -36,8 +36,8 @@ def subject(case):
 @pytest.mark.parametrize("case", CASES)
 def test_graphs_learn_what_eager_updates_do(case):
     graphed, eager = subject(case), subject(case)
-    assert graphed.trainer._graphs
-    eager.trainer._graphs = None
+    assert graphed.trainer._accelerated_fit.recorder
+    eager.trainer._accelerated_fit.recorder = None
     for number in range(8):
         batch, updates = eager.batch(), []
         for one in (graphed, eager):
@@ -53,7 +53,7 @@ def test_graphs_learn_what_eager_updates_do(case):
 def test_update_never_waits_for_the_device(case, switch, monkeypatch):
     monkeypatch.setenv("REPERTORY_CUDA_GRAPHS", switch)
     one = subject(case)
-    assert bool(one.trainer._graphs) == (switch == "1")
+    assert bool(one.trainer._accelerated_fit.recorder) == (switch == "1")
     batch = mapped(one.batch(), torch.Tensor.cuda)
     for _ in range(4):  # Starting a recording waits.
         one.update(batch)

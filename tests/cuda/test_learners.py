@@ -21,14 +21,14 @@ def test_graphs_of_two_learners_learn_what_their_eager_updates_do():
 def compare(group, device):
     few = {"updates_per_fetch": 3, "batch_size": 32}
     graphed, eager = (Subject("td3", CHEETAH, device, few) for _ in range(2))
-    eager.trainer._graphs = None
+    eager.trainer._accelerated_fit.recorder = None
     for number in range(8):
         torch.manual_seed(100 * group.rank + number)
         batch = eager.batch()
         for one in (graphed, eager):
             torch.manual_seed(number)
             one.update(batch)
-    assert any(graphed.trainer._graphs._replays.values())
+    assert any(graphed.trainer._accelerated_fit._replays.values())
     ours, theirs = (one.trainer.critic_optimizer.flat for one in (graphed, eager))
     torch.testing.assert_close(ours, theirs, rtol=0.01, atol=1e-3)
     torch.testing.assert_close(ours, averaged(ours))

@@ -68,8 +68,9 @@ def graph_of(source: dict[str, Any]) -> fx.GraphModule:
     def keep(result: Any, node: fx.Node) -> None:
         if isinstance(result, dict):
             nodes[result["tensor"]] = node
-        for place, part in enumerate(result if isinstance(result, list) else ()):
-            keep(part, graph.call_function(operator.getitem, (node, place)))
+        elif isinstance(result, list):
+            for place, part in enumerate(result):
+                keep(part, graph.call_function(operator.getitem, (node, place)))
 
     for name, args, kwargs, result in source["operations"]:
         named = {key: argument(value) for key, value in kwargs.items()}

@@ -25,20 +25,20 @@ _PROGRAM = "import os; os.nice({}); from repertory.accelerate.compiler.build imp
 
 
 class CannotCompile(Exception):
-    """Its message follows "since" in a sentence."""
+    """Why updates stay eager. The message follows "since" in a sentence."""
 
 
 class Compiler:
-    """One process at a time. Unless the run waits for it, it takes the time that others leave."""
+    """Runs one process at a time. Unless the run waits for it, it takes what others leave."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._loaded: dict[str, Code] = {}
 
     def code(self, sources: Collection[str], waits: bool) -> dict[str, Code] | None:
-        """By source, or None while any is still being compiled."""
+        """The code for each source, or None while any is still being compiled."""
         try:
-            while missing := {str(path): s for s in sources if not (path := _path(s)).exists()}:
+            while missing := _missing(sources):
                 if self._process is None:
                     self._start(missing, 0 if waits else _NICENESS)
                 if not self._has_finished(waits):
@@ -50,7 +50,7 @@ class Compiler:
         return self._loaded
 
     def _start(self, missing: dict[str, str], niceness: int) -> None:
-        require_compiler()
+        _require_compiler()
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         with tempfile.TemporaryFile("w+") as given:
@@ -64,7 +64,8 @@ class Compiler:
 
     def _has_finished(self, waits: bool) -> bool:
         assert self._process is not None
-        if (status := self._process.wait() if waits else self._process.poll()) is None:
+        status = self._process.wait() if waits else self._process.poll()
+        if status is None:
             return False
         self._process = None
         with self._errors as errors:
@@ -76,15 +77,19 @@ class Compiler:
         return True
 
 
-def require_compiler() -> None:
-    if not shutil.which(
-        name := os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
-    ):
+def _require_compiler() -> None:
+    name = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if not shutil.which(name):
         raise CannotCompile(f"there is no C++ compiler {name}")
 
 
 def load(library: Path) -> Code:
     return torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
+
+
+def _missing(sources: Collection[str]) -> dict[str, str]:
+    """The sources that have no library yet, by the path that it will have."""
+    return {str(_path(source)): source for source in sources if not _path(source).exists()}
 
 
 def _path(source: str) -> Path:

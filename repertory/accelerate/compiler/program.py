@@ -20,7 +20,7 @@ class Program:
         results: list[int],
         code: Mapping[str, Code],
     ) -> None:
-        """`code` is by each segment's source."""
+        """`code` has each segment's compiled function, by the segment's source."""
         self._given: list[Any] = [trace.given.get(number) for number in range(len(trace.slots))]
         self._results = results
         self._steps: list[tuple[Any, Code | None, set[int]]] = []
@@ -45,22 +45,19 @@ class Program:
                 for number, tensor in zip(step.outputs, outputs, strict=True):
                     values[number] = tensor
             else:
-                named = {name: _filled([value], values)[0] for name, value in step.kwargs.items()}
+                named = {name: _filled(value, values) for name, value in step.kwargs.items()}
                 _keep(step.result, step.function(*_filled(step.args, values), **named), values)
             for number in spent:
                 values[number] = None
         return [values[number] for number in self._results]
 
 
-def _filled(args: Sequence[Any], values: list[Any]) -> list[Any]:
-    return [
-        values[arg.number]
-        if type(arg) is Ref
-        else _filled(arg, values)
-        if type(arg) is list
-        else arg
-        for arg in args
-    ]
+def _filled(arg: Any, values: list[Any]) -> Any:
+    if type(arg) is Ref:
+        return values[arg.number]
+    if type(arg) is list:
+        return [_filled(item, values) for item in arg]
+    return arg
 
 
 def _keep(refs: Any, result: Any, values: list[Any]) -> None:

@@ -3,27 +3,27 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 from repertory.accelerate.compiler.cache import CannotCompile, Compiler
 from repertory.accelerate.compiler.program import Program
 from repertory.accelerate.compiler.segments import Segment, segmented
 from repertory.accelerate.trace import Trace, numbers_in
-from repertory.extend.batch import mapped, tensors_in
-from repertory.accelerate.updates import Work
-from repertory.extend.interface import Update
+from repertory.accelerate.trees import mapped, tensors_in
 
 log = logging.getLogger(__name__)
-
-SWITCH = "REPERTORY_COMPILE"
 
 _PATIENCE_SECONDS = 10.0
 """Eager updates must have taken so long. A learner that mostly waits has little to gain."""
 _REST = 20
 """After each trace, so many times its own time pass before the next. DQN needs dozens."""
-_TRIALS = 5
+_TIMED_UPDATES = 5
 
 
 class CompilingRecorder:
+    """Holds what the variants of one trainer's update share: the compiler, and the time so far."""
+
     def __init__(self, at_once: bool) -> None:
         """`at_once` waits for the compiler, and so does not let the clock decide anything."""
         self.at_once = at_once
@@ -40,25 +40,25 @@ class CompilingRecorder:
     def rest(self, since: float) -> None:
         self._due = since + _REST * (time.monotonic() - since)
 
-    def warm_up(self, work: Work) -> Update:
+    def warm_up(self, work: Callable[[], Any]) -> Any:
         return work()
 
-    def record(self, work: Work) -> Work:
+    def record(self, work: Callable[[], Any]) -> Callable[[], Any]:
         return _Variant(work, self)
 
 
 class _Variant:
-    """It is eager, is traced once, is eager while it is compiled, and then runs its program."""
+    """One variant of an update. It is traced once, and runs eagerly until it has been compiled."""
 
-    def __init__(self, work: Work, recorder: CompilingRecorder) -> None:
+    def __init__(self, work: Callable[[], Any], recorder: CompilingRecorder) -> None:
         self._work, self._recorder = work, recorder
         self._trace: Trace | None = None
         self._program: Program | None = None
         self._is_settled = False
-        self._eager_seconds: deque[float] = deque(maxlen=_TRIALS)
+        self._eager_seconds: deque[float] = deque(maxlen=_TIMED_UPDATES)
         self._compiled_seconds: list[float] = []
 
-    def __call__(self) -> Update:
+    def __call__(self) -> Any:
         if not self._is_settled and not self._recorder.has_failed:
             if self._trace is not None:
                 self._link(self._trace)
@@ -67,18 +67,20 @@ class _Variant:
         started = time.perf_counter()
         if self._program is None:
             update = self._work()
-            self._eager_seconds.append(seconds := time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            self._eager_seconds.append(seconds)
             self._recorder.eager_seconds += seconds
             return update
         results = iter(self._program.run())
         self._judge(time.perf_counter() - started)
         return mapped(self._update, lambda _: next(results))
 
-    def _traced(self) -> Update:
+    def _traced(self) -> Any:
         started = time.monotonic()
         with Trace() as trace:
             self._update = self._work()
-        self._trace, self._results = trace, [*numbers_in(trace.refs(tensors_in(self._update)))]
+        self._trace = trace
+        self._results = list(numbers_in(trace.refs(tensors_in(self._update))))
         self._steps = segmented(trace, self._results)
         self._sources = {step.source for step in self._steps if isinstance(step, Segment)}
         self._recorder.rest(started)
@@ -89,11 +91,12 @@ class _Variant:
         try:
             if trace.obstacle:
                 raise CannotCompile(trace.obstacle)
-            if (code := recorder.compiler.code(self._sources, recorder.at_once)) is None:
-                return
+            code = recorder.compiler.code(self._sources, recorder.at_once)
         except CannotCompile as error:
             recorder.has_failed = True
             log.warning("Updates are not compiled, and so are slower, since %s.", error)
+            return
+        if code is None:  # The compiler is still at work.
             return
         if self._sources:
             self._program = Program(trace, self._steps, self._results, code)
@@ -101,9 +104,11 @@ class _Variant:
         self._is_settled, self._trace = True, None
 
     def _judge(self, seconds: float) -> None:
-        """With many threads, torch's own operations can be the faster."""
-        if len(trials := self._compiled_seconds) < _TRIALS and not self._recorder.at_once:
-            trials.append(seconds)
-            if len(trials) == _TRIALS and min(trials) > max(self._eager_seconds, default=seconds):
-                log.info("The compiled update is no faster, and is dropped")
-                self._program = None
+        """Drops a program that is slower. With many threads, torch's own operations can win."""
+        timed = self._compiled_seconds
+        if self._recorder.at_once or len(timed) == _TIMED_UPDATES:
+            return
+        timed.append(seconds)
+        if len(timed) == _TIMED_UPDATES and min(timed) > max(self._eager_seconds, default=seconds):
+            log.info("The compiled update is no faster, and is dropped")
+            self._program = None

@@ -17,6 +17,7 @@ _FEWEST_OPERATIONS = 12
 _MOST_OPERATIONS = 1500
 """An unrolled LSTM has more, and would take the compiler many minutes."""
 _LEAST_SHARE = 0.05
+"""A segment is compiled if all its repeats make up this share of the trace's operations."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +46,28 @@ def segmented(trace: Trace, results: list[int]) -> list[Operation | Segment]:
         outputs = [number for number in made if last_read.get(number, 0) > place]
         # Compiled code returns copies, so it cannot stand for views through which something writes.
         storages = Counter(trace.slots[number].storage for number in (*inputs, *outputs))
-        shared = (s for n in outputs if storages[s := trace.slots[n].storage] > 1)
-        fits = _FEWEST_OPERATIONS <= len(operations) <= _MOST_OPERATIONS and outputs
-        if fits and all(last_write.get(storage, 0) <= place for storage in shared):
+        returned = [trace.slots[number].storage for number in outputs]
+        is_written_later = any(storages[s] > 1 and last_write.get(s, 0) > place for s in returned)
+        fits = _FEWEST_OPERATIONS <= len(operations) <= _MOST_OPERATIONS
+        if outputs and fits and not is_written_later:
             source = _source(trace, operations, inputs, outputs)
             found.append(Segment(operations, inputs, outputs, source))
         else:
             found.append(None)
-    counts = Counter(segment.source for segment in found if segment)
+    covered: Counter[str] = Counter()
+    for segment in filter(None, found):
+        covered[segment.source] += len(segment.operations)
     steps: list[Operation | Segment] = []
     for operations, segment in zip(stretches, found, strict=True):
-        share = segment and counts[segment.source] * len(operations) / len(trace.operations)
-        steps += [segment] if segment and share and share >= _LEAST_SHARE else operations
+        if segment and covered[segment.source] / len(trace.operations) >= _LEAST_SHARE:
+            steps.append(segment)
+        else:
+            steps += operations
     return steps
 
 
 def _stretches(trace: Trace) -> list[list[Operation]]:
-    """An operation that is not pure is one by itself."""
+    """Runs of pure operations. Any other operation is a stretch by itself."""
     stretches: list[list[Operation]] = []
     pure: list[Operation] = []
     own: set[int] = set()
@@ -135,6 +141,6 @@ def _source(
 
 
 def _constant(value: Any) -> Any:
-    return (
-        "cpu" if isinstance(value, torch.device) else {"torch": str(value).removeprefix("torch.")}
-    )
+    if isinstance(value, torch.device):
+        return "cpu"
+    return {"torch": str(value).removeprefix("torch.")}
