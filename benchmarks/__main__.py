@@ -18,7 +18,6 @@ from benchmarks import (
     pong,
     population,
     precision,
-    race,
     rates,
     replay,
     results,
@@ -62,7 +61,6 @@ BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
     "standard": standard.run,
-    "race": race.run,
     "population": population.run,
     "sparse": sparse.run,
     "tictactoe": games.tictactoe,
@@ -96,7 +94,7 @@ option(
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
-option("--limit", type=float, help="slow-score, race: the seconds after which a run is stopped")
+option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
 option("--seconds", type=float, help="highway, rates, cold-cache: how long a run trains")
 option("--faults", type=int, help="chaos: how many each run gets")

@@ -1,5 +1,9 @@
 """Kills, freezes and partitions the processes of real runs, at random but from a seed.
 
+The faults come one after another, and the variable SEED chooses them. The victim is an actor, a
+shard, the learner or Redis. Afterwards ledger.py accounts for every block that was acknowledged.
+Killing Redis loses nothing here, since the kernel keeps what it has written.
+
 The run `sleeper` has a simulator that sleeps, whose copies therefore live in worker processes.
 Half of its faults kill or freeze a worker: a process below an actor that holds a training copy.
 Such a fault is over when that process is gone and the copy has taken a step in another.

@@ -1,4 +1,8 @@
-"""Whether each preset reaches its score."""
+"""Whether each preset reaches its score.
+
+It trains until an evaluation confirms its `target_return`, and `repertory evaluate` then scores it
+on held-out episodes. Seconds are for the whole of `repertory train`.
+"""
 
 import statistics
 from functools import partial

@@ -1,4 +1,8 @@
-"""Population-based training against its members' first settings, held fixed for the same steps."""
+"""Population-based training against its members' first settings, held fixed for the same steps.
+
+A score is the last checkpoint's mean return on fresh episodes. The population's choice is the
+member that `repertory sweep` names as its best, without seeing those episodes.
+"""
 
 import re
 import statistics

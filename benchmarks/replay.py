@@ -1,4 +1,14 @@
-"""What the replay service and Redis cost together, on a full table of 224-byte rows."""
+"""What the replay service and Redis cost together, on a full table of 224-byte rows.
+
+The table is TD3's default buffer, with a million rows, and is used over gRPC. Redis writes an
+append-only file and syncs it every second. A rate is the median of five trials of three seconds, in
+which Repertory and its baseline alternate.
+
+Inserts count the CPU time of the service and Redis. Their baseline is a gRPC stream that writes the
+same messages to Redis, with no acknowledgements, flow control or validation. Samples count the
+reader's time too. Their baseline is one pipelined Redis read for each transition, from Python.
+Memory is the proportional set size of the service and Redis.
+"""
 
 import statistics
 import sys

@@ -1,4 +1,8 @@
-"""What each process of a real run costs for a step, and what larger fleets would need by that."""
+"""What each process of a real run costs for a step, and what larger fleets would need by that.
+
+A fleet has a core for each actor. Its traffic is blocks to the shards and on to the learner, and
+weights to each actor once a block. What more rows and writers cost (see replay.py) is left out.
+"""
 
 import math
 import os

@@ -1,5 +1,8 @@
 """Rare rewards and logged data. Each row has the run without its method beside it.
 
+Every run has default settings, but for the method's key and its evaluations. A score is the last
+checkpoint's, on fresh episodes.
+
 Runs stay in `.results/sparse`, so the same command goes on after an interruption.
 """
 

@@ -82,6 +82,8 @@ PICTURES = {
         "pong": Task("ALE/Pong-v5", "ppo", 1_000_000, {"rl_games at 1.5M": 20}, preset="pong-ppo")
     },
 }
+IN_THE_MANUAL = ("ppo", "sac")
+"""The other pictures stay beside the runs."""
 TASKS = {name: task for tasks in PICTURES.values() for name, task in tasks.items()}
 
 
@@ -150,4 +152,5 @@ def run(rows=TASKS, seeds=SEEDS, keys=()):
             )
     for picture, tasks in PICTURES.items():
         if not more and tasks.keys() <= found.keys():
-            draw({name: found[name] for name in tasks}, DOCS / f"standard-{picture}.png")
+            folder = DOCS if picture in IN_THE_MANUAL else results.FOLDER / "standard"
+            draw({name: found[name] for name in tasks}, folder / f"standard-{picture}.png")

@@ -1,4 +1,8 @@
-"""Whether asynchrony costs experience: steps to the score, with the Zoo's settings in both."""
+"""Whether asynchrony costs experience: steps to the score, with the Zoo's settings in both.
+
+Checkpoints are scored as for the time to score. Our PPO keeps its clip range constant, where the
+Zoo shrinks it. With four actors, TD3 has four copies of the environment, where the Zoo has one.
+"""
 
 import math
 import statistics

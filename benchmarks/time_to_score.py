@@ -1,4 +1,10 @@
-"""Seconds from the command's start to the first checkpoint that reaches the score."""
+"""Seconds from the command's start to the first checkpoint that reaches the score.
+
+Every system saves checkpoints at the same interval of steps, and judge.py scores them after the
+run, on 100 held-out episodes. Repertory runs the task's preset, with the evaluations that it makes.
+Each peer runs on its published settings, and Stable-Baselines3 and SBX on the preset's too. A peer
+is stopped at five times our median, and its third seed is left out once two have been stopped.
+"""
 
 import math
 import multiprocessing
@@ -53,10 +59,10 @@ def scored(task, marks):
         return judge.curve(task.env, task.goal, marks, pool.imap)
 
 
-def ours(task, preset, settings):
+def ours(task):
     def measure(seed):
         with scratch() as folder:  # Nothing is scored until the run is over.
-            return scored(task, list(train_ours(folder, preset, settings, seed, task.every)))
+            return scored(task, list(train_ours(folder, task.preset, {}, seed, task.every)))
 
     return [remembered(measure, seed, key=["repertory", task.preset]) for seed in SEEDS]
 
@@ -79,7 +85,7 @@ def theirs(task, peer, settings, limit):
 
 def race(task, systems):
     """Prints the task's rows, and gives each system's curves."""
-    curves = {OURS: ours(task, task.preset, {})}
+    curves = {OURS: ours(task)}
     if (median := task.median(curves[OURS])) == math.inf:
         raise SystemExit(f"{task.preset} does not reach its score.")
     limit, published = math.ceil(PATIENCE * median), SETTINGS[task.preset]
@@ -108,25 +114,12 @@ def race(task, systems):
     return curves
 
 
-def shown(ratio, patience=PATIENCE):
-    return f"{ratio:.1f}×" if ratio < math.inf else f"over {patience:.2g}×"
+def shown(ratio):
+    return f"{ratio:.1f}×" if ratio < math.inf else f"over {PATIENCE}×"
 
 
 def run(systems=None):
     header("Task", "System", "Seconds for each seed", "Median", "Against Repertory")
     results = {task: race(task, systems) for task in TASKS.values()}
-    print()
-    header("Against the fastest of", *(task.title for task in results), "Geometric mean")
-    for title, left_out in [
-        ("the peers", {OURS, *BORROWING.values()}),
-        ("those and our settings", {OURS}),
-    ]:
-        ratios = [
-            min((task.median(curves[name]) for name in curves.keys() - left_out), default=math.nan)
-            / task.median(curves[OURS])
-            for task, curves in results.items()
-        ]
-        mean = statistics.geometric_mean(min(ratio, PATIENCE) for ratio in ratios)
-        row(title, *map(shown, ratios), "over " * (math.inf in ratios) + f"{mean:.1f}×")
     if not systems:
         picture.draw(results, PICTURE)
