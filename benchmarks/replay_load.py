@@ -93,9 +93,8 @@ class Load:
             for lease in assignment.leases:
                 key = (lease.slot, lease.id)
                 sequences[key] = max(sequences.get(key, 0), lease.next_sequence)
-            while due := [
-                e for e in assignment.leases if sequences[e.slot, e.id] < assignment.credit
-            ]:
+            credit = assignment.slot_credit
+            while due := [e for e in assignment.leases if sequences[e.slot, e.id] < credit[e.slot]]:
                 request = pb.InsertRequest(run_id="run")
                 for lease in due:
                     sequence = sequences[lease.slot, lease.id]
