@@ -67,14 +67,13 @@ class Assignment:
             job = LeasedJob(news.job_id, news.job, news.job_weights)
         if not news.HasField("epoch"):
             # The service may have restarted. Our leases stand until it says otherwise.
-            return dataclasses.replace(self, credit=0, slot_credit={}, job=job)
+            return dataclasses.replace(self, slot_credit={}, job=job)
         spec, weights = (news.spec, None) if news.HasField("spec") else (self.spec, self.weights)
         return Assignment(
             spec=spec,
             epoch=news.epoch.number,
             weights=news.weights if news.HasField("weights") else weights,
             leases={lease.slot: lease for lease in news.leases},
-            credit=news.credit,
             slot_credit=dict(news.slot_credit),
             job=job,
             actor_index=news.actor_index,
@@ -240,9 +239,7 @@ class ReplayClient:
                 self.on_change()
                 return
             if self._attend.ended:
-                self.assignment = dataclasses.replace(
-                    self.assignment, credit=0, slot_credit={}, job=None
-                )
+                self.assignment = dataclasses.replace(self.assignment, slot_credit={}, job=None)
                 self._silent_since = self._silent_since or time.monotonic()
             for call, reopen in (
                 (self._attend, self._open_attend),

@@ -67,7 +67,7 @@ class Field(google.protobuf.message.Message):
        8  TRUNCATED   the episode was stopped here, but could have gone on
       16  CUT         beside TRUNCATED: a fault stopped it, so its return is not reported
       32  LIFE_LOST   with `env.episodic_life`: values end here as if TERMINATED, but play goes on
-      64  REVISITED   with `curiosity`: the episode has had this observation before
+      64  REVISITED   the episode has had this observation before, if the run keeps track of that
 
     A row with no bit set is padding, or holds only an observation at the end of a segment.
 
@@ -77,11 +77,11 @@ class Field(google.protobuf.message.Message):
 
     In a game, a row is one move of all its agents, or one turn, and `reward` is their mean. Agent I
     has `observation/I`, and policy P has `policyP/action` for all of its agents. `agents/earned` is
-    what each has been paid since it last acted, and `agents/returns` its return so far.
+    each one's reward since it last acted, and `agents/returns` its return so far.
     `agents/flags` has FIRST, TERMINATED and TRUNCATED for each agent, and four bits more:
 
        1  BACK        it was GONE until this row, where a new episode of its own begins
-      16  GONE        it has terminated, and its last step is still being paid
+      16  GONE        it has terminated, and its last step still collects rewards
       32  ACTS        it chose its action on this row
       64  WAITS       it has not yet seen what came of its last; observation and action are repeated
     """
@@ -274,7 +274,7 @@ class Block(google.protobuf.message.Message):
     def report(self) -> global___Report: ...
     @property
     def compressed_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
-        """For a compressed table, these may take the place of `rows`: a Zstandard frame for each row."""
+        """For a compressed table, these take the place of `rows`: a Zstandard frame for each row."""
 
     @property
     def rates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CopyRate]:

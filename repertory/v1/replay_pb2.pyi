@@ -497,7 +497,6 @@ class AttendResponse(google.protobuf.message.Message):
     SPEC_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     LEASES_FIELD_NUMBER: builtins.int
-    CREDIT_FIELD_NUMBER: builtins.int
     JOB_ID_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     JOB_WEIGHTS_FIELD_NUMBER: builtins.int
@@ -506,8 +505,6 @@ class AttendResponse(google.protobuf.message.Message):
     SLOT_CREDIT_FIELD_NUMBER: builtins.int
     ATTRIBUTES_FIELD_NUMBER: builtins.int
     IS_DRAINING_FIELD_NUMBER: builtins.int
-    credit: builtins.int
-    """Each leased slot may collect the rounds before this one."""
     job_id: builtins.int
     """The actor's job, or 0 for none."""
     actor_index: builtins.int
@@ -541,7 +538,7 @@ class AttendResponse(google.protobuf.message.Message):
     def job_weights(self) -> repertory.v1.run_pb2.Weights: ...
     @property
     def slot_credit(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.int]:
-        """By slot, where it is higher than `credit`."""
+        """For each leased slot, the sequence number before which it may collect blocks."""
 
     @property
     def attributes(self) -> repertory.v1.run_pb2.Attributes:
@@ -554,7 +551,6 @@ class AttendResponse(google.protobuf.message.Message):
         spec: repertory.v1.run_pb2.RunSpec | None = ...,
         weights: repertory.v1.run_pb2.Weights | None = ...,
         leases: collections.abc.Iterable[repertory.v1.run_pb2.Lease] | None = ...,
-        credit: builtins.int = ...,
         job_id: builtins.int = ...,
         job: repertory.v1.run_pb2.Job | None = ...,
         job_weights: repertory.v1.run_pb2.Weights | None = ...,
@@ -565,7 +561,7 @@ class AttendResponse(google.protobuf.message.Message):
         is_draining: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "job", b"job", "job_weights", b"job_weights", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "attributes", b"attributes", "credit", b"credit", "epoch", b"epoch", "is_draining", b"is_draining", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor_index", b"actor_index", "attributes", b"attributes", "epoch", b"epoch", "is_draining", b"is_draining", "job", b"job", "job_id", b"job_id", "job_weights", b"job_weights", "leases", b"leases", "outcome", b"outcome", "slot_credit", b"slot_credit", "spec", b"spec", "weights", b"weights"]) -> None: ...
 
 global___AttendResponse = AttendResponse
 

@@ -177,8 +177,8 @@ class ReplayServiceServicer(object):
         """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
         sends the unanswered blocks again; none is stored twice.
 
-        INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
-        Nothing of that request is stored.
+        INVALID_ARGUMENT: a block has the wrong size or form, a number that is not finite, or no
+        credit. Nothing of that request is stored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

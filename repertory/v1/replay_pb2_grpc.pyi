@@ -81,8 +81,8 @@ class ReplayServiceStub:
     """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
     sends the unanswered blocks again; none is stored twice.
 
-    INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
-    Nothing of that request is stored.
+    INVALID_ARGUMENT: a block has the wrong size or form, a number that is not finite, or no
+    credit. Nothing of that request is stored.
     """
 
     GetStatus: grpc.UnaryUnaryMultiCallable[
@@ -227,8 +227,8 @@ class ReplayServiceAsyncStub:
     """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
     sends the unanswered blocks again; none is stored twice.
 
-    INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
-    Nothing of that request is stored.
+    INVALID_ARGUMENT: a block has the wrong size or form, a number that is not finite, or no
+    credit. Nothing of that request is stored.
     """
 
     GetStatus: grpc.aio.UnaryUnaryMultiCallable[
@@ -385,8 +385,8 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
         """Stores blocks, and answers for each within 50 ms of Redis having it. A writer that reconnects
         sends the unanswered blocks again; none is stored twice.
 
-        INVALID_ARGUMENT: a block has the wrong size, a number that is not finite, or no credit.
-        Nothing of that request is stored.
+        INVALID_ARGUMENT: a block has the wrong size or form, a number that is not finite, or no
+        credit. Nothing of that request is stored.
         """
 
     @abc.abstractmethod

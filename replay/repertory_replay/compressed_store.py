@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import redis
 
-from repertory.experience.compression import compressed
 from repertory.experience.layout import Layout, allocation
 from repertory.experience.rows import Array
 from repertory.v1.experience_pb2 import Report
@@ -70,7 +69,6 @@ class CompressedStore(TableStore):
 
     def _writes(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]) -> Commands:
         layout = self._layout
-        frames = frames or compressed(rows, layout.dtype.itemsize)
         flags = layout.segments(rows)["flags"].reshape(len(reports), -1)
         count, commands = flags.shape[1], Commands()
         for number, report in enumerate(reports):

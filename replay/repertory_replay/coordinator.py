@@ -239,13 +239,10 @@ class Coordinator:
             if member.sent_attributes is not run.attributes:
                 member.sent_attributes = run.attributes
                 response.attributes.CopyFrom(run.attributes)
-            credits = {slot: run.credit_of(slot) for slot in run.slots.leased_to(member.id)}
-            response.credit = min(credits.values(), default=0)
-            for slot, credit in credits.items():
+            for slot in run.slots.leased_to(member.id):
                 sequence = run.next_sequence(slot)
                 response.leases.add(slot=slot, id=run.slots[slot].lease, next_sequence=sequence)
-                if credit > response.credit:
-                    response.slot_credit[slot] = credit
+                response.slot_credit[slot] = run.credit_of(slot)
             if _has_credit(run, member.id) and member.sent_weights is not run.weights:
                 member.sent_weights = run.weights
                 response.weights.CopyFrom(run.weights)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repertory.experience.compression import checked_rows
+from repertory.experience.compression import checked_rows, compressed
 from repertory.experience.layout import ROUNDS_AHEAD, Layout
 from repertory.experience.reports import check_report
 from repertory.experience.rows import Array, is_step
@@ -165,8 +165,7 @@ class ReplayTable:
             expected[block.slot] = sequence + 1
         rows, steps = self._checked_rows(blocks)
         reports = list(map(self._report, blocks, steps, self._positions(blocks)))
-        are_compressed = all(block.compressed_rows for block in blocks)
-        frames = [frame for block in blocks if are_compressed for frame in block.compressed_rows]
+        frames = [frame for block in blocks for frame in block.compressed_rows]
         weights = self._shares.weights(blocks, time.monotonic())
         self._write(rows, reports, weights, frames)
         if log.isEnabledFor(logging.DEBUG):
@@ -247,7 +246,7 @@ class ReplayTable:
         return (self.committed + layout.capacity_blocks) // layout.slots
 
     def _write(
-        self, rows: bytes, reports: Sequence[Report], weights: Array, frames: Sequence[bytes] = ()
+        self, rows: bytes, reports: Sequence[Report], weights: Array, frames: Sequence[bytes]
     ) -> None:
         layout, positions = self.layout, [report.position for report in reports]
         if layout.is_queue and self.is_draining:
@@ -264,10 +263,12 @@ class ReplayTable:
 
     def _fill_gaps(self) -> None:
         """With padding, or the blocks after a slot that is behind could not be read."""
-        padding = bytes(self.layout.block_bytes)
-        ones = np.ones((1, self.layout.spec.block_streams), np.float32)
+        layout = self.layout
+        padding = bytes(layout.block_bytes)
+        frames = compressed(padding, layout.dtype.itemsize) if layout.spec.compressed else []
+        ones = np.ones((1, layout.spec.block_streams), np.float32)
         while self.committed < self._end:
-            self._write(padding, [Report(position=self.committed)], ones)
+            self._write(padding, [Report(position=self.committed)], ones, frames)
 
     def _positions(self, blocks: Sequence[Block]) -> Iterable[int]:
         return (block.sequence * self.layout.slots + block.slot for block in blocks)
@@ -293,10 +294,12 @@ class ReplayTable:
 
     def _plain_rows(self, block: Block) -> bytes:
         layout, frames = self.layout, block.compressed_rows
-        if not frames:
+        if not layout.spec.compressed:
+            if frames:
+                raise Malformed("compressed_rows needs a compressed table. Send rows instead")
             return block.rows
-        if block.rows or not layout.spec.compressed:
-            raise Malformed("compressed_rows needs a compressed table, and a block without rows")
+        if block.rows:
+            raise Malformed("rows is set, but the table is compressed. Send compressed_rows")
         if len(frames) != (count := layout.block_bytes // layout.dtype.itemsize):
             raise Malformed(f"compressed_rows has {len(frames)} frames, for {count} rows")
         try:

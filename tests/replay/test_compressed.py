@@ -26,12 +26,12 @@ def as_frames(layout, plain):
 
 
 def fill(table, rounds, x=lambda: 0.0):
-    """The windows of all its fetches. Some blocks come compressed, and some have few steps."""
+    """The windows of all its fetches. Some blocks have few steps."""
     layout, fetched = table.layout, []
-    for number in range(rounds):
+    for _ in range(rounds):
         blocks = [block(layout, s, table.next_sequence(s), 5 + s, x()) for s in range(layout.slots)]
-        for i in range(number % 3 if layout.spec.compressed else 0):
-            blocks[i] = as_frames(layout, blocks[i])
+        if layout.spec.compressed:
+            blocks = [as_frames(layout, plain) for plain in blocks]
         table.insert(blocks)
         while fetch := table.fetch():
             fetched.append(layout.windows(layout.plain(fetch.rows)))
@@ -95,6 +95,23 @@ def test_frames_are_checked_as_rows_are_and_need_a_compressed_table(store):
         plain.insert([as_frames(plain.layout, block(plain.layout, 0, 0))])
 
 
+def test_compressed_table_refuses_plain_rows(store):
+    table = opened(store, buffer())
+    with pytest.raises(Malformed, match="Send compressed_rows"):
+        table.insert([block(table.layout, 0, 0)])
+    assert not table.stored_blocks
+
+
+def test_drain_pads_the_gap_of_a_slot_that_is_behind(store):
+    layout = buffer()
+    table = opened(store, layout)
+    table.insert([as_frames(layout, block(layout, 1, 0))])
+    table.start_draining()
+    table.leftovers()
+    stored = layout.plain(store_for(store, "run", layout).blocks(np.arange(2)))
+    assert stored == bytes(layout.block_bytes) + block(layout, 1, 0).rows
+
+
 def test_only_a_compressed_table_has_format_2_and_neither_opens_as_the_other(store):
     for run_id, number in (("plain", b"1"), ("compressed", b"2")):
         table = opened(store, buffer(), run_id == "compressed", run_id)
@@ -106,7 +123,7 @@ def test_only_a_compressed_table_has_format_2_and_neither_opens_as_the_other(sto
 
 def test_pages_that_are_gone_are_noticed(store):
     table = opened(store, queue(slots=1))
-    table.insert([block(table.layout, 0, 0)])
+    table.insert([as_frames(table.layout, block(table.layout, 0, 0))])
     store.unlink(*store.scan_iter("*page*"))
     with pytest.raises(DataLost):
         table.fetch()

@@ -97,11 +97,11 @@ def test_credit_freed_by_an_acknowledgement_comes_with_the_weights_published_bes
     layout = queue(lag=0)
     learner, actor = learn(client, open_run(client, layout)), attend(client)
     first = actor.read()
-    assert (first.credit, first.weights.tensors) == (1, b"w0")
+    assert (first.slot_credit, first.weights.tensors) == ({0: 1, 1: 1}, b"w0")
     insert(client, blocks_for(layout, first))
     assert len(learner.read().fetch.reports) == 2
     learner.send(pb.LearnRequest(weights=Weights(version=1, tensors=b"w1"), acknowledge=True))
-    assert actor.read(lambda response: response.credit == 2).weights.tensors == b"w1"
+    assert actor.read(lambda response: response.slot_credit[0] == 2).weights.tensors == b"w1"
 
 
 def test_weights_and_blocks_over_four_mebibytes_arrive(client):

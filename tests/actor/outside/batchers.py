@@ -66,7 +66,8 @@ class Bench:
 
     def grant(self, credit):
         async def follow():
-            self.batcher.follow(Assignment(epoch=1, leases={0: Lease(id=1)}, credit=credit))
+            leases = {0: Lease(id=1)}
+            self.batcher.follow(Assignment(epoch=1, leases=leases, slot_credit={0: credit}))
             self.batcher.advance()
 
         self.run(follow())
