@@ -2,9 +2,9 @@
 
 import time
 
+from repertory.deploy.demand import wanted_actors
 from repertory.v1 import replay_pb2 as pb
 from repertory_replay.coordinator import Coordinator
-from repertory_replay.demand import wanted_actors
 from repertory_replay.run import ActiveRun
 from repertory_replay.table import ReplayTable
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from repertory.deploy.demand import wanted_actors
 from repertory.v1.replay_pb2 import GetStatusResponse
-from repertory_replay.demand import wanted_actors
 
 
 @pytest.mark.parametrize(
