@@ -50,7 +50,7 @@ class StatusReporter:
             if run.progress:
                 status.progress.CopyFrom(run.progress)
                 status.bottleneck = self._bottleneck(run.progress.waiting_share)
-        status.wanted_actors = wanted_actors(status)
+        status.wanted_actors = wanted_actors(status, in_containers=True)
         return status
 
     def _bottleneck(self, waiting_share: float) -> str:

@@ -22,9 +22,20 @@ def test_four_actors_become_as_many_as_can_help(bottleneck, waiting, cores, dela
     status = GetStatusResponse(
         slots=6,
         bottleneck=bottleneck,
-        progress={"updates": 1, "waiting_share": waiting},
+        progress={"updates": 1, "steps_per_second": 9, "waiting_share": waiting},
         actors=[{"cores": cores, "delay_share": delay}] * 4,
     )
-    assert wanted_actors(status) == wanted
+    assert wanted_actors(status, in_containers=True) == wanted
     status.stall = "The actors wait for the learner."
-    assert wanted_actors(status) == 0
+    assert wanted_actors(status, in_containers=True) == 0
+
+
+@pytest.mark.parametrize(("delay", "wanted"), [(0.9, 4), (0.01, 2)])
+def test_on_one_machine_only_copies_that_wait_for_their_actors_ask_for_more(delay, wanted):
+    status = GetStatusResponse(
+        slots=6,
+        bottleneck="actors",
+        progress={"updates": 1, "steps_per_second": 9, "waiting_share": 0.8},
+        actors=[{"cores": 8, "delay_share": delay}] * 2,  # Each reports the whole machine's load.
+    )
+    assert wanted_actors(status, in_containers=False) == wanted

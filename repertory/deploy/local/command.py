@@ -14,7 +14,6 @@ from repertory.runs.budget import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 from repertory.runs.results import Run, run_in
-from repertory.service.options import trust_opponents_if
 from repertory.system.urls import Location, url_in
 
 Start = Literal["new", "resumed", "either"]
@@ -52,7 +51,10 @@ class TrainCommand:
     def run(self, observer: Observer) -> Run:
         with ExitStack() as cleanup:
             folder, draft = None, self._draft
-            trust_opponents_if(self._trust_code and self._start != "resumed", draft)
+            if self._trust_code and self._start != "resumed":
+                from repertory.runs.trusted import trust_opponents  # Loads NumPy.
+
+                trust_opponents(draft)
             if self._out is not None:
                 working = working_folder(
                     self._out, self._start == "new", observer.on_warning, self.stop

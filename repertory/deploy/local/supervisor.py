@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from repertory.deploy.demand import wanted_actors
 from repertory.deploy.local.fleet import Fleet
 from repertory.deploy.local.processes import Child
 from repertory.errors import EXIT_INTERRUPTED, RunError
-from repertory.runs.results import Progress, copies_set_the_pace, progress_in
+from repertory.runs.results import Progress, progress_in
 from repertory.transport.rpc import Client, joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 
@@ -16,8 +17,8 @@ _POLL_SECONDS = 0.25
 _MAX_FRUITLESS_DEATHS = 3
 _FROZEN_SECONDS = 5.0
 _REPEAT_SECONDS = 30.0
-# A learner that waits this much of the time, for this long, gets more actors if there are cores.
-_IDLE_SHARE, _IDLE_SECONDS = 0.35, 3.0
+# A run that wants more actors for this long gets them, if there are cores.
+_GROW_SECONDS = 3.0
 # New actors take this long to start and to show in the learner's recent pace.
 _SETTLE_SECONDS = 12.0
 
@@ -38,7 +39,7 @@ class Supervisor:
         self._clients = clients
         self._observer = observer
         self._most_actors = most_actors
-        self._busy_at = time.monotonic()
+        self._sufficed_at = time.monotonic()
         self._deaths: dict[str, int] = {}
         self._stopped_at: dict[str, float] = {}
         self._env_steps = 0
@@ -113,14 +114,13 @@ class Supervisor:
         return due
 
     def _grow(self, status: GetStatusResponse) -> None:
-        now, progress = time.monotonic(), status.progress
-        has_a_pace = progress.updates and progress.steps_per_second
-        if not has_a_pace or copies_set_the_pace(status) or progress.waiting_share < _IDLE_SHARE:
-            self._busy_at = max(self._busy_at, now)
-        elif now - self._busy_at > _IDLE_SECONDS and len(self._fleet.actors) < self._most_actors:
-            total = min(2 * len(self._fleet.actors), self._most_actors)
+        now = time.monotonic()
+        total = min(wanted_actors(status, in_containers=False), self._most_actors)
+        if total <= len(self._fleet.actors):
+            self._sufficed_at = max(self._sufficed_at, now)
+        elif now - self._sufficed_at > _GROW_SECONDS:
             self._fleet.grow(total)
-            self._busy_at = now + _SETTLE_SECONDS
+            self._sufficed_at = now + _SETTLE_SECONDS
             self._observer.on_notice(
                 f"The learner waits for experience, so it gets {total} actors."
             )
