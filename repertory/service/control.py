@@ -26,6 +26,8 @@ class CheckResult:
     is_persistent: bool = True
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each key's value came from, by dotted key."""
     fixed: str = ""
     """If it was asked for, all that a resume cannot change."""
     timings: dict[str, Any] | None = None

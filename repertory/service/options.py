@@ -12,11 +12,20 @@ Source = Annotated[
 ]
 Folder = Annotated[str, Argument(metavar="DIR", help="A run's folder, or its URL.")]
 Folders = Annotated[list[str], Argument(metavar="DIR...", help="Runs, or folders that hold runs.")]
-Target = Annotated[str, Argument(metavar="DIR|ADDRESS", help="A run's folder or replay service.")]
+Target = Annotated[
+    str,
+    Argument(
+        metavar="DIR|ADDRESS",
+        help="A run's folder, or the addresses of its replay services, with commas between.",
+    ),
+]
 ServeOn = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve.")]
 Checkpoint = Annotated[
     str | None,
-    Option(metavar="NAME", help="best, latest, initial or step-N. Default: best, if there is one."),
+    Option(
+        metavar="NAME",
+        help="best, latest, previous, initial or step-N. Default: best, if there is one.",
+    ),
 ]
 Env = Annotated[
     str | None,
@@ -34,7 +43,12 @@ Algo = Annotated[
         "bc, iql, auto, or file.py:NAME.",
     ),
 ]
-Steps = Annotated[str | None, Option(metavar="N", help="Environment steps in all, such as 1e6.")]
+Steps = Annotated[
+    str | None,
+    Option(
+        metavar="N", help="Environment steps in all, such as 1e6. For a resumed run, the new total."
+    ),
+]
 Seed = Annotated[str | None, Option(metavar="N", help="The run's seed.")]
 Assignments = Annotated[
     list[str] | None,
@@ -42,10 +56,15 @@ Assignments = Annotated[
 ]
 Out = Annotated[
     str | None,
-    Option(metavar="DIR", help="The run's folder, or a URL. Default: a new folder in runs/."),
+    Option(metavar="DIR", help="A new or empty folder, or a URL. Default: a new folder in runs/."),
 ]
 Resume = Annotated[
-    bool, Option("--resume", help="Continue the run in --out if there is one, or else start it.")
+    bool,
+    Option(
+        "--resume",
+        help="Continue the run in --out if there is one, or else start it. Only a budget, "
+        "a target or a secret may have changed.",
+    ),
 ]
 Host = Annotated[
     str | None,
@@ -69,7 +88,12 @@ Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Actors = Annotated[int | None, Option(metavar="N", help="Actor processes. Default: by the cores.")]
 Device = Annotated[
     str,
-    Option("--device", envvar="REPERTORY_DEVICE", metavar="DEVICE", help="auto, cpu or cuda:N."),
+    Option(
+        "--device",
+        envvar="REPERTORY_DEVICE",
+        metavar="DEVICE",
+        help="The learner's: cpu, cuda:N, or auto for a GPU that works. Actors use collect.device.",
+    ),
 ]
 Redis = Annotated[
     str | None,
