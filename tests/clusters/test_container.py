@@ -24,9 +24,7 @@ if grep 'not compiled' /tmp/run/logs/learner.log; then exit 1; fi
 
 
 def test_image_with_own_code_compiles_and_trains_as_a_user_on_a_read_only_root(tmp_path):
-    (recipe,) = re.findall(
-        r"(?s)```dockerfile\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text()
-    )
+    (recipe,) = re.findall(r"(?s)```dockerfile\n(.*?)```", (ROOT / "docs/clusters.md").read_text())
     assert len(recipe.splitlines()) == 3
     images.repertory()
     for name, text in (PACKAGE | {"Dockerfile": recipe.replace("REGISTRY", "localhost")}).items():

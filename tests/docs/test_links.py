@@ -1,26 +1,23 @@
 """Every relative link of the manual leads to a file, and every anchor to a heading."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+from tests.docs.pages import GUIDES, ROOT, prose
 
-
-def prose(page):
-    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.S | re.M)
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
     """As GitHub makes them: lower case, without punctuation, and with hyphens for spaces."""
-    headings = re.findall(r"^#+ (.+)$", prose(page), re.M)
+    headings = re.findall(r"^#+ (.+)$", prose(page.read_text()), re.M)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def links(page):
-    return [link for link in re.findall(r"\]\(([^)]+)\)", prose(page)) if "://" not in link]
+    found = re.findall(r"\]\(([^)]+)\)", prose(page.read_text()))
+    return [link for link in found if "://" not in link]
 
 
 def resolves(link, page):
@@ -29,7 +26,7 @@ def resolves(link, page):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_resolve(page):
     assert [link for link in links(page) if not resolves(link, page)] == []
 
@@ -44,6 +41,14 @@ def test_missing_files_and_headings_are_noticed(tmp_path):
     assert broken == ["#comment", "page.md#gone", "gone.md"]
 
 
-def test_readme_leads_to_every_page():
-    linked = {ROOT / link for link in links(ROOT / "README.md")}
-    assert [page.name for page in PAGES[1:] if page not in linked] == []
+def not_linked(pages, source):
+    linked = {source.parent / link for link in links(source)}
+    return [page.name for page in pages if page != source and page not in linked]
+
+
+def test_readme_leads_to_every_guide():
+    assert not_linked(GUIDES, ROOT / "README.md") == []
+
+
+def test_index_leads_to_every_page_of_the_site():
+    assert not_linked(ROOT.glob("docs/**/*.md"), ROOT / "docs/index.md") == []

@@ -4,8 +4,9 @@ A `python` or `yaml` block is saved under the last name in backticks before it, 
 is applied to that file. An `sh` block is run, and a `text` block is what it should print.
 """
 
-import os
+import json
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -14,17 +15,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import onnxruntime
 import pytest
 import yaml
 
-PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
-NEED_DOCKER_OR_A_CLUSTER = [
-    "docker build",
-    "docker push",
-    "kubectl create",
-    "kubectl apply",
-    "kubectl logs",
-]
+from tests.docs.pages import ROOT, code_spans, read, section
+
+PROGRAMS = {"python": sys.executable, "repertory": str(Path(sys.executable).with_name("repertory"))}
 NUMBER = r"-?\d+(?:[,.]\d+)*"
 
 
@@ -34,7 +31,6 @@ class Reader:
     servers: ExitStack
     printed: dict[str, str] = field(default_factory=dict)
     shown: dict[str, str] = field(default_factory=dict)
-    skipped: list[str] = field(default_factory=list)
     changed_lines: int = 0
 
     def follow(self, page):
@@ -65,19 +61,19 @@ class Reader:
         path.write_text(source)
 
     def run(self, command):
-        start = " ".join(command.split()[:2])
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        shell = ["sh", "-c", f"exec {command}"]
-        options = {"cwd": self.folder, "env": os.environ | {"PATH": path}, "text": True}
-        if start in NEED_DOCKER_OR_A_CLUSTER:
-            self.skipped.append(start)
-        elif start == "repertory serve":  # The page leaves it running in a second terminal.
-            server = self.servers.enter_context(subprocess.Popen(shell, **options))
+        """Starts it without a shell, so that tests/fork_server.py spares it the slow imports."""
+        line, _, redirection = command.partition(" > ")
+        program, *arguments = shlex.split(line)
+        words = [PROGRAMS[program], *arguments]
+        if arguments[0] == "serve":  # The page leaves it running in a second terminal.
+            server = self.servers.enter_context(subprocess.Popen(words, cwd=self.folder))
             self.servers.callback(server.kill)
-        else:
-            result = subprocess.run(shell, capture_output=True, timeout=240, **options)
-            assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
-            self.printed[command] = result.stdout
+            return
+        result = subprocess.run(words, cwd=self.folder, capture_output=True, text=True, timeout=240)
+        assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
+        self.printed[command] = result.stdout
+        if redirection:
+            (self.folder / redirection).write_text(result.stdout)
 
     def figures(self, command):
         return [float(number) for number in re.findall(NUMBER, self.printed[command])]
@@ -89,19 +85,15 @@ def reader(tmp_path_factory):
         port = free.getsockname()[1]
     with ExitStack() as servers:
         reader = Reader(tmp_path_factory.mktemp("tutorial"), servers)
-        for path in PAGE.parents[1].glob("examples/docking.*"):
+        for path in ROOT.glob("examples/docking.*"):
             shutil.copy(path, reader.folder)
-        reader.follow(PAGE.read_text().replace("127.0.0.1:50061", f"127.0.0.1:{port}"))
+        reader.follow(read("tutorial.md").replace("127.0.0.1:50061", f"127.0.0.1:{port}"))
     return reader
 
 
 def without_figures(text):
     """On a busy machine, a run's seconds can also gain minutes."""
     return re.sub(NUMBER, "N", text).replace("N min N s", "N s")
-
-
-def test_only_the_listed_commands_are_left_out(reader):
-    assert reader.skipped == NEED_DOCKER_OR_A_CLUSTER
 
 
 def test_commands_print_what_the_page_shows_apart_from_figures(reader):
@@ -154,3 +146,41 @@ def test_manifests_carry_the_readers_code_to_eight_actors(reader):
         assert (reader.folder / name).read_text() in files.values()
     assert by_name["Job", "tank-actors-0"]["spec"]["parallelism"] == 8
     assert ("Job", "tank-learner") in by_name
+
+
+def undocumented(names, *headings):
+    """The names that these sections of the reference to file formats do not have."""
+    page = read("reference/formats.md")
+    spans = [span for heading in headings for span in code_spans(section(page, heading))]
+    return sorted(set(names) - {span.rstrip("/") for span in spans})
+
+
+def test_reference_describes_the_files_of_a_run(reader):
+    run = reader.folder / "sweeps/docking/algo.learning_rate=0.001,seed=0"
+    files = [path.name for path in run.iterdir() if path.suffix not in (".lock", ".png")]
+    assert undocumented(files, "Run folder") == []
+
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    assert undocumented([line["kind"] for line in lines], "Metrics log") == []
+    # A training line has the algorithm's own diagnostics.
+    keys = [key for line in lines if line["kind"] != "training" for key in line]
+    assert undocumented(keys, "Metrics log") == []
+
+
+def test_reference_describes_the_exported_file(reader):
+    policy = onnxruntime.InferenceSession(reader.folder / "tank.onnx")
+    names = [each.name for each in policy.get_inputs() + policy.get_outputs()]
+    assert undocumented(names, "ONNX") == []
+    assert undocumented(policy.get_modelmeta().custom_metadata_map, "Metadata") == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["evaluate runs/tank --episodes 2", "runs", "compare sweeps/docking --episodes 2"],
+)
+def test_reference_describes_the_json_that_commands_print(reader, arguments):
+    command = f"repertory {arguments} --json"
+    reader.run(command)
+    printed = json.loads(reader.printed[command])
+    keys = printed[0] if isinstance(printed, list) else printed
+    assert undocumented(keys, "JSON output") == []
