@@ -12,7 +12,7 @@ _OUR_FOLDER = str(Path(__file__).parent) + "/"
 
 
 class RepertoryError(Exception):
-    """An error whose message is complete, and is shown without a traceback."""
+    """The base of Repertory's errors. Its message is complete, and needs no traceback."""
 
     exit_status = 1
 
@@ -24,7 +24,7 @@ class InputError(RepertoryError):
 
 
 class Refusal(InputError):
-    """Of something in an environment that a new copy would have too, so none is made."""
+    """An environment has a flaw that a new copy would have too, so none is made."""
 
 
 class RunError(RepertoryError):
@@ -47,7 +47,7 @@ def error_for(exit_status: int, message: str) -> RepertoryError:
 
 
 def users_traceback(error: BaseException) -> str:
-    """The traceback of an error in the user's code, without our frames or the import system's."""
+    """Formats an error in the user's code, without our frames or the import system's."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
         frame

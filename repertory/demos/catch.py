@@ -11,12 +11,12 @@ Picture = NDArray[np.uint8]
 
 CELLS = 12
 PIXELS = 2
-"""For each side of a cell."""
+"""The length of a cell's side."""
 BALL, PADDLE = (255, 200, 0), (0, 160, 255)
 
 
 class Catch(gymnasium.Env[Picture, np.int64]):
-    """Balls fall one after another, and each that lands on the paddle pays 1.
+    """Balls fall one after another, and each that lands on the paddle earns a reward of 1.
 
     The paddle can cross the screen while a ball falls, so the best return is the number of balls.
     """

@@ -10,7 +10,7 @@ from repertory.spaces.leaves import Space
 
 
 class NodesAndEdges(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """Shows a graph as a list of its nodes, and one of its edges, each with the nodes at its ends.
+    """Turns a graph into a list of its nodes, and one of its edges with the nodes at their ends.
 
     That tells a policy who is whose neighbour, and nothing of longer paths. The graph may also be
     one entry of a Dict.

@@ -1,4 +1,4 @@
-"""Makes CartPole a task that needs a memory."""
+"""Makes CartPole partially observable, so that it needs a recurrent network."""
 
 from typing import Any
 

@@ -16,7 +16,7 @@ REACH = 64
 
 
 class RoadMask(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """1 where the road is, which alone is grey, and on the dashboard's white speedometer."""
+    """Observes 1 where the road is, which alone is grey, and on the white speedometer."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -32,7 +32,7 @@ class RoadMask(gymnasium.ObservationWrapper[Any, Any, Any]):
 
 
 class RoadFeatures(gymnasium.ObservationWrapper[Any, Any, Any]):
-    """From a stack of masks: how far the road goes along 15 rays, the speed, and their trends.
+    """Turns a stack of masks into the road's reach along 15 rays, the speed, and their trends.
 
     A pair of mirrored rays gives its difference, which says where to steer, and its mean.
     """
@@ -56,7 +56,7 @@ class RoadFeatures(gymnasium.ObservationWrapper[Any, Any, Any]):
 
 
 class OnePedal(gymnasium.ActionWrapper[Any, Any, Any]):
-    """Steering, and a pedal that brakes below 0, so that no candidate drives with its brake on."""
+    """Takes steering and one pedal that brakes below 0, so that none drives with its brake on."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)

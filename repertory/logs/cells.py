@@ -8,7 +8,7 @@ import numpy as np
 
 from repertory.errors import InputError
 from repertory.experience.rows import Array
-from repertory.logs.flags import WORDS
+from repertory.logs.flags import as_number
 
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+\u2212]?[\d\s.,'\u2019]+([eE][-+]?\d+)?")
@@ -20,7 +20,7 @@ _GROUPED = {
 
 
 def decimal_mark(columns: Mapping[str, Array], lines: Array, separator: str) -> str:
-    """That of the first number that can be read in only one way."""
+    """Returns the decimal mark of the first number that can be read in only one way."""
     doubtful = None
     for name, cells in columns.items():
         has_mark = (np.strings.find(cells, ".") >= 0) | (np.strings.find(cells, ",") >= 0)
@@ -42,7 +42,7 @@ def decimal_mark(columns: Mapping[str, Array], lines: Array, separator: str) -> 
 
 
 def numbers(name: str, cells: Array, lines: Array, mark: str) -> Array:
-    """As float64. True and false are 1 and 0."""
+    """Returns a column's cells as float64. True and false are 1 and 0."""
     values = _plain_numbers(cells, mark)
     if values is None:
         read = functools.lru_cache(functools.partial(_number, mark=mark))
@@ -58,7 +58,7 @@ def numbers(name: str, cells: Array, lines: Array, mark: str) -> Array:
 
 
 def _plain_numbers(cells: Array, mark: str) -> Array | None:
-    """All at once, which is many times quicker than one by one."""
+    """Converts all cells at once, which is many times quicker, or returns None if it cannot."""
     if mark == ",":
         if (np.strings.find(cells, ".") >= 0).any():
             return None
@@ -70,13 +70,10 @@ def _plain_numbers(cells: Array, mark: str) -> Array | None:
 
 
 def _number(cell: str, mark: str) -> float:
-    """NaN if it is none."""
+    """Returns NaN for a cell that is no number."""
     cell = cell.strip().lower().replace("\u2212", "-")
     if _GROUPED[mark].fullmatch(cell):
         cell = re.sub(rf"[^-\d{mark}]", "", cell)
     if _OTHER_MARK[mark] in cell:
         return np.nan
-    try:
-        return float(cell.replace(mark, "."))
-    except ValueError:
-        return WORDS.get(cell, np.nan)
+    return as_number(cell.replace(mark, "."))

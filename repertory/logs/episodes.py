@@ -1,4 +1,4 @@
-"""One form for episodes from any source, and what they must be like."""
+"""One form for logged episodes from any source, and the checks that they must pass."""
 
 import math
 from collections.abc import Iterable
@@ -16,20 +16,20 @@ from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.leaves import Leaf
 
 _SLACK = 1e-5
-"""Of an action's range, for bounds that were rounded to another precision."""
+"""The share of an action's range that allows for bounds rounded to another precision."""
 
 
 @dataclass(frozen=True)
 class Episode:
     observations: dict[str, Array]
-    """By field, with a row for the last observation too."""
+    """Each field's values, with a row for the last observation too."""
     actions: dict[str, Array]
     rewards: Array | None
     terminated: bool
     has_lost_reward: bool = False
-    """A last step that had to be left out was paid something."""
+    """Whether a last step that had to be left out had a reward."""
     life_lost: Array | None = None
-    """For each observation, from a recording."""
+    """Whether a life was lost at each observation. Only a recording says so."""
 
     @property
     def shown(self) -> dict[str, Array]:
@@ -52,12 +52,13 @@ class Episode:
 
 
 def checked(episodes: Iterable[Episode], spaces: Spaces) -> list[Episode]:
-    """Those that have a step, in the shapes of the spaces. Messages count from 0."""
+    """Returns the episodes that have a step, in the shapes of the spaces, or refuses them."""
     kept, has_lost_reward = [], False
     for number, episode in enumerate(episodes):
         has_lost_reward |= episode.has_lost_reward
         try:
-            kept += [_fitted(episode, spaces)] if episode.steps else []
+            if episode.steps:
+                kept.append(_fitted(episode, spaces))
         except InputError as error:
             raise InputError(f"In episode {number}, {error}") from None
     if has_lost_reward and not any(np.any(episode.rewards) for episode in kept):
@@ -113,7 +114,7 @@ def _leaf_values(leaf: Leaf, columns: dict[str, Array], rows: int) -> Array:
 
 
 def _shaped(name: str, values: Array, shape: tuple[int, ...]) -> Array:
-    """Axes of size 1 may come and go, and a row may be flat, as in a table."""
+    """Reshapes an array. Axes of size 1 may come and go, and a row may be flat, as in a table."""
     ours, theirs = ([n for n in each[1:] if n != 1] for each in (shape, values.shape))
     if values.shape[:1] != shape[:1] or theirs not in (ours, [math.prod(ours)]):
         raise InputError(f"{name} has shape {values.shape}, and must have {shape}.")
@@ -135,7 +136,7 @@ def _check_bounds(leaf: Leaf, values: Array) -> None:
 
 
 def _check_dtype(leaf: Leaf, values: Array) -> None:
-    """A cast may round to a float's precision, and change nothing else."""
+    """Refuses values that a cast would change by more than a float's rounding."""
     dtype = np.dtype(leaf.field.dtype)
     if values.dtype == dtype:
         return

@@ -1,4 +1,4 @@
-"""Refuses logs from which the learner would be shown something that did not happen."""
+"""Refuses logs from which the learner would learn something that did not happen."""
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def require_exact(spaces: Spaces, episodes: list[Episode], rows: Rows) -> None:
 
 
 def _is_illegal(rows: Rows, spaces: Spaces) -> Array:
-    """For each row, whether it is a step whose action its mask rules out."""
+    """Says for each row whether it is a step whose action its mask rules out."""
     count, sizes = len(rows), choices(spaces.action).ravel()
     masks = np.hstack([rows[name].reshape(count, -1) for name in spaces.mask_fields])
     taken = rows["action"].reshape(count, -1)[:, : len(sizes)].astype(np.int64)

@@ -18,25 +18,28 @@ from repertory.errors import BadValue, InputError
 from repertory.experience.npz import FORMAT
 from repertory.experience.rows import FIRST, LIFE_LOST, STEP, TERMINATED, TRUNCATED, Array
 from repertory.logs.episodes import Episode
-from repertory.logs.readers import read_hdf5, read_npz, read_parquet
-from repertory.logs.room import require_room
+from repertory.logs.readers import read_hdf5, read_npz, read_parquet, require_room
 from repertory.logs.selection import USUAL_NAMES, selected
 from repertory.logs.sheets import read_sheet
 from repertory.logs.steps import episodes_in
 from repertory.runs.fetching import fetched
 from repertory.spaces.agent import MASK, Spaces
+from repertory.spaces.game import read_spaces
 from repertory.spaces.leaves import Leaf
 from repertory.system.extras import require_extra
 
+_BAD_CONTENT = (EOFError, LookupError, MemoryError, TypeError, ValueError)
 _KINDS = "It reads .npz, .hdf5, .h5, .csv, .tsv, .txt and .parquet, by the name's ending."
 
 
 @dataclass(frozen=True)
 class Log:
     episodes: list[Episode]
-    """They have not been checked yet."""
+    """The episodes as they were read, before any check."""
     spaces: Spaces | None = None
-    """Those that it declares."""
+    """The spaces that the log declares, if any."""
+    game: dict[str, Array] | None = None
+    """The rows of a game's recording, in place of episodes."""
 
 
 def read_log(source: str, config: Config, with_rewards: bool) -> Log:
@@ -52,30 +55,22 @@ def read_log(source: str, config: Config, with_rewards: bool) -> Log:
             return _from_file(path, config, with_rewards)
         except OSError as error:
             raise InputError(f"Cannot read it: {error.strerror or error}.") from None
-        except (
-            EOFError,
-            LookupError,
-            MemoryError,
-            TypeError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except (*_BAD_CONTENT, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(
                 f"It is damaged, or no file of episodes ({error!r:.200}). {_KINDS}"
             ) from None
 
 
 def with_masks(spaces: Spaces, episodes: list[Episode]) -> Spaces:
-    """With a mask, if the episodes have one beside their observations."""
+    """Adds a mask to the spaces if the episodes have one beside their observations."""
     has_masks = any(MASK in episode.observations for episode in episodes)
     if has_masks and not spaces.mask_size:
-        raise InputError(f"It has an {MASK}, and its actions are no choices. Remove that.")
+        raise InputError(f"It has an {MASK}, and its actions are not discrete. Remove that.")
     return replace(spaces, mask=MASK) if has_masks and not spaces.mask else spaces
 
 
 def joined(episodes: list[Episode]) -> dict[str, Array]:
-    """Checked ones as rows. An episode's last observation has zeros for its action and reward."""
+    """Joins checked episodes into rows. A last observation's action and reward are zeros."""
 
     def padded(column: Array) -> Array:
         return np.concatenate([column, np.zeros_like(column[:1])])
@@ -125,10 +120,11 @@ def _from_file(path: Path, config: Config, with_rewards: bool) -> Log:
 def _from_recording(arrays: dict[str, Array], config: Config) -> Log:
     if arrays["format"] != FORMAT:
         raise InputError(f"It has format {arrays['format']}, not {FORMAT}. Upgrade Repertory.")
-    if "agents/names" in arrays:
-        raise InputError("It holds a game's episodes, and only one agent's can be learned from.")
     flags = arrays["flags"]
     require_room(config.replay, rows=len(flags))
+    spaces = read_spaces(str(arrays["spaces"]))
+    if "agents/names" in arrays:
+        return Log([], spaces, game=arrays)
     observations = [name for name in arrays if name.partition("/")[0] in ("observation", MASK)]
     actions = [name for name in arrays if name.partition("/")[0] == "action"]
     if not actions:
@@ -146,7 +142,7 @@ def _from_recording(arrays: dict[str, Array], config: Config) -> Log:
                 life_lost=life_lost[start : end + 1],
             )
         )
-    return Log(episodes, Spaces.from_json(str(arrays["spaces"])))
+    return Log(episodes, spaces)
 
 
 def _from_minari(name: str, replay: ReplayConfig) -> Log:
@@ -165,7 +161,7 @@ def _from_minari(name: str, replay: ReplayConfig) -> Log:
 
 
 def episodes_from_dicts(given: Iterable[Mapping[str, Any]], spaces: Spaces) -> list[Episode]:
-    """Each dict holds one episode, or several with a flag for each step."""
+    """Reads dicts that each hold one episode, or several with a flag for each step."""
     episodes = []
     for number, arrays in enumerate(given):
         if not isinstance(arrays, Mapping):
@@ -199,7 +195,7 @@ def _parts_of(number: int, arrays: Mapping[str, Any], spaces: Spaces) -> dict[st
 
 
 def _column(number: int, leaf: Leaf, values: Any) -> Array:
-    """From arrays by key, or from a list with one value for each step."""
+    """Picks a leaf's values from arrays by key, or from a list with one value for each step."""
     try:
         is_by_step = isinstance(values, list) and leaf.path
         return np.array([leaf.pick(x) for x in values]) if is_by_step else leaf.pick(values, True)

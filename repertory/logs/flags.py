@@ -10,7 +10,7 @@ from repertory.experience.rows import Array
 # With the words that spreadsheets write in the commonest other languages.
 _YES = ("true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
 _NO = ("false", "f", "no", "n", "off", "falsch", "faux", "falso", "onwaar")
-WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
 
 
 def as_flags(name: str, values: Any) -> Array:
@@ -20,26 +20,26 @@ def as_flags(name: str, values: Any) -> Array:
 
 
 def as_masks(name: str, values: Any) -> Array:
-    """A mask that is to be added to logits means the opposite by 0, and is refused."""
+    """Returns booleans. A mask for adding to logits, in which 0 means legal, is refused."""
     numbers = _as_numbers(values)
     _require(name, values, numbers >= 0, "true or 1 for a legal action, and false or 0 otherwise")
     return np.asarray(numbers > 0)
 
 
 def _as_numbers(values: Any) -> Array:
-    """NaN for whatever is neither a number nor one of the `WORDS`."""
+    """Gives NaN for whatever is neither a number nor one of the `_WORDS`."""
     array = np.asarray(values)
     if array.dtype.kind in "biuf":
         return array
     words, places = np.unique(array.astype(str), return_inverse=True)
-    return np.asarray(np.array([_number(word) for word in words])[places]).reshape(array.shape)
+    return np.asarray(np.array([as_number(word) for word in words])[places]).reshape(array.shape)
 
 
-def _number(word: str) -> float:
+def as_number(word: str) -> float:
     try:
         return float(word)
     except ValueError:
-        return WORDS.get(word.strip().lower(), np.nan)
+        return _WORDS.get(word.strip().lower(), np.nan)
 
 
 def _require(name: str, values: Any, is_valid: Array, wanted: str) -> None:

@@ -1,4 +1,4 @@
-"""Reads the selected arrays of a file of NumPy's, HDF5's or Parquet's, if they fit."""
+"""Reads the selected arrays of an `.npz`, HDF5 or Parquet file, unless they are too large."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -10,7 +10,6 @@ import numpy as np
 from repertory.config.schema import ReplayConfig
 from repertory.errors import InputError
 from repertory.experience.rows import Array
-from repertory.logs.room import require_room
 from repertory.logs.selection import Selection
 from repertory.system.extras import require_extra
 
@@ -46,20 +45,28 @@ def read_parquet(path: Path, select: Select, replay: ReplayConfig) -> dict[str, 
     return by_part(selection, lambda name: _from_arrow(name, table[name].combine_chunks()))
 
 
+def require_room(replay: ReplayConfig, rows: int = 0, size: int = 0, is_all: bool = True) -> None:
+    """Refuses a log that is too large. Without `is_all`, only its start has been counted."""
+    for key, needed, budget in (("rows", rows, replay.rows), ("bytes", size, replay.bytes)):
+        if needed > budget:
+            count = f"{needed:,}" if is_all else f"at least {needed:,}"
+            raise InputError(f"It has {count} {key}, and replay.{key} is {budget:,}. Raise that.")
+
+
 def columns_in(selection: Selection) -> list[str]:
     return list(dict.fromkeys(name for names in selection.values() for name in names))
 
 
 def by_part(selection: Selection, load: Callable[[str], Array]) -> dict[str, Array]:
-    """Several columns of one part stand side by side."""
+    """Loads each part of a step. Several columns of one part stand side by side."""
     return {
-        part: np.column_stack([load(name) for name in names]) if names[1:] else load(names[0])
+        part: np.column_stack([load(name) for name in names]) if len(names) > 1 else load(names[0])
         for part, names in selection.items()
     }
 
 
 def _from_arrow(name: str, values: Any) -> Array:
-    """A column of lists has an axis for each of their levels."""
+    """Converts a column to an array, with an axis for each level of its lists."""
     shape = [len(values)]
     while not values.null_count and hasattr(values, "value_lengths"):
         lengths = values.value_lengths().unique().to_pylist()

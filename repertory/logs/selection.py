@@ -29,7 +29,7 @@ Selection: TypeAlias = dict[str, list[str]]
 
 
 def selected(names: Sequence[str], columns: ColumnsConfig, with_rewards: bool) -> Selection:
-    """What `columns` names, and for each other part whatever has one of its usual names."""
+    """Selects what `columns` names, and for each other part whatever has one of its usual names."""
     chosen = {
         part: [_find(name, names, part) for name in wanted]
         for part, wanted in named(columns).items()
@@ -40,7 +40,7 @@ def selected(names: Sequence[str], columns: ColumnsConfig, with_rewards: bool) -
     if columns.observation:  # What follows under its usual name may be another observation.
         given.add("next_observation")
     for part in USUAL_NAMES.keys() - given:
-        chosen |= usually(part, [name for name in names if name not in taken])
+        chosen |= _by_usual_name(part, [name for name in names if name not in taken])
     for part in ("observation", "action"):
         if not any(key.partition("/")[0] == part for key in chosen):
             raise InputError(
@@ -63,8 +63,8 @@ def named(columns: ColumnsConfig) -> Selection:
     return chosen
 
 
-def usually(part: str, names: Collection[str]) -> Selection:
-    """Under the first of its usual names that there is. That may be a group, as HDF5 has them."""
+def _by_usual_name(part: str, names: Collection[str]) -> Selection:
+    """Finds a part by the first of its usual names that exists, which may be an HDF5 group."""
     for usual in USUAL_NAMES[part]:
         if found := [name for name in names if folded(name) == usual]:
             return {part: [_find(usual, found, part)]}
@@ -75,7 +75,7 @@ def usually(part: str, names: Collection[str]) -> Selection:
 
 
 def folded(name: str) -> str:
-    """The same for a name however it is spaced and capitalised."""
+    """Normalises a name, so that its spacing and letter case do not matter."""
     return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 

@@ -16,8 +16,7 @@ from repertory.config.schema import ReplayConfig
 from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.logs.cells import decimal_mark, numbers
-from repertory.logs.readers import Select, by_part, columns_in
-from repertory.logs.room import require_room
+from repertory.logs.readers import Select, by_part, columns_in, require_room
 from repertory.logs.selection import USUAL_NAMES, folded, named
 
 _SEPARATORS = ",;\t| "
@@ -58,7 +57,7 @@ def read_sheet(
 
 
 def _find_header(data: bytes, columns: ColumnsConfig) -> _Header:
-    """The first row, by any separator, with the most of the names that are looked for."""
+    """Finds the first row, by any separator, with the most of the names that are looked for."""
     groups = [*named(columns).values(), *USUAL_NAMES.values()]
     wanted = {folded(name) for names in groups for name in names}
     candidates = []
@@ -77,7 +76,7 @@ def _find_header(data: bytes, columns: ColumnsConfig) -> _Header:
 
 
 def _rows(data: bytes, separator: str, lines: int | None = None) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not empty, each with the number of its last line."""
+    """Yields the rows that are not empty, each with the number of its last line."""
     file = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
     reader = csv.reader(itertools.islice(file, lines), delimiter=separator, skipinitialspace=True)
     try:
@@ -89,7 +88,7 @@ def _rows(data: bytes, separator: str, lines: int | None = None) -> Iterator[tup
 
 
 def _require_few_rows(data: bytes, header: _Header, replay: ReplayConfig) -> None:
-    """Counts them only if it has too many lines, and only up to the limit."""
+    """Refuses too many rows. It parses them only if there are too many lines."""
     if max(data.count(b"\n"), data.count(b"\r")) > replay.rows:
         rows = (line for line, _ in _rows(data, header.separator) if line > header.line)
         count = sum(1 for _ in itertools.islice(rows, replay.rows + 1))
@@ -99,7 +98,7 @@ def _require_few_rows(data: bytes, header: _Header, replay: ReplayConfig) -> Non
 def _read_cells(
     data: bytes, header: _Header, names: Collection[str]
 ) -> tuple[dict[str, Array], Array]:
-    """The text of these columns, and each row's line."""
+    """Returns the text of these columns, and each row's line number."""
     places = {name: header.names.index(name) for name in names}
     chunks: dict[str, list[Array]] = {name: [] for name in names}
     lines: list[int] = []
@@ -115,7 +114,7 @@ def _read_cells(
 
 
 def _body(data: bytes, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """A row of another width is refused, since its cells may stand under the wrong names."""
+    """Yields the rows below the header. One of another width may be misaligned, and is refused."""
     width = max(place for place, name in enumerate(header.names, 1) if name)
     line, row = header.line, [""]
     for next_line, next_row in _rows(data, header.separator):

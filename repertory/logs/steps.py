@@ -13,9 +13,9 @@ from repertory.spaces.agent import MASK
 
 
 def episodes_in(parts: Mapping[str, Any]) -> list[Episode]:
-    """`parts` has the names of a Selection. A single flag says how episodes end.
+    """Cuts the parts of a Selection into episodes. A single flag says how all of them end.
 
-    Without its last observation, an episode that was cut off loses its last step.
+    Without its last observation, an episode that was truncated loses its last step.
     """
     actions = _arrays(parts, "action")
     steps = len(next(iter(actions.values())))
@@ -36,17 +36,17 @@ def episodes_in(parts: Mapping[str, Any]) -> list[Episode]:
     is_end |= _jumps(observations, following, steps)
     stops: list[int] = (np.flatnonzero(is_end) + 1).tolist()
     spans = list(zip([0, *stops[:-1]], stops, strict=True))
-    seen = {name: _by_episode(name, values, spans) for name, values in observations.items()}
+    by_episode = {name: _by_episode(name, values, spans) for name, values in observations.items()}
     episodes = []
     for number, (start, stop) in enumerate(spans):
-        own = {name: pieces[number] for name, pieces in seen.items()}
+        own = {name: pieces[number] for name, pieces in by_episode.items()}
         for name, values in following.items():
             own[name] = np.concatenate([own[name][: stop - start], values[stop - 1 : stop]])
         # Without rewards, nothing is bootstrapped, so every end is as good as a termination.
         is_final = rewards is None or terminated is None or bool(terminated[stop - 1])
-        done = {name: values[start:stop] for name, values in actions.items()}
-        paid = None if rewards is None else rewards[start:stop]
-        episodes.append(_completed(Episode(own, done, paid, is_final)))
+        own_actions = {name: values[start:stop] for name, values in actions.items()}
+        own_rewards = None if rewards is None else rewards[start:stop]
+        episodes.append(_completed(Episode(own, own_actions, own_rewards, is_final)))
     return episodes
 
 
@@ -55,7 +55,7 @@ def _arrays(parts: Mapping[str, Any], root: str) -> dict[str, Array]:
 
 
 def _following(parts: Mapping[str, Any], steps: int) -> dict[str, Array]:
-    """The observation after each step, if the log has it."""
+    """Returns the observation after each step, if the log has it."""
     following = {}
     for name, values in _arrays(parts, "next_observation").items():
         before = name.removeprefix("next_")
@@ -68,12 +68,13 @@ def _following(parts: Mapping[str, Any], steps: int) -> dict[str, Array]:
 
 
 def _ends(parts: Mapping[str, Any], steps: int) -> tuple[Array, Array | None]:
-    """For each step, whether it is an episode's last, and whether it terminates if that is said."""
+    """Says which steps end an episode and, if the log tells, which of them terminate it."""
     names = [name for name in ("terminated", "truncated", "done") if name in parts]
     given = {name: _column_or_flag(name, parts[name], steps) for name in names}
     is_end = np.zeros(steps, np.bool_)
     for flags in given.values():
-        is_end |= flags if flags.ndim else False
+        if flags.ndim:
+            is_end |= flags
     is_end[-1] = True
     if "episode" in parts:
         is_end |= _label_changes(np.ravel(parts["episode"]), is_end)
@@ -98,7 +99,7 @@ def _column_or_flag(name: str, values: Any, steps: int) -> Array:
 
 
 def _label_changes(labels: Array, is_end: Array) -> Array:
-    """A label may come again only if a flag has ended its episode."""
+    """Finds where the episode's label changes. It may come again only after a flagged end."""
     _require_rows("episode", labels, len(is_end))
     changes = np.append(labels[:-1] != labels[1:], True)
     unfinished = set()
@@ -114,7 +115,7 @@ def _label_changes(labels: Array, is_end: Array) -> Array:
 
 
 def _jumps(observations: dict[str, Array], following: dict[str, Array], steps: int) -> Array:
-    """The steps that did not lead to the next row's observation."""
+    """Finds the steps that did not lead to the next row's observation."""
     jumps = np.zeros(steps, np.bool_)
     for name, values in following.items():
         differs = values[:-1] != observations[name][1:]
@@ -123,7 +124,7 @@ def _jumps(observations: dict[str, Array], following: dict[str, Array], steps: i
 
 
 def _by_episode(name: str, values: Array, spans: list[tuple[int, int]]) -> list[Array]:
-    """There may be a last observation for no episode, for the last one, or for each."""
+    """Splits observations, which may include the last of no episode, the final one, or all."""
     steps = spans[-1][1]
     if len(values) == steps + len(spans):
         return [values[start + n : stop + n + 1] for n, (start, stop) in enumerate(spans)]
@@ -133,7 +134,7 @@ def _by_episode(name: str, values: Array, spans: list[tuple[int, int]]) -> list[
 
 
 def _completed(episode: Episode) -> Episode:
-    """With a row for the last observation. A mask that is not known there allows nothing."""
+    """Adds any missing row for the last observation. An unknown mask there allows nothing."""
     steps, observations = episode.steps, dict(episode.observations)
     short = [name for name, values in observations.items() if len(values) == steps]
     if not episode.terminated and set(short) - {MASK}:

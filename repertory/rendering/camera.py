@@ -22,7 +22,7 @@ _ATARI_ZOOM = 4
 
 
 class Camera:
-    """Given to an `EnvFactory`, which asks it for a render mode and attaches it to each copy."""
+    """Collects frames. An `EnvFactory` asks it for a render mode, and attaches it to each copy."""
 
     def __init__(self, env_id: str, own_window: bool = False) -> None:
         """With `own_window`, an environment that can open a window does, and gives no frames."""
@@ -44,7 +44,7 @@ class Camera:
         return self.mode
 
     def attach(self, env: Any, bare: Any, kwargs: dict[str, Any]) -> None:
-        """`bare` is the copy as its own code made it, from `kwargs`, and `env` has its wrappers."""
+        """Films each reset and step of `env`. `bare` is the unwrapped copy, made from `kwargs`."""
         require_opengl(bare, self._env_id)
         metadata = {**(getattr(bare, "metadata", None) or {}), **env.metadata}
         declared = metadata.get("render_modes") or ()
@@ -72,7 +72,7 @@ class Camera:
         env.reset, env.step = filmed(env.reset), filmed(env.step)
 
     def drain(self) -> list[Array]:
-        """The frames since the last call, each [height, width, 3] of uint8."""
+        """Returns the frames since the last call, each [height, width, 3] of uint8."""
         if self._error:
             raise self._error
         frames, self._frames = self._frames, []

@@ -16,7 +16,7 @@ _TRIAL_SECONDS = 30
 
 
 def require_opengl(env: Any, env_id: str) -> None:
-    """Does nothing unless the environment holds a MuJoCo model."""
+    """Refuses an environment that holds a MuJoCo model, if MuJoCo cannot draw here."""
     inner = getattr(env, "unwrapped", env)
     parts = getattr(inner, "__dict__", {}).values()
     backend = os.environ.get("MUJOCO_GL")

@@ -17,7 +17,7 @@ def is_headless() -> bool:
 
 
 class Screen:
-    """It opens with the first frame. Until then it only shows that there is a display."""
+    """A pygame window that opens with the first frame. Making one checks for a display."""
 
     def __init__(self, title: str) -> None:
         is_chosen = bool(os.environ.get("SDL_VIDEODRIVER"))

@@ -25,7 +25,7 @@ _MAX_GIF_FPS = 50
 
 
 class Video:
-    """Takes RGB frames, [height, width, 3] of uint8. The first decides the size and the rate."""
+    """Encodes RGB frames, [height, width, 3] of uint8. The first decides the size and the rate."""
 
     def __init__(self, file: IO[bytes], kind: str, comment: str = "") -> None:
         import av  # Slow to load, and most actors never film.
@@ -72,7 +72,7 @@ class Video:
                 self._comment_gif()
 
     def _comment_gif(self) -> None:
-        """FFmpeg writes no metadata to a GIF. A comment is a block before its last byte."""
+        """Adds a comment block before a GIF's last byte, since FFmpeg writes no metadata to one."""
         words = self._comment.encode()
         self._file.seek(-1, os.SEEK_END)
         self._file.write(b"\x21\xfe" + bytes([len(words)]) + words + b"\x00\x3b")
@@ -124,17 +124,12 @@ class Video:
             raise RunError(f"Cannot write the {self._kind} video: {error}.") from None
 
 
-def check_name(path: Path) -> str:
-    """Returns the kind of video that the name asks for."""
-    if (kind := path.suffix.lower().removeprefix(".")) not in _CODECS:
-        raise InputError(f"--video {path}: a video's name must end in .mp4, .webm or .gif.")
-    return kind
-
-
 @contextmanager
 def writing(path: Path) -> Iterator[Video]:
-    """The file appears, or replaces an older one, only once it is whole."""
-    kind = check_name(path)
+    """Gives a Video whose file appears, or replaces an older one, only once it is whole."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _CODECS:
+        raise InputError(f"--video {path}: a video's name must end in .mp4, .webm or .gif.")
     require_output(path, VIDEO, "--video")
     with ExitStack() as unfinished:
         file = unfinished.enter_context(replacing(path))

@@ -1,4 +1,4 @@
-"""Action spaces as algorithms see them: one array of choices, of amounts, or of both."""
+"""Action spaces as algorithms see them: one array that is discrete, continuous or both."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ _HUGE = 1e18
 
 
 class Mixed(gym.Space[Array]):
-    """One vector of floats: some choices, each counted from 0, and then some amounts."""
+    """One vector of floats: discrete `choices`, each counted from 0, then continuous `amounts`."""
 
     def __init__(self, choices: gym.MultiDiscrete, amounts: gym.Box) -> None:
         self.choices, self.amounts = choices, amounts
@@ -34,18 +34,19 @@ class Structure:
         self.space = space
         self.leaves = leaves_of(space, "action")
         boxes = [leaf for leaf in self.leaves if isinstance(leaf.space, gym.Box)]
-        self.chosen = [leaf for leaf in self.leaves if not isinstance(leaf.space, gym.Box)]
-        self.places = end_to_end((*self.chosen, *boxes))
+        self.discrete_leaves = [leaf for leaf in self.leaves if not isinstance(leaf.space, gym.Box)]
+        self.chosen = self.discrete_leaves
+        self.places = end_to_end((*self.discrete_leaves, *boxes))
         parts: list[Any] = []
-        if self.chosen:
-            counts = [choices(leaf.space).ravel() for leaf in self.chosen]
+        if self.discrete_leaves:
+            counts = [choices(leaf.space).ravel() for leaf in self.discrete_leaves]
             parts.append(gym.MultiDiscrete(np.concatenate(counts)))
         if boxes:
             parts.append(joined_boxes([leaf.space for leaf in boxes]))
         self.flat: Space = Mixed(*parts) if len(parts) == 2 else parts[0]
 
     def split(self, actions: Array) -> dict[str, Array]:
-        """A batch of flat actions as one for each leaf, which that leaf's space contains."""
+        """Splits a batch of flat actions by leaf, and fits each part to its leaf's space."""
         parts = ((leaf, actions[:, self.places[leaf.name]]) for leaf in self.leaves)
         return {
             leaf.name: fitted(leaf.space, part.reshape(len(part), *leaf.field.shape))
@@ -57,12 +58,12 @@ class Structure:
         return [nested(self.space, iter(row)) for row in rows]
 
     def together(self, actions: Array) -> Any:
-        """As a vector environment takes them."""
+        """Nests a batch of flat actions as a vector environment takes them."""
         return nested(self.space, iter(self.split(actions).values()))
 
 
 def parts_of(space: Space) -> tuple[Space | None, gym.Box | None]:
-    """Its choices and its amounts."""
+    """Returns an action space's discrete part and its continuous part."""
     if isinstance(space, Mixed):
         return space.choices, space.amounts
     return (None, space) if isinstance(space, gym.Box) else (space, None)
@@ -76,7 +77,7 @@ def joined_boxes(boxes: Sequence[Any]) -> gym.Box:
 
 
 def fitted(space: Space, actions: Array) -> Array:
-    """A batch of a policy's actions as a new array, each of which the space contains."""
+    """Returns a copy of a batch of a policy's actions, moved into the space's range and dtype."""
     if isinstance(space, gym.Box):
         if not np.issubdtype(space.low.dtype, np.floating):
             actions = np.rint(actions)
@@ -87,13 +88,13 @@ def fitted(space: Space, actions: Array) -> Array:
 
 
 def is_bounded(space: gym.Box) -> Array:
-    """For each element, whether it has both bounds."""
+    """Says for each element whether it has both bounds."""
     bounded: Array = np.maximum(-space.low.astype(float), space.high.astype(float)) < _HUGE
     return bounded
 
 
 def center_and_radius(space: gym.Box) -> tuple[Array, Array]:
-    """The map from [-1, 1] onto the bounds. Elements without two different bounds are left be."""
+    """Returns the map from [-1, 1] onto the bounds. It is the identity where those are missing."""
     scaled = is_bounded(space) & (space.low < space.high)
     low = np.where(scaled, space.low, -1).astype(float)
     high = np.where(scaled, space.high, 1).astype(float)
@@ -101,7 +102,7 @@ def center_and_radius(space: gym.Box) -> tuple[Array, Array]:
 
 
 def choices(space: Space) -> Array:
-    """For each element that is a category, how many values it can take."""
+    """Returns how many values each discrete element can take."""
     if isinstance(space, Mixed):
         return choices(space.choices)
     if isinstance(space, gym.MultiBinary):
@@ -110,5 +111,5 @@ def choices(space: Space) -> Array:
 
 
 def first_choices(space: Space) -> Array:
-    """For each element of a space of categories, its lowest value."""
+    """Returns the lowest value of each element of a discrete space."""
     return np.broadcast_to(getattr(space, "start", 0), space.shape or ())

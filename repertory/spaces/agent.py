@@ -14,14 +14,14 @@ from repertory.errors import InputError
 from repertory.experience.rows import Array, Field
 from repertory.spaces.actions import Structure, center_and_radius, choices, fitted, parts_of
 from repertory.spaces.inferred import are_alike, covers
-from repertory.spaces.leaves import Items, Leaf, Space, leaves_of, nested, texts_in, with_codes
+from repertory.spaces.leaves import Items, Leaf, Space, leaves_of, nested, text_leaves, with_codes
 from repertory.spaces.serialization import build, describe
 
 Observations: TypeAlias = dict[str, Array]
 """A batch of observations: one array for each leaf of the space, by its field's name."""
 
 MASK = "action_mask"
-"""The key of `info`, or of an observation, that says which choices are legal."""
+"""The key of `info`, or of an observation, that says which discrete actions are legal."""
 
 CONTEXT = "context/"
 
@@ -32,7 +32,7 @@ class Stack:
 
     frames: int
     pads_with_zeros: bool
-    """For the frames before an episode's first. Otherwise that one is repeated."""
+    """Whether the frames before an episode's first are zeros. Otherwise the first is repeated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +40,18 @@ class Spaces:
     """What one copy of an environment observes and does. TeamSpaces is the same for a game."""
 
     observation: Space
+    """The Gymnasium space of an observation. A Sequence is a Box with a row for each item."""
     action: Space
-    """As algorithms see it, and rows hold it: one array."""
+    """The action space as algorithms see it and rows hold it, which is always one array."""
     stack: Stack | None = None
     mask: str | None = None
-    """Where the legal choices are: MASK if they come from `info`, or else in the observation."""
+    """Where the mask of legal actions is: MASK if it comes from `info`, or else its leaf's name."""
     context: "Spaces | None" = None
-    """What a central critic is shown of the agent's game. Its leaves' names start with CONTEXT."""
+    """What a central critic sees of the agent's game. Its leaves' names start with CONTEXT."""
     structure: Structure | None = None
-    """If the environment's own actions are a Tuple or a Dict."""
+    """The map to the environment's own actions, if those are a Tuple or a Dict."""
     is_inferred: bool = False
-    """From logs that declare none, so that its bounds and dtypes are only those of the data."""
+    """Whether the bounds and dtypes are only those of a log that declares no spaces."""
 
     @classmethod
     def of(
@@ -103,38 +104,37 @@ class Spaces:
 
     @cached_property
     def leaves(self) -> tuple[Leaf, ...]:
+        """The arrays that make up an observation, each with its `name` and its `space`."""
         return leaves_of(self.observation, "observation")
 
     @property
     def env_action(self) -> Space:
+        """The environment's own action space, which may be a Tuple or a Dict."""
         return self.structure.space if self.structure else self.action
 
     @cached_property
     def action_leaves(self) -> tuple[Leaf, ...]:
-        """Of the environment's own actions."""
+        """The arrays that make up one of the environment's own actions."""
         return leaves_of(self.env_action, "action")
 
     @property
     def left_out(self) -> list[str]:
-        """The names of the text in an observation, which no network is shown."""
-        return list(dict.fromkeys(n for own in self.members for n in own._texts))
-
-    @property
-    def _texts(self) -> list[str]:
-        return texts_in(self.observation, "observation")
+        """The names of the text in an observation, which no network gets."""
+        texts = (text_leaves(agent.observation, "observation") for agent in self.members)
+        return list(dict.fromkeys(leaf.name for leaves in texts for leaf in leaves))
 
     def with_codes(self, names: Collection[str]) -> Self:
-        seen = with_codes(self.observation, "observation", names.__contains__)
+        seen = with_codes(self.observation, "observation", names)
         return replace(self, observation=seen)
 
     @property
     def named_leaves(self) -> list[Leaf]:
-        """All that a config may name: each agent's, and those of a game's state."""
+        """The leaves that a config may name: each agent's, and those of a game's state."""
         return list(self.leaves)
 
     @property
     def mask_size(self) -> int:
-        """A mask lists the choices of each element of an action, one element after another."""
+        """The length of a mask, which has the values of each discrete element in turn."""
         return 0 if isinstance(self.action, gym.Box) else int(choices(self.action).sum())
 
     @cached_property
@@ -154,70 +154,73 @@ class Spaces:
         return {field.name: int(np.prod(field.shape)) for field in fields}
 
     def nested(self, leaves: Mapping[str, Any]) -> Any:
-        """Values by leaf name, put in the dicts and tuples of the observation space."""
+        """Puts values, given by leaf name, in the dicts and tuples of the observation space."""
         return nested(self.observation, (leaves[leaf.name] for leaf in self.leaves))
 
     @property
     def action_field(self) -> Field:
-        """Rows hold a continuous action in the environment's units, and a choice from 0."""
+        """Rows hold a continuous action in the environment's units, and a discrete one from 0."""
         dtype = "int32" if parts_of(self.action)[1] is None else "float32"
         return Field("action", dtype, self.action.shape or ())
 
     def for_env(self, actions: Array) -> Array:
-        """A batch of a policy's actions as a new array, each of which the action space contains."""
+        """Returns a copy of a batch of a policy's actions that the action space contains."""
         return fitted(self.action, actions)
 
     def one_by_one(self, actions: Array) -> Any:
-        """What `for_env` has given, as each copy's `step` takes it."""
+        """Turns the result of `for_env` into what each copy's `step` takes."""
         return self.structure.each(actions) if self.structure else actions
 
     def by_leaf(self, actions: Array) -> dict[str, Array]:
-        """Likewise, as a batch for each of the `action_leaves`."""
+        """Turns the result of `for_env` into a batch for each of the `action_leaves`."""
         return self.structure.split(actions) if self.structure else {"action": actions}
 
     @property
     def names(self) -> list[str]:
-        """Of the agents. A lone one has no name."""
+        """The agents' names. A single agent's is empty."""
         return [""]
 
     @property
     def members(self) -> list["Spaces"]:
-        """Each agent's."""
+        """Each agent's own spaces."""
         return [self]
 
     def of_agent(self, agent: int, columns: Any) -> Observations:
-        """One agent's fields, by the names that they would have if it were alone."""
+        """Returns one agent's fields, by the names that they would have if it were alone."""
         return dict(columns)
 
-    def present(self, shown: Observations) -> list[int]:
-        """The agents that have an observation in the first of these rows."""
+    def present(self, observations: Observations) -> list[int]:
+        """Returns the agents that have an observation in the first of these rows."""
         return [0]
 
     def each_for_env(self, actions: Array) -> list[Array]:
         return [self.for_env(actions)]
 
     def as_used_in(self, run: "Spaces") -> "Spaces":
-        """A run may do without what the environment offers: stacks, masks, or a game's state."""
+        """Leaves out what the environment offers and the run does not use, such as a mask."""
         sees_alike = run.is_inferred and are_alike(self.leaves, run.leaves)
         if sees_alike and covers(self.action_leaves, run.action_leaves):
             return run
         return replace(self, stack=run.stack and self.stack, mask=run.mask)
 
-    def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
-        """A legal one for each of a batch of observations, as a policy would give them."""
-        count = len(shown[self.leaves[0].name])
-        (chosen, amounts), parts = parts_of(self.action), []
-        if chosen is not None:
+    def random_actions(self, observations: Observations, rng: np.random.Generator) -> Array:
+        """Draws a legal action for each of a batch of observations, in a policy's form."""
+        count = len(observations[self.leaves[0].name])
+        discrete, continuous = parts_of(self.action)
+        parts = []
+        if discrete is not None:
             draws = rng.random((count, self.mask_size))
             if self.mask:
-                sizes = self.mask_fields.items()
-                draws += (
-                    np.hstack([shown[n].reshape(count, -1)[:, -size:] for n, size in sizes]) != 0
-                )
-            elements = np.split(draws, np.cumsum(choices(chosen))[:-1], axis=1)
+                # Of a stack, the newest frame's mask counts. A legal action beats every other.
+                masks = [
+                    observations[name].reshape(count, -1)[:, -size:]
+                    for name, size in self.mask_fields.items()
+                ]
+                draws += np.hstack(masks) != 0
+            elements = np.split(draws, np.cumsum(choices(discrete))[:-1], axis=1)
             parts += [element.argmax(1)[:, None] for element in elements]
-        if amounts is not None:
-            center, radius = (part.ravel() for part in center_and_radius(amounts))
+        if continuous is not None:
+            center, radius = (part.ravel() for part in center_and_radius(continuous))
             parts.append(center + radius * rng.uniform(-1, 1, (count, center.size)))
         field = self.action_field
         return np.hstack(parts).reshape(count, *field.shape).astype(field.dtype)
@@ -227,7 +230,8 @@ class Spaces:
         return {field.name: np.zeros((count, *field.shape), field.dtype) for field in fields}
 
     def __str__(self) -> str:
-        stacked, masked = " of stacked frames" * bool(self.stack), " with a mask" * bool(self.mask)
+        stacked = " of stacked frames" if self.stack else ""
+        masked = " with a mask" if self.mask else ""
         return (
             f"observations {summary(self.observation)}{stacked}, "
             f"actions {summary(self.env_action)}{masked}"
@@ -235,7 +239,7 @@ class Spaces:
 
 
 def summary(space: Space) -> str:
-    """Like `str`, without a Box's bounds, which can fill a screen."""
+    """Describes a space without a Box's bounds, which can fill a screen."""
     if isinstance(space, Items):
         return f"Sequence({summary(space.item)}, up to {space.limit})"
     if isinstance(space, gym.Text):

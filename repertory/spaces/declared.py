@@ -77,7 +77,7 @@ def declared_spaces(draft: Draft) -> Spaces:
 
 
 def logged_spaces(config: Config) -> Spaces | None:
-    """Those that the key of this name declares, for logs that do not."""
+    """Returns the spaces that `logged_spaces` declares, if it is set."""
     if config.logged_spaces is None:
         return None
     draft = Draft({"env": config.env.model_dump()})
@@ -94,8 +94,8 @@ def _agent(draft: Draft, values: Any, key: str, is_in_game: bool) -> Spaces:
         raise InputError(f"{draft.place(key)}{key}: {error}") from None
     if agent.action_mask and not spaces.mask_size:
         key = f"{key}.action_mask"
-        raise InputError(f"{draft.place(key)}{key} needs actions that are choices. Remove it.")
-    # As in any game, every agent that makes choices has a mask.
+        raise InputError(f"{draft.place(key)}{key} needs discrete actions. Remove it.")
+    # As in any game, every agent with discrete actions has a mask.
     has_mask = (agent.action_mask or is_in_game) and spaces.mask_size and not spaces.mask
     return dataclasses.replace(spaces, mask=MASK) if has_mask else spaces
 

@@ -18,15 +18,15 @@ from repertory.spaces.serialization import build, describe
 # Beside FIRST, TERMINATED and TRUNCATED, the bits of an agent's own flags.
 ACTS = 32
 WAITS = 64
-# Only in rows to learn from, where an agent is paid after it has terminated.
+# Only in rows to learn from, where an agent is rewarded after it has terminated.
 GONE = 16
-"""It has terminated, and its last step is still being paid."""
+"""The agent has terminated, and its last step is still collecting rewards."""
 BACK = 1
-"""It was GONE until this row, which ends that step and begins a new episode of its own."""
+"""The agent was GONE until this row, which ends that step and begins its next episode."""
 
 FLAGS = "agents/flags"
 EARNED = "agents/earned"
-"""What each agent has been paid since it last acted."""
+"""The sum of each agent's rewards since it last acted."""
 RETURNS = "agents/returns"
 """The raw rewards of the episode so far."""
 DRAW = "draw"
@@ -36,13 +36,13 @@ WORLD = "world/"
 
 @dataclass(frozen=True, eq=False)
 class TeamSpaces(Spaces):
-    """As a whole, it observes a Dict by the agents' numbers. Its action is theirs, end to end."""
+    """A game's spaces. It observes a Dict by the agents' numbers, and joins their actions."""
 
     agents: Mapping[str, Spaces] = field(default_factory=dict)
     takes_turns: bool = False
     state: Space | None = None
     sharers: tuple[tuple[int, ...], ...] = ()
-    """Groups of agents that are each paid the sum of their rewards."""
+    """Groups of agents, each of which gets the sum of its group's rewards."""
     guests: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """The config and spaces of each checkpoint that plays too, so that actors need no file."""
 
@@ -84,12 +84,12 @@ class TeamSpaces(Spaces):
 
     @cached_property
     def world(self) -> Spaces | None:
-        """The state, as something that is observed."""
+        """The game's state, as the spaces of something that observes it."""
         return None if self.state is None else Spaces(self.state, gym.Discrete(1))
 
     def with_codes(self, names: Collection[str]) -> Self:
         agents = {name: own.with_codes(names) for name, own in self.agents.items()}
-        state = None if self.state is None else with_codes(self.state, "state", names.__contains__)
+        state = None if self.state is None else with_codes(self.state, "state", names)
         return replace(self, agents=agents, state=state)
 
     @property
@@ -131,28 +131,28 @@ class TeamSpaces(Spaces):
         ]
 
     def empty_observations(self, count: int) -> Observations:
-        """Every agent is to act, and may do anything."""
-        shown = {f.name: np.zeros((count, *f.shape), f.dtype) for f in self.stored_fields}
-        shown[FLAGS].fill(ACTS)
+        """Returns rows of zeros in which every agent is to act, and every action is legal."""
+        observations = {f.name: np.zeros((count, *f.shape), f.dtype) for f in self.stored_fields}
+        observations[FLAGS].fill(ACTS)
         for agent, spaces in enumerate(self.members):
             for name in spaces.mask_fields:
-                shown[column(agent, name)].fill(1)
-        return shown
+                observations[column(agent, name)].fill(1)
+        return observations
 
     def of_agent(self, agent: int, columns: Any) -> Observations:
         return {f.name: columns[column(agent, f.name)] for f in self.members[agent].stored_fields}
 
-    def present(self, shown: Observations) -> list[int]:
-        return list(np.flatnonzero(shown[FLAGS][0]))
+    def present(self, observations: Observations) -> list[int]:
+        return list(np.flatnonzero(observations[FLAGS][0]))
 
     def as_used_in(self, run: Spaces) -> Spaces:
         if not isinstance(run, TeamSpaces):
             return self
         return replace(run, agents=self.agents, state=None if run.state is None else self.state)
 
-    def random_actions(self, shown: Observations, rng: np.random.Generator) -> Array:
+    def random_actions(self, observations: Observations, rng: np.random.Generator) -> Array:
         members = enumerate(self.members)
-        each = [own.random_actions(self.of_agent(i, shown), rng) for i, own in members]
+        each = [own.random_actions(self.of_agent(i, observations), rng) for i, own in members]
         return np.hstack([part.reshape(len(part), -1) for part in each]).astype(np.float32)
 
     def __str__(self) -> str:

@@ -9,14 +9,14 @@ from repertory.spaces.agent import Spaces
 
 
 def without(spaces: Spaces, keys: Collection[str]) -> Spaces:
-    return _chosen(spaces, keys, False) if keys else spaces
+    if not keys:
+        return spaces
+    assert isinstance(spaces.observation, Dict)
+    parts = [(key, part) for key, part in spaces.observation.items() if key not in keys]
+    return replace(spaces, observation=Dict(parts))
 
 
 def only(spaces: Spaces, keys: Collection[str]) -> Spaces:
-    return replace(_chosen(spaces, keys, True), mask=None)
-
-
-def _chosen(spaces: Spaces, keys: Collection[str], is_among: bool) -> Spaces:
     assert isinstance(spaces.observation, Dict)
-    parts = [(key, part) for key, part in spaces.observation.items() if (key in keys) == is_among]
-    return replace(spaces, observation=Dict(parts))
+    parts = [(key, part) for key, part in spaces.observation.items() if key in keys]
+    return replace(spaces, observation=Dict(parts), mask=None)

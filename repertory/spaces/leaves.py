@@ -1,7 +1,7 @@
 """The parts of a nested space that are each one array, and two kinds of our own."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -30,7 +30,7 @@ class Leaf:
 
     @property
     def is_pixels(self) -> bool:
-        """It is divided by its upper bound."""
+        """Whether it holds pixels, which are divided by their upper bound."""
         return type(self.space) is gym.Box and self.space.dtype == np.uint8
 
     @property
@@ -41,7 +41,7 @@ class Leaf:
 
     @property
     def is_wide(self) -> bool:
-        """Its dtype has numbers that float32 cannot tell apart."""
+        """Whether its dtype has numbers that float32 cannot tell apart."""
         return self.is_normalized and not np.can_cast(self.field.dtype, np.float32)
 
     def pick(self, observation: Any, is_batch: bool = False) -> Array:
@@ -64,7 +64,7 @@ class Items(gym.Box):
     """
 
     def __init__(self, item: Space, limit: int, is_stacked: bool) -> None:
-        """If it `is_stacked`, the environment gives one array for each leaf of all its items."""
+        """With `is_stacked`, the environment gives one array for each leaf of all its items."""
         self.item, self.limit, self.is_stacked = item, limit, is_stacked
         self.leaves = leaves_of(item, "item")
         self.columns = end_to_end(self.leaves, start=1)
@@ -93,7 +93,7 @@ class Items(gym.Box):
         return packed
 
     def unpack(self, packed: Array) -> Iterator[tuple[Leaf, Array]]:
-        """Each leaf of an item, with its values in the items that are there."""
+        """Yields each leaf of an item, with its values in the items that are there."""
         rows = packed[packed[:, 0] != 0]
         for leaf in self.leaves:
             yield leaf, rows[:, self.columns[leaf.name]].reshape(len(rows), *leaf.field.shape)
@@ -106,7 +106,7 @@ class Items(gym.Box):
 
 
 def leaves_of(space: Space, name: str) -> tuple[Leaf, ...]:
-    """Text has no array, and is left out."""
+    """Returns the arrays that make up a space. Text has none, and is left out."""
     return tuple(leaf for leaf in _walk(space, name, ()) if not isinstance(leaf.space, gym.Text))
 
 
@@ -114,20 +114,18 @@ def text_leaves(space: Space, name: str) -> list[Leaf]:
     return [leaf for leaf in _walk(space, name, ()) if isinstance(leaf.space, gym.Text)]
 
 
-def texts_in(space: Space, name: str) -> list[str]:
-    return [leaf.name for leaf in text_leaves(space, name)]
-
-
 def end_to_end(leaves: tuple[Leaf, ...], start: int = 0) -> dict[str, slice]:
-    """Each leaf's place, by its name, in one vector of them all."""
+    """Returns each leaf's place, by its name, in one vector of them all."""
     places = {}
     for leaf in leaves:
-        places[leaf.name] = slice(start, start := start + math.prod(leaf.field.shape))
+        end = start + math.prod(leaf.field.shape)
+        places[leaf.name] = slice(start, end)
+        start = end
     return places
 
 
 def nested(space: Space, values: Iterator[Any]) -> Any:
-    """One value for each leaf, put in the dicts and tuples of the space. Text is empty."""
+    """Puts one value for each leaf in the dicts and tuples of the space. Text is empty."""
     if isinstance(space, gym.Dict):
         return {key: nested(part, values) for key, part in space.items()}
     if isinstance(space, gym.Tuple):
@@ -135,13 +133,14 @@ def nested(space: Space, values: Iterator[Any]) -> Any:
     return "" if isinstance(space, gym.Text) else next(values)
 
 
-def with_codes(space: Space, name: str, is_codes: Callable[[str], bool]) -> Space:
-    """The same space, in which the bytes of the leaves with such names are Codes."""
+def with_codes(space: Space, name: str, codes: Collection[str]) -> Space:
+    """Returns the same space, in which the byte leaves that `codes` names are Codes."""
     if isinstance(space, gym.Dict | gym.Tuple):
-        parts = [(key, with_codes(part, its, is_codes)) for key, its, part in _parts(space, name)]
+        parts = [(key, with_codes(part, its, codes)) for key, its, part in _parts(space, name)]
         return gym.Dict(parts) if isinstance(space, gym.Dict) else gym.Tuple(dict(parts).values())  # type: ignore[arg-type]
     if isinstance(space, gym.Box) and space.dtype == np.uint8:
-        return (Codes if is_codes(name) else gym.Box)(space.low, space.high, dtype=np.uint8)
+        kind = Codes if name in codes else gym.Box
+        return kind(space.low, space.high, dtype=np.uint8)
     return space
 
 

@@ -18,7 +18,7 @@ _CURE = "Wrap the environment so that it is made of Box, Discrete, MultiDiscrete
 
 
 def describe(space: Any, name: str, max_items: int | None = None) -> dict[str, Any]:
-    """`max_items` is the longest that a Sequence may be. Without it, there may be none."""
+    """Returns a space as plain values. A Sequence is refused unless `max_items` limits it."""
     kinds = {kind.__name__ for kind in type(space).__mro__}
     if "Dict" in kinds and all(isinstance(key, str | int) for key in space.spaces):
         # Sorted, so that the order in which an environment lists its keys does not matter.
@@ -38,11 +38,10 @@ def describe(space: Any, name: str, max_items: int | None = None) -> dict[str, A
         common = {"shape": list(space.shape), "dtype": str(space.dtype)}
         if "Box" in kinds:
             return {"type": "Box", **common, "low": _short(space.low), "high": _short(space.high)}
-        kind, sizes = (
-            ("Discrete", space.n) if "Discrete" in kinds else ("MultiDiscrete", space.nvec)
-        )
         start = _short(getattr(space, "start", 0))
-        return {"type": kind, **common, "n": _short(sizes), "start": start}
+        if "Discrete" in kinds:
+            return {"type": "Discrete", **common, "n": _short(space.n), "start": start}
+        return {"type": "MultiDiscrete", **common, "n": _short(space.nvec), "start": start}
     is_action = name.startswith("action")
     if not is_action and getattr(getattr(space, "dtype", None), "kind", None) in ("U", "S"):
         return {"type": "Text"}
@@ -58,7 +57,7 @@ def _sequence(item: Any, name: str, limit: int, is_stacked: bool) -> dict[str, A
 
 
 def _short(values: Any) -> Any:
-    """One number if all are equal, as an image's bounds are."""
+    """Returns one number if all are equal, as an image's bounds are, and otherwise a list."""
     array = np.asarray(values)
     return array.flat[0].item() if array.size and (array == array.flat[0]).all() else array.tolist()
 

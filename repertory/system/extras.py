@@ -7,7 +7,7 @@ from repertory.errors import InputError
 
 
 def require_extra(extra: str, feature: str, *packages: str) -> None:
-    """The `packages` are by default one, which has the extra's name."""
+    """Refuses a feature whose packages are missing. By default, the one has the extra's name."""
     packages = packages or (extra,)
     if not all(map(importlib.util.find_spec, packages)):
         raise InputError(

@@ -7,13 +7,13 @@ from pathlib import Path
 
 
 def cache_folder() -> Path:
-    """All in it can be made again."""
+    """Returns the folder for files that can be made again."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "repertory")
     return Path(os.environ.get("REPERTORY_CACHE") or usual)
 
 
 def state_folder() -> Path:
-    """For tokens, secrets, and what the user trusts. No one else can read it."""
+    """Returns the private folder for tokens, secrets and what the user trusts."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "repertory")
 
 
@@ -25,7 +25,7 @@ def read_state(name: str) -> str | None:
 
 
 def write_state(name: str, text: str) -> str:
-    """The first to write a name wins, so it returns what the file holds. Raises OSError."""
+    """Writes a file unless it exists, and returns what it then holds. Raises OSError."""
     path = state_folder() / name
     if not path.exists():
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)

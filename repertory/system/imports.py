@@ -15,7 +15,7 @@ _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_]\w*")
 
 
 def code_files(modules: Sequence[str], import_path: Iterable[Path]) -> set[Path]:
-    """`modules` are paths of files or dotted names. Installed packages are left out."""
+    """Returns the files that these paths or dotted names import, but for installed packages."""
     paths = [Path(module) for module in modules if module.endswith(".py")]
     # As when they are loaded, a file's folder and its package's are added to the import path.
     roots = [*import_path, *(root for path in paths for root in (path.parent, package_root(path)))]
@@ -44,14 +44,14 @@ def remove_stale_bytecode(module: str) -> None:
 
 
 def source_roots(modules: Iterable[str]) -> list[str]:
-    """The folders from which dotted names are imported as source, as in an editable install."""
+    """Returns the folders from which dotted names come as source, as in an editable install."""
     specs = (_spec(module) for module in modules if not is_installed(module))
     files = (spec.origin for spec in specs if spec and spec.origin and spec.has_location)
     return [str(package_root(Path(file))) for file in files]
 
 
 def is_installed(module: str) -> bool:
-    """As a package with a version, and not as files that the user edits."""
+    """Whether a module is part of an installed package, and not of files that the user edits."""
     spec = _spec(module)
     places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
     libraries = (*site.getsitepackages(), site.getusersitepackages())
@@ -59,7 +59,7 @@ def is_installed(module: str) -> bool:
 
 
 def _spec(module: str) -> ModuleSpec | None:
-    """Of its outermost package, which is found without importing anything."""
+    """Finds a module's outermost package, without importing anything."""
     top = module.partition(".")[0]
     try:
         return None if module.endswith(".py") else find_spec(top)
@@ -68,7 +68,7 @@ def _spec(module: str) -> ModuleSpec | None:
 
 
 def package_root(path: Path) -> Path:
-    """The folder from which a file's package is imported."""
+    """Returns the folder from which a file's package is imported."""
     return next((up for up in path.parents if not (up / "__init__.py").is_file()), path.parent)
 
 
@@ -102,7 +102,7 @@ def _absolute(name: str, roots: list[Path]) -> Iterator[Path]:
 
 
 def _along(folder: Path, parts: Iterable[str]) -> Iterator[Path]:
-    """The files that importing a dotted name from this folder runs."""
+    """Yields the files that importing a dotted name from this folder runs."""
     for part in parts:
         candidates = (folder / part / "__init__.py", folder / f"{part}.py")
         yield from (path for path in candidates if path.is_file())

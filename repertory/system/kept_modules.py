@@ -26,12 +26,12 @@ def copies_folder() -> Path:
 
 
 def note_origin(copy: Path, origin: str) -> None:
-    """Where the copy was taken from, and its modules may look for data."""
+    """Notes where a copy was taken from, since its modules may look for data there."""
     _origins[copy] = Path(origin)
 
 
 def copy_holding(path: Path) -> Path | None:
-    """The kept copy of networks that a file is part of, if any."""
+    """Returns the kept copy of networks that a file is part of, if any."""
     holders = (up for up in path.parents if up.parent == copies_folder())
     return next((up for up in holders if up.name.startswith("networks-")), None)
 

@@ -38,7 +38,7 @@ def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
 
 
 def busy_seconds(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
-    """The processor time that our cgroup has used, or else this process."""
+    """Returns the processor time that our cgroup has used, or else this process."""
     for group in _groups("cpu", root, membership):
         if used := re.search(r"usage_usec (\d+)", _read(group / "cpu.stat")):
             return int(used[1]) / 1e6
@@ -46,7 +46,7 @@ def busy_seconds(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float
 
 
 def queued_seconds(threads: Path = Path("/proc/self/task")) -> float:
-    """How long this process's threads have been ready to run, with no core free for them."""
+    """Returns how long this process's threads have waited for a free core."""
     lines = map(_read, threads.glob("*/schedstat"))
     return sum(int(line.split()[1]) for line in lines if line) / 1e9
 
@@ -64,13 +64,13 @@ def is_amd() -> bool:
 
 @functools.cache
 def processor_features() -> str:
-    """Its kind and its instruction sets."""
+    """Returns the processor's architecture and instruction sets."""
     listed = re.search(r"(?m)^(flags|Features)\s*:.*", _read(Path("/proc/cpuinfo")))
     return f"{platform.machine()} {listed[0] if listed else platform.processor()}"
 
 
 def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:
-    """Our cgroup and those above it, in either version of the hierarchy."""
+    """Yields our cgroup and those above it, in either version of the hierarchy."""
     for line in _read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -80,7 +80,7 @@ def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *files: str) -> list[int]:
-    """The limits in these files. `max` and -1 stand for none, and are left out."""
+    """Returns the limits in these files. `max` and -1 stand for none, and are left out."""
     return [int(word) for name in files for word in _read(group / name).split() if word.isdigit()]
 
 

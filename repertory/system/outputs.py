@@ -16,7 +16,7 @@ VIDEO_MARK = "Filmed by repertory evaluate"
 _END_BYTES = 2**18
 """Pictures and videos keep their metadata this close to their start or their end."""
 _A_RUNS_OWN = ("code", "data", "queue.npz")
-"""These hold files that look like outputs."""
+"""These parts of a run hold files that look like outputs."""
 
 
 @dataclass(frozen=True)

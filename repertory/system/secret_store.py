@@ -15,7 +15,7 @@ PREFIX = "REPERTORY_SECRET_"
 
 
 def keep(label: str, value: str | int) -> str:
-    """Returns a variable's name, which is the same for the same value, and tells nothing of it."""
+    """Stores a secret under a variable's name, which follows from it but reveals nothing."""
     stem = PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper())[:40]
     text = json.dumps(value)
     try:
@@ -33,5 +33,6 @@ def look_up(name: str) -> Any:
         return os.environ[name]
     if name.startswith(PREFIX) and (text := read_state(f"secrets/{name}")) is not None:
         return json.loads(text)
-    origin = ", in place of a secret that only the run's owner has" * name.startswith(PREFIX)
+    is_ours = name.startswith(PREFIX)
+    origin = ", in place of a secret that only the run's owner has" if is_ours else ""
     raise InputError(f"The config names the variable {name}{origin}, and it is not set. Set it.")

@@ -7,7 +7,7 @@ import signal
 
 @functools.cache
 def defaults_after_fork() -> None:
-    """With our handler for SIGTERM, such a child would never end when it is told to."""
+    """Gives forked children the default handler for SIGTERM. With ours they would never end."""
 
     def in_child() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -14,7 +14,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def to_host(value: Any) -> Any:
-    """Also within containers. An array may share the memory of a tensor that is on the CPU."""
+    """Converts tensors, also within containers. An array may share a CPU tensor's memory."""
     if is_tensor(value):
         value = value.detach().cpu()
         is_unknown_to_numpy = value.dtype is sys.modules["torch"].bfloat16

@@ -2,17 +2,17 @@
 
 
 def encodable(text: str) -> str:
-    """Python reads a name that is not UTF-8 as lone surrogates, which no encoder takes."""
+    """Escapes the lone surrogates of a name that is not UTF-8, which no encoder takes."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """Text from a user's code must not be able to steer the terminal."""
+    """Escapes control characters, so that a user's text cannot steer the terminal."""
     return _escaped(text, keep="\n\t")
 
 
 def one_line(text: str) -> str:
-    """For a name, whose line breaks would pass for further lines of ours."""
+    """Escapes line breaks too, which in a name would pass for further lines of ours."""
     return _escaped(text, keep="")
 
 
@@ -25,7 +25,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def short_name(reference: str) -> str:
-    """Of `file.py:Name`, the name. Every printed algorithm has the same, so it gives the file's."""
+    """Returns the name in `file.py:Name`, or for a printed algorithm's ALGORITHM the file's."""
     source, _, name = reference.rpartition(":")
     return source.rpartition("/")[2] if name == "ALGORITHM" else name
 

@@ -8,7 +8,7 @@ Location = str | os.PathLike[str]
 
 
 def url_in(location: Location) -> str | None:
-    """None for a local path. A URL that has been a `Path` gets its second slash back."""
+    """Returns the URL, or None for a local path. One that was a `Path` gets its slash back."""
     match = re.fullmatch(r"([A-Za-z][A-Za-z0-9+.-]+):(/+)(.*?)/*", os.fspath(location), re.DOTALL)
     if not match:
         return None

@@ -21,19 +21,13 @@ IN_USERS_CODE = ContextVar("in_users_code", default=False)
 
 _MAX_TRACEBACK = 20_000
 _EXTRAS = {
-    "ale_py": "atari",
-    "Box2D": "box2d",
-    "envpool": "envpool",
-    "mpe2": "mpe",
-    "mujoco": "mujoco",
+    "ale_py": ("atari", "ale-py"),
+    "Box2D": ("box2d", "box2d"),
+    "envpool": ("envpool", "envpool"),
+    "mpe2": ("mpe", "mpe2"),
+    "mujoco": ("mujoco", '"gymnasium[mujoco]"'),
 }
-_INSTALL = {
-    "atari": "ale-py",
-    "box2d": "box2d",
-    "envpool": "envpool",
-    "mpe": "mpe2",
-    "mujoco": '"gymnasium[mujoco]"',
-}
+"""For a simulator's module, the extra that has it and the package to install."""
 
 
 @contextmanager
@@ -47,10 +41,11 @@ def users_code(doing: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         missing = error.__cause__ or error
-        if isinstance(missing, ModuleNotFoundError) and (extra := _EXTRAS.get(missing.name or "")):
+        if isinstance(missing, ModuleNotFoundError) and missing.name in _EXTRAS:
+            extra, package = _EXTRAS[missing.name]
             raise InputError(
                 f"{doing} needs {missing.name}, from Repertory's {extra} extra. "
-                f"Install it: {sys.executable} -m pip install {_INSTALL[extra]}"
+                f"Install it: {sys.executable} -m pip install {package}"
             ) from None
         raise RunError(f"{doing} failed:\n{shown_traceback(error)}") from None
     finally:
@@ -59,7 +54,7 @@ def users_code(doing: str) -> Iterator[None]:
 
 
 def shown_traceback(error: BaseException) -> str:
-    """Fit for a message to the replay service, a log and a terminal."""
+    """Formats the user's traceback so that it is safe for a message, a log and a terminal."""
     return printable(shortened(users_traceback(error), _MAX_TRACEBACK))
 
 
@@ -101,7 +96,7 @@ def takes(function: Callable[..., Any], name: str) -> bool:
 def check_arguments(
     function: Callable[..., Any], kwargs: Mapping[str, Any], key: str, given: int = 0
 ) -> None:
-    """`given` is the number of leading arguments that we pass ourselves."""
+    """Refuses unknown and missing kwargs. We pass the first `given` arguments ourselves."""
     parameters = list(parameters_of(function).values())
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
     named = {

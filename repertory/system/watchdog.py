@@ -16,7 +16,7 @@ _STDERR = 2
 
 @dataclass(slots=True)
 class Heartbeat:
-    """Counted up before every call into an environment, and while waiting for work."""
+    """A count that rises before every call into an environment, and while waiting for work."""
 
     beats: int = 0
 
@@ -52,7 +52,7 @@ def watching(heartbeat: Heartbeat, timeout: float) -> Iterator[None]:
 
 
 def cause_of_death(exit_code: int, output: str, has_hung: bool) -> str:
-    """To follow a process's name in a sentence. `output` may end in faulthandler's report."""
+    """Says how a process ended, to follow its name. `output` may end in faulthandler's report."""
     # Of its stacks the main thread's comes last, with its innermost frame first.
     _, dumped, stack = output.rpartition("(most recent call first):")
     frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack) if dumped else None
@@ -62,6 +62,5 @@ def cause_of_death(exit_code: int, output: str, has_hung: bool) -> str:
     if exit_code < 0:
         return f"was killed by {signal.Signals(-exit_code).name}{place}"
     last_line = output.strip().rpartition("\n")[2]
-    return f"exited with status {exit_code}" + (
-        f" ({last_line})" if exit_code and last_line else ""
-    )
+    detail = f" ({last_line})" if exit_code and last_line else ""
+    return f"exited with status {exit_code}{detail}"

@@ -152,7 +152,7 @@ def test_cloning_needs_no_rewards_or_flags_and_loses_no_step(npz, save):
         (FLAT | {"rewards": [1, 2]}, "reward has 2 rows"),
         (FLAT | {"rewards": [0, 0, 0, 1, 0, 0]}, "only rewards are for the last steps"),
         (FLAT | {"episode": [0, 1, 0, 1, 0, 1]}, "steps of episode 0 do not follow each other"),
-        (FLAT | {"actions": [0, 50, 100, 0, 50, 100]}, "may be choices or amounts"),
+        (FLAT | {"actions": [0, 50, 100, 0, 50, 100]}, "may be discrete or continuous"),
         (FLAT | {"action_mask": [[0, -np.inf]] * 6}, "action_mask is -inf at step 0"),
         (FLAT | {"action_mask": [[1, 0]] * 6}, "episode 0, the action at step 1 is one that"),
         (without("actions"), r"no actions\. Name what holds them with columns\.action"),
