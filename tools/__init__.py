@@ -1,0 +1,1 @@
+"""What writes and builds the manual. None of it is installed with Repertory."""

@@ -1,0 +1,62 @@
+"""The page of each algorithm's keys, and of the defaults that its runs get."""
+
+import ast
+from collections.abc import Iterator
+
+from repertory import algorithms
+from tools.reference import fields, plans
+from tools.reference.keys import general_default
+from tools.reference.page import Page, code
+
+_INTRODUCTION = """\
+Each algorithm has keys of its own under `algo`, and changes some defaults of the
+[other keys](keys.md). The values here are those of a run that sets nothing else, on these tasks.
+`mappo` and `maddpg` get a game of two such agents."""
+_OTHER_RUNS = """\
+Defaults also follow the size of the action, the budget, a recurrent network and other keys, so
+`repertory check --explain` has the last word on your own run. A column *classic* is with
+`defaults: classic`. It is shown where that changes more than `precision`."""
+
+
+def page() -> Page:
+    page = Page("Algorithm keys and defaults", _INTRODUCTION)
+    page.add_table(("Task", "Spaces"), ((task.name, task.description) for task in plans.TASKS))
+    page.add(_OTHER_RUNS)
+    for name in algorithms.NAMES:
+        summary = ast.get_docstring(ast.parse(algorithms.source_of(name)))
+        columns = _columns(name)
+        page.add(f"## `{name}`", page.described(name, summary))
+        page.add_table(("Key", "Type", "Default", "Meaning"), _own_keys(page, name, columns))
+        page.add(f"The defaults of `{name}` that follow the task, or differ from the general ones:")
+        page.add_table(("Key", *columns), _changed_keys(columns))
+    return page
+
+
+def _columns(name: str) -> dict[str, plans.Values]:
+    columns = {}
+    for task, current in plans.resolved(name).items():
+        columns[task] = current
+        classic = plans.resolved(name, "classic")[task]
+        if classic | {"precision": current["precision"]} != current:
+            columns[f"{task}, classic"] = classic
+    return columns
+
+
+def _own_keys(page: Page, name: str, columns: dict[str, plans.Values]) -> Iterator[tuple[str, ...]]:
+    settings = algorithms.find(name).settings
+    for own, field in settings.model_fields.items():
+        key = f"algo.{own}"
+        if key in plans.GIVEN:
+            continue
+        values = {fields.value(column[key]) for column in columns.values()}
+        default = values.pop() if len(values) == 1 else "by task"
+        meaning = page.described(f"{name}: {key}", fields.meaning(settings, own))
+        yield code(key), fields.type_of(field), default, meaning
+
+
+def _changed_keys(columns: dict[str, plans.Values]) -> Iterator[tuple[str, ...]]:
+    for key in next(iter(columns.values())):
+        values = [column[key] for column in columns.values()]
+        usual = values[0] if key.startswith("algo.") else general_default(key)
+        if any(value != usual for value in values):
+            yield code(key), *map(fields.value, values)

@@ -1,0 +1,83 @@
+"""The values that runs really get, from a plan for each algorithm and kind of task."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from repertory import algorithms
+from repertory.config.draft import Draft, flattened
+from repertory.planning.resolve import resolve
+from repertory.spaces.agent import Spaces
+from repertory.spaces.game import TeamSpaces
+
+Values = dict[str, Any]
+"""By dotted key."""
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    description: str
+    observation: Box
+    actions: tuple[Box | Discrete, ...]
+    """An algorithm gets the first of these that it accepts."""
+
+
+TASKS = (
+    Task(
+        "Discrete",
+        "4 numbers are observed, and there are 2 discrete actions, as in CartPole",
+        Box(-np.inf, np.inf, (4,)),
+        (Discrete(2),),
+    ),
+    Task(
+        "Continuous",
+        "17 numbers are observed, and a continuous action has 6, as in HalfCheetah",
+        Box(-np.inf, np.inf, (17,)),
+        (Box(-1, 1, (6,)),),
+    ),
+    Task(
+        "Images",
+        "4 × 84 × 84 pixels are observed, and there are 6 discrete actions, as in Pong. "
+        "An algorithm that needs continuous actions gets 6 of those",
+        Box(0, 255, (4, 84, 84), np.uint8),
+        (Discrete(6), Box(-1, 1, (6,))),
+    ),
+)
+GIVEN = ("env.id", "algo.name", "demonstrations", "defaults")
+"""The keys that are set here, and so are no defaults."""
+
+
+@cache
+def resolved(name: str, defaults: str = "current") -> dict[str, Values]:
+    """Every key's value, for each task that the algorithm accepts."""
+    return {task: _values(name, spaces, defaults) for task, spaces in _accepted(name)}
+
+
+def _accepted(name: str) -> Iterator[tuple[str, Spaces]]:
+    algorithm = algorithms.find(name)
+    for task in TASKS:
+        for action in task.actions:
+            spaces = Spaces.of(task.observation, action)
+            if algorithm.objection(spaces):
+                continue
+            if algorithm.scope in ("context", "team"):
+                spaces = TeamSpaces.joining({"first": spaces, "second": spaces})
+            yield task.name, spaces
+            break
+
+
+def _values(name: str, spaces: Spaces, defaults: str) -> Values:
+    given = {"env": {"id": "Task-v0"}, "algo": {"name": name}, "defaults": defaults}
+    if algorithms.find(name).is_offline:
+        given["demonstrations"] = "logs.npz"
+    # The number of slots follows the cores, and the pages must be the same on every machine.
+    with mock.patch("os.sched_getaffinity", return_value={0}, create=True):
+        config = resolve(Draft(given), spaces).config
+    values = flattened(config.model_dump(mode="json"))
+    return {key: value for key, value in values if key not in GIVEN}
