@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --
 # Without bytecode, each process that the tests start would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-oldest test-clusters pytest lint style types format proto proto-check benchmark gpu k8s tools
+.PHONY: install demo test test-fast test-oldest test-clusters pytest lint style types format reference docs proto proto-check benchmark gpu k8s tools
 
 install: .venv/installed
 
@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/repertory train cartpole-ppo
 
 test: style proto-check
-	$(MAKE) --no-print-directory --jobs 2 types pytest
+	$(MAKE) --no-print-directory --jobs 2 pytest types docs
 
 test-fast: .venv/installed-dev
 	$(PYTEST) -m "not slow"
@@ -25,12 +25,12 @@ test-fast: .venv/installed-dev
 test-oldest: .venv-oldest/installed
 	$(subst $(BIN),.venv-oldest/bin,$(PYTEST)) -m "not slow"
 
-# The real image, a kubelet in QEMU, and Slurm. It needs root; docs/kubernetes.md lists the programs.
+# The real image, a kubelet in QEMU, and Slurm. It needs root; CONTRIBUTING.md lists the programs.
 test-clusters: .venv/installed-dev tools
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" CI=true $(BIN)/pytest -v --timeout 5400 tests/clusters
 
 pytest: .venv/installed-dev
-	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(PYTEST) --durations 10
+	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" $(PYTEST) -rs --durations 10
 
 lint: style types
 
@@ -46,6 +46,12 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+reference: .venv/installed-dev
+	$(BIN)/python -m tools.reference
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --quiet
+
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
@@ -58,7 +64,7 @@ k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu
 	$(BIN)/python -m repertory.deploy.k8s k8s
 
-tools: $(TOOLS_BIN)/weed examples/node/node_modules .venv-unity/installed
+tools: $(TOOLS_BIN)/actionlint examples/node/node_modules .venv-unity/installed
 
 protoc = PATH="$(CURDIR)/$(PROTO_BIN):$$PATH" $(PROTO_BIN)/python -m grpc_tools.protoc -I proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
@@ -95,18 +101,18 @@ $(BIN)/python:
 	$(PROTO_BIN)/pip install --quiet -r proto/requirements.txt
 	touch $@
 
-examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/weed
+examples/node/node_modules: examples/node/package-lock.json | $(TOOLS_BIN)/actionlint
 	PATH="$(CURDIR)/$(TOOLS_BIN):$$PATH" npm ci --silent --prefix examples/node
 
 # mlagents-envs needs its own Python. Its Gym and PettingZoo are left out, since the bridge imports
 # neither. It waits for the other tools, which share micromamba's cache.
-.venv-unity/installed: | $(TOOLS_BIN)/weed
+.venv-unity/installed: | $(TOOLS_BIN)/actionlint
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.10.12 pip
 	$(@D)/bin/pip install --quiet --only-binary :all: --no-deps mlagents-envs==1.1.0 \
 		grpcio==1.48.2 grpcio-tools==1.48.2 protobuf==3.20.3 numpy==1.23.5 pillow six 'setuptools<81'
 	touch $@
 
-$(TOOLS_BIN)/weed:
+$(TOOLS_BIN)/actionlint:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the tests' tools." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-tools" --channel conda-forge \
-		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose buf grpcurl nodejs coredns seaweedfs
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose buf grpcurl nodejs coredns seaweedfs actionlint
