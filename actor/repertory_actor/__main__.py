@@ -1,7 +1,6 @@
 """The `repertory-actor` command."""
 
 import asyncio
-import logging
 import os
 import secrets
 import socket
@@ -28,8 +27,6 @@ from repertory_actor.outside import serving, training
 from repertory_actor.outside.service import acting_service
 from repertory_actor.replay_client import ReplayClient
 
-log = logging.getLogger("repertory_actor")
-
 
 def actor(
     replay: service.ReplayOption = DEFAULT_ADDRESS,
@@ -44,7 +41,7 @@ def actor(
     ] = False,
     join: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="In place of --replay: a run that trains with --host."),
+        typer.Option(metavar="DIR", help="Join this run, which trains with --host elsewhere."),
     ] = None,
     listen: options.Listen = None,
     insecure: options.Insecure = False,
@@ -93,8 +90,10 @@ def actor(
         if outside:
             is_over = asyncio.run(_train(*outside, clients[0], until_done, launched))
         else:
-            flags = {"until_done": until_done, "allows_edits": launched, "has_crashed": workers}
-            is_over = Actor(*clients, **flags).run(stop)
+            loop = Actor(
+                *clients, until_done=until_done, allows_edits=launched, has_crashed=workers
+            )
+            is_over = loop.run(stop)
     if until_done and not is_over:
         sys.exit(EXIT_INTERRUPTED)
 
@@ -103,13 +102,11 @@ async def _train(
     listen: str, auth: ServerAuth, replay: ReplayClient, until_done: bool, launched: bool
 ) -> bool:
     async with acting_service(listen, auth) as (acting, address):
-        log.info("Simulators connect to %s", address)
         return await training.train(acting, address, replay, until_done, launched, stop_event())
 
 
 async def _serve(listen: str, auth: ServerAuth, source: serving.Source, explores: bool) -> None:
-    async with acting_service(listen, auth) as (acting, address):
-        log.info("Simulators connect to %s", address)
+    async with acting_service(listen, auth) as (acting, _):
         await serving.serve(acting, source, explores, stop_event())
 
 

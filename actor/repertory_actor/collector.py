@@ -20,22 +20,23 @@ from repertory_actor.trajectory import TrajectoryBuffer
 
 
 class Streams:
-    """One or more that step together, as the policy knows them."""
+    """The policy's view of one or more copies that step together."""
 
     def __init__(
         self, numbers: Sequence[int], carry: Array, buffer: TrajectoryBuffer | None
     ) -> None:
         self.numbers = list(numbers)
         self.buffer = buffer
-        self.shown: Observations = {}
+        self.observations: Observations = {}
         self.carry = self.next_carry = carry
         self.cut_at: int | None = None
         """The version at which its segment was last cut short."""
 
-    def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
-        self.shown, self.carry = shown, carried(self.carry, self.next_carry, flags)
+    def observe(self, observations: Observations, flags: Array, reward: Array | float) -> None:
+        self.observations = observations
+        self.carry = carried(self.carry, self.next_carry, flags)
         if self.buffer:
-            self.buffer.observe(shown, flags, reward)
+            self.buffer.observe(observations, flags, reward)
 
 
 class Collector:
@@ -44,36 +45,42 @@ class Collector:
         self._weights: Weights | None = None
         self._loaded: Weights | None = None
         self._epoch = 0
-        self._numbers: tuple[list[int], torch.Tensor] = ([], torch.empty(0))
+        self._numbers: list[int] = []
+        self._streams = torch.empty(0)
+        """The last batch's stream numbers again, as the tensor that the policy takes."""
         # A slow copy's rows would grow ever older while the other copies fill batch after batch.
         table, is_balanced = plan.table, plan.config.collect.balanced
-        self._max_age = (
-            max(table.max_lag, 1) if isinstance(table, Queue) and not is_balanced else None
-        )
+        self._max_age = None
+        if isinstance(table, Queue) and not is_balanced:
+            self._max_age = max(table.max_lag, 1)
 
     def use(self, weights: Weights, epoch: int = 0) -> None:
-        """From the next step on."""
+        """Sets the weights to act with from the next step on."""
         self._weights, self._epoch = weights, epoch
 
     def act(self, ready: Sequence[Streams], explores: bool = True) -> Array:
-        """Their actions, one after another. Streams without a buffer are only being served."""
+        """Returns the streams' actions end to end, and records them where there is a buffer."""
         started, version = time.perf_counter(), self._load()
-        shown, carry = ready[0].shown, ready[0].carry
+        observations, carry = ready[0].observations, ready[0].carry
         if len(ready) > 1:
-            shown = {name: np.concatenate([own.shown[name] for own in ready]) for name in shown}
+            observations = {
+                name: np.concatenate([own.observations[name] for own in ready])
+                for name in observations
+            }
             carry = np.concatenate([own.carry for own in ready])
-        if (numbers := [n for own in ready for n in own.numbers]) != self._numbers[0]:
-            self._numbers = numbers, torch.from_numpy(np.array(numbers))
+        numbers = [number for own in ready for number in own.numbers]
+        if numbers != self._numbers:
+            self._numbers, self._streams = numbers, torch.from_numpy(np.array(numbers))
         if ready[0].buffer:
-            outputs, carry = self.acting.explore(shown, carry, self._numbers[1])
+            outputs, carry = self.acting.explore(observations, carry, self._streams)
         else:
-            action, carry = self.acting.act_as_trained(
-                shown, carry, self._numbers[1] if explores else None
-            )
+            exploring = self._streams if explores else None
+            action, carry = self.acting.act_as_trained(observations, carry, exploring)
             outputs = {"action": action}
         end = 0
         for own in ready:
-            part = slice(end, end := end + len(own.numbers))
+            start, end = end, end + len(own.numbers)
+            part = slice(start, end)
             own.next_carry = carry[part]
             if buffer := own.buffer:
                 if self._is_too_old(own, buffer, version):
@@ -84,6 +91,7 @@ class Collector:
         return outputs["action"]
 
     def _is_too_old(self, streams: Streams, buffer: TrajectoryBuffer, version: int) -> bool:
+        """Returns whether to cut the open segment short, so that the next batch has some of it."""
         if not (self._max_age and buffer.row):
             return False
         began, period = buffer.version or 0, self._max_age + 1
@@ -95,7 +103,7 @@ class Collector:
         return (version + turn) // period > (began + turn) // period
 
     def _load(self) -> int:
-        """Only when they are needed, since more versions may be published than are ever used."""
+        """Loads the weights only now, since many versions go unused, and returns their version."""
         assert self._weights is not None
         if self._weights is not self._loaded:
             self.acting.load_encoded(self._weights.tensors)

@@ -30,7 +30,7 @@ class CopyMaker:
         wanted = plan.config.collect.workers
         self.uses_workers = wanted is True or (wanted == "auto" and has_crashed)
         self.pools: dict[str | None, WorkerPool] = {}
-        """By scenario."""
+        """One pool for each scenario, and one under None for the usual environment."""
         self._may_move = wanted == "auto"
         self._plan, self._poller, self._heartbeat = plan, poller, heartbeat
         self._inspected = inspected
@@ -40,7 +40,7 @@ class CopyMaker:
 
     @property
     def may_move(self) -> bool:
-        """From this process to workers."""
+        """Whether the copies are in this process, and may still be moved to workers."""
         return self._may_move and not self.uses_workers
 
     @property
@@ -51,8 +51,8 @@ class CopyMaker:
         if not self.uses_workers:
             return self.make_here(first_index, count, scenario)
         if scenario not in self.pools:
-            parts = self._factory(scenario), self._plan.spaces, self._poller, self._heartbeat
-            self.pools[scenario] = WorkerPool(*parts)
+            factory, spaces = self._factory(scenario), self._plan.spaces
+            self.pools[scenario] = WorkerPool(factory, spaces, self._poller, self._heartbeat)
         lockstep = self._plan.config.lockstep
         return WorkerCopies(self.pools[scenario], first_index, count, lockstep, in_step=lockstep)
 
@@ -74,6 +74,8 @@ class CopyMaker:
             plan, seed = self._plan, making_seed(self._plan.config.seed)
             config = plan.config if scenario is None else in_scenario(plan.config, scenario)
             # A native vector form has no reset of each copy, at which to assign attributes.
-            one_by_one = bool(plan.trials or config.curriculum)
-            self._factories[scenario] = EnvFactory(config.env, None, one_by_one, seed)
+            seeds_each = bool(plan.trials or config.curriculum)
+            self._factories[scenario] = EnvFactory(
+                config.env, seeds_each=seeds_each, first_seed=seed
+            )
         return self._factories[scenario]

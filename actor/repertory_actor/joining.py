@@ -16,7 +16,7 @@ _POLL_SECONDS = 1.0
 
 
 def find_run(path: Path, stop: threading.Event) -> tuple[str, ClientAuth] | None:
-    """Its addresses and token, once they work: they may be an earlier start's. None on `stop`."""
+    """Waits for addresses and a token that work, not an earlier start's. Returns None on `stop`."""
     log.info("Waiting for `repertory train --host` to train in %s", path)
     folder = RunFolder(path)
     while True:

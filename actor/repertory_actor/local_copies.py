@@ -39,64 +39,65 @@ class Group:
     seed: int
     is_stepping: bool = True
     failure: RunError | None = None
-    """Since it last finished an episode."""
+    """What the copies were given up for, until they next finish an episode."""
     attributes: Attributes | None = None
     is_behind: Array | None = None
-    """Which copies have not been reset since they were given those."""
+    """Which copies have not been reset since they were given `attributes`."""
 
 
 class LocalCopies:
     def __init__(self, plan: Plan, writer: BlockWriter, first_slot: int = 0) -> None:
         self.collector = Collector(plan)
         self.pace: Pace | None = None
-        """It is timed while there is one."""
+        """While this is set, the environment's steps are timed with it."""
         self.attributes = Attributes()
         self.slots: dict[int, list[Group]] = {}
         self.leases: dict[int, int] = {}
         self._groups: list[Group] = []
         self._delay = 0.0
         self._stopped_at: float | None = None
-        self._plan, self._writer, self._first_slot = plan, writer, first_slot
+        self._plan, self.writer, self._first_slot = plan, writer, first_slot
 
     @property
-    def open_steps(self) -> int:
-        return sum(group.buffer.open_steps for group in self._groups)
+    def steps_taken(self) -> int:
+        return self.writer.steps + sum(group.buffer.open_steps for group in self._groups)
 
     @property
     def failure(self) -> str:
-        """Its cause, if every copy keeps failing."""
+        """The cause if every copy keeps failing, and else empty."""
         failures = [group.failure for group in self._groups]
         return str(failures[0]) if failures and all(failures) else ""
 
     def take(
         self, lease: Lease, epoch: int, make: Callable[[int, int], Copies], one_by_one: bool = False
     ) -> None:
-        """Starts new episodes. `make` is given the first copy's index, and how many are wanted."""
-        plan, width = self._plan, self._plan.config.collect.slot_streams
-        first, size = (self._first_slot + lease.slot) * width, 1 if one_by_one else width
-        old = [group.copies for group in self.slots.get(lease.slot, ())]
-        seeds, groups = (
-            training_seeds(plan.config.seed, epoch, lease.id, range(first, first + width)),
-            [],
-        )
+        """Starts new episodes for a slot. `make` takes the first copy's index and a count."""
+        plan, collect = self._plan, self._plan.config.collect
+        width = collect.slot_streams
+        size = 1 if one_by_one else width
+        first = (self._first_slot + lease.slot) * width
+        streams = range(first, first + width)
+        seeds = training_seeds(plan.config.seed, epoch, lease.id, streams)
+        is_shared = one_by_one and not collect.balanced
         # Copies that `auto` leaves in this process are fast, and only their actors' loads differ.
-        collect = plan.config.collect
         is_weighted = not collect.balanced and (one_by_one or collect.workers is False)
+        old = [group.copies for group in self.slots.get(lease.slot, ())]
+        groups = []
         for start in range(0, width, size):
+            own = slice(start, start + size)
             copies = old.pop(0) if old else priced(make(first + start, size), plan.spaces)
-            is_shared = one_by_one and not collect.balanced
             place = None if is_shared else Place(lease.slot, start)
-            deliver = partial(self._writer.take, place)
+            deliver = partial(self.writer.take, place)
             rate = StepRate(size) if is_weighted else None
             buffer = TrajectoryBuffer(plan, size, copies.infos, deliver, rate)
             carry = self.collector.acting.empty_carry(size)
-            streams = Streams(range(first + start, first + start + size), carry, buffer)
-            groups.append(Group(copies, streams, buffer, place, seeds[start]))
-            self._assign(groups[-1])
-            buffer.attributes_version, groups[-1].is_behind = self.attributes.version, None
-            copies.reset(seeds[start : start + size])
+            group = Group(copies, Streams(streams[own], carry, buffer), buffer, place, seeds[start])
+            self._assign(group)
+            buffer.attributes_version, group.is_behind = self.attributes.version, None
+            copies.reset(seeds[own])
+            groups.append(group)
         self.slots[lease.slot], self.leases[lease.slot] = groups, lease.id
-        self._groups = [group for its in self.slots.values() for group in its]
+        self._groups = [group for held in self.slots.values() for group in held]
         torch.manual_seed(seeds[0])
 
     def give_up(self, slot: int) -> None:
@@ -107,16 +108,21 @@ class LocalCopies:
                 group.buffer.close()
             group.copies.close()
 
+    def close(self) -> None:
+        for slot in list(self.slots):
+            self.give_up(slot)
+        self.writer.forget_unsent()
+
     def drain_faults(self) -> list[str]:
         return [line for group in self._groups for line in group.copies.faults.drain()]
 
     def drain_delay(self) -> float:
-        """The seconds that the average copy has spent in `advance`."""
+        """Returns the seconds that the average copy has spent in `advance` since the last call."""
         delay, self._delay = self._delay, 0.0
         return delay
 
     def advance(self) -> bool:
-        """Takes one step with all copies that are ready. False if none is."""
+        """Takes one step with all copies that are ready, and returns whether any was."""
         started, self._stopped_at = time.perf_counter(), None
         due = [g for g in self._groups if g.copies.has_news or not g.is_stepping]
         ready = [group for group in due if self._is_ready(group)]
@@ -124,13 +130,13 @@ class LocalCopies:
             self._fill_in_turn(ready)
         elif ready:
             self._step(ready)
-        self._writer.send()
+        self.writer.send()
         self._delay += (time.perf_counter() - started) * len(ready) / max(len(self._groups), 1)
         return bool(ready)
 
     def hand_in(self, assignment: Assignment) -> bool:
-        """Sends the steps that have been taken. False while some are still to come or to go."""
-        self._writer.follow(assignment)
+        """Sends the steps that have been taken, and returns False while some are still to come."""
+        self.writer.follow(assignment)
         self._stopped_at = self._stopped_at or time.monotonic()
         busy = [g for g in self._groups if g.is_stepping and g.buffer.is_in_episode]
         for group in busy:
@@ -141,13 +147,13 @@ class LocalCopies:
             return False
         for group in self._groups:
             group.buffer.flush()
-        return self._writer.hand_in(assignment.is_draining)
+        return self.writer.hand_in(assignment.is_draining)
 
     def _fill_in_turn(self, groups: list[Group]) -> None:
-        """Neither random numbers nor rounding may depend on which slots share an actor."""
+        """Fills each slot's block alone, so that no number depends on which share an actor."""
         for group in groups:
             assert group.place is not None
-            sequence = self._writer.slots[group.place.slot].sequence
+            sequence = self.writer.slots[group.place.slot].sequence
             torch.default_generator.manual_seed(hash((group.seed, sequence)))
             for _ in range(self._plan.layout.spec.block_length):
                 self._step([group])
@@ -160,24 +166,26 @@ class LocalCopies:
             for group in groups:
                 if group.attributes is not self.attributes:
                     self._assign(group)
-                group.copies.step(actions[end : (end := end + len(group.streams.numbers))])
+                start, end = end, end + len(group.streams.numbers)
+                group.copies.step(actions[start:end])
                 group.is_stepping = True
         if self.pace:
             self.pace.steps += end
         metrics.ENV_TIME.inc(time.perf_counter() - started)
 
     def _assign(self, group: Group) -> None:
-        """Only while it is not stepping, so that its next first row is one with these."""
+        """Passes on the attributes. Between steps, they are sure to reach the next episode."""
         if group.attributes != self.attributes and self.attributes.values:
             group.copies.assign(self.attributes.values)
             group.is_behind = np.ones(len(group.copies), np.bool_)
         group.attributes = self.attributes
 
     def _is_ready(self, group: Group) -> bool:
-        """Takes in its step, if that is done. A segment under way needs no more credit."""
+        """Takes in the group's last step if that is done, and returns whether it may go on."""
         if group.is_stepping and not self._receive(group):
             return False
-        return group.buffer.row > 0 or self._writer.has_credit(group.place)
+        # A segment that is under way needs no more credit.
+        return group.buffer.row > 0 or self.writer.has_credit(group.place)
 
     def _receive(self, group: Group) -> bool:
         copies = group.copies
@@ -189,7 +197,8 @@ class LocalCopies:
             return False
         group.is_stepping = False
         if group.is_behind is not None and group.attributes is not None:
-            group.is_behind &= copies.flags & (FIRST | IDLE) != FIRST
+            has_reset = copies.flags & (FIRST | IDLE) == FIRST
+            group.is_behind &= ~has_reset
             if not group.is_behind.any():
                 group.buffer.attributes_version = group.attributes.version
                 group.is_behind = None
@@ -199,11 +208,12 @@ class LocalCopies:
         return True
 
     def _note_failure(self, group: Group, error: RunError) -> None:
-        """A balanced batch cannot do without any copy. Otherwise one in the run is enough."""
+        """Raises if a slot's blocks need this group. Shared blocks can do without it."""
         group.failure = error
         if group.place:
             raise error
         text = str(error).removesuffix(f"\n{SECOND_COPY}")
         first_line, _, rest = text.partition("\n")
-        line = f"{first_line} {rest.rpartition(chr(10))[2]}"[:400]
+        last_line = rest.rpartition("\n")[2]
+        line = f"{first_line} {last_line}"[:400]
         group.copies.faults.lines.append(line if text == str(error) else f"{line}. {SECOND_COPY}")

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Generator
 from contextlib import ExitStack
 
 from repertory.config.schema import EnvConfig
@@ -19,6 +18,7 @@ from repertory.system.watchdog import Heartbeat, watching
 from repertory.v1.run_pb2 import Inspection, InspectJob, JobResult, RunSpec
 from repertory_actor import metrics
 from repertory_actor.copy_maker import CopyMaker
+from repertory_actor.jobs import JobSteps
 from repertory_actor.replay_client import HAND_IN_SECONDS, Assignment, LeasedJob, ReplayClient
 from repertory_actor.run_context import RunContext, plan_in
 
@@ -37,7 +37,7 @@ class Actor:
         allows_edits: bool = False,
         has_crashed: bool = False,
     ) -> None:
-        """It serves each replay service given, which are shards of one run.
+        """Serves each of the `replays`, which are shards of one run.
 
         Without `until_done`, it waits for the next run if one was over before it came.
         """
@@ -47,7 +47,7 @@ class Actor:
             _Shard(replay, self._poller, self._heartbeat, allows_edits, has_crashed)
             for replay in replays
         ]
-        self._reported_at, self._idle_seconds = time.monotonic(), 0.0
+        self._reported_at = time.monotonic()
 
     def run(self, stop: threading.Event) -> bool:
         """Returns True when the run is over, and False when told to stop."""
@@ -56,27 +56,31 @@ class Actor:
             cleanup.callback(self._poller.close)
             for shard in self._shards:
                 cleanup.callback(shard.close)
-            while not ((is_over := self._is_over()) or stop.is_set()):
-                self._heartbeat.beats += 1
-                self._wait(0 if sum(shard.turn() for shard in self._shards) else _IDLE_SECONDS)
+            while not (is_over := self._is_over()) and not stop.is_set():
+                has_worked = [shard.turn() for shard in self._shards]
+                self._wait(0 if any(has_worked) else _IDLE_SECONDS)
             self._hand_in()
             self._report()
             return is_over
 
     def _hand_in(self) -> None:
         deadline, owing = time.monotonic() + HAND_IN_SECONDS, self._shards
-        while (owing := [s for s in owing if not s.hand_in()]) and time.monotonic() < deadline:
-            self._heartbeat.beats += 1
+        while True:
+            owing = [shard for shard in owing if not shard.hand_in()]
+            if not owing or time.monotonic() >= deadline:
+                return
             self._wait(_IDLE_SECONDS)
 
     def _is_over(self) -> bool:
         return all(shard.is_over(self._until_done) for shard in self._shards)
 
     def _wait(self, timeout: float) -> None:
+        self._heartbeat.beats += 1
         started = time.monotonic()
         self._poller.poll(timeout)
         now = time.monotonic()
-        self._idle_seconds += (now - started) * bool(timeout)
+        if timeout:
+            metrics.WAIT_TIME.inc(now - started)
         if now - self._reported_at > _REPORT_SECONDS:
             self._report()
 
@@ -84,13 +88,11 @@ class Actor:
         now = time.monotonic()
         for shard in self._shards:
             shard.report(now - self._reported_at)
-        metrics.WAIT_TIME.inc(self._idle_seconds)
         contexts = [shard.context for shard in self._shards if shard.context]
         metrics.SLOTS.set(sum(context.slots for context in contexts))
-        metrics.WORKERS.set(
-            sum(len(pool.workers) for c in contexts for pool in c.maker.pools.values())
-        )
-        self._reported_at, self._idle_seconds = now, 0.0
+        pools = [pool for context in contexts for pool in context.maker.pools.values()]
+        metrics.WORKERS.set(sum(len(pool.workers) for pool in pools))
+        self._reported_at = now
 
 
 class _Shard:
@@ -110,19 +112,19 @@ class _Shard:
         self._cleanup = ExitStack()
         self._inspected: Copies | None = None
         self._job: LeasedJob | None = None
-        self._job_steps: Generator[object, None, JobResult] | None = None
+        self._job_steps: JobSteps | None = None
         self._owed_seconds = 0.0
-        self._earlier_steps = 0
+        """The time that the job is owed, or has overdrawn if it is negative."""
         replay.on_change = poller.wake
 
     def is_over(self, until_done: bool) -> bool:
         assignment, context = self._replay.assignment, self.context
         if not assignment.has_ended:
             return False
-        return until_done or bool(context and assignment.spec and context.serves(assignment.spec))
+        return until_done or bool(context and context.serves(assignment.spec))
 
     def turn(self) -> bool:
-        """A step of collecting, and some of a job. False if there was nothing to do."""
+        """Takes a step of collecting and some of a job, and returns whether there was any work."""
         if self._replay.error:
             raise self._replay.error
         assignment, started = self._replay.assignment, time.monotonic()
@@ -144,20 +146,16 @@ class _Shard:
             raise
 
     def hand_in(self) -> bool:
-        """For an actor that leaves. False while it has steps that the run could still take."""
+        """Sends the last steps, and returns False while it has some that the run could take."""
         assignment, context = self._replay.assignment, self.context
-        if assignment.outcome or not (self._replay.is_connected and context and assignment.spec):
+        if assignment.outcome or not (self._replay.is_connected and context):
             return True
         return not context.serves(assignment.spec) or context.hand_in(assignment)
 
     def report(self, seconds: float) -> None:
         if context := self.context:
-            context.settle_leases()
+            context.report(seconds)
             self._report_faults(context.drain_faults())
-            self._replay.steps_taken = self._earlier_steps + context.steps_taken
-            self._replay.copies_failure = context.copies_failure
-            delayed = context.drain_delay() / seconds
-            self._replay.delay_share += 0.2 * (delayed - self._replay.delay_share)
 
     def close(self) -> None:
         self._leave_run()
@@ -177,7 +175,8 @@ class _Shard:
             if self._replay.owes_steps(assignment) and self.context.hand_in(assignment):
                 self._replay.report_drained(assignment)
             return False
-        used_workers, has_stepped = maker.uses_workers, self.context.collect(assignment)
+        used_workers = maker.uses_workers
+        has_stepped = self.context.collect(assignment)
         if maker.uses_workers != used_workers:
             self._job = None  # Its copies have been closed, so it starts again.
         return has_stepped
@@ -187,7 +186,7 @@ class _Shard:
         plan = plan_in(spec, self._allows_edits)
         maker = CopyMaker(plan, self._poller, self._heartbeat, self._inspected, self._has_crashed)
         self.context = RunContext(spec, plan, self._replay, maker, self._heartbeat)
-        self._inspected, self._earlier_steps = None, self._replay.steps_taken
+        self._inspected = None
         self._cleanup.enter_context(watching(self._heartbeat, plan.config.env.timeout))
         self._cleanup.callback(maker.close)
         self._cleanup.callback(self.context.close)
@@ -207,36 +206,26 @@ class _Shard:
         job, has_worked, started = self._job, False, time.monotonic()
         if not shares_time:
             self._owed_seconds = _JOB_TURN_SECONDS
+        deadline = started + self._owed_seconds
         try:
-            while (
-                time.monotonic() - started < self._owed_seconds
-                and next(self._job_steps) is not None
-            ):
+            while time.monotonic() < deadline and next(self._job_steps) is not None:
                 has_worked = True
         except StopIteration as end:
             self._replay.report_result(job.id, end.value)
             # An inspection forgets the job, and would be repeated until the service withdraws it.
             self._job, self._job_steps, has_worked = job, None, True
             metrics.JOBS.inc()
-        self._owed_seconds -= (seconds := time.monotonic() - started)
+        seconds = time.monotonic() - started
+        self._owed_seconds -= seconds
         metrics.JOB_TIME.inc(seconds)
         return has_worked
 
-    def _steps_of(self, leased: LeasedJob, actor_index: int) -> Generator[object, None, JobResult]:
-        kind = leased.job.WhichOneof("kind")
-        if kind == "inspect":
+    def _steps_of(self, leased: LeasedJob, actor_index: int) -> JobSteps:
+        if leased.job.HasField("inspect"):
             return self._inspect(leased.job.inspect)
-        if kind == "evaluate" and self.context:
-            job = leased.job.evaluate
-            return (yield from self.context.evaluate(job, leased.weights, actor_index))
-        if kind == "attributes" and self.context:
-            return self.context.try_attributes(leased.job.attributes.values, actor_index)
-        if kind == "trial" and self.context:
-            return (yield from self.context.trial(leased.job.trial, leased.weights, actor_index))
-        if kind == "film" and self.context:
-            seed = leased.job.film.seed
-            return (yield from self.context.film(seed, leased.weights, actor_index))
-        return JobResult(error="An actor was given a job that it does not know. Upgrade it.")
+        if self.context is None:
+            return JobResult(error="An actor was given a job before it had joined the run.")
+        return (yield from self.context.jobs.run(leased.job, leased.weights, actor_index))
 
     def _inspect(self, job: InspectJob) -> JobResult:
         config = EnvConfig.model_validate_json(job.env)
@@ -248,7 +237,8 @@ class _Shard:
                     self._inspected = None
                 factory = EnvFactory(config, first_seed=making_seed(job.seed))
                 copies = self._inspected = make_copies(factory, 0, 1, self._heartbeat)
-                self._report_faults((tried := probe(copies)).faults)
+                tried = probe(copies)
+                self._report_faults(tried.faults)
         except InputError as error:
             return JobResult(refusal=str(error))
         except RunError as error:

@@ -5,15 +5,22 @@ from prometheus_client import Counter, Gauge
 STEPS = Counter("repertory_actor_steps", "Environment steps collected.")
 EPISODES = Counter("repertory_actor_episodes", "Training episodes finished.")
 FAULTS = Counter("repertory_actor_env_faults", "Environment copies that failed and were rebuilt.")
-JOBS = Counter("repertory_actor_jobs", "Jobs finished.")
-RECONNECTS = Counter("repertory_actor_reconnects", "Calls to the replay service made again.")
-UNRECORDED = Counter("repertory_actor_unrecorded_steps", "Steps dropped for want of credit.")
-CALLS = Gauge("repertory_actor_simulators", "Simulators connected.")
-WORKERS = Gauge("repertory_actor_workers", "Worker processes, each with one copy.")
-SLOTS = Gauge("repertory_actor_slots", "Slots held.")
-VERSION = Gauge("repertory_actor_weights_version", "Version of the weights in use.")
+JOBS = Counter("repertory_actor_jobs", "Jobs finished: evaluations, videos and candidates.")
+RECONNECTS = Counter("repertory_actor_reconnects", "Reconnections to the replay service.")
+UNRECORDED = Counter(
+    "repertory_actor_unrecorded_steps",
+    "Steps of outside simulators that `env.realtime` dropped, because the learner was behind.",
+)
+CALLS = Gauge("repertory_actor_simulators", "Open calls of outside simulators.")
+WORKERS = Gauge("repertory_actor_workers", "Worker processes, each with one environment copy.")
+SLOTS = Gauge("repertory_actor_slots", "Slots whose environment copies this actor steps.")
+VERSION = Gauge("repertory_actor_weights_version", "Version of the weights that it acts with.")
 
-_TIME = Counter("repertory_actor_time_seconds", "Time, by what it was spent on.", ["stage"])
+_TIME = Counter(
+    "repertory_actor_time_seconds",
+    "Time in the `environment`, the `policy` and `jobs`, and `waiting` for the learner or workers.",
+    ["stage"],
+)
 ENV_TIME = _TIME.labels("environment")
 POLICY_TIME = _TIME.labels("policy")
 JOB_TIME = _TIME.labels("jobs")

@@ -55,7 +55,7 @@ class Assignment:
 
     @property
     def has_ended(self) -> bool:
-        """For good, so that actors leave."""
+        """Whether the run has ended for good, so that actors leave."""
         return self.outcome in (run_pb2.OUTCOME_FINISHED, run_pb2.OUTCOME_FAILED)
 
     def credit_of(self, slot: int) -> int:
@@ -102,7 +102,7 @@ class ReplayClient:
         self.delay_share = self._cores = 0.0
         self._drained = ("", 0)
         """The run and the epoch in which it last handed in its steps."""
-        self._clocks = time.monotonic(), busy_seconds()
+        self._measured_at, self._busy_seconds = time.monotonic(), busy_seconds()
         self._client = client
         self._identity = pb.AttendRequest(actor_id=actor_id, metrics_address=metrics_address)
         self.holding: dict[int, Lease] = {}
@@ -145,7 +145,7 @@ class ReplayClient:
             self._heartbeat()
 
     def owes_steps(self, assignment: Assignment) -> bool:
-        """The run is draining, and has yet to hear that this actor has handed in all."""
+        """Returns whether the run is draining, and has yet to get this actor's last steps."""
         return assignment.is_draining and self._drained != _epoch_of(assignment)
 
     def report_drained(self, assignment: Assignment) -> None:
@@ -226,9 +226,11 @@ class ReplayClient:
             self._lock.notify_all()
 
     def _measure_cores(self) -> None:
-        if (seconds := time.monotonic() - self._clocks[0]) > _LOAD_SECONDS:
-            before, self._clocks = self._clocks[1], (time.monotonic(), busy_seconds())
-            self._cores = (self._clocks[1] - before) / seconds
+        now = time.monotonic()
+        if now - self._measured_at > _LOAD_SECONDS:
+            busy = busy_seconds()
+            self._cores = (busy - self._busy_seconds) / (now - self._measured_at)
+            self._measured_at, self._busy_seconds = now, busy
 
     def _keep_up(self) -> None:
         while not self._closed:
@@ -241,10 +243,8 @@ class ReplayClient:
             if self._attend.ended:
                 self.assignment = dataclasses.replace(self.assignment, slot_credit={}, job=None)
                 self._silent_since = self._silent_since or time.monotonic()
-            for call, reopen in (
-                (self._attend, self._open_attend),
-                (self._insert, self._open_insert),
-            ):
+            calls = [(self._attend, self._open_attend), (self._insert, self._open_insert)]
+            for call, reopen in calls:
                 if call.ended and not self._closed:
                     call.close()
                     time.sleep(_RETRY_SECONDS)

@@ -11,7 +11,7 @@ _LEAST_SECONDS = 1e-6
 
 
 class StepRate:
-    """Of one copy, or of each of several that step together. All waiting counts."""
+    """The recent rate of a copy, or of each of several that step together, waiting included."""
 
     def __init__(self, copies: int) -> None:
         self._id = secrets.randbits(64)
@@ -24,7 +24,7 @@ class StepRate:
         self._began = monotonic()
 
     def after(self, steps: int) -> CopyRate:
-        """Given the steps of the segments that have just ended."""
+        """Notes that segments with this many steps have just ended, and returns the rate."""
         now = monotonic()
         self._segments.append((max(now - self._began, _LEAST_SECONDS), steps))
         self._began = now

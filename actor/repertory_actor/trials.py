@@ -1,4 +1,4 @@
-"""Plays a group of candidates at once."""
+"""Plays a group of evolution's candidates at once, each on copies of its own."""
 
 from collections.abc import Generator
 
@@ -22,7 +22,7 @@ from repertory.v1.run_pb2 import TrialJob, Weights
 from repertory_actor import metrics
 
 
-class Trials:
+class CandidatePlayer:
     def __init__(self, plan: Plan) -> None:
         assert plan.trials is not None
         self._plan = plan
@@ -47,9 +47,10 @@ class Trials:
         try:
             while True:
                 playing = next(steps)
-                for name, its_sums in sums.items() if playing is not None else ():
-                    seen = copies.observations[name][playing]
-                    its_sums.add(seen[:, -1] if self._plan.spaces.stack else seen)
+                if playing is not None:
+                    for name, its_sums in sums.items():
+                        values = copies.observations[name][playing]
+                        its_sums.add(values[:, -1] if self._plan.spaces.stack else values)
                 yield playing
         except StopIteration as end:
             scores = end.value
@@ -65,7 +66,7 @@ class Trials:
         return report
 
     def _player(self, weights: Tensor) -> Player:
-        """For copies that each play by their own row of these weights."""
+        """Returns a player that acts for each copy with its own row of `weights`."""
         policy, spaces = self._population.policy, self._plan.spaces
         if together := all_at_once(policy, weights):
             return Acting(policy, spaces, together).player()
@@ -76,11 +77,13 @@ class Trials:
             flatten(map(own.get_parameter, self._population.evolved)).copy_(row)
             players.append(Acting(own, spaces).player())
 
-        def in_turn(shown: Observations, flags: Array) -> Array:
-            actions = [
-                act({name: array[i : i + 1] for name, array in shown.items()}, flags[i : i + 1])
-                for i, act in enumerate(players)
-            ]
+        def in_turn(observations: Observations, flags: Array) -> Array:
+            actions = []
+            for copy, act in enumerate(players):
+                own = slice(copy, copy + 1)
+                actions.append(
+                    act({k: array[own] for k, array in observations.items()}, flags[own])
+                )
             return np.concatenate(actions)
 
         return in_turn
@@ -107,3 +110,6 @@ class _Sums:
             shift, moments = self._sum / self._count, report.moments[name]
             moments.mean = (self._origin + shift).tobytes()
             moments.variance = np.maximum(self._squares / self._count - shift**2, 0).tobytes()
+
+
+Trials = CandidatePlayer

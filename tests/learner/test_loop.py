@@ -114,7 +114,7 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
         each = {"returns": next(script), "lengths": 1, "at_limit": 0, "infos": {}, "failed": 0}
         return Scores(**{name: [value] * len(seeds) for name, value in each.items()})
 
-    monkeypatch.setattr("repertory_actor.run_context.score", scripted)
+    monkeypatch.setattr("repertory_actor.jobs.score", scripted)
     evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4, "final_episodes": 3}
     plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
     folder = new_folder(tmp_path)
@@ -138,7 +138,7 @@ def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, 
         each = {"lengths": 1, "at_limit": 0, "infos": {}, "failed": 0}
         return Scores(next(script), **{name: [x] * len(seeds) for name, x in each.items()})
 
-    monkeypatch.setattr("repertory_actor.run_context.score", scripted)
+    monkeypatch.setattr("repertory_actor.jobs.score", scripted)
     evaluation = {"every": 1, "episodes": 2, "confirm_episodes": 4, "final_episodes": 2}
     plan = plan_for("Match", target_return=5, evaluation=evaluation, **SMALL)
     folder = new_folder(tmp_path)

@@ -39,7 +39,7 @@ class InferenceBatcher:
     def __init__(
         self, plan: Plan, writer: BlockWriter | None = None, explores: bool = False
     ) -> None:
-        """With a `writer` it records, and explores."""
+        """With a `writer`, the batcher records the steps, and always explores."""
         self.reader = Reader(plan.spaces, _masked_agents(plan))
         self.writer = writer
         self.weights: Weights | None = None
@@ -60,10 +60,10 @@ class InferenceBatcher:
         # Exploration follows the stream, and one simulator should have its turn at each.
         self._streams = itertools.cycle(range(plan.config.collect.streams))
         self._copies = 0
-        shown = sum(array.nbytes for array in plan.spaces.empty_observations(1).values())
+        observed = sum(array.nbytes for array in plan.spaces.empty_observations(1).values())
         # A trajectory buffer, and its segment that may be waiting for credit.
         recorded = 2 * plan.layout.block_bytes // plan.layout.spec.block_streams if writer else 0
-        self._max_copies = min(MAX_COPIES, max(MAX_COPIES_BYTES // (shown + recorded), 1))
+        self._max_copies = min(MAX_COPIES, max(MAX_COPIES_BYTES // (observed + recorded), 1))
 
     @property
     def waits_for(self) -> str:
@@ -79,9 +79,8 @@ class InferenceBatcher:
 
     @property
     def steps_taken(self) -> int:
-        return sum(buffer.open_steps for buffer in self._open) + (
-            self.writer.steps if self.writer else 0
-        )
+        delivered = self.writer.steps if self.writer else 0
+        return delivered + sum(buffer.open_steps for buffer in self._open)
 
     def follow(self, assignment: Assignment) -> None:
         assert self.writer is not None
@@ -96,7 +95,7 @@ class InferenceBatcher:
             self.writer.send_all(needs_credit=True)
 
     def hand_in(self, assignment: Assignment) -> bool:
-        """Sends the steps that have been taken. False while some wait for credit."""
+        """Sends the steps that have been taken, and returns False while some wait for credit."""
         assert self.writer is not None
         self.follow(assignment)
         self._is_stopping = self._is_handing_in = True
@@ -131,7 +130,8 @@ class InferenceBatcher:
 
     def decide(self, copies: list[Copy]) -> asyncio.Future[Actions]:
         loop = asyncio.get_running_loop()
-        self._waiting.append((copies, answer := loop.create_future()))
+        answer = loop.create_future()
+        self._waiting.append((copies, answer))
         if len(self._waiting) == self.calls:
             self.advance()
         elif len(self._waiting) == 1:
@@ -139,8 +139,8 @@ class InferenceBatcher:
         return answer
 
     def advance(self) -> None:
-        """Answers all who wait, if it may."""
-        self._waiting = [entry for entry in self._waiting if not entry[1].cancelled()]
+        """Answers all simulators that are waiting, unless `waits_for` names an obstacle."""
+        self._waiting = [pair for pair in self._waiting if not pair[1].cancelled()]
         if self.waits_for or not self._waiting:
             return
         waiting, self._waiting = self._waiting, []
@@ -170,16 +170,15 @@ class InferenceBatcher:
         self._collector.use(self.weights, self._epoch)
         action = self._collector.act([copy.streams for copy in copies], self._explores)
         spaces = self._plan.spaces
-        each = zip(spaces.members, spaces.each_for_env(action), strict=True)
-        by_agent = (
-            np.hstack([x.reshape(len(x), -1) for x in own.by_leaf(part).values()]).tolist()
-            for own, part in each
-        )
+        by_agent = []
+        for member, actions in zip(spaces.members, spaces.each_for_env(action), strict=True):
+            leaves = [leaf.reshape(len(leaf), -1) for leaf in member.by_leaf(actions).values()]
+            by_agent.append(np.hstack(leaves).tolist())
         return list(map(list, zip(*by_agent, strict=True)))
 
 
 def _masked_agents(plan: Plan) -> Collection[str]:
-    """Those that must send a mask if their spaces have one. A game's have one either way."""
+    """Returns the agents that must send masks. A game's spaces have masks either way."""
     env, names = plan.config.env, plan.spaces.names
     if env.spaces is not None:
         return ()

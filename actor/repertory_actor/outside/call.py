@@ -40,11 +40,10 @@ class SimulatorCall:
         batcher, response = self._batcher, pb.ActResponse()
         moves, asked = self._read(request)
         # Ends go first, so that the new episodes can have their copies.
-        going = {
-            move.number: copy
-            for move in sorted(moves, key=lambda m: m.is_first)
-            if (copy := self._play(move))
-        }
+        going = {}
+        for move in sorted(moves, key=lambda move: move.is_first):
+            if copy := self._play(move):
+                going[move.number] = copy
         if going:
             actions = dict(zip(going, await batcher.decide(list(going.values())), strict=True))
             names = batcher.reader.names
@@ -59,7 +58,7 @@ class SimulatorCall:
             self._batcher.release(copy)
 
     def _read(self, request: pb.ActRequest) -> tuple[list[_Move], list[tuple[int, int]]]:
-        """Checks all of it and changes nothing. Also gives each copy and agent that is to act."""
+        """Checks a request and changes nothing. Returns its moves, and who is to act."""
         if len(request.steps) > MAX_STEPS:
             raise NoRoom(f"steps has {len(request.steps):,} items, and may have {MAX_STEPS:,}.")
         moves: list[_Move] = []
@@ -99,24 +98,24 @@ class SimulatorCall:
             raise Malformed(
                 f"copy {move.number} already has this agent's step. Wait for its action."
             )
-        is_paid_late = step.agent in move.joined and not step.ends
-        if not (step.acts or step.agent in move.playing or is_paid_late):
+        is_late_reward = step.agent in move.joined and not step.ends
+        if not (step.acts or step.agent in move.playing or is_late_reward):
             raise Conflict(
                 "agent is paid or ended, but has not joined. Send its observation first."
             )
         move.steps.append(step)
 
     def _play(self, move: _Move) -> Copy | None:
-        """The copy, unless its episode has ended."""
+        """Makes the move its copy's newest row. Returns the copy, unless its episode has ended."""
         if move.number not in self._open:
             spare = self._spare
             self._open[move.number] = spare.pop() if spare else self._batcher.make_copy()
         copy = self._open[move.number]
         if move.is_first:
             self._batcher.begin(copy)
-        ending, reward = copy.remote.show(move.steps, move.is_first)
+        ending, reward = copy.remote.write(move.steps, move.is_first)
         flags = np.array([FIRST if move.is_first else ending], np.uint8)
-        copy.streams.observe(copy.remote.shown, flags, reward)
+        copy.streams.observe(copy.remote.observations, flags, reward)
         if not ending & FINAL:
             return copy
         self._spare.append(self._open.pop(move.number))

@@ -46,12 +46,13 @@ class ActingService:
             self.batcher.close(refusal)
 
     def tick(self) -> None:
-        """Called a few times a second, and whenever there is news."""
+        """Answers simulators that can now go on. Call it a few times a second, and on any news."""
         PROBES.beat(is_ready=self.batcher is not None)
         if self.batcher:
             self.batcher.advance()
             metrics.CALLS.set(self.batcher.calls)
-        if not (waits_for := self.batcher and self.batcher.waits_for):
+        waits_for = self.batcher.waits_for if self.batcher else ""
+        if not waits_for:
             self._unhindered_at = time.monotonic()
         elif time.monotonic() - self._unhindered_at > _REMINDER_SECONDS:
             log.warning("The simulators wait for %s.", waits_for)
@@ -68,7 +69,8 @@ class ActingService:
             await until_one_ends(self._converse(batcher, context), batcher.is_closed.wait())
             refusal = batcher.refusal
         except Refusal as error:
-            log.warning("Refused a simulator: %s", refusal := error)
+            log.warning("Refused a simulator: %s", error)
+            refusal = error
         if refusal:
             await context.abort(refusal.code, str(refusal))
 
@@ -85,12 +87,13 @@ class ActingService:
 
 @asynccontextmanager
 async def acting_service(listen: str, auth: ServerAuth) -> AsyncIterator[tuple[ActingService, str]]:
-    """Yields the address too, in which port 0 has been filled in."""
+    """Serves until the block ends, and yields the service and its address, with its port."""
     service: Any = ActingService()
     add = partial(add_ActingServiceServicer_to_server, service)
     limits = (MAX_CALLS, MAX_BYTES, _GOODBYE_SECONDS)
     async with listening(listen, auth, SERVICE_NAME, add, *limits) as listener:
         await listener.set_health(True)
+        log.info("Simulators connect to %s", listener.address)
         try:
             yield service, listener.address
         finally:

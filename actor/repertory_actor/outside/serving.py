@@ -56,10 +56,10 @@ class Source:
         self._known = GetWeightsRequest()
         self._stamp: tuple[int, int] | None = None
         self._is_settled = False
-        """It has a stopped run's best checkpoint, which no resume of that run may replace."""
+        """Whether it has a stopped run's best checkpoint, which no resume may replace."""
 
     def poll(self) -> ServedWeights | None:
-        """None if there is nothing new."""
+        """Returns the weights to act with, or None if there are no new ones."""
         folder = self._folder
         if self._is_settled:
             return None
@@ -72,7 +72,8 @@ class Source:
             addresses = folder.live_address
             return self._fetch(addresses.partition(",")[0], auth) if addresses else None
         file = checkpoint_path(self._path, self._checkpoint)
-        if (stamp := (file.stat().st_ino, file.stat().st_mtime_ns)) == self._stamp:
+        stamp = file.stat().st_ino, file.stat().st_mtime_ns
+        if stamp == self._stamp:
             return None
         saved = trusted_checkpoint(self._path, self._checkpoint, self._trust_code)
         self._stamp, self._known = stamp, GetWeightsRequest()
@@ -114,7 +115,7 @@ def _served(run: str, saved: Checkpoint, version: int) -> ServedWeights:
 async def serve(
     service: ActingService, source: Source, explores: bool, stop: asyncio.Event
 ) -> None:
-    """Once it has weights, it keeps acting with them whatever happens to their source."""
+    """Follows the source until `stop`. Once it has weights, no trouble there ends the serving."""
     run, problem = None, ""
     while not stop.is_set():
         try:
@@ -123,7 +124,8 @@ async def serve(
             if service.batcher is None and isinstance(error, InputError):
                 raise
             if str(error) != problem:
-                log.warning("%s", problem := str(error))
+                problem = str(error)
+                log.warning("%s", problem)
             served = None
         if served and served.run != run:
             run, plan = served.run, stored_plan(served.config, served.spaces)

@@ -67,7 +67,7 @@ async def train(
 
 
 async def _hand_in(batcher: InferenceBatcher, replay: ReplayClient) -> None:
-    """For an actor that leaves a run which goes on."""
+    """Sends the last steps of an actor that leaves a run which goes on."""
     deadline = time.monotonic() + HAND_IN_SECONDS
     while replay.is_connected and not replay.assignment.outcome:
         if batcher.hand_in(replay.assignment) or time.monotonic() > deadline:

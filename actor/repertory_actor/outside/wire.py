@@ -37,7 +37,7 @@ class Part:
         return _description(self.name, self._space, self._dtype.name, self._shape)
 
     def read(self, tensor: pb.Tensor) -> Array:
-        """A message starts with the name of the tensor's field."""
+        """Returns the tensor as a batch of one. A refusal starts with the field's name."""
         if tensor.dtype and tensor.dtype != self._dtype.name:
             raise Malformed(f"dtype is {tensor.dtype!r:.40}, but the space has {self._dtype}.")
         if tensor.shape and tuple(tensor.shape[:40]) != self._shape:
@@ -65,9 +65,8 @@ class Part:
             fits &= array == np.floor(array)
         if not fits.all():
             index = int(fits.argmin())
-            low, high = (
-                np.broadcast_to(end, array.shape)[index] for end in (self._low, self._high)
-            )
+            low = np.broadcast_to(self._low, array.shape)[index]
+            high = np.broadcast_to(self._high, array.shape)[index]
             kind = "finite" if self._dtype.kind == "f" else "whole"
             raise Malformed(
                 f"{field}[{index}] is {array[index]}, and must be a {kind} number from {low:g} "
@@ -81,11 +80,12 @@ class ListPart(Part):
     def __init__(self, name: str, space: Items) -> None:
         super().__init__(name, space)
         self._items, self._of_length = space, functools.lru_cache(self._reader)
-        ranges = [(_range(leaf.space), leaf) for leaf in space.leaves]
-        self._low, self._high = (
-            np.concatenate([np.resize(ends[i], math.prod(x.field.shape)) for ends, x in ranges])
-            for i in range(2)
-        )
+        lows, highs = [], []
+        for leaf in space.leaves:
+            low, high = _range(leaf.space)
+            lows.append(np.resize(low, math.prod(leaf.field.shape)))
+            highs.append(np.resize(high, math.prod(leaf.field.shape)))
+        self._low, self._high = np.concatenate(lows), np.concatenate(highs)
 
     def description(self) -> pb.PartDescription:
         return _description(
@@ -109,7 +109,7 @@ class ListPart(Part):
 
 class Reader:
     def __init__(self, spaces: Spaces, masked_agents: Collection[str] = ()) -> None:
-        """For all but the `masked_agents`, a step without a mask allows every choice."""
+        """For all but the `masked_agents`, a step without a mask allows every action."""
         self._masked_agents = masked_agents
         self.names = spaces.names
         self._agents = dict(zip(self.names, spaces.members, strict=True))
@@ -127,26 +127,28 @@ class Reader:
                 observation=[part.description() for part in self._parts[name].values()],
                 action=_action(own),
                 action_parts=[_part(leaf).description() for leaf in own.action_leaves if leaf.path],
-                mask_size=own.mask_size * (own.mask == MASK),
+                mask_size=_mask_size(own),
             )
             for name, own in self._agents.items()
         ]
 
     def read(self, step: pb.Step) -> Step:
-        """A message starts with the name of the step's field."""
+        """Returns the step with its arrays checked. A refusal starts with the field's name."""
         if (agent := self._numbers.get(step.agent)) is None:
             cure = suggestion(step.agent[:80], self.names) if self._has_names else "Leave it out."
             raise Malformed(f"agent is {step.agent!r:.80}, and the run has no such agent. {cure}")
         if not abs(reward := step.reward) <= LARGEST:
             raise Malformed(f"reward is {reward}, and must be a finite number within {LARGEST:g}.")
-        read = Step(agent, self._shown(step), reward, step.terminated, step.truncated, _info(step))
+        read = Step(
+            agent, self._observations(step), reward, step.terminated, step.truncated, _info(step)
+        )
         if step.first and (reward or not read.acts):
             raise Malformed("first is set, so it needs an observation, and no reward or end.")
-        if read.shown and read.acts and self._agents[step.agent].mask:
-            self._check_mask(step, read.shown)
+        if read.observations and read.acts and self._agents[step.agent].mask:
+            self._check_mask(step, read.observations)
         return read
 
-    def _shown(self, step: pb.Step) -> Observations | None:
+    def _observations(self, step: pb.Step) -> Observations | None:
         spaces, parts = self._agents[step.agent], self._parts[step.agent]
         is_whole = step.HasField("observation")
         if self._has_names and not (is_whole or step.parts):
@@ -154,22 +156,27 @@ class Reader:
         if "observation" in parts:
             if step.parts or not is_whole:
                 raise Malformed("observation must be set, and parts must not.")
-            shown = {"observation": _read(parts["observation"], step.observation, "observation")}
+            observations = {
+                "observation": _read(parts["observation"], step.observation, "observation")
+            }
         else:
             names = [part.name for part in parts.values()]
             if is_whole or set(step.parts) != set(names):
                 raise Malformed(
                     f"parts must have exactly {', '.join(names)}, and observation must not be set."
                 )
-            shown = {k: _read(p, step.parts[p.name], f"parts[{p.name}]") for k, p in parts.items()}
-        size, mask = spaces.mask_size * (spaces.mask == MASK), step.action_mask
+            observations = {
+                key: _read(part, step.parts[part.name], f"parts[{part.name}]")
+                for key, part in parts.items()
+            }
+        size, mask = _mask_size(spaces), step.action_mask
         if mask and len(mask) != size:
             raise Malformed(f"action_mask has {len(mask)} flags, but the run takes {size}.")
         if size:
-            shown[MASK] = np.array([mask[:] or [True] * size])
-        return shown
+            observations[MASK] = np.array([mask[:] or [True] * size])
+        return observations
 
-    def _check_mask(self, step: pb.Step, shown: Observations) -> None:
+    def _check_mask(self, step: pb.Step, observations: Observations) -> None:
         spaces = self._agents[step.agent]
         if spaces.mask == MASK and step.agent in self._masked_agents and not step.action_mask:
             raise Malformed(
@@ -177,7 +184,7 @@ class Reader:
                 "illegal action without. Send it, even if it allows all."
             )
         field = MASK if spaces.mask == MASK else f"parts[{MASK}]"
-        newest = [shown[name].ravel()[-size:] for name, size in spaces.mask_fields.items()]
+        newest = [observations[name].ravel()[-size:] for name, size in spaces.mask_fields.items()]
         mask = np.concatenate(newest)
         if (mask < 0).any():
             raise Malformed(
@@ -187,6 +194,11 @@ class Reader:
         counts = choices(spaces.action).ravel()
         if not np.logical_or.reduceat(mask, counts.cumsum() - counts).all():
             raise Malformed(f"{field} allows no choice for an element of the action.")
+
+
+def _mask_size(spaces: Spaces) -> int:
+    """Returns the length of a step's `action_mask`, which is 0 if the observation holds it."""
+    return spaces.mask_size if spaces.mask == MASK else 0
 
 
 def _part(leaf: Leaf) -> Part:
@@ -226,7 +238,7 @@ def _info(step: pb.Step) -> dict[str, float]:
 
 
 def _range(space: Space) -> tuple[Array, Array]:
-    """A Box's own bounds are not enforced, here or for an environment in Python."""
+    """Returns the numbers that a space takes. A Box's own bounds are never enforced."""
     if not isinstance(space, Box):
         low = first_choices(space).ravel()
         return low, low + choices(space).ravel() - 1

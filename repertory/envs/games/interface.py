@@ -28,7 +28,7 @@ class Turn(NamedTuple):
     observations: Mapping[Any, Any]
     infos: Mapping[Any, Any]
     acting: Collection[Any]
-    """Of these, the ones with an observation that have not ended act next."""
+    """The agents that act next, provided that they have an observation and have not ended."""
     rewards: Mapping[Any, Any] = _NONE
     terminated: Mapping[Any, Any] = _NONE
     truncated: Mapping[Any, Any] = _NONE
@@ -51,10 +51,10 @@ class Game(ABC):
 
     @abstractmethod
     def step(self, actions: dict[Any, Any], is_last: bool) -> Turn:
-        """`is_last` says that our own time limit ends the episode here."""
+        """Takes the agents' actions. `is_last` says that our own time limit ends the episode."""
 
     def spaces(self, max_items: int) -> TeamSpaces:
-        """Every agent that makes choices has a mask, since any step's `info` may bring one."""
+        """Returns the agents' spaces. All discrete actions get masks, as any `info` may bring one."""
         names = list(map(str, self.agents))
         if not names or len(set(names)) < len(names):
             raise InputError(f"A game needs agents with different names, but has {names}.")
@@ -76,7 +76,10 @@ class Game(ABC):
             return turn
         masks, infos = self._masks(), dict(turn.infos)
         if not isinstance(masks, Mapping):
-            masks = dict(zip(turn.acting, [masks]) if self.takes_turns else zip(self.agents, masks))  # noqa: B905
+            if self.takes_turns:
+                masks = dict.fromkeys(turn.acting, masks)
+            else:
+                masks = dict(zip(self.agents, masks, strict=False))
         for agent, mask in masks.items():
             infos[agent] = {MASK: mask} | (infos.get(agent) or {})
         return turn._replace(infos=infos)
@@ -131,7 +134,7 @@ class Parallel(Game):
         return Turn(observations, infos or _NONE, acting, rewards, terminated, truncated, is_over)
 
     def _require_agents(self, values: Mapping[Any, Any], name: str, others: Sequence[str]) -> None:
-        """What stands under another key would be lost."""
+        """Refuses a value under a key that is no agent's, since it would be lost."""
         for key in values.keys() - self.agents - set(others):
             if np.any(values[key]):
                 raise BadValue(f"{name} has {key!r}, which is not in `possible_agents`.")
@@ -170,7 +173,7 @@ class Turns(Game):
 
 
 class Lists(Game):
-    """Takes and gives a list with one item for each agent, which is None while it is absent."""
+    """A game that takes and gives lists with one item for each agent, None while it is absent."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, [f"agent_{i}" for i in range(len(env.action_space))])
@@ -202,7 +205,7 @@ class Lists(Game):
         return getattr(self.env, f"{kind}_space")[self.agents.index(agent)]
 
     def _each(self, values: Any, name: str) -> dict[str, Any]:
-        """A reward or a flag may be one value for all."""
+        """Returns the values by agent. A reward or a flag may be one value for all."""
         if not _is_sequence(values) and name != "observations":
             return dict.fromkeys(self.agents, values)
         if not _is_sequence(values) or len(values) != len(self.agents):
@@ -214,7 +217,7 @@ class Lists(Game):
 
 
 def as_game(env: Any) -> Game | None:
-    """None if it has only one agent."""
+    """Returns the environment as a `Game`, or None if it has only one agent."""
     if hasattr(env, "agent_iter") and hasattr(env, "possible_agents"):
         if not getattr(env, "metadata", {}).get("is_parallelizable"):
             return Turns(env, env.possible_agents)
@@ -225,7 +228,8 @@ def as_game(env: Any) -> Game | None:
         return Parallel(env, env.possible_agents)
     if any(kind.__module__.startswith("pettingzoo.") for kind in type(env).__mro__):
         raise InputError(f"{type(env).__name__} has no possible_agents. List them all there.")
-    actions, observations = (getattr(env, f"{k}_space", None) for k in ("action", "observation"))
+    actions = getattr(env, "action_space", None)
+    observations = getattr(env, "observation_space", None)
     is_counted = hasattr(env, "n_agents") and type(actions).__name__ == "Tuple"
     if not (isinstance(actions, list | tuple) or is_counted):
         return None
@@ -238,20 +242,19 @@ def as_game(env: Any) -> Game | None:
 
 
 def _five(result: Any, never: Any) -> tuple[Any, ...]:
-    """Older code returns `done` in place of `terminated` and `truncated`."""
+    """Returns five values, also from older code that has `done` for both kinds of end."""
     if len(result) not in (4, 5):
         raise BadValue("step must return (observations, rewards, terminated, truncated, infos).")
     return tuple(result) if len(result) == 5 else (*result[:3], never, result[3])
 
 
 def _with_time_limits(terminated: Any, truncated: Any, infos: Any) -> tuple[Any, Any]:
-    """Code that has only `done` tells of a time limit in `info`, for all or for an agent."""
+    """Turns `done` into `truncated` where `info` tells of a time limit, for one agent or all."""
     if not any(terminated.values()) or any(truncated.values()):
         return terminated, truncated
     own = {key for key, info in infos.items() if isinstance(info, dict) and info.get(_TIME_LIMIT)}
-    cut = {
-        key for key, done in terminated.items() if done and (key in own or infos.get(_TIME_LIMIT))
-    }
+    ended = {key for key, done in terminated.items() if done}
+    cut = ended if infos.get(_TIME_LIMIT) else ended & own
     if own and terminated.get(_ALL):
         cut.add(_ALL)
     terminated = {key: done and key not in cut for key, done in terminated.items()}

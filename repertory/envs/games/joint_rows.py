@@ -1,4 +1,4 @@
-"""Turns what a game's agents are shown and paid into the one row that they share."""
+"""Turns the observations and rewards of a game's agents into the one row that they share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,19 +18,19 @@ from repertory.spaces.game import ACTS, DRAW, EARNED, FLAGS, RETURNS, WAITS, Tea
 
 
 class AgentColumns:
-    """Where one agent's observations go. They stay there until it is shown others."""
+    """The columns of one agent's observations, which keep their values until it gets new ones."""
 
     def __init__(
-        self, name: str, spaces: Spaces, shown: Observations, config: EnvConfig | None = None
+        self, name: str, spaces: Spaces, observations: Observations, config: EnvConfig | None = None
     ) -> None:
         self._guard = config and guard_for(spaces, config, name)
         self._name = name
         self._spaces = spaces
-        self._targets = [(leaf, shown[leaf.name]) for leaf in spaces.leaves]
-        self._masks = shown.get(MASK)
+        self._targets = [(leaf, observations[leaf.name]) for leaf in spaces.leaves]
+        self._masks = observations.get(MASK)
         self._has_had_mask = False
 
-    def show(self, copy: int, observation: Any, info: Any, is_checked: bool) -> None:
+    def write(self, copy: int, observation: Any, info: Any, is_checked: bool) -> None:
         try:
             if is_checked:
                 check_observation(self._spaces.leaves, observation, ())
@@ -47,34 +47,37 @@ class AgentColumns:
         except BadValue as error:
             raise BadValue(f"{self._name}: {error}") from None
 
+    show = write
+
 
 class JointRows:
-    """The newest row of some copies. A step is `advance`, `show` for each copy, and `pay`."""
+    """The newest row of some games. A step is `advance`, each `write`, and `settle_rewards`."""
 
     def __init__(
         self, spaces: TeamSpaces, count: int, infos: Infos, config: EnvConfig | None = None
     ) -> None:
         self._sharers = spaces.sharers
         self._infos = infos
-        self.shown = spaces.empty_observations(count)
-        self.rewards = np.zeros(self.shown[EARNED].shape)
+        self.observations = spaces.empty_observations(count)
+        self.rewards = np.zeros(self.observations[EARNED].shape)
         self._columns = [
-            AgentColumns(name, own, spaces.of_agent(agent, self.shown), config)
+            AgentColumns(name, own, spaces.of_agent(agent, self.observations), config)
             for agent, (name, own) in enumerate(spaces.agents.items())
         ]
 
     def start(self, copy: int, agents: Sequence[Any], turn: Turn, draw: int) -> None:
-        # Late joiners must not show what an earlier episode left.
-        for array in self.shown.values():
-            array[copy] = array.dtype == np.bool_
-        self.show(copy, agents, turn)
-        self.shown[DRAW][copy], self.rewards[copy] = draw, 0
+        # Late joiners must not inherit what an earlier episode left.
+        for array in self.observations.values():
+            array[copy] = True if array.dtype == np.bool_ else 0  # A blank mask allows all.
+        self.write(copy, agents, turn)
+        self.observations[DRAW][copy], self.rewards[copy] = draw, 0
 
     def advance(self) -> None:
-        self.shown[EARNED] *= self.shown[FLAGS] & WAITS != 0
+        is_waiting = self.observations[FLAGS] & WAITS != 0
+        self.observations[EARNED] *= is_waiting  # Only they go on adding up their rewards.
         self.rewards.fill(0)
 
-    def show(
+    def write(
         self,
         copy: int,
         agents: Sequence[Any],
@@ -82,8 +85,8 @@ class JointRows:
         is_last: bool = False,
         is_checked: bool = False,
     ) -> int:
-        """Returns the game's own flags. An agent's first observation is always checked."""
-        before, ending, flags = self.shown[FLAGS][copy].tolist(), 0, []
+        """Writes one game's turn, and returns its flags. First observations are always checked."""
+        before, ending, flags = self.observations[FLAGS][copy].tolist(), 0, []
         if turn.is_over or is_last:
             is_cut = any(cut and not turn.terminated.get(a) for a, cut in turn.truncated.items())
             ending = TRUNCATED if is_cut or not turn.is_over else TERMINATED
@@ -91,30 +94,34 @@ class JointRows:
             observation, info = turn.observations.get(agent), turn.infos.get(agent)
             if (reward := turn.rewards.get(agent)) is not None:
                 self.rewards[copy, index] = scalar_reward(reward)
-            end = TERMINATED if turn.terminated.get(agent) else 0
-            end = end or (TRUNCATED if turn.truncated.get(agent) else ending)
+            end = ending
+            if turn.terminated.get(agent):
+                end = TERMINATED
+            elif turn.truncated.get(agent):
+                end = TRUNCATED
             may_act = observation is not None and agent in turn.acting
-            flags.append(own := agent_flags(before[index], may_act, end))
+            own = agent_flags(before[index], may_act, end)
+            flags.append(own)
             if observation is not None and own & (ACTS | FINAL):
-                self._columns[index].show(copy, observation, info, is_checked or bool(own & FIRST))
+                self._columns[index].write(copy, observation, info, is_checked or bool(own & FIRST))
             if info:
                 self._infos.count(info, bool(own & FINAL), copy)
-        self.shown[FLAGS][copy] = flags
+        self.observations[FLAGS][copy] = flags
         return ending
 
-    def pay(self) -> Array:
-        """Returns the mean over the agents."""
+    def settle_rewards(self) -> Array:
+        """Adds the step's rewards to each agent's sums, and returns their mean over the agents."""
         rewards = self.rewards
         mean: Array = rewards.mean(axis=1)
-        self.shown[RETURNS] += rewards
+        self.observations[RETURNS] += rewards
         for group in self._sharers:
             rewards[:, group] = rewards[:, group].sum(axis=1, keepdims=True)
-        self.shown[EARNED] += rewards
+        self.observations[EARNED] += rewards
         return mean
 
 
 def agent_flags(before: int, may_act: bool, end: int) -> int:
-    """An agent that has acted WAITS until it is shown what came of that, or ends."""
+    """Returns an agent's next flags. One that has acted WAITS until it sees the outcome."""
     is_playing = before & (ACTS | WAITS)
     if end:
         return end if is_playing else 0

@@ -16,8 +16,8 @@ from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
 
 class Step(NamedTuple):
     agent: int
-    shown: Observations | None
-    """With a first axis of one, and with the mask."""
+    observations: Observations | None
+    """A batch of one, which includes the action mask."""
     reward: float
     terminated: bool
     truncated: bool
@@ -29,16 +29,16 @@ class Step(NamedTuple):
 
     @property
     def acts(self) -> bool:
-        return self.shown is not None and not self.ends
+        return self.observations is not None and not self.ends
 
 
 class RemoteCopy:
-    """It plays one episode after another, whatever numbers the simulator gives them."""
+    """Plays one episode after another, whatever copy numbers the simulator gives them."""
 
     def __init__(self, spaces: Spaces, infos: Infos) -> None:
-        self.shown: Observations = {}
+        self.observations: Observations = {}
         self.joined: set[int] = set()
-        """In a game, the agents that have played in the open episode. They may still be paid."""
+        """In a game, the agents that have played in the open episode. They may still earn."""
         self._infos = infos
 
     @property
@@ -46,14 +46,16 @@ class RemoteCopy:
         """The agents that have joined the open episode, and not ended."""
         return {0}
 
-    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+    def write(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
         """Makes the steps the newest row. Returns how it ends, and the reward that led to it."""
         (step,) = steps
-        assert step.shown is not None
-        self.shown = step.shown
+        assert step.observations is not None
+        self.observations = step.observations
         if step.info and not is_first:
             self._infos.count(step.info, step.ends)
-        return TERMINATED if step.terminated else TRUNCATED * step.truncated, step.reward
+        if step.terminated:
+            return TERMINATED, step.reward
+        return TRUNCATED if step.truncated else 0, step.reward
 
 
 class RemoteGame(RemoteCopy):
@@ -61,16 +63,20 @@ class RemoteGame(RemoteCopy):
         super().__init__(spaces, infos)
         self._members = spaces.members
         self._rows = JointRows(spaces, 1, infos)
-        self.shown = self._rows.shown
+        self.observations = self._rows.observations
 
     @property
     def playing(self) -> set[int]:
-        return set(np.flatnonzero(self.shown[FLAGS][0] & (ACTS | WAITS)).tolist())
+        return set(np.flatnonzero(self.observations[FLAGS][0] & (ACTS | WAITS)).tolist())
 
-    def show(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
+    def write(self, steps: Sequence[Step], is_first: bool) -> tuple[int, float]:
         acting = {step.agent for step in steps if step.acts}
         ending = {step.agent for step in steps if step.ends}
-        seen = {s.agent: {k: v[0] for k, v in s.shown.items()} for s in steps if s.shown}
+        seen = {
+            step.agent: {name: batch[0] for name, batch in step.observations.items()}
+            for step in steps
+            if step.observations
+        }
         turn = Turn(
             observations={a: self._members[a].nested(leaves) for a, leaves in seen.items()},
             infos={s.agent: {**s.info, MASK: seen.get(s.agent, {}).get(MASK)} for s in steps},
@@ -86,4 +92,4 @@ class RemoteGame(RemoteCopy):
             rows.start(0, agents, turn, random.getrandbits(32))
             return 0, 0.0
         rows.advance()
-        return rows.show(0, agents, turn), float(rows.pay()[0])
+        return rows.write(0, agents, turn), float(rows.settle_rewards()[0])

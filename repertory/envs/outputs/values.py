@@ -42,6 +42,10 @@ def scalar_reward(reward: Any) -> Any:
     return value.item()
 
 
+def float_columns(columns: dict[str, Any]) -> dict[str, Any]:
+    return {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+
+
 def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
     """The copies that have a NaN or an infinity in one of these arrays, each with what it is.
 

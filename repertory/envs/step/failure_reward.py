@@ -98,12 +98,12 @@ class PricedCopies:
     def _terminate_agents(self, copy: int) -> None:
         """Each one that is in the game is paid."""
         rows = JointRows(cast(TeamSpaces, self.spaces), 1, self.infos)
-        for name, array in rows.shown.items():
+        for name, array in rows.observations.items():
             array[0] = self.observations[name][copy]
-        playing = np.flatnonzero(rows.shown[FLAGS][0] & (ACTS | WAITS)).tolist()
+        playing = np.flatnonzero(rows.observations[FLAGS][0] & (ACTS | WAITS)).tolist()
         rewards = dict.fromkeys(playing, self._failure_reward)
         rows.advance()
-        rows.show(0, range(len(self.spaces.names)), Turn({}, {}, (), rewards, is_over=True))
-        self.reward[copy] = rows.pay()[0]
-        for name, array in rows.shown.items():
+        rows.write(0, range(len(self.spaces.names)), Turn({}, {}, (), rewards, is_over=True))
+        self.reward[copy] = rows.settle_rewards()[0]
+        for name, array in rows.observations.items():
             self.observations[name][copy] = array[0]

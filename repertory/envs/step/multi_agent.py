@@ -7,6 +7,7 @@ import numpy as np
 from repertory.envs.games.interface import Game, Turn
 from repertory.envs.games.joint_rows import AgentColumns, JointRows
 from repertory.envs.outputs.infos import Infos
+from repertory.envs.outputs.values import float_columns
 from repertory.envs.step.faults import Faults
 from repertory.envs.step.sequential import SeparateCopies
 from repertory.errors import BadValue
@@ -17,7 +18,7 @@ from repertory.system.watchdog import Heartbeat
 
 
 class TeamCopies(SeparateCopies):
-    """`reward` is the mean over the agents, and `flags` are those of the game as a whole."""
+    """A batch of games. `reward` is the mean over the agents, and `flags` are the whole game's."""
 
     _envs: list[Game]
 
@@ -32,25 +33,22 @@ class TeamCopies(SeparateCopies):
     def adopt(self, spaces: TeamSpaces) -> None:
         self._spaces = spaces
         self._rows = JointRows(spaces, len(self), self.infos, self.faults.factory.config)
-        shown = self.observations = self._rows.shown
+        observations = self.observations = self._rows.observations
         world = spaces.world
-        self._world = world and AgentColumns("state()", world, _without(WORLD, shown))
-        self._floats = {
-            f"{name}: {field}": array
-            for agent, name in enumerate(spaces.names)
-            for field, array in spaces.of_agent(agent, shown).items()
-            if array.dtype.kind == "f"
-        }
-        self._floats |= {
-            n: a for n, a in shown.items() if n.startswith(WORLD) and a.dtype.kind == "f"
-        }
-        rewards = self._rows.rewards
-        self._floats |= {f"{n}: reward": rewards[:, i] for i, n in enumerate(spaces.names)}
+        self._state = world and AgentColumns("state()", world, _without(WORLD, observations))
+        columns = {}
+        for agent, name in enumerate(spaces.names):
+            for field, array in spaces.of_agent(agent, observations).items():
+                columns[f"{name}: {field}"] = array
+        columns |= {name: array for name, array in observations.items() if name.startswith(WORLD)}
+        for agent, name in enumerate(spaces.names):
+            columns[f"{name}: reward"] = self._rows.rewards[:, agent]
+        self._floats = float_columns(columns)
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         each = zip(self._spaces.members, self._spaces.each_for_env(actions), strict=True)
-        shown, by_agent = self.observations, [own.one_by_one(action) for own, action in each]
-        ended, before = (self.flags & FINAL).tolist(), shown[FLAGS].tolist()
+        by_agent = [member.one_by_one(action) for member, action in each]
+        ended, before = (self.flags & FINAL).tolist(), self.observations[FLAGS].tolist()
         self._rows.advance()
         self.flags.fill(0)
         for copy in range(len(self)) if wanted is None else np.flatnonzero(wanted).tolist():
@@ -63,30 +61,32 @@ class TeamCopies(SeparateCopies):
                 game, flags = self._envs[copy], before[copy]
                 moves = {a: by_agent[i][copy] for i, a in enumerate(game.agents) if flags[i] & ACTS}
                 self._ages[copy] += 1
-                is_last = self._ages[copy] == game.limit
-                turn, is_checked = game.masked(game.step(moves, is_last)), self._ages[copy] == 1
-                self.flags[copy] = self._rows.show(copy, game.agents, turn, is_last, is_checked)
-                self._look_around(copy, turn)
+                is_last, is_checked = self._ages[copy] == game.limit, self._ages[copy] == 1
+                turn = game.masked(game.step(moves, is_last))
+                self.flags[copy] = self._rows.write(copy, game.agents, turn, is_last, is_checked)
+                self._check_and_write_state(copy, turn)
             except Exception as error:
                 self._rebuild(copy, error)
         self._screen()
-        self.reward[:] = self._rows.pay()
+        self.reward[:] = self._rows.settle_rewards()
 
-    def _look_around(self, copy: int, turn: Turn) -> None:
+    def _check_and_write_state(self, copy: int, turn: Turn) -> None:
         if not self._agents.issuperset(turn.acting):
             stranger = next(agent for agent in turn.acting if agent not in self._agents)
             raise BadValue(f"{stranger!r} is in `agents`, but not in `possible_agents`.")
-        if self._world:
+        if self._state:
             state = self._envs[copy].env.state()
-            self._world.show(copy, state, None, is_checked=self._ages[copy] < 2)
+            self._state.write(copy, state, None, is_checked=self._ages[copy] < 2)
 
     def _start(self, copy: int, seed: int | None) -> None:
         self._heartbeat.beats += 1
         self._ages[copy] = 0
-        game, draw = self._envs[copy], int(self._rng.integers(2**32)) if seed is None else seed
+        game = self._envs[copy]
+        draw = int(self._rng.integers(2**32)) if seed is None else seed
         self._assign_if_due(copy, game.env)
-        self._rows.start(copy, game.agents, turn := game.masked(game.reset(seed)), draw)
-        self._look_around(copy, turn)
+        turn = game.masked(game.reset(seed))
+        self._rows.start(copy, game.agents, turn, draw)
+        self._check_and_write_state(copy, turn)
         self.reward[copy], self.flags[copy] = 0, FIRST
 
 

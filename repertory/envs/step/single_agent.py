@@ -6,7 +6,7 @@ import numpy as np
 
 from repertory.envs.outputs.guard import guard_for
 from repertory.envs.outputs.infos import Infos
-from repertory.envs.outputs.values import NUMBERS, check_observation, scalar_reward
+from repertory.envs.outputs.values import NUMBERS, check_observation, float_columns, scalar_reward
 from repertory.envs.step.faults import Faults
 from repertory.envs.step.lives import Lives
 from repertory.envs.step.sequential import SeparateCopies
@@ -28,8 +28,7 @@ class SingleCopies(SeparateCopies):
         self._targets = [
             (leaf, self.observations[leaf.name], leaf.field.shape) for leaf in self.spaces.leaves
         ]
-        columns = {**self.observations, "reward": self.reward}
-        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+        self._floats = float_columns({**self.observations, "reward": self.reward})
 
     def adopt(self, spaces: Spaces) -> None:
         if spaces.mask == MASK:

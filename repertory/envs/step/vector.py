@@ -19,7 +19,7 @@ from repertory.envs.make.tensors import OnHost, device_of
 from repertory.envs.outputs.guard import guard_for
 from repertory.envs.outputs.infos import Infos, batched
 from repertory.envs.outputs.masks import masks_method
-from repertory.envs.outputs.values import check_observation, non_finite
+from repertory.envs.outputs.values import check_observation, float_columns, non_finite
 from repertory.envs.step.autoreset import (
     FINAL_OBS,
     Outcome,
@@ -65,8 +65,7 @@ class VectorCopies:
         self._starts: Observations = {}
         self._ages = np.zeros(env.num_envs, np.int64)
         self._rng = np.random.default_rng()
-        columns = {**self.observations, "reward": self.reward}
-        self._floats = {name: array for name, array in columns.items() if array.dtype.kind == "f"}
+        self._floats = float_columns({**self.observations, "reward": self.reward})
         if not declared_mode(env) and faults.factory not in _FOUND_MODES:
             _FOUND_MODES[faults.factory] = self._tried_mode()
             self.infos.drain()

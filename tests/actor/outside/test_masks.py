@@ -42,6 +42,6 @@ def test_served_policy_that_was_trained_with_masks_needs_one():
 def test_served_game_needs_masks_only_of_the_agents_that_had_them():
     plan = plan_for(quirky_toy("Couple"), {"name": "Walk"}, env__masked_agents=["two"])
     reader = InferenceBatcher(plan).reader
-    assert reader.read(step(0, agent="one", first=True)).shown["action_mask"].all()
+    assert reader.read(step(0, agent="one", first=True)).observations["action_mask"].all()
     with pytest.raises(Malformed, match="action_mask is empty"):
         reader.read(step(0, agent="two", first=True))
