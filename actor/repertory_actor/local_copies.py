@@ -11,7 +11,7 @@ import torch
 
 from repertory.agent.plan import Plan
 from repertory.envs.step.copies import Copies
-from repertory.envs.step.failure_reward import priced
+from repertory.envs.step.failure_reward import with_failure_reward
 from repertory.envs.step.faults import SECOND_COPY
 from repertory.envs.step.pace import Pace
 from repertory.errors import RunError
@@ -85,7 +85,9 @@ class LocalCopies:
         groups = []
         for start in range(0, width, size):
             own = slice(start, start + size)
-            copies = old.pop(0) if old else priced(make(first + start, size), plan.spaces)
+            copies = (
+                old.pop(0) if old else with_failure_reward(make(first + start, size), plan.spaces)
+            )
             place = None if is_shared else Place(lease.slot, start)
             deliver = partial(self.writer.take, place)
             rate = StepRate(size) if is_weighted else None

@@ -10,7 +10,7 @@ from repertory.agent.acting import Acting, restore
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
 from repertory.envs.step.copies import Copies
-from repertory.envs.step.failure_reward import priced
+from repertory.envs.step.failure_reward import with_failure_reward
 from repertory.evaluation.play import Limits, Player, play_each
 from repertory.evaluation.scores import step_limit
 from repertory.experience.rows import Array
@@ -39,7 +39,7 @@ class CandidatePlayer:
         def players(episodes: list[int]) -> Player:
             return self._player(candidates[[episode // len(job.seeds) for episode in episodes]])
 
-        copies = priced(copies, self._plan.spaces)
+        copies = with_failure_reward(copies, self._plan.spaces)
         copies.infos.drain()  # What an evaluation left is not this job's.
         sums = {name: _Sums() for name in self._plan.normalized_fields}
         limits = Limits(step_limit(self._plan.config, copies), *self._give_up)

@@ -21,11 +21,11 @@ _ASSIGN = "_repertory_assign"
 
 
 class MissingAttribute(Refusal):
-    """No new copy would have it either."""
+    """The environment lacks an attribute, and no new copy would have it either."""
 
 
 def read_attributes(text: str) -> dict[str, Any]:
-    """Each call gives values of their own, since an environment may change them in place."""
+    """Decodes the attributes anew at each call, since an environment may change them in place."""
     try:
         return {name: decoded(value) for name, value in json.loads(text or "{}").items()}
     except (AttributeError, RecursionError, ValueError):
@@ -33,7 +33,7 @@ def read_attributes(text: str) -> dict[str, Any]:
 
 
 def assign(env: Any, text: str) -> None:
-    """Each goes to the outermost layer that has it, and a method is called with its value.
+    """Sets each attribute on the outermost layer that has it, or calls it if it is a method.
 
     Nothing is assigned if one is refused.
     """
@@ -44,7 +44,7 @@ def assign(env: Any, text: str) -> None:
 
 
 def assign_to_vector(env: Any, text: str) -> None:
-    """Only a SyncVectorEnv lets its copies wait for their resets."""
+    """Assigns to a SyncVectorEnv's copies at their next resets, and to others at once."""
     bare = env.unwrapped
     if isinstance(bare, SyncVectorEnv):
         bare.envs[:] = [
@@ -61,10 +61,11 @@ def assign_to_vector(env: Any, text: str) -> None:
 
 
 def _assign_in_worker(text: str) -> InputError | None:
-    """An AsyncVectorEnv's worker calls this. It would die of a refusal that was raised.
+    """Assigns in an AsyncVectorEnv's worker. A refusal is returned, since raising would kill it.
 
-    Gymnasium cannot say whether an attribute is a method without sending the whole environment
-    through the pipe, and passes a function no environment. So this takes its caller's.
+    The environment is taken from the caller's frame, because Gymnasium offers no other way to it.
+    `call` passes a function no environment, `set_attr` would overwrite a method, and `get_attr`
+    could tell a method only by calling it or by pickling the whole environment.
     """
     try:
         assign(sys._getframe(1).f_locals["env"], text)

@@ -16,6 +16,7 @@ TERMINATED = 4
 TRUNCATED = 8
 CUT = 16
 LIFE_LOST = 32
+MARKED = 64  # By a transform's `on_rows`.
 FINAL = TERMINATED | TRUNCATED
 # Never stored: the copy did not move, so this row replaces the one before it.
 IDLE = 128

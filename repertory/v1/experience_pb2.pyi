@@ -67,7 +67,7 @@ class Field(google.protobuf.message.Message):
        8  TRUNCATED   the episode was stopped here, but could have gone on
       16  CUT         beside TRUNCATED: a fault stopped it, so its return is not reported
       32  LIFE_LOST   with `env.episodic_life`: values end here as if TERMINATED, but play goes on
-      64  REVISITED   the episode has had this observation before, if the run keeps track of that
+      64  MARKED      set by a transform, such as for an observation that the episode has had before
 
     A row with no bit set is padding, or holds only an observation at the end of a segment.
 

@@ -12,10 +12,11 @@ from repertory_replay.table import ReplayTable
 
 
 class ArrivalTable(ReplayTable):
-    """Each slot may be ahead by its share of the room in the limiter's band.
+    """A table in which each slot may be ahead by its share of the room in the limiter's band.
 
-    Only blocks that have arrived take up room, as in Reverb (Cassirer et al. 2021). Where there is
-    less room than a block for each slot, the band holds a fetch, so the learner makes more.
+    Only blocks that have arrived take up room, as in Reverb (Cassirer et al. 2021), so the band may
+    be passed by two blocks for each slot. Where there is less room than a block for each slot, the
+    band holds a fetch, so the learner makes more.
     """
 
     def __init__(self, layout: Layout, store: TableStore, next_report: int, seed: int) -> None:
@@ -50,7 +51,7 @@ class ArrivalTable(ReplayTable):
         self._grant()
 
     def _positions(self, blocks: Sequence[Block]) -> Iterable[int]:
-        """A buffer that was balanced before may have gaps, which are filled first."""
+        """Yields the free places. Gaps from a time when the buffer was balanced come first."""
         return (place for place in itertools.count(self.committed) if place not in self._reports)
 
     def _grant(self) -> None:

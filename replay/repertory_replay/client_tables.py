@@ -1,11 +1,12 @@
 """Tables for clients: any run's, to read, and those that belong to no run, to fill too.
 
-It keeps nothing between calls. Redis holds such a table as it does a run's, without a config.
+Nothing is kept between calls. Redis holds such a table as it does a run's, without a config.
 """
 
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from copy import deepcopy
 
 import numpy as np
 import redis
@@ -13,15 +14,15 @@ import redis
 from repertory.errors import InputError
 from repertory.experience.layout import MAX_PAYLOAD_BYTES, SAFE_NAME, Layout
 from repertory.experience.rows import is_step
-from repertory.transport.redis_client import is_passing, obstacle_in
-from repertory.transport.refusals import Conflict, Malformed, Missing, NoRoom
+from repertory.transport.refusals import Conflict, Malformed, Missing
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.experience_pb2 import SAMPLER_UNIFORM, Limiter, Report, TableSpec
 from repertory.v1.run_pb2 import RunSpec
 from repertory_replay.compressed_store import store_for
 from repertory_replay.coordinator import Coordinator
+from repertory_replay.run_record import claim_run, forget_run, stored_spec
 from repertory_replay.samplers import Uniform
-from repertory_replay.store import TableStore, claim_run, forget_run, stored_spec
+from repertory_replay.store import TableStore, refusing_if_full
 
 _OWN = "table-"
 _MAX_WINDOWS = 2**16
@@ -38,7 +39,8 @@ class ClientTables:
             raise Malformed("spec.name must be at most 58 letters, digits, _ and -")
         if given.compressed:
             raise Malformed("spec.compressed is only for the table of a run")
-        layout = Layout(table := _completed(given), slots=1)
+        table = _completed(given)
+        layout = Layout(table, slots=1)
         try:
             layout.validate()
         except InputError as error:
@@ -48,7 +50,7 @@ class ClientTables:
             if known != spec:
                 raise Conflict(f"Table {table.name} exists with another spec. Delete it first.")
             return
-        with closing(TableStore(self._client, spec.id, layout)) as store, _writing():
+        with closing(TableStore(self._client, spec.id, layout)) as store, refusing_if_full():
             store.clear()
             store.open()
             claim_run(self._client, spec, epoch=1)
@@ -59,7 +61,7 @@ class ClientTables:
             forget_run(self._client, _OWN + name)
 
     def append(self, name: str, data: bytes) -> int:
-        with self._opened(name, to_change=True) as (layout, store), _writing():
+        with self._opened(name, to_change=True) as (layout, store), refusing_if_full():
             blocks, steps = _cut(data, layout)
             journal = store.journal()
             start = journal.held(layout).stop
@@ -77,13 +79,16 @@ class ClientTables:
     def sample(self, request: pb.SampleRequest) -> bytes:
         with self._opened(request.table) as (layout, store):
             size = layout.window.rows * layout.dtype.itemsize
-            if not 0 < request.windows <= (most := min(_MAX_WINDOWS, MAX_PAYLOAD_BYTES // size)):
+            most = min(_MAX_WINDOWS, MAX_PAYLOAD_BYTES // size)
+            if not 0 < request.windows <= most:
                 raise Malformed(f"windows is {request.windows}, and must be from 1 to {most}")
-            (spec := TableSpec()).CopyFrom(layout.spec)
+            spec = deepcopy(layout.spec)
             spec.fetch_windows = request.windows
             rng = np.random.default_rng(request.seed if request.HasField("seed") else None)
             held = store.journal().held(layout)
-            if not (draw := held and Uniform(Layout(spec, layout.slots), store, rng).draw(held)):
+            sampler = Uniform(Layout(spec, layout.slots), store, rng)
+            draw = sampler.draw(held) if held else None
+            if draw is None:
                 raise Conflict("The table holds no steps, or next to none. Add some first.")
             return layout.plain(draw.rows)
 
@@ -101,11 +106,8 @@ class ClientTables:
         if SAFE_NAME.fullmatch(name):
             spec = stored_spec(self._client, _OWN + name) or stored_spec(self._client, name)
         if not (spec and spec.tables):
-            raise Missing(
-                f"table: there is none called {name!r:.80}."
-                if name
-                else "table: no open run has one."
-            )
+            cause = f"there is none called {name!r:.80}" if name else "no open run has one"
+            raise Missing(f"table: {cause}.")
         if to_change and spec.id != _OWN + name:
             raise Conflict("table: this one is a run's, which only its actors fill.")
         layout = Layout(spec.tables[0], spec.slots)
@@ -113,33 +115,23 @@ class ClientTables:
             yield layout, store
 
 
-@contextmanager
-def _writing() -> Iterator[None]:
-    """A full Redis is this caller's trouble, and no reason to end a run's epoch."""
-    try:
-        yield
-    except redis.ResponseError as error:
-        if is_passing(error) or obstacle_in(error):
-            raise
-        raise NoRoom(f"Redis refuses to store it: {error}") from None
-
-
 def _completed(given: TableSpec) -> TableSpec:
-    """Its limiter is never asked, and is only the least that a valid spec needs."""
-    (spec := TableSpec()).CopyFrom(given)
+    """Fills in the rest of a valid spec. Its limiter is never asked."""
+    spec = deepcopy(given)
     spec.block_streams, spec.fetch_windows, spec.sampler = 1, 1, SAMPLER_UNIFORM
     spec.limiter.CopyFrom(Limiter(ratio=1, band=spec.window.length + spec.block_length))
     return spec
 
 
 def _cut(data: bytes, layout: Layout) -> tuple[bytes, list[int]]:
-    """Overlapping blocks, back to back, and the number of steps in each."""
+    """Cuts rows into overlapping blocks. Returns them back to back, and the steps in each."""
     size, length, history = layout.dtype.itemsize, layout.block_rows, layout.window.history
     count, rest = divmod(len(data), size)
     if rest or not count:
         raise Malformed(f"rows has {len(data)} bytes, which is no whole number of rows of {size}")
     blocks = math.ceil(count / length)
-    if blocks > (most := min(layout.capacity_blocks, MAX_PAYLOAD_BYTES // layout.block_bytes)):
+    most = min(layout.capacity_blocks, MAX_PAYLOAD_BYTES // layout.block_bytes)
+    if blocks > most:
         raise Malformed(f"rows has {count:,} rows, and a request may have {most * length:,}")
     if name := layout.non_finite_field(data):
         raise Malformed(f"rows has a number in {name} that is not finite")

@@ -8,7 +8,7 @@ import redis
 from repertory.experience.layout import Layout, allocation
 from repertory.experience.rows import Array
 from repertory.v1.experience_pb2 import Report
-from repertory_replay.store import Commands, DataLost, Journal, TableStore, waiting
+from repertory_replay.store import DataLost, Journal, RedisCommands, TableStore, timing_redis
 
 _ENTRY = np.dtype([("start", "<u4"), ("flags", "u1")])
 """A page begins with one for each row, and one more for its end. The frames follow."""
@@ -32,7 +32,7 @@ def store_for(client: redis.Redis, run_id: str, layout: Layout) -> TableStore:
 
 
 class CompressedStore(TableStore):
-    """It gives blocks and windows as frames. Only one that has been opened can be written to."""
+    """A store that gives blocks and windows as frames. It must be opened before any write."""
 
     _SCRIPT = _GATHER
 
@@ -41,7 +41,7 @@ class CompressedStore(TableStore):
         with self._client.pipeline(transaction=False) as lengths:
             for page in self._pages:
                 lengths.strlen(page)
-            self._sizes = [length and allocation(length) for length in lengths.execute()]
+            self._sizes = [allocation(length) if length else 0 for length in lengths.execute()]
         self._first, self._used = journal.first, sum(self._sizes)
         return journal
 
@@ -67,10 +67,12 @@ class CompressedStore(TableStore):
         super().clear()
         self._sizes, self._first, self._used = [0] * len(self._pages), 0, 0
 
-    def _writes(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]) -> Commands:
+    def _writes(
+        self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]
+    ) -> RedisCommands:
         layout = self._layout
         flags = layout.segments(rows)["flags"].reshape(len(reports), -1)
-        count, commands = flags.shape[1], Commands()
+        count, commands = flags.shape[1], RedisCommands()
         for number, report in enumerate(reports):
             page = _page(frames[number * count : (number + 1) * count], flags[number])
             commands.append((b"SET", self._resized(report.position, allocation(len(page))), page))
@@ -84,7 +86,7 @@ class CompressedStore(TableStore):
         return commands
 
     def _resized(self, position: int, size: int) -> bytes:
-        """The block's key, once its new size has been counted."""
+        """Counts a block's new size, and returns its key."""
         index = position % len(self._pages)
         self._used += size - self._sizes[index]
         self._sizes[index] = size
@@ -94,7 +96,7 @@ class CompressedStore(TableStore):
         pages, key_number = np.unique(positions % len(self._pages), return_inverse=True)
         index = np.stack([key_number + 1, starts, np.full_like(starts, rows)], axis=1)
         keys = [self._pages[page] for page in pages.tolist()]
-        with waiting():
+        with timing_redis():
             found = self._gather(keys, [index.astype("<u4").tobytes()], self._client)
         if not found:
             raise DataLost("pages of the table are gone")

@@ -1,4 +1,8 @@
-"""Who is connected, which run is open, and what each actor is to do."""
+"""Who is connected, which run is open, and what each actor is to do.
+
+Weights, leases and jobs are only in memory. They are offered again after a restart, and storing
+them would wear the disk under Redis's append-only file.
+"""
 
 import asyncio
 import itertools
@@ -9,13 +13,14 @@ from dataclasses import dataclass, field
 
 import redis
 
-from repertory.transport.redis_client import is_passing, obstacle_in
-from repertory.transport.refusals import Conflict, Malformed, NoRoom, Refusal, Unavailable
+from repertory.transport.redis_client import obstacle_in
+from repertory.transport.refusals import Conflict, Malformed, Refusal, Unavailable
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Attributes, Epoch, Job, JobResult, Weights
 from repertory_replay import metrics
 from repertory_replay.jobs import Jobs
 from repertory_replay.run import ActiveRun, checked_layout
+from repertory_replay.store import refusing_if_full
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +66,8 @@ class Coordinator:
                     f"This replay service is busy with run {old.spec.id}. "
                     "Start another one, on another port; they can share a Redis."
                 )
-        try:
+        with refusing_if_full():
             self.run = run = ActiveRun(self._client, request, layout)
-        except redis.ResponseError as error:
-            if is_passing(error) or obstacle_in(error):
-                raise
-            raise NoRoom(f"Redis refuses to store it: {error}") from None
         self.redis_failure = ""
         if old:
             old.end(Conflict(f"Another learner has opened epoch {request.epoch} of {run.spec.id}."))
@@ -127,9 +128,8 @@ class Coordinator:
         # After a failover the name leads to the new primary, and open connections to the old.
         self._client.connection_pool.disconnect()
         if self.run:
-            log.warning(
-                "%s", obstacle or f"{self.redis_failure} The learner will open a new epoch."
-            )
+            news = obstacle or f"{self.redis_failure} The learner will open a new epoch."
+            log.warning("%s", news)
             self._interrupted = self.run, str(error)
             self.run.end(refusal)
             self.run = None
@@ -145,9 +145,8 @@ class Coordinator:
         self._wake(self.members)
 
     def is_drained(self, run: ActiveRun) -> bool:
-        """Every actor that holds a slot has handed in its steps."""
-        holders = (member for member in self.members.values() if run.slots.leased_to(member.id))
-        return all(member.heartbeat.drained_epoch == run.epoch.number for member in holders)
+        """Returns whether every actor that holds a slot has handed in its steps."""
+        return all(m.heartbeat.drained_epoch == run.epoch.number for m in self._holders(run))
 
     def announce_weights(self) -> None:
         if run := self.run:
@@ -198,9 +197,9 @@ class Coordinator:
                 self._wake(relieved)
                 self.lease_jobs()
         if run := self.run:
-            if heartbeat.failure and heartbeat.run_id == run.spec.id:
-                run.fail(heartbeat.failure)
             if heartbeat.run_id == run.spec.id:
+                if heartbeat.failure:
+                    run.fail(heartbeat.failure)
                 if heartbeat.copies_failure and self._do_all_copies_fail(run):
                     run.fail(heartbeat.copies_failure)
                 run.steps_taken.add(heartbeat.new_steps)
@@ -210,8 +209,10 @@ class Coordinator:
                 self._rebalance()
 
     def _do_all_copies_fail(self, run: ActiveRun) -> bool:
-        holders = [member for member in self.members.values() if run.slots.leased_to(member.id)]
-        return all(member.heartbeat.copies_failure for member in holders)
+        return all(member.heartbeat.copies_failure for member in self._holders(run))
+
+    def _holders(self, run: ActiveRun) -> list[Member]:
+        return [member for member in self.members.values() if run.slots.leased_to(member.id)]
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         stale = [pb.RECEIPT_STALE] * len(request.blocks)
@@ -222,7 +223,7 @@ class Coordinator:
         return receipts
 
     def assignment(self, member: Member) -> pb.AttendResponse:
-        """Composed when it can be sent, so nothing piles up for an actor that reads slowly."""
+        """Composes an actor's assignment as it is sent, so that none pile up for a slow one."""
         response = pb.AttendResponse(actor_index=member.index)
         if offer := self.jobs.leased_to(member.id):
             response.job_id = offer.id
@@ -266,7 +267,7 @@ class Coordinator:
         self._wake(self.members)
 
     def lease_jobs(self) -> None:
-        """Prefers the actors with the fewest slots, since a job slows their collecting."""
+        """Leases jobs to the actors with the fewest slots, since a job slows their collecting."""
         if self.jobs:
             run = self.run
             actors = sorted(self.members, key=lambda a: len(run.slots.leased_to(a)) if run else 0)
@@ -280,7 +281,7 @@ class Coordinator:
 
 
 def _lost_steps(before: ActiveRun, after: ActiveRun, next_report: int) -> int:
-    """A new epoch empties a queue. A buffer lacks what Redis had not saved or replicated."""
+    """Counts the steps in a queue that was emptied, or those of a buffer that Redis lost."""
     if not (before.table and after.table):
         return 0
     if before.table.layout.is_queue:

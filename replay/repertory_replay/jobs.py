@@ -39,7 +39,7 @@ class Jobs:
         return offers
 
     def withdraw(self, offers: Iterable[Offer]) -> list[str]:
-        """Returns the actors that were at work on them."""
+        """Takes the offers back, and returns the actors that were at work on them."""
         gone = set(offers)
         self._waiting = deque(offer for offer in self._waiting if offer not in gone)
         return self._recall(gone)
@@ -48,7 +48,8 @@ class Jobs:
         """Gives waiting jobs to the first of these actors that have none, and returns those."""
         chosen = []
         for actor in (actor for actor in actors if actor not in self._leased):
-            if (offer := self._waiting.popleft() if self._waiting else self._overdue()) is None:
+            offer = self._waiting.popleft() if self._waiting else self._overdue()
+            if offer is None:
                 break
             self._leased[actor], offer.leased_at = offer, time.monotonic()
             chosen.append(actor)
@@ -58,7 +59,7 @@ class Jobs:
         return self._leased.get(actor)
 
     def finish(self, actor: str, job_id: int, result: JobResult) -> list[str]:
-        """Returns the actors that were at work on it: none if it is no longer this actor's."""
+        """Takes a result if the job is this actor's, and returns the actors that it relieves."""
         offer = self._leased.get(actor)
         if offer is None or offer.id != job_id:
             return []
@@ -79,7 +80,7 @@ class Jobs:
         return actors
 
     def _overdue(self) -> Offer | None:
-        """A whole generation waits for its slowest trial."""
+        """Returns a trial that is taking too long, since a generation waits for its slowest."""
         if not self._trial_seconds:
             return None
         due = time.monotonic() - max(2 * max(self._trial_seconds), _LEAST_PATIENCE_SECONDS)

@@ -1,4 +1,8 @@
-"""Holds the rows sampled per inserted step inside a band."""
+"""Holds the rows sampled per inserted step inside a band.
+
+A queue's band is 1 + `algo.max_lag` rounds. A buffer's is F + R + max(F, R), where F is the rows in
+a fetch and R those that a round earns. One fetch and one round cannot block both sides.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ _RELATIVE_SLACK = 1e-14
 
 @dataclass
 class Limiter:
-    """`balance` is the rows that inserts have paid for and the learner has not trained on yet.
+    """`balance` is the rows that inserts have earned and the learner has not trained on yet.
 
     It starts below zero by the cost of the warm-up.
     """
@@ -29,6 +33,6 @@ class Limiter:
         return rows <= self.balance + _SLACK
 
     def room(self, block_rows: int) -> int:
-        """How many more blocks fit in the band, should every row of them be a step."""
+        """Returns how many more blocks fit in the band, should every row of them be a step."""
         free = self.band * (1 + _RELATIVE_SLACK) + _SLACK - self.balance
         return math.floor(free / (self.ratio * block_rows))

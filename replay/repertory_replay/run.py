@@ -16,9 +16,9 @@ from repertory_replay import metrics
 from repertory_replay.arrival import ArrivalTable
 from repertory_replay.commands import Commands
 from repertory_replay.compressed_store import store_for
+from repertory_replay.run_record import claim_run, stored_spec
 from repertory_replay.slots import Slots
 from repertory_replay.step_count import StepCount
-from repertory_replay.store import claim_run, stored_spec
 from repertory_replay.table import ReplayTable
 
 _MAX_SLOTS = 2**16
@@ -150,7 +150,7 @@ class ActiveRun:
 
 
 def _with_stored_capacity(client: redis.Redis, spec: RunSpec, layout: Layout) -> Layout:
-    """More slots would reserve more of the byte budget, but a buffer's ring cannot shrink."""
+    """Keeps a stored buffer's ring, which cannot shrink, though more slots leave less room."""
     table, stored = layout.spec, stored_spec(client, spec.id)
     if layout.is_queue or not (stored and stored.tables):
         return layout
@@ -167,7 +167,7 @@ def checked_layout(request: pb.OpenRunRequest) -> Layout | None:
         raise Malformed("epoch must be from 1 to 2^31")
     if not SAFE_NAME.fullmatch(spec.id):
         raise Malformed("spec.id must be letters, digits, _ and -")
-    if len(spec.tables) != bool(spec.slots):
+    if len(spec.tables) != min(spec.slots, 1):
         raise Malformed("spec.tables must hold exactly one table, or none if there are no slots")
     if spec.slots > _MAX_SLOTS:
         raise Malformed(f"spec.slots must be at most {_MAX_SLOTS}")

@@ -25,7 +25,7 @@ class Draw:
 
 
 class Fifo:
-    """Whole blocks, in order."""
+    """Draws whole blocks, in order."""
 
     def __init__(self, layout: Layout, store: TableStore) -> None:
         self._width = layout.spec.block_streams
@@ -54,7 +54,7 @@ class Windows:
         return self._store.weights(keys // len(self._layout.window_starts))
 
     def read(self, keys: Array) -> tuple[Array, Array]:
-        """Each window's bytes, and whether it has a step to train on."""
+        """Returns each window's bytes, and whether it has a step to train on."""
         window = self._layout.window
         positions, index = np.divmod(keys, self._per_block)
         stream, start = np.divmod(index, len(self._layout.window_starts))
@@ -65,7 +65,7 @@ class Windows:
 
 
 class Uniform:
-    """Every window that holds a step, with equal probability.
+    """Draws every window that holds a step with equal probability.
 
     It draws from all windows and rejects those without a step, so it needs no index of the rows:
     nothing to keep in memory, and nothing to rebuild after a restart.
@@ -78,7 +78,7 @@ class Uniform:
         self._hit_rate = 1.0
 
     def draw(self, positions: range) -> Draw | None:
-        """None if these blocks hold next to no steps."""
+        """Returns None if these blocks hold next to no steps."""
         parts, drawn = [], []
         stored, missing = self._windows.keys(positions), self._wanted
         for _ in range(_MAX_ATTEMPTS):
@@ -99,16 +99,18 @@ class Uniform:
 
 
 class Prioritized:
-    """In proportion to priority (Schaul et al. 2016).
+    """Draws windows in proportion to their priorities (Schaul et al. 2016).
 
-    A window without a step loses its priority when it is first drawn.
+    A new window gets the highest priority of the last fetch, since computing one as Ape-X does
+    would put the loss into the actor. One without a step loses its priority when first drawn.
     """
 
     def __init__(self, layout: Layout, store: TableStore, rng: np.random.Generator) -> None:
         self._wanted = layout.spec.fetch_windows
         self._windows = Windows(layout, store)
         self._rng = rng
-        if (needed := SumTree.bytes_for(self._windows.capacity)) > (memory := usable_memory()):
+        needed, memory = SumTree.bytes_for(self._windows.capacity), usable_memory()
+        if needed > memory:
             raise NoRoom(
                 f"The priorities need {needed:,} bytes, and the replay service has {memory:,}. "
                 "Lower replay.rows, or give it more memory."
@@ -118,7 +120,7 @@ class Prioritized:
         self._highest = 1.0
 
     def draw(self, positions: range) -> Draw | None:
-        """None if these blocks hold next to no steps."""
+        """Returns None if these blocks hold next to no steps."""
         self._follow(self._windows.keys(positions))
         tree, oldest, capacity = self._tree, self._stored.start, self._windows.capacity
         parts, drawn, missing = [], [], self._wanted

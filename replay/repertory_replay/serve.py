@@ -20,7 +20,7 @@ from repertory_replay.status import StatusReporter, table_status
 
 SERVICE_NAME = replay_pb2.DESCRIPTOR.services_by_name["ReplayService"].full_name
 MAX_CALLS = 16_384
-"""An actor has two."""
+"""Each actor makes two calls."""
 
 
 @asynccontextmanager

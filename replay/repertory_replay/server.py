@@ -88,7 +88,8 @@ class ReplayService:
         async def answer() -> None:
             while await news.wait():
                 await asyncio.sleep(_RECEIPT_SECONDS)
-                await context.write(response := pb.InsertResponse(receipts=receipts))
+                response = pb.InsertResponse(receipts=receipts)
+                await context.write(response)
                 del receipts[: len(response.receipts)]
                 if not receipts:
                     news.clear()

@@ -37,7 +37,7 @@ class Shares:
         self._heard: dict[int, _Copies] = {}
 
     def weights(self, blocks: Sequence[Block], now: float) -> Array:
-        """[blocks, segments]: the mean rate of all copies, over that of the segment's own."""
+        """Returns the mean rate of all copies over each segment's own, as [blocks, segments]."""
         weights = np.ones((len(blocks), self._layout.spec.block_streams), np.float32)
         if not any(block.rates for block in blocks):
             return weights

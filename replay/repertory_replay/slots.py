@@ -9,7 +9,9 @@ from repertory.v1.run_pb2 import Lease
 
 
 @dataclass
-class Slot:
+class Holding:
+    """Who has a slot."""
+
     lease: int = 0
     """The latest lease, held or not. Blocks from any other are stale."""
     actor: str | None = None
@@ -21,14 +23,14 @@ class Slots:
     def __init__(self, count: int, epoch: int, recalls: bool = True) -> None:
         """Without `recalls` a late actor gets no share, since moving a slot cuts its episodes."""
         self._recalls = recalls
-        self._slots = [Slot() for _ in range(count)]
+        self._slots = [Holding() for _ in range(count)]
         self._first_lease = epoch << 32
         self._held: defaultdict[str, set[int]] = defaultdict(set)
 
     def __len__(self) -> int:
         return len(self._slots)
 
-    def __getitem__(self, index: int) -> Slot:
+    def __getitem__(self, index: int) -> Holding:
         return self._slots[index]
 
     def leased_to(self, actor: str) -> list[int]:
@@ -45,7 +47,9 @@ class Slots:
     def confirm(self, actor: str, leases: Iterable[Lease]) -> bool:
         """Frees the recalled slots that the actor no longer holds. True if there were any."""
         recalled = {i for i in self._held.get(actor, ()) if self._slots[i].recalled}
-        returned = recalled and recalled - {lease.slot for lease in leases}
+        if not recalled:
+            return False
+        returned = recalled - {lease.slot for lease in leases}
         for index in returned:
             self._free(index)
         return bool(returned)
@@ -62,7 +66,8 @@ class Slots:
         held = {actor: self.leased_to(actor) for actor in actors}
         share, extra = divmod(len(self._slots), len(actors))
         for rank, actor in enumerate(sorted(held, key=lambda actor: -len(held[actor]))):
-            for index in held[actor][share + (rank < extra) :]:
+            allowed = share + 1 if rank < extra else share
+            for index in held[actor][allowed:]:
                 self._slots[index].recalled = self._recalls
         # Ties go to the earliest actor, as jobs do: it has a single-instance environment's copy.
         loads = [(len(held[actor]), rank, actor) for rank, actor in enumerate(actors)]
@@ -74,11 +79,11 @@ class Slots:
                 self._assign(index, actor, max(slot.lease, self._first_lease) + 1)
 
     def _assign(self, index: int, actor: str, lease: int) -> None:
-        self._slots[index] = Slot(lease, actor)
+        self._slots[index] = Holding(lease, actor)
         self._held[actor].add(index)
 
     def _free(self, index: int) -> None:
         slot = self._slots[index]
         assert slot.actor is not None
         self._held[slot.actor].remove(index)
-        self._slots[index] = Slot(slot.lease)
+        self._slots[index] = Holding(slot.lease)

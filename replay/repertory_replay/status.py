@@ -20,7 +20,7 @@ class StatusReporter:
     def __init__(self, coordinator: Coordinator, metrics_address: str) -> None:
         self._coordinator = coordinator
         self._metrics_address = metrics_address
-        self._clocks = (time.monotonic(), time.thread_time())
+        self._wall, self._busy = time.monotonic(), time.thread_time()
         self._busy_share = 0.0
 
     def status(self) -> pb.GetStatusResponse:
@@ -55,9 +55,9 @@ class StatusReporter:
 
     def _bottleneck(self, waiting_share: float) -> str:
         wall, busy = time.monotonic(), time.thread_time()
-        if wall - self._clocks[0] > 1:
-            self._busy_share = (busy - self._clocks[1]) / (wall - self._clocks[0])
-            self._clocks = (wall, busy)
+        if wall - self._wall > 1:
+            self._busy_share = (busy - self._busy) / (wall - self._wall)
+            self._wall, self._busy = wall, busy
         if waiting_share < _STARVED:
             return "learner"
         return "replay" if self._busy_share > _SATURATED else "actors"
@@ -89,7 +89,8 @@ class StatusReporter:
             doing = "waits for an evaluation" if jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
         slot = run.table.slowest_slot
-        member = members.get(actor := run.slots[slot].actor or "")
+        actor = run.slots[slot].actor or ""
+        member = members.get(actor)
         need = member and member.heartbeat.waits_for[:200]
         cause = f", which waits for {need}" if need else ""
         return f"The learner waits for a block of slot {slot} from actor {actor}{cause}."

@@ -1,9 +1,10 @@
-"""How a run is kept in Redis. docs/formats.md lists the keys.
+"""How a table is kept in Redis. docs/formats.md lists the keys.
 
 Calls block. Redis serves one command at a time anyway, and so each change to a table is whole
 before the next begins, without locks.
 """
 
+import itertools
 import math
 import re
 import time
@@ -18,13 +19,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Array
+from repertory.transport.redis_client import is_passing, obstacle_in
 from repertory.transport.refusals import Conflict, NoRoom
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.run_pb2 import RunSpec
 from repertory_replay import metrics
-
-FORMAT = 1
-COMPRESSED_FORMAT = 2
+from repertory_replay.run_record import hmget, key_prefix
 
 # ARGV[1] packs each span's page, first byte and last byte.
 # Joining the spans in Lua would double the script's time.
@@ -40,7 +39,7 @@ return spans
 _BRIDGED_BYTES = 1024
 _SLOTS = re.compile(rb" slots=\d+")
 
-Commands = list[tuple[bytes | int, ...]]
+RedisCommands = list[tuple[bytes | int, ...]]
 
 
 class DataLost(redis.RedisError):
@@ -59,43 +58,36 @@ class Journal:
     trained: int | None = None
     """After a clean stop, the steps whose updates had been made."""
 
+    @property
+    def committed(self) -> int:
+        """The position of the first gap in the log."""
+        return next(p for p in itertools.count(self.position) if p not in self.reports)
+
+    @property
+    def end(self) -> int:
+        """The position past the highest block."""
+        return max(self.reports, default=self.position - 1) + 1
+
     def held(self, layout: Layout) -> range:
-        """The positions of the blocks that can be read."""
-        committed = self.position
-        while committed in self.reports:
-            committed += 1
-        end = max(self.reports, default=self.position - 1) + 1
-        oldest = max(end - layout.capacity_blocks, self.first)
-        return range(self.position if layout.is_queue else oldest, committed)
+        """Returns the positions of the blocks that can be read."""
+        oldest = max(self.end - layout.capacity_blocks, self.first)
+        return range(self.position if layout.is_queue else oldest, self.committed)
 
 
-def stored_spec(client: redis.Redis, run_id: str) -> RunSpec | None:
-    stored_format, spec = _hmget(client, _prefix(run_id) + "run", "format", "spec")
-    _check_format(run_id, stored_format)
-    return RunSpec.FromString(spec) if spec else None
+@dataclass
+class _Span:
+    """Blocks that lie side by side in a page, by their indices in it."""
 
-
-def forget_run(client: redis.Redis, run_id: str) -> None:
-    client.unlink(_prefix(run_id) + "run")
-
-
-def claim_run(client: redis.Redis, spec: RunSpec, epoch: int) -> None:
-    """Records the new epoch, unless another learner has got there first."""
-    key = _prefix(spec.id) + "run"
-    stored_format, stored_epoch = _hmget(client, key, "format", "epoch")
-    _check_format(spec.id, stored_format)
-    reached = int(stored_epoch or 0)
-    if epoch <= reached:
-        raise Conflict(
-            f"Another learner has taken run {spec.id} to epoch {reached}, so this one, at epoch "
-            f"{epoch}, is out of date. Resume from that learner's folder, or use another Redis."
-        )
-    number = COMPRESSED_FORMAT if any(table.compressed for table in spec.tables) else FORMAT
-    client.hset(key, mapping={"format": number, "epoch": epoch, "spec": spec.SerializeToString()})
+    page: int
+    start: int
+    end: int
 
 
 class TableStore:
-    """A ring of blocks, packed into pages that are allocated once and overwritten in place."""
+    """A ring of blocks, packed into pages, each of which is a string in Redis.
+
+    Pages are allocated once and overwritten in place, so the byte budget holds by construction.
+    """
 
     _SCRIPT = _GATHER
 
@@ -104,12 +96,12 @@ class TableStore:
             connection_pool=client.connection_pool, single_connection_client=True
         )
         self._layout = layout
-        prefix = f"{_prefix(run_id)}{layout.spec.name}:"
+        prefix = f"{key_prefix(run_id)}{layout.spec.name}:"
         self._state = f"{prefix}state".encode()
         self._reports = f"{prefix}reports".encode()
         self._weights_key = f"{prefix}weights".encode()
         self._weights: Array | None = None
-        """[blocks, segments], from when the first is not 1."""
+        """The segments' weights as [blocks, segments], or None for as long as all are 1."""
         pages = math.ceil(layout.capacity_blocks / layout.page_blocks)
         self._pages = [f"{prefix}page:{page}".encode() for page in range(pages)]
         self._allocated: set[int] = set()
@@ -122,9 +114,9 @@ class TableStore:
         geometry = (
             f"{layout.dtype.descr} slots={layout.slots} streams={layout.spec.block_streams} "
             f"rows={layout.segment_rows} page={layout.page_blocks} ring={layout.capacity_blocks}"
-            f"{' compressed' * layout.spec.compressed}"
+            f"{' compressed' if layout.spec.compressed else ''}"
         ).encode()
-        (stored,) = _hmget(self._client, self._state, "geometry")
+        (stored,) = hmget(self._client, self._state, "geometry")
         # The number of slots does not change where a block is.
         is_same = stored is None or _SLOTS.sub(b"", stored) == _SLOTS.sub(b"", geometry)
         if not (is_same or layout.is_queue):
@@ -142,7 +134,7 @@ class TableStore:
 
     def journal(self) -> Journal:
         fields = ("position", "steps", "first", "trained")
-        position, steps, first, trained = _hmget(self._client, self._state, *fields)
+        position, steps, first, trained = hmget(self._client, self._state, *fields)
         encoded: list[bytes] = self._client.hvals(self._reports)  # type: ignore
         start = int(position or 0)
         reports = {r.position: r for r in map(Report.FromString, encoded) if r.position >= start}
@@ -154,11 +146,11 @@ class TableStore:
         self._client.hset(self._state, "trained", str(steps))
 
     def oldest(self, end: int) -> int:
-        """The position of the oldest block that is held, if the log reaches to `end`."""
+        """Returns the position of the oldest block that is held, if the log reaches to `end`."""
         return max(end - self._layout.capacity_blocks, 0)
 
     def usage(self, blocks: int) -> tuple[int, int]:
-        """The bytes of the blocks that it holds, and how many there is room for."""
+        """Returns the bytes of this many blocks, and how many blocks there is room for."""
         return blocks * self._layout.block_bytes, self._layout.capacity_blocks
 
     def write(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes] = ()) -> None:
@@ -170,8 +162,8 @@ class TableStore:
         self._send([*self._writes(rows, reports, frames), (b"HSET", self._reports, *fields)])
 
     def write_weights(self, positions: Sequence[int], weights: Array) -> None:
-        """Of those blocks' segments. Nothing is stored for as long as all are 1."""
-        layout, commands = self._layout, Commands()
+        """Stores the weights of these blocks' segments, unless all so far are 1."""
+        layout, commands = self._layout, RedisCommands()
         if self._weights is None:
             if (weights == 1).all():
                 return
@@ -185,7 +177,7 @@ class TableStore:
         self._send(commands)
 
     def weights(self, segments: Array) -> bytes:
-        """Of segments whose numbers count on through the log. Empty if all are 1."""
+        """Returns the weights of segments, numbered through the log, or nothing if all are 1."""
         if self._weights is None:
             return b""
         weights = self._weights.ravel()[segments % self._weights.size]
@@ -201,7 +193,7 @@ class TableStore:
         return self._ranges(positions, 0, self._layout.block_bytes).tobytes()
 
     def windows(self, positions: Array, starts: Array) -> tuple[Array, Array]:
-        """From each block, the window that starts at that row: as it is stored, and its flags."""
+        """Returns each block's window from that row on, as it is stored, and its flags."""
         dtype, rows = self._layout.dtype, self._layout.window.rows
         data = self._ranges(positions, starts * dtype.itemsize, rows * dtype.itemsize)
         return data, data.view(dtype)["flags"]
@@ -209,33 +201,37 @@ class TableStore:
     def joined(self, windows: Sequence[Array]) -> bytes:
         return b"".join(part.data for part in windows if part.size)
 
-    def _writes(self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]) -> Commands:
+    def _writes(
+        self, rows: bytes, reports: Sequence[Report], frames: Sequence[bytes]
+    ) -> RedisCommands:
         layout, size = self._layout, self._layout.block_bytes
-        spans: list[list[int]] = []  # Page, first index in it, and count, of neighbouring blocks.
+        spans: list[_Span] = []
         for report in reports:
             page, index = divmod(report.position % layout.capacity_blocks, layout.page_blocks)
-            if spans and (spans[-1][0], spans[-1][1] + spans[-1][2]) == (page, index):
-                spans[-1][2] += 1
+            if spans and spans[-1].page == page and spans[-1].end == index:
+                spans[-1].end += 1
             else:
-                spans.append([page, index, 1])
-        commands: Commands = []
+                spans.append(_Span(page, index, index + 1))
+        commands: RedisCommands = []
         start = 0
-        for page, index, count in spans:
+        for span in spans:
+            page = span.page
             if page not in self._allocated:
                 # Writing one byte past the last block sizes the page exactly. A string that
                 # grows bit by bit would be given up to twice the room.
                 held = min(layout.page_blocks, layout.capacity_blocks - page * layout.page_blocks)
                 commands.append((b"SETRANGE", self._pages[page], held * size, b"\0"))
                 self._allocated.add(page)
-            end = start + count * size
-            commands.append((b"SETRANGE", self._pages[page], index * size, rows[start:end]))
+            end = start + (span.end - span.start) * size
+            commands.append((b"SETRANGE", self._pages[page], span.start * size, rows[start:end]))
             start = end
         return commands
 
     def _ranges(self, positions: Array, offsets: Array | int, length: int) -> Array:
-        """`length` bytes from each block, from its offset on, as [blocks, length], in one call.
+        """Reads `length` bytes from each block's offset on, as [blocks, length], in one Lua call.
 
-        Ranges that lie close together in a page are read as one span.
+        Ranges that lie close together in a page are read as one span. An address has the page in
+        its upper 32 bits, and the byte in its lower.
         """
         layout = self._layout
         page, index = np.divmod(positions % layout.capacity_blocks, layout.page_blocks)
@@ -243,20 +239,23 @@ class TableStore:
         order = address.argsort()
         address = address[order]
         opens_span = np.diff(address, prepend=-(2**32)) > length + _BRIDGED_BYTES
-        firsts, ends = address[opens_span], address[np.roll(opens_span, -1)] + length
+        closes_span = np.roll(opens_span, -1)
+        firsts, ends = address[opens_span], address[closes_span] + length
 
         pages, key_number = np.unique(firsts >> 32, return_inverse=True)
         keys = [self._pages[page] for page in pages.tolist()]
         # The narrower type drops the page.
         spans = np.stack([key_number + 1, firsts, ends - 1], axis=1).astype("<u4")
-        with waiting():
+        with timing_redis():
             data = b"".join(self._gather(keys, [spans.tobytes()], self._client))
         span_ends = np.cumsum(ends - firsts)
         if len(data) != span_ends[-1]:
             raise DataLost("pages of the table are gone")
 
+        span_of_range = np.cumsum(opens_span) - 1
+        shifts = span_ends - ends  # From an address in each span to its place in `data`.
         starts = np.empty_like(address)
-        starts[order] = address + (span_ends - ends)[np.cumsum(opens_span) - 1]
+        starts[order] = address + shifts[span_of_range]
         ranges: Array = sliding_window_view(np.frombuffer(data, np.uint8), length)[starts]
         return ranges
 
@@ -278,10 +277,10 @@ class TableStore:
     def close(self) -> None:
         self._client.close()
 
-    def _send(self, commands: Commands) -> None:
-        """One round trip, on a connection that is kept. redis-py's pipeline costs twice as much."""
+    def _send(self, commands: RedisCommands) -> None:
+        """Sends the commands in one round trip. redis-py's pipeline costs twice as much."""
         connection: Any = self._client.connection
-        with waiting():
+        with timing_redis():
             try:
                 connection.send_packed_command([b"".join(connection.pack_commands(commands))])
                 for _ in commands:
@@ -327,23 +326,18 @@ class TableStore:
 
 
 @contextmanager
-def waiting() -> Iterator[None]:
+def refusing_if_full() -> Iterator[None]:
+    """Makes a refused write the caller's trouble. Other errors of Redis end the run's epoch."""
+    try:
+        yield
+    except redis.ResponseError as error:
+        if is_passing(error) or obstacle_in(error):
+            raise
+        raise NoRoom(f"Redis refuses to store it: {error}") from None
+
+
+@contextmanager
+def timing_redis() -> Iterator[None]:
     started = time.monotonic()
     yield
     metrics.REDIS_WAIT.inc(time.monotonic() - started)
-
-
-def _check_format(run_id: str, stored: bytes | None) -> None:
-    if stored is not None and int(stored) not in (FORMAT, COMPRESSED_FORMAT):
-        raise Conflict(
-            f"Redis holds run {run_id} in format {int(stored)}, and this release reads "
-            f"formats up to {COMPRESSED_FORMAT}. Upgrade Repertory."
-        )
-
-
-def _prefix(run_id: str) -> str:
-    return f"repertory:{{{run_id}}}:"
-
-
-def _hmget(client: redis.Redis, key: str | bytes, *fields: str) -> list[bytes | None]:
-    return client.hmget(key, list(fields))  # type: ignore[return-value]

@@ -41,7 +41,7 @@ class SumTree:
                 nodes[1 << depth : 2 << depth] = children[::2] + children[1::2]
 
     def find(self, shares: Array) -> Array:
-        """The indices at which the running sum passes these shares of the total."""
+        """Returns the indices at which the running sum passes these shares of the total."""
         nodes, rest = self._nodes, shares * self.total
         at = np.ones(len(shares), np.int64)
         for _ in range(self._depth):
@@ -49,6 +49,6 @@ class SumTree:
             left = nodes[at]
             # Rounding can leave `rest` just past the last weight, which must not lead to a zero.
             go_right = (rest >= left) & (nodes[at + 1] > 0)
-            rest -= left * go_right
+            rest -= np.where(go_right, left, 0)
             at += go_right
         return at - self._first_leaf

@@ -39,7 +39,7 @@ class _InFlight(NamedTuple):
 
 
 class ReplayTable:
-    """Lives for one epoch. All that it holds in memory is rebuilt from the store.
+    """A table for one epoch. All that it holds in memory is rebuilt from the store.
 
     Positions in the log, from low to high: `acknowledged` by the learner, `_delivered` to it,
     `committed` without a gap, and `_end`, past the highest block.
@@ -69,10 +69,8 @@ class ReplayTable:
 
         self._reports = journal.reports
         self.acknowledged_steps = journal.steps
-        self.acknowledged = self.committed = journal.position
-        while self.committed in self._reports:
-            self.committed += 1
-        self._end = max(self._reports, default=journal.position - 1) + 1
+        self.acknowledged = journal.position
+        self.committed, self._end = journal.committed, journal.end
         self._forget(min(next_report, self.committed))
         self._delivered = self.acknowledged
         self._in_flight: deque[_InFlight] = deque()
@@ -86,7 +84,7 @@ class ReplayTable:
 
     @property
     def credit(self) -> int:
-        """The rounds before this one may be collected. It never falls."""
+        """The round before which all slots may collect. It never falls."""
         slots = self.layout.slots
         horizon = self.committed + self.limiter.room(self.layout.block_rows)
         rounds = min(horizon // slots, self.committed // slots + ROUNDS_AHEAD)
@@ -96,7 +94,7 @@ class ReplayTable:
         return self._credit
 
     def credit_of(self, slot: int) -> int:
-        """The slot may collect the blocks before this sequence number."""
+        """Returns the sequence number before which the slot may collect blocks."""
         return self.credit
 
     @property
@@ -104,7 +102,7 @@ class ReplayTable:
         return self.committed % self.layout.slots
 
     def newly_credited(self) -> Iterable[int]:
-        """The slots whose credit has risen since the last call."""
+        """Returns the slots whose credit has risen since the last call."""
         before, self._announced = self._announced, self.credit
         return range(self.layout.slots if self._announced > before else 0)
 
@@ -120,9 +118,10 @@ class ReplayTable:
         return self._store.usage(self.stored_blocks)
 
     def steps_from(self, position: int | None) -> int:
-        """In the blocks from this position on, or with None in all that were ever stored."""
-        earlier = self.acknowledged_steps if position is None else 0
-        return earlier + sum(r.steps for p, r in self._reports.items() if p >= (position or 0))
+        """Counts the steps from this position on, or with None all that were ever stored."""
+        if position is None:
+            return self.acknowledged_steps + self.steps_from(0)
+        return sum(report.steps for at, report in self._reports.items() if at >= position)
 
     @property
     def _committed_steps(self) -> int:
@@ -135,7 +134,7 @@ class ReplayTable:
 
     @property
     def _is_learners_turn(self) -> bool:
-        """In lockstep it trains on all that the last round has paid for, before the next begins."""
+        """In lockstep, whether a round is complete and the learner has yet to train on it."""
         if self.committed % self.layout.slots or self.committed < self._credit * self.layout.slots:
             return False
         return self.learner_has_work or self._has_warmup_reports
@@ -175,7 +174,7 @@ class ReplayTable:
         return sum(steps)
 
     def fetch(self) -> Fetch | None:
-        """The learner's next fetch, or None if it has to wait."""
+        """Returns the learner's next fetch, or None if it has to wait."""
         if len(self._in_flight) == PREFETCH or self.is_draining:
             return None
         if self._lockstep and (self._in_flight or not self._is_learners_turn):
@@ -214,11 +213,10 @@ class ReplayTable:
         self._forget(until)
 
     def start_draining(self) -> None:
-        """There are no more fetches. Actors may now send their last blocks."""
+        """Ends the fetches for this epoch, and lets actors send their last blocks."""
         if self.layout.is_queue and not self.is_draining:
-            self._left = {
-                p: self.layout.plain(self._store.blocks(np.array([p]))) for p in self._reports
-            }
+            for position in self._reports:
+                self._left[position] = self.layout.plain(self._store.blocks(np.array([position])))
         self.is_draining = True
 
     def leftovers(self) -> list[Fetch]:
@@ -237,7 +235,7 @@ class ReplayTable:
         self._store.clear()
 
     def _final_credit(self, slot: int) -> float:
-        """A last block needs only a place where it overwrites none that has to stay."""
+        """Returns the credit for last blocks, which only must not overwrite any that must stay."""
         layout = self.layout
         if layout.is_queue:
             return math.inf if self.is_draining else self.credit_of(slot)
@@ -262,7 +260,7 @@ class ReplayTable:
             self.committed += 1
 
     def _fill_gaps(self) -> None:
-        """With padding, or the blocks after a slot that is behind could not be read."""
+        """Fills the log's gaps with padding, so that the blocks after them can be read."""
         layout = self.layout
         padding = bytes(layout.block_bytes)
         frames = compressed(padding, layout.dtype.itemsize) if layout.spec.compressed else []
@@ -280,7 +278,7 @@ class ReplayTable:
             self._store.advance(read, until, self.acknowledged_steps)
 
     def _checked_rows(self, blocks: Sequence[Block]) -> tuple[bytes, list[int]]:
-        """The blocks' rows back to back, and the number of steps in each block."""
+        """Returns the blocks' rows back to back, and the number of steps in each block."""
         layout, parts = self.layout, list(map(self._plain_rows, blocks))
         for part in parts:
             if len(part) != layout.block_bytes:
@@ -300,7 +298,8 @@ class ReplayTable:
             return block.rows
         if block.rows:
             raise Malformed("rows is set, but the table is compressed. Send compressed_rows")
-        if len(frames) != (count := layout.block_bytes // layout.dtype.itemsize):
+        count = layout.block_bytes // layout.dtype.itemsize
+        if len(frames) != count:
             raise Malformed(f"compressed_rows has {len(frames)} frames, for {count} rows")
         try:
             return checked_rows(frames, layout.dtype.itemsize)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from repertory.envs.make.factory import EnvFactory
-from repertory.envs.step.failure_reward import priced
+from repertory.envs.step.failure_reward import with_failure_reward
 from repertory.envs.step.workers import WorkerCopies, WorkerPool
 from repertory.experience.rows import FIRST, IDLE, TERMINATED
 from repertory.spaces.game import EARNED, FLAGS, RETURNS
@@ -39,7 +39,7 @@ FAILED, FINISHED = [*START, (TERMINATED, PRICE, 2)], [*START, (TERMINATED, 1, 3)
 @pytest.mark.parametrize("fault", ["nan", "raise"])
 def test_failed_step_terminates_with_the_price_however_often_it_happens(fault):
     plan = plan_for(OVERDRIVE, {"fault": fault, "chance": 1}, env__failure_reward=PRICE)
-    failing, sound = rows_of(priced(copies_for(plan, 2), plan.spaces), [1, 0], 48)
+    failing, sound = rows_of(with_failure_reward(copies_for(plan, 2), plan.spaces), [1, 0], 48)
     assert failing == FAILED * 12
     assert sound[:32] == FINISHED * 8
 
@@ -52,7 +52,7 @@ def test_worker_that_crashes_is_priced():
         closing(Poller()) as poller,
         closing(WorkerPool(factory, spaces, poller, Heartbeat())) as pool,
     ):
-        copies = priced(WorkerCopies(pool, 0, 1, waits=True), spaces)
+        copies = with_failure_reward(WorkerCopies(pool, 0, 1, waits=True), spaces)
         assert rows_of(copies, [1], 8) == [FAILED * 2]
 
 
@@ -60,7 +60,7 @@ def test_worker_that_crashes_is_priced():
 def test_in_a_vector_environment_only_the_copy_with_the_nan_is_priced(mode):
     kwargs = {"name": "Overdrive", "mode": mode, "chance": 1}
     plan = plan_for(quirky_toy("batch_of"), kwargs, env__failure_reward=PRICE)
-    sound, failing = rows_of(priced(copies_for(plan, 2), plan.spaces), [0, 1], 8)
+    sound, failing = rows_of(with_failure_reward(copies_for(plan, 2), plan.spaces), [0, 1], 8)
     assert failing == FAILED * 2
     assert sound == [*START, *START, START[0]]
 
@@ -68,7 +68,7 @@ def test_in_a_vector_environment_only_the_copy_with_the_nan_is_priced(mode):
 def test_each_agent_of_a_game_is_terminated_and_paid():
     kwargs = {"name": "Overdrive", "chance": 1}
     plan = plan_for(quirky_toy("Couple"), kwargs, env__failure_reward=PRICE)
-    copies = priced(copies_for(plan, 1), plan.spaces)
+    copies = with_failure_reward(copies_for(plan, 1), plan.spaces)
     copies.reset([0])
     for _ in range(3):
         copies.receive()

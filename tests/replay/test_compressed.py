@@ -7,7 +7,8 @@ from repertory.experience.compression import compressed
 from repertory.transport.refusals import Conflict, Malformed
 from repertory.v1 import experience_pb2 as pb
 from repertory_replay.compressed_store import store_for
-from repertory_replay.store import DataLost, claim_run
+from repertory_replay.run_record import claim_run
+from repertory_replay.store import DataLost
 from repertory_replay.table import ReplayTable
 from tests.replay.tables import block, buffer, queue, spec_of
 

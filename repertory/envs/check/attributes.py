@@ -32,9 +32,10 @@ def try_attributes(copies: Copies, attributes: str) -> None:
 
 
 def final_keys(copies: Copies, wanted: Collection[str]) -> set[str] | None:
-    """Of `info` at the ends of some random episodes. None if none ends soon."""
+    """Returns the keys of `info` at the ends of some random episodes, or None if none ends soon."""
     finals: dict[int, Totals] = {}
-    copies.infos.finals, rng, episodes = finals, np.random.default_rng(0), 0
+    copies.infos.finals = finals
+    rng, episodes = np.random.default_rng(0), 0
     copies.reset(range(len(copies)))
     deadline, seen = time.monotonic() + _EPISODE_SECONDS, set[str]()
     while time.monotonic() < deadline and episodes < _ENOUGH_EPISODES and not seen >= set(wanted):

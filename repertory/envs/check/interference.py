@@ -31,11 +31,11 @@ _ALONE, _PAIRED = b"alone", b"paired"
 _FAULTS = "faults"
 
 Trace = dict[str, list[bytes]]
-"""Each column of the rows that a copy has shown."""
+"""Each column of the rows that a copy has produced."""
 
 
 def copies_interfere(config: EnvConfig, heartbeat: Heartbeat) -> bool:
-    """The process notes its stage in a file. However it ends, `_PAIRED` there means yes."""
+    """Runs the trial, which notes its stage in a file. Ending in any way while paired is a yes."""
     with tempfile.TemporaryFile("w+") as setup, tempfile.TemporaryFile() as stage:
         json.dump({"env": config.model_dump_json(), "path": sys.path}, setup)
         setup.seek(0)
@@ -78,7 +78,7 @@ class _Trial:
         self._generators = generators()
 
     def finds_interference(self) -> bool:
-        """A column counts only if it is the same each time that the copy is alone."""
+        """Looks for a column that changes beside another copy, and never while it is alone."""
         started = time.monotonic()
         alone = self._play(is_paired=False)
         patience = max(_LEAST_PATIENCE_SECONDS, 10 * (time.monotonic() - started))
@@ -86,7 +86,8 @@ class _Trial:
         suspects = set(alone)
         for is_paired in (True, False, False, True):
             trace = self._play(is_paired)
-            suspects = {name for name in suspects if (trace.get(name) != alone[name]) == is_paired}
+            changed = {name for name in alone if trace.get(name) != alone[name]}
+            suspects = suspects & changed if is_paired else suspects - changed
             if not suspects:
                 return False
         return True
@@ -107,7 +108,7 @@ class _Trial:
         return trace
 
     def _trace(self, own: Copies, other: Copies | None) -> Trace:
-        """The first call chooses the actions, and how many there is time for."""
+        """Plays both copies. The first call chooses the actions, as many as there is time for."""
         is_first, rng = not self._actions, np.random.default_rng(0)
         trace: Trace = {}
         self._seed(0)
@@ -131,7 +132,7 @@ class _Trial:
         return trace
 
     def _seed(self, seed: int) -> None:
-        """Copies may share a generator. Chance that comes from one is no disturbance."""
+        """Seeds all generators, since randomness from one that copies share is no disturbance."""
         seed_all(self._generators, lambda: seed)
 
 

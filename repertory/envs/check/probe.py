@@ -19,21 +19,21 @@ _ENOUGH_STEPS = 500
 _MASK_STEPS, _MASK_SECONDS = 2000, 1.0
 _TEXT_RESETS = 16
 _QUICK_RESET_SECONDS = 0.02
-_USUAL_EPISODE_STEPS = 200
+_USUAL_STEPS = 200
 
 
 @dataclasses.dataclass(frozen=True)
 class Probe:
     faults: list[str]
-    """Those that the environment got over."""
+    """The faults that the environment got over."""
     stepping: Pace
     resetting: Pace
-    """Its `steps` are resets."""
+    """The pace of resets, which count as its `steps`."""
     episode_steps: float
-    """A guess, if no episode ended."""
+    """The mean length of an episode, which is a guess if none ended."""
     is_vector: bool
     copies: int
-    """That one step takes along."""
+    """How many copies one step moves."""
     survey: Survey
 
     @property
@@ -43,7 +43,7 @@ class Probe:
 
     @property
     def pace(self) -> Pace:
-        """Of one step, with its share of a reset."""
+        """The pace of one step, with its share of a reset."""
         shares = [(self.stepping, 1.0), (self.resetting, 1 / self.episode_steps)]
         weights = [(pace, share / max(pace.steps, 1)) for pace, share in shares]
         computing = sum(pace.computing * weight for pace, weight in weights)
@@ -51,12 +51,12 @@ class Probe:
 
     @property
     def wants_workers(self) -> bool:
-        """A vector environment has its own way of running copies side by side."""
+        """Whether it is slow, and no vector environment, which runs copies in its own way."""
         return not self.is_vector and self.pace.is_slow()
 
 
 def probe(copies: Copies, is_thorough: bool = False) -> Probe:
-    """Raises if the environment does not get over its faults.
+    """Steps the copies at random, and raises if the environment does not get over its faults.
 
     If it `is_thorough`, it goes on while steps are slow, and so may be uneven, and until it has
     seen an episode end and the reward change.
@@ -64,7 +64,8 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
     rng, stepping, episodes = np.random.default_rng(0), Pace(), 0
     survey = Survey()
     for _ in range(2):  # The first may also load what all later ones use.
-        with (resetting := Pace(steps=1)):
+        resetting = Pace(steps=1)
+        with resetting:
             copies.reset(range(len(copies)))
         if resetting.seconds < _QUICK_RESET_SECONDS:
             break
@@ -76,7 +77,8 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
             break
         actions = random_actions(copies, rng)
         has_ended = bool(copies.flags[0] & FINAL)
-        with (pace := Pace(steps=1)):
+        pace = Pace(steps=1)
+        with pace:
             copies.step(actions)
         episodes += has_ended
         if not copies.faults.streaks:  # Making a copy anew is no step.
@@ -84,7 +86,7 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
         survey.see(copies)
         if time.monotonic() > deadline and not copies.faults.streaks:
             break
-    length = max(stepping.steps / (episodes or 1), 1 if episodes else _USUAL_EPISODE_STEPS)
+    length = max(stepping.steps / episodes, 1) if episodes else max(stepping.steps, _USUAL_STEPS)
     if copies.faults.factory.config.strict:
         if copies.faults.factory.may_give_masks:
             _look_for_mask(copies, survey, rng)
@@ -94,27 +96,29 @@ def probe(copies: Copies, is_thorough: bool = False) -> Probe:
 
 
 def _look_for_mask(copies: Copies, survey: Survey, rng: np.random.Generator) -> None:
-    """One may come only late in an episode. One that comes later still ends the run."""
+    """Plays on, for an action mask that comes late in an episode. A later one ends the run."""
     spaces, deadline = copies.spaces, time.monotonic() + _MASK_SECONDS
-    for _ in range(_MASK_STEPS if spaces.mask_size and not spaces.mask else 0):
+    if spaces.mask or not spaces.mask_size:
+        return
+    for _ in range(_MASK_STEPS):
         if copies.infos.has_masks or time.monotonic() > deadline:
             return
-        copies.step(spaces.for_env(spaces.random_actions(copies.observations, rng)))
+        copies.step(random_actions(copies, rng))
         survey.see(copies)
 
 
 def _look_for_other_texts(copies: Copies) -> None:
-    """The copies refuse a text that changes, which a mission does only with the episode."""
+    """Resets a few times, so that the copies can refuse a text that changes by episode."""
     is_watched = set(copies.spaces.left_out) - set(copies.faults.factory.config.ignored)
     deadline = time.monotonic() + _SECONDS
-    for seed in range(1, _TEXT_RESETS if is_watched else 0):
-        if time.monotonic() > deadline:
+    for seed in range(1, _TEXT_RESETS):
+        if not is_watched or time.monotonic() > deadline:
             return
         copies.reset(range(seed, seed + len(copies)))
 
 
 def found_spaces(copies: Copies) -> Spaces:
-    """The spaces, with a mask if `info` has had one so far."""
+    """Returns the spaces, with an action mask if `info` has had one so far."""
     if copies.infos.has_masks:
         return dataclasses.replace(copies.spaces, mask=MASK)
     return copies.spaces

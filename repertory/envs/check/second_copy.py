@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.1
 
 
 def are_alike(factory: EnvFactory, spaces: Spaces, size: int | None, heartbeat: Heartbeat) -> bool:
-    """Whether the same actions always lead to the same rows. Raises if a copy cannot start.
+    """Returns whether the same actions lead two copies to the same rows. Raises if one fails.
 
     `size` is that of a vector environment that cannot be given another. Other copies get a worker
     each, since a simulator that allows only one copy in a process can train.
@@ -30,10 +30,12 @@ def are_alike(factory: EnvFactory, spaces: Spaces, size: int | None, heartbeat: 
         pool = cleanup.enter_context(closing(WorkerPool(factory, spaces, poller, heartbeat)))
         pair: list[Copies] = []
         for first in (0, size or 1):
-            made = (
-                make_copies(factory, first, 1, heartbeat) if size else WorkerCopies(pool, first, 1)
-            )
-            pair.append(copies := cleanup.enter_context(closing(made)))
+            copies: Copies
+            if size:
+                copies = make_copies(factory, first, 1, heartbeat)
+            else:
+                copies = WorkerCopies(pool, first, 1)
+            pair.append(cleanup.enter_context(closing(copies)))
             copies.adopt(spaces)
             copies.reset(range(first, first + len(copies)))
             _wait(copies, pool)
@@ -51,7 +53,7 @@ def are_alike(factory: EnvFactory, spaces: Spaces, size: int | None, heartbeat: 
 
 
 def _wait(copies: Copies, pool: WorkerPool) -> None:
-    """A copy that hangs, as for a licence, is not given all the attempts that a run would."""
+    """Waits for a row. A copy that hangs, as for a licence, gets fewer attempts than in a run."""
     deadline = time.monotonic() + 2 * pool.factory.config.timeout
     while not copies.receive():
         if time.monotonic() > deadline and (faults := copies.faults.drain()):

@@ -1,4 +1,4 @@
-"""What an environment has shown and paid during a probe."""
+"""Sums up the observations and rewards that an environment has given during a probe."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _DARKNESS = 8
 
 @dataclass
 class Range:
-    """Of each element of one leaf, in its own dtype."""
+    """The lowest and highest value of each element of one leaf, in its own dtype."""
 
     agent: str
     leaf: Leaf
@@ -27,33 +27,37 @@ class Range:
 
 
 class Survey:
-    """Follows the first copy."""
+    """What the first copy has given so far."""
 
     def __init__(self) -> None:
         self.ranges: dict[tuple[str, str], Range] = {}
         self.rewards: set[float] = set()
-        """The first few that differ."""
+        """The first few rewards that differ."""
         self.lengths: list[int] = []
         self.steps = self._age = 0
         self.masked_agents: set[str] = set()
-        """Of a game, those for which `info` has ruled out a choice."""
+        """The agents of a game for which `info` has ruled out an action."""
 
     @property
     def codes(self) -> list[str]:
         """The leaves of bytes that have held only small numbers."""
-        seen = [r for r in self.ranges.values() if r.leaf.is_pixels and r.high.size]
-        dark = (r for r in seen if 0 < int(r.high.max()) * _DARKNESS <= r.leaf.space.high.max())  # type: ignore[attr-defined]
-        return sorted({r.leaf.name for r in dark if not r.is_item})
+        names = set()
+        for seen in self.ranges.values():
+            if seen.leaf.is_pixels and seen.high.size and not seen.is_item:
+                bound = seen.leaf.space.high.max()  # type: ignore[attr-defined]
+                if 0 < int(seen.high.max()) * _DARKNESS <= bound:
+                    names.add(seen.leaf.name)
+        return sorted(names)
 
     def see(self, copies: Copies) -> None:
-        for agent, leaf, values, is_item in _shown(copies):
+        for agent, leaf, values, is_item in _leaves(copies):
             low, high = values.min(0), values.max(0)
             first = Range(agent, leaf, low, high, is_item)
             known = self.ranges.setdefault((agent, leaf.name), first)
             known.low, known.high = np.minimum(known.low, low), np.maximum(known.high, high)
-        spaces, shown = copies.spaces, copies.observations
+        spaces, observations = copies.spaces, copies.observations
         for index, name in enumerate(spaces.names):
-            if name and not spaces.of_agent(index, shown).get(MASK, np.True_).all():
+            if name and not spaces.of_agent(index, observations).get(MASK, np.True_).all():
                 self.masked_agents.add(name)
         if copies.flags[0] & FIRST:
             self._age = 0
@@ -65,15 +69,17 @@ class Survey:
             self.lengths.append(self._age)
 
 
-def _shown(copies: Copies) -> Iterator[tuple[str, Leaf, Array, bool]]:
-    """Each leaf with a batch of its values: one, or of a list's, one for each item."""
-    spaces, shown = copies.spaces, copies.observations
+def _leaves(copies: Copies) -> Iterator[tuple[str, Leaf, Array, bool]]:
+    """Yields each leaf with a batch of its values: one, or for a list, one for each item."""
+    spaces, observations = copies.spaces, copies.observations
     parts = [
-        (spaces.names[agent], leaf, spaces.of_agent(agent, shown)[leaf.name][:1])
-        for agent in spaces.present(shown)
+        (spaces.names[agent], leaf, spaces.of_agent(agent, observations)[leaf.name][:1])
+        for agent in spaces.present(observations)
         for leaf in spaces.members[agent].leaves
     ]
-    parts += [("", leaf, shown[name][:1]) for name, leaf in _state(spaces) if name in shown]
+    parts += [
+        ("", leaf, observations[name][:1]) for name, leaf in _state(spaces) if name in observations
+    ]
     for agent, leaf, values in parts:
         if not isinstance(leaf.space, Items):
             yield agent, leaf, values, False
@@ -83,7 +89,7 @@ def _shown(copies: Copies) -> Iterator[tuple[str, Leaf, Array, bool]]:
 
 
 def _state(spaces: Spaces) -> Iterator[tuple[str, Leaf]]:
-    """A game's leaves, each with the name of its column."""
+    """Yields the leaves of a game's state, each with the name of its column."""
     if (state := getattr(spaces, "state", None)) is not None:
         for leaf in leaves_of(state, "state"):
             yield WORLD + leaf.name.replace("state", "observation", 1), leaf

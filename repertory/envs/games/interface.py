@@ -54,7 +54,7 @@ class Game(ABC):
         """Takes the agents' actions. `is_last` says that our own time limit ends the episode."""
 
     def spaces(self, max_items: int) -> TeamSpaces:
-        """Returns the agents' spaces. All discrete actions get masks, as any `info` may bring one."""
+        """Returns the agents' spaces. Discrete actions get masks, as any `info` may bring one."""
         names = list(map(str, self.agents))
         if not names or len(set(names)) < len(names):
             raise InputError(f"A game needs agents with different names, but has {names}.")

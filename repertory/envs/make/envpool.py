@@ -16,7 +16,7 @@ from repertory.spaces.agent import Stack
 from repertory.system.user_code import users_code
 
 PREFIX = "envpool:"
-"""Of an id that chooses this back end by itself."""
+"""An id that starts with this chooses the back end by itself."""
 
 _OUR_OPTIONS = {
     "num_envs": "Set collect.streams",
@@ -35,7 +35,7 @@ _BOOKKEEPING = ("env_id", "players", "elapsed_step", "terminated", "reward")
 
 
 def pool_arguments(config: EnvConfig) -> dict[str, Any]:
-    """Those of `EnvPool` that follow from a config, once it is known that they can apply."""
+    """Returns the arguments of `EnvPool` for a config, and refuses what EnvPool cannot do."""
     task = config.id.removeprefix(PREFIX)
     if config.wrappers:
         raise InputError(
@@ -70,7 +70,7 @@ def pool_arguments(config: EnvConfig) -> dict[str, Any]:
 
 
 class EnvPool(VectorEnv[Any, Any, Any]):
-    """A pool is seeded only when it is made, so each `reset` makes a new one."""
+    """A pool of copies. EnvPool seeds one only when it is made, so each `reset` makes a new one."""
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": ["rgb_array"]}  # noqa: RUF012
 
@@ -140,7 +140,7 @@ def _reported(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def _atari_stack(spec: Any) -> Stack | None:
-    """Colour shares the frames' axis, and an episode that starts at a lost life has old frames."""
+    """Returns Atari's frame stack, unless colour shares its axis or it outlasts a lost life."""
     config = spec.config
     if type(spec).__name__ == "AtariEnvSpec" and config.gray_scale and not config.episodic_life:
         return Stack(config.stack_num, pads_with_zeros=False)

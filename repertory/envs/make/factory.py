@@ -87,7 +87,7 @@ class EnvFactory:
         registered = self._spec.max_episode_steps if self._spec else None
         self._declared_limit = config.max_episode_steps or registered
         self.episode_limit: int | None = self._declared_limit
-        """In steps. Once a copy has been made, its own wrappers count too."""
+        """The most steps in an episode. Once a copy has been made, its own wrappers count too."""
         self.may_give_masks = False
 
     @property
@@ -95,19 +95,20 @@ class EnvFactory:
         return bool(self.episode_limit)
 
     def claim(self, index: int, count: int) -> list[Claim]:
-        """For as long as they are kept, these copies are made with the same `copy_index`."""
+        """Reserves these copies' values of `copy_index`, for as long as the claims are kept."""
         takes_index = "copy_index" in self._parameters and "copy_index" not in self._kwargs
         return claim(index, count) if takes_index else []
 
     def next_seed(self, index: int) -> int:
-        """A copy that is made again gets another, or it might repeat its fault."""
+        """Returns the seed to make a copy with. Each is new, or a fault might be repeated."""
         self._times_made[index] += 1
-        if (times := self._times_made[index]) == 1:
+        times = self._times_made[index]
+        if times == 1:
             return self._first_seed + index
         return replacement_seed(np.random.default_rng([self._first_seed + index, times]))
 
     def make(self, index: int, count: int) -> Any:
-        """Copy number `index`, or a vector environment of up to `count` copies from there on."""
+        """Makes copy number `index`, or a vector environment of up to `count` from there on."""
         claims, seed = self.claim(index, count), self.next_seed(index)
         with users_code(f"Making {self.config.id}"):
             arguments = self._arguments(claims[0].index if claims else index, count, seed)
@@ -189,9 +190,9 @@ class EnvFactory:
         return self._create(**arguments)
 
     def _arguments(self, index: int, count: int, seed: int) -> dict[str, Any]:
-        asked = {"copy_index": index, "num_envs": count} | (
-            {"seed": seed} if self.config.pass_seed else {}
-        )
+        asked = {"copy_index": index, "num_envs": count}
+        if self.config.pass_seed:
+            asked["seed"] = seed
         return {k: v for k, v in asked.items() if k in self._parameters} | self._kwargs
 
     def _adopt(self, spec: EnvSpec) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from repertory.system.user_code import callable_in, import_module, parameters_of
 
 
 def find_env(reference: str) -> EnvSpec | Callable[..., Any]:
-    """A registered environment's spec, or else the class or function that makes it."""
+    """Returns a registered environment's spec, or else the class or function that makes it."""
     module_name, _, name = reference.rpartition(":")
     if not module_name:
         if name.endswith(".py"):
@@ -70,7 +70,7 @@ def _registered(name: str) -> EnvSpec | Callable[..., Any]:
 
 
 def _load_plugins(namespace: str | None) -> None:
-    """Some packages name a function that registers their ids, which Gymnasium 0.29 used to call."""
+    """Calls the functions by which packages register their ids, as Gymnasium 0.29 did."""
     for plugin in entry_points(group="gymnasium.envs"):
         if plugin.name.lower() == (namespace or "__root__").lower():
             with suppress(Exception):  # It may have nothing to do with this id.

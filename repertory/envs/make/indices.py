@@ -30,11 +30,11 @@ held: weakref.WeakValueDictionary[int, Claim] = weakref.WeakValueDictionary()
 
 
 def claim(first: int, count: int) -> list[Claim]:
-    """Consecutive indices, since a vector environment counts on from the first."""
+    """Claims consecutive indices, since a vector environment counts on from the first."""
     allow_many_files()
-    copies, offsets = range(first, first + count), itertools.count(0, STRIDE)
-    if own := held.get(first):
-        offsets = itertools.chain([own.index - first], offsets)  # type: ignore[assignment]
+    copies = range(first, first + count)
+    kept = [own.index - first] if (own := held.get(first)) else []
+    offsets = itertools.chain(kept, itertools.count(0, STRIDE))
     while True:
         offset = next(offsets)
         try:

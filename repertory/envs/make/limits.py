@@ -13,7 +13,7 @@ _TIME_LIMIT = "_max_episode_steps"
 
 
 def limit_of(env: Any) -> int | None:
-    """The most steps that an episode can take, if any layer says so."""
+    """Returns the most steps that an episode can take, if any layer says so."""
     limits = [int(limit) for limit in _limits(env) if isinstance(limit, Integral)]
     return min((limit for limit in limits if limit > 0), default=None)
 

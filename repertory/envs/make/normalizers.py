@@ -15,7 +15,7 @@ _SB3_SWITCHES = {"observations": "norm_obs", "rewards": "norm_reward"}
 
 
 def running_normalizers(env: Any, env_id: str) -> str | None:
-    """What is wrong and its cure, if the environment has any."""
+    """Returns a message that names such wrappers and the cure, or None if there are none."""
     found = sorted({pair for part in _parts(env, set()) for pair in _scaled_by(part)})
     if not found:
         return None
@@ -30,7 +30,7 @@ def running_normalizers(env: Any, env_id: str) -> str | None:
 
 
 def _parts(env: Any, seen: set[int]) -> Iterator[Any]:
-    """An environment, and all that it holds of others, under whatever name."""
+    """Yields an environment, and all others that it holds, under whatever name."""
     if id(env) in seen or not (hasattr(type(env), "step") and hasattr(type(env), "reset")):
         return
     seen.add(id(env))
@@ -41,7 +41,7 @@ def _parts(env: Any, seen: set[int]) -> Iterator[Any]:
 
 
 def _scaled_by(part: Any) -> Iterator[tuple[str, str]]:
-    """What it scales, each with its name. Statistics that are frozen do no harm."""
+    """Yields what a wrapper scales, with its name. Statistics that are frozen do no harm."""
     own = getattr(part, "__dict__", {})
     is_frozen = own.get("_update_running_mean") is False or own.get("training") is False
     for attribute, kind in _SCALED.items():

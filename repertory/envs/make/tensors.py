@@ -22,7 +22,7 @@ def as_vector(env: Any) -> Any:
 
 
 def device_of(observations: Any) -> Any:
-    """That of the first tensor among them, if there is one."""
+    """Returns the device of the first tensor among the observations, if there is one."""
     if is_tensor(observations):
         return observations.device
     if isinstance(observations, Mapping):
@@ -63,7 +63,7 @@ class OnHost:
         return sys.modules["torch"].tensor(arrays, device=self._device)
 
     def _columns(self, info: dict[str, Any]) -> dict[str, Any]:
-        """One number for the whole batch counts as every copy's."""
+        """Repeats a number that stands for the whole batch, once for each copy."""
         for key, value in info.items():
             if isinstance(value, dict) and not str(key).startswith("final_obs"):
                 self._columns(value)
@@ -73,7 +73,7 @@ class OnHost:
 
 
 class _Batch(VectorEnv[Any, Any, Any]):
-    """Unless it declares another mode, it is taken to reset a copy within its last step."""
+    """Makes such an environment a VectorEnv, by default one that resets in the same step."""
 
     def __init__(self, env: Any) -> None:
         self._env = env

@@ -14,7 +14,7 @@ from repertory.system.user_code import parameters_of
 
 
 def wrapper_call(reference: Reference) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """The wrapper and its arguments. Gymnasium's insist on tuples, arrays and dtypes."""
+    """Returns the wrapper and its arguments. Gymnasium's insist on tuples, arrays and dtypes."""
     wrapper, arguments = find_wrapper(reference.id), reference.arguments
     if not getattr(wrapper, "__module__", "").startswith("gymnasium."):
         return wrapper, arguments

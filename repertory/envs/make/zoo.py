@@ -18,7 +18,7 @@ def game_ids() -> set[str]:
 
 
 def find_game(name: str) -> Callable[..., Any] | None:
-    """Its parallel form, if it has one. The namespace and the version may be left out."""
+    """Returns what makes a game, if it can in parallel form. Namespace and version are optional."""
     if name.startswith(("mpe/", "simple_")):
         with users_code(name):
             importlib.import_module("mpe2")

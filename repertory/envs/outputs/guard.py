@@ -19,7 +19,7 @@ from repertory.spaces.leaves import Items, Leaf, text_leaves
 
 
 def guard_for(spaces: Spaces, config: EnvConfig, agent: str = "") -> "Guard | None":
-    """None if there is nothing to look at, as in an observation of floats."""
+    """Returns a guard, or None if there is nothing to check, as in an observation of floats."""
     if not config.strict:
         return None
     texts = [text for text in _texts_of(spaces) if text.name not in config.ignored]
@@ -28,28 +28,28 @@ def guard_for(spaces: Spaces, config: EnvConfig, agent: str = "") -> "Guard | No
 
 
 class Guard:
-    def __init__(self, spaces: Spaces, texts: Sequence["_Text"] = (), agent: str = "") -> None:
+    def __init__(self, spaces: Spaces, texts: Sequence["_TextLeaf"] = (), agent: str = "") -> None:
         self._agent = f"{agent}: " if agent else ""
-        self._wholes = [_Whole(leaf) for leaf in spaces.leaves if _is_whole(leaf)]
+        self._integers = [_IntegerLeaf(leaf) for leaf in spaces.leaves if _is_integer(leaf)]
         self._masks = [leaf for leaf in spaces.leaves if leaf.name in spaces.mask_fields]
-        self._lists = [
-            (leaf, wholes)
-            for leaf in spaces.leaves
-            if isinstance(leaf.space, Items)
-            and (wholes := [_Whole(own, leaf.name) for own in leaf.space.leaves if _is_whole(own)])
-        ]
+        self._lists = []
+        for leaf in spaces.leaves:
+            if isinstance(leaf.space, Items):
+                parts = filter(_is_integer, leaf.space.leaves)
+                if integers := [_IntegerLeaf(part, leaf.name) for part in parts]:
+                    self._lists.append((leaf, integers))
         self._texts = texts
-        self.has_work = bool(self._wholes or self._masks or self._lists or self._texts)
+        self.has_work = bool(self._integers or self._masks or self._lists or self._texts)
 
     def see(self, observation: Any, is_batch: bool = False) -> None:
-        """Once its shapes have been checked. A vector environment's `is_batch`."""
+        """Checks an observation whose shapes are right, or a vector environment's batch of them."""
         try:
-            for whole in self._wholes:
-                whole.check(whole.leaf.pick(observation, is_batch))
+            for integer in self._integers:
+                integer.check(integer.leaf.pick(observation, is_batch))
             for leaf in self._masks:
                 refuse_additive(leaf.pick(observation, is_batch), leaf.name)
-            for leaf, wholes in self._lists:
-                _check_items(leaf, wholes, leaf.pick(observation, is_batch))
+            for leaf, integers in self._lists:
+                _check_items(leaf, integers, leaf.pick(observation, is_batch))
             for text in self._texts:
                 with suppress(LookupError):  # What is left out need not be there.
                     text.check(observation, is_batch)
@@ -57,7 +57,7 @@ class Guard:
             raise Refusal(f"{self._agent}{error}") from None
 
 
-class _Text:
+class _TextLeaf:
     """A leaf of text, or the text `within` each item of a leaf that is a list."""
 
     def __init__(self, leaf: Leaf, within: Leaf | None = None) -> None:
@@ -86,16 +86,16 @@ class _Text:
         return [_part(item, self._within) for item in value]
 
 
-class _Whole:
+class _IntegerLeaf:
     """A leaf of whole numbers. A Box's bounds are not used, so only its dtype limits it."""
 
     def __init__(self, leaf: Leaf, within: str = "") -> None:
         self.leaf, space = leaf, leaf.space
         self._name = f"{within}/{leaf.name}" if within else leaf.name
         self._dtype = np.dtype(leaf.field.dtype)
-        self._range = (
-            range(space.start, space.start + space.n) if type(space) is Discrete else range(0)
-        )
+        self._range = range(0)
+        if type(space) is Discrete:
+            self._range = range(space.start, space.start + space.n)
         self._low = None if isinstance(space, Box) else first_choices(space)
         self._high = None if self._low is None else self._low + (choices(space) - 1)
 
@@ -120,24 +120,24 @@ class _Whole:
         )
 
 
-def _texts_of(spaces: Spaces) -> Iterator[_Text]:
-    yield from map(_Text, text_leaves(spaces.observation, "observation"))
+def _texts_of(spaces: Spaces) -> Iterator[_TextLeaf]:
+    yield from map(_TextLeaf, text_leaves(spaces.observation, "observation"))
     for leaf in spaces.leaves:
         if isinstance(leaf.space, Items):
             for within in text_leaves(leaf.space.item, f"{leaf.name}/item"):
-                yield _Text(leaf, within)
+                yield _TextLeaf(leaf, within)
 
 
 def _part(value: Any, leaf: Leaf) -> Any:
     return reduce(getitem, leaf.path, value)
 
 
-def _is_whole(leaf: Leaf) -> bool:
+def _is_integer(leaf: Leaf) -> bool:
     return "float" not in leaf.field.dtype
 
 
-def _check_items(leaf: Leaf, wholes: list[_Whole], packed: Array) -> None:
+def _check_items(leaf: Leaf, integers: list[_IntegerLeaf], packed: Array) -> None:
     assert isinstance(leaf.space, Items)
     values = {own.name: v for own, v in leaf.space.unpack(packed.reshape(-1, packed.shape[-1]))}
-    for whole in wholes:
-        whole.check(values[whole.leaf.name])
+    for integer in integers:
+        integer.check(values[integer.leaf.name])

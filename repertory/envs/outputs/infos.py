@@ -24,7 +24,7 @@ FINAL_INFO = f"final_{INFO}"
 _ALWAYS_KEPT = (SUCCESS_KEY, FINAL_INFO + SUCCESS_KEY)
 _MAX_DEPTH = 3
 _NO_NUMBERS = (MASK, "final_obs", "final_observation", "terminal_observation")
-"""Even if they have only one element."""
+"""These keys are never counted, even if they have only one element."""
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -40,7 +40,7 @@ class Infos:
         self._size = 0 if spaces.mask else spaces.mask_size
         self._totals: Totals = {}
         self._final_totals: Totals = {}
-        """Apart, so that the other steps' numbers cannot crowd them out."""
+        """These are kept apart, so that the other steps' numbers cannot crowd them out."""
         self.has_masks = self.refuses_new_masks = False
         self.finals: dict[int, Totals] | None = None
         """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""
@@ -51,7 +51,7 @@ class Infos:
             self._observations[MASK] = np.ones((self._count, self._size), np.bool_)
 
     def take_mask(self, copy: int, info: Any) -> None:
-        """Where `info` has none, every choice is legal."""
+        """Stores one copy's action mask. Where `info` has none, every action is legal."""
         if self._size and isinstance(info, dict) and info.get(MASK) is not None:
             mask = checked_mask(info[MASK], self._spaces)
             if self.has_masks or not self.refuses_new_masks:
@@ -67,17 +67,19 @@ class Infos:
             self._observations[MASK][copy] = True
 
     def take_masks(self, info: dict[str, Any], copies: Array) -> None:
-        """From a vector environment, for the copies that are set."""
+        """Stores the action masks in a vector environment's `info`, for the copies that are set."""
         if self.has_masks or (self._size and MASK in info):
             given = info.get(f"_{MASK}", np.full(self._count, MASK in info))
             for copy in np.flatnonzero(copies).tolist():
-                self.take_mask(
-                    copy, {MASK: mask_of_copy(info[MASK], copy)} if given[copy] else None
-                )
+                mask = mask_of_copy(info[MASK], copy) if given[copy] else None
+                self.take_mask(copy, {MASK: mask})
 
     def count(self, info: Any, is_final: bool, copy: int = 0, prefix: str = INFO) -> None:
-        for key, value in info.items() if isinstance(info, dict) else ():
-            if isinstance(value, _NUMBERS) or isinstance(value := _unboxed(key, value), _NUMBERS):
+        if not isinstance(info, dict):
+            return
+        for key, given in info.items():
+            value = given if isinstance(given, _NUMBERS) else _unboxed(key, given)
+            if isinstance(value, _NUMBERS):
                 add_total(self._totals, f"{prefix}{key}", value, 1)
                 if is_final:
                     self._count_final(f"{prefix}{key}", value, copy)
@@ -87,21 +89,21 @@ class Infos:
     def count_batch(
         self, info: dict[str, Any], stepped: Array, ended: Array, prefix: str = INFO
     ) -> None:
-        """From a vector environment, where `_key` says which copies have reported `key`."""
+        """Counts a vector environment's numbers. `_key` says which copies have reported `key`."""
         for key, value in info.items():
             if str(key).startswith("_") or key in ("final_obs", "final_info"):
                 continue
             if isinstance(value, dict) and prefix.count("/") < _MAX_DEPTH:
                 self.count_batch(value, stepped, ended, f"{prefix}{key}/")
-            elif (value := _column(key, value, self._count)) is not None:
+            elif (column := _column(key, value, self._count)) is not None:
                 given = stepped & info.get(f"_{key}", True)
-                if values := value[given].tolist():
+                if values := column[given].tolist():
                     add_total(self._totals, f"{prefix}{key}", sum(values), len(values))
                 for copy in np.flatnonzero(given & ended).tolist():
-                    self._count_final(f"{prefix}{key}", value[copy], copy)
+                    self._count_final(f"{prefix}{key}", column[copy], copy)
 
     def merge(self, totals: Totals, final: Totals, copy: int) -> None:
-        """What another process has drained, and its copy's `finals`."""
+        """Adds the totals that a worker has drained, and those at its episode's end."""
         for name, (total, count) in totals.items():
             own = self._final_totals if name.startswith(FINAL_INFO) else self._totals
             add_total(own, name, total, count)
@@ -109,7 +111,7 @@ class Infos:
             add_totals(self.finals.setdefault(copy, {}), final)
 
     def drain(self) -> Totals:
-        """Since the last call."""
+        """Returns the totals since the last call."""
         totals, self._totals, self._final_totals = self._totals | self._final_totals, {}, {}
         return {_plain(name): total for name, total in totals.items()}
 
@@ -138,7 +140,7 @@ def add_totals(totals: Totals, more: Totals) -> None:
 
 
 def batched(info: Any) -> dict[str, Any]:
-    """A vector environment's `info` as one dict of columns, even if it is a list of dicts."""
+    """Returns a vector environment's `info` as one dict of columns, even from a list of dicts."""
     if not isinstance(info, list | tuple):
         return info if isinstance(info, dict) else {}
     columns: dict[str, Any] = {}
@@ -156,7 +158,7 @@ def batched(info: Any) -> dict[str, Any]:
 
 
 def _unboxed(key: Any, value: Any) -> Any:
-    """The number in an array or a tensor that holds only one. Anything else stays."""
+    """Returns the number in an array or a tensor that holds only one, and else the value."""
     if key in _NO_NUMBERS:
         return value
     if is_tensor(value) and value.numel() == 1:
@@ -167,7 +169,7 @@ def _unboxed(key: Any, value: Any) -> Any:
 
 
 def _column(key: Any, value: Any, count: int) -> Array | None:
-    """One number for each copy, if that is what it holds."""
+    """Returns the value as one number for each copy, or None if it is something else."""
     is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
     if is_numbers and key not in _NO_NUMBERS and value.shape[:1] == (count,) == (value.size,):
         return cast(Array, value.reshape(count))
@@ -175,7 +177,7 @@ def _column(key: Any, value: Any, count: int) -> Array | None:
 
 
 def _plain(name: str) -> str:
-    """A name that is cut ends in a checksum, or those that start alike would become one."""
+    """Returns a name fit for a label. A long one is cut and gets a checksum, to stay unique."""
     name = encodable(name)
     if len(name) <= MAX_NAME:
         return name

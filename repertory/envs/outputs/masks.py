@@ -38,7 +38,7 @@ class MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def masks_method(env: Any) -> Callable[[], Any] | None:
-    """The outermost `action_masks`, unless a wrapper around it has changed the actions."""
+    """Returns the outermost `action_masks`, unless a wrapper around it changes the actions."""
     while not callable(found := getattr(env, _METHOD, None)):
         if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
             has_it = all(env.call("has_wrapper_attr", _METHOD))
@@ -51,7 +51,7 @@ def masks_method(env: Any) -> Callable[[], Any] | None:
 
 
 def mentions_masks(env: Any) -> bool:
-    """Whether the methods of any of its layers spell out the key, and so may give one some time."""
+    """Returns whether any layer's methods spell out the key, and so may give a mask later."""
     bare = getattr(env, "unwrapped", env)
     first = bare.envs[0] if isinstance(bare, SyncVectorEnv) else env
     return any(_mentions(kind) for layer in layers_of(first) for kind in type(layer).__mro__)
@@ -64,7 +64,7 @@ def _mentions(kind: type) -> bool:
 
 
 def checked_mask(mask: Any, spaces: Spaces) -> Array:
-    """A mask may come in one piece, in one for each element, or nested as the actions are."""
+    """Returns flat flags, of a mask in one piece, one for each element, or nested like actions."""
     size = spaces.mask_size
     try:
         is_nested = isinstance(mask, Mapping) or (_has_pieces(mask) and not np.isscalar(mask[0]))
@@ -78,30 +78,29 @@ def checked_mask(mask: Any, spaces: Spaces) -> Array:
 
 
 def refuse_additive(mask: Array, name: str) -> None:
-    """Read as flags, one that is meant for logits would allow exactly what it rules out."""
-    if mask.dtype.kind in "if" and mask.size and not (least := mask.min()) >= 0:
+    """Refuses a mask meant for logits, which as flags would allow exactly what it rules out."""
+    if mask.dtype.kind in "if" and not (mask >= 0).all():
         raise Refusal(
-            f"{name} holds {least:g}, but must be flags that are true for the legal choices. If "
-            "it is meant to be added to logits, give `mask == 0` instead."
+            f"{name} holds {mask.min():g}, but must be flags that are true for the legal choices. "
+            "If it is meant to be added to logits, give `mask == 0` instead."
         )
 
 
 def mask_of_copy(masks: Any, copy: int) -> Any:
-    """A vector environment makes a dict of batches from its copies' dicts."""
+    """Returns one copy's mask from a vector environment's batch, or its dict of batches."""
     if isinstance(masks, Mapping):
         return {key: mask_of_copy(part, copy) for key, part in masks.items()}
     return masks[copy]
 
 
 def _by_leaf(mask: Any, structure: Structure) -> Array:
-    """A part that is None, or left out, allows all."""
+    """Flattens a nested mask. A part that is None, or left out, allows all."""
     parts = []
-    for leaf in structure.chosen:
+    for leaf in structure.discrete_leaves:
         part = mask
         for key in leaf.path:
-            part = (
-                None if part is None else part.get(key) if isinstance(part, Mapping) else part[key]
-            )
+            if part is not None:
+                part = part.get(key) if isinstance(part, Mapping) else part[key]
         parts.append(np.ones(choices(leaf.space).sum()) if part is None else _flat(part))
     return np.concatenate(parts)
 

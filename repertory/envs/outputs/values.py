@@ -47,7 +47,7 @@ def float_columns(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def non_finite(columns: dict[str, Any]) -> dict[int, BadValue]:
-    """The copies that have a NaN or an infinity in one of these arrays, each with what it is.
+    """Returns an error for each copy that has a NaN or an infinity in one of these arrays.
 
     A float64 that the networks' float32 would make infinite counts too.
     """

@@ -12,7 +12,7 @@ from repertory.experience.rows import Array
 
 FINAL_OBS = "final_obs"
 _OTHER_NAMES = ("final_observation", "terminal_observation")
-"""Those of ManiSkill and Gymnasium 0.29, and of Stable-Baselines3."""
+"""What ManiSkill, Gymnasium 0.29 and Stable-Baselines3 call it."""
 
 _MOST_STEPS, _SECONDS = 5000, 2.0
 _ENOUGH_EPISODES = 8
@@ -20,10 +20,10 @@ _OTHER_ACTIONS = 4
 
 
 class Outcome(NamedTuple):
-    """Of one step, for each copy."""
+    """What one step led to, for each copy."""
 
     observations: Array
-    """A checksum of what it is shown."""
+    """A checksum of each copy's observation."""
     reward: Array
     ended: Array
     has_final_obs: bool
@@ -36,7 +36,7 @@ def declared_mode(env: Any) -> AutoresetMode | None:
 
 
 def with_final_obs(info: dict[str, Any]) -> dict[str, Any]:
-    """With the last observations under Gymnasium's name for them."""
+    """Returns `info` with the last observations under Gymnasium's name for them."""
     for name in _OTHER_NAMES:
         if name in info:
             return {FINAL_OBS if key == name else key: value for key, value in info.items()}
@@ -44,15 +44,18 @@ def with_final_obs(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def tried_mode(start: Callable[[], None], step: Callable[[int], Outcome]) -> AutoresetMode | None:
-    """None if playing it for a moment does not tell.
+    """Plays for a moment, and returns the autoreset mode, or None if that does not tell.
 
-    `start` resets all copies with one seed, and `step` takes the random actions of a seed.
+    It is same-step if `info` has a last observation, if equally long episodes follow each other
+    without a gap, or if the step after an end has a reward, ends, or heeds its action. `start`
+    resets all copies with one seed, and `step` takes the random actions of a seed.
     """
     start()
     played: list[Outcome] = []
     deadline, ends = time.monotonic() + _SECONDS, np.zeros(1, np.int64)
     while len(played) < _MOST_STEPS and time.monotonic() < deadline:
-        played.append(outcome := step(len(played)))
+        outcome = step(len(played))
+        played.append(outcome)
         if outcome.has_final_obs and outcome.ended.any():
             return AutoresetMode.SAME_STEP
         ends = ends + outcome.ended
@@ -63,7 +66,7 @@ def tried_mode(start: Callable[[], None], step: Callable[[int], Outcome]) -> Aut
         return None
     if mode := _by_lengths(ended):
         return mode
-    # The step that only resets a copy pays nothing, ends nothing, and ignores its action.
+    # The step that only resets a copy has no reward, ends nothing, and ignores its action.
     is_eventful = np.array([outcome.ended | (outcome.reward != 0) for outcome in played])
     if (ended[:-1] & is_eventful[1:]).any() or _heeds_action(start, step, played):
         return AutoresetMode.SAME_STEP
@@ -71,7 +74,7 @@ def tried_mode(start: Callable[[], None], step: Callable[[int], Outcome]) -> Aut
 
 
 def _by_lengths(ended: Array) -> AutoresetMode | None:
-    """Where all episodes are equally long, a step that only resets shows between their ends."""
+    """Tells the mode from equally long episodes, between which a step that only resets shows."""
     ends = [np.flatnonzero(copy) + 1 for copy in ended.T if copy.any()]
     firsts = {int(own[0]) for own in ends}
     gaps = np.concatenate([np.diff(own) for own in ends])
@@ -90,7 +93,7 @@ def _by_lengths(ended: Array) -> AutoresetMode | None:
 def _heeds_action(
     start: Callable[[], None], step: Callable[[int], Outcome], played: list[Outcome]
 ) -> bool:
-    """Whether, of two plays that are otherwise alike, the action after an end changes the view."""
+    """Returns whether the action after an episode's end changes the next observation."""
     after = next(number for number, outcome in enumerate(played, 1) if outcome.ended.any())
     copies = played[after - 1].ended
 

@@ -24,7 +24,7 @@ class Copies(Protocol):
     """Once `receive` has taken in a `reset` or `step`, the arrays describe each copy's newest row.
 
     `flags` is FIRST, TERMINATED, TRUNCATED or 0, and may add LIFE_LOST. A copy whose episode has
-    ended ignores its next action and resets. One that fails is rebuilt, and so shows FIRST with no
+    ended ignores its next action and resets. One that fails is rebuilt, and so has FIRST with no
     end before it.
     `reward` is what led to this row, and 0 for a FIRST one. Where an environment gives final
     rows no step of their own, the other copies wait for them, and add IDLE to their flags.
@@ -34,7 +34,7 @@ class Copies(Protocol):
     faults: Faults
     infos: Infos
     observations: Observations
-    """With the action mask, once `info` has had one."""
+    """They include the action mask, once `info` has had one."""
     reward: Array
     flags: Array
     fixed_size: int | None
@@ -42,23 +42,23 @@ class Copies(Protocol):
 
     @property
     def has_news(self) -> bool:
-        """False only while `receive` would be. It is much quicker to ask."""
+        """Whether `receive` may have anything to take in. It is much quicker to ask."""
 
     def __len__(self) -> int: ...
 
     def adopt(self, spaces: Any) -> None:
-        """A run's spaces say whether it has masks, needs a game's state, or shares rewards."""
+        """Takes on a run's spaces, which say if it has masks, a game's state or shared rewards."""
 
     def assign(self, attributes: str) -> None:
-        """A JSON object, for each copy's next reset that has not been asked for yet."""
+        """Sets attributes, as a JSON object, for each copy's next reset that is yet to begin."""
 
     def reset(self, seeds: Sequence[int]) -> None: ...
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
-        """Copies that are not `wanted` may be left as they are."""
+        """Starts a step. Copies that are not `wanted` may be left as they are."""
 
     def receive(self) -> bool:
-        """False while there is nothing new. Copies still at work add IDLE to their flags."""
+        """Takes in new rows, and returns whether there were any. Copies still at work are IDLE."""
 
     def close(self) -> None: ...
 
@@ -68,7 +68,7 @@ InProcessCopies = SingleCopies | TeamCopies | VectorCopies
 
 
 def empty_rows(spaces: Spaces, count: int) -> Observations:
-    """What `Copies.observations` holds for a run with these spaces."""
+    """Returns blank arrays in the form of `Copies.observations`, for a run with these spaces."""
     masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
     return spaces.empty_observations(count) | masks
 
@@ -76,7 +76,7 @@ def empty_rows(spaces: Spaces, count: int) -> Observations:
 def make_copies(
     factory: EnvFactory, first_index: int, count: int, heartbeat: Heartbeat | None = None
 ) -> InProcessCopies:
-    """`count` copies, unless the factory makes vector environments of a size of its own."""
+    """Makes `count` copies, unless the factory makes vector environments of a fixed size."""
     heartbeat = heartbeat or Heartbeat()
     faults = Faults(factory, first_index)
     first = faults.make(0, count)

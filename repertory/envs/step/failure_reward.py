@@ -1,4 +1,4 @@
-"""`env.failure_reward`: a step that fails terminates its episode, and is paid that reward."""
+"""`env.failure_reward`: a step that fails terminates its episode, with that reward."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -13,14 +13,14 @@ from repertory.spaces.agent import Spaces
 from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
 
 
-def priced(copies: Copies, spaces: Spaces) -> Copies:
-    """For training, once the copies have adopted the run's `spaces`."""
+def with_failure_reward(copies: Copies, spaces: Spaces) -> Copies:
+    """Wraps training copies that have adopted the run's `spaces`, if the key is set."""
     failure_reward = copies.faults.factory.config.failure_reward
-    return copies if failure_reward is None else PricedCopies(copies, spaces, failure_reward)
+    return copies if failure_reward is None else FailureRewardCopies(copies, spaces, failure_reward)
 
 
-class PricedCopies:
-    """Holds back the first row of a rebuilt copy, and shows a final row before it.
+class FailureRewardCopies:
+    """Holds back the first row of a rebuilt copy, and puts a final row before it.
 
     That row repeats the last sound observation. The other copies idle while the held row follows.
     """
@@ -42,7 +42,7 @@ class PricedCopies:
         return self._is_releasing or self._inner.has_news
 
     def adopt(self, spaces: Any) -> None:
-        """The inner copies have."""
+        """Does nothing, since the inner copies have adopted the spaces."""
 
     def assign(self, attributes: str) -> None:
         self._inner.assign(attributes)
@@ -64,11 +64,12 @@ class PricedCopies:
         inner = self._inner
         if not inner.receive():
             return False
-        failed = (inner.flags & (FIRST | IDLE) == FIRST) & (self.flags & FINAL == 0)
+        has_started = inner.flags & (FIRST | IDLE) == FIRST
+        failed = has_started & (self.flags & FINAL == 0)  # It started without having ended.
         failed[list(self.faults.bystanders)] = False
         if self._is_resetting:
             failed[:], self._is_resetting = False, False
-        self._show(~failed)
+        self._pass_on(~failed)
         for copy in np.flatnonzero(failed).tolist():
             self._terminate(copy)
         self._held = failed
@@ -77,7 +78,7 @@ class PricedCopies:
     def close(self) -> None:
         self._inner.close()
 
-    def _show(self, copies: Array) -> None:
+    def _pass_on(self, copies: Array) -> None:
         inner = self._inner
         for name, array in self.observations.items():
             array[copies] = inner.observations[name][copies]
@@ -86,7 +87,7 @@ class PricedCopies:
     def _release(self) -> None:
         self.flags |= IDLE
         self.reward.fill(0)
-        self._show(self._held)
+        self._pass_on(self._held)
         self._held.fill(False)
         self._is_releasing = False
 
@@ -96,7 +97,7 @@ class PricedCopies:
             self._terminate_agents(copy)
 
     def _terminate_agents(self, copy: int) -> None:
-        """Each one that is in the game is paid."""
+        """Gives the failure reward to each agent that is in the game."""
         rows = JointRows(cast(TeamSpaces, self.spaces), 1, self.infos)
         for name, array in rows.observations.items():
             array[0] = self.observations[name][copy]

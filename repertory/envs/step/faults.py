@@ -35,12 +35,12 @@ class Faults:
         self._claims: dict[int, list[Claim]] = {}
 
     def note(self, copy: int, step: int, error: Exception) -> None:
-        """`step` counts from the start of the episode, and is 0 before the first."""
+        """Counts a fault, and raises at too many. `step` is within the episode, 0 at a reset."""
         if isinstance(error, Refusal):
             raise error
-        is_priced = step > 1 and self.factory.config.failure_reward is not None
-        is_forgiven = is_priced or step >= _FORGIVEN_AFTER_STEPS
-        streak = 1 + (0 if is_forgiven else self.streaks.get(copy, 0))
+        is_expected = step > 1 and self.factory.config.failure_reward is not None
+        is_forgiven = is_expected or step >= _FORGIVEN_AFTER_STEPS
+        streak = 1 if is_forgiven else self.streaks.get(copy, 0) + 1
         self.streaks[copy] = streak
         moment = f"at step {step} of an episode" if step else "before its first step"
         place = f"{self.factory.config.id} failed {moment} (copy {self.first_index + copy})"
@@ -54,7 +54,7 @@ class Faults:
         self.lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
 
     def make(self, copy: int, count: int) -> Any:
-        """Making a copy can fail now and then too, as when its port is still taken."""
+        """Makes a copy, and tries again if that fails, as when its port is still taken."""
         self._claims[copy] = self.factory.claim(self.first_index + copy, count)
         while True:
             try:
@@ -83,7 +83,7 @@ class Faults:
                 return
 
     def release(self) -> None:
-        """Once the copies are closed for good, other processes may have their indices."""
+        """Frees the indices of copies that are closed for good, for other processes to take."""
         self._claims.clear()
 
     def drain(self) -> list[str]:
@@ -92,5 +92,5 @@ class Faults:
 
 
 def _summary(error: Exception) -> str:
-    """Unlike `str`, this survives an exception whose own `__str__` fails."""
+    """Returns the error's type and text, even if its own `__str__` fails."""
     return f"{type(error).__name__}: {traceback.TracebackException(type(error), error, None)}"

@@ -13,7 +13,7 @@ _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 def generators() -> list[Any]:
-    """Without those that `gc.freeze` has hidden. Torch's are found only as a module's globals."""
+    """Returns all but those hidden by `gc.freeze`. Torch's are found only as modules' globals."""
     found = [each for each in gc.get_objects() if issubclass(type(each), _KINDS)]
     if torch := sys.modules.get("torch"):
         for module in list(sys.modules.values()):
@@ -23,7 +23,7 @@ def generators() -> list[Any]:
 
 
 def seed_all(found: Iterable[Any], next_seed: Callable[[], int]) -> None:
-    """Also the global generators of Python, NumPy, C and torch. Each gets a `next_seed()`."""
+    """Gives a `next_seed()` to these and to the global generators of Python, NumPy, C and torch."""
     random.seed(next_seed())
     np.random.seed(next_seed())
     ctypes.CDLL(None).srand(next_seed())

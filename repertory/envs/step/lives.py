@@ -14,7 +14,7 @@ class Lives:
         self._left = np.zeros(count, np.int64)
 
     def mark(self, flags: Array, info: Any, copies: int | slice = slice(None)) -> None:
-        """After a step of these copies."""
+        """Adds LIFE_LOST to the flags of those of these copies whose step has cost a life."""
         if not isinstance(info, dict) or "lives" not in info:
             raise BadValue("env.episodic_life needs `lives` in the info of every step.")
         flags[copies] |= np.uint8(LIFE_LOST) * (info["lives"] < self._left[copies])

@@ -16,7 +16,7 @@ from repertory.system.watchdog import Heartbeat
 
 
 class SeparateCopies(ABC):
-    """Unlike `SyncVectorEnv`, it rebuilds a copy that fails and leaves the others running."""
+    """Copies that are stepped in turn. One that fails is rebuilt, and the others go on."""
 
     fixed_size: int | None = None
     has_news = True

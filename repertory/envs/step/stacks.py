@@ -12,7 +12,7 @@ from repertory.spaces.agent import Stack
 
 
 def stack_of(env: Any) -> Stack | None:
-    """Only where the stack is the last thing done to an observation, by code that we know."""
+    """Returns the frame stack, if code that we know makes it as the last thing that it does."""
     env = env.env if isinstance(env, MaskInInfo) else env
     if type(env) is FrameStackObservation:
         repeats = env.padding_type == "reset"

@@ -38,11 +38,11 @@ from repertory.system.tensors import as_array
 from repertory.system.watchdog import Heartbeat
 
 _FOUND_MODES = WeakKeyDictionary[EnvFactory, AutoresetMode | None]()
-"""Of environments that declare none, so that each is tried only once in a process."""
+"""The modes of environments that declare none, so that each is tried once in a process."""
 
 
 class VectorCopies:
-    """Its copies cannot be told apart when it fails, so a fault rebuilds them all."""
+    """The copies of one vector environment. They fail together, so a fault rebuilds them all."""
 
     has_news = True
 
@@ -60,7 +60,7 @@ class VectorCopies:
         self._guard = guard_for(self.spaces, faults.factory.config)
         self._is_trying = False
         self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
-        self._adopt(env)
+        self._use(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
         self._ages = np.zeros(env.num_envs, np.int64)
@@ -118,7 +118,7 @@ class VectorCopies:
             self._env.close()
         self.faults.release()
 
-    def _adopt(self, env: Any) -> None:
+    def _use(self, env: Any) -> None:
         self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
         if self._attributes:
             assign_to_vector(env, self._attributes)
@@ -167,8 +167,9 @@ class VectorCopies:
         if structure := self.spaces.structure:
             actions = structure.together(actions)
         observations, reward, terminated, truncated, info = self._env.step(actions)
-        self.reward[:], info = _each(reward), with_final_obs(self._columns(info))
-        terminated, truncated = (_each(flags).astype(np.bool_) for flags in (terminated, truncated))
+        info = with_final_obs(self._columns(info))
+        self.reward[:] = _each(reward)
+        terminated, truncated = _each(terminated).astype(bool), _each(truncated).astype(bool)
         if not self._is_sure:
             self._watch_mode(info, terminated | truncated)
         if self._ages[0] == 1:
@@ -182,31 +183,35 @@ class VectorCopies:
         self.flags[truncated] = TRUNCATED
         self.flags[terminated] = TERMINATED
         if self._mode is AutoresetMode.SAME_STEP and self.flags.any():
-            self._starts = deepcopy(self.observations)
-            final = info[FINAL_OBS]
-            is_batched = isinstance(final, dict | tuple)
-            for copy in np.flatnonzero(self.flags):
-                if self._guard and not is_batched:
-                    self._guard.see(final[copy])
-                for leaf in self.spaces.leaves:
-                    value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
-                    self.observations[leaf.name][copy] = value
-            ended, final_info = self.flags != 0, info.get("final_info")
-            if isinstance(final_info, np.ndarray):  # As in Gymnasium 0.29.
-                final_info = list(final_info)
-            final_info = batched(final_info)
-            self.infos.take_masks(final_info, ended)
-            self.infos.count_batch(final_info, ended, ended)
-            stepped = ~ended
+            self._write_final_rows(info)
+            stepped = self.flags == 0
         if info:
             self.infos.count_batch(info, stepped, self.flags != 0)
         if self._lives:
             self._lives.mark(self.flags, info)
 
-    def _stand_in(self, ended: Array) -> dict[str, Any]:
-        """For a simulator that computes no last observation, the one before it.
+    def _write_final_rows(self, info: dict[str, Any]) -> None:
+        """Puts the last observations in place of the new episodes' first, which are held back."""
+        self._starts = deepcopy(self.observations)
+        ended, final = self.flags != 0, info[FINAL_OBS]
+        is_batched = isinstance(final, dict | tuple)
+        for copy in np.flatnonzero(ended):
+            if self._guard and not is_batched:
+                self._guard.see(final[copy])
+            for leaf in self.spaces.leaves:
+                value = leaf.pick(final, True)[copy] if is_batched else leaf.pick(final[copy])
+                self.observations[leaf.name][copy] = value
+        final_info = info.get("final_info")
+        if isinstance(final_info, np.ndarray):  # As in Gymnasium 0.29.
+            final_info = list(final_info)
+        final_info = batched(final_info)
+        self.infos.take_masks(final_info, ended)
+        self.infos.count_batch(final_info, ended, ended)
 
-        A time limit bootstraps from that, and not from the start of the next episode.
+    def _stand_in(self, ended: Array) -> dict[str, Any]:
+        """Returns the observations before as the last, for a simulator that computes none.
+
+        A time limit then bootstraps from those, and not from the start of the next episode.
         """
         if not ended.any():
             return {}
@@ -227,7 +232,7 @@ class VectorCopies:
         self.reward.fill(0)
 
     def _start(self, seed: int | None, each: Sequence[int] | None = None) -> None:
-        """Only some kinds are known to take a seed for each copy."""
+        """Resets all copies, with a seed for `each` if the environment is known to take those."""
         self._ages.fill(0)
         bare, given = self._env.unwrapped, cast(Any, seed)
         if each and isinstance(bare, SyncVectorEnv | AsyncVectorEnv | EnvPool):
@@ -263,7 +268,7 @@ class VectorCopies:
         def remake() -> None:
             with contextlib.suppress(Exception):
                 self._env.close()
-            self._adopt(self.faults.make(0, len(self)))
+            self._use(self.faults.make(0, len(self)))
 
         def start() -> None:
             self._start(replacement_seed(self._rng))
@@ -272,6 +277,6 @@ class VectorCopies:
 
 
 def _each(values: Any) -> Array:
-    """One for each copy, also where they come as a column."""
+    """Returns one value for each copy, also where they come as a column."""
     array = as_array(values)
     return array[:, 0] if array.shape[1:] == (1,) else array

@@ -74,7 +74,7 @@ def main() -> None:
 
 
 class ForkServer:
-    """Each worker leads a process group, so that its children can be ended with it."""
+    """Forks the workers. Each leads a process group, so that its children can be ended with it."""
 
     def __init__(self, setup: dict[str, Any], requests: socket.socket) -> None:
         self._setup, self._requests = setup, requests
@@ -84,7 +84,7 @@ class ForkServer:
         self._generators = generators()
 
     def run(self) -> None:
-        """Until the actor has gone, however it went."""
+        """Serves requests for workers until the actor has gone, however it went."""
         self._signals[1].setblocking(False)
         signal.set_wakeup_fd(self._signals[1].fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)

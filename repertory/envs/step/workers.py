@@ -19,7 +19,7 @@ from repertory.envs.outputs.infos import Infos
 from repertory.envs.step import worker_process
 from repertory.envs.step.copies import empty_rows
 from repertory.envs.step.faults import Faults
-from repertory.envs.step.worker_process import SHOW_STACK, kill_group, shared_row
+from repertory.envs.step.worker_process import CLOSE_SECONDS, SHOW_STACK, kill_group, shared_row
 from repertory.errors import BadValue, RepertoryError, RunError, error_for
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Spaces
@@ -62,7 +62,7 @@ class WorkerPool:
         return any(worker.is_closed for worker in self.workers)
 
     def fork(self, index: int, claims: list[Claim], connection: socket.socket, memory: int) -> None:
-        """The worker holds its copy's claim too, since it may outlive this process."""
+        """Starts a worker, which holds its copy's claim too, as it may outlive this process."""
         claimed = claims[0].index if claims else index
         request = worker_process.REQUEST.pack(index, claimed, self.factory.next_seed(index))
         descriptors = [connection.fileno(), memory, *(claim.holder.fileno() for claim in claims)]
@@ -70,16 +70,17 @@ class WorkerPool:
             socket.send_fds(self._requests, [request], descriptors)
 
     def watch(self) -> None:
-        """Call it often. It ends the workers that hang, and starts those that are due."""
+        """Ends the workers that hang, and starts those that are due. Call it often."""
         self._heartbeat.beats += 1
-        if (now := time.monotonic()) - self._watched_at > _WATCH_SECONDS:
+        now = time.monotonic()
+        if now - self._watched_at > _WATCH_SECONDS:
             self._watched_at = now
             self.poller.poll(0)  # An answer that has come is not late.
             if (exit_code := self._server.poll()) is not None:
-                self._kill_all()
-                raise ForkServerLost(
-                    f"The workers' fork server {cause_of_death(exit_code, '', False)}."
-                )
+                for worker in self.workers:
+                    worker.kill()
+                cause = cause_of_death(exit_code, "", False)
+                raise ForkServerLost(f"The workers' fork server {cause}.")
             for worker in list(self.workers):
                 worker.watch(now)
 
@@ -94,13 +95,9 @@ class WorkerPool:
             self._heartbeat.beats += 1
             time.sleep(0.01)
 
-    def _kill_all(self) -> None:
-        for worker in self.workers:
-            worker.kill()
-
 
 class ForkServerLost(RunError):
-    """Another pool can take over."""
+    """The process that starts workers has died. A new pool can take over."""
 
 
 class Worker:
@@ -112,6 +109,7 @@ class Worker:
         """Why it has been given up for now. It is tried again a little later."""
         self._pool, self._index, self._owner = pool, index, owner
         self._faults, self._infos = owner.faults, owner.infos
+        self._copy = index - owner.faults.first_index
         self._rng = np.random.default_rng()
         self._age, self._asked_at, self._has_hung = 0, 0.0, False
         self._refusal: dict[str, Any] = {}
@@ -133,21 +131,18 @@ class Worker:
         self._ask(b"\n")
 
     def take(self) -> int:
-        """The flags of the row that it has answered with."""
+        """Takes the worker's answer, and returns the flags of its row."""
         self.is_answered, flags = False, int(self.row["flags"][0])
         self._age = 0 if flags & FIRST else self._age + 1
         if flags & FINAL:
-            self._faults.streaks.pop(self._index - self._faults.first_index, None)
+            self._faults.streaks.pop(self._copy, None)
         return flags
 
     def close(self) -> None:
         if self._retry_at:
             self._leave()
         elif not self.is_closed:
-            if (
-                self._unanswered
-                and time.monotonic() - self._asked_at > worker_process.CLOSE_SECONDS
-            ):
+            if self._unanswered and time.monotonic() - self._asked_at > CLOSE_SECONDS:
                 self.kill()
             self._asked_at = time.monotonic()
             with suppress(OSError):
@@ -189,7 +184,8 @@ class Worker:
         self._pid = self._unanswered = 0
         self._assigned = ""
         self._asked_at = time.monotonic()
-        self._unread, self._output, self._has_hung, self._refusal = b"", "", False, {}
+        self._unread, self._output = b"", ""
+        self._has_hung, self._refusal = False, {}
 
     def _restart(self) -> None:
         self._retry_at = None
@@ -226,7 +222,7 @@ class Worker:
     def _hear(self, news: dict[str, Any]) -> None:
         if "totals" in news:
             self._faults.lines += news["faults"]
-            self._infos.merge(news["totals"], news["final"], self._index - self._faults.first_index)
+            self._infos.merge(news["totals"], news["final"], self._copy)
             self._unanswered -= 1
             self.is_answered = not self._unanswered
         elif "pid" in news:
@@ -234,9 +230,9 @@ class Worker:
         elif "error" in news:
             self._refusal = news
         else:
-            self._bury(news["exit_code"])
+            self._on_exit(news["exit_code"])
 
-    def _bury(self, exit_code: int) -> None:
+    def _on_exit(self, exit_code: int) -> None:
         self.forget()
         self.is_answered, self._pid = False, 0
         if self.is_closed:
@@ -245,10 +241,8 @@ class Worker:
         try:
             if self._refusal:
                 raise error_for(self._refusal["exit_status"], self._refusal["error"])
-            cause = BadValue(
-                f"its worker {cause_of_death(exit_code, self._output, self._has_hung)}."
-            )
-            self._faults.note(self._index - self._faults.first_index, self._age + 1, cause)
+            cause = cause_of_death(exit_code, self._output, self._has_hung)
+            self._faults.note(self._copy, self._age + 1, BadValue(f"its worker {cause}."))
         except RepertoryError as error:
             self.error, self._retry_at = error, time.monotonic() + _RETRY_SECONDS
         else:
@@ -257,7 +251,7 @@ class Worker:
 
 
 class WorkerCopies:
-    """`reset` and `step` only ask, and `receive` takes in whichever workers have answered."""
+    """Copies in workers. `reset` and `step` only ask, and `receive` takes in the answers."""
 
     fixed_size: int | None = None
 
@@ -269,7 +263,7 @@ class WorkerCopies:
         waits: bool = False,
         in_step: bool = False,
     ) -> None:
-        """If it `waits`, so does `receive`. If it is `in_step`, that takes all answers at once."""
+        """With `waits`, `receive` blocks. With `in_step`, it takes all the answers at once."""
         self.spaces = pool.spaces
         self.faults = Faults(pool.factory, first_index)
         self.observations = empty_rows(pool.spaces, count)
@@ -285,7 +279,7 @@ class WorkerCopies:
         return len(self._workers)
 
     def adopt(self, spaces: Spaces) -> None:
-        """The workers have."""
+        """Does nothing, since each worker adopts the pool's spaces."""
 
     def assign(self, attributes: str) -> None:
         self.attributes = attributes
