@@ -1,15 +1,19 @@
-"""Reads YAML, TOML and JSON into plain values, noting the line on which each key stands."""
+"""Reads YAML 1.2, TOML and JSON into plain values, noting the line on which each key stands."""
 
-import codecs
 import json
 import re
 import tomllib
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from repertory.config.bounds import (
     MAX_DEPTH,
@@ -20,51 +24,32 @@ from repertory.config.bounds import (
     too_long,
 )
 from repertory.config.hints import cure_for
-from repertory.config.key_lines import KeyLines
 from repertory.errors import InputError
 from repertory.system.text import shortened
 
+Lines = dict[str, int]
+"""The line of each dotted key, from 1."""
+
 _MAX_BYTES = 2**20
+_TAG = "tag:yaml.org,2002:"
 _IN_ARGUMENT = re.compile(r"\.kwargs\..")
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads `1e-4` as a number and a date as text, where YAML 1.1 does the opposite."""
-
-    def __init__(self, text: str, source: str) -> None:
-        super().__init__(text)
-        self._limit = SizeLimit(source)
-        self._depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        """Counts while it parses, which is slow enough to be worth ending early."""
-        if index is not None or not isinstance(parent, yaml.MappingNode):  # A key is no value.
-            self._limit.take(self._depth)
-        self._depth += 1
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        return node
+_SWITCH = re.compile(r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
+_SERIAL_NUMBER = re.compile(r"0\d*[89]\d*")
+_LONG_TOML_KEY = re.compile(
+    rf"""(?m)(?:^|[{{,])[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')\s*+\.\s*+){{{MAX_DEPTH}}}"""
+)
+_TOML_HEAD_CHARACTERS, _TOML_HEAD_LINES = 10_000, 200
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes whatever text the loader would take for a number."""
+    """Writes what YAML 1.1 and 1.2 read alike, by quoting all text that starts as a number does."""
 
 
-def _as_text(loader: _Loader, node: Any) -> Any:
-    return loader.construct_scalar(node)
+_Dumper.add_implicit_resolver(f"{_TAG}float", re.compile(r"[-+.]*[\d_]"), list("-+.0123456789"))
 
 
-for _kind in (_Loader, _Dumper):
-    _kind.add_implicit_resolver(
-        "tag:yaml.org,2002:float",
-        re.compile(r"[-+]?(\d[\d_]*(\.\d*)?|\.\d+)[eE][-+]?\d+$"),
-        list("-+0123456789."),
-    )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_text)
-
-
-def read_file(path: Path) -> tuple[dict[str, Any], dict[str, int]]:
-    """The file's values, and the line of each dotted key."""
+def read_file(path: Path) -> tuple[dict[str, Any], Lines]:
+    """The file's values, and the lines of their keys."""
     readers = {".yaml": _read_yaml, ".yml": _read_yaml, ".toml": _read_toml, ".json": _read_json}
     reader = readers.get(path.suffix.lower())
     if reader is None:
@@ -98,15 +83,11 @@ def _decode(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise InputError(f"{path} is larger than the 1 MiB that a config may have.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
+        text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
-    if "\0" in text:
-        line = _line(text, text.index("\0"))
-        raise InputError(f"{path}, line {line}: this has a NUL character. Save it as UTF-8.")
     # Text that was copied from a web page has them, and YAML would take them for part of a word.
     if found := re.search(r"(?m)^ *(?:[\w.\"]+ *[:=])?\xa0", text):
         line = _line(text, found.start())
@@ -114,58 +95,92 @@ def _decode(path: Path) -> str:
     return text
 
 
-def _read_yaml(text: str, source: str, under: str = "") -> tuple[Any, dict[str, int]]:
-    lines: dict[str, int] = {}
-    limit = SizeLimit(source)
-
-    def visit(node: yaml.Node, prefix: str, depth: int) -> None:
-        limit.take(depth, len(prefix) + len(node.value))
-        if isinstance(node, yaml.SequenceNode):
-            for index, item in enumerate(node.value):
-                lines[f"{prefix}{index}"] = item.start_mark.line + 1
-                visit(item, f"{prefix}{index}.", depth + 1)
-        elif isinstance(node, yaml.MappingNode):
-            for name, value in node.value:
-                is_word = isinstance(name, yaml.ScalarNode)
-                key, line = prefix + (name.value if is_word else "..."), name.start_mark.line + 1
-                if key in lines:
-                    raise _repeated(source, key, lines[key], line)
-                kinds = ("str", "merge", *["int"] * bool(_IN_ARGUMENT.search(prefix)))
-                if not is_word or name.tag.rpartition(":")[2] not in kinds:
-                    raise InputError(
-                        f"{source}, line {line}: the key {shortened(key, 200)} must be text. "
-                        "Quote it."
-                    )
-                lines[key] = line
-                visit(value, f"{key}.", depth + 1)
-        elif node.tag.endswith((":int", ":float")) and len(node.value) > MAX_DIGITS:
-            raise too_long(f"{source}, line {node.start_mark.line + 1}")
-
+def _read_yaml(text: str, source: str, prefix: str = "") -> tuple[Any, Lines]:
+    parser = _yaml_parser()
     try:
-        loader = _Loader(text, source)
-        if (root := loader.get_single_node()) is None:
-            return None, lines
-        visit(root, under, 0)
-        return loader.construct_document(root), lines
-    except RecursionError:
+        root = parser.compose(text)
+        if root is None:
+            return None, {}
+        lines = _walk(root, source, prefix)
+        return parser.constructor.construct_document(root), lines
+    except MaxDepthExceededError:
         raise too_deep(source) from None
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise _invalid("YAML", text, source, line, problem) from None
-    except yaml.reader.ReaderError as error:
+    except ReaderError as error:
         problem = f"it has the character {chr(error.character)!a}, which must be removed"
         raise _invalid("YAML", text, source, _line(text, error.position), problem) from None
-    except (ArithmeticError, LookupError, ValueError) as error:  # As from `!!bool maybe`.
+    except (ArithmeticError, AssertionError, LookupError, ValueError) as error:  # `!!bool maybe`
         raise InputError(
             f"{source}: not valid YAML: a value is not of the kind that it is written as "
             f"({shortened(str(error), 200)}). If it is text, quote it."
         ) from None
 
 
-def _read_toml(text: str, source: str) -> tuple[Any, dict[str, int]]:
-    key_lines = KeyLines(text)
-    if key_lines.most_dots > MAX_DEPTH:  # tomllib's memory grows with the square of them.
+def _yaml_parser() -> YAML:
+    parser = YAML(typ="safe", pure=True)
+    parser.max_depth = MAX_DEPTH + 1
+    return parser
+
+
+def _walk(root: Node, source: str, under: str = "") -> Lines:
+    """Checks a document's size and keys before any value is made, and notes the keys' lines."""
+    lines: Lines = {}
+    limit = SizeLimit(source)
+
+    def visit(node: Node, prefix: str, depth: int) -> None:
+        limit.take(depth, len(prefix) + len(node.value))
+        if isinstance(node, SequenceNode):
+            for index, item in enumerate(node.value):
+                lines[f"{prefix}{index}"] = item.start_mark.line + 1
+                visit(item, f"{prefix}{index}.", depth + 1)
+        elif isinstance(node, MappingNode):
+            for name, value in node.value:
+                key, line = _key(name, prefix, source), name.start_mark.line + 1
+                if key in lines:
+                    raise InputError(
+                        f"{source}, line {line}: {shortened(key, 200)} is already set on line "
+                        f"{lines[key]}. Keep one."
+                    )
+                lines[key] = line
+                visit(value, f"{key}.", depth + 1)
+        elif isinstance(node, ScalarNode):
+            _settle_type(node, source)
+
+    visit(root, under, 0)
+    return lines
+
+
+def _key(name: Node, prefix: str, source: str) -> str:
+    """The dotted key for a name in a mapping. Only within an argument may that be a number."""
+    kinds = ("str", "merge", "int") if _IN_ARGUMENT.search(prefix) else ("str", "merge")
+    key = f"{prefix}..."
+    if isinstance(name, ScalarNode):
+        _settle_type(name, source)
+        key = prefix + name.value
+    if not isinstance(name, ScalarNode) or str(name.tag).removeprefix(_TAG) not in kinds:
+        place = f"{source}, line {name.start_mark.line + 1}"
+        raise InputError(f"{place}: the key {shortened(key, 200)} must be text. Quote it.")
+    return key
+
+
+def _settle_type(node: ScalarNode, source: str) -> None:
+    """Reads `no` and `off` as false, since as text they are true, and a date or `089` as text."""
+    kind = str(node.tag).removeprefix(_TAG)
+    if kind in ("int", "float") and len(node.value) > MAX_DIGITS:
+        raise too_long(f"{source}, line {node.start_mark.line + 1}")
+    if node.style or node.ctag.handle:  # It is quoted, or has a tag such as !!str.
+        return
+    if _SWITCH.fullmatch(node.value):
+        node.tag = f"{_TAG}bool"
+    elif kind == "timestamp" or _SERIAL_NUMBER.fullmatch(node.value):
+        node.tag = f"{_TAG}str"
+
+
+def _read_toml(text: str, source: str) -> tuple[Any, Lines]:
+    if _LONG_TOML_KEY.search(text):  # tomllib's memory grows with the square of its parts.
         raise too_deep(source)
     try:
         values = _bounded(tomllib.loads, text, source)
@@ -173,26 +188,40 @@ def _read_toml(text: str, source: str) -> tuple[Any, dict[str, int]]:
         found = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = int(found[1]) if found else _line(text, len(text.rstrip()))
         raise _invalid("TOML", text, source, line, str(error)) from None
-    return values, dict(key_lines.keys(values))
+    return values, _toml_lines(text)
 
 
-def _read_json(text: str, source: str) -> tuple[Any, dict[str, int]]:
-    key_lines = KeyLines(text)
+def _toml_lines(text: str) -> Lines:
+    """tomllib keeps no positions, so the file's head is parsed with one more line at a time."""
+    rows = text[:_TOML_HEAD_CHARACTERS].split("\n")[:_TOML_HEAD_LINES]
+    lines: Lines = {}
+    start = 1
+    for end in range(1, len(rows) + 1):
+        with suppress(tomllib.TOMLDecodeError):  # A value goes on in the next line.
+            keys = dotted_keys(tomllib.loads("\n".join(rows[:end])))
+            lines = dict.fromkeys(keys, start) | lines
+            start = end + 1
+    return lines
 
-    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in values:
-                found = key_lines.lines_of(key) or [1]
-                raise _repeated(source, key, found[0], found[-1])
-            values[key] = value
-        return values
 
+def dotted_keys(values: Any, prefix: str = "") -> list[str]:
+    """Every key in nested mappings, also one that holds further keys."""
+    keys = []
+    if isinstance(values, dict):
+        for name, value in values.items():
+            keys += [f"{prefix}{name}", *dotted_keys(value, f"{prefix}{name}.")]
+    return keys
+
+
+def _read_json(text: str, source: str) -> tuple[Any, Lines]:
     try:
-        values = _bounded(partial(json.loads, object_pairs_hook=mapping), text, source)
+        values = _bounded(json.loads, text, source)
     except json.JSONDecodeError as error:
         raise _invalid("JSON", text, source, error.lineno, error.msg) from None
-    return values, dict(key_lines.keys(values))
+    try:
+        return values, _walk(_yaml_parser().compose(text), source)
+    except YAMLError:  # JSON is YAML, except for some control characters and very long keys.
+        return values, {}
 
 
 def _bounded(parse: Callable[[str], Any], text: str, source: str) -> Any:
@@ -217,10 +246,4 @@ def _invalid(kind: str, text: str, source: str, line: int, problem: str) -> Inpu
     return InputError(
         f"{source}, line {line}: not valid {kind}: {shortened(problem, 300)}."
         f"{cure_for(kind, text, line)}"
-    )
-
-
-def _repeated(source: str, key: str, first: int, again: int) -> InputError:
-    return InputError(
-        f"{source}, line {again}: {shortened(key, 200)} is already set on line {first}. Keep one."
     )

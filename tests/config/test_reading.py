@@ -2,6 +2,7 @@ import codecs
 import json
 
 import pytest
+import yaml
 
 import repertory
 from repertory.config.draft import Draft, presets
@@ -48,6 +49,7 @@ SAVES = {
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
 }
 
 
@@ -142,8 +144,35 @@ def test_config_object_leaves_unset_keys_to_the_algorithm():
 
 
 def test_written_yaml_reads_back_the_same():
-    values = {"text": "1e-4", "number": 1e-10, "date": "2020-01-01", "word": "no"}
+    texts = ["1e-4", "2020-01-01", "no", "1:30", "089", "0o17", "-.5", "1_000"]
+    values = {"texts": texts, "numbers": [1e-10, -0.5, 1e22, 90]}
     assert read_value(to_yaml(values), "test") == values
+    assert yaml.safe_load(to_yaml(values)) == values  # As a program that reads YAML 1.1 does.
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[yes, No, ON, off, y, 'no', !!str no]", [True, False, True, False, "y", "no", "no"]),
+        ("[1e-3, 1E3, -.5, 1_000, 0x10, 010]", [0.001, 1000.0, -0.5, 1000, 16, 10]),
+        ("[1:30, 2020-01-01, 089]", ["1:30", "2020-01-01", "089"]),
+        ("{a: &a {x: 1, y: 1}, b: {<<: *a, y: 2}}", {"a": {"x": 1, "y": 1}, "b": {"x": 1, "y": 2}}),
+    ],
+)
+def test_plain_words_and_numbers_in_yaml(text, value):
+    assert repr(read_value(text, "test")) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.toml", "network.hidden = [\n  8,\n]\n[env.kwargs]\n# seed = 0\nseed = 1"),
+        ("a.json", '{"seed":0,\n\t"env": {\n\t\t"kwargs":\n\t\t{\n\n\t\t\t"seed":1}}}'),
+    ],
+)
+def test_key_is_placed_on_its_own_line_and_not_on_a_namesakes(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert Draft.read(tmp_path / name).origins["env.kwargs.seed"] == f"{tmp_path / name}, line 6"
 
 
 @pytest.mark.parametrize("name", presets())
