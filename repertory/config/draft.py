@@ -7,25 +7,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from repertory.config.bounds import MAX_DEPTH, check_bounds, too_deep
 from repertory.config.explain import explain
-from repertory.config.files import read_file, read_value
+from repertory.config.files import dotted_keys, read_file, read_value
 from repertory.config.literals import is_tagged
-from repertory.config.references import REFERENCES, holder_of, scenarios_in
-from repertory.config.schema import AUTO, RANDOM, Config
+from repertory.config.references import (
+    REFERENCES,
+    holder_of,
+    local_files,
+    scenarios_in,
+    with_references,
+)
+from repertory.config.schema import AUTO, LOG_KEY, RANDOM, Config
+from repertory.config.schema import MINARI as MINARI
 from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
-from repertory.system.urls import url_in
 
 Model = TypeVar("Model", bound=BaseModel)
-
-MINARI = "minari:"
-"""Starts the name of one of its data sets."""
 
 _PRESETS = Path(__file__).parent.parent / "presets"
 _SHORTHANDS = {"env": "id", "algo": "name"}
@@ -45,8 +48,11 @@ def preset(name: str) -> Path:
 
 @dataclass
 class Draft:
+    """The keys that have been set so far, not yet validated."""
+
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
+    """By dotted key: a file and line, a flag, or the rule that gave the value."""
 
     @classmethod
     def read(cls, source: str | Path | Config | None) -> Self:
@@ -60,6 +66,9 @@ class Draft:
             is_preset = path.parent == _PRESETS
             name = f"preset {path.stem}" if is_preset else str(path)
             draft.update(values, name, None if is_preset else path.parent)
+            for section, key in _SHORTHANDS.items():
+                if isinstance(values.get(section), str) and section in lines:
+                    lines[f"{section}.{key}"] = lines[section]
             draft.origins.update({key: f"{name}, line {line}" for key, line in lines.items()})
         return draft
 
@@ -71,30 +80,30 @@ class Draft:
         for key, value in values.items():
             if key in _SHORTHANDS and isinstance(value, str):
                 key = f"{key}.{_SHORTHANDS[key]}"
-            if not all(parts := key.split(".")):
+            parts = key.split(".")
+            if not all(parts):
                 raise InputError(
                     f"{origin}: {shortened(key, 200)!r} is not a key. Write one like algo.gamma."
                 )
             if len(parts) > MAX_DEPTH:
                 raise too_deep(origin)
-            given += _dotted(key, value)
+            given += dotted_keys({key: value})
             if not isinstance(value, dict):
                 replaced.add(key)
             for part in reversed(parts):
                 value = {part: value}
             _merge_into(changes, value)
-        self.origins = {
-            known: place
-            for known, place in self.origins.items()
-            if replaced.isdisjoint(_holders(known))
-        } | dict.fromkeys(given, origin)
+        kept = {k: place for k, place in self.origins.items() if replaced.isdisjoint(_holders(k))}
+        self.origins = kept | dict.fromkeys(given, origin)
         for dotted in _CALLABLES:
             keys, key = holder_of(changes, dotted)
             if isinstance(keys.get(key), str):
                 keys[key] = {"id": keys[key]}  # So that its kwargs can be set beside it.
-        for name, keys in (scenarios := scenarios_in(changes)).items():
+        scenarios = scenarios_in(changes)
+        for name, keys in scenarios.items():
             if isinstance(keys, dict):  # Its keys may be dotted too, and may name code.
-                (own := Draft()).update(keys, origin, folder)
+                own = Draft()
+                own.update(keys, origin, folder)
                 scenarios[name] = own.values
         if folder is not None:
             self._anchor(changes, folder.resolve())
@@ -110,9 +119,21 @@ class Draft:
             origin = f"--set {shortened(key.strip(), 200)}"
             self.update({key.strip(): read_value(text, origin, key.strip())}, origin)
 
-    def filled(self, defaults: Mapping[str, Any]) -> "Draft":
-        """Another draft, in which these count as given unless the user gave others."""
-        return Draft(merged(defaults, self.values), self.origins)
+    def filled(self, defaults: Mapping[str, Any], origin: str = "check") -> "Draft":
+        """Another draft, which has these values for the keys that this one leaves out."""
+        return self.over(Draft().ruled(defaults, origin))
+
+    def ruled(self, values: Mapping[str, Any], origin: str) -> "Draft":
+        """Another draft, in which these values override this one's."""
+        values = merged({}, values)
+        origins = {key: origin for key, _ in leaves(values)}
+        return Draft(values, origins).over(self)
+
+    def over(self, lower: "Draft") -> "Draft":
+        """Another draft, which has the keys of both. Where both have a key, this one's counts."""
+        own = dict(leaves(self.values))
+        origins = {key: origin for key, origin in lower.origins.items() if key not in own}
+        return Draft(merged(lower.values, self.values), origins | self.origins)
 
     def absorb(self, changes: "Draft") -> None:
         """With `algo: auto`, the algorithm stays the one that was chosen."""
@@ -125,18 +146,13 @@ class Draft:
     @cached_property
     def config(self) -> Config:
         """Validated on first use, and again only after a change."""
-        if (
-            not self.values.keys() & {"env", "demonstrations"}
-            and self.values.keys() <= Config.model_fields.keys()
-        ):
+        keys = self.values.keys()
+        if keys.isdisjoint(["env", LOG_KEY]) and keys <= Config.model_fields.keys():
             raise InputError(
                 "No environment is named. Give a preset (see `repertory presets`), a config file "
                 "with env.id, or --env."
             )
         return self.validate(Config, self.values)
-
-    def with_defaults(self, defaults: Mapping[str, Any]) -> Config:
-        return self.validate(Config, merged(defaults, self.values))
 
     def validate(self, model: type[Model], values: Any, prefix: str = "") -> Model:
         try:
@@ -150,11 +166,15 @@ class Draft:
         found = next((k for k in (key, *_holders(key)) if k in self.origins), None)
         return f"{self.origins[found]}: " if found else ""
 
+    def refuse(self, key: str, problem: str) -> NoReturn:
+        """Raises an error that starts with the key, and with where it was set."""
+        raise InputError(f"{self.place(key)}{key} {problem}.")
+
     def refuse_any(self, conflicts: Mapping[tuple[str, str], object]) -> None:
         """Each is a key and its problem, with whether that applies."""
         for (key, problem), applies in conflicts.items():
             if applies:
-                raise InputError(f"{self.place(key)}{key} {problem}.")
+                self.refuse(key, problem)
 
     def _merge(self, changes: Mapping[str, Any]) -> None:
         self.values = merged(self.values, changes)
@@ -162,32 +182,25 @@ class Draft:
 
     def _anchor(self, changes: dict[str, Any], folder: Path) -> None:
         """Makes paths and references to the user's code work from any process and directory."""
+        found: list[str] = []
 
-        def anchored(reference: Any) -> Any:
-            if isinstance(reference, list):
-                return [anchored(item) for item in reference]
-            if isinstance(reference, dict) and "id" in reference:
-                return {**reference, "id": anchored(reference["id"])}
-            if not isinstance(reference, str) or ":" not in reference:
-                return reference
-            module, _, name = reference.rpartition(":")
+        def anchored(module: str, name: str) -> str:
             if module.endswith(".py"):
                 return f"{folder / _expanded(module)}:{name}"
             top = folder / module.partition(".")[0]
             if top.name != "repertory" and (os.path.isdir(top) or os.path.isfile(f"{top}.py")):
                 found.append(str(folder))
-            return reference
+                self.origins.setdefault("env.import_path", f"rule: {module} lies there")
+            return f"{module}:{name}"
 
-        found: list[str] = []
-        for dotted in REFERENCES:
-            keys, key = holder_of(changes, dotted)
-            if key in keys:
-                keys[key] = anchored(keys[key])
-        for keys, key in _checkpoints(changes):
-            if isinstance(source := keys.get(key), str) and source != RANDOM and not url_in(source):
-                path = folder / _expanded(source)
-                is_word = keys is not changes and source.lower() == RANDOM
-                keys[key] = RANDOM if is_word and not os.path.exists(path) else str(path)
+        for key in REFERENCES:
+            holder, name = holder_of(changes, key)
+            if name in holder:
+                holder[name] = with_references(holder[name], anchored)
+        for key, holder, name in local_files(changes):
+            path = folder / _expanded(holder[name])
+            is_word = key.startswith("agents.") and holder[name].lower() == RANDOM
+            holder[name] = RANDOM if is_word and not os.path.exists(path) else str(path)
         env = merged(self.values, changes).get("env", {})
         paths = env.get("import_path", []) if isinstance(env, dict) else None
         if isinstance(paths, list) and (paths or found):
@@ -208,6 +221,15 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     for key, value in values.items():
         if isinstance(value, dict):
             yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """As `flattened`, but an empty mapping and a tagged value such as `{$env: NAME}` are values."""
+    for key, value in values.items():
+        if isinstance(value, dict) and value and not is_tagged(value):
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -234,22 +256,6 @@ def _expanded(path: str | Path) -> Path:
         return Path(path).expanduser()
     except (RuntimeError, ValueError):
         return Path(path)
-
-
-def _checkpoints(changes: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """The keys that may name one or a file of data, each with the mapping that it is in."""
-    yield changes, "warm_start"
-    if not str(changes.get("demonstrations")).startswith(MINARI):
-        yield changes, "demonstrations"
-    if isinstance(agents := changes.get("agents"), dict):
-        yield agents, "opponent"
-        if isinstance(frozen := agents.get("frozen"), dict):
-            yield from ((frozen, name) for name in frozen)
-
-
-def _dotted(key: str, value: Any) -> list[str]:
-    inner = value.items() if isinstance(value, dict) else ()
-    return [key, *(found for name, item in inner for found in _dotted(f"{key}.{name}", item))]
 
 
 def _locate(source: str | Path) -> Path:

@@ -1,10 +1,11 @@
-"""The places in a config that name the user's code."""
+"""The places in a config that name the user's code and files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from repertory.config.schema import CODE_KEYS
+from repertory.config.schema import CODE_KEYS, FILE_KEYS, MINARI, RANDOM
 from repertory.config.schema import Group as Group
+from repertory.system.urls import url_in
 
 KEYS = CODE_KEYS
 REFERENCES = (*CODE_KEYS["environment"], *CODE_KEYS["networks"])
@@ -37,6 +38,30 @@ def places(values: dict[str, Any], group: Group) -> Iterator[Place]:
             yield from _places_at(*holder_of(keys, key))
 
 
+def local_files(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each dotted key that names a local checkpoint or log, its mapping, and its name in that."""
+    found = [(key, *holder_of(values, key)) for key in (*FILE_KEYS, "agents.opponent")]
+    if isinstance(frozen := value_at(values, "agents.frozen"), dict):
+        found += [(f"agents.frozen.{name}", frozen, name) for name in frozen]
+    for key, holder, name in found:
+        source = holder.get(name)
+        is_path = isinstance(source, str) and not source.startswith(MINARI) and not url_in(source)
+        if is_path and source != RANDOM:
+            yield key, holder, name
+
+
+def with_references(value: Any, change: Callable[[str, str], str]) -> Any:
+    """A key's value, in which `change` has made each reference anew from its module and name."""
+    if isinstance(value, list):
+        return [with_references(item, change) for item in value]
+    if isinstance(value, dict) and "id" in value:
+        return {**value, "id": with_references(value["id"], change)}
+    if isinstance(value, str) and ":" in value:
+        module, _, name = value.rpartition(":")
+        return change(module, name)
+    return value
+
+
 def holder_of(values: Any, key: str) -> tuple[dict[str, Any], str]:
     """The mapping that would hold a dotted key, or an empty one, and the key's name in it."""
     *sections, name = key.split(".")
@@ -52,8 +77,7 @@ def value_at(values: Any, key: str) -> Any:
 
 
 def scenarios_in(values: dict[str, Any]) -> dict[str, Any]:
-    section = values.get("evaluation")
-    found = section.get("scenarios") if isinstance(section, dict) else None
+    found = value_at(values, "evaluation.scenarios")
     return found if isinstance(found, dict) else {}
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from repertory.config.references import REFERENCES, value_at
+from repertory.config.references import REFERENCES, value_at, with_references
+from repertory.config.schema import FILE_KEYS
 
 URL_FILE = ".url"
 """Marks the temporary copy of a run that is kept at a URL. Its code is sought where the user is."""
@@ -17,16 +18,11 @@ def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
     """New values for the dotted keys whose code is gone from its place, and lies around `near`."""
     modules: list[str] = []
 
-    def relocated(reference: Any) -> Any:
-        if isinstance(reference, list):
-            return [relocated(item) for item in reference]
-        if isinstance(reference, dict) and "id" in reference:
-            return {**reference, "id": relocated(reference["id"])}
-        module, colon, name = reference.rpartition(":") if isinstance(reference, str) else [""] * 3
+    def relocated(module: str, name: str) -> str:
         if module.endswith(".py"):
             return f"{_found([Path(module)], near) or module}:{name}"
-        modules.extend([module.partition(".")[0]] * bool(colon))
-        return reference
+        modules.append(module.partition(".")[0])
+        return f"{module}:{name}"
 
     def folder_of_modules(folder: str) -> str:
         files = (Path(folder, name + suffix) for name in modules for suffix in ("", ".py"))
@@ -36,12 +32,12 @@ def relocations(config: dict[str, Any], near: Path) -> dict[str, Any]:
     changes = {}
     for key in REFERENCES:
         old = value_at(config, key)
-        if (new := relocated(old)) != old:
+        if (new := with_references(old, relocated)) != old:
             changes[key] = new
     old = value_at(config, "env.import_path")
     if isinstance(old, list) and (new := [folder_of_modules(str(path)) for path in old]) != old:
         changes["env.import_path"] = new
-    for key in ("demonstrations", "warm_start"):
+    for key in FILE_KEYS:
         if isinstance(path := config.get(key), str) and (found := _found([Path(path)], near)):
             changes[key] = str(found)
     return changes

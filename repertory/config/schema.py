@@ -53,6 +53,14 @@ CODE_KEYS: dict[Group, tuple[str, ...]] = {
 }
 """The keys that may name the user's code. Weights mean nothing without the first group's."""
 
+LOG_KEY = "demonstrations"
+"""The key that names logged episodes. A run keeps a copy, and needs no environment beside them."""
+FILE_KEYS = ("warm_start", LOG_KEY)
+"""The keys that name a file which the run reads."""
+
+MINARI = "minari:"
+"""Starts the name of one of its data sets."""
+
 
 def _as_json(value: Any) -> Any:
     value = encoded(value)
@@ -95,9 +103,9 @@ class EnvConfig(Reference):
     and is reported whole. For a single agent."""
     max_items: Annotated[Size, Field(le=2**16)] = MAX_ITEMS
     """The most items in a Sequence space."""
-    pass_seed: bool = False  # As a stored config without it means. A new run has true.
+    pass_seed: bool = True
     """Gives each copy a `seed` argument, if its class or function takes one."""
-    strict: bool = False  # Likewise.
+    strict: bool = True
     """Refuses outputs of the environment that would be stored or scored falsely."""
     ignored: list[str] = []
     """Text fields that may change although the policy does not observe them, such as
@@ -216,7 +224,7 @@ class NormalizeConfig(Section):
     rewards: bool = False
     """Divides training rewards by the running standard deviation of the discounted return, or by a
     tenth of its mean's size if that is more. Reported returns stay raw."""
-    observation_clip: Positive | None = 10.0  # As a stored config without it means. New: none.
+    observation_clip: Positive | None = None
     """Clips normalised observations to ± this, in place of the logarithm."""
     reward_clip: Positive | None = None
     """Clips training rewards to ± this, after any normalisation."""
@@ -245,11 +253,10 @@ class CollectConfig(Section):
     """The rollout length: the rows that each copy adds to a block."""
     device: Annotated[str, AnyCase] = "cpu"
     """Where actors run the policy: `cpu`, `cuda` or `cuda:N`. Evolution and lockstep need `cpu`."""
-    # These two are what a stored config without them means. A new run gets other defaults.
-    balanced: bool = True
+    balanced: bool = False
     """Gives every copy the same share of each batch, as lockstep and A2C do by default. Otherwise
     batches fill in the order in which rollouts arrive."""
-    workers: Switch = False
+    workers: Switch = "auto"
     """Whether each copy has a process of its own. With `auto`, copies of a slow environment do."""
 
     @field_validator("device")
@@ -270,7 +277,7 @@ class ReplayConfig(Section):
     bytes: Bytes = Bytes(2**31)
     """The most memory that Redis allocates for the run, network buffers included. If you set only
     `replay.rows`, it grows to hold them."""
-    compressed: bool = False  # A new run with images has true.
+    compressed: bool = False
     """Compresses each row, in Redis and on the wire. It is on by default where a row has 1,024 or
     more pixel values."""
     shards: Annotated[Size, Field(le=256)] = 1
@@ -455,7 +462,8 @@ class CodeConfig(Section):
 class Config(Section):
     """What to train, how, and for how long.
 
-    Keys that are left out take the algorithm's defaults when the run starts.
+    Keys that are left out take the defaults below, unless the algorithm or the task has others.
+    `repertory check --explain` shows which.
     """
 
     env: EnvConfig
@@ -465,8 +473,8 @@ class Config(Section):
     seed: Whole = 0
     """Seeds the networks and the environments."""
     steps: Count | None = None
-    """The budget of environment steps over all actors, or offline of gradient steps. It has no
-    default if another budget is set."""
+    """The budget of environment steps over all actors, or offline of gradient steps. Unless another
+    budget is set, it is 1,000,000 or the algorithm's own."""
     episodes: Count | None = None
     """A budget of training episodes."""
     seconds: Positive | None = None
@@ -497,16 +505,15 @@ class Config(Section):
     lockstep: bool = False
     """Actors and learner take turns, so that the same config gives the same weights, bit for
     bit."""
-    # These four are as a stored config without them means. A new run has others.
-    revision: Annotated[Whole, Field(ge=1, le=2)] = 1
+    revision: Annotated[Whole, Field(ge=1, le=2)] = 2
     """The arithmetic between experience and the loss. Revision 1, which runs of the first releases
     keep, clips scaled rewards at ±10 and centres observations in float32."""
-    defaults: Annotated[Literal["classic", "current"], AnyCase] = "classic"
+    defaults: Annotated[Literal["classic", "current"], AnyCase] = "current"
     """`classic` leaves out the defaults that were tuned for continuous actions, and bfloat16."""
-    compile: Switch = False
+    compile: Switch = "auto"
     """Whether updates on a CPU are compiled, and actors run a trace of the policy. `auto` leaves
     out lockstep and your own code."""
-    precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "float32"
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
     """`bfloat16` computes an update's convolutions and layers of 256 or more units in that type, as
     `auto` does where the hardware has it. Weights, optimisers and acting stay float32."""
     network: NetworkConfig = NetworkConfig.model_construct()
@@ -550,7 +557,7 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _data_in_place_of_env(cls, value: Any) -> Any:
-        has_data = isinstance(value, dict) and value.get("demonstrations")
+        has_data = isinstance(value, dict) and value.get(LOG_KEY)
         return {"env": NO_ENV, **value} if has_data else value
 
     @field_validator("tracking", mode="before")

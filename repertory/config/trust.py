@@ -57,21 +57,19 @@ def require_trust(claims: Iterable[Claim], source: object) -> None:
 
 def policy_claims(values: Values, spaces: str | None) -> list[Claim]:
     """What building a stored policy runs, with the frozen policies that play in its game."""
-    found = list(_claims(values, "networks"))
-    for guest, its_spaces in guests_in(spaces):
-        found += [*policy_claims(guest, its_spaces), *import_claims(guest)]
-    return found
+    return [*_claims(_validated(values), "networks"), *_guest_claims(spaces)]
 
 
 def import_claims(values: Values) -> list[Claim]:
     """Any module that is missing might be taken from a folder in `env.import_path`."""
-    folders = _validated(values)["env"]["import_path"]
-    return [claim("import_path", folders, shown=", ".join(folders))] if folders else []
+    return _folder_claims(_validated(values))
 
 
 def all_claims(values: Values, spaces: str | None) -> list[Claim]:
-    """What playing or training it runs."""
-    return [*policy_claims(values, spaces), *_claims(values, "environment"), *import_claims(values)]
+    """What playing or training a stored policy runs."""
+    values = _validated(values)
+    of_policy = [*_claims(values, "networks"), *_guest_claims(spaces)]
+    return [*of_policy, *_claims(values, "environment"), *_folder_claims(values)]
 
 
 def guests_in(spaces: str | None) -> list[tuple[Values, str]]:
@@ -83,8 +81,18 @@ def guests_in(spaces: str | None) -> list[tuple[Values, str]]:
         raise InputError(f"The stored spaces are damaged ({error}). Restore a copy.") from None
 
 
+def _guest_claims(spaces: str | None) -> Iterator[Claim]:
+    for guest, its_spaces in guests_in(spaces):
+        yield from policy_claims(guest, its_spaces)
+        yield from import_claims(guest)
+
+
+def _folder_claims(values: Values) -> list[Claim]:
+    folders = values["env"]["import_path"]
+    return [claim("import_path", folders, shown=", ".join(folders))] if folders else []
+
+
 def _claims(values: Values, group: Group) -> Iterator[Claim]:
-    values = _validated(values)
     named = [f"{place.module}:{place.name}" for place in places(values, group)]
     # An empty `transforms` is left out, so that what was trusted without that key stays trusted.
     keys = [key for key in KEYS[group] if key != "transforms" or values[key]]
@@ -105,7 +113,7 @@ def _reference(value: Any) -> Any:
 
 
 def _validated(values: Values) -> Values:
-    """So that a reference is found however it is written."""
+    """The config with every key, so that a reference is found however it is written."""
     draft = Draft()
     draft.update(Draft(without_secrets(values)).config.model_dump(mode="json"), "stored", None)
     return as_named(draft.values)

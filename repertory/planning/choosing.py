@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from repertory.algorithms import NAMES, find
-from repertory.config.draft import Draft, merged
+from repertory.config.draft import Draft
 from repertory.config.schema import AUTO, NO_ENV, Config
 from repertory.envs.step.pace import Pace
 from repertory.extend.policies import needs_bounded_actions, needs_discrete_actions
@@ -26,7 +26,7 @@ def with_algorithm(
         return draft
     name, reason = _choice(draft.config, spaces, pace)
     explain(f"Chose {name}, since {reason}.")
-    return Draft(merged(draft.values, {"algo": {"name": name}}), draft.origins)
+    return draft.ruled({"algo": {"name": name}}, f"auto: {reason}")
 
 
 def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gymnasium.envs.registration import EnvSpec
 
 from repertory.agent.plan import Plan
-from repertory.config.draft import Draft, merged
+from repertory.config.draft import Draft
 from repertory.config.schema import EnvConfig
 from repertory.envs.check.interference import copies_interfere
 from repertory.envs.check.probe import Probe
@@ -20,18 +20,17 @@ def isolated(
     draft: Draft, plan: Plan, tried: Probe, heartbeat: Heartbeat, note: Callable[[str], None]
 ) -> Draft | None:
     """The draft with workers, or None if the plan can stay as it is."""
-    config, given = plan.config, draft.config.collect
+    config = plan.config
     is_alone = config.collect.streams == 1 and not config.evaluation.episodes
     if config.collect.workers is True or is_alone or tried.is_vector or _is_sound(config.env):
         return None
     if not copies_interfere(config.env, heartbeat):
         return None
     cause = f"Copies of {config.env.id} disturb each other when they share a process"
-    is_refused = given.workers is False and "workers" in given.model_fields_set
-    problem = f"is false. {cause}, so set it to true"
-    draft.refuse_any({("collect.workers", problem): is_refused})
+    if draft.config.collect.workers is False:
+        draft.refuse("collect.workers", f"is false. {cause}, so set it to true")
     note(f"{cause}, so each gets a worker.")
-    return Draft(merged(draft.values, {"collect": {"workers": True}}), draft.origins)
+    return draft.ruled({"collect": {"workers": True}}, "check: copies disturb each other")
 
 
 def _is_sound(config: EnvConfig) -> bool:

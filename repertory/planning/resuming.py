@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any, NoReturn
 
 from repertory.agent.plan import Plan
-from repertory.agent.upgrading import completed
 from repertory.config.draft import Draft, flattened
 from repertory.config.kept_code import portable
 from repertory.config.schema import CollectConfig
+from repertory.config.upgrade import upgrade_trainer
 from repertory.errors import InputError
 from repertory.extend.interface import Buffer
 from repertory.planning.resolve import stored_plan
@@ -39,7 +39,7 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
             settings = then.settings.model_copy(update={key: value})
             if _shapes(dataclasses.replace(then, settings=settings)) != _shapes(then):
                 _refuse(draft, f"algo.{key}", old)
-    state = completed(saved.parts["trainer"], now.trainer(now.policy()))
+    state = upgrade_trainer(saved.parts["trainer"], now.trainer(now.policy()))
     if _shapes(now)[1] != {name: array.shape for name, array in state.items()}:
         raise InputError(
             "The networks no longer fit the run's checkpoint. Restore their code, or start a new "
@@ -59,22 +59,19 @@ def _check_blocks(draft: Draft, then: CollectConfig, now: CollectConfig) -> None
     """A buffer's stored blocks and its new ones must have one shape."""
     if now.block_length != then.block_length:
         _refuse(draft, "collect.block_length", then.block_length)
-    problem = (
-        f"must be collect.streams divided by {then.slot_streams}, since the run's buffer holds "
-        f"blocks of {then.slot_streams} streams"
-    )
-    draft.refuse_any({("collect.slots", problem): now.slot_streams != then.slot_streams})
+    if now.slot_streams != then.slot_streams:
+        draft.refuse(
+            "collect.slots",
+            f"must be collect.streams divided by {then.slot_streams}, since the run's buffer holds "
+            f"blocks of {then.slot_streams} streams",
+        )
 
 
 def _shapes(plan: Plan) -> tuple[object, dict[str, tuple[int, ...]]]:
     state = plan.trainer(plan.policy()).state_dict()
-    return None if plan.trials else plan.layout.window, {
-        name: tuple(tensor.shape) for name, tensor in state.items()
-    }
+    window = None if plan.trials else plan.layout.window
+    return window, {name: tuple(tensor.shape) for name, tensor in state.items()}
 
 
 def _refuse(draft: Draft, key: str, old: Any) -> NoReturn:
-    raise InputError(
-        f"{draft.place(key)}{key} cannot change when a run is resumed. "
-        f"Leave it at {old}, or start a new run."
-    )
+    draft.refuse(key, f"cannot change when a run is resumed. Leave it at {old}, or start a new run")

@@ -1,46 +1,61 @@
 """Lowers the defaults that size batches and blocks, until large observations fit."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 
 from repertory.agent.plan import Plan
-from repertory.config.draft import Draft, flattened
+from repertory.config.draft import Draft
+from repertory.config.references import value_at
 from repertory.config.schema import ReplayConfig
 from repertory.errors import InputError
 from repertory.experience.layout import MAX_PAYLOAD_BYTES
 
 _COMFORTABLE_BYTES = 2**27
 """For a fetch, and for a round. As floats, an update's pixels take four times as much."""
+_LEAST_GAIN = 0.98
+"""A halving must bring the excess below this share of what it was."""
 
-# Each with the least that it is lowered to while another can still be.
-_KEYS = {
+_FLOORS = {
     "algo.updates_per_fetch": 1,
     "collect.block_length": 16,
     "collect.streams": 4,
     "algo.batch_size": 32,
     "algo.warmup_steps": 500,
 }
+"""The keys to halve, in this order. None goes below its floor while another is above its own."""
 
 
-def shrunk(draft: Draft, planned: Callable[[dict[str, int]], Plan]) -> dict[str, int]:
-    """New defaults by dotted key, if any are needed. `planned` makes a plan with such defaults."""
-    given, lowered = dict(flattened(draft.values)), dict[str, int]()
-    plan = planned(lowered)
-    for floors in (_KEYS, dict.fromkeys(_KEYS, 1)):
-        while excess := _excess(plan):
-            now = dict(flattened(plan.config.model_dump()))
-            for key, least in floors.items():
-                if key in now and key not in given and now[key] // 2 >= least:
-                    with suppress(InputError):  # It may have to be a multiple of another.
-                        if (
-                            _excess(trial := planned(lowered | {key: now[key] // 2}))
-                            < 0.98 * excess
-                        ):
-                            lowered[key], plan = now[key] // 2, trial
-                            break
-            else:
+def shrunk(
+    given: Draft, draft: Draft, plan_for: Callable[[Draft], Plan], warn: Callable[[str], None]
+) -> Draft:
+    """`draft` with lower values where they are needed, for keys that are not in `given`."""
+    plan, lowered = plan_for(draft), dict[str, int]()
+    for floors in (_FLOORS, dict.fromkeys(_FLOORS, 1)):
+        while _excess(plan):
+            for key, half in _halves(given, plan, floors):
+                section, _, name = key.partition(".")
+                trial = draft.ruled({section: {name: half}}, "rule: large observations")
+                try:
+                    smaller = plan_for(trial)
+                except InputError:  # The value may have to be a multiple of another.
+                    continue
+                if _excess(smaller) < _LEAST_GAIN * _excess(plan):
+                    draft, plan, lowered[key] = trial, smaller, half
+                    break
+            else:  # No key helps.
                 break
-    return lowered
+    if lowered:
+        keys = ", ".join(f"{key} to {value:,}" for key, value in lowered.items())
+        warn(f"The observations are large, so the defaults have shrunk: {keys}.")
+    return draft
+
+
+def _halves(given: Draft, plan: Plan, floors: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """The keys that may be halved, each with its half."""
+    values = plan.config.model_dump()
+    for key, floor in floors.items():
+        half = (value_at(values, key) or 0) // 2
+        if half >= floor and value_at(given.values, key) is None:
+            yield key, half
 
 
 def _excess(plan: Plan) -> float:

@@ -1,15 +1,17 @@
 """Refuses a key that was set, and that nothing in the run would read."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from gymnasium.spaces import Box
 
 from repertory.agent.plan import Plan
 from repertory.algorithms import NAMES
-from repertory.config.draft import Draft, flattened, merged, presets
+from repertory.config.draft import Draft, flattened, presets
 from repertory.config.schema import Config
 from repertory.config.types import as_read
+from repertory.config.upgrade import upgrade
 from repertory.extend.interface import Queue
 from repertory.networks.cnn import images
 from repertory.planning.warm_start import WarmStart
@@ -22,17 +24,17 @@ Rule = tuple[str, str, object]
 """Some keys, the reason why they are unused, and whether it applies."""
 
 
-def check_all_used(draft: Draft, plan: Plan, defaults: Mapping[str, Any], is_resumed: bool) -> None:
+def check_all_used(draft: Draft, plan: Plan, defaults: dict[str, Any], is_resumed: bool) -> None:
     """A key at its default passes, since a stored config has every key filled in."""
     # A preset's keys are not the user's, who may well switch off what they belong to.
     given = {k for k, _ in flattened(draft.values) if not draft.place(k).startswith("preset ")}
     if is_resumed:
-        given = {key for key in given if _is_changed(draft, key) and plan.config.revision > 1}
+        given = {key for key in given if _is_changed(draft, key)}
     values = dict(flattened(plan.config.model_dump()))
     for keys, reason, applies in _rules(plan):
-        for key in keys.split() if applies else ():
-            if key in given and values[key] not in _usual_values(key, plan, defaults):
-                draft.refuse_any({(key, f"has no effect {reason}. Remove it"): True})
+        for key in keys.split():
+            if applies and key in given and values[key] not in _usual_values(key, plan, defaults):
+                draft.refuse(key, f"has no effect {reason}. Remove it")
 
 
 def _is_changed(draft: Draft, key: str) -> bool:
@@ -41,15 +43,17 @@ def _is_changed(draft: Draft, key: str) -> bool:
     return bool(place) and "config.yaml" not in place
 
 
-def _usual_values(key: str, plan: Plan, defaults: Mapping[str, Any]) -> Iterator[Any]:
+def _usual_values(key: str, plan: Plan, defaults: dict[str, Any]) -> Iterator[Any]:
+    """The values that a stored config may have for a key, although its user never set it."""
     bare = Config.model_construct(env=plan.config.env).model_dump()
     bare["algo"] = plan.algorithm.settings.model_construct().model_dump()
-    yield dict(flattened(bare)).get(key)
-    yield dict(flattened(merged(bare, defaults))).get(key)
-    if source := plan.config.warm_start:
-        yield dict(flattened(WarmStart(source).keys)).get(key, ...)
-    for keys in _presets_behind(plan.config):
-        yield keys.get(key, ...)
+    sources = [bare, defaults, upgrade({})]
+    if plan.config.warm_start:
+        sources.append(WarmStart(plan.config.warm_start).keys)
+    for source in itertools.chain(sources, _presets_behind(plan.config)):
+        values = dict(flattened(source))
+        if key in values:
+            yield values[key]
 
 
 def _presets_behind(config: Config) -> Iterator[dict[str, Any]]:
@@ -96,7 +100,7 @@ def _rules(plan: Plan) -> list[Rule]:
 def _of_built_in(plan: Plan) -> list[Rule]:
     config, keys, name = plan.config, plan.settings.model_dump(), plan.config.algo.name
     actions = [lone.spaces.action for lone in plan.lone_plans]
-    has_amounts = any(parts_of(action)[1] is not None for action in actions)
+    has_continuous = any(parts_of(action)[1] is not None for action in actions)
     are_boxes = [isinstance(action, Box) for action in actions]
     critic_layers = "network.critic_hidden network.critic_head"
     return [
@@ -123,7 +127,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
             "algo.initial_deviation algo.final_deviation algo.noise algo.exploration_noise "
             "algo.random_first_steps",
             "on discrete actions",
-            not has_amounts,
+            not has_continuous,
         ),
         ("algo.noise_correlation", "unless all actions are continuous", not any(are_boxes)),
         ("algo.gumbel_temperature", "on continuous actions", all(are_boxes)),

@@ -15,6 +15,7 @@ from repertory.agent.acting import State, restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import NetworkConfig, NormalizeConfig
+from repertory.config.upgrade import upgrade
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
@@ -101,9 +102,11 @@ class WarmStart:
 def _read(source: Path) -> tuple[dict[str, State], dict[str, Any]]:
     """Its parts, and as much of its config as it has."""
     if source.suffix.lower() == ".json":
-        return read_parts(source)
+        parts, config = read_parts(source)
+        return parts, upgrade(config)
     path = checkpoint_path(source, None)
-    parts = (saved := Checkpoint.load(path)).parts
+    saved = Checkpoint.load(path)
+    parts = saved.parts
     if "trainer" not in parts:  # Such a `best` has the rest of its run beside it.
         parts = Checkpoint.load(path.with_stem("latest")).parts | parts
     return parts, json.loads(saved.config)

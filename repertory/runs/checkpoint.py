@@ -16,7 +16,7 @@ import safetensors.numpy
 
 from repertory.config.draft import Draft
 from repertory.config.relocation import relocations
-from repertory.config.secrets import without_secrets
+from repertory.config.upgrade import upgrade
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
 from repertory.runs.fetching import checkpoint_files, fetched
@@ -26,9 +26,7 @@ from repertory.system.urls import Location
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-FORMAT_WITH_ALIASES = 2
-"""Only for a checkpoint that has one array under several names, as a frozen encoder makes."""
+FORMAT = 2
 
 
 class Damaged(InputError):
@@ -62,17 +60,22 @@ class Checkpoint:
         return parts
 
     def save(self, path: Path) -> None:
-        require_finite(tensors := self.tensors)
+        tensors = self.tensors
+        require_finite(tensors)
+        # An array that has several names, as a frozen encoder's has, is stored under the first.
+        first_names: dict[int, str] = {}
+        aliases: dict[str, str] = {}
+        for name, array in tensors.items():
+            first = first_names.setdefault(id(array), name)
+            if first != name:
+                aliases[name] = first
         metadata = {
             "format": str(FORMAT),
             "config": self.config,
             "spaces": self.spaces,
             "counters": json.dumps(self.counters),
+            "aliases": json.dumps(aliases),
         }
-        first_names = {id(array): name for name, array in reversed(tensors.items())}
-        aliases = {n: first for n, a in tensors.items() if (first := first_names[id(a)]) != n}
-        if aliases:
-            metadata |= {"format": str(FORMAT_WITH_ALIASES), "aliases": json.dumps(aliases)}
         metadata["crc32"] = _checksum(metadata, tensors)
         stored = {name: array for name, array in tensors.items() if name not in aliases}
         try:
@@ -87,10 +90,10 @@ class Checkpoint:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
-                if int(metadata["format"]) not in (FORMAT, FORMAT_WITH_ALIASES):
+                if not 1 <= int(metadata["format"]) <= FORMAT:
                     raise InputError(
                         f"{path} has format {metadata['format']}, and this release reads formats "
-                        f"up to {FORMAT_WITH_ALIASES}. Upgrade Repertory."
+                        f"up to {FORMAT}. Upgrade Repertory."
                     )
                 names = file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
@@ -153,7 +156,8 @@ def starting_point(
     """What a learner goes on from: the newest that is whole."""
     paths = [*map(folder.checkpoint, ["latest", "previous"]), *folder.numbered_checkpoints()[::-1]]
     # `best` only stands in for damaged ones. The run has counted more than its counters say.
-    paths += [folder.checkpoint("best")] * any(path.exists() for path in paths)
+    if any(path.exists() for path in paths):
+        paths.append(folder.checkpoint("best"))
     found = _first_whole([*paths, folder.checkpoint("initial")], warn)
     return found and found[1]
 
@@ -216,8 +220,9 @@ def _first_whole(
 
 
 def _as_usable(config: str, path: Path) -> str:
-    """With the user's code where it is now, and without the secrets that earlier releases kept."""
-    draft = Draft(without_secrets(stored := dict(json.loads(config))))
+    """A stored config in today's form, with the user's code where it is now."""
+    stored = dict(json.loads(config))
+    draft = Draft(upgrade(stored))
     draft.update(relocations(draft.values, path), str(path), None)
     return config if draft.values == stored else json.dumps(draft.values)
 

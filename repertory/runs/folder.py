@@ -26,9 +26,10 @@ from repertory.config.kept_code import (
     with_kept_networks,
 )
 from repertory.config.relocation import URL_FILE, relocations
+from repertory.config.schema import LOG_KEY
+from repertory.config.upgrade import upgrade, upgrade_summary
 from repertory.errors import InputError
 from repertory.runs.history import described, record_start
-from repertory.runs.summary import upgraded
 from repertory.system.files import partial_of, write_atomically
 
 FORMAT = 1
@@ -187,10 +188,10 @@ class RunFolder:
         values = as_named(dict(config))
         for each in [values, *(guest for guest, _ in trust.guests_in(spaces))]:
             save_code(each, self.code)
-        self._keep_data(values.get("demonstrations"))
+        self._keep_data(values.get(LOG_KEY))
         before, facts = None, {"env_steps": 0, **described(given or Draft())}
         if self.config.exists():
-            before = Draft.read(self.config).config.model_dump(mode="json")
+            before = self.stored_draft().config.model_dump(mode="json")
             facts = {"env_steps": (self.summary or {}).get("env_steps")}
         now = Draft(values).config.model_dump(mode="json")
         record_start(self.path, before, now, {"epoch": self._read(self._run)["epoch"] + 1, **facts})
@@ -226,14 +227,19 @@ class RunFolder:
         for folder in (self.logs, self.videos, self.path / "checkpoints"):
             folder.mkdir(exist_ok=True)
 
+    def stored_draft(self) -> Draft:
+        """Its config in today's form. Until it has spaces, the config holds only what was given."""
+        draft = Draft.read(self.config)
+        return Draft(upgrade(draft.values), draft.origins) if self.spaces else draft
+
     def draft(self) -> Draft:
         """Its config, with the user's code and data where they are now, or as the run has them."""
-        draft = Draft.read(self.config)
+        draft = self.stored_draft()
         changes = relocations(draft.values, self.config)
-        if isinstance(data := draft.values.get("demonstrations"), str):
+        if isinstance(data := draft.values.get(LOG_KEY), str):
             kept = self._data.absolute() / Path(data).name
             if not os.path.exists(data) and os.path.isfile(kept):  # noqa: PTH110, PTH113
-                changes["demonstrations"] = str(kept)
+                changes[LOG_KEY] = str(kept)
         draft.update(changes, str(self.config), None)
         unpack_code(draft.values, self.code)
         return Draft(with_kept_environment(with_kept_networks(draft.values)), draft.origins)
@@ -256,7 +262,7 @@ class RunFolder:
     @property
     def summary(self) -> dict[str, Any] | None:
         """None while the run is training, and after a kill."""
-        return upgraded(self._read(self._summary)) if self._summary.exists() else None
+        return upgrade_summary(self._read(self._summary)) if self._summary.exists() else None
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         self._write(self._summary, summary)

@@ -48,12 +48,3 @@ def result_in(summary: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     named = {"mean_return": summary["best_return"], "episodes": summary.get("scored_episodes")}
     return named | {key: summary[key] for key in _COPIED if key in summary}
-
-
-def upgraded(summary: dict[str, Any]) -> dict[str, Any]:
-    """One of any release, in today's terms."""
-    if summary.get("status") == "finished" and "reason" in summary and "updates" in summary:
-        summary["status"] = status_for(summary["reason"] or "", summary["updates"])
-    if summary.get("best_return") is not None:
-        summary.setdefault("scored_on", SELECTION)
-    return summary

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from repertory.runs.checkpoint import FORMAT_WITH_ALIASES, Checkpoint
+from repertory.runs.checkpoint import FORMAT, Checkpoint
 from tests.end_to_end.commands import repertory, summary
 from tests.formats.write import QUEUE, SMALL, SWEEP
 
@@ -31,7 +31,7 @@ def copied(name, tmp_path):
 
 
 def test_there_is_a_set_of_the_present_formats():
-    assert f"format-{FORMAT_WITH_ALIASES}" in [path.name for path in SETS]
+    assert f"format-{FORMAT}" in [path.name for path in SETS]
 
 
 @pytest.mark.parametrize("name", [name for name in RUNS if "/sweep/" not in name])

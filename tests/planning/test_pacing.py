@@ -1,10 +1,14 @@
 """Where copies run, and whether they wait for each other."""
 
+import json
+
 import pytest
 
+from repertory.config.draft import Draft
+from repertory.config.upgrade import upgrade
 from repertory.errors import InputError
 from repertory.planning.resolve import resolve, stored_plan
-from tests.builders import draft_for, plan_for, slow_toy
+from tests.builders import plan_for, slow_toy
 
 
 @pytest.mark.parametrize(
@@ -15,7 +19,6 @@ from tests.builders import draft_for, plan_for, slow_toy
         ({"algo": "a2c"}, True),
         ({"algo__max_lag": 0}, True),
         ({"lockstep": True}, True),
-        ({"replay__rows": 2 * 32 * 128}, True),
         ({"collect__balanced": True}, True),
     ],
 )
@@ -43,8 +46,14 @@ def test_stored_config_without_the_keys_is_balanced_and_has_no_workers():
     stored = plan.config.model_dump_json(exclude={"collect": {"balanced", "workers"}})
     collect = stored_plan(stored, plan.spaces.json).config.collect
     assert (collect.balanced, collect.workers) == (True, False)
-    resumed = resolve(draft_for("Toy", steps=1), plan.spaces, resumed=True, is_slow=True)
+    resumed = resolve(Draft(upgrade(json.loads(stored))), plan.spaces, resumed=True, is_slow=True)
     assert (resumed.config.collect.balanced, resumed.config.collect.workers) == (True, False)
+
+
+def test_queue_that_is_too_small_for_arrival_order_is_refused_with_both_cures():
+    with pytest.raises(InputError, match=r"Raise it to 16,384 .* set collect\.balanced to true"):
+        plan_for("Toy", replay__rows=2 * 32 * 128)
+    assert plan_for("Toy", replay__rows=2 * 32 * 128, collect__balanced=True).layout.is_queue
 
 
 def test_lockstep_refuses_arrival_order():

@@ -36,7 +36,7 @@ def test_space_of_no_fixed_size_is_refused():
     ],
 )
 def test_default_grouping_yields_to_the_users_choice(monkeypatch, name, keys, grouping):
-    monkeypatch.setattr("repertory.planning.resolve.usable_cores", lambda: 2)
+    monkeypatch.setattr("repertory.planning.grouping.usable_cores", lambda: 2)
     collect = plan_for(name, algo="td3", **keys).config.collect
     assert (collect.streams, collect.slots) == grouping
 
@@ -57,7 +57,7 @@ def test_sizes_that_cannot_work_are_refused(name, keys, message):
 
 
 def test_machine_with_more_cores_gets_more_slots_of_the_same_streams(monkeypatch):
-    monkeypatch.setattr("repertory.planning.resolve.usable_cores", lambda: 20)
+    monkeypatch.setattr("repertory.planning.grouping.usable_cores", lambda: 20)
     collect = plan_for("Toy").config.collect
     assert (collect.streams, collect.slots) == (32, 16)
 
