@@ -22,8 +22,13 @@ from repertory.v1.experience_pb2 import Field, TableSpec, Window
 
 
 class Replay:
+    """A connection to a replay service, to watch and steer its run and to use its tables.
+
+    `target` is the service's address, or the folder of a run that is training. It finds the tokens
+    of your own services, and reads `REPERTORY_TOKEN` and `REPERTORY_TLS_CA`.
+    """
+
     def __init__(self, target: str | os.PathLike[str] = DEFAULT_ADDRESS) -> None:
-        """`target` is an address, or the folder of a run that is training."""
         address, auth = os.fspath(target), ClientAuth.from_environment()
         if ":" not in address or Path(address).exists():
             folder = RunFolder.existing(Path(address))
@@ -35,10 +40,11 @@ class Replay:
         self._stub = self._client.stub
 
     def status(self) -> pb.GetStatusResponse:
+        """Returns the run's progress, tables, actors, bottleneck and any stall."""
         return self._client.call(self._stub.GetStatus, pb.GetStatusRequest())
 
     def weights(self) -> tuple[int, dict[str, Array]]:
-        """The newest version, and its tensors by name."""
+        """Returns the newest version of the weights, and its tensors by name."""
         weights = self._client.call(self._stub.GetWeights, pb.GetWeightsRequest()).weights
         return weights.version, safetensors.numpy.load(weights.tensors)
 
@@ -48,11 +54,11 @@ class Replay:
         return self._client.call(self._stub.SaveCheckpoint, request).saved.env_steps
 
     def stop(self) -> int:
-        """Like `save`, after which the run finishes."""
+        """Has the learner write `latest` and end the run, and returns that checkpoint's steps."""
         return self._client.call(self._stub.StopRun, pb.StopRunRequest()).saved.env_steps
 
     def set_attributes(self, **values: Any) -> int:
-        """Assigns them to every training copy at its next reset. Returns as `save` does."""
+        """Assigns attributes of every training copy at its next reset, and then does `save`."""
         try:
             request = pb.SetAttributesRequest(values=json.dumps(encoded(values)))
         except (TypeError, ValueError) as error:
@@ -62,7 +68,7 @@ class Replay:
         return self._client.call(self._stub.SetAttributes, request).saved.env_steps
 
     def table(self, name: str = "") -> Table:
-        """One that `create_table` made, a run's by its id, or by default the open run's."""
+        """Returns a table from `create_table`, a run's by its id, or by default the open run's."""
         return Table(self._client, name)
 
     def create_table(
@@ -75,7 +81,11 @@ class Replay:
         window: int = 2,
         block_length: int = 32,
     ) -> Table:
-        """A field is a dtype, or a dtype and a shape. A sample is `window` rows, at least two."""
+        """Makes a table that belongs to no run, and keeps the newest `rows` within `max_bytes`.
+
+        A field is a dtype, or a dtype and a shape. A sample is `window` consecutive rows, at least
+        two. Rows are stored in blocks of `block_length`, and each insert starts a new one.
+        """
         kinds = {key: np.dtype(kind) for key, kind in {**fields, "flags": "uint8"}.items()}
         spec = TableSpec(
             name=name,
@@ -89,6 +99,7 @@ class Replay:
         return self.table(name)
 
     def close(self) -> None:
+        """Closes the connection. The run goes on."""
         self._client.close()
 
     def __enter__(self) -> Self:

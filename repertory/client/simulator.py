@@ -20,10 +20,14 @@ _parsed = functools.cache(json.loads)
 
 
 class Simulator:
+    """A connection to an actor, which gives actions for one copy of a one-agent environment.
+
+    It waits up to `timeout` seconds for the actor at `address` and its policy.
+    """
+
     def __init__(self, address: str = DEFAULT_ACTING, *, timeout: float = 60) -> None:
-        """Waits up to `timeout` seconds for the actor and its policy."""
         self.is_over = False
-        """The run has finished."""
+        """Whether the run has finished. After that, `start` and `step` return None."""
         self._address = address
         self._channel = open_channel(address, ClientAuth.from_environment())
         stub = ActingServiceStub(self._channel)
@@ -52,11 +56,12 @@ class Simulator:
         *,
         action_mask: Sequence[bool] = (),
     ) -> Any:
-        """The next action, or None if the episode or the run is over."""
+        """Reports an action's outcome. Returns the next, or None if the episode or run is over."""
         step = pb.Step(reward=float(reward), terminated=bool(terminated), truncated=bool(truncated))
         return self._exchange(step, observation, action_mask)
 
     def close(self) -> None:
+        """Closes the connection. An open episode is truncated at its last observation."""
         if call := self._responses:  # It must not live until Python exits: see `Duplex.close`.
             self._responses = None
             call.cancel()
@@ -110,7 +115,7 @@ def _array(value: Any, part: pb.PartDescription) -> Any:
 
 
 def _numbers(space: dict[str, Any], value: Any) -> Iterator[Any]:
-    """Each leaf's, in the order of the space."""
+    """Yields each leaf's numbers, in the order of the space."""
     if "spaces" not in space:
         yield np.ravel(value) if space["type"] != "Text" else []
     for key, part in _parts(space):

@@ -13,13 +13,14 @@ from repertory.v1 import replay_pb2 as pb
 
 
 class Table:
-    """`Replay.table` and `Replay.create_table` give one."""
+    """A table of a replay service, as `Replay.table` and `Replay.create_table` give it."""
 
     def __init__(self, client: Client, name: str) -> None:
         self._client = client
         self._stub = client.stub
         self._name = name
         self.spec = self._describe().spec
+        """The `TableSpec`, which has the fields and the sizes."""
         self._layout = Layout(self.spec, slots=1)
 
     def insert(self, columns: Mapping[str, ArrayLike]) -> None:
@@ -27,7 +28,7 @@ class Table:
         dtype = self._layout.dtype
         given = {name: np.asarray(column) for name, column in columns.items()}
         count = max((len(column) for column in given.values() if column.ndim), default=0)
-        given.setdefault("flags", STEP * (np.arange(count) < count - 1).astype(np.uint8))
+        given.setdefault("flags", np.where(np.arange(count) < count - 1, STEP, 0))
         if odd := given.keys() ^ set(dtype.names or ()):
             raise InputError(f"{min(odd)} must be both in the table's fields and in the columns.")
         rows = np.zeros(count, dtype)
@@ -37,18 +38,18 @@ class Table:
             rows[name] = column
             if dtype[name].base.kind != "f" and (rows[name] != column).any():
                 raise InputError(f"{name} has numbers that {dtype[name].base} cannot hold.")
-        self._client.call(
-            self._stub.Append, pb.AppendRequest(table=self._name, rows=rows.tobytes())
-        )
+        request = pb.AppendRequest(table=self._name, rows=rows.tobytes())
+        self._client.call(self._stub.Append, request)
 
     def sample(self, windows: int, *, seed: int | None = None) -> dict[str, Array]:
-        """Each field as [windows, rows, ...]."""
+        """Draws windows uniformly, and returns each field as [windows, rows, ...]."""
         request = pb.SampleRequest(table=self._name, windows=windows, seed=seed)
         return _columns(self._layout.windows(self._client.call(self._stub.Sample, request).rows))
 
     def read(self) -> dict[str, Array]:
-        """All that it holds, oldest first, with each field as [segments, rows, ...]."""
-        held, layout, parts = self._describe(), self._layout, []
+        """Returns all that it holds, oldest first, with each field as [segments, rows, ...]."""
+        held, layout = self._describe(), self._layout
+        parts = [np.empty((0, layout.segment_rows), layout.dtype)]
         position = held.start
         while position < held.end:
             request = pb.ReadBlocksRequest(table=self._name, start=position)
@@ -57,11 +58,10 @@ class Table:
                 break
             parts.append(layout.segments(rows))
             position = page.start + len(rows) // layout.block_bytes
-        return _columns(
-            np.concatenate(parts) if parts else np.empty((0, layout.segment_rows), layout.dtype)
-        )
+        return _columns(np.concatenate(parts))
 
     def delete(self) -> None:
+        """Deletes a table that `create_table` made, with all its rows."""
         self._client.call(self._stub.DeleteTable, pb.DeleteTableRequest(table=self._name))
 
     def _describe(self) -> pb.GetTableResponse:

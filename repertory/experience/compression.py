@@ -14,12 +14,12 @@ def compressed(rows: bytes, row_bytes: int) -> list[bytes]:
 
 
 def decompressed(frames: bytes) -> bytes:
-    """Of frames that lie back to back, and are known to be sound."""
+    """Returns the rows of frames that lie back to back, and are known to be sound."""
     return zstandard.ZstdDecompressor().stream_reader(frames, read_across_frames=True).read()
 
 
 def checked_rows(frames: Sequence[bytes], row_bytes: int) -> bytes:
-    """Of frames from outside. Raises ValueError unless each is one row and nothing else."""
+    """Returns the rows of untrusted frames. Raises ValueError unless each is exactly one row."""
     decompress = zstandard.ZstdDecompressor().decompress
     longest = row_bytes + row_bytes // 128 + FRAME_OVERHEAD
     try:

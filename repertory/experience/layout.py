@@ -157,7 +157,7 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
-        """Without NumPy, whose sizes overflow even beside an axis of length 0."""
+        """A row's size, without NumPy, whose sizes overflow even beside an axis of length 0."""
         fields = self.spec.fields
         return sum(np.dtype(f.dtype).itemsize * math.prod(filter(None, f.shape)) for f in fields)
 
@@ -169,7 +169,7 @@ class Layout:
         return math.ceil(blocks / self.page_blocks) * self._page_allocation
 
     def plain(self, stored: bytes) -> bytes:
-        """Of rows as the table holds them."""
+        """Returns rows as the table holds them in plain form."""
         return decompressed(stored) if self.spec.compressed else stored
 
     def segments(self, block: bytes) -> Rows:
@@ -280,7 +280,8 @@ class Layout:
 def allocation(length: int) -> int:
     """What Redis takes for a string: jemalloc has four sizes from each power of two to the next."""
     length += 2 * _PAGE_HEADER_BYTES
-    return length + -length % (1 << length.bit_length() - 3)
+    step = 1 << (length.bit_length() - 3)
+    return math.ceil(length / step) * step
 
 
 def _require(condition: bool, rule: str) -> None:

@@ -15,7 +15,7 @@ FORMAT = 1
 
 
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
-    """For a file that the user has named."""
+    """Writes a file that the user has named, and words any error for them."""
     with users_path(path):
         write_arrays(path, arrays)
 

@@ -49,10 +49,12 @@ class Window:
 
     @property
     def overlap(self) -> int:
+        """The rows around those that are trained on: history and lookahead."""
         return self.history + self.lookahead
 
     @property
     def rows(self) -> int:
+        """All rows of the window, overlap included."""
         return self.length + self.overlap
 
 

@@ -43,7 +43,7 @@ class Control:
         self._connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, wait: bool = True) -> dict[str, Any]:
-        """Empty once the other side has gone, or without `wait` if it has said nothing."""
+        """Returns a message, which is empty if the other side is gone, or silent without `wait`."""
         self._connection.setblocking(wait)
         try:
             return dict(json.loads(self._lines.readline()))

@@ -33,12 +33,11 @@ class Probes:
         def app(request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
             if (path := request["PATH_INFO"]) not in ("/healthz", "/readyz"):
                 return others(request, start)
-            problem = self._hang(patience) or (
-                path == "/readyz" and not self.is_ready and "not ready"
-            )
-            start(
-                "503 Service Unavailable" if problem else "200 OK", [("Content-Type", "text/plain")]
-            )
+            problem = self._hang(patience)
+            if not problem and path == "/readyz" and not self.is_ready:
+                problem = "not ready"
+            status = "503 Service Unavailable" if problem else "200 OK"
+            start(status, [("Content-Type", "text/plain")])
             return [f"{problem or 'ok'}\n".encode()]
 
         return app

@@ -44,7 +44,7 @@ log = logging.getLogger("repertory")
 
 
 def serve_metrics(address: str, offset: int = 0) -> str:
-    """Also the probes. Returns the address, in which port 0 has been filled in."""
+    """Serves the metrics and the probes, and returns the address with port 0 filled in."""
     host, port = split_address(address)
     port += offset if port else 0
     app = PROBES.around(prometheus_client.make_wsgi_app())

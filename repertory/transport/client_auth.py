@@ -44,7 +44,7 @@ class ClientAuth:
 
 
 def token_in(variable: str) -> str | None:
-    """One that was read from a file often ends in a line break."""
+    """Returns a variable's token, without the line break that one from a file often has."""
     token = os.environ.get(variable, "").strip()
     if token and not re.fullmatch(r"[!-~]{16,1024}", token):
         raise InputError(
@@ -66,7 +66,7 @@ def file_in(variable: str) -> bytes | None:
 
 
 class _Bearer(grpc.UnaryUnaryClientInterceptor, grpc.StreamStreamClientInterceptor):
-    """gRPC's own call credentials refuse to work without TLS."""
+    """Sends the token with each call. gRPC's own call credentials refuse to work without TLS."""
 
     def __init__(self, token: str) -> None:
         self._metadata = (("authorization", f"Bearer {token}"),)

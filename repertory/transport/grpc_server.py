@@ -22,7 +22,7 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 @dataclass(frozen=True)
 class Listener:
     address: str
-    """With port 0 filled in."""
+    """Where it listens, with port 0 filled in."""
     name: str
     checks: Any
 
@@ -75,7 +75,7 @@ def cannot_listen(listen: str) -> InputError:
 
 
 def stop_event() -> asyncio.Event:
-    """Set by SIGINT and SIGTERM."""
+    """Returns an event that SIGINT and SIGTERM set."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -58,7 +58,7 @@ def connect(url: str, is_expected: bool = False, is_private: bool = False) -> re
 
 
 def require_primary(client: redis.Redis) -> None:
-    """For the start of a run. Later, a replica is a failover under way, and is waited for."""
+    """Refuses a replica at a run's start. Later, one means a failover, and is waited for."""
     try:
         client.unlink("repertory:{}")  # No run has this key.
     except redis.ReadOnlyError:
@@ -71,7 +71,7 @@ def require_primary(client: redis.Redis) -> None:
 
 
 def obstacle_in(error: redis.RedisError) -> str | None:
-    """The cause and the cure, if trying again cannot help."""
+    """Returns the cause and the cure of an error, if trying again cannot help."""
     if isinstance(error, AskError):  # MOVED too.
         return (
             "This Redis is a node of a Redis Cluster, which Repertory does not use. Name a single "
@@ -87,6 +87,6 @@ def obstacle_in(error: redis.RedisError) -> str | None:
 
 
 def is_passing(error: redis.RedisError) -> bool:
-    """As during a failover. Another connection, or the same a little later, may do."""
+    """Returns whether another connection, or a later try, may do, as during a failover."""
     is_reply = isinstance(error, redis.ResponseError)
     return not is_reply or isinstance(error, _IN_FAILOVER) or str(error).startswith(_BUSY)

@@ -9,7 +9,7 @@ from repertory.errors import InputError
 
 
 def copy_run(source: Any, target: Any, run_id: str) -> bool:
-    """Those of all its shards. False if the target's are as new, as when both are one server.
+    """Copies all shards' keys. Returns False if the target's are as new, as on the same server.
 
     It uses plain commands, since Redis and Valkey cannot read each other's dumps.
     """

@@ -59,7 +59,7 @@ def has_password(redis_url: str) -> bool:
 
 
 def free_address() -> str:
-    """A loopback address on which nothing listens at the moment."""
+    """Returns a loopback address on which nothing listens at the moment."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return f"127.0.0.1:{probe.getsockname()[1]}"
@@ -70,7 +70,7 @@ def is_retryable(error: grpc.RpcError) -> bool:
 
 
 def as_error(error: grpc.RpcError, address: str) -> RepertoryError:
-    """An InputError where the request itself was at fault."""
+    """Returns an InputError where the request itself was at fault, and else a RunError."""
     is_ours = error.code() in (*_FORBIDDEN, StatusCode.INVALID_ARGUMENT, StatusCode.NOT_FOUND)
     return (InputError if is_ours else RunError)(f"{address}: {error.details()}")
 
@@ -84,8 +84,9 @@ class Client:
     """A channel to one replay service."""
 
     def __init__(self, address: str, auth: ClientAuth | None = None) -> None:
-        """Without a token, it shows the one that this user's service at the address has."""
-        self.address, auth = address, auth or ClientAuth()
+        """Without a token, it sends the one that this user's service at the address has."""
+        self.address = address
+        auth = auth or ClientAuth()
         auth = replace(auth, token=auth.token or tokens_at(address).get(auth.role))
         self._channel = open_channel(address, auth)
         self.stub = ReplayServiceStub(self._channel)
@@ -120,7 +121,7 @@ class Client:
 
 
 def connect_shards(addresses: str, auth: ClientAuth | None = None) -> list[Client]:
-    """From a list with commas between."""
+    """Connects to each of the addresses, which have commas between them."""
     listed = [address.strip() for address in addresses.split(",")]
     if len(set(listed)) < len(listed):
         raise InputError(f"{addresses} names a replay service twice. Give each shard its own.")
@@ -128,7 +129,7 @@ def connect_shards(addresses: str, auth: ClientAuth | None = None) -> list[Clien
 
 
 def joint_status(shards: Sequence[Client], timeout: float = 2.0) -> GetStatusResponse:
-    """The first shard's, with the others' tables, slots, actors and troubles added."""
+    """Returns the first shard's status, with the others' tables, slots, actors and troubles."""
     whole, *others = (shard.status(timeout) for shard in shards)
     for number, status in enumerate(others, 1):
         whole.tables.extend(status.tables)

@@ -24,13 +24,13 @@ _PUBLIC = ("/grpc.health.v1.", "/grpc.reflection.v1alpha.")
 @dataclass(frozen=True)
 class ServerAuth(grpc.aio.ServerInterceptor):
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """By role. With none, anyone may do anything."""
+    """The token of each role. With none, anyone may do anything."""
     credentials: grpc.ServerCredentials | None = None
     is_unpublished: bool = False
 
     @classmethod
     def for_replay(cls, listen: str, insecure: bool) -> Self:
-        """If it is given no tokens, it has this user's own, which no other user can read."""
+        """Takes the variables' tokens, or else this user's own, which no other user can read."""
         auth = cls.from_environment()
         auth.check_exposure(listen, insecure, "REPERTORY_LEARNER_TOKEN and REPERTORY_ACTOR_TOKEN")
         if auth.tokens or insecure:
@@ -44,7 +44,7 @@ class ServerAuth(grpc.aio.ServerInterceptor):
         return replace(auth, tokens=tokens, is_unpublished=not split_address(listen)[1])
 
     def announce(self, address: str) -> None:
-        """For a service that has been given its port by the system."""
+        """Stores the tokens for this user's clients, once the system has chosen the port."""
         if self.is_unpublished:
             publish(address, dict(self.tokens))
 

@@ -11,7 +11,7 @@ from repertory.transport.addresses import is_loopback, split_address
 ROLES = ("learner", "actor", "client")
 
 Tokens = dict[str, str]
-"""By role."""
+"""The token of each role."""
 
 
 def new_tokens() -> Tokens:
@@ -19,8 +19,10 @@ def new_tokens() -> Tokens:
 
 
 def tokens_at(address: str) -> Tokens:
-    """Empty if none are known. On loopback, whichever of a service and its clients is first
-    makes them, so that they may start in any order."""
+    """Returns the tokens that are known for an address, which may be none.
+
+    On loopback, the first of a service and its clients makes them, so they may start in any order.
+    """
     text = read_state(_name(address))
     if text is None and is_loopback(split_address(address)[0]):
         with suppress(OSError):
@@ -39,6 +41,6 @@ def withdraw(address: str) -> None:
 
 
 def _name(address: str) -> str:
-    """Machines may share a home."""
+    """Names the tokens' file by the host too, since machines may share a home."""
     host, port = split_address(address)
     return f"tokens/{socket.gethostname() if is_loopback(host) else host}-{port}"

@@ -28,7 +28,7 @@ _CURE = "Copy it into the image at the same path, and name it with --in-image."
 class Bundle:
     contents: dict[str, bytes]
     paths: dict[str, str]
-    """Of all contents but the config, by the same keys."""
+    """The path of each of the contents but the config, by the same keys."""
 
     @classmethod
     def pack(cls, draft: Draft, extra: Sequence[Path], in_image: Sequence[Path]) -> Self:

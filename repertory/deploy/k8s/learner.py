@@ -55,7 +55,7 @@ def _pod(run: ClusterRun) -> Object:
         program = ["repertory-learners", str(count)]
         # NCCL needs more than the 64 MiB that a container has.
         volumes.append(Volume.at("/dev/shm", "shm", emptyDir={"medium": "Memory"}))
-    cpus = count * given.learner_cpus
+    cpus, gpus = count * given.learner_cpus, count if given.gpu else 0
     main = service_container(
         "learner",
         given.learner_image or given.image,
@@ -71,7 +71,7 @@ def _pod(run: ClusterRun) -> Object:
         client_variables(run, "learner-token", range(run.shards))
         + config_variables(run)
         + variables({"REPERTORY_DEVICE": "cuda" if given.gpu else "cpu"}),
-        resources=resources(cpus, cpus, count * given.learner_memory, count * given.gpu),
+        resources=resources(cpus, cpus, count * given.learner_memory, gpus),
         **store_variables(run),
     )
     on_gpus = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
@@ -89,7 +89,7 @@ def _pod(run: ClusterRun) -> Object:
 
 
 def _results(run: ClusterRun) -> Object:
-    """Nothing can be copied out of a pod that has ended, so this one can be scaled up for it."""
+    """Returns a Deployment to scale up for copying results, which an ended pod cannot give."""
     labels, volumes = run.labels("results"), [_folder(run)]
     main = container(
         "results",

@@ -7,7 +7,7 @@ from repertory.deploy.k8s.run import ClusterRun
 
 
 def network(run: ClusterRun) -> Iterator[Object]:
-    roles = ["actor", "learner", *["scaler"] * bool(run.resources.max_actors)]
+    roles = ["actor", "learner", "scaler"] if run.resources.max_actors else ["actor", "learner"]
     clients = [{"podSelector": {"matchLabels": run.labels(role)}} for role in roles]
     to_replay = [{"from": clients, "ports": [{"port": "grpc"}]}]
     policies: list[tuple[str, str | None, list[Object]]]

@@ -65,7 +65,7 @@ class ClusterResources:
 
 @dataclass(frozen=True)
 class TableSize:
-    """Over all shards."""
+    """The size of a run's table, over all shards."""
 
     bytes: int
     is_persistent: bool
@@ -83,9 +83,9 @@ class ClusterRun:
     """For each of the user's files in the ConfigMap, its key and its path."""
     shards: int = 1
     is_outside: bool = False
-    """Its simulators connect to the actors."""
+    """Whether its simulators connect to the actors."""
     variables: Sequence[str] = ()
-    """Those that its config names, which are keys of the Secret too."""
+    """The variables that its config names, which are keys of the Secret too."""
 
     def labels(self, component: str | None = None) -> dict[str, str]:
         return APPLICATION | {INSTANCE: self.name} | ({COMPONENT: component} if component else {})
@@ -107,7 +107,7 @@ def checked_name(name: str) -> str:
 
 
 def name_for(source: str | None, draft: Draft) -> str:
-    """After the config, or else the environment."""
+    """Names a run after its config, or else its environment."""
     return name_from(Path(source).stem if source else draft.config.env.id.rpartition(":")[2])
 
 

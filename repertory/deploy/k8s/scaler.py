@@ -28,7 +28,7 @@ _READINGS_TO_GROW, _READINGS_TO_SHRINK = 4, 60
 
 
 class Size:
-    """It grows after 20 seconds of higher demand, and shrinks after 5 minutes of lower."""
+    """A Job's size, which grows after 20 seconds of higher demand and shrinks after 5 minutes."""
 
     def __init__(self, least: int, most: int) -> None:
         self.actors: int | None = None
@@ -74,7 +74,8 @@ def scale(jobs: list[str]) -> None:
             for (job, size), status in zip(sizes.items(), statuses, strict=True):
                 if not status.wanted_actors:
                     continue
-                if (actors := size.after(len(status.actors), status.wanted_actors)) != size.actors:
+                actors = size.after(len(status.actors), status.wanted_actors)
+                if actors != size.actors:
                     resize(job, actors)
                     size.actors = actors
                     log.info("%s now has %d actors", job, actors)

@@ -41,7 +41,7 @@ def service_container(
 
 
 def shard_name(run: ClusterRun, shard: int) -> str:
-    """Of its pod, and of its Service."""
+    """Returns the name of a shard's pod, which is also that of its Service."""
     return f"{run.name}-replay-{shard}"
 
 
@@ -53,7 +53,7 @@ def client_variables(run: ClusterRun, token_key: str, shards: Sequence[int]) -> 
 
 
 def config_variables(run: ClusterRun) -> list[Object]:
-    """For a container that runs the user's code."""
+    """Returns the config's secrets, for a container that runs the user's code."""
     return [secret_variable(name, run.resources.secret, name) for name in run.variables]
 
 
@@ -66,25 +66,25 @@ def tls_volumes(run: ClusterRun, *keys: str) -> list[Volume]:
 
 
 def tls_variables(run: ClusterRun) -> list[Object]:
-    """For a container that serves."""
+    """Returns the variables that give a serving container its certificate."""
     files = {"REPERTORY_TLS_CERT": "tls.crt", "REPERTORY_TLS_KEY": "tls.key"}
     paths = {name: f"{TLS_FOLDER}/{file}" for name, file in files.items()}
     return variables(paths) if run.resources.tls_secret else []
 
 
 def store_variables(run: ClusterRun) -> Object:
-    """Fields of a container that reads or writes at a URL."""
+    """Returns the fields of a container that reads or writes at a URL."""
     secret = run.resources.store_secret
     return {"envFrom": [{"secretRef": {"name": secret}}]} if secret else {}
 
 
 def stable_placement(run: ClusterRun) -> Object:
-    """Fields of a pod whose loss costs a restart from a checkpoint."""
+    """Returns the fields of a pod whose loss would cost a restart from a checkpoint."""
     return off_spot_nodes() if run.resources.spot else {}
 
 
 def file_volumes(run: ClusterRun, files: dict[str, str]) -> list[Volume]:
-    """Each file is mounted by itself, so that it hides nothing else of the image."""
+    """Mounts each file by itself, so that it hides nothing else of the image."""
     mounts = [{"mountPath": path, "subPath": key} for key, path in files.items()]
     return [Volume("files", {"configMap": {"name": run.config_map}}, mounts)] if files else []
 

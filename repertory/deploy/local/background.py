@@ -15,11 +15,11 @@ _POLL_SECONDS = 0.05
 
 
 class RunHandle:
-    """As a context manager, it stops the run at the end of the block."""
+    """A run that trains in the background. As a context manager, it stops at the block's end."""
 
     def __init__(self, command: TrainCommand, observer: Observer) -> None:
         self.progress: Progress | None = None
-        """The latest, once there is any."""
+        """The latest `Progress`, or None before the first."""
         self._command, self._on_progress = command, observer.on_progress
         self._error: BaseException | None = None
         self._is_over = threading.Event()
@@ -30,19 +30,28 @@ class RunHandle:
 
     @property
     def is_running(self) -> bool:
+        """Whether the run is still training."""
         return not self._is_over.is_set()
 
     def watch(self) -> Iterator[Progress]:
-        """Each new `progress`, until the run ends. Then it raises the run's error, if any."""
+        """Yields each new `Progress` until the run ends, and then raises its error, if any."""
         seen = None
+
+        def has_news() -> bool:
+            return self.progress is not seen
+
         while self.is_running:
-            self._wait_until(lambda: self.progress is not seen)
-            if (now := self.progress) is not None and now is not seen:
-                yield (seen := now)
+            self._wait_until(has_news)
+            if self.progress is not None and has_news():
+                seen = self.progress
+                yield seen
         self.wait()
 
     def wait(self, timeout: float | None = None) -> Run:
-        """Raises TimeoutError, and leaves it running, if it has not ended by then."""
+        """Returns the `Run` when it has ended, or raises its error.
+
+        After `timeout` seconds it raises TimeoutError, and the run goes on.
+        """
         try:
             if not self._is_over.wait(timeout):
                 raise TimeoutError(f"The run is still training after {timeout:g} s.")
@@ -56,12 +65,15 @@ class RunHandle:
         return self._command.result
 
     def stop(self) -> Run:
-        """Saves the run, which is then `interrupted` unless it had ended."""
+        """Saves and stops the run, and returns it. It is `interrupted` unless it had ended."""
         self._command.stop.set()
         return self.wait()
 
     def set_attributes(self, **values: Any) -> None:
-        """Assigns them to every training copy of the environment, at its next reset."""
+        """Assigns attributes of every training copy of the environment, at its next reset.
+
+        It raises InputError if the environment lacks one.
+        """
         from repertory.client import Replay  # Loads NumPy, which a launcher does without.
 
         self._wait_until(lambda: self.progress is not None)

@@ -21,9 +21,10 @@ _EXIT_SECONDS = 60.0
 
 
 def redis_for(folder: RunFolder | None, given: str | None) -> str | None:
-    """The URL of the Redis to use, or None for the run's own.
+    """Returns the URL of the Redis to use, or None for the run's own.
 
-    An address that someone else's run names would be sent this user's password.
+    An address that someone else's run names is refused, since it would be sent this user's
+    password.
     """
     if given:
         return None if given == OWN else given
@@ -48,7 +49,8 @@ def redis_for(folder: RunFolder | None, given: str | None) -> str | None:
 
 def bring_buffer(folder: RunFolder, url: str, is_own: bool, lock: IO[bytes]) -> str | None:
     """Sees to it that the Redis at `url` has the buffer. Returns what the user should know."""
-    place, former = None if is_own else _without_password(url), _remembered(folder)
+    place = None if is_own else _without_password(url)
+    former = _remembered(folder)
     if place:
         trust.trust([trust.claim("redis", place)])
     if place == former:
@@ -68,7 +70,7 @@ def has_own_buffer(folder: RunFolder) -> bool:
 
 @contextmanager
 def own_server(folder: RunFolder, lock: IO[bytes]) -> Iterator[str]:
-    """The URL of a Redis on the files in the run's folder."""
+    """Runs a Redis on the files in the run's folder, and yields its URL."""
     folder.make_subfolders()
     with closing(ProcessGroup()) as group:
         server = RedisServer(group, find_server()[0], folder, True, lock)

@@ -42,9 +42,9 @@ class TrainCommand:
         self.stop = threading.Event()
         """Set it from any thread, and the run is saved as if interrupted."""
         self.launch: Launch | None = None
-        """None if the run had finished before."""
+        """The launch, or None if the run had finished before."""
         self.result: Run | None = None
-        """There is one after an exception too, if the run was saved."""
+        """The run's outcome. It is set after an exception too, if the run was saved."""
         self._draft, self._out, self._start, self._resources = draft, out, start, resources
         self._trust_code, self._changeable = trust_code, changeable
 
@@ -78,10 +78,11 @@ class TrainCommand:
             return RunFolder.vacant(path), self._draft
         from repertory.runs.trusted import require_trusted_run  # Loads NumPy.
 
+        folder = RunFolder.existing(path)
         if self._start == "resumed":
-            require_trusted_run(folder := RunFolder.existing(path), self._trust_code)
+            require_trusted_run(folder, self._trust_code)
             return folder, continuation(folder, self._draft)
-        if not (folder := RunFolder.existing(path)).config.exists():  # Killed while it was made.
+        if not folder.config.exists():  # Killed while it was made.
             return folder, self._draft
         changes = changes_in(self._draft, folder, self._changeable)
         require_trusted_run(folder, self._trust_code, self._draft)

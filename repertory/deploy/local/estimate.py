@@ -13,7 +13,7 @@ class Timings:
 
     computing: float
     waiting: float
-    """The environment sleeps, or waits for another program."""
+    """The time in which the environment sleeps, or waits for another program."""
     resetting: float
     """The part of those two that goes into resets."""
     acting: float
@@ -22,20 +22,19 @@ class Timings:
     uses_workers: bool
     learns_on_cpu: bool
     takes_turns: bool
-    """Nothing is collected while the learner works."""
+    """Whether collecting pauses while the learner works."""
 
     @property
     def environment(self) -> float:
         return self.computing + self.waiting
 
     def limits(self, cores: int) -> dict[str, float]:
-        """The steps a second that the `environment`, the `learner` and the `cores` each allow."""
+        """Returns the steps a second that the `environment`, `learner` and `cores` each allow."""
         acting = self.acting + (_WORKER_SECONDS if self.uses_workers else _COPY_SECONDS)
         side_by_side = self.copies if self.uses_workers else min(self.copies, max(cores - 1, 1))
         collecting = (self.environment + acting) / side_by_side
-        seconds = {
-            "environment": collecting + self.learning * self.takes_turns,
-            "learner": self.learning,
-            "cores": (self.computing + acting + self.learning * self.learns_on_cpu) / cores,
-        }
+        if self.takes_turns:
+            collecting += self.learning
+        on_cpu = self.computing + acting + (self.learning if self.learns_on_cpu else 0)
+        seconds = {"environment": collecting, "learner": self.learning, "cores": on_cpu / cores}
         return {name: 1 / each for name, each in seconds.items() if each}

@@ -9,7 +9,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def interface_of(host: str) -> str:
-    """The address of this machine that `--host` names."""
+    """Returns the address of this machine that `--host` names."""
     try:
         interface = socket.gethostbyname(host)
     except (OSError, ValueError):

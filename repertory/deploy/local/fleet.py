@@ -36,7 +36,7 @@ class Fleet:
         self._tokens = tokens.new_tokens()
         self._tokens["client"] = token_in("REPERTORY_CLIENT_TOKEN") or self._tokens["client"]
         self._token = self._tokens["learner"]
-        self.group = ProcessGroup(["REPERTORY_REDIS_PASSWORD"] * has_own_redis)
+        self.group = ProcessGroup(["REPERTORY_REDIS_PASSWORD"] if has_own_redis else [])
         self.learner = Service(self.group, "learner", "learner", {"REPERTORY_TOKEN": self._token})
         self.actors: list[Service] = []
         self.resize(actors)
@@ -49,6 +49,10 @@ class Fleet:
     @property
     def children(self) -> list[Child]:
         return [*filter(None, [self.redis]), *self.replays, self.learner, *self.actors]
+
+    @property
+    def dead_children(self) -> list[Child]:
+        return [child for child in self.children if child.process.poll() is not None]
 
     def start(
         self, folder: RunFolder, learner_flags: list[str], redis_url: str, lockstep: bool
@@ -73,11 +77,13 @@ class Fleet:
         return [Client(address, ClientAuth(self._token)) for address in self.addresses]
 
     def follow_folder(self) -> Path | None:
-        """Its new place, if it has been renamed since the last call."""
+        """Returns the folder's new place, if it has been renamed since the last call."""
         old, self._place = self._place, self.folder.path.resolve()
-        for child in self.children if old != self._place else ():
+        if old == self._place:
+            return None
+        for child in self.children:
             child.follow(old, self._place)
-        return self._place if old != self._place else None
+        return self._place
 
     def resize(self, actors: int) -> None:
         while len(self.actors) > actors:
@@ -96,7 +102,7 @@ class Fleet:
             self._start_actor(actor)
 
     def stop(self) -> None:
-        """In the order that loses nothing. A second Ctrl-C cuts it short."""
+        """Stops the processes in the order that loses nothing. A second Ctrl-C cuts it short."""
         self.learner.terminate()
         self.learner.process.wait()
         for actor in self.actors:
@@ -127,12 +133,10 @@ class Fleet:
         actor.start(["--replay", address, *flags], self.replays[0].log.parent)
 
     def _wait_for_actors(self) -> None:
-        """Lockstep never moves a slot, so an actor that came after the learner would get none."""
+        """Waits for all actors, since lockstep never moves a slot to one that comes late."""
         deadline = time.monotonic() + _GATHER_SECONDS
         with closing(Client(self.addresses[0], ClientAuth(self._token))) as client:
-            while time.monotonic() < deadline and all(
-                c.process.poll() is None for c in self.children
-            ):
+            while time.monotonic() < deadline and not self.dead_children:
                 with suppress(RunError):
                     if len(client.status().actors) == len(self.actors):
                         return

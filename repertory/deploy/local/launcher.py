@@ -42,7 +42,7 @@ class Resources:
     pause_at: int | None = None
     """The step at which this stretch ends, whatever the run's budget."""
     is_fast: bool = False
-    """The environment has been timed before, and needs no workers."""
+    """Whether the environment has been timed before, and needs no workers."""
 
     def __post_init__(self) -> None:
         if self.actors is not None and self.actors < 1:
@@ -55,7 +55,7 @@ class Resources:
 
 
 def check(draft: Draft, is_timed: bool = False) -> CheckResult:
-    """The user's code runs in a child process, so a hang or a crash in it can be reported."""
+    """Checks a draft in a child process, so that a hang or a crash in user code can be reported."""
     with checking() as ask:
         return ask(draft, device="auto" if is_timed else "cpu", is_timed=is_timed)
 
@@ -67,8 +67,9 @@ def checking() -> Iterator[Callable[..., CheckResult]]:
         idle: list[Service] = []
 
         def ask(draft: Draft, **keys: Any) -> CheckResult:
-            checker = idle.pop() if idle else None
-            checker = checker or checkers.enter_context(closing(Service(group, "learner", "check")))
+            if not idle:
+                idle.append(checkers.enter_context(closing(Service(group, "learner", "check"))))
+            checker = idle.pop()
             answer = checker.ask(_question(draft, "cpu", None, spare_copy=True) | keys)
             idle.append(checker)
             return CheckResult(**answer)
@@ -88,7 +89,7 @@ class Launch:
         self.is_outside = self._config.env.spaces is not None
 
     def run(self, observer: Observer, stop: threading.Event) -> None:
-        """On KeyboardInterrupt, or any other exception, the run is saved before it is raised."""
+        """Trains until the run stops. On Ctrl-C or any other exception, it is saved first."""
         resources, cores = self._resources, usable_cores()
         resumed = self.folder if self.folder and _is_settled(self.folder) else None
         port = self._port()
@@ -169,9 +170,8 @@ class Launch:
         for note in checked.notes:
             observer.on_notice(note)
         observer.on_notice(f"Training {env} with {algo} in {self.folder.location}")
-        observer.on_notice(
-            f"{actors} actor{'s' * (actors > 1)}, a learner on {checked.device}, and {redis}"
-        )
+        noun = "actors" if actors > 1 else "actor"
+        observer.on_notice(f"{actors} {noun}, a learner on {checked.device}, and {redis}")
         if actors > checked.slots:
             cure = "lower collect.streams" if checked.evolves else "raise collect.slots"
             observer.on_warning(f"Only {checked.slots} actors can collect. To use more, {cure}.")
@@ -199,7 +199,7 @@ def _question(
 
 
 def _choose_redis(url: str | None) -> tuple[str | None, str]:
-    """The server to start, if any, and how to describe the choice."""
+    """Returns the server to start, if any, and how to describe the choice."""
     if url is None:
         return find_server()
     # The import takes 0.2 s, which most runs spare.
@@ -239,9 +239,9 @@ def _saving(fleet: Fleet, folder: RunFolder) -> Iterator[None]:
                 from repertory.runs.checkpoint import saved_counters  # Slow, and rarely needed.
 
                 summary = {"status": "interrupted", **saved_counters(folder)}
+            if summary["status"] == "interrupted":
+                summary |= failure
             with suppress(OSError):  # On a full disk, the error that says so must get through.
-                folder.write_summary(
-                    summary | (failure if summary["status"] == "interrupted" else {})
-                )
+                folder.write_summary(summary)
         if not failure and (unsaved := fleet.learner.reported_error()):
             raise unsaved  # Even in place of a Ctrl-C, which would be taken for a good save.

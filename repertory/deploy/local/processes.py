@@ -79,11 +79,11 @@ class Child:
         raise NotImplementedError
 
     def reported_error(self) -> RepertoryError | None:
-        """The reason that the process gave for stopping. Starting it again would not help."""
+        """Returns the reason that the process gave for stopping, which a restart cannot cure."""
         return None
 
     def follow(self, old: Path, new: Path) -> None:
-        """The run's folder has been renamed, which matters when the process is started again."""
+        """Points its log and arguments to the folder's new name, for when it is started again."""
         self.log = new / self.log.parent.name / self.log.name
         self._arguments = [word.replace(str(old), str(new)) for word in self._arguments]
 
@@ -93,13 +93,12 @@ class Child:
 
     @property
     def is_stopped(self) -> bool:
-        """By a signal. A debugger's or a profiler's pause does not count."""
+        """Whether a signal has stopped it. A debugger's or a profiler's pause does not count."""
         if self.process.returncode is not None or not hasattr(os, "waitid"):
             return False
+        options = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
         try:
-            return bool(
-                os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
-            )
+            return os.waitid(os.P_PID, self.process.pid, options) is not None
         except ChildProcessError:
             return False
 
@@ -108,7 +107,7 @@ class Child:
             self.process.wait(seconds)
 
     def cause_of_death(self) -> str:
-        """To follow the process's name in a sentence."""
+        """Returns words that can follow the process's name in a sentence."""
         with self.log.open("rb") as file:
             file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
             output = file.read().decode(errors="replace")

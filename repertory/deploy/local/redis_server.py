@@ -19,7 +19,7 @@ _START_SECONDS = 30
 
 
 def find_server() -> tuple[str, str]:
-    """The program, and how to describe it."""
+    """Returns the server's program, and how to describe it."""
     for name in ("redis-server", "valkey-server"):
         if (path := shutil.which(name)) and (version := _version(path)) >= _OLDEST:
             return path, f"{name} {'.'.join(map(str, version))} from PATH"
@@ -54,7 +54,7 @@ class RedisServer(Child):
     def __init__(
         self, group: ProcessGroup, program: str, folder: RunFolder, persist: bool, lock: IO[bytes]
     ) -> None:
-        """It shares `lock`, so that no second server gets at its files while it lives."""
+        """The server shares `lock`, so that no second one gets at its files while it lives."""
         self._group = group
         self._lock = lock
         self._socket = group.scratch / "redis.sock"
@@ -84,7 +84,7 @@ class RedisServer(Child):
 
 
 def _version(program: str) -> tuple[int, ...]:
-    """Empty if the program does not run."""
+    """Returns the program's version, which is empty if it does not run."""
     try:
         result = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired):

@@ -28,7 +28,7 @@ class _Process(NamedTuple):
 
 
 class Scrape:
-    """It takes its port at once, so that a run is refused before anything of it exists."""
+    """Serves the merged metrics. It takes its port at once, so that a refusal comes early."""
 
     def __init__(self, address: str) -> None:
         from prometheus_client import CollectorRegistry, MetricsHandler  # Most commands do without.
@@ -58,7 +58,7 @@ class Scrape:
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    """prometheus_client's own takes up to half a second to stop, which every run would pay."""
+    """A server that stops at once. prometheus_client's takes up to half a second."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -108,7 +108,7 @@ def _processes_in(statuses: list[GetStatusResponse]) -> list[_Process]:
 
 
 def _metrics_at(address: str) -> list["Metric"]:
-    """Empty if the process has died or is frozen."""
+    """Returns a process's metrics, or none if it has died or is frozen."""
     from http.client import HTTPConnection, HTTPException
 
     from prometheus_client.parser import text_string_to_metric_families

@@ -20,8 +20,9 @@ class SimulatorPort:
 
     @classmethod
     def checked(cls, listen: str | None, insecure: bool) -> Self:
-        """Port 0 is filled in now, so that an actor that restarts is found in the same place."""
-        ServerAuth.for_simulators(listen := listen or DEFAULT_ACTING, insecure)
+        """Tries the address, and fills in port 0, so that a restarted actor has the same one."""
+        listen = listen or DEFAULT_ACTING
+        ServerAuth.for_simulators(listen, insecure)
         host, port = split_address(listen)
         family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         try:
@@ -32,7 +33,7 @@ class SimulatorPort:
 
     @property
     def flags(self) -> list[str]:
-        return ["--listen", self.address, *["--insecure"] * self.insecure]
+        return ["--listen", self.address, *(["--insecure"] if self.insecure else [])]
 
     @property
     def variables(self) -> dict[str, str]:

@@ -54,7 +54,7 @@ class Supervisor:
             if moved := self._fleet.follow_folder():
                 self._observer.on_notice(f"The run's folder has moved, and is saved in {moved}")
             frozen = self._kill_frozen()
-            dead = [c for c in self._fleet.children if c.process.poll() is not None]
+            dead = self._fleet.dead_children
             status = self._status()
             self._observe(status)
             if self._learner.process.returncode in (0, EXIT_INTERRUPTED):
@@ -108,7 +108,8 @@ class Supervisor:
                 self._observer.on_warning(text)
 
     def _now_and_then(self, topic: str, text: str, force: bool = False) -> bool:
-        if due := force or time.monotonic() >= self._quiet_until[topic]:
+        due = force or time.monotonic() >= self._quiet_until[topic]
+        if due:
             self._quiet_until[topic] = time.monotonic() + _REPEAT_SECONDS
             self._observer.on_warning(text)
         return due

@@ -45,7 +45,7 @@ exit "$status"
 class Allocation:
     nodes: int
     cpus: int
-    """On each node."""
+    """The cores on each node."""
     time: str
     gpu: bool = False
 
@@ -62,9 +62,8 @@ class Allocation:
             raise InputError(f"--time {self.time}: write minutes, H:M:S or D-H:M:S, as in 4:00:00.")
         days, *rest = match.groups()
         units = (3600, 60, 1) if days or rest[2] else (60, 1, 0)
-        return 86400 * int(days or 0) + sum(
-            u * int(n or 0) for u, n in zip(units, rest, strict=True)
-        )
+        seconds = sum(unit * int(count or 0) for unit, count in zip(units, rest, strict=True))
+        return 86400 * int(days or 0) + seconds
 
 
 def script(
@@ -96,13 +95,13 @@ def script(
         "#!/bin/bash",
         *(f"#SBATCH --{key}={value}" for key, value in options.items()),
         "#SBATCH --requeue",
-        *["#SBATCH --no-kill"] * is_spread,
+        *(["#SBATCH --no-kill"] if is_spread else []),
         "",
         f"cd {shlex.quote(str(Path.cwd()))} || exit",
         f"python={shlex.quote(sys.executable)}",
         f"flags=({host}{shlex.join(flags)})",
         f"out={shlex.quote(out)}" if out else f"out=runs/{name}-$SLURM_JOB_ID",
-        *[f"actors={actors}"] * is_spread,
+        *([f"actors={actors}"] if is_spread else []),
         "",
         "# Every start has this config, whatever has become of the file that it was read from.",
         "scratch=$(mktemp -d) || exit",
@@ -110,4 +109,4 @@ def script(
         f'printf %s {shlex.quote(config)} > "$scratch/{name}.yaml"',
         f'flags+=("$scratch/{name}.yaml")',
     ]
-    return "\n".join(lines) + "\n" + _TRAINING + _ACTORS * is_spread + _END
+    return "\n".join(lines) + "\n" + _TRAINING + (_ACTORS if is_spread else "") + _END
