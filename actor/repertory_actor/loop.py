@@ -142,7 +142,7 @@ class _Shard:
         except RunError as error:
             # An actor that cannot even import the environment is itself what is wrong.
             if self.context:
-                self._replay.report_failure(str(error))
+                self._replay.report(failure=str(error))
             raise
 
     def hand_in(self) -> bool:
@@ -211,7 +211,7 @@ class _Shard:
             while time.monotonic() < deadline and next(self._job_steps) is not None:
                 has_worked = True
         except StopIteration as end:
-            self._replay.report_result(job.id, end.value)
+            self._replay.report(results={job.id: end.value})
             # An inspection forgets the job, and would be repeated until the service withdraws it.
             self._job, self._job_steps, has_worked = job, None, True
             metrics.JOBS.inc()
@@ -250,4 +250,4 @@ class _Shard:
         if faults:
             log.warning("%s. It was rebuilt.", faults[-1].rstrip("."))
             metrics.FAULTS.inc(len(faults))
-            self._replay.report_faults(faults)
+            self._replay.report(faults=faults)

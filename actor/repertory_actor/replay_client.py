@@ -15,7 +15,7 @@ from repertory.transport.rpc import TLS_HINT, Client, Duplex
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1 import run_pb2
 from repertory.v1.experience_pb2 import Block
-from repertory.v1.run_pb2 import Attributes, Job, JobResult, Lease, RunSpec, Weights
+from repertory.v1.run_pb2 import Attributes, Job, Lease, RunSpec, Weights
 from repertory_actor import metrics
 
 log = logging.getLogger(__name__)
@@ -142,7 +142,7 @@ class ReplayClient:
             if self.holding.keys() - leases.keys():
                 self.flush()
             self.holding = dict(leases)
-            self._heartbeat()
+            self.report()
 
     def owes_steps(self, assignment: Assignment) -> bool:
         """Returns whether the run is draining, and has yet to get this actor's last steps."""
@@ -151,16 +151,7 @@ class ReplayClient:
     def report_drained(self, assignment: Assignment) -> None:
         self.flush()
         self._drained = _epoch_of(assignment)
-        self._heartbeat()
-
-    def report_result(self, job_id: int, result: JobResult) -> None:
-        self._heartbeat(results={job_id: result})
-
-    def report_faults(self, faults: list[str]) -> None:
-        self._heartbeat(faults=faults)
-
-    def report_failure(self, reason: str) -> None:
-        self._heartbeat(failure=reason)
+        self.report()
 
     def close(self) -> None:
         self.flush()
@@ -170,7 +161,8 @@ class ReplayClient:
         self._insert.close()
         self._attend.close(grace=0.0 if self._silent_since else 1.0)
 
-    def _heartbeat(self, **news: Any) -> None:
+    def report(self, **news: Any) -> None:
+        """Sends a heartbeat now. `news` are fields of it, such as `results` or `faults`."""
         with self._lock:
             assignment = self.assignment
             request = pb.AttendRequest(
@@ -195,7 +187,7 @@ class ReplayClient:
             self._attend: Duplex[pb.AttendRequest, pb.AttendResponse] = Duplex(
                 self._client.stub.Attend, self._on_assignment, self._wake.set
             )
-            self._heartbeat()
+            self.report()
 
     def _open_insert(self) -> None:
         with self._lock:
@@ -252,7 +244,7 @@ class ReplayClient:
                     reopen()
             self._measure_cores()
             if (since := self._silent_since) is None:
-                self._heartbeat()
+                self.report()
             elif time.monotonic() - since > _REMINDER_SECONDS:
                 log.warning(
                     "Waiting for the replay service at %s. %s", self._client.address, TLS_HINT

@@ -34,7 +34,8 @@ class ClientTables:
         self._client = client
         self._coordinator = coordinator
 
-    def create(self, given: TableSpec) -> None:
+    def create(self, request: pb.CreateTableRequest) -> pb.CreateTableResponse:
+        given = request.spec
         if not SAFE_NAME.fullmatch(_OWN + given.name):
             raise Malformed("spec.name must be at most 58 letters, digits, _ and -")
         if given.compressed:
@@ -46,37 +47,39 @@ class ClientTables:
         except InputError as error:
             raise Malformed(f"spec: {str(error).replace('replay.', 'max_')}") from None
         spec = RunSpec(id=_OWN + table.name, slots=1, tables=[table])
-        if known := stored_spec(self._client, spec.id):
-            if known != spec:
-                raise Conflict(f"Table {table.name} exists with another spec. Delete it first.")
-            return
-        with closing(TableStore(self._client, spec.id, layout)) as store, refusing_if_full():
-            store.clear()
-            store.open()
-            claim_run(self._client, spec, epoch=1)
+        known = stored_spec(self._client, spec.id)
+        if known is None:
+            with closing(TableStore(self._client, spec.id, layout)) as store, refusing_if_full():
+                store.clear()
+                store.open()
+                claim_run(self._client, spec, epoch=1)
+        elif known != spec:
+            raise Conflict(f"Table {table.name} exists with another spec. Delete it first.")
+        return pb.CreateTableResponse()
 
-    def delete(self, name: str) -> None:
-        with self._opened(name, to_change=True) as (_, store):
+    def delete(self, request: pb.DeleteTableRequest) -> pb.DeleteTableResponse:
+        with self._opened(request.table, to_change=True) as (_, store):
             store.clear()
-            forget_run(self._client, _OWN + name)
+            forget_run(self._client, _OWN + request.table)
+            return pb.DeleteTableResponse()
 
-    def append(self, name: str, data: bytes) -> int:
-        with self._opened(name, to_change=True) as (layout, store), refusing_if_full():
-            blocks, steps = _cut(data, layout)
+    def append(self, request: pb.AppendRequest) -> pb.AppendResponse:
+        with self._opened(request.table, to_change=True) as (layout, store), refusing_if_full():
+            blocks, steps = _cut(request.rows, layout)
             journal = store.journal()
             start = journal.held(layout).stop
             reports = [Report(position=start + i, steps=count) for i, count in enumerate(steps)]
             store.write(blocks, reports)
             end = start + len(reports)
             store.advance(range(journal.position, end), end, journal.steps + sum(steps))
-            return len(reports)
+            return pb.AppendResponse(blocks=len(reports))
 
-    def describe(self, name: str) -> pb.GetTableResponse:
-        with self._opened(name) as (layout, store):
+    def describe(self, request: pb.GetTableRequest) -> pb.GetTableResponse:
+        with self._opened(request.table) as (layout, store):
             held = store.journal().held(layout)
             return pb.GetTableResponse(spec=layout.spec, start=held.start, end=held.stop)
 
-    def sample(self, request: pb.SampleRequest) -> bytes:
+    def sample(self, request: pb.SampleRequest) -> pb.SampleResponse:
         with self._opened(request.table) as (layout, store):
             size = layout.window.rows * layout.dtype.itemsize
             most = min(_MAX_WINDOWS, MAX_PAYLOAD_BYTES // size)
@@ -90,12 +93,12 @@ class ClientTables:
             draw = sampler.draw(held) if held else None
             if draw is None:
                 raise Conflict("The table holds no steps, or next to none. Add some first.")
-            return layout.plain(draw.rows)
+            return pb.SampleResponse(rows=layout.plain(draw.rows))
 
-    def read(self, name: str, start: int) -> pb.ReadBlocksResponse:
-        with self._opened(name) as (layout, store):
+    def read(self, request: pb.ReadBlocksRequest) -> pb.ReadBlocksResponse:
+        with self._opened(request.table) as (layout, store):
             held = store.journal().held(layout)
-            wanted = range(max(start, held.start), held.stop)
+            wanted = range(max(request.start, held.start), held.stop)
             wanted = wanted[: max(_PAGE_BYTES // layout.block_bytes, 1)]
             rows = store.blocks(np.array(wanted)) if wanted else b""
             return pb.ReadBlocksResponse(start=wanted.start, rows=layout.plain(rows))

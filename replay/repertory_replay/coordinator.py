@@ -116,9 +116,16 @@ class Coordinator:
             raise Conflict(f"Another learner has opened epoch {self.run.epoch.number} of this run.")
         raise Unavailable(f"Epoch {epoch.number} of run {epoch.run_id} is not open.")
 
-    def close(self, request: pb.CloseRunRequest) -> None:
+    def close(self, request: pb.CloseRunRequest) -> pb.CloseRunResponse:
         self.run_in(request.epoch).close(request)
         self._wake(self.members)
+        return pb.CloseRunResponse()
+
+    def newest_weights(self, request: pb.GetWeightsRequest) -> pb.GetWeightsResponse:
+        run = self.open_run()
+        if (request.known_epoch, request.known_version) == (run.epoch, run.weights.version):
+            return pb.GetWeightsResponse(epoch=run.epoch)
+        return pb.GetWeightsResponse(epoch=run.epoch, spec=run.spec, weights=run.weights)
 
     def lose_redis(self, error: redis.RedisError) -> Refusal:
         """Forgets the run, since Redis may now hold more or less of it than we think."""

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import redis
 
@@ -26,13 +27,17 @@ class ReplayService:
     def __init__(
         self, coordinator: Coordinator, reporter: StatusReporter, tables: ClientTables
     ) -> None:
-        self._tables = tables
         self._coordinator = coordinator
         self._reporter = reporter
-
-    async def OpenRun(self, request: pb.OpenRunRequest, context: Context) -> pb.OpenRunResponse:
-        async with self._refusals(context):
-            return self._coordinator.open(request)
+        self.OpenRun = self._unary(coordinator.open)
+        self.CloseRun = self._unary(coordinator.close)
+        self.GetWeights = self._unary(coordinator.newest_weights)
+        self.CreateTable = self._unary(tables.create)
+        self.DeleteTable = self._unary(tables.delete)
+        self.Append = self._unary(tables.append)
+        self.GetTable = self._unary(tables.describe)
+        self.Sample = self._unary(tables.sample)
+        self.ReadBlocks = self._unary(tables.read)
 
     async def Learn(self, requests: AsyncIterator[pb.LearnRequest], context: Context) -> None:
         async with self._refusals(context):
@@ -49,11 +54,6 @@ class ReplayService:
 
     async def RunJobs(self, request: pb.RunJobsRequest, context: Context) -> pb.RunJobsResponse:
         return pb.RunJobsResponse(results=await self._coordinator.run_jobs(request))
-
-    async def CloseRun(self, request: pb.CloseRunRequest, context: Context) -> pb.CloseRunResponse:
-        async with self._refusals(context):
-            self._coordinator.close(request)
-            return pb.CloseRunResponse()
 
     async def Attend(self, requests: AsyncIterator[pb.AttendRequest], context: Context) -> None:
         async with self._refusals(context):
@@ -100,15 +100,6 @@ class ReplayService:
     async def GetStatus(self, request: object, context: Context) -> pb.GetStatusResponse:
         return self._reporter.status()
 
-    async def GetWeights(
-        self, request: pb.GetWeightsRequest, context: Context
-    ) -> pb.GetWeightsResponse:
-        async with self._refusals(context):
-            run = self._coordinator.open_run()
-            if (request.known_epoch, request.known_version) == (run.epoch, run.weights.version):
-                return pb.GetWeightsResponse(epoch=run.epoch)
-            return pb.GetWeightsResponse(epoch=run.epoch, spec=run.spec, weights=run.weights)
-
     async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
         async with self._refusals(context):
             return pb.SaveCheckpointResponse(saved=await self._coordinator.ask(pb.ORDER_SAVE))
@@ -123,38 +114,6 @@ class ReplayService:
         async with self._refusals(context):
             saved = await self._coordinator.set_attributes(request.values)
             return pb.SetAttributesResponse(saved=saved)
-
-    async def CreateTable(
-        self, request: pb.CreateTableRequest, context: Context
-    ) -> pb.CreateTableResponse:
-        async with self._refusals(context):
-            self._tables.create(request.spec)
-            return pb.CreateTableResponse()
-
-    async def DeleteTable(
-        self, request: pb.DeleteTableRequest, context: Context
-    ) -> pb.DeleteTableResponse:
-        async with self._refusals(context):
-            self._tables.delete(request.table)
-            return pb.DeleteTableResponse()
-
-    async def Append(self, request: pb.AppendRequest, context: Context) -> pb.AppendResponse:
-        async with self._refusals(context):
-            return pb.AppendResponse(blocks=self._tables.append(request.table, request.rows))
-
-    async def GetTable(self, request: pb.GetTableRequest, context: Context) -> pb.GetTableResponse:
-        async with self._refusals(context):
-            return self._tables.describe(request.table)
-
-    async def Sample(self, request: pb.SampleRequest, context: Context) -> pb.SampleResponse:
-        async with self._refusals(context):
-            return pb.SampleResponse(rows=self._tables.sample(request))
-
-    async def ReadBlocks(
-        self, request: pb.ReadBlocksRequest, context: Context
-    ) -> pb.ReadBlocksResponse:
-        async with self._refusals(context):
-            return self._tables.read(request.table, request.start)
 
     async def _hear_learner(self, run: ActiveRun, requests: AsyncIterator[pb.LearnRequest]) -> None:
         async for request in requests:
@@ -211,6 +170,15 @@ class ReplayService:
             run = self._coordinator.run
             if run and time.monotonic() - member.last_heard > run.spec.lease_seconds:
                 raise Silent(f"No heartbeat came for {run.spec.lease_seconds:g} seconds.")
+
+    def _unary(self, answer: Callable[[Any], Any]) -> Callable[[Any, Context], Awaitable[Any]]:
+        """Makes a call of a function from a request to its response."""
+
+        async def call(request: Any, context: Context) -> Any:
+            async with self._refusals(context):
+                return answer(request)
+
+        return call
 
     @asynccontextmanager
     async def _refusals(self, context: Context) -> AsyncIterator[None]:

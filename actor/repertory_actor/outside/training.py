@@ -52,7 +52,8 @@ async def train(
             spec = assignment.spec
         if assignment.job and assignment.job is not refused:
             refused = assignment.job
-            replay.report_result(refused.id, JobResult(refusal="The run's simulators are outside."))
+            result = JobResult(refusal="The run's simulators are outside.")
+            replay.report(results={refused.id: result})
         if (batcher := service.batcher) and batcher.writer and assignment.spec is spec:
             replay.hold(assignment.leases)
             metrics.SLOTS.set(len(assignment.leases))
