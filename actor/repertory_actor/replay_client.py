@@ -235,7 +235,7 @@ class ReplayClient:
             if self._attend.ended:
                 self.assignment = dataclasses.replace(self.assignment, slot_credit={}, job=None)
                 self._silent_since = self._silent_since or time.monotonic()
-            calls = [(self._attend, self._open_attend), (self._insert, self._open_insert)]
+            calls = (self._attend, self._open_attend), (self._insert, self._open_insert)
             for call, reopen in calls:
                 if call.ended and not self._closed:
                     call.close()

@@ -6,20 +6,19 @@ Pods see each file at the path that it has here, so a run that is fetched back f
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from repertory.config.draft import MINARI, Draft
+from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
-from repertory.config.schema import RANDOM
+from repertory.config.references import local_files
 from repertory.deploy.k8s.learner import CONFIG_KEY
 from repertory.deploy.k8s.objects import MIB, Object, resource
 from repertory.errors import InputError
 from repertory.system.imports import code_files
 from repertory.system.text import encodable
-from repertory.system.urls import url_in
 
 _CURE = "Copy it into the image at the same path, and name it with --in-image."
 
@@ -38,7 +37,7 @@ class Bundle:
             return not any(path.resolve().is_relative_to(known.resolve()) for known in in_image)
 
         values, modules = draft.config.model_dump(mode="json", exclude_unset=True), list[str]()
-        for key, keys, name in _checkpoints(values):
+        for key, keys, name in local_files(values):
             if is_missing(path := Path(keys[name])):
                 raise InputError(f"{draft.place(key)}{key} is {path}, which pods lack. {_CURE}")
             keys[name] = str(path.resolve())
@@ -71,18 +70,6 @@ class Bundle:
             except UnicodeDecodeError:
                 body.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
         return resource("ConfigMap", name, labels, **body)
-
-
-def _checkpoints(values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each dotted key that names a local one, with the mapping that it is in and its name there."""
-    agents = values.get("agents", {})
-    frozen = agents.get("frozen", {})
-    places = [("", values, "warm_start"), ("agents.", agents, "opponent")]
-    if not str(values.get("demonstrations")).startswith(MINARI):
-        places.append(("", values, "demonstrations"))
-    for prefix, keys, name in places + [("agents.frozen.", frozen, name) for name in frozen]:
-        if keys.get(name) not in (None, RANDOM) and not url_in(keys[name]):
-            yield prefix + name, keys, name
 
 
 def _resolved(value: Any, modules: list[str], key: str = "") -> Any:

@@ -80,5 +80,6 @@ def _generator(copies: InProcessCopies) -> tuple[Any, str]:
     """Returns `np_random` and its state. Gymnasium's property would make one that is missing."""
     attributes = getattr(_innermost(copies), "__dict__", {})
     generator = attributes.get("_np_random", attributes.get("np_random"))
-    is_numpy = isinstance(generator, np.random.Generator)
-    return generator, repr(generator.bit_generator.state) if is_numpy else ""
+    if isinstance(generator, np.random.Generator):
+        return generator, repr(generator.bit_generator.state)
+    return None, ""

@@ -30,7 +30,8 @@ class TeamCopies(SeparateCopies):
         self.spaces: Spaces = offered
         self._agents = set(first.agents)
 
-    def adopt(self, spaces: TeamSpaces) -> None:
+    def adopt(self, spaces: Spaces) -> None:
+        assert isinstance(spaces, TeamSpaces)
         self._spaces = spaces
         self._rows = JointRows(spaces, len(self), self.infos, self.faults.factory.config)
         observations = self.observations = self._rows.observations
