@@ -5,6 +5,8 @@ import sys
 import gymnasium
 import pytest
 
+from repertory.config.schema import EnvConfig
+from repertory.config.upgrade import upgrade
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.make.find import find_env
 from repertory.errors import InputError
@@ -56,8 +58,8 @@ def test_each_copy_is_made_with_a_seed_of_its_own_and_another_when_rebuilt():
     assert (first, second) == (70, 71)
     assert rebuilt > 2**30
     assert seeds(plan_for(shaped_toy("Seeded"), {"seed": 5}).config.env) == [5] * 3
-    stored_without_the_key = draft_for(shaped_toy("Seeded")).config.env
-    assert seeds(stored_without_the_key) == [0] * 3
+    stored_without_the_key = upgrade(draft_for(shaped_toy("Seeded")).values)
+    assert seeds(EnvConfig(**stored_without_the_key["env"])) == [0] * 3
 
 
 @pytest.fixture

@@ -4,8 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from repertory.config.schema import EnvConfig
+from repertory.config.upgrade import upgrade
+from repertory.envs.make.factory import EnvFactory
+from repertory.envs.step.copies import make_copies
 from repertory.errors import InputError
-from tests.builders import copies_of, plan_for, quirky_toy
+from tests.builders import draft_for, plan_for, quirky_toy
 
 REWARDS, OBSERVATIONS = "set normalize.rewards to", "set normalize.observations to"
 BOTH = "set normalize.observations and normalize.rewards to"
@@ -32,6 +36,7 @@ def test_frozen_statistics_are_accepted():
 
 
 def test_run_that_was_stored_with_such_a_wrapper_still_plays():
-    with closing(copies_of(quirky_toy("standardized"), {"what": "rewards"})) as copies:
+    stored = upgrade(draft_for(quirky_toy("standardized"), {"what": "rewards"}).values)
+    with closing(make_copies(EnvFactory(EnvConfig(**stored["env"])), 0, 1)) as copies:
         copies.reset([0])
         assert copies.faults.drain() == []
