@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from repertory.config.schema import Config
     from repertory.deploy.local.background import RunHandle
     from repertory.errors import InputError, RepertoryError, RunError
-    from repertory.logs.saving import save_demonstrations
     from repertory.runs.results import Progress, Run
     from repertory.trained.loading import load
+    from repertory.transforms.demonstrations.saving import save_demonstrations
 
 __all__ = [
     "Config",
@@ -47,7 +47,7 @@ _HOMES = {
     "TrainedPolicy": "agent.trained",
     "load": "trained.loading",
     "resume": "api",
-    "save_demonstrations": "logs.saving",
+    "save_demonstrations": "transforms.demonstrations.saving",
     "start": "api",
     "train": "api",
 }

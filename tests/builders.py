@@ -21,7 +21,7 @@ from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
 from repertory_learner.hardware.transfer import to_batch
-from repertory_learner.sources.shaping import Shaping
+from repertory_learner.modes.assembly import Shaping
 from repertory_learner.training import Training
 
 TOYS = Path(__file__).with_name("toys.py")

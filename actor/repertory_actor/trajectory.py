@@ -10,11 +10,11 @@ import numpy as np
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import add_totals
 from repertory.envs.outputs.infos import Infos
-from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
 from repertory.experience.visits import Visits
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
+from repertory.transforms.hindsight.relabelling import store_goals
 from repertory.v1.experience_pb2 import CopyRate, Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
 from repertory_actor.step_rate import StepRate

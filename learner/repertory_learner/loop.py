@@ -38,15 +38,15 @@ from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.evaluation.videos import Videos
 from repertory_learner.group import LearnerGroup
 from repertory_learner.hardware.threads import ThreadTuner
+from repertory_learner.modes.distributed import Leader
+from repertory_learner.modes.evolution import Generations
+from repertory_learner.modes.offline import Offline
+from repertory_learner.modes.online import POLL_SECONDS, ReplaySource
 from repertory_learner.periods import Timer
 from repertory_learner.reporting.lost_steps import lost_experience, lost_training
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.reporting.reporter import Reporter
-from repertory_learner.sources.distributed import Leader
-from repertory_learner.sources.generations import Generations
-from repertory_learner.sources.offline import Offline
-from repertory_learner.sources.replay import POLL_SECONDS, ReplaySource
 from repertory_learner.training import Training
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,6 @@ import torch
 from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.agent.upgrading import completed
-from repertory.demonstrations.cloning import clone
-from repertory.demonstrations.table import Demonstrations
 from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Queue, Update
@@ -23,10 +21,12 @@ from repertory.networks.scaling import Scaling
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
+from repertory.transforms.curiosity import Curiosity
+from repertory.transforms.demonstrations.cloning import clone
+from repertory.transforms.demonstrations.table import Demonstrations
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Attributes, Weights
 from repertory_learner import measures, metrics
-from repertory_learner.curiosity import Curiosity
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.warnings import Warnings
 

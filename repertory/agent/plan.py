@@ -13,7 +13,6 @@ from repertory.agent.code_hashes import code_hashes
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.evaluation.play import Scores
-from repertory.experience.hindsight import ACHIEVED, goals_field
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Field, Rows, Window
 from repertory.extend.graphs import is_static
@@ -22,7 +21,8 @@ from repertory.networks.features import Features
 from repertory.networks.torso import state_size
 from repertory.runs.folder import shard_id
 from repertory.spaces.agent import Spaces
-from repertory.spaces.symmetry import mirror_for
+from repertory.transforms.hindsight.relabelling import ACHIEVED, goals_field
+from repertory.transforms.symmetry import mirror_for
 from repertory.v1 import experience_pb2 as pb
 from repertory.v1.run_pb2 import RunSpec
 

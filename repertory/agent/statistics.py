@@ -6,8 +6,8 @@ import numpy as np
 
 from repertory.agent.plan import Plan
 from repertory.envs.outputs.infos import Infos
-from repertory.experience.hindsight import DESIRED, GOALS
 from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
+from repertory.transforms.hindsight.relabelling import DESIRED, GOALS
 from repertory.v1.experience_pb2 import Moments, Report, Total
 
 

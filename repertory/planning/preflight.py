@@ -11,7 +11,6 @@ from repertory.config.kept_code import has_changed, runs_from_copy, with_code
 from repertory.config.references import KEYS, Group
 from repertory.config.schema import AUTO, LONGEST_EPISODE, NO_ENV
 from repertory.config.trust import all_claims, trust
-from repertory.demonstrations.table import spaces_of
 from repertory.envs.check.probe import Probe, found_spaces, probe
 from repertory.envs.check.second_copy import are_alike
 from repertory.envs.make.envpool import PREFIX
@@ -35,6 +34,7 @@ from repertory.spaces.declared import declared_spaces
 from repertory.spaces.game import read_spaces
 from repertory.system.extras import require_extra
 from repertory.system.watchdog import Heartbeat, watching
+from repertory.transforms.demonstrations.table import spaces_of
 
 
 @dataclass(frozen=True)

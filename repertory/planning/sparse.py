@@ -6,15 +6,15 @@ from gymnasium.spaces import Dict
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import NO_ENV
-from repertory.demonstrations.table import Demonstrations
-from repertory.envs.goals import goal_rules
 from repertory.errors import InputError, suggestion
-from repertory.experience.hindsight import ACHIEVED, DESIRED
 from repertory.extend.interface import Buffer, Queue
 from repertory.extend.policies import StochasticPolicy
-from repertory.planning.goal_trial import try_rewards
 from repertory.planning.kinds import GAME, kind_of
 from repertory.spaces.agent import MASK, summary
+from repertory.transforms.demonstrations.table import Demonstrations
+from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED
+from repertory.transforms.hindsight.rules import goal_rules
+from repertory.transforms.hindsight.trial import try_rewards
 
 
 def check_keys(draft: Draft, plan: Plan) -> None:

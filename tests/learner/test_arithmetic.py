@@ -13,13 +13,13 @@ import repertory
 from repertory.agent.acting import snapshot
 from repertory.config.draft import Draft
 from repertory.errors import InputError
-from repertory.experience import hindsight
-from repertory.experience.hindsight import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory.experience.rows import STEP, TERMINATED
 from repertory.planning.resolve import resolve, stored_plan
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.weights_json import to_json
 from repertory.spaces.agent import Spaces
+from repertory.transforms.hindsight import relabelling as hindsight
+from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS

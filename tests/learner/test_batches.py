@@ -10,7 +10,7 @@ from repertory.experience.rows import is_step
 from repertory.planning.preflight import prepare
 from repertory.v1.run_pb2 import Weights
 from repertory_learner.hardware.transfer import to_batch
-from repertory_learner.sources.priorities import importance_weights, priorities
+from repertory_learner.modes.priorities import importance_weights, priorities
 from tests.builders import CPU, Rollout, fit, plan_for, windows_in
 
 SMALL = {

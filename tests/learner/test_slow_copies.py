@@ -10,7 +10,7 @@ from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
-from repertory_learner.sources.replay import ReplaySource
+from repertory_learner.modes.online import ReplaySource
 from repertory_learner.training import Training
 from repertory_replay.arrival import ArrivalTable
 from repertory_replay.compressed_store import store_for

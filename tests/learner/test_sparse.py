@@ -6,9 +6,9 @@ import torch
 
 import repertory
 from repertory.errors import InputError
-from repertory.experience import hindsight
-from repertory.experience.hindsight import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory.experience.rows import FIRST, STEP, TERMINATED, TRUNCATED
+from repertory.transforms.hindsight import relabelling as hindsight
+from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory_learner.training import Training
 from tests.builders import CPU, a_batch, fit, plan_for, score_of, sparse_toy
 from tests.sparse_toys import Lock

@@ -17,7 +17,7 @@ from repertory_actor.outside.service import acting_service
 from repertory_actor.outside.training import train
 from repertory_actor.replay_client import ReplayClient
 from repertory_learner.loop import Learner
-from repertory_learner.sources import leftovers
+from repertory_learner.modes import leftovers
 from repertory_learner.training import Training
 from tests.actor.outside.batchers import outside_plan
 from tests.builders import CPU, plan_for
@@ -205,7 +205,7 @@ def test_outside_actor_that_is_told_to_stop_hands_in_its_steps(client, tmp_path,
 
 def test_stop_does_not_wait_for_ever_for_an_actor_that_hangs(client, tmp_path, monkeypatch):
     monkeypatch.setattr("repertory_replay.server._DRAIN_SECONDS", 0.1)
-    monkeypatch.setattr("repertory_learner.sources.replay._DRAIN_SECONDS", threading.TIMEOUT_MAX)
+    monkeypatch.setattr("repertory_learner.modes.online._DRAIN_SECONDS", threading.TIMEOUT_MAX)
     run = Run(tmp_path, client, DQN)
     with closing(ReplayClient(client, "idle", "")) as link, run.learner():
         until(lambda: link.assignment.leases)

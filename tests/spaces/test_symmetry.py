@@ -7,7 +7,7 @@ from repertory.config.draft import Draft
 from repertory.config.schema import SymmetryConfig
 from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Spaces
-from repertory.spaces.symmetry import mirror_for
+from repertory.transforms.symmetry import mirror_for
 from repertory_learner.hardware.transfer import to_batch
 from tests.builders import CPU, Rollout, fit, plan_for, toy, windows_in
 

@@ -16,10 +16,10 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunRequest, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes, Epoch, Progress
 from repertory_learner.hardware.transfer import overlapped
-from repertory_learner.sources import leftovers
-from repertory_learner.sources.priorities import importance_weights, priorities
-from repertory_learner.sources.session import Delivery, Session, open_run
-from repertory_learner.sources.shaping import Shaping
+from repertory_learner.modes import leftovers
+from repertory_learner.modes.assembly import Shaping
+from repertory_learner.modes.priorities import importance_weights, priorities
+from repertory_learner.modes.session import Delivery, Session, open_run
 from repertory_learner.training import Training
 
 POLL_SECONDS = 0.1

@@ -7,8 +7,8 @@ import torch
 
 from repertory.agent.batches import agent_batch
 from repertory.agent.plan import Plan
-from repertory.demonstrations.table import Demonstrations
 from repertory.extend.policies import StochasticPolicy
+from repertory.transforms.demonstrations.table import Demonstrations
 
 _ROWS, _MEMORY_ROWS = 256, 32
 _LEARNING_RATE = 1e-3

@@ -10,9 +10,9 @@ from repertory.config.schema import EnvConfig
 from repertory.envs.attributes import layers_of
 from repertory.envs.make.factory import EnvFactory
 from repertory.errors import InputError
-from repertory.experience.hindsight import GoalRules, Judge
 from repertory.experience.rows import Array
 from repertory.system.user_code import users_code
+from repertory.transforms.hindsight.relabelling import GoalRules, Judge
 
 _COMPARED_ROWS = 16
 

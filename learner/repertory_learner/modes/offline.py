@@ -1,7 +1,7 @@
 """Batches from the demonstrations alone. The replay service only passes evaluations on."""
 
 from repertory.extend.interface import Clock
-from repertory_learner.sources.replay import News, ReplaySource
+from repertory_learner.modes.online import News, ReplaySource
 
 
 class Offline(ReplaySource):

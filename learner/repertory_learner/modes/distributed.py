@@ -22,7 +22,7 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes
 from repertory_learner.group import LearnerGroup, Message
-from repertory_learner.sources.replay import News, ReplaySource
+from repertory_learner.modes.online import News, ReplaySource
 from repertory_learner.training import Training
 
 _OPENED = ("next_report", "dropped_blocks", "stored_rows", "acknowledged_steps")

@@ -8,9 +8,9 @@ import numpy as np
 from repertory.agent.plan import Plan
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import make_copies
-from repertory.experience.hindsight import ACHIEVED, DESIRED, GoalRules, check_rewards
 from repertory.experience.rows import FIRST, IDLE, STEP
 from repertory.system.watchdog import Heartbeat, watching
+from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED, GoalRules, check_rewards
 
 _STEPS, _SECONDS = 64, 2.0
 

@@ -20,9 +20,9 @@ from repertory.v1.replay_pb2 import OpenRunResponse
 from repertory.v1.run_pb2 import Job, Progress, TrialJob, Weights
 from repertory_learner import metrics
 from repertory_learner.evaluation.job_call import JobCall, raise_errors
+from repertory_learner.modes.online import News, ReplaySource
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
-from repertory_learner.sources.replay import News, ReplaySource
 from repertory_learner.training import Training
 
 FORMAT = 1

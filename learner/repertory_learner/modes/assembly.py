@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from repertory.envs.goals import goal_rules
-from repertory.experience.hindsight import check_rewards, relabelled
 from repertory.experience.rows import Array, Rows
 from repertory.extend.batch import Batch, TeamBatch
+from repertory.transforms.hindsight.relabelling import check_rewards, relabelled
+from repertory.transforms.hindsight.rules import goal_rules
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 

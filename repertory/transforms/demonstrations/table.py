@@ -14,13 +14,13 @@ from repertory.demonstrations.exactness import require_exact
 from repertory.demonstrations.files import joined, read_log, with_masks
 from repertory.demonstrations.inference import inferred_spaces
 from repertory.errors import InputError
-from repertory.experience.hindsight import store_goals
 from repertory.experience.rows import FIRST, Array, Rows, Window, is_step
 from repertory.extend.interface import Buffer
 from repertory.spaces.actions import first_choices
 from repertory.spaces.agent import MASK, Spaces
 from repertory.spaces.declared import logged_spaces
 from repertory.spaces.leaves import Leaf
+from repertory.transforms.hindsight.relabelling import store_goals
 from repertory.v1.experience_pb2 import Report
 
 
