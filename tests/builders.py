@@ -21,7 +21,7 @@ from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
 from repertory_learner.hardware.transfer import to_batch
-from repertory_learner.modes.assembly import Shaping
+from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -107,7 +107,11 @@ class Rollout:
     def blocks(self, weights=None):
         """One round's. `weights` has those to use for each step."""
         self._rounds, self._blocks = self._rounds + 1, []
-        self._writer.follow(Assignment(epoch=1, leases=self._leases, credit=self._rounds))
+        self._writer.follow(
+            Assignment(
+                epoch=1, leases=self._leases, slot_credit=dict.fromkeys(self._leases, self._rounds)
+            )
+        )
         weights = iter(weights or ())
         while len(self._blocks) < len(self._leases):
             self.collector.use(next(weights, self.weights), epoch=1)
@@ -141,7 +145,7 @@ def fit(plan, fetches):
     """Trains with no services in between, so that a seed decides everything."""
     rollout, training = Rollout(plan), Training(plan, CPU)
     layout, rng, stored = plan.layout, np.random.default_rng(0), []
-    shaping = Shaping(training)
+    assembly = BatchAssembly(training)
     for _ in range(fetches):
         rollout.weights = training.weights
         blocks = rollout.blocks()
@@ -156,15 +160,15 @@ def fit(plan, fetches):
             windows = rng.choice(stored[0], layout.spec.fetch_windows)
         clock = training.clock()
         training.count([block.report for block in blocks], epoch=0)
-        training.learn(shaping.batch(windows), clock)
+        training.learn(assembly.batch(windows), clock)
     return training
 
 
 def fit_offline(plan, fetches):
-    shaping = Shaping(training := Training(plan, CPU))
+    assembly = BatchAssembly(training := Training(plan, CPU))
     for _ in range(fetches):
         training.learn(
-            shaping.batch(shaping.shown(plan.layout.spec.fetch_windows)), training.clock()
+            assembly.batch(assembly.logged(plan.layout.spec.fetch_windows)), training.clock()
         )
     return training
 

@@ -1,20 +1,18 @@
 """Records some streams that step together, and cuts their rows into segments."""
 
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from repertory.agent.plan import Plan
-from repertory.agent.statistics import add_totals
+from repertory.agent.statistics import EpisodeStatistics, add_totals
+from repertory.agent.transforming import Transforms
 from repertory.envs.outputs.infos import Infos
-from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows, is_step
-from repertory.experience.visits import Visits
+from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
-from repertory.transforms.hindsight.relabelling import store_goals
 from repertory.v1.experience_pb2 import CopyRate, Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
 from repertory_actor.step_rate import StepRate
@@ -51,22 +49,23 @@ class TrajectoryBuffer:
         self._rate = rate
         amendment = kind_of(plan.spaces).amendment
         self._amend = amendment(plan, streams) if amendment else None
-        names = [leaf.name for leaf in plan.spaces.leaves] if plan.config.curiosity else []
-        self._visits = Visits(names, streams) if names else None
+        self._transforms = Transforms(plan)
         self._segmenter = Segmenter(plan, streams)
-        self._statistics = kind_of(plan.spaces).statistics(plan, streams)
+        self._statistics = EpisodeStatistics(plan, streams, self._transforms)
         self._last_row = plan.layout.spec.block_length
         self._rows = np.zeros((streams, self._last_row + 1), collected_dtype(plan))
         # Time-major views, so that a row of all streams is one index.
         columns = {name: self._rows[name].swapaxes(0, 1) for name in self._rows.dtype.names or ()}
-        self._flags, self._reward, self._versions = (
-            columns[n] for n in ("flags", "reward", "version")
-        )
+        self._flags = columns["flags"]
+        self._reward = columns["reward"]
+        self._versions = columns["version"]
         stacked = {leaf.name for leaf in plan.spaces.leaves} if plan.spaces.stack else set()
-        self._shown = [
+        self._observed = [
             (f.name, columns[f.name], f.name in stacked) for f in plan.spaces.stored_fields
         ]
-        decided = [field.name for field in plan.decisions] + ["state"] * bool(plan.state_size)
+        decided = [field.name for field in plan.decisions]
+        if plan.state_size:
+            decided.append("state")
         self._decided = [(name, columns[name]) for name in decided]
 
     @property
@@ -80,7 +79,7 @@ class TrajectoryBuffer:
         """The next row can complete a step."""
         return self.row >= 0 and not (self._flags[self.row] & FINAL).all()
 
-    def observe(self, shown: Observations, flags: Array, reward: Array | float) -> None:
+    def observe(self, observations: Observations, flags: Array, reward: Array | float) -> None:
         """Starts a row. `reward` is what led to it."""
         row = self.row = self.row + 1
         if row:
@@ -89,8 +88,8 @@ class TrajectoryBuffer:
             self._attributes_at_start = self.attributes_version
             if self._rate:
                 self._rate.start()
-        for name, column, is_stacked in self._shown:
-            column[row] = shown[name][:, -1] if is_stacked else shown[name]
+        for name, column, is_stacked in self._observed:
+            column[row] = observations[name][:, -1] if is_stacked else observations[name]
         self._flags[row] = flags
         if row == self._last_row:
             self._cut()
@@ -116,8 +115,10 @@ class TrajectoryBuffer:
 
     def close(self) -> None:
         """Delivers every step. The rest of a segment is filled with episodes that have none."""
+        if self.row < 0:
+            return
         lookahead = self._plan.layout.window.lookahead
-        for _ in range(1 + math.ceil((lookahead - 1) / self._last_row) if self.row >= 0 else 0):
+        for _ in range(1 + math.ceil((lookahead - 1) / self._last_row)):
             self._rows[:, self.row + 1 :] = self._rows[:, self.row, None]
             self._flags[self.row + 1 :] = FIRST
             self._reward[self.row :] = 0
@@ -126,14 +127,13 @@ class TrajectoryBuffer:
     def _cut(self) -> None:
         if self._amend:
             self._amend(self._rows)
-        if self._visits:
-            self._visits.mark(self._rows)
+        for field in self._plan.transform_fields:
+            self._rows[field.name][:, 1:] = 0
+        self._transforms.on_rows(self._rows)
         void = mark_steps(self._flags).T
         segments = self._segmenter.cut(self._rows.copy(), void)
-        if self._plan.config.replay.hindsight:
-            store_goals(segments, np.random.default_rng(zlib.crc32(segments.tobytes())))
+        self._transforms.on_segments(segments)
         report = self._statistics.report(segments)
-        report.steps = int(is_step(segments["flags"][:, self._plan.layout.new_rows]).sum())
         report.version = int(self._versions.max()) if self.version is None else self.version
         report.attributes_version = self._attributes_at_start
         self._attributes_at_start = self.attributes_version

@@ -25,7 +25,7 @@ from repertory_learner.group import LearnerGroup
 from repertory_learner.hardware.device import choose_device, keep_freed_memory
 from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.loop import Learner
-from repertory_learner.modes.distributed import Follower, dismiss
+from repertory_learner.modes.distributed import FollowingLearner, dismiss
 from repertory_learner.startup.folder import answer_launcher, open_folder, plan_of, take_folder
 from repertory_learner.training import Training
 
@@ -74,7 +74,7 @@ def learner(
     if group.rank:
         service.stop_on_signals()  # The first learner saves, and then dismisses this one.
         group.join(chosen)
-        Follower(group, clients, chosen).run()
+        FollowingLearner(group, clients, chosen).run()
         group.leave()
         return
 

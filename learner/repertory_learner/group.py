@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from repertory.accelerate.cuda_graphs import release_graphs
 from repertory.errors import InputError
-from repertory.extend.cuda_graphs import release_graphs
 from repertory.networks.ranks import talking_to_peers
 
 # The others wait in silence while the first evaluates, and their parent notices any death.

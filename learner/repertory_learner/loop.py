@@ -12,11 +12,12 @@ from typing import Any
 
 import grpc
 
+from repertory.agent.modes import Evolution, Offline
 from repertory.config.measures import RETURN, by_measure
 from repertory.errors import PeerLost, RunError
 from repertory.runs.checkpoint import whole_or_set_aside
 from repertory.runs.folder import RunFolder, shard_id
-from repertory.runs.summary import ENDED, FRESH, TRAINING, score_entries, status_for
+from repertory.runs.summary import ENDED, status_for
 from repertory.service.health import PROBES
 from repertory.system.text import encodable
 from repertory.transport.rpc import Client, joint_status
@@ -32,16 +33,23 @@ from repertory.v1.replay_pb2 import (
 from repertory_learner import metrics
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.curriculum import Curriculum
-from repertory_learner.evaluation.evaluator import Evaluator, training_result
-from repertory_learner.evaluation.final_score import FinalScore, final_episodes
+from repertory_learner.evaluation.evaluator import Evaluator
+from repertory_learner.evaluation.final_score import (
+    FinalScore,
+    final_episodes,
+    fresh_entries,
+    training_entries,
+)
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.evaluation.videos import Videos
 from repertory_learner.group import LearnerGroup
 from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.modes.distributed import Leader
-from repertory_learner.modes.evolution import Generations
-from repertory_learner.modes.offline import Offline
-from repertory_learner.modes.online import POLL_SECONDS, ReplaySource
+from repertory_learner.modes.evolution import EvolutionSource
+from repertory_learner.modes.offline import OfflineSource
+from repertory_learner.modes.online import OnlineSource
+from repertory_learner.modes.shards import POLL_SECONDS, Shards
+from repertory_learner.modes.source import Source
 from repertory_learner.periods import Timer
 from repertory_learner.reporting.lost_steps import lost_experience, lost_training
 from repertory_learner.reporting.rates import Rates
@@ -89,10 +97,12 @@ class Learner:
         self._curriculum = Curriculum(training)
         self._is_open = self._is_told_to_stop = False
         self._records, self._rates = Records(folder, self._config.tensorboard), Rates(training)
-        self._source = self._choose_source(group or LearnerGroup())
+        self._source = self._source_of_mode(group or LearnerGroup())
         self._selection = ModelSelection(training, folder, self._records)
-        self._evaluator = Evaluator(training, self._selection, clients[0], self._source.interrupt)
-        self._videos = Videos(training, folder, clients[0], self._source.interrupt)
+        self._evaluator = Evaluator(
+            training, self._selection, clients[0], self._source.shards.interrupt
+        )
+        self._videos = Videos(training, folder, clients[0], self._source.shards.interrupt)
         self._checkpointer = Checkpointer(training, folder, self._records)
         self._reporter = Reporter(training, self._records, self._rates, self._checkpointer.initial)
         self._began = time.monotonic() - self._counters.wall_seconds
@@ -141,16 +151,16 @@ class Learner:
         self._end(status, reason=reason, **score)
         return status
 
-    def _choose_source(self, group: LearnerGroup) -> ReplaySource:
-        training, folder, clients = self._training, self._folder, self._clients
-        if training.plan.trials:
-            return Generations(training, folder, clients[0], self._records, self._rates)
-        if training.plan.algorithm.is_offline:
-            return Offline(training, folder.run_id, {0: clients[0]})
+    def _source_of_mode(self, group: LearnerGroup) -> Source:
+        training, clients = self._training, self._clients
         ours = {shard: clients[shard] for shard in group.shards(len(clients))}
-        if group.size > 1:
-            return Leader(training, folder.run_id, ours, group)
-        return ReplaySource(training, folder.run_id, ours)
+        shards = Shards(training, self._folder.run_id, ours)
+        match training.plan.mode:
+            case Evolution():
+                return EvolutionSource(training, shards, self._folder, self._records, self._rates)
+            case Offline():
+                return OfflineSource(training, shards)
+        return Leader(training, shards, group) if group.size > 1 else OnlineSource(training, shards)
 
     def _train(self, stop: threading.Event) -> str | None:
         """Returns the config key that ended the run, `stopped` for a client, or None for `stop`."""
@@ -178,19 +188,12 @@ class Learner:
 
     def _score(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any]:
         """The summary's entries for the score that the run reports, if it can have one."""
-        evaluation, failed = self._config.evaluation, self._evaluator.failed_episodes
-        if not evaluation.episodes:
-            has_score = self._counters.updates and self._counters.recent_returns
-            result = training_result(self._training) if has_score else None
-            failed = self._status().faults
-        elif result := self._score_afresh(stop, is_hurried):
+        if not self._config.evaluation.episodes:
+            return training_entries(self._training, failed=self._status().faults)
+        if result := self._score_afresh(stop, is_hurried):
             self._records.final(vars(self._counters), result)
             metrics.show_measures("best", result)
-            failed += result["failed_episodes"]
-        basis = FRESH if evaluation.episodes else TRAINING
-        entries = score_entries(result, basis, evaluation.measure) if result else {}
-        is_unpriced = failed and self._config.env.failure_reward is None
-        return entries | ({"unpriced_failures": failed} if is_unpriced else {})
+        return fresh_entries(self._training, result, self._evaluator.failed_episodes)
 
     def _score_afresh(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any] | None:
         self._cancel_jobs()
@@ -198,7 +201,9 @@ class Learner:
         if not (episodes and (best := whole_or_set_aside(self._folder.checkpoint("best")))):
             return None
         log.info("Scoring the best checkpoint on %d fresh episodes", episodes)
-        final = FinalScore(self._training, best, episodes, self._clients[0], self._source.interrupt)
+        final = FinalScore(
+            self._training, best, episodes, self._clients[0], self._source.shards.interrupt
+        )
         is_time_up = Timer(_HURRIED_SECONDS).rings if is_hurried else stop.is_set
         while not (final.result or is_time_up() or self._is_deserted()):
             PROBES.beat()
@@ -230,6 +235,7 @@ class Learner:
         # Each attempt gets a number: actors may have started on one whose answer was lost.
         self._epoch = self._folder.next_epoch()
         next_reports = counters.next_reports(len(self._clients))
+        self._source.close()
         opened = self._source.open(self._epoch, next_reports, is_first=not self._records.epoch)
         if opened is None:
             return False
@@ -313,7 +319,8 @@ class Learner:
 
     @property
     def _stage(self) -> int:
-        return self._counters.stage + bool(self._config.curriculum)
+        """Counted from 1, or 0 without a curriculum."""
+        return self._counters.stage + 1 if self._config.curriculum else 0
 
     def _run_periodic_tasks(self) -> None:
         if self._report_timer.rings():
@@ -325,7 +332,8 @@ class Learner:
             log.warning("Waiting. %s", stall)
 
     def _take_command(self) -> None:
-        if (session := self._source.first_shard) and (command := session.take_command()):
+        session = self._source.shards.sessions.get(0)  # Clients' commands come through it.
+        if session and (command := session.take_command()):
             if command.order == ORDER_SET_ATTRIBUTES:
                 self._curriculum.set_by_hand(json.loads(command.values or "{}"))
                 self._source.assign(self._curriculum.attributes)

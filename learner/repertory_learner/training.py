@@ -3,27 +3,25 @@
 import contextlib
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 
 from repertory.agent.acting import encode, restore, snapshot
 from repertory.agent.plan import Plan
-from repertory.agent.upgrading import completed
+from repertory.agent.transforming import Transforms
+from repertory.config.upgrade import upgrade_trainer
 from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
-from repertory.extend.interface import Clock, Queue, Update
-from repertory.extend.policies import StochasticPolicy
+from repertory.extend.interface import Clock, Update
+from repertory.extend.transform import LogTransform, Start
 from repertory.networks.devices import keep_float32_exact, wait_for
-from repertory.networks.scaling import Scaling
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
-from repertory.transforms.curiosity import Curiosity
-from repertory.transforms.demonstrations.cloning import clone
-from repertory.transforms.demonstrations.table import Demonstrations
 from repertory.v1.experience_pb2 import Report
 from repertory.v1.run_pb2 import Attributes, Weights
 from repertory_learner import measures, metrics
@@ -94,15 +92,18 @@ class Training:
         if not saved:
             plan.load_frozen(self.policy)
         self.policy.to(device)
-        self.normalizer = Normalizer(plan.moment_sizes, Scaling.of(plan.config))
+        self.normalizer = Normalizer(plan.moment_sizes)
         if warm_start:
-            self.normalizer.adopt(warm_start.normalizer(plan.spaces), plan.config.normalize.rewards)
-        self.demonstrations = Demonstrations(plan) if plan.config.demonstrations else None
-        if self.demonstrations and not (saved or warm_start):
-            self._start_from(self.demonstrations)
+            self.normalizer.adopt(warm_start.normalizer(plan.spaces))
+        start = partial(self._start, is_new=not (saved or warm_start))
+        self.log = cast(LogTransform, plan.log.kind(plan.config, plan.spaces)) if plan.log else None
+        if self.log is not None:  # Before the trainer, whose target networks copy the policy.
+            self.log.on_start(start(plan, self.policy))
         with contextlib.nullcontext() if device.type == "cpu" else device:
             self.trainer = plan.trainer(self.policy)
-            self.curiosity = self._new_curiosity() if plan.config.curiosity else None
+        self.transforms = Transforms(plan)
+        policies = plan.learning_policies(self.policy)
+        self.transforms.start(lambda lone, number: start(lone, policies[number], lone.prefix))
         self.warnings = Warnings(plan)
         self.roll_backs = 0
         self.attributes = Attributes()
@@ -161,19 +162,12 @@ class Training:
 
     def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
         with metrics.timing(metrics.UPDATE_TIME):
-            for prefix, features in self.plan.encoders(self.policy).items():
-                self.normalizer.apply(features, prefix)
-            if self.plan.config.normalize.rewards or self.plan.config.normalize.reward_clip:
-                batch = self.plan.with_rewards(batch, self._rescaled)
-            if self.curiosity and isinstance(batch, Batch):
-                features = self.plan.encoders(self.policy)[""]
-                batch, novelty = self.curiosity.rewarded(batch, features, clock.progress)
-                self.latest_metrics["novelty"] = novelty
-            update: Update = self.trainer.update(batch, clock)
+            self._apply_normalizer()
+            update: Update = self.trainer.update(self.transforms.on_batch(batch, clock), clock)
             wait_for(self.device)  # Or a GPU's time would count as publishing.
-        self.latest_metrics |= update.metrics
+        self.latest_metrics |= self.transforms.metrics | update.metrics
         self.counters.updates += update.gradient_steps
-        self.counters.env_steps += update.gradient_steps * self.plan.algorithm.is_offline
+        self.counters.env_steps += update.gradient_steps * self.plan.mode.steps_per_gradient_step
         self.counters.version += 1
         metrics.UPDATES.inc(update.gradient_steps)
         self._publish()
@@ -194,32 +188,31 @@ class Training:
             "policy": snapshot(self.policy, frozen),
             "trainer": snapshot(self.trainer, frozen),
             "normalizer": dict(self.normalizer.state),
+            **self.transforms.snapshot(),
         }
-        parts |= {"curiosity": snapshot(self.curiosity)} if self.curiosity else {}
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
 
-    def _start_from(self, data: Demonstrations) -> None:
-        self.normalizer.merge([data.moments()])
-        self.normalizer.apply(self.plan.encoders(self.policy)[""])
-        if isinstance(self.policy, StochasticPolicy) and isinstance(self.plan.table, Queue):
-            clone(self.policy, data, self.plan, self.device)
+    def _start(self, plan: Plan, policy: Any, prefix: str = "", *, is_new: bool) -> Start:
+        def moments(name: str) -> Array | None:
+            return self.normalizer.state.get(prefix + name)
 
-    def _new_curiosity(self) -> Curiosity:
-        size = sum(self.plan.encoders(self.policy)[""].sizes.values())
-        return Curiosity(size, self.plan.config.curiosity_weight)
+        def add_samples(samples: Mapping[str, Array], steps: int) -> None:
+            self.normalizer.add_samples({prefix + name: x for name, x in samples.items()}, steps)
+            self._apply_normalizer()
 
-    def _rescaled(self, reward: torch.Tensor, prefix: str) -> torch.Tensor:
-        reward = self.normalizer.scaled(reward, prefix)
-        clip = self.plan.config.normalize.reward_clip
-        return reward.clamp(-clip, clip) if clip else reward
+        return Start(policy, self.device, is_new, moments, add_samples, plan)
+
+    def _apply_normalizer(self) -> None:
+        policies = self.plan.learning_policies(self.policy)
+        for lone, policy in zip(self.plan.lone_plans, policies, strict=True):
+            self.normalizer.apply(policy.features, lone.prefix)
 
     def _restore(self, saved: Checkpoint) -> None:
         if "trainer" in saved.parts:
-            restore(self.trainer, completed(saved.parts["trainer"], self.trainer))
-            self.normalizer.adopt(saved.parts.get("normalizer", {}), rewards=True)
-        if self.curiosity and "curiosity" in saved.parts:
-            restore(self.curiosity, saved.parts["curiosity"])
+            restore(self.trainer, upgrade_trainer(saved.parts["trainer"], self.trainer))
+            self.normalizer.adopt(saved.parts.get("normalizer", {}))
+        self.transforms.restore(saved.parts)
         # Last, since a target network shares its frozen parts, and may have been saved with others.
         restore(self.policy, saved.parts["policy"])
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable
 
 from repertory.agent.plan import Plan
-from repertory.extend.interface import Buffer, Trials
 from repertory.runs.results import cut_warning
 from repertory.v1.replay_pb2 import OpenRunResponse
 
@@ -54,14 +53,7 @@ class Warnings(logging.Handler):
             self.add(text)
 
     def no_update(self, reason: str, env_steps: int) -> None:
-        table, config = self._plan.table, self._plan.config
-        if isinstance(table, Buffer):
-            needs = f"the {table.warmup_steps:,} steps of algo.warmup_steps, and a batch more"
-        elif isinstance(table, Trials):
-            needs = "a whole generation"
-        else:
-            rows = config.collect.streams * config.collect.block_length
-            needs = f"{rows:,} steps: collect.streams times collect.block_length"
+        needs = self._plan.mode.first_update_needs
         cure = "Resume" if reason == "stopped" else f"Resume it with more `{reason}`"
         self.add(
             f"The run made no update, so its policy is untrained. It counted {env_steps:,} steps, "

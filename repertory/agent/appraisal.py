@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from repertory.agent.acting import Acting, State, legal_choices, restore
 from repertory.agent.plan import Plan
-from repertory.agent.upgrading import completed
+from repertory.config.upgrade import upgrade_trainer
 from repertory.experience.rows import Array
 from repertory.extend.batch import Inputs
 from repertory.extend.critics import QCritics, ValueCritic
@@ -21,6 +21,8 @@ from repertory.spaces.agent import Observations
 
 @dataclass(frozen=True)
 class Decisions:
+    """What `act_batch` returns, with a row for each observation."""
+
     actions: Any
     """As a vector environment's `step` takes them."""
     values: Array | None
@@ -32,7 +34,7 @@ class Decisions:
 class Appraiser:
     def __init__(self, plan: Plan, saved: dict[str, State]) -> None:
         self._plan, self._saved = plan, saved
-        self._policy = plan.lone_policy()
+        self._policy = plan.lone_plans[0].policy()
 
     @cached_property
     def _acting(self) -> Acting:
@@ -45,7 +47,7 @@ class Appraiser:
         if "trainer" not in self._saved or self._plan.algorithm.critic is None:
             return None
         trainer = self._plan.trainer(self._plan.policy())
-        restore(trainer, completed(self._saved["trainer"], trainer))
+        restore(trainer, upgrade_trainer(self._saved["trainer"], trainer))
         return next((x for x in trainer.children() if isinstance(x, ValueCritic | QCritics)), None)
 
     def decide(self, shown: Observations, carry: Array, explore: bool) -> tuple[Decisions, Array]:
@@ -80,7 +82,7 @@ class Appraiser:
 
     @property
     def _reward_scale(self) -> float:
-        """What `normalize.rewards` has divided by."""
+        """What the critic's rewards were divided by."""
         moments = self._saved.get("normalizer", {}).get("return")
         if moments is None:
             return 1.0

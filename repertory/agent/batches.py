@@ -1,34 +1,26 @@
 """Turns fetched rows into a batch on the learner's device."""
 
-from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from repertory.agent.acting import legal_choices
-from repertory.agent.plan import Plan
 from repertory.experience.rows import FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
-from repertory.experience.visits import REVISITED
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
+
+if TYPE_CHECKING:
+    from repertory.agent.plan import AgentPlan, Plan
 
 # Torch can convert these, but has few other operations for them, and cannot index them on a GPU.
 _WIDENED = {"uint16": "int32", "uint32": "int64", "uint64": "float64"}
 
 
-def agent_batch(windows: Rows, plan: Plan, device: torch.device, weights: Array) -> Batch:
-    if plan.mirror:
-        # Windows come in a random order, so every second one is a random half.
-        windows = windows.copy()
-        plan.mirror(windows[1::2])
-    columns = {name: windows[name] for name in windows.dtype.names or ()}
-    return batch_of(columns, first_states(windows, plan), weights, plan, device)
-
-
-def first_states(windows: Rows, plan: Plan) -> Array:
-    """The LSTM's before each window, [windows, size]. It is stored spread over the rows."""
+def first_states(windows: Rows, plan: "Plan") -> Array:
+    """The recurrent state before each window, [windows, size], gathered from its rows."""
     if not plan.state_size:
         return np.empty((len(windows), 0), np.float32)
     parts = windows["state"][:, : plan.layout.window.length].reshape(len(windows), -1)
@@ -37,30 +29,31 @@ def first_states(windows: Rows, plan: Plan) -> Array:
 
 
 def batch_of(
-    columns: Mapping[str, Array], state: Array, weights: Array, plan: Plan, device: torch.device
+    lanes: Rows, state: Array, weights: Array, plan: "AgentPlan", device: torch.device
 ) -> Batch:
+    """One policy's batch. The first rows of its lanes may only complete a stack of frames."""
     moved = partial(to_device, device=device)
     spaces, past = plan.spaces, plan.past_frames
-    fields = {field.name: moved(columns[field.name]) for field in spaces.stored_fields}
-    is_first = moved(columns["flags"] & FIRST != 0)
-    mask = legal_choices({name: f[past:] for name, f in fields.items()}, spaces, batch_axes=2)
-    observations = {leaf.name: fields[leaf.name] for leaf in spaces.leaves}
+    stored = {field.name: moved(lanes[field.name]) for field in spaces.stored_fields}
+    is_first = moved(lanes["flags"] & FIRST != 0)
+    mask = legal_choices({name: x[past:] for name, x in stored.items()}, spaces, batch_axes=2)
+    observations = {leaf.name: stored[leaf.name] for leaf in spaces.leaves}
     if stack := spaces.stack:
-        observations = {name: stacked(f, is_first, stack) for name, f in observations.items()}
-    extras = (name for name in columns if name == REPEATS or name.startswith(CONTEXT))
-    observations |= {name: moved(columns[name]) for name in extras}
-    rows = {name: column[:, past:] for name, column in columns.items()}
+        observations = {name: stacked(x, is_first, stack) for name, x in observations.items()}
+    for name in lanes.dtype.names or ():
+        if name == REPEATS or name.startswith(CONTEXT):
+            observations[name] = moved(lanes[name])
+    first_state = moved(state[:, None]) if state.size else None
+    rows = lanes[:, past:]
     return Batch(
-        inputs=Inputs(
-            observations, is_first[past:], mask, moved(state[:, None]) if state.size else None
-        ),
+        inputs=Inputs(observations, is_first[past:], mask, first_state),
         action=moved(rows["action"]),
         reward=moved(rows["reward"]),
         is_step=moved(is_step(rows["flags"])),
         terminated=moved(rows["flags"] & (TERMINATED | LIFE_LOST) != 0),
         memory={field.name: moved(rows[field.name]) for field in plan.algorithm.memory},
         weight=moved(weights[:, None]),
-        is_revisit=moved(rows["flags"] & REVISITED != 0) if plan.config.curiosity else None,
+        fields={name: moved(rows[name]) for name in plan.batch_fields},
     )
 
 
@@ -80,7 +73,7 @@ def stacked(frames: Tensor, is_first: Tensor, stack: Stack) -> Tensor:
     """The stacks that the actor saw, [T, B, n, ...], from single frames, [n - 1 + T, B, ...]."""
     rows, windows = (torch.arange(size, device=frames.device) for size in is_first.shape)
     past = stack.frames - 1
-    episode_start = (rows[:, None] * is_first).cummax(0).values[past:, :, None]
+    episode_start = torch.where(is_first, rows[:, None], 0).cummax(0).values[past:, :, None]
     wanted = rows[past:, None, None] - past + rows[: stack.frames]
     source = torch.maximum(wanted, episode_start) * len(windows) + windows[:, None]
     frames = frames.flatten(0, 1)

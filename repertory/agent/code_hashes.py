@@ -7,7 +7,8 @@ from pathlib import Path
 
 from gymnasium.envs.registration import EnvSpec
 
-from repertory.config.schema import NO_ENV, Config
+from repertory.config.references import places
+from repertory.config.schema import CODE_KEYS, NO_ENV, Config
 from repertory.envs.make.find import find_env
 from repertory.system.user_code import add_import_path, import_module
 
@@ -31,10 +32,12 @@ def difference(config: Config, theirs: Mapping[str, str]) -> str | None:
 
 
 def _modules(config: Config) -> Iterator[str]:
-    env = config.env if config.env.spaces is None and config.env.id != NO_ENV else None
-    parts = (env, *config.env.wrappers, config.network.module, config.symmetry.function)
-    references = [config.algo.name, *(part.id for part in parts if part)]
-    found = env and env.backend == "gymnasium" and find_env(env.id)
+    values = config.model_dump()
+    values["evaluation"]["scenarios"] = {}  # Their code is imported only when they are played.
+    references = [x.holder[x.key] for group in CODE_KEYS for x in places(values, group)]
+    env = config.env
+    is_made = env.spaces is None and env.id != NO_ENV and env.backend == "gymnasium"
+    found = find_env(env.id) if is_made else None
     if isinstance(found, EnvSpec) and isinstance(found.entry_point, str):
         references.append(found.entry_point)
     return (reference.rpartition(":")[0] for reference in references if ":" in reference)

@@ -14,6 +14,5 @@ def deployed(saved: Checkpoint) -> Checkpoint:
     if not (keys := config.get("network", {}).pop("critic_only", None)):
         return saved
     spaces = without(Spaces.from_json(saved.spaces), keys)
-    config.get("replay", {}).pop("hindsight", None)
     policy = {name: x for name, x in saved.parts["policy"].items() if ".critic_only." not in name}
     return replace(saved, config=json.dumps(config), spaces=spaces.json, parts={"policy": policy})

@@ -1,61 +1,54 @@
-"""Sums a block up: the episodes that ended in it, and moments for the normalisers."""
+"""Sums a block up: the episodes that ended in it, and moments for the normaliser."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from repertory.agent.plan import Plan
+from repertory.agent.transforming import Transforms
 from repertory.envs.outputs.infos import Infos
-from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
-from repertory.transforms.hindsight.relabelling import DESIRED, GOALS
-from repertory.v1.experience_pb2 import Moments, Report, Total
+from repertory.experience.moments import (
+    merged,
+    moments_of,
+    read_moments,
+    running_sums,
+    write_moments,
+)
+from repertory.experience.rows import CUT, FINAL, FIRST, Rows, is_step
+from repertory.v1.experience_pb2 import Report, Total
 
 
 class EpisodeStatistics:
     """Follows each stream's episode from block to block."""
 
-    def __init__(self, plan: Plan, streams: int) -> None:
+    def __init__(self, plan: Plan, streams: int, transforms: Transforms) -> None:
         self._plan = plan
-        self._sums = np.zeros((3, streams))
+        self._transforms = transforms
+        self._return_and_length = np.zeros((2, streams))
 
     def report(self, segments: Rows) -> Report:
-        new, config = self._plan.layout.new_rows, self._plan.config
-        rows, after = segments[:, new].T, segments["flags"][:, new.start + 1 : new.stop + 1].T
-        step = is_step(rows["flags"])
-        reward = np.where(step, rows["reward"], 0)
-        going = rows["flags"] & FIRST == 0
-        discount = going * np.where(step, config.algo.gamma, 1)
+        new = self._plan.layout.new_rows
+        rows = segments[:, new].T
+        following = segments[:, new.start + 1 : new.stop + 1].T
+        steps = is_step(rows["flags"])
+        goes_on = rows["flags"] & FIRST == 0
         sums = running_sums(
-            np.stack([reward, step, reward], axis=1, dtype=np.float64),
-            np.stack([going, going, discount], axis=1),
-            self._sums,
+            np.stack([np.where(steps, rows["reward"], 0), steps], axis=1, dtype=np.float64),
+            np.stack([goes_on, goes_on], axis=1, dtype=np.float64),
+            self._return_and_length,
         )
-        self._sums = sums[-1]
-        returns, lengths, discounted = sums.swapaxes(0, 1)
+        self._return_and_length = sums[-1]
+        returns, lengths = sums.swapaxes(0, 1)
 
-        report = Report()
-        ends = step & is_end(after)
+        report = Report(steps=int(steps.sum()))
+        ends = steps & (following["flags"] & FINAL != 0) & (following["flags"] & CUT == 0)
         report.episodes.returns.extend(returns[ends].tolist())
         report.episodes.lengths.extend(lengths[ends].astype(np.int64).tolist())
-        if step.any():
-            for name, values in self._normalized(rows, step).items():
-                set_moments(report.moments[name], values)
-            # Most goals that the networks see are those of hindsight.
-            if config.replay.hindsight and DESIRED in report.moments:
-                goals = np.concatenate([rows[DESIRED][step], rows[GOALS][step][:, 0]])
-                set_moments(report.moments[DESIRED], goals)
-            if config.normalize.rewards:
-                set_moments(report.moments["return"], discounted[step])
+        report.episodes.agent_returns.extend(self._plan.agent_returns(following[ends]))
+        for name, samples in self._transforms.samples(segments, new).items():
+            if len(samples):
+                write_moments(moments_of(samples), report.moments[name])
         return report
-
-    def _normalized(self, rows: Rows, step: Array) -> dict[str, Array]:
-        """Mirror images are normalised like the rest, so they count in the statistics."""
-        names, mirror = self._plan.normalized_fields, self._plan.mirror
-        if not (names and mirror):
-            return {name: rows[name][step] for name in names}
-        both = np.stack([rows[step]] * 2)
-        mirror(both[1])
-        return {name: both.ravel()[name] for name in names}
 
 
 def add_totals(report: Report, infos: Infos) -> None:
@@ -64,42 +57,22 @@ def add_totals(report: Report, infos: Infos) -> None:
 
 
 def joined(reports: Sequence[Report]) -> Report:
-    """One for all their segments together. Each must have its `steps`."""
+    """One report for all their segments together."""
     if len(reports) == 1:
         return reports[0]
-    whole = Report(steps=sum(r.steps for r in reports), version=min(r.version for r in reports))
-    whole.attributes_version = min(report.attributes_version for report in reports)
+    whole = Report(
+        steps=sum(report.steps for report in reports),
+        version=min(report.version for report in reports),
+        attributes_version=min(report.attributes_version for report in reports),
+    )
+    moments = {}
     for report in reports:
         whole.episodes.MergeFrom(report.episodes)
         for name, total in report.totals.items():
             whole.totals[name].sum += total.sum
             whole.totals[name].count += total.count
-    for name in {name for report in reports for name in report.moments}:
-        parts = [(r.steps, r.moments[name]) for r in reports if name in r.moments]
-        weights = [steps for steps, _ in parts]
-        means = np.stack([np.frombuffer(moments.mean) for _, moments in parts])
-        variances = np.stack([np.frombuffer(moments.variance) for _, moments in parts])
-        mean = np.average(means, 0, weights)
-        variance = np.average(variances + (means - mean) ** 2, 0, weights)
-        whole.moments[name].CopyFrom(Moments(mean=mean.tobytes(), variance=variance.tobytes()))
+        for name, message in report.moments.items():
+            moments[name] = merged(moments.get(name), read_moments(message, report.steps))
+    for name, together in moments.items():
+        write_moments(together, whole.moments[name])
     return whole
-
-
-def is_end(flags: Array) -> Array:
-    return np.asarray((flags & FINAL != 0) & (flags & CUT == 0))
-
-
-def running_sums(values: Array, decay: Array, before: Array) -> Array:
-    """sums[t] = decay[t] * sums[t - 1] + values[t], in log2(T) passes. Overwrites its inputs."""
-    values[0] += decay[0] * before
-    reach = 1
-    while reach < len(values):
-        values[reach:] += decay[reach:] * values[:-reach]
-        decay[reach:] *= decay[:-reach]
-        reach *= 2
-    return values
-
-
-def set_moments(moments: Moments, values: Array) -> None:
-    values = values.astype(np.float64)
-    moments.mean, moments.variance = values.mean(axis=0).tobytes(), values.var(axis=0).tobytes()

@@ -3,7 +3,7 @@
 from repertory.config.schema import Config, Reference
 from repertory.config.types import Fraction, NonNegative, Number, Positive, Size, Whole
 from repertory.errors import InputError
-from repertory.experience.rows import Field, Window
+from repertory.experience.rows import Field, Window, is_step
 from repertory.extend.batch import Batch, Inputs, TeamBatch
 from repertory.extend.critics import CentralCritics, ContextEncoder, QCritics, ValueCritic
 from repertory.extend.diagnostics import q_metrics, rollout_metrics, window_errors
@@ -32,6 +32,7 @@ from repertory.extend.minibatches import (
     rollout_minibatches,
     transition_minibatches,
 )
+from repertory.extend.needs import Need
 from repertory.extend.policies import (
     LOG_PROB,
     BoundedPolicy,
@@ -63,6 +64,7 @@ from repertory.extend.settings import (
     on_policy_defaults,
     replay_buffer,
 )
+from repertory.extend.transform import Start, Transform
 from repertory.networks.distributions import Categorical, Choices
 from repertory.networks.mlp import MLP
 from repertory.networks.optimizer import Adam
@@ -90,4 +92,6 @@ __all__ = [  # noqa: RUF022
     "rollout_minibatches",
     "transition_minibatches", "joint_minibatches", "rollout_metrics", "q_metrics", "window_errors",
     "huber", "quantile_loss",
+    # Transforms.
+    "Transform", "Need", "Start", "is_step",
 ]

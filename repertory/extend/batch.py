@@ -1,12 +1,9 @@
 """Experience as an algorithm gets it. Every tensor is time-major: [rows, windows, ...]."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
-
-T = TypeVar("T")
 
 REPEATS = "repeats"
 """Among an agent's observations in a buffer: it waits for its turn, so this row comes again."""
@@ -19,10 +16,11 @@ class Inputs:
     observations: dict[str, Tensor]
     """Raw, with whole stacks of frames."""
     is_first: Tensor
+    """An episode starts with this row."""
     mask: Tensor | None
-    """The legal choices, if the environment names them."""
+    """The legal actions, if the environment names them."""
     state: Tensor | None
-    """The LSTM's, before the first row: [1, windows, size]."""
+    """The recurrent state before the first row: [1, windows, size]."""
 
     @property
     def flat_mask(self) -> Tensor | None:
@@ -67,18 +65,30 @@ class Batch:
     """
 
     inputs: Inputs
+    """The observations, and what else a policy needs to go through the rows again."""
     action: Tensor
+    """As the policy's `explore` returned it."""
     reward: Tensor
     """What followed the action, normalised if the config says so."""
     is_step: Tensor
+    """False for an episode's last observation, and for padding."""
     terminated: Tensor
     """Returns end here: nothing follows, or a life was lost. A time limit does not set it."""
     memory: dict[str, Tensor]
     """The fields that the policy asked to have remembered."""
     weight: Tensor
     """Makes up for prioritised sampling and for copies' speeds: [1, windows], with a mean of 1."""
-    is_revisit: Tensor | None = None
-    """With `curiosity`: its episode has had this observation before."""
+    fields: dict[str, Tensor] = field(default_factory=dict)
+    """The columns that transforms have added. Only their `on_batch` sees them."""
+
+    @property
+    def policies(self) -> list["Batch"]:
+        """Each policy's batch, as in a TeamBatch. Here that is this one."""
+        return [self]
+
+    def with_policies(self, policies: list["Batch"]) -> "Batch":
+        """The batch that has these in place of its `policies`."""
+        return policies[0]
 
 
 @dataclass(frozen=True)
@@ -88,35 +98,16 @@ class TeamBatch:
     policies: list[Batch]
     """For each policy that learns. Each window is there once for each of its agents, in turn."""
     is_step: Tensor
+    """Of the game as a whole."""
     terminated: Tensor
+    """Of the game as a whole."""
     weight: Tensor
-    """These three are those of the game as a whole."""
+    """As in a Batch, for each window of the game."""
     is_live: Tensor
     """[rows, windows, agents of these policies]: it has joined, and has not terminated."""
     acts: Tensor
-    """Likewise: it chose its action on this row, and is not just waiting for the outcome."""
+    """[rows, windows, agents]: it chose an action on this row, and is not just waiting."""
 
-
-def mapped(value: T, change: Callable[[Tensor], Tensor]) -> T:
-    """A copy with every tensor changed, through dataclasses, dicts and lists."""
-    result: Any = value
-    if isinstance(value, Tensor):
-        result = change(value)
-    elif isinstance(value, dict):
-        result = {key: mapped(item, change) for key, item in value.items()}
-    elif isinstance(value, list):
-        result = [mapped(item, change) for item in value]
-    elif is_dataclass(result):
-        result = replace(result, **mapped(vars(result), change))  # type: ignore[type-var]
-    return result  # type: ignore[no-any-return]
-
-
-def tensors_in(value: object) -> list[Tensor]:
-    found: list[Tensor] = []
-
-    def note(tensor: Tensor) -> Tensor:
-        found.append(tensor)
-        return tensor
-
-    mapped(value, note)
-    return found
+    def with_policies(self, policies: list[Batch]) -> "TeamBatch":
+        """The batch that has these in place of its `policies`."""
+        return replace(self, policies=policies)

@@ -43,9 +43,11 @@ class TeamActing(Acting):
         self._runners = []
         for number, policy_set in enumerate([policy.own, *policy.others]):
             for role, its_policy in policy_set.members:
-                acting = Acting(its_policy, role.plan.spaces, None, device, role.plan.is_replayed)
+                acting = Acting(
+                    its_policy, role.plan.spaces, None, device, role.plan.is_traced(device)
+                )
                 lanes = role.view.lanes
-                sizes = {field.name: math.prod(field.shape) for field in role.outputs}
+                sizes = {field.name: math.prod(field.shape) for field in role.plan.decisions}
                 sizes = sizes | {"state": role.plan.state_size} if number == OWN else {}
                 held = {name: self._reserve(lanes * size) for name, size in sizes.items() if size}
                 carry = self._reserve(lanes * acting.empty_carry(1).size)
@@ -60,11 +62,16 @@ class TeamActing(Acting):
         outputs, states = {"action": action}, []
         for runner in self._runners:
             role, held = runner.role, runner.held
-            for field in role.outputs if held else ():
+            if runner.policy_set != OWN:
+                continue
+            for field in role.plan.decisions:
                 shape = (len(carry), role.view.lanes, *field.shape)
                 outputs[role.prefix + field.name] = carry[:, held[field.name]].reshape(shape)
-            states += [carry[:, held["state"]]] if "state" in held else []
-        return outputs | ({"state": np.hstack(states)} if states else {}), carry
+            if "state" in held:
+                states.append(carry[:, held["state"]])
+        if states:
+            outputs["state"] = np.hstack(states)
+        return outputs, carry
 
     def exploit(self, observations: Observations, carry: Array) -> tuple[Array, Array]:
         return self._act(observations, carry, self._mapping.in_contest(observations[DRAW]), None)

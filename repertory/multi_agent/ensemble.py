@@ -17,7 +17,7 @@ class PolicySet(nn.Module):
 
     def __init__(self, roles: Sequence[Role]) -> None:
         super().__init__()
-        self.members = [(role, role.plan.lone_policy()) for role in roles]
+        self.members = [(role, role.plan.policy()) for role in roles]
         for role, policy in self.members:
             self.add_module(str(role.number), policy)
 

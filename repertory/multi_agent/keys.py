@@ -46,16 +46,13 @@ def _following(config: Config, spaces: TeamSpaces) -> Config:
 
 
 def _check_keys(draft: Draft, config: Config, algorithm: Algorithm) -> None:
-    agents, name, mirrors = config.agents, config.algo.name, config.symmetry.is_declared
-    unscored = (
-        f"is {agents.follow}, whose score needs evaluations, and evaluation.episodes is 0. "
-        "To go by all agents' training returns instead, set it to null"
-    )
-    conflicts = {
-        ("symmetry", "is for an environment with one agent. Remove it"): mirrors,
-        ("agents.policies", f"cannot be central with {name}, whose policies act apart"): (
-            agents.policies == "central" and algorithm.scope != "agent"
-        ),
-        ("agents.follow", unscored): (agents.follow is not None and not config.evaluation.episodes),
-    }
-    draft.refuse_any(conflicts)
+    agents = config.agents
+    if agents.policies == "central" and algorithm.scope != "agent":
+        problem = f"cannot be central with {config.algo.name}, whose policies act apart"
+        draft.refuse("agents.policies", problem)
+    if agents.follow is not None and not config.evaluation.episodes:
+        draft.refuse(
+            "agents.follow",
+            f"is {agents.follow}, whose score needs evaluations, and evaluation.episodes is 0. "
+            "To go by all agents' training returns instead, set it to null",
+        )

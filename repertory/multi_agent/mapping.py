@@ -16,6 +16,8 @@ from repertory.spaces.game import TeamSpaces
 
 Agents: TypeAlias = tuple[int, ...]
 
+_TRIED_DRAWS = 1024
+
 OWN = 0
 """The number of the policy set that learns. Then come `PolicyMapping.sources`, and the pool."""
 
@@ -97,6 +99,12 @@ class PolicyMapping:
         past = 1 + len(self.sources) + (chance / share * pool).astype(np.int64)
         is_replaced = (chance < share) & self._rivals(self._learning_sides, draw)
         return np.where(is_replaced, past, self.as_trained)
+
+    @cached_property
+    def draw_without_pool(self) -> int:
+        """A draw for which no past version plays, unless they play in every episode."""
+        draws = np.arange(_TRIED_DRAWS)
+        return int((self.in_training(draws) == self.as_trained).all(axis=1).argmax())
 
     def in_contest(self, draw: Array) -> Array:
         """Likewise in an evaluation, where the followed policy takes its sides in turn."""

@@ -8,31 +8,41 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from repertory.agent.acting import CPU, State, actor_device, restore
-from repertory.agent.plan import Plan
+from repertory.agent.plan import AgentPlan, Plan
+from repertory.agent.transforming import under
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.evaluation.play import Scores
 from repertory.experience.rows import Array, Field, Rows
 from repertory.extend.batch import TeamBatch
-from repertory.extend.interface import Algorithm
+from repertory.extend.interface import Algorithm, Policy
+from repertory.extend.needs import Need
 from repertory.multi_agent.acting import TeamActing
+from repertory.multi_agent.batches import team_batch
 from repertory.multi_agent.ensemble import TeamPolicy, TeamTrainer
 from repertory.multi_agent.keys import settled
 from repertory.multi_agent.mapping import OWN, Agents, PolicyMapping
 from repertory.multi_agent.roles import Role
 from repertory.multi_agent.views import Central, Each, Joined, World
 from repertory.networks.cnn import images
-from repertory.networks.features import Features
 from repertory.runs.checkpoint import load_checkpoint
-from repertory.spaces.game import DRAW, TeamSpaces
+from repertory.spaces.game import DRAW, RETURNS, TeamSpaces
+
+OPPONENTS = "episodes/opponents"
+"""In a recording, [episodes, agents]: where an evaluation's opponent took an agent's place."""
 
 
 @dataclass(frozen=True, eq=False)
 class TeamPlan(Plan):
     spaces: TeamSpaces
+    read_plan: Callable[[str, str], Plan]
+    """From the config and spaces of another run, whose policy plays too."""
+
+    provides = Need.GAME
 
     def objection(self, algorithm: Algorithm) -> str | None:
         if algorithm.scope == "alone":
@@ -47,13 +57,12 @@ class TeamPlan(Plan):
         return replace(self, config=config, spaces=spaces)
 
     @property
-    def lone_plans(self) -> list[Plan]:
+    def lone_plans(self) -> list[AgentPlan]:
         return [role.plan for role in self.roles]
 
     @cached_property
     def _frozen_plans(self) -> dict[str, Plan]:
         """Of each checkpoint that plays too."""
-        assert self.read_plan is not None
         return {source: self.read_plan(*stored) for source, stored in self.spaces.guests.items()}
 
     @cached_property
@@ -74,8 +83,16 @@ class TeamPlan(Plan):
             if not images(seen):  # Other agents may have some.
                 network = config.network.model_copy(update={"cnn": []})
                 config = config.model_copy(update={"network": network})
-            plan = Plan(config, seen, self.algorithm, self.settings)
-            roles.append(Role(name, number, agents, view, plan, context))
+            lone = AgentPlan(
+                config,
+                seen,
+                self.algorithm,
+                self.settings,
+                self.find_transforms,
+                name,
+                f"policy{number}/",
+            )
+            roles.append(Role(name, number, agents, view, lone, context))
         return roles
 
     def frozen_roles(self, source: str) -> list[Role]:
@@ -95,7 +112,7 @@ class TeamPlan(Plan):
                     raise InputError(
                         f"{source} was trained for {its}, and {ours.names[agent]} has {own}."
                     )
-            roles = [Role("", 0, wanted, Each(ours, wanted, identify=False), other)]
+            roles = [Role("", 0, wanted, Each(ours, wanted, identify=False), other.lone_plans[0])]
         for agent in set(wanted).difference(*(role.agents for role in roles)):
             raise InputError(f"{source} trained no policy for {ours.names[agent]}. Name another.")
         return roles
@@ -111,33 +128,18 @@ class TeamPlan(Plan):
         device = actor_device(self.config.collect.device) if on_device else CPU
         return TeamActing(policy or self.policy(), self.mapping, device)
 
-    def encoders(self, policy: TeamPolicy) -> dict[str, Features]:
-        return {role.prefix: its_policy.features for role, its_policy in policy.own.members}
+    def learning_policies(self, policy: TeamPolicy) -> list[Policy]:
+        return [its_policy for _, its_policy in policy.own.members]
 
     def learning(self, policy: TeamPolicy, saved: State) -> tuple[nn.Module, State]:
-        return policy.own, _under("own.", saved)
+        return policy.own, under("own.", saved)
 
     def load_frozen(self, policy: TeamPolicy) -> None:
         for source, policy_set in zip(self.mapping.sources, policy.others, strict=False):
             if policy_set.members:
                 saved = load_checkpoint(source).parts["policy"]
                 for role, frozen in policy_set.members:  # A lone agent's weights have no prefix.
-                    restore(frozen, _under(f"own.{role.number}.", saved) or saved)
-
-    def with_rewards(self, batch: TeamBatch, change: Callable[[Tensor, str], Tensor]) -> Any:
-        pairs = zip(batch.policies, self.roles, strict=True)
-        each = [replace(own, reward=change(own.reward, role.prefix)) for own, role in pairs]
-        return replace(batch, policies=each)
-
-    @cached_property
-    def moment_sizes(self) -> dict[str, int]:
-        returns = {"return": 1} if self.config.normalize.rewards else {}
-        sizes, rows = dict(returns), np.zeros((1, 2), self.layout.dtype)
-        for role in self.roles:
-            lanes = role.lanes(rows, self.is_ours(rows))
-            own = returns | {name: lanes[name][0, 0].size for name in role.normalized_fields}
-            sizes |= {role.prefix + name: size for name, size in own.items()}
-        return sizes
+                    restore(frozen, under(f"own.{role.number}.", saved) or saved)
 
     def scored(self, scores: Scores) -> Scores:
         """An agent's return is NaN where an opponent stood in for the followed policy."""
@@ -146,6 +148,12 @@ class TeamPlan(Plan):
         followed = list(self.mapping.policies.get(self.config.agents.follow or "", ()))
         agents[:, followed] = np.where(counted, agents, np.nan)[:, followed]
         return replace(scores, returns=returns.tolist(), agents=agents.tolist())
+
+    def agent_returns(self, last_rows: Rows) -> list[float]:
+        return list(last_rows[RETURNS].ravel().tolist())
+
+    def about_episodes(self, seeds: Sequence[int]) -> dict[str, Array]:
+        return {OPPONENTS: self.mapping.in_contest(np.array(seeds)) != self.mapping.as_trained}
 
     def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
         if not agent_returns:
@@ -168,24 +176,28 @@ class TeamPlan(Plan):
 
     @cached_property
     def decisions(self) -> tuple[Field, ...]:
-        return tuple(
-            Field(role.prefix + f.name, f.dtype, (role.view.lanes, *f.shape))
-            for role in self.roles
-            for f in role.outputs
-        )
+        return tuple(role.stored(field) for role in self.roles for field in role.plan.decisions)
 
     @property
     def state_size(self) -> int:
         return sum(role.view.lanes * role.plan.state_size for role in self.roles)
 
-    @cached_property
-    def normalized_fields(self) -> list[str]:
-        """Each role has its own."""
-        return []
+    @property
+    def transform_fields(self) -> list[Field]:
+        return [role.stored(field) for role in self.roles for field in role.transform_fields]
 
+    def lanes(self, rows: Rows) -> list[Rows]:
+        is_ours = self.is_ours(rows)
+        return [role.lanes(rows, is_ours) for role in self.roles]
 
-def _under(prefix: str, state: State) -> State:
-    return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}
+    def store_fields(self, lanes: Sequence[Rows], rows: Rows) -> None:
+        for role, own in zip(self.roles, lanes, strict=True):
+            role.store_fields(own, rows)
+
+    def batch(
+        self, windows: Rows, lanes: Sequence[Rows], weights: Array, device: torch.device
+    ) -> TeamBatch:
+        return team_batch(windows, lanes, weights, self, device)
 
 
 def view_of(mapping: PolicyMapping, agents: Agents) -> Each | Central:

@@ -43,7 +43,7 @@ class TrainedTeam(TrainedPolicy):
                 own = spaces.of_agent(agent, shown)
                 info = {MASK: masks[agent][1]} if agent in masks else None
                 columns = AgentColumns(spaces.names[agent], spaces.members[agent], own)
-                columns.show(0, seen, info, is_checked=True)
+                columns.write(0, seen, info, is_checked=True)
                 if bad := non_finite(own):
                     raise BadValue(f"{spaces.names[agent]}: {bad[0]}")
         except BadValue as error:

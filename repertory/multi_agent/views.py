@@ -74,6 +74,22 @@ class Each:
             result.append(part)
         return result
 
+    def stored_actions(self, actions: Sequence[Array], acts: Array) -> Array:
+        """The inverse of `actions`, from those of all the game's agents in consecutive rows.
+
+        Where `acts`, [rows, agents], is false, a lane repeats its last action.
+        """
+        field = self.spaces.action_field
+        stored = np.zeros((len(acts), self.lanes, math.prod(field.shape)), field.dtype)
+        for lane, (agent, own) in enumerate(zip(self._agents, self._members, strict=True)):
+            part = np.where(acts[:, agent, None], actions[agent].reshape(len(acts), -1), 0)
+            if self.pads_actions and isinstance(own.action, gym.Box):
+                center, radius = center_and_radius(own.action)
+                part = (part - center.ravel()) / radius.ravel()
+            acted_at = np.maximum.accumulate(np.where(acts[:, agent], np.arange(len(acts)), 0))
+            stored[:, lane, : part.shape[1]] = part[acted_at]
+        return stored.reshape(len(acts), self.lanes, *field.shape)
+
     def _lane(self, lane: int, columns: Any, batch: tuple[int, ...]) -> Observations:
         own, seen = self._members[lane], self._team.of_agent(self._agents[lane], columns)
         shown = {leaf.name: seen[leaf.name] for leaf in own.leaves}
@@ -132,7 +148,7 @@ class Joined:
             for leaf in own.leaves:
                 is_live = flags[..., agent].reshape(*flags.shape[:-1], *[1] * len(leaf.field.shape))
                 name = column(agent, leaf.name)
-                shown[name] = columns[name] * (is_live != 0)
+                shown[name] = np.where(is_live, columns[name], np.zeros((), columns[name].dtype))
         shown["observation/present"] = (flags & (ACTS | FINAL) != 0).astype(np.int8)
         return {name: np.expand_dims(array, flags.ndim - 1) for name, array in shown.items()}
 
@@ -163,6 +179,11 @@ class Central(Joined):
 
     def actions(self, action: Array) -> list[Array]:
         return [action[:, 0, part] for part in self._team.action_parts]
+
+    def stored_actions(self, actions: Sequence[Array], acts: Array) -> Array:
+        """The inverse of `actions`. Where `acts`, [rows, agents], is false, they are zeros."""
+        flat = [action.reshape(len(acts), -1) for action in actions]
+        return np.hstack([np.where(acts[:, i, None], x, 0) for i, x in enumerate(flat)])[:, None]
 
 
 class World:
@@ -199,8 +220,8 @@ def _require_one_kind(team: TeamSpaces, agents: Sequence[int]) -> None:
     for agent in agents:
         if isinstance(team.members[agent].action, Mixed):
             raise InputError(
-                f"{team.names[agent]}'s actions mix choices and amounts, so only agents with the "
-                "same actions can share its policy. Change agents.policies."
+                f"{team.names[agent]}'s actions mix discrete and continuous parts, so only agents "
+                "with the same actions can share its policy. Change agents.policies."
             )
     by_kind = {isinstance(team.members[a].action, gym.Box): team.names[a] for a in agents}
     if len(by_kind) > 1:

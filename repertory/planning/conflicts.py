@@ -1,17 +1,23 @@
-"""Refuses parts of a config that cannot work together, or with the environment's spaces."""
+"""Refuses values that do not fit each other, or the environment's spaces."""
+
+from gymnasium.spaces import Dict
 
 from repertory import algorithms
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import MEMORIES
 from repertory.errors import InputError, suggestion
-from repertory.extend.interface import Buffer, Trials
+from repertory.extend.interface import Buffer
+from repertory.extend.needs import Need
 from repertory.extend.settings import OffPolicySettings
 from repertory.networks.cnn import images
-from repertory.spaces.agent import summary
+from repertory.planning.curriculum import check_stages
+from repertory.planning.requirements import check_requirements
+from repertory.spaces.agent import MASK, summary
 
 
 def check_spaces(plan: Plan) -> None:
+    """Refuses an algorithm that cannot train on the spaces, and names those that can."""
     if objection := plan.objection(plan.algorithm):
         config = plan.config
         known = {name: algorithms.find(name) for name in algorithms.NAMES}
@@ -23,6 +29,21 @@ def check_spaces(plan: Plan) -> None:
         )
 
 
+def check_hidden_keys(draft: Draft, plan: Plan) -> None:
+    """Checks `network.critic_only`, before any default is worked out from what a policy sees."""
+    hidden, observation = plan.config.network.critic_only, plan.spaces.observation
+    if not hidden or plan.provides is not Need.ONE_AGENT:
+        return
+    key = "network.critic_only"
+    if not isinstance(observation, Dict):
+        draft.refuse(key, f"needs a Dict observation, and this is {summary(observation)}")
+    for name in set(hidden) - set(observation):
+        guess = suggestion(name, observation)
+        raise InputError(f"{draft.place(key)}{key}: the observation has no {name}. {guess}")
+    if MASK in hidden or all(leaf.path[0] in hidden for leaf in plan.spaces.leaves):
+        draft.refuse(key, "hides what the policy needs: its mask, or all that it could see")
+
+
 def check_codes(draft: Draft, plan: Plan) -> None:
     known = {leaf.name for leaf in plan.spaces.named_leaves if leaf.field.dtype == "uint8"}
     for name in set(plan.config.normalize.codes) - known:
@@ -32,99 +53,65 @@ def check_codes(draft: Draft, plan: Plan) -> None:
 
 
 def check_keys(draft: Draft, plan: Plan) -> None:
-    config, table, spaces = plan.config, plan.table, plan.spaces
-    network, mirrors = config.network, config.symmetry.is_declared
-    name, evolves = config.algo.name, isinstance(table, Trials)
-    shards, memory = config.replay.shards, f"network.{network.memory}"
-    kind = "stores no experience" if evolves else "is on-policy"
-    unbuffered = f"needs a replay buffer, and {name} {kind}. Remove it"
-    not_evolving = f"is for evolution, which {name} is not. Remove it"
-    unscaled = f"changes no rank, which is all that {name} goes by. Remove it"
-    warmup = table.warmup_steps if isinstance(table, Buffer) else 0
-    idle = (
-        f"is {config.steps or 0:,}, and {name} makes no update until after the {warmup:,} of "
-        "algo.warmup_steps. Raise the one, or lower the other"
-    )
-    conflicts = {
-        ("replay.shards", f"must be 1, since {name} stores no experience"): shards > 1 and evolves,
-        ("replay.shards", "must be 1 in lockstep"): shards > 1 and config.lockstep,
-        ("replay.shards", f"is {shards}, and must divide collect.streams and collect.slots"): (
-            config.collect.slots % shards
-        ),
-        ("replay.shards", f"is {shards}, and must divide the windows of a batch"): (
-            isinstance(table, Buffer) and table.windows % shards
-        ),
-        ("collect.device", f"must be cpu, since {name} plays its candidates there"): (
-            config.collect.device != "cpu" and evolves
-        ),
-        ("collect.device", "must be cpu in lockstep, which repeats only the CPU's arithmetic"): (
-            config.collect.device != "cpu" and config.lockstep
-        ),
-        ("generations", not_evolving): config.generations and not evolves,
-        ("keep_generations", not_evolving): config.keep_generations and not evolves,
-        ("normalize.rewards", unscaled): config.normalize.rewards and evolves,
-        ("normalize.reward_clip", f"does not apply to {name}, which ranks raw returns"): (
-            config.normalize.reward_clip and evolves
-        ),
-        ("replay.prioritized", unbuffered): config.replay.prioritized
-        and not isinstance(table, Buffer),
-        ("symmetry", unbuffered): mirrors and not isinstance(table, Buffer),
-        (memory, "is one of several memories, and a network has one. Remove the others"): (
-            sum(bool(getattr(network, key)) for key in MEMORIES) > 1
-        ),
-        ("symmetry", f"cannot mirror the stored state of {memory}. Remove one"): (
-            mirrors and network.memory
-        ),
-        ("algo.random_shift", f"finds no image in {summary(spaces.observation)}. Remove it"): (
-            isinstance(plan.settings, OffPolicySettings)
-            and plan.settings.random_shift
-            and not any(map(images, spaces.members))
-        ),
-        ("network.cnn", "is not used with network.module. Remove one"): (
-            network.cnn and network.module
-        ),
-        ("network.cnn", f"finds no image in {summary(spaces.observation)}. Remove it"): (
-            network.cnn and not images(spaces)
-        ),
-        (memory, f"needs windows that do not overlap, unlike {config.algo.name}'s"): (
-            network.memory
-            and isinstance(table, Buffer)
-            and table.window.stride != table.window.length
-        ),
-        ("collect.balanced", "must be true in lockstep. Remove it"): (
-            config.lockstep and not config.collect.balanced
-        ),
-        ("collect.workers", "must be false with env.single_instance. Remove it"): (
-            config.env.single_instance and config.collect.workers
-        ),
-        ("seconds", "depends on the clock, so lockstep cannot reproduce it. Use steps"): (
-            config.seconds and config.lockstep
-        ),
-        ("video_steps", "needs a copy to film, and env.single_instance allows none. Remove it"): (
-            config.video_steps and config.env.single_instance
-        ),
-        ("steps", idle): config.steps and config.steps <= warmup,
-    }
-    draft.refuse_any(conflicts)
+    """Checks a plan that has all its defaults."""
+    check_requirements(draft, plan)
+    _check_network(draft, plan)
+    if plan.config.lockstep:
+        _check_lockstep(draft, plan)
+    shards = plan.config.replay.shards
+    if plan.config.collect.slots % shards:
+        problem = f"is {shards}, and must divide collect.streams and collect.slots"
+        draft.refuse("replay.shards", problem)
+    if isinstance(plan.table, Buffer):
+        _check_buffer(draft, plan, plan.table)
+    check_stages(draft, plan)
+
+
+def _check_network(draft: Draft, plan: Plan) -> None:
+    network, spaces = plan.config.network, plan.spaces
+    if len([key for key in MEMORIES if getattr(network, key)]) > 1:
+        problem = "is one of several recurrent networks, and a policy has one. Remove the others"
+        draft.refuse(f"network.{network.memory}", problem)
+    no_image = f"finds no image in {summary(spaces.observation)}. Remove it"
+    shifts = isinstance(plan.settings, OffPolicySettings) and plan.settings.random_shift
+    if shifts and not any(map(images, spaces.members)):
+        draft.refuse("algo.random_shift", no_image)
+    if network.cnn and network.module:
+        draft.refuse("network.cnn", "is not used with network.module. Remove one")
+    if network.cnn and not images(spaces):
+        draft.refuse("network.cnn", no_image)
+
+
+def _check_lockstep(draft: Draft, plan: Plan) -> None:
+    config = plan.config
+    if config.replay.shards > 1:
+        draft.refuse("replay.shards", "must be 1 in lockstep")
+    if config.collect.device != "cpu":
+        problem = "must be cpu in lockstep, which repeats only the CPU's arithmetic"
+        draft.refuse("collect.device", problem)
+    if not config.collect.balanced:
+        draft.refuse("collect.balanced", "must be true in lockstep. Remove it")
+    if config.seconds:
+        draft.refuse("seconds", "depends on the clock, so lockstep cannot reproduce it. Use steps")
+
+
+def _check_buffer(draft: Draft, plan: Plan, buffer: Buffer) -> None:
+    config, shards = plan.config, plan.config.replay.shards
+    if buffer.windows % shards:
+        draft.refuse("replay.shards", f"is {shards}, and must divide the windows of a batch")
+    if plan.log and plan.mixes_log and buffer.windows % (2 * shards):
+        problem = "make half of each batch, so each shard's share of it must be even"
+        draft.refuse(plan.log.key, problem)
+    if config.network.memory and buffer.window.stride != buffer.window.length:
+        problem = f"needs windows that do not overlap, unlike {config.algo.name}'s"
+        draft.refuse(f"network.{config.network.memory}", problem)
+    if config.steps and config.steps <= buffer.warmup_steps:
+        draft.refuse(
+            "steps",
+            f"is {config.steps:,}, and {config.algo.name} makes no update until after the "
+            f"{buffer.warmup_steps:,} of algo.warmup_steps. Raise the one, or lower the other",
+        )
 
 
 def check_outside(draft: Draft, plan: Plan) -> None:
-    config, env = plan.config, plan.config.env
-    if env.spaces is None:
-        draft.refuse_any({("env.realtime", "is for env.spaces. Remove it"): env.realtime})
-        return
-    unplayable = "needs an environment that actors can make, and env.spaces stands for none"
-    given = {
-        "env.backend": env.backend != "gymnasium",
-        "env.kwargs": env.kwargs,
-        "env.wrappers": env.wrappers,
-        "env.max_episode_steps": env.max_episode_steps,
-        "env.episodic_life": env.episodic_life,
-        "env.single_instance": env.single_instance,
-        "collect.workers": config.collect.workers,
-        "lockstep": config.lockstep,
-        "video_steps": config.video_steps,
-    }
-    conflicts = {(key, f"{unplayable}. Remove it"): value for key, value in given.items()}
-    evolving = ("algo.name", f"is {config.algo.name}, which {unplayable}. Choose another")
-    draft.refuse_any({**conflicts, evolving: plan.trials})
+    """Part of `check_keys`."""

@@ -16,26 +16,18 @@ from repertory.errors import InputError, suggestion
 from repertory.system.watchdog import Heartbeat, watching
 
 
-def check_keys(draft: Draft, plan: Plan) -> None:
-    config, stages = plan.config, plan.config.curriculum
-    is_endless = any(not stage.until for stage in stages[:-1])
-    draft.refuse_any(
-        {
-            ("curriculum", "needs `until` in every stage but the last. Add it"): is_endless,
-            ("curriculum", "has `until` in its last stage, which nothing follows. Remove that"): (
-                stages and stages[-1].until
-            ),
-            ("curriculum", f"is not for evolution, which {config.algo.name} is. Remove it"): (
-                stages and plan.trials
-            ),
-            ("curriculum", "cannot reach simulators that are outside. Remove it"): (
-                stages and config.env.spaces is not None
-            ),
-            ("evaluation.scenarios", "needs evaluations, and evaluation.episodes is 0"): (
-                config.evaluation.scenarios and not config.evaluation.episodes
-            ),
-        }
-    )
+def check_stages(draft: Draft, plan: Plan) -> None:
+    stages, evaluation = plan.config.curriculum, plan.config.evaluation
+    if any(not stage.until for stage in stages[:-1]):
+        draft.refuse("curriculum", "needs `until` in every stage but the last. Add it")
+    if stages and stages[-1].until:
+        problem = "has `until` in its last stage, which nothing follows. Remove that"
+        draft.refuse("curriculum", problem)
+    if evaluation.scenarios and not evaluation.episodes:
+        draft.refuse("evaluation.scenarios", "needs evaluations, and evaluation.episodes is 0")
+
+
+check_keys = check_stages
 
 
 def try_all(draft: Draft, plan: Plan) -> None:
@@ -44,11 +36,12 @@ def try_all(draft: Draft, plan: Plan) -> None:
     if wanted := _wanted_keys(config):
         with _copy(draft, "env", config, plan) as copies:
             seen = final_keys(copies, wanted)
-        for key in sorted(wanted.keys() - seen) if seen is not None else ():
-            guess = f" {suggestion(key, seen)}" if seen else ""
+        if seen is not None and (missing := sorted(wanted.keys() - seen)):
+            key, asker = missing[0], wanted[missing[0]]
+            cure = (seen and suggestion(key, seen)) or "Add it."
             raise InputError(
-                f"{draft.place(wanted[key])}{wanted[key]} needs {key} in `info` at each episode's "
-                f"last step, and {config.env.id} does not report it.{guess or ' Add it.'}"
+                f"{draft.place(asker)}{asker} needs {key} in `info` at each episode's last step, "
+                f"and {config.env.id} does not report it. {cure}"
             )
     if config.curriculum:
         with _copy(draft, "curriculum", config, plan) as copies:
@@ -76,10 +69,8 @@ def _copy(
     draft: Draft, key: str, config: Config, plan: Plan, scenario: str | None = None
 ) -> Iterator[Copies]:
     try:
-        env, heartbeat = (
-            (config if scenario is None else in_scenario(config, scenario)).env,
-            Heartbeat(),
-        )
+        env = config.env if scenario is None else in_scenario(config, scenario).env
+        heartbeat = Heartbeat()
         factory = EnvFactory(env, seeds_each=bool(config.curriculum))
         with (
             watching(heartbeat, env.timeout),

@@ -1,6 +1,5 @@
 """Tries a plan's networks and the user's functions once, before anything has started."""
 
-import numpy as np
 import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 
@@ -8,6 +7,7 @@ from repertory.agent.plan import Plan
 from repertory.envs.step.copies import empty_rows
 from repertory.errors import InputError
 from repertory.networks.memory_limit import MemoryLimit
+from repertory.planning.transform_trial import try_transforms
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.actions import choices
 from repertory.spaces.agent import Spaces
@@ -26,8 +26,7 @@ def dry_run(plan: Plan, is_new: bool) -> None:
     policy = _build(plan)
     for lone in plan.lone_plans:
         _try_exploring(lone)
-    if plan.mirror:
-        plan.mirror(np.zeros(3, plan.layout.dtype))
+    try_transforms(plan, policy, is_new)
     if is_new and plan.config.warm_start:
         warm_start = WarmStart(plan.config.warm_start)
         warm_start.load_policy(plan, policy)

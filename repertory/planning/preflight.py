@@ -8,25 +8,23 @@ from typing import Any
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.kept_code import has_changed, runs_from_copy, with_code
-from repertory.config.references import KEYS, Group
-from repertory.config.schema import AUTO, LONGEST_EPISODE, NO_ENV
+from repertory.config.schema import AUTO, CODE_KEYS, LONGEST_EPISODE, NO_ENV, Group
 from repertory.config.trust import all_claims, trust
 from repertory.envs.check.probe import Probe, found_spaces, probe
+from repertory.envs.check.repeats import repeats_episodes
 from repertory.envs.check.second_copy import are_alike
-from repertory.envs.make.envpool import PREFIX
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import make_copies, require_spaces
 from repertory.errors import InputError
 from repertory.evaluation.film import check_filmable
-from repertory.planning import curriculum as experiment
-from repertory.planning import findings, sparse
+from repertory.planning import curriculum, findings
 from repertory.planning.choosing import with_algorithm
+from repertory.planning.defaults import as_new
 from repertory.planning.dry_run import dry_run
 from repertory.planning.isolation import isolated
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
 from repertory.planning.rounding import check_rounding
-from repertory.planning.warm_start import WarmStart
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
 from repertory.spaces.agent import Spaces
@@ -34,7 +32,7 @@ from repertory.spaces.declared import declared_spaces
 from repertory.spaces.game import read_spaces
 from repertory.system.extras import require_extra
 from repertory.system.watchdog import Heartbeat, watching
-from repertory.transforms.demonstrations.table import spaces_of
+from repertory.transforms import logged_spaces
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def prepare(
     if draft.config.algo.name != AUTO:
         checked_algorithm(draft)
     warnings, notes = list[str](), list[str]()
-    draft = _with_its_code(draft if resumed else _as_new(draft), notes.append)
+    draft = _with_its_code(draft if resumed else as_new(draft), notes.append)
     given = draft.config
     if given.tensorboard:
         require_extra("tensorboard", "The key tensorboard")
@@ -81,13 +79,13 @@ def prepare(
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif given.env.id == NO_ENV:
-        draft = with_algorithm(draft, declared := known or spaces_of(given), None, notes.append)
+        draft = with_algorithm(draft, declared := known or logged_spaces(given), None, notes.append)
         plan = resolve(draft, declared, resumed=bool(known), on_warning=warnings.append)
     elif spare_copy or not given.env.single_instance:
         plan, tried = _try_environment(
             draft, known, is_timed, is_fast, warnings.append, notes.append
         )
-        experiment.try_all(draft, plan)
+        curriculum.try_all(draft, plan)
         if given.video_steps:
             check_filmable(given.env)
     elif known:
@@ -99,24 +97,10 @@ def prepare(
     saved = starting_point(resumed, warnings.append) if resumed else None
     if saved:
         check_unchanged(draft, saved, plan)
-    sparse.try_all(plan, is_new=saved is None)
     dry_run(plan, is_new=saved is None)
     config, faults = plan.config.model_dump(mode="json"), tried.faults if tried else []
     trust(all_claims(config, plan.spaces.json))  # The user has chosen to run all of it.
     return Prepared(config, plan, faults, warnings, tried, notes)
-
-
-def _as_new(draft: Draft) -> Draft:
-    """With the defaults that are needed before there is an environment to ask."""
-    env = draft.config.env
-    draft = Draft(draft.values | {"code": {}}, draft.origins)  # It may be another run's config.
-    if source := draft.config.warm_start:
-        draft = draft.filled(WarmStart(source).keys)
-    if env.spaces is not None or env.id == NO_ENV:
-        return draft
-    is_pooled = env.id.startswith(PREFIX) and "-v" in env.id
-    backend = {"backend": "envpool"} if is_pooled else {}
-    return draft.filled({"env": {"pass_seed": True, "strict": True, **backend}})
 
 
 def _with_its_code(draft: Draft, note: Callable[[str], None]) -> Draft:
@@ -128,7 +112,7 @@ def _with_its_code(draft: Draft, note: Callable[[str], None]) -> Draft:
         note("The environment's file is missing, so the run's own copy of it is used.")
     elif has_changed(values, "environment"):
         note("The environment's code has changed since the run last trained.")
-    groups: list[Group] = ["environment"] if draft.config.code.networks else list(KEYS)
+    groups: list[Group] = ["environment"] if draft.config.code.networks else list(CODE_KEYS)
     return Draft(with_code(values, groups), draft.origins)
 
 
@@ -152,15 +136,26 @@ def _try_environment(
             plan = resolve(untimed, known or copies.spaces, size, is_resumed)
             copies.adopt(plan.spaces)  # So that a game's `state()` is tried if it is used.
             tried, spaces = probe(copies, is_thorough), known or found_spaces(copies)
+            if "seed_every_reset" not in env.model_fields_set:
+                draft = draft.filled(
+                    {"env": {"seed_every_reset": repeats_episodes(copies)}},
+                    "check: whether it repeats an episode unless it is seeded",
+                )
         if factory.flaw:
             warn(factory.flaw)
         survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
         is_slow = tried.wants_workers and not is_fast
         if survey.masked_agents and not is_resumed:
-            draft = draft.filled({"env": {"masked_agents": sorted(survey.masked_agents)}})
+            draft = draft.filled(
+                {"env": {"masked_agents": sorted(survey.masked_agents)}},
+                "check: these agents had masks in `info`",
+            )
         is_long = (factory.episode_limit or 0) > LONGEST_EPISODE
         if is_long and not (is_resumed or env.max_episode_steps):  # Workers would hide its limit.
-            draft = draft.filled({"evaluation": {"max_episode_steps": factory.episode_limit}})
+            draft = draft.filled(
+                {"evaluation": {"max_episode_steps": factory.episode_limit}},
+                "check: the time limit is longer",
+            )
         plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
         if not known:
             check_rounding(plan, survey)

@@ -1,4 +1,4 @@
-"""Mirrors experience, for an environment that has a symmetry."""
+"""Mirrors half of every batch, for an environment that has a symmetry."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,41 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from repertory.config.schema import Reference, SymmetryConfig
+from repertory.agent.plan import Plan
+from repertory.config.schema import Config, Reference, SymmetryConfig
 from repertory.errors import InputError
-from repertory.experience.rows import Array, Rows
+from repertory.experience.rows import Array, Rows, is_step
+from repertory.extend import Need, Transform
 from repertory.spaces.actions import center_and_radius, choices, first_choices
 from repertory.spaces.agent import MASK, Spaces, summary
 from repertory.system.user_code import check_arguments, find_callable, users_code
+
+
+class Symmetry(Transform):
+    # A stored recurrent state cannot be mirrored.
+    requires = (Need.BUFFER, Need.ONE_AGENT, Need.FEEDFORWARD)
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self._mirror = mirror_for(config.symmetry, spaces)
+
+    def check(self, plan: Plan, is_new: bool) -> None:
+        self._mirror(np.zeros(3, plan.layout.dtype))
+
+    def samples(self, rows: Rows) -> dict[str, Array]:
+        """Mirror images are normalised like the rest, so they count in the statistics."""
+        names = [leaf.name for leaf in self.spaces.leaves if leaf.is_normalized]
+        steps = rows.T[is_step(rows.T["flags"])]
+        if not (self.config.normalize.observations and names and len(steps)):
+            return {}
+        both = np.stack([steps, steps])
+        self._mirror(both[1])
+        return {name: both.ravel()[name] for name in names}
+
+    def on_windows(self, windows: Rows, rng: np.random.Generator) -> Rows:
+        windows = windows.copy()
+        self._mirror(windows[1::2])  # They come in a random order, so this is a random half.
+        return windows
 
 
 class Declared:
@@ -104,15 +133,15 @@ class ByFunction:
             rows[field] = np.reshape(shifted, rows[field].shape)
 
 
-def mirror_for(config: SymmetryConfig, spaces: Spaces) -> Declared | ByFunction | None:
-    """What it gives mirrors rows in place."""
-    if config.is_declared and spaces.structure:
+def mirror_for(config: SymmetryConfig, spaces: Spaces) -> Declared | ByFunction:
+    """Returns a function that mirrors rows in place."""
+    if spaces.structure:
         raise InputError(
             f"symmetry cannot mirror {summary(spaces.env_action)}, which is no single array. "
             "Remove it."
         )
     if config.function is None:
-        return Declared(config, spaces) if config.is_declared else None
+        return Declared(config, spaces)
     if config.model_copy(update={"function": None}).is_declared:
         raise InputError("symmetry has both a function and a declared order. Remove one.")
     return ByFunction(config.function, spaces)

@@ -178,8 +178,9 @@ def test_curiosity_pays_for_each_observation_once_in_each_episode(algo, block_le
     rollout, training = Rollout(plan), Training(plan, CPU)
     rounds = [windows_in(rollout.segments(), plan.layout) for _ in range(64 // block_length)]
     batch = to_batch(np.concatenate(rounds), plan, CPU)
-    training.curiosity.errors = lambda seen: training.curiosity.predictor(seen)[:, 0] * 0 + 1
-    rewarded, _ = training.curiosity.rewarded(batch, training.policy.features, progress=0)
+    curiosity = training.transforms["curiosity"]
+    curiosity.errors = lambda seen: curiosity.predictor(seen)[:, 0] * 0 + 1
+    rewarded = curiosity.on_batch(batch, training.clock())
     # The steps in the order in which they were taken.
     is_paid = (rewarded.reward[:-1] > 0).T[batch.is_step[:-1].T]
     assert is_paid[:49].tolist() == ([True] * 4 + [False] * 3) * 7

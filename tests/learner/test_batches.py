@@ -37,7 +37,7 @@ def assert_learner_has_the_actors_features(plan, rounds=6, least=10):
         rollout.weights.version = len(seen)
         return explore(situation)
 
-    rollout.collector.acting._explore, rollout.collector.acting._replaying = spy, None
+    rollout.collector.acting._explore, rollout.collector.acting._traced = spy, None
     for _ in range(rounds):
         segments = rollout.segments()
         policy.load_state_dict(acting_policy.state_dict())

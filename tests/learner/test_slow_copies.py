@@ -10,7 +10,8 @@ from repertory.v1.run_pb2 import Lease
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.local_copies import LocalCopies
 from repertory_actor.replay_client import Assignment
-from repertory_learner.modes.online import ReplaySource
+from repertory_learner.modes.online import OnlineSource
+from repertory_learner.modes.shards import Shards
 from repertory_learner.training import Training
 from repertory_replay.arrival import ArrivalTable
 from repertory_replay.compressed_store import store_for
@@ -36,7 +37,7 @@ class Fleet:
         clock = SimpleNamespace(monotonic=lambda: self.now)
         monkeypatch.setattr("repertory_replay.table.time", clock)
         self.table, self.training = self.opened(), Training(plan, CPU)
-        self._source = ReplaySource(self.training, "run", {0: None})
+        self._source = OnlineSource(self.training, Shards(self.training, "run", {0: None}))
         self._writer = BlockWriter(plan, "run", self)
         self._copies = LocalCopies(plan, self._writer)
         self._leases = {slot: Lease(slot=slot, id=1) for slot in range(8)}

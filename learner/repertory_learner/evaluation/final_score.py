@@ -5,9 +5,10 @@ from typing import Any
 
 from repertory.evaluation.scores import result_of, scores_in
 from repertory.runs.checkpoint import Checkpoint
+from repertory.runs.summary import FRESH, TRAINING, score_entries
 from repertory.system.seeds import final_seeds
 from repertory.transport.rpc import Client
-from repertory_learner.evaluation.evaluator import jobs_for, weights_of
+from repertory_learner.evaluation.evaluator import jobs_for, training_result, weights_of
 from repertory_learner.evaluation.job_call import JobCall, raise_errors
 from repertory_learner.training import Training
 
@@ -28,6 +29,27 @@ def final_episodes(training: Training, episode_seconds: float, is_hurried: bool)
     seconds = max(_SHARE_OF_RUN * training.counters.wall_seconds, _LEAST_SECONDS)
     affordable = int(seconds / episode_seconds)
     return evaluation.final_episodes or min(max(affordable, least), most)
+
+
+def fresh_entries(training: Training, result: dict[str, Any] | None, failed: int) -> dict[str, Any]:
+    """The summary's entries for a final score. `failed` counts earlier evaluations' episodes."""
+    return _entries(training, result, FRESH, failed + (result["failed_episodes"] if result else 0))
+
+
+def training_entries(training: Training, failed: int) -> dict[str, Any]:
+    """Those of a run without evaluations, which reports its last training episodes."""
+    has_score = training.counters.updates and training.counters.recent_returns
+    return _entries(training, training_result(training) if has_score else None, TRAINING, failed)
+
+
+def _entries(
+    training: Training, result: dict[str, Any] | None, basis: str, failed: int
+) -> dict[str, Any]:
+    config = training.plan.config
+    entries = score_entries(result, basis, config.evaluation.measure) if result else {}
+    if failed and config.env.failure_reward is None:
+        entries["unpriced_failures"] = failed
+    return entries
 
 
 class FinalScore:

@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from repertory.accelerate.cuda_graphs import RECORDING
+from repertory.accelerate.trees import tensors_in
 from repertory.agent.plan import Plan
 from repertory.experience.rows import Array, Rows
-from repertory.extend.batch import Batch, TeamBatch, tensors_in
-from repertory.extend.cuda_graphs import RECORDING
-from repertory.planning.kinds import kind_of
+from repertory.extend.batch import Batch, TeamBatch
 
 T = TypeVar("T")
 
@@ -19,8 +19,9 @@ T = TypeVar("T")
 def to_batch(
     windows: Rows, plan: Plan, device: torch.device, weights: Array | None = None
 ) -> Batch | TeamBatch:
+    """Without transforms."""
     weights = np.ones(len(windows), np.float32) if weights is None else weights
-    return kind_of(plan.spaces).batch(windows, plan, device, weights)
+    return plan.batch(windows, plan.lanes(windows), weights, device)
 
 
 def overlapped(build: Callable[[], T], device: torch.device) -> T:

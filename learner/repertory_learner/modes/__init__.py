@@ -1,1 +1,1 @@
-"""Where batches come from: replay shards, a group of learners, or generations."""
+"""Each mode's source of batches: replay shards, a log, or generations of candidates."""

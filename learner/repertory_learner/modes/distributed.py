@@ -4,7 +4,7 @@ So they need no run folder, and every decision is made once. Gradients meet in t
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,17 @@ from repertory.v1.experience_pb2 import Report
 from repertory.v1.replay_pb2 import Fetch, OpenRunResponse
 from repertory.v1.run_pb2 import Attributes
 from repertory_learner.group import LearnerGroup, Message
-from repertory_learner.modes.online import News, ReplaySource
+from repertory_learner.modes.online import OnlineSource
+from repertory_learner.modes.shards import Opened, Shards
+from repertory_learner.modes.source import News
 from repertory_learner.training import Training
 
 _OPENED = ("next_report", "dropped_blocks", "stored_rows", "acknowledged_steps")
 
 
-class Leader(ReplaySource):
-    def __init__(
-        self, training: Training, run_id: str, clients: Mapping[int, Client], group: LearnerGroup
-    ) -> None:
-        super().__init__(training, run_id, clients)
+class Leader(OnlineSource):
+    def __init__(self, training: Training, shards: Shards, group: LearnerGroup) -> None:
+        super().__init__(training, shards)
         self._group = group
         self._roll_backs: int | None = None
 
@@ -58,9 +58,7 @@ class Leader(ReplaySource):
             self._add_left(answer.payload[length:])
         return reports
 
-    def open(
-        self, epoch: int, next_reports: Sequence[int], is_first: bool
-    ) -> dict[int, OpenRunResponse] | None:
+    def open(self, epoch: int, next_reports: Sequence[int], is_first: bool) -> Opened | None:
         self._share_state()
         self._tell("open", epoch=epoch, next_reports=list(next_reports), is_first=is_first)
         opened = super().open(epoch, next_reports, is_first)
@@ -103,7 +101,7 @@ class Leader(ReplaySource):
         if self._roll_backs != self._training.roll_backs:
             self._roll_backs, saved = self._training.roll_backs, self._training.checkpoint()
             keys = {"config": saved.config, "spaces": saved.spaces, "counters": saved.counters}
-            self._tell("adopt", encode(saved.tensors), run_id=self._run_id, **keys)
+            self._tell("adopt", encode(saved.tensors), run_id=self.shards.run_id, **keys)
 
     def _tell(self, command: str, payload: bytes = b"", **values: Any) -> None:
         self._group.tell(Message({"command": command, **values}, payload))
@@ -121,7 +119,9 @@ def dismiss(group: LearnerGroup) -> None:
         group.tell(Message({"command": "stop"}))
 
 
-class Follower:
+class FollowingLearner:
+    """Any learner of a group but the first."""
+
     _training: Training
 
     def __init__(
@@ -130,7 +130,7 @@ class Follower:
         self._group = group
         self._clients = {shard: clients[shard] for shard in group.shards(len(clients))}
         self._device = device
-        self._source: ReplaySource | None = None
+        self._source: OnlineSource | None = None
 
     def run(self) -> None:
         while (message := self._group.listen()).values["command"] != "stop":
@@ -156,11 +156,12 @@ class Follower:
         plan = stored_plan(saved.config, saved.spaces)
         self._training = Training(plan, self._device, saved)
         torch.manual_seed(hash((plan.config.seed, saved.counters["version"], self._group.rank)))
-        self._source = ReplaySource(self._training, run_id, self._clients)
+        self._source = OnlineSource(self._training, Shards(self._training, run_id, self._clients))
 
     def _execute(self, command: str, message: Message) -> Message:
         assert self._source is not None
         if command == "open":
+            self._source.close()
             opened = self._source.open(**message.values)
             plain = {s: {k: getattr(r, k) for k in _OPENED} for s, r in (opened or {}).items()}
             return Message({"opened": plain or None})
@@ -181,7 +182,7 @@ class Follower:
             reports = Fetch(reports=news.reports).SerializeToString()
             return Message({"has_batch": news.has_batch, "is_broken": news.is_broken}, reports)
         clock = Clock(**message.values)
-        self._training.normalizer.adopt(safetensors.numpy.load(message.payload), rewards=True)
+        self._training.normalizer.adopt(safetensors.numpy.load(message.payload))
         self._training.told_progress = clock.progress
         self._source.learn(clock)
         return Message({"checksum": _checksum(self._training)})

@@ -1,4 +1,4 @@
-"""Has the actors score each generation of candidates, and keeps the scores."""
+"""Evolution: has the actors score each generation of candidates, and keeps the scores."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import safetensors.numpy
 import torch
 
 from repertory.agent.acting import encode, snapshot
+from repertory.agent.modes import Evolution
 from repertory.errors import RunError
 from repertory.experience.rows import Array
 from repertory.extend.evolution import Population
@@ -14,13 +15,12 @@ from repertory.extend.interface import Clock
 from repertory.runs.folder import RunFolder
 from repertory.system.files import write_atomically
 from repertory.system.seeds import generation_seeds
-from repertory.transport.rpc import Client
 from repertory.v1.experience_pb2 import Report
-from repertory.v1.replay_pb2 import OpenRunResponse
 from repertory.v1.run_pb2 import Job, Progress, TrialJob, Weights
 from repertory_learner import metrics
 from repertory_learner.evaluation.job_call import JobCall, raise_errors
-from repertory_learner.modes.online import News, ReplaySource
+from repertory_learner.modes.shards import Opened, Shards
+from repertory_learner.modes.source import News, Source
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
@@ -28,26 +28,24 @@ from repertory_learner.training import Training
 FORMAT = 1
 
 
-class Generations(ReplaySource):
+class EvolutionSource(Source):
     """A batch is one generation's scores. The replay service only passes the jobs on."""
 
     def __init__(
-        self, training: Training, folder: RunFolder, client: Client, records: Records, rates: Rates
+        self, training: Training, shards: Shards, folder: RunFolder, records: Records, rates: Rates
     ) -> None:
-        super().__init__(training, folder.run_id, {0: client})
-        assert training.plan.trials is not None
-        self._trials = training.plan.trials
+        super().__init__(training, shards)
+        assert isinstance(training.plan.mode, Evolution)
+        self._mode = training.plan.mode
         self._population: Population = training.trainer.population
         self._folder = folder
         self._records = records
         self._rates = rates
-        self._call: JobCall[int] = JobCall(client, self.interrupt)
+        self._call: JobCall[int] = JobCall(shards.clients[0], shards.interrupt)
         self._scores = np.empty(0)
         self._latest: dict[str, float] = {}
 
-    def open(
-        self, epoch: int, next_reports: Sequence[int], is_first: bool
-    ) -> dict[int, OpenRunResponse] | None:
+    def open(self, epoch: int, next_reports: Sequence[int], is_first: bool) -> Opened | None:
         if opened := super().open(epoch, next_reports, is_first):
             self._rates.mark()  # A generation may take minutes, and should have a rate to show.
         return opened
@@ -55,10 +53,11 @@ class Generations(ReplaySource):
     def poll(self, is_wanted: bool) -> News:
         if is_wanted:
             self._offer()
-        news = super().poll(is_wanted)
-        if is_wanted and not news.is_broken and (reports := self._take()):
-            news.reports, news.has_batch = reports, True
-        return news
+            self.shards.wait()
+        if self.shards.is_broken():
+            return News(is_broken=True)
+        reports = self._take() if is_wanted else []
+        return News(reports, has_batch=bool(reports))
 
     def learn(self, clock: Clock) -> None:
         self._training.learn(torch.from_numpy(self._scores), clock)
@@ -79,10 +78,10 @@ class Generations(ReplaySource):
             self._call.cancel()
         if not self._call.is_busy:
             generation = training.counters.updates
-            seeds = generation_seeds(plan.config.seed, generation, self._trials.episodes)
+            seeds = generation_seeds(plan.config.seed, generation, self._mode.trials.episodes)
             jobs = [
                 Job(trial=TrialJob(generation=generation, candidates=group, seeds=seeds))
-                for group in plan.trial_groups
+                for group in self._mode.groups
             ]
             weights = Weights(tensors=encode(snapshot(self._population)))
             self._call.start(training.roll_backs, jobs, weights)
@@ -97,7 +96,7 @@ class Generations(ReplaySource):
         returns = np.concatenate([report.episodes.returns for report in reports])
         cut = sum(report.episodes.cut for report in reports)
         self._training.warnings.check_cuts(cut, len(returns))
-        self._scores = returns.reshape(-1, self._trials.episodes).mean(axis=1)
+        self._scores = returns.reshape(-1, self._mode.trials.episodes).mean(axis=1)
         self._keep(self._scores, sum(report.steps for report in reports))
         return reports
 

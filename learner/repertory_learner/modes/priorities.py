@@ -19,8 +19,8 @@ def importance_weights(probabilities: bytes, config: ReplayConfig, progress: flo
     return np.asarray(weights / weights.mean(), np.float32)
 
 
-def priorities(errors: Tensor | None, config: ReplayConfig) -> bytes:
+def priorities(errors: Tensor | None, config: ReplayConfig) -> Array:
     if errors is None:
         raise RunError("replay.prioritized needs the algorithm's Update to have `errors`.")
     sizes = np.nan_to_num(errors.detach().abs().float().cpu().numpy()) + _LEAST_ERROR
-    return bytes((sizes**config.priority_exponent).astype("<f4").tobytes())
+    return np.asarray(sizes**config.priority_exponent, "<f4")

@@ -9,10 +9,12 @@ from typing import Any
 
 import grpc
 
+from repertory.agent.modes import Evolution
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
 from repertory.errors import InputError, RunError
+from repertory.extend.needs import Need
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
@@ -95,23 +97,29 @@ def answer_launcher(question: dict[str, Any]) -> dict[str, Any]:
     if plan := prepared.plan:
         checked.fixed = fixed_parts(plan) if question["wants_fixed"] else ""
         checked.spaces, checked.description = plan.spaces.json, str(plan.spaces)
-    if plan and plan.trials:
-        checked.slots, checked.evolves, checked.is_persistent = len(plan.trial_groups), True, False
-    elif plan and not plan.collects:
-        checked.is_persistent = False
-    elif plan:
-        shards, checked.slots = plan.config.replay.shards, plan.config.collect.slots
-        checked.table_bytes = shards * plan.layout.full_bytes
-        checked.is_persistent = not plan.layout.is_queue
-        limiter = plan.layout.spec.limiter
-        steps = limiter.warmup_steps + plan.layout.fetch_rows / limiter.ratio
-        checked.first_update_steps = round(shards * steps)
-    if plan and not plan.algorithm.is_offline and prepared.probe and question["is_timed"]:
-        try:
-            checked.timings = timings(plan, prepared.probe, device)
-        except Exception as error:  # A user's update may be right to refuse such rows.
-            checked.warnings.append(f"There is no estimate. On made-up rows: {error!r}")
+        checked.origins = plan.origins
+        _describe_work(plan, checked)
+        if Need.TRAINING_EPISODES in plan.mode.provides and prepared.probe and question["is_timed"]:
+            try:
+                checked.timings = timings(plan, prepared.probe, device)
+            except Exception as error:  # A user's update may be right to refuse such rows.
+                checked.warnings.append(f"There is no estimate. On made-up rows: {error!r}")
     return vars(checked)
+
+
+def _describe_work(plan: Plan, checked: CheckResult) -> None:
+    """Says what the launcher sizes the actors and Redis by."""
+    checked.is_persistent = False
+    if isinstance(plan.mode, Evolution):
+        checked.slots, checked.evolves = len(plan.mode.groups), True
+    elif plan.mode.collects:
+        layout, shards = plan.layout, plan.config.replay.shards
+        checked.slots = plan.config.collect.slots
+        checked.table_bytes = shards * layout.full_bytes
+        checked.is_persistent = not layout.is_queue
+        limiter = layout.spec.limiter
+        steps = limiter.warmup_steps + layout.fetch_rows / limiter.ratio
+        checked.first_update_steps = round(shards * steps)
 
 
 def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | None:

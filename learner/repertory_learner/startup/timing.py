@@ -10,6 +10,7 @@ import torch
 from repertory.agent.plan import Plan
 from repertory.envs.check.probe import Probe
 from repertory.envs.step.copies import empty_rows
+from repertory.extend.needs import Need
 from repertory.networks.devices import wait_for
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
@@ -30,7 +31,7 @@ def timings(plan: Plan, tried: Probe, device: torch.device) -> dict[str, float]:
         "waiting": pace.waiting / tried.copies,
         "resetting": tried.resetting_seconds / tried.copies,
         "acting": _acting_seconds(plan, at_once) / at_once,
-        "learning": 0.0 if plan.trials else _learning_seconds(plan, device),
+        "learning": _learning_seconds(plan, device) if Need.BATCHES in plan.mode.provides else 0.0,
         "copies": collect.streams,
         "uses_workers": uses_workers,
         "learns_on_cpu": device.type == "cpu",
@@ -39,9 +40,9 @@ def timings(plan: Plan, tried: Probe, device: torch.device) -> dict[str, float]:
 
 
 def _acting_seconds(plan: Plan, streams: int) -> float:
-    acting, shown = plan.acting(), empty_rows(plan.spaces, streams)
+    acting, observations = plan.acting(), empty_rows(plan.spaces, streams)
     carry, numbers = acting.empty_carry(streams), torch.arange(streams)
-    return _least_seconds(lambda: acting.explore(shown, carry, numbers))
+    return _least_seconds(lambda: acting.explore(observations, carry, numbers))
 
 
 def _learning_seconds(plan: Plan, device: torch.device) -> float:

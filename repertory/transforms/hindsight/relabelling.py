@@ -1,8 +1,4 @@
-"""Hindsight experience replay (Andrychowicz et al. 2017), with its `future` strategy.
-
-As in the paper, each row is stored with some goals that its episode went on to reach. So a sampled
-window needs no other row, and cannot meet one that has been evicted.
-"""
+"""Stores later goals with each row, and gives sampled windows one of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -83,8 +83,9 @@ def test_curiosity_opens_the_lock(algo):
 def test_curiosity_survives_a_resume():
     training = fit(plan_for("Match", curiosity=True, **SMALL), 2)
     resumed, seen = Training(training.plan, CPU, training.checkpoint()), torch.randn(5, 1)
-    assert torch.equal(resumed.curiosity.errors(seen), training.curiosity.errors(seen))
-    assert resumed.curiosity.deviation == training.curiosity.deviation > 0
+    before, after = training.transforms["curiosity"], resumed.transforms["curiosity"]
+    assert torch.equal(after.errors(seen), before.errors(seen))
+    assert after.deviation == before.deviation > 0
 
 
 @pytest.mark.slow
@@ -135,9 +136,13 @@ def test_export_takes_no_hidden_key(command, tmp_path):
     [
         ("Bits", {"replay__hindsight": True}, "needs a replay buffer, which ppo lacks"),
         ("Secret", {"replay__hindsight": True, "algo": "sac"}, "achieved_goal and desired_goal"),
-        ("Bits", {"replay__hindsight": True, "algo": "dqn", "network__gru": 4}, "takes no memory"),
+        (
+            "Bits",
+            {"replay__hindsight": True, "algo": "dqn", "network__gru": 4},
+            "takes no recurrent",
+        ),
         ("Lock", {"curiosity": True, "algo": "ga"}, "learns from steps"),
-        ("Lock", {"algo": "bc"}, "Name that with `demonstrations`"),
+        ("Lock", {"algo": "bc"}, "Name them with `demonstrations`"),
         ("Lock", {"network__critic_only": ["a"]}, "needs a Dict observation"),
         ("Secret", {"network__critic_only": ["true"]}, "Did you mean truth?"),
         ("Secret", {"network__critic_only": ["seen", "truth"]}, "all that it could see"),

@@ -8,7 +8,8 @@ from repertory.config.schema import SymmetryConfig
 from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Spaces
 from repertory.transforms.symmetry import mirror_for
-from repertory_learner.hardware.transfer import to_batch
+from repertory_learner.modes.assembly import BatchAssembly
+from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, fit, plan_for, toy, windows_in
 
 THREE = spaces.Box(-9, 9, (3,))
@@ -52,7 +53,7 @@ def test_walkers_mirror_swaps_its_legs():
 def test_half_of_a_batch_is_mirrored_while_it_is_still_raw(symmetry):
     plan = plan_for("Match", {"actions": "discrete"}, algo="dqn", symmetry=symmetry)
     windows = windows_in(Rollout(plan).segments(), plan.layout)[:1].repeat(4, axis=0)
-    batch = to_batch(windows, plan, CPU)
+    batch = BatchAssembly(Training(plan, CPU)).batch(windows)
     observation, action = windows["observation"][0, :, 0], windows["action"][0]
     shown = batch.inputs.observations["observation"][..., 0].T
     np.testing.assert_array_equal(shown, [observation, -observation] * 2)
@@ -67,8 +68,8 @@ def test_half_of_a_batch_is_mirrored_while_it_is_still_raw(symmetry):
         ({"symmetry": {"action_signs": [1, 1]}}, "must list 1 signs, but has 2"),
         ({"symmetry": {"action": [0], "function": toy("flipped")}}, "both a function and"),
         ({"symmetry": {"function": "numpy:add"}}, "must return observations and actions"),
-        ({"symmetry": {"action": [0]}, "algo": "ppo"}, "ppo is on-policy"),
-        ({"symmetry": {"action": [0]}, "network__lstm": 4}, "cannot mirror the stored state"),
+        ({"symmetry": {"action": [0]}, "algo": "ppo"}, "needs a replay buffer, which ppo lacks"),
+        ({"symmetry": {"action": [0]}, "network__lstm": 4}, "takes no recurrent network"),
     ],
 )
 def test_symmetry_that_cannot_work_is_refused(keys, message):

@@ -1,1 +1,0 @@
-"""Logged episodes: reading them, checking them, and making batches of them."""

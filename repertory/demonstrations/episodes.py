@@ -1,1 +1,0 @@
-from repertory.logs.episodes import Episode as Episode, checked as checked

@@ -1,1 +1,0 @@
-from repertory.logs.inference import inferred_spaces as inferred_spaces

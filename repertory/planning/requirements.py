@@ -1,0 +1,75 @@
+"""Refuses a run in which something requires what its mode, environment or network lacks."""
+
+from collections.abc import Iterator
+
+from repertory.agent.plan import Plan
+from repertory.config.draft import Draft
+from repertory.config.schema import NO_ENV, Config
+from repertory.extend.needs import Need
+from repertory.transforms import transforms_for
+
+
+def check_requirements(draft: Draft, plan: Plan) -> None:
+    config, available = plan.config, provided(plan)
+    name = config.algo.name
+    of_mode = [(f"algo.name is {name}, which", need) for need in plan.mode.requires]
+    for subject, need in (*of_mode, *required(config)):
+        if need not in available:
+            key, _, rest = subject.partition(" ")
+            problem = need.value.format(algo=name, env=config.env.id)
+            draft.refuse(key, f"{rest} {problem}".lstrip())
+
+
+def provided(plan: Plan) -> set[Need]:
+    env = plan.config.env
+    is_met = {
+        Need.CRITIC: plan.algorithm.critic is not None,
+        Need.ENVIRONMENT: env.id != NO_ENV,
+        Need.OUTSIDE_SIMULATOR: env.spaces is not None,
+        Need.NO_OUTSIDE_SIMULATOR: env.spaces is None,
+        Need.SPARE_COPY: not env.single_instance,
+        Need.SINGLE_FRAMES: plan.spaces.stack is None,
+        Need.FEEDFORWARD: plan.config.network.memory is None,
+        Need.LOG: plan.log is not None,
+    }
+    return plan.mode.provides | {plan.provides} | {need for need, met in is_met.items() if met}
+
+
+def required(config: Config) -> Iterator[tuple[str, Need]]:
+    """What the config's transforms and other keys require, each with the key that asks for it."""
+    for transform in transforms_for(config):
+        for need in (Need.BATCHES, *transform.kind.requires):
+            yield transform.key, need
+    for key, is_used, *needs in _keys(config):
+        if is_used:
+            yield from ((key, need) for need in needs)
+
+
+def _keys(config: Config) -> list[tuple[str, object, *tuple[Need, ...]]]:
+    env, collect, replay = config.env, config.collect, config.replay
+    made_here = Need.NO_OUTSIDE_SIMULATOR
+    return [
+        ("agents", config.agents.model_dump(exclude_defaults=True), Need.GAME),
+        ("collect.device", collect.device != "cpu", Need.BATCHES),
+        ("collect.workers", collect.workers, made_here, Need.SPARE_COPY),
+        ("columns", any(config.columns.model_dump().values()), Need.LOG),
+        ("curriculum", config.curriculum, Need.COLLECTING, made_here),
+        ("env.backend", env.backend != "gymnasium", made_here),
+        ("env.episodic_life", env.episodic_life, Need.ONE_AGENT, made_here),
+        ("env.kwargs", env.kwargs, made_here),
+        ("env.max_episode_steps", env.max_episode_steps, made_here),
+        ("env.realtime", env.realtime, Need.OUTSIDE_SIMULATOR),
+        ("env.single_instance", env.single_instance, made_here),
+        ("env.spaces", env.spaces is not None, Need.COLLECTING),
+        ("env.wrappers", env.wrappers, made_here),
+        ("episodes", config.episodes, Need.TRAINING_EPISODES),
+        ("evaluation.episodes", config.evaluation.episodes, Need.ENVIRONMENT),
+        ("generations", config.generations, Need.GENERATIONS),
+        ("keep_generations", config.keep_generations, Need.GENERATIONS),
+        ("lockstep", config.lockstep, made_here),
+        ("logged_spaces", config.logged_spaces, Need.LOG),
+        ("network.critic_only", config.network.critic_only, Need.ONE_AGENT, Need.CRITIC),
+        ("replay.prioritized", replay.prioritized, Need.COLLECTING, Need.BUFFER),
+        ("replay.shards", replay.shards > 1, Need.COLLECTING),
+        ("video_steps", config.video_steps, Need.ENVIRONMENT, made_here, Need.SPARE_COPY),
+    ]
