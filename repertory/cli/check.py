@@ -1,16 +1,22 @@
 """`repertory check`: whether a config can train, how fast, and what would make it faster."""
 
 import json
+import math
 from typing import Annotated, Any
 
 from typer import Option
 
 from repertory.cli.display import duration, say, warn
+from repertory.config.draft import leaves
+from repertory.config.secrets import hidden
 from repertory.deploy.local import launcher
 from repertory.deploy.local.estimate import Timings
 from repertory.service import options
 from repertory.service.control import CheckResult
 from repertory.system.machine import usable_cores
+from repertory.system.text import one_line
+
+_SETTING_WIDTH = 42
 
 
 def check(
@@ -19,6 +25,9 @@ def check(
     algo: options.Algo = None,
     assignments: options.Assignments = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Also print every key, its value and where that came from.")
+    ] = False,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Try a config without training, and estimate how fast it will train here."""
@@ -31,18 +40,37 @@ def check(
     for warning in warnings:
         warn(f"Warning: {warning}")
     if as_json:
-        found = {"spaces": checked.description, "faults": checked.faults, "warnings": warnings}
+        found: dict[str, Any] = {
+            "spaces": checked.description,
+            "faults": checked.faults,
+            "warnings": warnings,
+        }
         found |= {"algorithm": checked.config["algo"]["name"], "notes": checked.notes}
+        if explain:
+            found["explain"] = _explanation(checked)
         say(json.dumps(estimate | found))
         return
+    if explain:
+        for key, entry in _explanation(checked).items():
+            setting = f"{key}: {json.dumps(entry['value'], ensure_ascii=False)}"
+            say(one_line(f"{setting:<{_SETTING_WIDTH}}  # {entry['origin']}"))
+        say("")
     say("\n".join(_contents(checked)))
     if timings:
         say("\n".join(_outlook(timings, estimate)))
     say("It can train, but read the warnings above." if warnings else "Ready to train.")
 
 
+def _explanation(checked: CheckResult) -> dict[str, dict[str, Any]]:
+    """The value and the origin of every key, by its dotted name."""
+    return {
+        key: {"value": hidden(key, value), "origin": checked.origins[key]}
+        for key, value in leaves(checked.config)
+    }
+
+
 def _if_too_brief(checked: CheckResult, rate: float | None) -> list[str]:
-    seconds, steps = checked.config["seconds"] if rate else None, checked.first_update_steps
+    seconds, steps = checked.config["seconds"], checked.first_update_steps
     if not (rate and seconds and seconds < steps / rate):
         return []
     return [
@@ -54,16 +82,16 @@ def _if_too_brief(checked: CheckResult, rate: float | None) -> list[str]:
 def _contents(checked: CheckResult) -> list[str]:
     config, collect = checked.config, checked.config["collect"]
     where = "each in a worker" if collect["workers"] is True else f"in {collect['slots']} slots"
-    work = (
-        f"{collect['streams']} streams {where}, replay of up to {checked.table_bytes / 1e6:,.1f} MB"
-    )
-    jobs = f"{checked.slots} jobs in each generation"
-    work = (
-        work if checked.table_bytes or not config.get("demonstrations") else "from its data alone"
-    )
+    if checked.evolves:
+        work = f"{checked.slots} jobs in each generation"
+    elif checked.table_bytes:
+        megabytes = checked.table_bytes / 1e6
+        work = f"{collect['streams']} streams {where}, replay of up to {megabytes:,.1f} MB"
+    else:
+        work = "from its data alone"
     lines = [
         f"{config['env']['id']}: {checked.description}",
-        f"{config['algo']['name']}: {jobs if checked.evolves else work}",
+        f"{config['algo']['name']}: {work}",
         *checked.notes,
     ]
     if faults := checked.faults:
@@ -91,11 +119,13 @@ def _outlook(timings: Timings, estimate: dict[str, Any]) -> list[str]:
         "resets": timings.resetting / timings.environment,
     }
     notable = ", ".join(f"{share:.0%} {name}" for name, share in shares.items() if share > 0.1)
+    detail = f" ({notable})" if notable else ""
     parts = [
-        f"{_time(timings.environment)} in the environment{f' ({notable})' * bool(notable)}",
+        f"{_time(timings.environment)} in the environment{detail}",
         f"{_time(timings.acting)} in the policy",
-        *[f"{_time(timings.learning)} in the learner"] * bool(timings.learning),
     ]
+    if timings.learning:
+        parts.append(f"{_time(timings.learning)} in the learner")
     rate, seconds = float(f"{estimate['steps_per_second']:.2g}"), estimate["seconds"]
     total = f", and {duration(seconds)} in all" if seconds else ""
     return [
@@ -108,14 +138,16 @@ def _outlook(timings: Timings, estimate: dict[str, Any]) -> list[str]:
 def _advice(timings: Timings, limits: dict[str, float], limit: str) -> str:
     learns_most = timings.learning > timings.computing + timings.acting
     if limit == "learner" or (limit == "cores" and learns_most):
-        cure = "a GPU, " * timings.learns_on_cpu + "a smaller network or fewer updates a step"
+        gpu = "a GPU, " if timings.learns_on_cpu else ""
+        cure = f"{gpu}a smaller network or fewer updates a step"
         return f"The learner sets the pace. To go faster, use {cure}."
     if limit == "environment" and timings.uses_workers:
         times = min(rate for name, rate in limits.items() if name != limit) / limits[limit]
-        if (more := timings.copies << max(int(times).bit_length() - 1, 0)) > timings.copies:
+        if times >= 2:
+            more = timings.copies * 2 ** int(math.log2(min(times, 8)))
             return (
                 "The environment sets the pace. To go faster, run more copies: this machine has "
-                f"the cores for --set collect.streams={min(more, 8 * timings.copies)}."
+                f"the cores for --set collect.streams={more}."
             )
     elif limit == "environment" and timings.waiting > timings.computing:
         return (

@@ -1,7 +1,7 @@
 """Takes secrets out of a config as it is read, so that nothing that is stored or sent has them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from repertory.config.literals import VARIABLE, is_tagged
@@ -27,9 +27,14 @@ def without_secrets(values: Any) -> Any:
     if not isinstance(values, dict):
         return values
     return {
-        key: _masked(value, key, False) if key in _ARGUMENTS else without_secrets(value)
+        key: _masked(value, key, _as_variable) if key in _ARGUMENTS else without_secrets(value)
         for key, value in values.items()
     }
+
+
+def hidden(key: str, value: Any) -> Any:
+    """A dotted key's value for display, without what looks like a secret, as in a URL."""
+    return _masked(value, key.rpartition(".")[2], lambda label, secret: "(hidden)")
 
 
 def variables_in(values: Any) -> Iterator[str]:
@@ -48,22 +53,28 @@ def unnamed(values: Any) -> Any:
     return [unnamed(item) for item in values] if isinstance(values, list) else values
 
 
-def _masked(value: Any, label: str, is_within_secret: bool) -> Any:
-    """`label` is the name of the argument, or of the innermost key, that has this value."""
+def _as_variable(label: str, secret: str | int) -> dict[str, str]:
+    return {VARIABLE: secret_store.keep(label, secret)}
+
+
+def _masked(
+    value: Any, label: str, replace: Callable[[str, Any], Any], is_within_secret: bool = False
+) -> Any:
+    """Replaces the secrets in a value. `label` is the innermost key that holds it."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", label).lower()
     is_certain = is_within_secret or bool(_CERTAIN.search(words))
     is_likely = is_certain or bool(_LIKELY.search(words))
     if is_tagged(value):
         ((tag, inner),) = value.items()
         has_items = tag in ("$tuple", "$set", "$dict")
-        return {tag: _masked(inner, label, is_within_secret)} if has_items else value
+        return {tag: _masked(inner, label, replace, is_within_secret)} if has_items else value
     if isinstance(value, dict):
-        return {key: _masked(item, str(key), is_likely) for key, item in value.items()}
+        return {key: _masked(item, str(key), replace, is_likely) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_masked(item, label, is_likely) for item in value)
+        return type(value)(_masked(item, label, replace, is_likely) for item in value)
     if isinstance(value, str) and value:
         is_long = len(value) >= _LEAST_LENGTH
         is_secret = is_certain or (is_likely and is_long) or bool(_IN_TEXT.search(value))
     else:
         is_secret = type(value) is int and bool(_CERTAIN.search(words))
-    return {VARIABLE: secret_store.keep(words, value)} if is_secret else value
+    return replace(words, value) if is_secret else value

@@ -1,11 +1,12 @@
 """Makes a plan from what the user gave and an environment's spaces, or from a stored one."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Collection
 
 from repertory import algorithms
 from repertory.agent.plan import Plan
-from repertory.config.draft import Draft, merged
+from repertory.config.draft import Draft, leaves, merged
 from repertory.config.kept_code import with_kept_networks
 from repertory.config.schema import Config
 from repertory.config.upgrade import upgrade
@@ -23,6 +24,7 @@ from repertory.planning.unused_keys import check_all_used
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
+from repertory.system.text import short_name
 from repertory.system.user_code import add_import_path
 
 
@@ -66,6 +68,7 @@ def resolve(
     plan = plan_for(draft)
     check_codes(given, plan)
     plan = plan.with_agents(given)
+    plan = dataclasses.replace(plan, origins=_origins(draft, plan.config))
     _check_keys(given, plan)
     plan = with_room_for_rows(given, plan)
     _check_layout(plan)
@@ -105,6 +108,25 @@ def _full_plan(draft: Draft, spaces: Spaces, algorithm: Algorithm) -> Plan:
     settings = _settings(draft, algorithm)
     values = merged(draft.config.model_dump(), {"algo": settings.model_dump()})
     return _plan(Config.model_validate(values), spaces, algorithm, settings)
+
+
+def _origins(draft: Draft, config: Config) -> dict[str, str]:
+    """Where each of the config's values came from. What the draft lacks is a class's default."""
+    in_draft, origins = dict(leaves(draft.values)), {}
+    for key, value in leaves(config.model_dump()):
+        if key.startswith("code."):
+            origins[key] = "check: your files"
+        elif key in draft.origins:
+            origins[key] = draft.origins[key]
+        elif key in in_draft and draft.place(key):  # As within a scenario, or under a shorthand.
+            origins[key] = draft.place(key).removesuffix(": ")
+        elif key == "agents.follow" and value is not None:
+            origins[key] = "rule: the agents compete"
+        elif key.startswith("algo.") and key != "algo.name":
+            origins[key] = f"default of {short_name(config.algo.name)}"
+        else:
+            origins[key] = "default"
+    return origins
 
 
 def _check_keys(given: Draft, plan: Plan) -> None:

@@ -17,7 +17,9 @@ def with_room_for_rows(draft: Draft, plan: Plan) -> Plan:
     while (missing := _missing_bytes(plan.layout)) > 0:
         replay = plan.config.replay
         replay = replay.model_copy(update={"bytes": replay.bytes + replay.shards * missing})
-        plan = dataclasses.replace(plan, config=plan.config.model_copy(update={"replay": replay}))
+        config = plan.config.model_copy(update={"replay": replay})
+        origins = plan.origins | {"replay.bytes": "rule: room for replay.rows"}
+        plan = dataclasses.replace(plan, config=config, origins=origins)
     return plan
 
 
