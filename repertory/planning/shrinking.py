@@ -36,9 +36,10 @@ def shrunk(
                 trial = draft.ruled({section: {name: half}}, "rule: large observations")
                 try:
                     smaller = plan_for(trial)
+                    helps = _excess(smaller) < _LEAST_GAIN * _excess(plan)
                 except InputError:  # The value may have to be a multiple of another.
                     continue
-                if _excess(smaller) < _LEAST_GAIN * _excess(plan):
+                if helps:
                     draft, plan, lowered[key] = trial, smaller, half
                     break
             else:  # No key helps.

@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
 
 from repertory.errors import InputError
 from repertory.planning.preflight import prepare
+from repertory.planning.resolve import resolve
+from repertory.spaces.agent import Spaces
 from tests.builders import draft_for, plan_for, shaped_toy
 
 HUGE = shaped_toy("Huge")
@@ -23,6 +27,12 @@ def test_keys_that_were_chosen_stay_and_the_refusal_names_those_that_help():
     assert plan_for(HUGE, collect__streams=32).config.collect.streams == 32
     with pytest.raises(InputError, match=r"Lower algo\.batch_size or algo\.updates_per_fetch"):
         plan_for(HUGE, algo__name="dqn", algo__batch_size=256, algo__updates_per_fetch=8)
+
+
+def test_blocks_do_not_shrink_below_a_training_sequence():
+    draft = draft_for("Toy", algo__name="dqn", network__lstm=8, algo__sequence_length=64)
+    plan = resolve(draft, Spaces.of(Box(0, 255, (512, 512, 3), np.uint8), Discrete(2)))
+    assert (plan.config.collect.block_length, plan.config.collect.streams) == (64, 2)
 
 
 def test_ten_thousand_choices_get_short_updates():
