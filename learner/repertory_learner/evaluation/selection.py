@@ -43,31 +43,42 @@ class ModelSelection:
         self._best_is_provisional, self._has_rivals = True, False
         if saved := whole_or_set_aside(folder.checkpoint("best")):
             self._take_up(saved)
-        measure = "-" * self._config.evaluation.minimize + self._measure
+        measure = f"-{self._measure}" if self._config.evaluation.minimize else self._measure
         if self._counters.gain_measure != measure:  # A resume has changed it.
             self._counters.gain_measure, self._counters.score_at_last_gain = measure, None
         if self._is_out_of_patience:  # Whoever resumes such a run wants it to try again.
             self._counters.checks_without_gain = 0
 
-    def target_reached(self, result: Result, within_interval: bool = False) -> str | None:
-        """Its key, if this result reaches one. An episode that fails may only have lost less."""
+    def target_reached(self, result: Result, margin: int = 0) -> str | None:
+        """The key of a target that this result reaches, give or take `margin` times its interval.
+
+        One with a failed episode reaches none, since that episode may only have lost less.
+        """
         config, evaluation = self._config, self._config.evaluation
         if result.get("failed_episodes"):
             return None
-        slack = result.get("intervals", {}) if within_interval else {}
-        highest = result["mean_return"] + (slack.get(RETURN) or 0)
-        if config.target_return is not None and highest >= config.target_return:
+        intervals = result.get("intervals", {})
+        mean_return = result["mean_return"] + margin * (intervals.get(RETURN) or 0)
+        if config.target_return is not None and mean_return >= config.target_return:
             return "target_return"
         if evaluation.target is not None:
             needed = evaluation.merit({evaluation.measure: evaluation.target})
-            highest = self._rank(result).merit + (slack.get(evaluation.measure) or 0)
-            return "target" if highest >= needed else None
+            merit = self._rank(result).merit + margin * (intervals.get(evaluation.measure) or 0)
+            return "target" if merit >= needed else None
         return None
 
     def may_be_at_target(self, result: Result) -> bool:
         """The run's few seeds may be hard ones, on which a policy that is at it never seems so."""
         is_record = self._rank(result) > self._rank(self.best_result)
-        return bool(self.target_reached(result, within_interval=is_record))
+        return bool(self.target_reached(result, margin=1 if is_record else 0))
+
+    def stands(self, first: Result, confirming: Result) -> bool:
+        """Whether a confirming result replaces that of the first episodes.
+
+        If those fell short, it must be clearly at the target. Many policies are tried so, and the
+        first to get there by its mean alone would often owe that to luck.
+        """
+        return bool(self.target_reached(first) or self.target_reached(confirming, margin=-1))
 
     def judge(
         self,
@@ -80,13 +91,13 @@ class ModelSelection:
         self._look_for_rivals(agent_returns)
         self.latest_result, rank = result, self._rank(result)
         reached = None if is_provisional else self.target_reached(result)
+        own_target = "target_return" if self._measure == RETURN else "target"
         if self._has_rivals:
             is_best = True
         elif is_provisional != self._best_is_provisional:
             is_best = not is_provisional  # A full score beats a provisional one, however high.
         else:
-            is_best = rank >= self._rank(self.best_result)
-            is_best |= bool(reached) and (reached == "target") == (self._measure != RETURN)
+            is_best = rank >= self._rank(self.best_result) or reached == own_target
         if is_best:
             self.make_best(checkpoint, result, is_provisional)
         if not rank.is_measured:
