@@ -1,6 +1,6 @@
 """Asynchronous actor-learner reinforcement learning.
 
-The names in `__all__` are the Python API; docs/python.md describes them. Everything else is
+The names in `__all__` are the Python API; docs/reference/python.md describes them. Everything else is
 internal. They are imported on first use, so that a process loads torch only if it needs it.
 """
 

@@ -16,17 +16,19 @@ UPDATES = Counter("repertory_learner_updates", "Gradient steps taken by this pro
 PROGRESS = Gauge("repertory_learner_progress_ratio", "Share of the run's budget that is spent.")
 VERSION = Gauge("repertory_learner_weights_version", "Version of the newest weights.")
 RUN = Gauge(
-    "repertory_learner_run_info", "The run's algorithm and kind of table.", ["algorithm", "table"]
+    "repertory_learner_run_info",
+    "Always 1. `table` is queue, buffer or none.",
+    ["algorithm", "table"],
 )
 SHARD_BUDGET = Gauge("repertory_learner_shard_budget_rows", "Each shard's share of replay.rows.")
 RETURN = Gauge(
     "repertory_learner_return",
-    "Mean return of the last training episodes, the latest evaluation, and the best one.",
+    "Mean return. `kind` is training (the last episodes), evaluation (the latest) or best.",
     ["kind"],
 )
 _MEASURE = Gauge(
     "repertory_learner_measure",
-    "The success rate, and numbers in info at the episodes' last steps.",
+    "The success rate, and numbers in info at the episodes' last steps. `kind` is as for returns.",
     ["kind", "measure"],
 )
 _SCENARIO = Gauge(
@@ -39,7 +41,7 @@ _CUT_EPISODES = Gauge(
 )
 TRAINING_RETURN = Gauge(
     "repertory_learner_training_return",
-    "The lowest and highest mean of the last training episodes, and their standard deviation.",
+    "Of the last training episodes: the lowest and highest mean, and the standard deviation.",
     ["statistic"],
 )
 _AGENT_RETURN = Gauge(
@@ -59,7 +61,7 @@ ENV_INFO = Gauge(
 )
 DISTANCE = Gauge(
     "repertory_learner_weight_distance",
-    "How far a layer is from its initial weights, and from its previous ones.",
+    "How far a layer has moved. `origin` is initial or previous.",
     ["layer", "origin"],
 )
 LAG = Histogram(
@@ -68,7 +70,11 @@ LAG = Histogram(
     buckets=[0, 1, 2, 4, 8, 16, 32, 64],
 )
 
-_TIME = Counter("repertory_learner_time_seconds", "Time, by what it was spent on.", ["stage"])
+_TIME = Counter(
+    "repertory_learner_time_seconds",
+    "Time by `stage`: update, publish, checkpoint or waiting.",
+    ["stage"],
+)
 UPDATE_TIME = _TIME.labels("update")
 PUBLISH_TIME = _TIME.labels("publish")
 CHECKPOINT_TIME = _TIME.labels("checkpoint")

@@ -15,7 +15,6 @@ from repertory.extend.batch import Inputs
 from repertory.extend.critics import QCritics, ValueCritic
 from repertory.extend.interface import Situation
 from repertory.extend.policies import BoundedPolicy
-from repertory.networks.scaling import Scaling
 from repertory.spaces.agent import Observations
 
 
@@ -32,8 +31,8 @@ class Decisions:
 
 
 class Appraiser:
-    def __init__(self, plan: Plan, saved: dict[str, State]) -> None:
-        self._plan, self._saved = plan, saved
+    def __init__(self, plan: Plan, saved: dict[str, State], reward_scale: float) -> None:
+        self._plan, self._saved, self._reward_scale = plan, saved, reward_scale
         self._policy = plan.lone_plans[0].policy()
 
     @cached_property
@@ -79,12 +78,3 @@ class Appraiser:
             torch.zeros(1, len(action)).bool(),
         )
         return critic.value(situation.features, Inputs(rows, goes_on, mask, None))[0]
-
-    @property
-    def _reward_scale(self) -> float:
-        """What the critic's rewards were divided by."""
-        moments = self._saved.get("normalizer", {}).get("return")
-        if moments is None:
-            return 1.0
-        _, mean, variance = moments[:, 0].tolist()
-        return Scaling.of(self._plan.config).reward_divisor(mean, variance)

@@ -22,12 +22,18 @@ PASS_THE_MASK = f"Pass {MASK}, with every flag true where the environment gives 
 class TrainedPolicy:
     """Takes raw observations and gives actions that the environment accepts, on the CPU."""
 
-    def __init__(self, plan: Plan, acting: Acting, saved: dict[str, State]) -> None:
+    def __init__(
+        self, plan: Plan, acting: Acting, saved: dict[str, State], reward_scale: float = 1.0
+    ) -> None:
         self._acting, self._plan, self._saved = acting, plan, saved
+        self._reward_scale = reward_scale  # What the critic's rewards were divided by.
         self._spaces = plan.spaces
         self.config = plan.config
+        """The config that it was trained with."""
         self.observation_space = plan.spaces.observation
+        """The Gymnasium space of what `act` takes. In a game, a Dict by agent."""
         self.action_space = plan.spaces.env_action
+        """The Gymnasium space of what `act` returns. In a game, a Dict by agent."""
         self._carry, self._carries = acting.empty_carry(1), acting.empty_carry(0)
 
     def act(self, observation: Any, *, explore: bool = False, action_mask: Any = None) -> Any:
@@ -47,8 +53,8 @@ class TrainedPolicy:
     ) -> Decisions:
         """Like `act`, for a batch as a vector environment gives it, or a list of observations.
 
-        With a memory, each row goes on from the same row of the last call, unless it is `first`.
-        So the batch can change its size only after `reset`, or if all its rows are `first`.
+        With a recurrent network, each row goes on from the same row of the last call, unless it is
+        `first`. So the batch can change its size only after `reset`, or if all rows are `first`.
         """
         try:
             if not isinstance(observations, list):
@@ -69,12 +75,12 @@ class TrainedPolicy:
         return decisions
 
     def reset(self) -> None:
-        """Forgets the episode so far. A policy with an LSTM needs this before each new one."""
+        """Forgets the episode so far. A recurrent policy needs this before each new one."""
         self._carry, self._carries = self._acting.empty_carry(1), self._acting.empty_carry(0)
 
     @cached_property
     def _appraiser(self) -> Appraiser:
-        return Appraiser(self._plan, self._saved)
+        return Appraiser(self._plan, self._saved, self._reward_scale)
 
     @cached_property
     def _guard(self) -> Guard | None:
@@ -86,7 +92,7 @@ class TrainedPolicy:
         if is_remembering and (first is None or not np.all(first)):
             raise InputError(
                 f"act_batch was given {count} observations, and {len(self._carries)} the last "
-                "time. The policy has a memory for each row, so keep the size, or call reset()."
+                "time. The policy has a state for each row, so keep the size, or call reset()."
             )
 
     def _checked(self, observation: Any, action_mask: Any) -> Observations:

@@ -5,8 +5,6 @@ from typing import Any, NoReturn
 
 from gymnasium.spaces import Dict
 
-from repertory.agent.acting import Acting, State
-from repertory.agent.plan import Plan
 from repertory.agent.trained import PASS_THE_MASK, TrainedPolicy
 from repertory.envs.games.joint_rows import AgentColumns
 from repertory.envs.outputs.values import non_finite
@@ -20,8 +18,8 @@ class TrainedTeam(TrainedPolicy):
 
     _spaces: TeamSpaces
 
-    def __init__(self, plan: Plan, acting: Acting, saved: dict[str, State]) -> None:
-        super().__init__(plan, acting, saved)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         agents = self._spaces.agents.items()
         self.observation_space = Dict([(name, own.observation) for name, own in agents])
         self.action_space = Dict([(name, own.env_action) for name, own in agents])

@@ -10,19 +10,34 @@ from repertory.transforms import transforms_for
 
 
 def check_requirements(draft: Draft, plan: Plan) -> None:
-    config, available = plan.config, provided(plan)
-    name = config.algo.name
-    of_mode = [(f"algo.name is {name}, which", need) for need in plan.mode.requires]
-    for subject, need in (*of_mode, *required(config)):
-        if need not in available:
-            key, _, rest = subject.partition(" ")
-            problem = need.value.format(algo=name, env=config.env.id)
-            draft.refuse(key, f"{rest} {problem}".lstrip())
+    provided = plan.mode.provides | {need for need, is_met in _of_task(plan).items() if is_met}
+    for need in plan.mode.requires:
+        if need not in provided:
+            draft.refuse("algo.name", f"is {plan.config.algo.name}, which {_refusal(need, plan)}")
+    for key, need in required(plan.config):
+        if need not in provided:
+            draft.refuse(key, _refusal(need, plan))
 
 
-def provided(plan: Plan) -> set[Need]:
+def check_transforms(draft: Draft, plan: Plan) -> None:
+    """Checks what it can before there are defaults, so that none is made on the wrong spaces."""
+    lacking = {need for need, is_met in _of_task(plan).items() if not is_met}
+    for transform in plan.transforms:
+        for need in transform.kind.requires:
+            if need in lacking:
+                draft.refuse(transform.key, _refusal(need, plan))
+
+
+def _refusal(need: Need, plan: Plan) -> str:
+    return need.value.format(algo=plan.config.algo.name, env=plan.config.env.id)
+
+
+def _of_task(plan: Plan) -> dict[Need, bool]:
+    """Whether each need is met that is not for the mode to meet."""
     env = plan.config.env
-    is_met = {
+    return {
+        Need.ONE_AGENT: plan.provides is Need.ONE_AGENT,
+        Need.GAME: plan.provides is Need.GAME,
         Need.CRITIC: plan.algorithm.critic is not None,
         Need.ENVIRONMENT: env.id != NO_ENV,
         Need.OUTSIDE_SIMULATOR: env.spaces is not None,
@@ -32,7 +47,6 @@ def provided(plan: Plan) -> set[Need]:
         Need.FEEDFORWARD: plan.config.network.memory is None,
         Need.LOG: plan.log is not None,
     }
-    return plan.mode.provides | {plan.provides} | {need for need, met in is_met.items() if met}
 
 
 def required(config: Config) -> Iterator[tuple[str, Need]]:

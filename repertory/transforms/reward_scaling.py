@@ -1,5 +1,6 @@
 """Divides rewards by the discounted return's standard deviation (Engstrom et al. 2020)."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,23 @@ from repertory.config.schema import Config
 from repertory.experience.moments import running_sums
 from repertory.experience.rows import FIRST, Array, Rows, is_step
 from repertory.extend import Batch, Clock, Spaces, Start, Transform
-from repertory.networks.scaling import Scaling
+from repertory.networks.scaling import REVISION_1_EPSILON
 
 RETURN = "return"
+
+_USUAL_SIZE = 10.0
+_ROUNDING = 1e-12
+
+
+def reward_divisor(config: Config, moments: Array | None) -> float:
+    """From the return's moments. One that hardly varies goes by its size, or it would be huge."""
+    if moments is None:
+        return 1.0
+    _, mean, variance = moments[:, 0].tolist()
+    if config.revision == 1:
+        return math.sqrt(variance + REVISION_1_EPSILON)
+    divisor = max(math.sqrt(variance), abs(mean) / _USUAL_SIZE)
+    return float(divisor) if divisor > _ROUNDING else 1.0
 
 
 class RewardScaling(Transform):
@@ -38,10 +53,10 @@ class RewardScaling(Transform):
         self._moments = start.moments
 
     def on_batch(self, batch: Batch, clock: Clock) -> Batch:
-        reward = batch.reward
-        if (moments := self._moments(RETURN)) is not None:
-            _, mean, variance = moments[:, 0].tolist()
-            reward = Scaling.of(self.config).scaled_reward(reward, mean, variance)
+        moments = self._moments(RETURN)
+        reward = batch.reward / reward_divisor(self.config, moments)
+        if self.config.revision == 1 and moments is not None:
+            reward = reward.clamp(-_USUAL_SIZE, _USUAL_SIZE)
         if clip := self.config.normalize.reward_clip:
             reward = reward.clamp(-clip, clip)
         return replace(batch, reward=reward)
