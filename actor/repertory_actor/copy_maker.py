@@ -74,7 +74,7 @@ class CopyMaker:
             plan, seed = self._plan, making_seed(self._plan.config.seed)
             config = plan.config if scenario is None else in_scenario(plan.config, scenario)
             # A native vector form has no reset of each copy, at which to assign attributes.
-            seeds_each = bool(plan.trials or config.curriculum)
+            seeds_each = bool(plan.mode.job_episodes or config.curriculum)
             self._factories[scenario] = EnvFactory(
                 config.env, seeds_each=seeds_each, first_seed=seed
             )

@@ -86,7 +86,7 @@ class JobRunner:
         return JobResult(video=video)
 
     def _try_attributes(self, values: str) -> JobResult:
-        if not self._plan.collects or self._plan.config.env.single_instance:
+        if not self._plan.mode.collects or self._plan.config.env.single_instance:
             return JobResult(refusal="This run has no training copies, or none to spare.")
         self.close()  # The spare copy takes the index of the first.
         try:
@@ -105,9 +105,7 @@ class JobRunner:
         count = min(config.evaluation.episodes, MAX_WAVE)
         if may_grow:
             count = max(count, episodes)
-        if trials := self._plan.trials:
-            count = len(self._plan.trial_groups[0]) * trials.episodes
-        count = min(count, config.collect.streams)
+        count = min(self._plan.mode.job_episodes or count, config.collect.streams)
         first = 0 if config.env.single_instance else self._first_index
         if held and self._made_for == (first, scenario):
             # A vector environment's episodes may depend on its size, as well as on their seeds.

@@ -45,7 +45,6 @@ class Assignment:
     epoch: int = 0
     weights: Weights | None = None
     leases: Mapping[int, Lease] = field(default_factory=dict)
-    credit: int = 0
     slot_credit: Mapping[int, int] = field(default_factory=dict)
     job: LeasedJob | None = None
     actor_index: int = 0
@@ -59,7 +58,7 @@ class Assignment:
         return self.outcome in (run_pb2.OUTCOME_FINISHED, run_pb2.OUTCOME_FAILED)
 
     def credit_of(self, slot: int) -> int:
-        return self.slot_credit.get(slot, self.credit)
+        return self.slot_credit.get(slot, 0)
 
     def updated(self, news: pb.AttendResponse) -> "Assignment":
         job = self.job if news.job_id else None

@@ -49,7 +49,7 @@ class RunContext:
         self._followed: Assignment | None = None
         self._queued = 0.0
         self._copies: LocalCopies | None = None
-        if plan.collects:
+        if plan.mode.collects:
             self._copies = LocalCopies(plan, BlockWriter(plan, spec.id, replay), spec.first_slot)
 
     @property

@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repertory.agent.plan import Plan
 from repertory.agent.statistics import running_sums
 from repertory.experience.rows import (
     CUT,
@@ -32,7 +31,7 @@ COUNTERS = [
 
 def with_window(plan, window):
     algorithm = dataclasses.replace(plan.algorithm, table=lambda *_: Buffer(window, 8, 1, 0))
-    return Plan(plan.config, plan.spaces, algorithm, plan.settings)
+    return dataclasses.replace(plan, algorithm=algorithm)
 
 
 @pytest.mark.parametrize("window", [Window(1), Window(1, history=2, lookahead=3)], ids=str)

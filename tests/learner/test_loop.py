@@ -12,7 +12,7 @@ from repertory.transport.rpc import Client
 from repertory_actor.loop import Actor
 from repertory_actor.replay_client import ReplayClient
 from repertory_learner.loop import Learner
-from repertory_learner.sources.session import open_run
+from repertory_learner.modes.session import open_run
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 from tests.end_to_end.commands import lines
@@ -86,7 +86,7 @@ def test_lost_answer_to_opening_the_run_does_not_stall_it(client, tmp_path, monk
         until(lambda: client.status().tables[0].inserted_blocks == 8)
         return None
 
-    monkeypatch.setattr("repertory_learner.sources.replay.open_run", first_answer_lost)
+    monkeypatch.setattr("repertory_learner.modes.shards.open_run", first_answer_lost)
     training = Training(plan_for("Match", steps=300, **SMALL), CPU)
     with an_actor(client.address):
         assert (

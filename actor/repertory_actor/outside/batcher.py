@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +39,9 @@ class InferenceBatcher:
         self, plan: Plan, writer: BlockWriter | None = None, explores: bool = False
     ) -> None:
         """With a `writer`, the batcher records the steps, and always explores."""
-        self.reader = Reader(plan.spaces, _masked_agents(plan))
+        env = plan.config.env
+        # Masks are optional with declared spaces. A single agent's name is empty.
+        self.reader = Reader(plan.spaces, [] if env.spaces else ["", *env.masked_agents])
         self.writer = writer
         self.weights: Weights | None = None
         self.calls = 0
@@ -175,11 +176,3 @@ class InferenceBatcher:
             leaves = [leaf.reshape(len(leaf), -1) for leaf in member.by_leaf(actions).values()]
             by_agent.append(np.hstack(leaves).tolist())
         return list(map(list, zip(*by_agent, strict=True)))
-
-
-def _masked_agents(plan: Plan) -> Collection[str]:
-    """Returns the agents that must send masks. A game's spaces have masks either way."""
-    env, names = plan.config.env, plan.spaces.names
-    if env.spaces is not None:
-        return ()
-    return env.masked_agents if any(names) else names

@@ -47,8 +47,6 @@ class AgentColumns:
         except BadValue as error:
             raise BadValue(f"{self._name}: {error}") from None
 
-    show = write
-
 
 class JointRows:
     """The newest row of some games. A step is `advance`, each `write`, and `settle_rewards`."""
