@@ -1,7 +1,7 @@
 """Asynchronous actor-learner reinforcement learning.
 
-The names in `__all__` are the Python API; docs/reference/python.md describes them. Everything else is
-internal. They are imported on first use, so that a process loads torch only if it needs it.
+The names in `__all__` are the Python API. Everything else is internal.
+They are imported on first use, so that a process loads torch only if it needs it.
 """
 
 import importlib

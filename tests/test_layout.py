@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from repertory.config.draft import Draft
 
 ROOT = Path(__file__).parents[1]
@@ -20,9 +22,29 @@ def test_root_holds_only_the_public_face():
 
 
 def test_one_place_decides_between_one_agent_and_several():
-    """A game's own classes may still ask whether another object is of their kind."""
+    """Besides it, only a game's own code tests for a game's classes, or for agents' names."""
+    asks = (
+        r"isinstance\(.*Team|kind_of\(.*\) is|\bany\([\w.]*names\)|len\([\w.]*spaces\.names\) *[>=]"
+    )
     games = {"repertory/spaces/game.py", "repertory/multi_agent/plan.py"}
-    assert files_with(r"isinstance\(.*Team") - games == {"repertory/planning/kinds.py"}
+    assert files_with(asks) - games == {"repertory/planning/kinds.py"}
+
+
+@pytest.mark.parametrize(
+    ("home", "names"),
+    [
+        ("hindsight", "(?i)hindsight"),
+        ("demonstrations", "(?i)demonstration"),
+        ("symmetry", "(?i)symmetr"),
+        ("curiosity", "(?i)curiosity"),
+        ("reward_scaling", r"reward_scaling|RewardScaling|\.normalize\.reward"),
+    ],
+)
+def test_transform_is_named_by_at_most_four_other_files(home, names):
+    found = files_with(names)
+    own = {path for path in found if path.startswith(f"repertory/transforms/{home}")}
+    assert own
+    assert len(found - own) <= 4
 
 
 def test_there_is_one_atomic_write():

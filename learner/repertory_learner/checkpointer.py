@@ -40,10 +40,9 @@ class Checkpointer:
             checkpoint = self._training.checkpoint()
             save_latest(checkpoint, folder)
             numbered = folder.checkpoint(f"step-{checkpoint.counters['env_steps']}")
-            if config.keep_checkpoints != 0 and is_milestone:
+            if is_milestone:
                 checkpoint.counters[_IS_ASKED_FOR] = True
-                checkpoint.save(numbered)
-            elif config.keep_checkpoints != 0 and not config.checkpoint_steps:
+            if config.keep_checkpoints != 0 and (is_milestone or not config.checkpoint_steps):
                 checkpoint.save(numbered)
             self._delete_oldest()
 

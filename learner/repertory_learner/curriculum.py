@@ -32,8 +32,9 @@ class Curriculum:
     def count(self, reports: Sequence[Report]) -> None:
         """Episodes that began in an earlier stage say nothing about this one."""
         counters, wanted = self._counters, self._config.evaluation.training_episodes
-        for report in reports if counters.stage < self._last else ():
-            if report.attributes_version == counters.attributes_version:
+        for report in reports:
+            is_current = report.attributes_version == counters.attributes_version
+            if is_current and counters.stage < self._last:
                 measures.remember(counters.stage_blocks, report, wanted)
 
     def advance(self) -> bool:

@@ -3,7 +3,9 @@
 import datetime
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,11 +27,6 @@ class Message:
     def packed(self) -> torch.Tensor:
         content = json.dumps(self.values).encode() + b"\n" + self.payload
         return torch.frombuffer(bytearray(content), dtype=torch.uint8)
-
-    @classmethod
-    def unpacked(cls, tensor: torch.Tensor) -> "Message":
-        head, _, payload = tensor.numpy().tobytes().partition(b"\n")
-        return cls(json.loads(head), payload)
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,7 @@ class LearnerGroup:
 
     @talking_to_peers()
     def listen(self) -> Message:
-        dist.broadcast(size := torch.tensor([0]), 0)
-        dist.broadcast(packed := torch.empty(int(size), dtype=torch.uint8), 0)
-        return Message.unpacked(packed)
+        return _received(lambda tensor: dist.broadcast(tensor, 0))
 
     @talking_to_peers()
     def answer(self, message: Message) -> None:
@@ -94,9 +89,14 @@ class LearnerGroup:
 
     @talking_to_peers()
     def collect(self) -> list[Message]:
-        messages = []
-        for rank in range(1, self.size):
-            dist.recv(size := torch.tensor([0]), rank)
-            dist.recv(packed := torch.empty(int(size), dtype=torch.uint8), rank)
-            messages.append(Message.unpacked(packed))
-        return messages
+        return [_received(partial(dist.recv, src=rank)) for rank in range(1, self.size)]
+
+
+def _received(fill: Callable[[torch.Tensor], object]) -> Message:
+    """Its size comes first."""
+    size = torch.tensor([0])
+    fill(size)
+    packed = torch.empty(int(size), dtype=torch.uint8)
+    fill(packed)
+    head, _, payload = packed.numpy().tobytes().partition(b"\n")
+    return Message(json.loads(head), payload)

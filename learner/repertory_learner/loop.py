@@ -167,9 +167,7 @@ class Learner:
         evaluator, videos = self._evaluator, self._videos
         while not stop.is_set():
             self._counters.wall_seconds = round(time.monotonic() - self._began, 3)
-            spent = next((k for k, share in self._training.shares_used.items() if share >= 1), None)
-            is_paused = self._is_told_to_stop or self._counters.env_steps >= self._pause_at
-            spent = spent or ("stopped" if is_paused else None)
+            spent = self._spent_budget()
             PROBES.beat()
             if not self._is_open:
                 self._connect()
@@ -182,9 +180,18 @@ class Learner:
                 if not is_busy or self._is_deserted():
                     return reason
             if self._is_open:
-                self._fetch(not (reason or (self._config.lockstep and evaluator.call.is_busy)))
+                waits_for_score = self._config.lockstep and evaluator.call.is_busy
+                self._fetch(is_wanted=not (reason or waits_for_score))
             self._run_periodic_tasks()
         return None
+
+    def _spent_budget(self) -> str | None:
+        """The key of a budget that is spent, or `stopped` for a client's stop or a pause."""
+        for key, share in self._training.shares_used.items():
+            if share >= 1:
+                return key
+        is_paused = self._counters.env_steps >= self._pause_at
+        return "stopped" if self._is_told_to_stop or is_paused else None
 
     def _score(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any]:
         """The summary's entries for the score that the run reports, if it can have one."""

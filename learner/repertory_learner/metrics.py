@@ -83,7 +83,8 @@ WAIT_TIME = _TIME.labels("waiting")
 
 def show_measures(kind: str, result: Mapping[str, Any]) -> None:
     for measure, value in by_measure(result).items():
-        (RETURN.labels(kind) if measure == "return" else _MEASURE.labels(kind, measure)).set(value)
+        gauge = RETURN.labels(kind) if measure == "return" else _MEASURE.labels(kind, measure)
+        gauge.set(value)
 
 
 def show_evaluation(

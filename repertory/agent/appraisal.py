@@ -49,11 +49,13 @@ class Appraiser:
         restore(trainer, upgrade_trainer(self._saved["trainer"], trainer))
         return next((x for x in trainer.children() if isinstance(x, ValueCritic | QCritics)), None)
 
-    def decide(self, shown: Observations, carry: Array, explore: bool) -> tuple[Decisions, Array]:
+    def decide(
+        self, observations: Observations, carry: Array, explore: bool
+    ) -> tuple[Decisions, Array]:
         spaces, critic, acting = self._plan.spaces, self._critic, self._acting
         with torch.no_grad():
-            tensors = {name: torch.from_numpy(array) for name, array in shown.items()}
-            situation, carry = acting.situation_of(shown, carry)
+            tensors = {name: torch.from_numpy(array) for name, array in observations.items()}
+            situation, carry = acting.situation_of(observations, carry)
             policy = self._policy
             action = policy.explore(situation)["action"] if explore else policy.exploit(situation)
             found = policy.appraise(situation, action)
@@ -66,13 +68,17 @@ class Appraiser:
         return Decisions(actions, values, log_probs), carry
 
     def _value(
-        self, critic: nn.Module, situation: Situation, action: Tensor, shown: dict[str, Tensor]
+        self,
+        critic: nn.Module,
+        situation: Situation,
+        action: Tensor,
+        observations: dict[str, Tensor],
     ) -> Tensor:
         if isinstance(critic, QCritics):
             assert isinstance(self._policy, BoundedPolicy)
             return critic.values(situation.features, self._policy.scale.to_unit(action)).amin(0)
         assert isinstance(critic, ValueCritic)
-        rows = {name: leaf[None] for name, leaf in shown.items()}
+        rows = {name: leaf[None] for name, leaf in observations.items()}
         mask, goes_on = (
             legal_choices(rows, self._plan.spaces, 2),
             torch.zeros(1, len(action)).bool(),

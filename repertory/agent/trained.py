@@ -61,7 +61,7 @@ class TrainedPolicy:
                 observations = list(iterate(batch_space(self.observation_space), observations))
             masks = [None] * len(observations) if action_mask is None else action_mask
             rows = [self._checked(*pair) for pair in zip(observations, masks, strict=True)]
-            shown = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+            observations = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
             if len(self._carries) != len(rows):
                 self._require_fresh_start(len(rows), first)
                 self._carries = self._acting.empty_carry(len(rows))
@@ -71,7 +71,7 @@ class TrainedPolicy:
             raise InputError(
                 "act_batch needs some observations, and as many of `action_mask` and `first`."
             ) from None
-        decisions, self._carries = self._appraiser.decide(shown, self._carries, explore)
+        decisions, self._carries = self._appraiser.decide(observations, self._carries, explore)
         return decisions
 
     def reset(self) -> None:
@@ -118,8 +118,8 @@ class TrainedPolicy:
             raise InputError(str(bad[0]))
         return batch
 
-    def _actions(self, shown: Observations, explore: bool) -> list[Any]:
+    def _actions(self, observations: Observations, explore: bool) -> list[Any]:
         first_stream = torch.zeros(1, dtype=torch.int64) if explore else None
-        actions, self._carry = self._acting.act_as_trained(shown, self._carry, first_stream)
+        actions, self._carry = self._acting.act_as_trained(observations, self._carry, first_stream)
         each = zip(self._spaces.members, self._spaces.each_for_env(actions), strict=True)
         return [own.one_by_one(action) for own, action in each]

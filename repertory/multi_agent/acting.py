@@ -83,15 +83,15 @@ class TeamActing(Acting):
         return self._act(observations, carry, policy_sets, streams)
 
     def _act(
-        self, shown: Observations, carry: Array, policy_sets: Array, streams: Tensor | None
+        self, observations: Observations, carry: Array, policy_sets: Array, streams: Tensor | None
     ) -> tuple[Array, Array]:
         spaces, carry = self._mapping.spaces, carry.copy()
-        policy_sets = np.where(shown[FLAGS] & ACTS, policy_sets, -1)
+        policy_sets = np.where(observations[FLAGS] & ACTS, policy_sets, -1)
         if RANDOM in self._mapping.sources:
             # From the episodes and how far they are, so that a seed repeats them.
-            rng = np.random.default_rng([*shown[DRAW].tolist(), int(carry[:, _STEPS].sum())])
+            rng = np.random.default_rng([*observations[DRAW].tolist(), int(carry[:, _STEPS].sum())])
             carry[:, _STEPS] += 1
-            action = spaces.random_actions(shown, rng)
+            action = spaces.random_actions(observations, rng)
         else:
             action = np.zeros((len(carry), *spaces.action_field.shape), np.float32)
         for runner in self._runners:
@@ -100,7 +100,9 @@ class TeamActing(Acting):
             is_central = isinstance(role.view, Central)
             if plays.any() or (is_central and runner.policy_set == OWN):
                 lanes = np.ones((len(carry), 1), np.bool_) if is_central else plays
-                chosen = role.view.actions(self._perform(runner, shown, carry, lanes, streams))
+                chosen = role.view.actions(
+                    self._perform(runner, observations, carry, lanes, streams)
+                )
                 for agent, its_action, where in zip(role.agents, chosen, plays.T, strict=True):
                     np.copyto(
                         action[:, spaces.action_parts[agent]], its_action, where=where[:, None]
@@ -110,17 +112,17 @@ class TeamActing(Acting):
     def _perform(
         self,
         runner: PolicyRunner,
-        shown: Observations,
+        observations: Observations,
         carry: Array,
         lanes: Array,
         streams: Tensor | None,
     ) -> Array:
         """The actions, [copies, lanes, ...], of the lanes that are set. It updates the carry."""
         role = runner.role
-        seen = {name: array[lanes] for name, array in role.view.observations(shown).items()}
+        seen = {name: array[lanes] for name, array in role.view.observations(observations).items()}
         theirs = carry[:, runner.carry].reshape(*lanes.shape, -1)
         if theirs.size and not isinstance(role.view, Central):
-            theirs[lanes & (shown[FLAGS][:, role.agents] & FIRST != 0)] = 0
+            theirs[lanes & (observations[FLAGS][:, role.agents] & FIRST != 0)] = 0
         if streams is not None and runner.explores:
             numbers = torch.from_numpy(streams.numpy()[np.nonzero(lanes)[0]])
             outputs, theirs[lanes] = runner.acting.explore(seen, theirs[lanes], numbers)

@@ -1,7 +1,7 @@
-"""Credits an agent with what it is paid after it has terminated, such as its team's win.
+"""Credits an agent with the rewards that it gets after it has terminated, such as its team's win.
 
 The agent's last step stays open, as that of an absent agent does, until the game ends or the agent
-returns. That delays the step, so it is done only while the game may be one that pays so late.
+returns. That delays the step, so it is done only while the game may be one that rewards so late.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ class LateRewards:
         self._has_joint_steps = plan.algorithm.scope == "team"
         self._pays_late = bool(spaces.sharers)
         self._has_seen_an_end = False
-        """Of a game in which an agent was gone before it."""
+        """A game has ended in which an agent was gone before the end."""
 
     def __call__(self, rows: Rows) -> None:
         """Amends [streams, rows] in place. It has seen the first of each stream's before."""

@@ -83,15 +83,8 @@ class TeamPlan(Plan):
             if not images(seen):  # Other agents may have some.
                 network = config.network.model_copy(update={"cnn": []})
                 config = config.model_copy(update={"network": network})
-            lone = AgentPlan(
-                config,
-                seen,
-                self.algorithm,
-                self.settings,
-                self.find_transforms,
-                name,
-                f"policy{number}/",
-            )
+            shared = (self.algorithm, self.settings, self.find_transforms)
+            lone = AgentPlan(config, seen, *shared, name=name, prefix=f"policy{number}/")
             roles.append(Role(name, number, agents, view, lone, context))
         return roles
 

@@ -34,11 +34,11 @@ class TrainedTeam(TrainedPolicy):
         for name in (spaces.names[agent] for agent in given.keys() - masks.keys()):
             if name in self.config.env.masked_agents:
                 raise InputError(f"{name} was trained with masks. {PASS_THE_MASK}")
-        shown = spaces.empty_observations(1)
-        shown[FLAGS][0] = [ACTS * (agent in given) for agent in range(len(spaces.names))]
+        observations = spaces.empty_observations(1)
+        observations[FLAGS][0] = [ACTS * (agent in given) for agent in range(len(spaces.names))]
         try:
             for agent, (_, seen) in given.items():
-                own = spaces.of_agent(agent, shown)
+                own = spaces.of_agent(agent, observations)
                 info = {MASK: masks[agent][1]} if agent in masks else None
                 columns = AgentColumns(spaces.names[agent], spaces.members[agent], own)
                 columns.write(0, seen, info, is_checked=True)
@@ -46,7 +46,7 @@ class TrainedTeam(TrainedPolicy):
                     raise BadValue(f"{spaces.names[agent]}: {bad[0]}")
         except BadValue as error:
             raise InputError(str(error)) from None
-        each = self._actions(shown, explore)
+        each = self._actions(observations, explore)
         actions = {key: each[agent][0] for agent, (key, _) in given.items()}
         if isinstance(observation, Mapping):
             return actions

@@ -92,17 +92,20 @@ class Each:
 
     def _lane(self, lane: int, columns: Any, batch: tuple[int, ...]) -> Observations:
         own, seen = self._members[lane], self._team.of_agent(self._agents[lane], columns)
-        shown = {leaf.name: seen[leaf.name] for leaf in own.leaves}
+        observations = {leaf.name: seen[leaf.name] for leaf in own.leaves}
         if self.width:
             flat = np.concatenate([_flat(f, seen[f.name], batch) for f in own.leaves], -1)
-            shown = {"observation": np.zeros((*batch, self.width), self._dtype)}
-            shown["observation"][..., : flat.shape[-1]] = flat
+            observations = {"observation": np.zeros((*batch, self.width), self._dtype)}
+            observations["observation"][..., : flat.shape[-1]] = flat
         if self.identifies:
-            shown = {n.replace("observation", "observation/own", 1): a for n, a in shown.items()}
-            shown["observation/agent"] = np.full(batch, lane)
+            observations = {
+                name.replace("observation", "observation/own", 1): array
+                for name, array in observations.items()
+            }
+            observations["observation/agent"] = np.full(batch, lane)
         if own.mask:
-            shown[MASK] = self.padded_mask(own, _mask(own, seen, batch))
-        return shown
+            observations[MASK] = self.padded_mask(own, _mask(own, seen, batch))
+        return observations
 
     def _padded_action(self) -> Space:
         members = self._members
@@ -143,14 +146,16 @@ class Joined:
 
     def observations(self, columns: Any) -> Observations:
         flags = np.where(columns[FLAGS] & GONE, 0, columns[FLAGS] & self._shown_if)
-        shown = {}
+        observations = {}
         for agent, own in enumerate(self._team.members):
             for leaf in own.leaves:
                 is_live = flags[..., agent].reshape(*flags.shape[:-1], *[1] * len(leaf.field.shape))
                 name = column(agent, leaf.name)
-                shown[name] = np.where(is_live, columns[name], np.zeros((), columns[name].dtype))
-        shown["observation/present"] = (flags & (ACTS | FINAL) != 0).astype(np.int8)
-        return {name: np.expand_dims(array, flags.ndim - 1) for name, array in shown.items()}
+                observations[name] = np.where(
+                    is_live, columns[name], np.zeros((), columns[name].dtype)
+                )
+        observations["observation/present"] = (flags & (ACTS | FINAL) != 0).astype(np.int8)
+        return {name: np.expand_dims(array, flags.ndim - 1) for name, array in observations.items()}
 
 
 class Central(Joined):
@@ -168,14 +173,15 @@ class Central(Joined):
             self.spaces = Spaces(seen, gym.MultiDiscrete(counts), mask=MASK)
 
     def observations(self, columns: Any) -> Observations:
-        shown, flags, masks = super().observations(columns), columns[FLAGS], []
+        observations = super().observations(columns)
         if self.spaces.mask:
+            flags, masks = columns[FLAGS], []
             for agent, own in enumerate(self._team.members):
                 mask = _mask(own, self._team.of_agent(agent, columns), flags.shape[:-1])
                 is_live = flags[..., agent, None] & (ACTS | TRUNCATED)
                 masks.append(np.where(is_live, mask, idle_mask(own)))
-            shown[MASK] = np.concatenate(masks, -1)[..., None, :]
-        return shown
+            observations[MASK] = np.concatenate(masks, -1)[..., None, :]
+        return observations
 
     def actions(self, action: Array) -> list[Array]:
         return [action[:, 0, part] for part in self._team.action_parts]

@@ -11,9 +11,9 @@ from repertory.envs.check.survey import Range, Survey
 from repertory.extend.interface import Buffer
 
 ALIKE = (
-    "Two copies with different seeds showed and paid exactly the same. Unless the environment is "
-    "meant to have no chance in it, draw from self.np_random after super().reset(seed=seed), or "
-    "let its class or function take a `seed`."
+    "Two copies with different seeds gave the same observations and rewards. Unless the "
+    "environment is meant to be deterministic, draw from self.np_random after "
+    "super().reset(seed=seed), or let its class or function take a `seed`."
 )
 
 # Fewer steps than these say too little of an environment.
@@ -26,7 +26,9 @@ def at_a_glance(plan: Plan, survey: Survey | None) -> Iterator[str]:
     """What a few steps are enough to tell."""
     if names := [name for name in plan.spaces.left_out if name not in plan.config.env.ignored]:
         yield f"The policy is not shown {', '.join(names)}, which is text. A wrapper can encode it."
-    for seen in survey.ranges.values() if survey else ():
+    if survey is None:
+        return
+    for seen in survey.ranges.values():
         if (value := _far_outside(seen)) is not None:
             yield (
                 f"{_title(seen)} reached {value:g}, far outside its space. Check its units, or "
@@ -72,7 +74,7 @@ def on_reflection(plan: Plan, survey: Survey, limits_episodes: bool) -> Iterator
 
 
 def _title(seen: Range) -> str:
-    return f"{seen.agent and seen.agent + ': '}{seen.leaf.name}"
+    return f"{seen.agent}: {seen.leaf.name}" if seen.agent else seen.leaf.name
 
 
 def _far_outside(seen: Range) -> float | None:

@@ -74,12 +74,14 @@ def prepare(
     known = read_spaces(resumed.spaces) if resumed and resumed.spaces else None
     tried = None
     if given.env.spaces is not None:
-        draft = with_algorithm(draft, declared := declared_spaces(draft), None, notes.append)
+        declared = declared_spaces(draft)
+        draft = with_algorithm(draft, declared, None, notes.append)
         plan = resolve(draft, known or declared, resumed=bool(known), on_warning=warnings.append)
         if known and declared.as_used_in(known).json != known.json:
             raise InputError(f"env.spaces cannot change when a run is resumed. It has {known}.")
     elif given.env.id == NO_ENV:
-        draft = with_algorithm(draft, declared := known or logged_spaces(given), None, notes.append)
+        declared = known or logged_spaces(given)
+        draft = with_algorithm(draft, declared, None, notes.append)
         plan = resolve(draft, declared, resumed=bool(known), on_warning=warnings.append)
     elif spare_copy or not given.env.single_instance:
         plan, tried = _try_environment(

@@ -125,7 +125,8 @@ class Evaluator:
         self.failed_episodes += result["failed_episodes"]
         self._training.warnings.check_cuts(result["cut_episodes"], result["episodes"])
 
-        result |= {"scenarios": scenarios} if scenarios else {}
+        if scenarios:
+            result["scenarios"] = scenarios
         self._act_on(candidate, result, own.agents)
 
     def _act_on(

@@ -29,22 +29,23 @@ class Records:
 
     def episodes(self, reports: Sequence[Report], counters: Mapping[str, Any], plan: Plan) -> None:
         """`counters` are those before these reports."""
-        env_steps, number, agents = (
-            counters["env_steps"],
-            counters["episodes"],
-            len(plan.spaces.names),
-        )
+        env_steps, number = counters["env_steps"], counters["episodes"]
+        agents = len(plan.spaces.names)
         for report in reports:
             env_steps += report.steps
-            start, episodes = f'{{"epoch": {self.epoch}, "env_steps": {env_steps}', report.episodes
-            for i in range(len(episodes.returns)):
-                if (number + i) % (every := episode_stride(number + i)):
+            episodes = report.episodes
+            for i, (total, length) in enumerate(
+                zip(episodes.returns, episodes.lengths, strict=True)
+            ):
+                every = episode_stride(number + i)
+                if (number + i) % every:
                     continue
-                more: dict[str, Any] = {"every": every} if every > 1 else {}
-                more |= plan.summed_up(episodes.agent_returns[i * agents : (i + 1) * agents])
-                own = f'"return": {episodes.returns[i]}, "length": {episodes.lengths[i]}'
-                end = f", {json.dumps(more)[1:]}" if more else "}"
-                self._episodes.write(f"{start}, {own}{end}\n")
+                line: dict[str, Any] = {"epoch": self.epoch, "env_steps": env_steps}
+                line |= {"return": total, "length": length}
+                if every > 1:
+                    line["every"] = every
+                line |= plan.summed_up(episodes.agent_returns[i * agents : (i + 1) * agents])
+                self._episodes.write(json.dumps(line) + "\n")
             number += len(episodes.returns)
 
     def training(
@@ -108,7 +109,8 @@ def episode_stride(number: int) -> int:
 def _in_brief(result: Mapping[str, Any]) -> dict[str, Any]:
     """A count of cut episodes stands only where there were any."""
     left_out = {"returns", "intervals", "mean_length", "team_sum"}
-    left_out |= set() if result.get("cut_episodes") else {"cut_episodes"}
+    if not result.get("cut_episodes"):
+        left_out.add("cut_episodes")
     return {key: value for key, value in result.items() if key not in left_out}
 
 

@@ -71,8 +71,9 @@ class Reporter:
             "waiting_share": progress.waiting_share,
             "max_policy_lag": counters.max_policy_lag,
         }
-        metrics.show_parts("training", parts := self._training.recent_parts)
-        metrics.show_measures("training", measures := self._training.recent_measures)
+        parts, measures = self._training.recent_parts, self._training.recent_measures
+        metrics.show_parts("training", parts)
+        metrics.show_measures("training", measures)
         rate = {SUCCESS_RATE: measures[SUCCESS_RATE]} if SUCCESS_RATE in measures else {}
         self.diagnostics = values
         self._records.training(vars(counters), pace | rate | values | self._reported_means(), parts)

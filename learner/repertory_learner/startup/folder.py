@@ -142,8 +142,9 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     if result.error or result.refusal:
         raise RunError(result.error) if result.error else InputError(result.refusal)
     found = result.inspection
-    draft = with_algorithm(draft, seen := read_spaces(found.spaces), None, log.info)
-    plan = resolve(draft, seen, found.streams, codes=found.codes)
+    spaces = read_spaces(found.spaces)
+    draft = with_algorithm(draft, spaces, None, log.info)
+    plan = resolve(draft, spaces, found.streams, codes=found.codes)
     dry_run(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan
