@@ -50,7 +50,7 @@ reference: .venv/installed-dev
 	$(BIN)/python -m tools.reference
 
 docs: .venv/installed-dev
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks

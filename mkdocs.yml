@@ -11,6 +11,7 @@ validation:
   anchors: warn
 
 hooks:
+  - tools/site/prose_tables.py
   - tools/site/repository_pages.py
 
 theme:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.common import BIN, scratch
+from repertory.extend import Need
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import starting_point
 from repertory.runs.folder import RunFolder
@@ -46,7 +47,7 @@ def account(path):
     """The run must have stopped, and a buffer must not have begun to overwrite itself."""
     saved = starting_point(RunFolder(path))
     plan = stored_plan(saved.config, saved.spaces)
-    if plan.trials:
+    if Need.GENERATIONS in plan.mode.provides:
         return Ledger(0, 0, Counter(), 0)
     blocks = {
         Block(*numbers): log.name

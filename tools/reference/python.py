@@ -66,6 +66,8 @@ def _members(owner: griffe.Class) -> Iterator[str]:
             is_of_class = member.labels & {"classmethod", "staticmethod"}
             called = f"{owner.name}.{name}" if is_of_class else name
             text = f"{called}({', '.join(_parameters(member))}){_returns(member)}"
+        elif "Enum" in map(str, owner.bases):
+            text = name
         elif _is_set_in_constructor(member):
             if not description:
                 continue
