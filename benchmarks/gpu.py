@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.synthetic import ATARI, CHEETAH, Subject
 from benchmarks.tables import header, row
-from repertory.extend.batch import mapped
+from repertory.accelerate.trees import mapped
 from repertory_learner.group import LearnerGroup
 
 UPDATES, REPEATS, WARM_UP = 30, 3, 4
@@ -60,7 +60,7 @@ def compare(device):
     header("Update", "With graphs", "Eager", "Ratio")
     for title, (name, spaces, keys) in CASES.items():
         graphed, eager = (Subject(name, spaces, device, **keys) for _ in range(2))
-        eager.trainer._graphs = None
+        eager.trainer._accelerated_fit.recorder = None
         batch = mapped(eager.batch(), torch.Tensor.pin_memory)
         fast, slow = steps_per_second(graphed, batch), steps_per_second(eager, batch)
         row(title, f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×")

@@ -4,8 +4,9 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from repertory import algorithms
+from repertory.accelerate.trees import mapped
 from repertory.config.schema import Config
-from repertory.extend.batch import Batch, Inputs, mapped
+from repertory.extend.batch import Batch, Inputs
 from repertory.extend.interface import Clock, Queue
 from repertory.networks.cnn import default_layers, images
 from repertory.spaces.agent import Spaces
