@@ -1,4 +1,7 @@
-"""The built-in algorithms. Each is one file of `repertory.extend`'s parts, with an `ALGORITHM`."""
+"""The built-in algorithms. Each is one file of `repertory.extend`'s parts, with an `ALGORITHM`.
+
+MAPPO has no update of its own, and so is in PPO's file.
+"""
 
 import importlib
 from pathlib import Path
@@ -26,9 +29,16 @@ NAMES = (
     "iql",
 )
 
+_MAPPO_TITLE = "Multi-agent PPO (Yu et al. 2022, arXiv 2103.01955): PPO with a central critic."
+
 
 def source_of(name: str) -> str:
-    return Path(__file__).with_name(f"{_built_in(name)}.py").read_text()
+    """A file whose `ALGORITHM` is this one, and whose first line is its title."""
+    name = _built_in(name)
+    if name == "mappo":
+        ppo = source_of("ppo").removeprefix('"""')
+        return f'"""{_MAPPO_TITLE}\n\n{ppo}\nALGORITHM = MAPPO\n'
+    return Path(__file__).with_name(f"{name}.py").read_text()
 
 
 def find(name: str) -> "Algorithm":
@@ -44,11 +54,14 @@ def find(name: str) -> "Algorithm":
         return found[attribute]
     if name.endswith(".py"):
         raise InputError(f"Name the Algorithm in {name} too, as in {name}:ALGORITHM.")
-    algorithm: Algorithm = importlib.import_module(f"{__name__}.{_built_in(name)}").ALGORITHM
+    name = _built_in(name)
+    module, attribute = ("ppo", "MAPPO") if name == "mappo" else (name, "ALGORITHM")
+    algorithm: Algorithm = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return algorithm
 
 
 def _built_in(name: str) -> str:
-    if (known := name.strip().lower()) not in NAMES:
+    known = name.strip().lower()
+    if known not in NAMES:
         raise InputError(f"There is no algorithm {name}. {suggestion(name, NAMES)}")
     return known

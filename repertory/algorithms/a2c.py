@@ -15,8 +15,10 @@ import repertory.extend as rx
 
 class A2CSettings(rx.OnPolicySettings):
     learning_rate: rx.Positive = 2e-3
-    gae_lambda: rx.Fraction = 1.0  # With 1, the paper's n-step returns.
+    gae_lambda: rx.Fraction = 1.0
+    """The lambda of generalised advantage estimation. With 1, the targets are n-step returns."""
     normalize_advantages: bool = False
+    """Standardises each batch's advantages."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -50,8 +52,8 @@ class A2CTrainer(rx.GradientTrainer):
         log_prob, entropy = self.policy.log_prob_and_entropy(features, batch.inputs, batch.action)
 
         with torch.no_grad():  # The batch's last row is only bootstrapped from.
-            discount = settings.gamma * ~batch.terminated[1:]
-            trace = settings.gae_lambda * batch.is_step[:-1]
+            discount = torch.where(batch.terminated[1:], 0, settings.gamma)
+            trace = torch.where(batch.is_step[:-1], settings.gae_lambda, 0)
             advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
             target = value[:-1] + advantage
             if settings.normalize_advantages:

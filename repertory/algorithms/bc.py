@@ -5,6 +5,7 @@ import repertory.extend as rx
 
 class BCSettings(rx.OffPolicySettings):
     initial_deviation: rx.Positive = 0.6
+    """The initial standard deviation of continuous actions, which is then learned."""
 
 
 class BCTrainer(rx.GradientTrainer):
@@ -24,7 +25,8 @@ class BCTrainer(rx.GradientTrainer):
         for part in parts:
             output = policy.network(part.encode()[0])
             log_prob, _ = policy.distribution.log_prob_and_entropy(output, part.mask, part.action)
-            self.optimizer.minimize(loss := -(part.weight * log_prob).mean(), rate)
+            loss = -(part.weight * log_prob).mean()
+            self.optimizer.minimize(loss, rate)
         return rx.Update(len(parts), {"policy_loss": loss.detach(), "learning_rate": rate})
 
 

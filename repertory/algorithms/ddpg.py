@@ -9,10 +9,14 @@ import repertory.extend as rx
 
 
 class DDPGSettings(rx.NoiseSettings):
-    critics: rx.Size = 1  # The lowest of them makes the target.
+    critics: rx.Size = 1
+    """The number of critics. The TD target uses their minimum."""
     target_noise: rx.NonNegative = 0.0
+    """Target policy smoothing: the standard deviation of the noise on the target action."""
     target_noise_clip: rx.NonNegative = 0.5
-    policy_delay: rx.Size = 1  # Critic steps for each step of the policy and the targets.
+    """The noise on the target action is clipped to plus or minus this."""
+    policy_delay: rx.Size = 1
+    """Steps of the critics for each step of the policy and of the target networks."""
 
 
 class DDPGTrainer(rx.GradientTrainer):
@@ -62,7 +66,8 @@ class DDPGTrainer(rx.GradientTrainer):
             if self.is_due(step):  # The policy gradient (eq. 6), and the soft target updates.
                 features = features.detach()
                 q = self.critics.first_value(features, policy.network(features).tanh())
-                self.policy_optimizer.minimize(policy_loss := -(part.weight * q).mean(), rate)
+                policy_loss = -(part.weight * q).mean()
+                self.policy_optimizer.minimize(policy_loss, rate)
                 metrics["policy_loss"] = policy_loss.detach()
                 rx.polyak_update(self.target_critics, self.critics, settings.tau)
                 rx.polyak_update(self.target_network, policy.network, settings.tau)

@@ -1,4 +1,4 @@
-"""Deep Q-learning as in Ape-X (Horgan et al. 2018), and with a memory as in R2D2.
+"""Deep Q-learning as in Ape-X (Horgan et al. 2018), and with an LSTM as in R2D2.
 
 It is double (van Hasselt et al. 2016), dueling (Wang et al. 2016) and n-step, and each stream
 explores with an epsilon of its own. The value of an action with several elements is the sum of
@@ -22,13 +22,23 @@ class DQNSettings(rx.OffPolicySettings):
     warmup_steps: rx.Whole = 2_000
     n_step: rx.Size = 3
     double: bool = True
+    """Double Q-learning: the online network chooses the next action, and the target values it."""
     dueling: bool = True
-    huber: rx.Positive | None = None  # The error from which the loss is linear.
+    """The dueling architecture, in which Q is a state's value plus an action's advantage."""
+    huber: rx.Positive | None = None
+    """The TD error above which the loss is linear. With none, the loss is the squared error, or
+    with several quantiles it is linear from 1."""
     quantiles: rx.Size = 1
-    target_period: rx.Size = 100  # Gradient steps between copies to the target network.
-    epsilon: rx.Fraction = 0.4  # The first stream's. The others' are lower.
+    """With more than 1, learns that many quantiles of the return, and acts on their mean."""
+    target_period: rx.Size = 100
+    """Gradient steps between copies to the target network."""
+    epsilon: rx.Fraction = 0.4
+    """The first stream's final probability of a random legal action. The others' are lower."""
     epsilon_spread: rx.NonNegative = 7.0
-    epsilon_decay_steps: rx.Whole = 20_000  # A floor under all of them falls from 1 to 0.
+    """How much less the other streams explore: the last one's epsilon is the first one's to the
+    power of 1 plus this. With 0, all have the same."""
+    epsilon_decay_steps: rx.Whole = 20_000
+    """Steps over which a floor under every stream's epsilon falls from 1 to 0."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -48,14 +58,14 @@ class DQNPolicy(rx.Policy):
         super().__init__(config, spaces)
         self._dueling, self._quantiles = settings.dueling, settings.quantiles
         self.choices = rx.Choices(spaces.action)
-        outputs = settings.quantiles * (self.choices.size + self._dueling)
-        self.network = rx.MLP(self.torso.size, outputs, config.network)
+        outputs = self.choices.size + 1 if settings.dueling else self.choices.size
+        self.network = rx.MLP(self.torso.size, settings.quantiles * outputs, config.network)
         ladder = epsilons(settings.epsilon, settings.epsilon_spread, config.collect.streams)
         self.epsilons = nn.Buffer(ladder, persistent=False)
         self.least_epsilon = nn.Buffer(torch.tensor(1.0))
 
     def values(self, network: rx.MLP, features: Tensor) -> Tensor:
-        """By any copy of the network: [B, *the action's shape, choices]."""
+        """Q by any copy of the network: [B, *the action's shape, choices]."""
         return self.means(network.forward(features))
 
     def means(self, output: Tensor) -> Tensor:

@@ -14,7 +14,9 @@ import repertory.extend as rx
 
 class ESSettings(rx.EvolutionSettings):
     learning_rate: rx.Positive = 0.03
+    """Adam's learning rate."""
     weight_decay: rx.NonNegative = 0.005
+    """The weight of an L2 penalty on the policy's weights."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -42,14 +44,14 @@ def centered_ranks(scores: Tensor) -> Tensor:
     return (below + up_to - 1) / (2 * (len(scores) - 1)) - 0.5
 
 
-def undecided(settings: ESSettings, config: rx.Config, spaces: rx.Spaces) -> rx.EvolvedPolicy:
-    """Where one choice starts far ahead, no mutation changes an action, and all scores tie."""
+def make_policy(settings: ESSettings, config: rx.Config, spaces: rx.Spaces) -> rx.EvolvedPolicy:
+    """Starts with small outputs. If one action led by far, no mutation would change a score."""
     policy = rx.EvolvedPolicy(settings, config, spaces)
     policy.network.orthogonal_(output_gain=0.01)
     return policy
 
 
-class Pairs(rx.Population):
+class MirroredPopulation(rx.Population):
     """Candidate 2i adds the i-th noise to the policy, and 2i + 1 subtracts it."""
 
     def direction(self, generation: int, pair: int) -> Tensor:
@@ -61,12 +63,12 @@ class Pairs(rx.Population):
 
 
 class ESTrainer(rx.EvolutionTrainer):
-    population: Pairs
+    population: MirroredPopulation
 
     def __init__(self, settings: ESSettings, config: rx.Config, policy: rx.EvolvedPolicy) -> None:
         super().__init__()
         self.settings = settings
-        self.population = Pairs(settings, config, policy)
+        self.population = MirroredPopulation(settings, config, policy)
         evolved = self.population.evolved.values()
         self.optimizer = rx.Adam(evolved, max_norm=None, weight_decay=settings.weight_decay)
 
@@ -86,7 +88,7 @@ ALGORITHM = rx.Algorithm(
     settings=ESSettings,
     defaults=defaults,
     table=table,
-    policy=undecided,
+    policy=make_policy,
     trainer=ESTrainer,
     scope="alone",
 )

@@ -4,6 +4,7 @@ As in Such et al. 2017 (arXiv 1712.06567), a child is its parent plus Gaussian n
 best breed. Elites are scored again in each generation, so one lucky episode does not keep them.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,13 +15,22 @@ from torch import Tensor, nn
 import repertory.extend as rx
 
 _SHARES = (10, 5, 4, 3, 2, 1)
+"""By default, the best ranks share the children in this ratio."""
 
 
 class GASettings(rx.EvolutionSettings):
+    trials: rx.Size = 2
     elites: rx.Whole | None = None
+    """How many of the best candidates are kept unchanged, and scored again. With none, a sixth of
+    the population, or what `offspring` leaves."""
     offspring: list[rx.Whole] | None = None
+    """How many children the best candidate has, the second best, and so on. With `elites` they must
+    add up to `population`. With none, the rest is shared as 10 : 5 : 4 : 3 : 2 : 1."""
     crossover: rx.Fraction = 0.0
+    """A child's chance of taking half its weights from a second parent."""
     initial_scale: rx.Positive = 2.0
+    """The scale of the first generation's weights, as a multiple of torch's initialisation. With
+    `warm_start`, the first generation descends from the loaded policy instead."""
 
     @property
     def counts(self) -> tuple[int, list[int]]:
@@ -28,7 +38,7 @@ class GASettings(rx.EvolutionSettings):
         if self.offspring is not None:
             rest = max(self.population - sum(self.offspring), 0)
             return rest if self.elites is None else self.elites, self.offspring
-        elites = -(-self.population // 6) if self.elites is None else self.elites
+        elites = math.ceil(self.population / 6) if self.elites is None else self.elites
         shares = np.cumsum([0, *_SHARES[: self.population]])
         bounds = np.ceil(shares * max(self.population - elites, 0) / shares[-1]).astype(int)
         return elites, np.diff(bounds).tolist()
@@ -37,7 +47,6 @@ class GASettings(rx.EvolutionSettings):
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     return {
         "steps": 10_000_000,
-        "algo": {"trials": 2},
         "network": {"hidden": [16]},
         "evaluation": {"every": 1},
     }

@@ -11,9 +11,13 @@ import repertory.extend as rx
 class ImpalaSettings(rx.OnPolicySettings):
     learning_rate: rx.Positive = 2e-3
     gae_lambda: rx.Fraction = 1.0
-    max_lag: rx.Whole = 2  # Batches that actors may collect ahead.
-    max_importance_weight: rx.Positive = 1.0  # The paper's rho bar.
-    max_trace_weight: rx.Positive = 1.0  # Its c bar.
+    """Multiplies V-trace's trace weights, like the lambda of generalised advantage estimation."""
+    max_lag: rx.Whole = 2
+    """How many batches the actors may collect ahead of the learner. With 0, they take turns."""
+    max_importance_weight: rx.Positive = 1.0
+    """The cap on the importance weight that corrects for policy lag: V-trace's rho bar."""
+    max_trace_weight: rx.Positive = 1.0
+    """The cap on the weights of the traces: V-trace's c bar."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -58,10 +62,10 @@ class ImpalaTrainer(rx.GradientTrainer):
 
         with torch.no_grad():  # The batch's last row is only bootstrapped from.
             log_ratio = torch.where(is_step, (log_prob - batch.memory["log_prob"])[:-1], 0)
-            ratio = is_step * log_ratio.exp()
+            ratio = torch.where(is_step, log_ratio.exp(), 0)
             rho = ratio.clamp(max=settings.max_importance_weight)
             c = settings.gae_lambda * ratio.clamp(max=settings.max_trace_weight)
-            discount = settings.gamma * ~batch.terminated[1:]
+            discount = torch.where(batch.terminated[1:], 0, settings.gamma)
             target, advantage = vtrace(batch.reward[:-1], discount, value, rho, c)
 
         # The three terms of section 4.2, for each row.

@@ -13,15 +13,20 @@ import repertory.extend as rx
 
 
 class IQLSettings(rx.ContinuousSettings):
+    gamma: rx.Fraction = 0.999  # With less, it trades a long episode's end for a quick gain.
     n_step: rx.Size = 25  # One step's advantage is small beside the critics' errors.
     tau: rx.Fraction = 0.02
-    expectile: rx.Fraction = 0.7  # The paper's tau.
-    inverse_temperature: rx.NonNegative = 2.0  # Its beta, for each deviation of the advantages.
+    expectile: rx.Fraction = 0.7
+    """The expectile of Q that the value function learns: the paper's tau."""
+    inverse_temperature: rx.NonNegative = 2.0
+    """How strongly the policy prefers good actions: the paper's beta, for each standard deviation
+    of the advantages."""
     max_weight: rx.Positive = 100.0
+    """The cap on a logged action's weight in the policy's loss."""
 
 
 class TanhPolicy(rx.BoundedPolicy):
-    """A Gaussian around the tanh of its network's first outputs. The others are log deviations."""
+    """A Gaussian around the tanh of its network's first outputs. The others are its log std."""
 
     def __init__(self, settings: IQLSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(settings, config, spaces)
@@ -39,14 +44,14 @@ class TanhPolicy(rx.BoundedPolicy):
     def exploit(self, situation: rx.Situation) -> Tensor:
         return self.scale.to_env(self.gaussian(situation.features)[0])
 
-    def misfit(self, features: Tensor, action: Tensor) -> Tensor:
-        """The mean is fitted as if the deviation were 1, so that it neglects no noisy state."""
+    def imitation_loss(self, features: Tensor, action: Tensor) -> Tensor:
+        """The mean is fitted as if the variance were 1, so that it neglects no noisy state."""
         mean, log_std = self.gaussian(features)
         error = (self.scale.to_unit(action) - mean).square()
         return (error + 0.01 * (error.detach() * (-2 * log_std).exp() / 2 + log_std)).sum(1)
 
 
-class ChoiceCritics(rx.MLP):
+class DiscreteCritics(rx.MLP):
     """Two of Q(s, a), as a sum over the elements of a discrete action."""
 
     def __init__(self, config: rx.Config, policy: Any) -> None:
@@ -95,13 +100,14 @@ class IQLTrainer(rx.GradientTrainer):
 
             features = features.detach()  # Eq. 7.
             advantage = rx.standardized(advantage.detach(), rx.step_weights(part.weight))
-            weight = (settings.inverse_temperature * advantage).exp()
+            weight = (settings.inverse_temperature * advantage).exp().clamp(max=settings.max_weight)
             if is_continuous:
-                misfit = policy.misfit(features, part.action)
+                imitation_loss = policy.imitation_loss(features, part.action)
             else:
                 output = policy.network(features)
-                misfit = -policy.distribution.log_prob_and_entropy(output, part.mask, action)[0]
-            policy_loss = (part.weight * weight.clamp(max=settings.max_weight) * misfit).mean()
+                log_prob, _ = policy.distribution.log_prob_and_entropy(output, part.mask, action)
+                imitation_loss = -log_prob
+            policy_loss = (part.weight * weight * imitation_loss).mean()
             self.policy_optimizer.minimize(policy_loss, rate)
             rx.polyak_update(self.target_critics, self.critics, settings.tau)
 
@@ -112,7 +118,6 @@ class IQLTrainer(rx.GradientTrainer):
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.offline_defaults(config, spaces)
     values["network"]["critic_head"] = "normalized"
-    values["algo"]["gamma"] = 0.999  # Or it gives up the end of a long episode for a quick gain.
     return values
 
 
@@ -124,7 +129,7 @@ def make_policy(settings: IQLSettings, config: rx.Config, spaces: rx.Spaces) -> 
 
 def make_critics(settings: IQLSettings, config: rx.Config, policy: Any) -> tuple[rx.MLP, rx.MLP]:
     is_continuous = isinstance(policy, TanhPolicy)
-    critics = rx.QCritics(config, policy, 2) if is_continuous else ChoiceCritics(config, policy)
+    critics = rx.QCritics(config, policy, 2) if is_continuous else DiscreteCritics(config, policy)
     return critics, rx.ValueCritic(config, policy)
 
 

@@ -1,7 +1,8 @@
 """Multi-agent DDPG (Lowe et al. 2017, arXiv 1706.02275).
 
 Each policy acts on what its agent sees, and climbs a critic that sees every agent's features and
-action. A choice is differentiated as a straight-through Gumbel-softmax sample (Jang et al. 2017).
+action. Discrete actions are differentiated as straight-through Gumbel-softmax samples (Jang et al.
+2017).
 """
 
 from collections.abc import Sequence
@@ -22,10 +23,16 @@ class MADDPGSettings(rx.NoiseSettings):
     updates_per_fetch: rx.Size = 16
     n_step: Literal[1] = 1
     tau: rx.Fraction = 0.01
-    team_critic: bool = False  # One critic, of the mean reward, in place of one for each agent.
+    team_critic: bool = False
+    """Trains one critic, of the agents' mean reward, in place of one for each agent."""
     critic_module: rx.Reference | None = None
+    """Your own critic, made as `Module(state_size, action_size, **kwargs)`. It maps all agents'
+    `(state, action)` to one value for each row. Discrete actions are one-hot, and `state` ends with
+    a flag for each agent that is still playing."""
     gumbel_temperature: rx.Positive = 1.0
+    """The temperature of the Gumbel-softmax samples that carry gradients for discrete actions."""
     output_penalty: rx.NonNegative = 1e-3
+    """The weight of a penalty on the policies' squared outputs, which keeps them unsaturated."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -37,8 +44,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     }
 
 
-class SteeringPolicy(rx.DeterministicPolicy):
-    """For a Box. A critic takes its actions from -1 to 1."""
+class ContinuousPolicy(rx.DeterministicPolicy):
+    """A policy whose actions a critic takes scaled from -1 to 1."""
 
     def taken(self, action: Tensor) -> Tensor:
         return self.scale.to_unit(action)
@@ -47,8 +54,8 @@ class SteeringPolicy(rx.DeterministicPolicy):
         return output.tanh()
 
 
-class ChoosingPolicy(rx.Policy):
-    """For choices, which a critic takes one-hot. It explores by drawing from its softmax."""
+class DiscretePolicy(rx.Policy):
+    """A policy whose actions a critic takes one-hot. It explores by drawing from its softmax."""
 
     def __init__(self, settings: MADDPGSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(config, spaces)
@@ -59,7 +66,7 @@ class ChoosingPolicy(rx.Policy):
         self._width = self.distribution.size // self.distribution.choices.elements
 
     def explore(self, situation: rx.Situation) -> dict[str, Tensor]:
-        logits = self.network(situation.features) * ~self.warming_up
+        logits = torch.where(self.warming_up, 0, self.network(situation.features))
         return {"action": self.distribution.sample(logits, situation.mask)[0]}
 
     def exploit(self, situation: rx.Situation) -> Tensor:
@@ -75,13 +82,13 @@ class ChoosingPolicy(rx.Policy):
         return F.gumbel_softmax(logits, self._temperature, hard=True).flatten(1)
 
 
-Actor = SteeringPolicy | ChoosingPolicy
+Actor = ContinuousPolicy | DiscretePolicy
 Team = Sequence[tuple[Actor, int]]
 """Each policy, with its number of agents."""
 
 
 def policy(settings: MADDPGSettings, config: rx.Config, spaces: rx.Spaces) -> Actor:
-    kind = SteeringPolicy if isinstance(spaces.action, Box) else ChoosingPolicy
+    kind = ContinuousPolicy if isinstance(spaces.action, Box) else DiscretePolicy
     return kind(settings, config, spaces)
 
 
@@ -126,8 +133,10 @@ class MADDPGTrainer(rx.GradientTrainer):
                 )
                 target = part.reward + part.discount * next_value
 
-            value = self.critics(state := part.joined(features), taken, part.live)
-            errors.append((error := value - target) * (part.weight > 0))
+            state = part.joined(features)
+            value = self.critics(state, taken, part.live)
+            error = value - target
+            errors.append(torch.where(part.weight > 0, error, 0))
             self.critic_optimizer.minimize((part.weight * error.square()).mean(), critic_rate)
 
             # Eq. 5: each agent changes its own action, and the others' stay as they were taken.
@@ -156,10 +165,9 @@ class MADDPGTrainer(rx.GradientTrainer):
 
 
 def objection(spaces: rx.Spaces) -> str | None:
-    needs = (
-        rx.needs_bounded_actions if isinstance(spaces.action, Box) else rx.needs_discrete_actions
-    )
-    return needs(spaces)
+    if isinstance(spaces.action, Box):
+        return rx.needs_bounded_actions(spaces)
+    return rx.needs_discrete_actions(spaces)
 
 
 ALGORITHM = rx.Algorithm(

@@ -4,8 +4,11 @@ Actors collect the next batch while the learner trains on this one, so a batch c
 behaviour policy that is a little old. Following Hilton et al. 2021 (arXiv 2110.00641), the ratio
 is clipped against the policy at the start of the update, and an importance weight makes up the
 difference to the behaviour policy. With no lag that weight is 1, and this is ordinary PPO.
+
+MAPPO, at the end of this file, is the same update with a critic that sees the whole game.
 """
 
+import dataclasses
 import math
 from typing import Any
 
@@ -17,46 +20,69 @@ import repertory.extend as rx
 
 
 class PPOSettings(rx.OnPolicySettings):
-    passes: rx.Size = 8  # Over each batch.
+    passes: rx.Size = 8
+    """Passes over each batch, which other libraries call epochs."""
     minibatch_size: rx.Size = 256
+    """Rows in a gradient step."""
     gae_lambda: rx.Fraction = 0.95
+    """The lambda of generalised advantage estimation. With 1, the targets are n-step returns."""
     clip_range: rx.Positive = 0.2
-    kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
-    noise_correlation: rx.Fraction = 0.0  # Of a continuous action's noise with the last step's.
-    final_deviation: rx.Positive | None = None  # Where a floor under the noise ends.
-    max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
-    max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
-    truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
+    """The probability ratio is clipped to 1 plus or minus this."""
+    kl_limit: rx.Positive | None = None
+    """After a batch that moves the policy by a larger KL divergence, the learning rate falls. It
+    recovers, up to the scheduled rate, while batches stay below."""
+    noise_correlation: rx.Fraction = 0.0
+    """For continuous actions, the correlation of each step's noise with the last step's."""
+    final_deviation: rx.Positive | None = None
+    """Sets a floor under the learned standard deviation, which falls geometrically from
+    `initial_deviation` to this over the budget. The floor never raises the noise."""
+    max_lag: rx.Whole = 1
+    """How many batches the actors may collect ahead of the learner. With 0, they take turns."""
+    max_importance_weight: rx.Positive = 2.0
+    """The cap on the importance weight that corrects the policy's loss for that lag."""
+    truncate_traces: bool = True
+    """Corrects advantages and value targets for policy lag as V-trace does, which shortens their
+    reach like a lower lambda."""
 
 
-def for_amounts(size: int, deviation: float) -> dict[str, Any]:
-    """The settings for a continuous action of this many elements, whose noise starts so."""
+def basic_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    """The defaults for any kind of action."""
+    values = rx.on_policy_defaults(config, spaces)
+    if is_costly(spaces):
+        values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
+    if is_costly(spaces) or config.network.memory:
+        values["collect"] = {"block_length": 32}
+    return values
+
+
+def is_costly(spaces: rx.Spaces) -> bool:
+    """Whether the network is large. It has an output for each discrete action."""
+    return rx.has_images(spaces) or spaces.mask_size > 1_000
+
+
+def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
+    """The settings for a continuous action of this size and initial standard deviation."""
     keys = {"kl_limit": 0.02, "initial_deviation": deviation}
-    # A long view sees the fall after a dash, but its variance grows with the action's size.
+    # A long horizon sees the fall after a dash, but its variance grows with the action's size.
     if size <= 3:
         keys |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
     elif size > 6:
         keys["gae_lambda"] = 0.85
-    # Noise that lingers leads out of a safe gait, but harms large actions. They get a floor.
+    # Correlated noise leads out of a safe gait, but harms large actions. They get a floor.
     if size <= 4:
         return keys | {"noise_correlation": 0.5}
     return keys | {"final_deviation": float(f"{deviation / 3:.3g}")}
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
-    values = rx.on_policy_defaults(config, spaces)
-    is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
+    values = basic_defaults(config, spaces)
     if isinstance(spaces.action, Box) and config.defaults == "current":
         size = math.prod(spaces.action.shape)
         deviation = getattr(config.algo, "initial_deviation", rx.initial_deviation(size))
-        values["algo"] |= for_amounts(size, float(deviation))
-        # Or features that are nearly always 0, such as contact forces, drown the others.
-        if not is_costly and rx.observation_size(spaces) > 64:
+        values["algo"] |= continuous_defaults(size, float(deviation))
+        # Features that are nearly always 0, such as contact forces, would drown the others.
+        if not is_costly(spaces) and rx.observation_size(spaces) > 64:
             values["normalize"]["deviations"] = [0.1, 2]
-    if is_costly:
-        values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
-    if is_costly or config.network.memory:
-        values["collect"] = {"block_length": 32}
     return values
 
 
@@ -69,39 +95,47 @@ class PPOTrainer(rx.GradientTrainer):
         config: rx.Config,
         policy: rx.StochasticPolicy,
         critic: rx.ValueCritic,
+        overview: rx.ContextEncoder | None = None,
     ) -> None:
+        """MAPPO's `overview` gives the critic features of the whole game."""
         super().__init__(settings, config)
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
-        self.policy, self.critic = policy.eval(), critic
+        self.policy, self.overview, self.critic = policy.eval(), overview, critic
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
-        self.brake = nn.Buffer(torch.ones(()))  # What the KL limit leaves of the rate.
+        self.brake = nn.Buffer(torch.ones(()))  # The KL limit's factor on the learning rate.
 
     def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
-        """The floor falls from the first deviation to the final one. It never raises the noise."""
+        """Fits the batch, and stops the standard deviation from falling below its floor."""
         first, final = self.settings.initial_deviation, self.settings.final_deviation
         if not final:
             return super().update(batch, clock)
         floor = math.log(first) + clock.progress * math.log(final / first)
         named = self.policy.named_parameters()
         logs = [log.detach() for name, log in named if name.endswith("log_deviation")]
-        least = [log.clamp(max=floor) for log in logs]
+        least = [log.clamp(max=floor) for log in logs]  # What is below it already is not raised.
         update = super().update(batch, clock)
         for log, bound in zip(logs, least, strict=True):
             log.clamp_(min=bound)
         return update
+
+    def value(self, features: Tensor, inputs: rx.Inputs) -> Tensor:
+        if self.overview is not None:
+            features = torch.cat([features, self.overview.encode(inputs)], dim=1)
+        return self.critic.value(features, inputs)
 
     @torch.no_grad()
     def estimates(self, batch: rx.Batch) -> tuple[Tensor, ...]:
         """What stays fixed during an update, each [T, B]. The batch has one more row."""
         settings, policy, is_step = self.settings, self.policy, batch.is_step[:-1]
         features = policy.encode(batch.inputs)
-        value = self.critic.value(features, batch.inputs)
+        value = self.value(features, batch.inputs)
         old_log_prob = policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0][:-1]
         importance = torch.where(is_step, (old_log_prob - batch.memory["log_prob"][:-1]).exp(), 0)
         truncated = importance.clamp(max=1) if settings.truncate_traces else is_step.float()
 
         # Eqs. 11 and 12, with the truncated traces of V-trace.
-        discount, trace = settings.gamma * ~batch.terminated[1:], settings.gae_lambda * truncated
+        discount = torch.where(batch.terminated[1:], 0, settings.gamma)
+        trace = settings.gae_lambda * truncated
         advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
         target = value[:-1] + truncated * advantage
 
@@ -112,7 +146,8 @@ class PPOTrainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
-        rate, clip = self.brake * self.scheduled(settings.learning_rate), settings.clip_range
+        rate = self.brake * self.scheduled(settings.learning_rate)
+        clip = settings.clip_range
         rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
         parts = rx.rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
         for inputs, (action, old_log_prob, advantage, target, weight) in parts:
@@ -124,7 +159,7 @@ class PPOTrainer(rx.GradientTrainer):
 
             # Eqs. 7 and 9, for each row.
             objective = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
-            value = self.critic.value(features, inputs)
+            value = self.value(features, inputs)
             loss = settings.value_weight * (value - target).square() - objective
             loss = loss - settings.entropy_weight * entropy
             self.optimizer.minimize((weight * loss).mean(), rate)
@@ -147,4 +182,24 @@ ALGORITHM = rx.Algorithm(
     critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
     trainer=PPOTrainer,
     memory=(rx.LOG_PROB,),
+)
+
+
+def central_critic(
+    settings: PPOSettings, config: rx.Config, policy: rx.Policy
+) -> tuple[rx.ValueCritic, rx.ContextEncoder]:
+    """The value of the agent-specific global state (Yu et al. 2022, section 5.2).
+
+    The critic sees its agent's features and the game's `state()`, or else all agents' observations.
+    """
+    overview = rx.ContextEncoder(config, policy)
+    return rx.ValueCritic(config, policy, extra_inputs=overview.size), overview
+
+
+MAPPO = dataclasses.replace(
+    ALGORITHM,
+    defaults=basic_defaults,
+    critic=central_critic,
+    trainer=lambda settings, config, policy, heads: PPOTrainer(settings, config, policy, *heads),
+    scope="context",
 )

@@ -19,11 +19,19 @@ _SCARCE_STEPS = 300_000
 
 class SACSettings(rx.ContinuousSettings):
     initial_temperature: rx.Positive = 0.2
+    """The initial weight of the entropy bonus, which is then learned."""
     min_temperature: rx.Positive | None = None
-    target_entropy: rx.Number | None = None  # By default, minus the size of an action.
-    entropy_backup: bool = True  # Values include the entropy of later steps.
-    policy_delay: rx.Size = 1  # Critic steps for each step of the policy.
+    """A floor under the temperature, in units of reward."""
+    target_entropy: rx.Number | None = None
+    """The entropy that the temperature steers to. With none, minus the size of an action."""
+    entropy_backup: bool = True
+    """Values include the entropy bonus of later steps. Where that is negative, it rewards ending an
+    episode."""
+    policy_delay: rx.Size = 1
+    """Steps of the critics for each step of the policy."""
     weight_norm: bool = False
+    """After each fetch, rescales the weights of `normalized` critics, so that their steps keep
+    their effect (Lyle et al. 2024)."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -34,7 +42,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         values["algo"] |= {"initial_temperature": first, "min_temperature": min(first, 0.05)}
     elif config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory):
         values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
-        # Or features that are nearly always 0, such as contact forces, drown the others.
+        # Features that are nearly always 0, such as contact forces, would drown the others.
         values["normalize"]["deviations"] = [0.1, 2]
         if "hidden" not in config.network.model_fields_set:
             values["network"]["critic_hidden"] = [256, 256]

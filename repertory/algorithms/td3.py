@@ -6,10 +6,14 @@ import repertory.extend as rx
 
 
 class TD3Settings(rx.NoiseSettings):
-    critics: rx.Size = 2  # The lowest of them makes the target.
+    critics: rx.Size = 2
+    """The number of critics. The TD target uses their minimum."""
     target_noise: rx.NonNegative = 0.2
+    """Target policy smoothing: the standard deviation of the noise on the target action."""
     target_noise_clip: rx.NonNegative = 0.5
-    policy_delay: rx.Size = 2  # Critic steps for each step of the policy and the targets.
+    """The noise on the target action is clipped to plus or minus this."""
+    policy_delay: rx.Size = 2
+    """Steps of the critics for each step of the policy and of the target networks."""
 
 
 class TD3Trainer(rx.GradientTrainer):
@@ -58,7 +62,8 @@ class TD3Trainer(rx.GradientTrainer):
             if self.is_due(step):  # The deterministic policy gradient (eq. 1), and the targets.
                 features = features.detach()
                 q = self.critics.first_value(features, policy.network(features).tanh())
-                self.policy_optimizer.minimize(policy_loss := -(part.weight * q).mean(), rate)
+                policy_loss = -(part.weight * q).mean()
+                self.policy_optimizer.minimize(policy_loss, rate)
                 metrics["policy_loss"] = policy_loss.detach()
                 rx.polyak_update(self.target_critics, self.critics, settings.tau)
                 rx.polyak_update(self.target_network, policy.network, settings.tau)

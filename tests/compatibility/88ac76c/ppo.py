@@ -1,0 +1,149 @@
+"""Proximal policy optimisation (Schulman et al. 2017), corrected for policy lag.
+
+Actors collect the next batch while the learner trains on this one, so a batch comes from a
+behaviour policy that is a little old. Following Hilton et al. 2021 (arXiv 2110.00641), the ratio
+is clipped against the policy at the start of the update, and an importance weight makes up the
+difference to the behaviour policy. With no lag that weight is 1, and this is ordinary PPO.
+"""
+
+import math
+from typing import Any
+
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+import repertory.extend as rx
+
+
+class PPOSettings(rx.OnPolicySettings):
+    passes: rx.Size = 8  # Over each batch.
+    minibatch_size: rx.Size = 256
+    gae_lambda: rx.Fraction = 0.95
+    clip_range: rx.Positive = 0.2
+    kl_limit: rx.Positive | None = None  # Slows learning where a batch moves the policy further.
+    noise_correlation: rx.Fraction = 0.0  # Of a continuous action's noise with the last step's.
+    final_deviation: rx.Positive | None = None  # Where a floor under the noise ends.
+    max_lag: rx.Whole = 1  # Batches that actors may collect ahead.
+    max_importance_weight: rx.Positive = 2.0  # Caps the correction for that lag.
+    truncate_traces: bool = True  # Corrects returns for it too, which shortens their reach.
+
+
+def for_amounts(size: int) -> dict[str, Any]:
+    """The settings for a continuous action of this many elements."""
+    deviation = rx.initial_deviation(size)
+    keys = {"kl_limit": 0.02, "initial_deviation": deviation}
+    # A long view sees the fall after a dash, but its variance grows with the action's size.
+    if size <= 3:
+        keys |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
+    elif size > 6:
+        keys["gae_lambda"] = 0.85
+    # Noise that lingers leads out of a safe gait, but harms large actions. They get a floor.
+    if size <= 4:
+        return keys | {"noise_correlation": 0.5}
+    return keys | {"final_deviation": round(deviation / 3, 3)}
+
+
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.on_policy_defaults(config, spaces)
+    is_costly = rx.has_images(spaces) or spaces.mask_size > 1_000  # Each choice is an output.
+    if isinstance(spaces.action, Box) and config.defaults == "current":
+        values["algo"] |= for_amounts(math.prod(spaces.action.shape))
+        # Or features that are nearly always 0, such as contact forces, drown the others.
+        if not is_costly and rx.observation_size(spaces) > 64:
+            values["normalize"]["deviations"] = [0.1, 2]
+    if is_costly:
+        values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
+    if is_costly or config.network.memory:
+        values["collect"] = {"block_length": 32}
+    return values
+
+
+class PPOTrainer(rx.GradientTrainer):
+    settings: PPOSettings
+
+    def __init__(
+        self,
+        settings: PPOSettings,
+        config: rx.Config,
+        policy: rx.StochasticPolicy,
+        critic: rx.ValueCritic,
+    ) -> None:
+        super().__init__(settings, config)
+        # In eval mode, as on the actors, or dropout would pass for a change of policy.
+        self.policy, self.critic = policy.eval(), critic
+        self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
+        self.brake = nn.Buffer(torch.ones(()), persistent=False)
+
+    def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
+        """The floor falls from the first deviation to the final one. It never raises the noise."""
+        first, final = self.settings.initial_deviation, self.settings.final_deviation
+        if not final:
+            return super().update(batch, clock)
+        floor = math.log(first) + clock.progress * math.log(final / first)
+        named = self.policy.named_parameters()
+        logs = [log.detach() for name, log in named if name.endswith("log_deviation")]
+        least = [log.clamp(max=floor) for log in logs]
+        update = super().update(batch, clock)
+        for log, bound in zip(logs, least, strict=True):
+            log.clamp_(min=bound)
+        return update
+
+    @torch.no_grad()
+    def estimates(self, batch: rx.Batch) -> tuple[Tensor, ...]:
+        """What stays fixed during an update, each [T, B]. The batch has one more row."""
+        settings, policy, is_step = self.settings, self.policy, batch.is_step[:-1]
+        features = policy.encode(batch.inputs)
+        value = self.critic.value(features, batch.inputs)
+        old_log_prob = policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0][:-1]
+        importance = torch.where(is_step, (old_log_prob - batch.memory["log_prob"][:-1]).exp(), 0)
+        truncated = importance.clamp(max=1) if settings.truncate_traces else is_step.float()
+
+        # Eqs. 11 and 12, with the truncated traces of V-trace.
+        discount, trace = settings.gamma * ~batch.terminated[1:], settings.gae_lambda * truncated
+        advantage = rx.advantages(batch.reward[:-1], discount, value, trace)
+        target = value[:-1] + truncated * advantage
+
+        weight = rx.step_weights(is_step)
+        advantage = rx.standardized(advantage, weight)
+        advantage *= importance.clamp(max=settings.max_importance_weight)
+        return batch.action[:-1], old_log_prob, advantage, target, weight
+
+    def fit(self, batch: rx.Batch) -> rx.Update:
+        settings, policy, steps = self.settings, self.policy, 0
+        rate, clip = self.brake * self.scheduled(settings.learning_rate), settings.clip_range
+        rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
+        parts = rx.rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
+        for inputs, (action, old_log_prob, advantage, target, weight) in parts:
+            features = policy.encode(inputs)
+            log_prob, entropy = policy.log_prob_and_entropy(features, inputs, action)
+            # Padding can hold actions so unlikely that their ratio would overflow.
+            log_ratio = (log_prob - old_log_prob).clamp(max=20)
+            ratio = log_ratio.exp()
+
+            # Eqs. 7 and 9, for each row.
+            objective = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+            value = self.critic.value(features, inputs)
+            loss = settings.value_weight * (value - target).square() - objective
+            loss = loss - settings.entropy_weight * entropy
+            self.optimizer.minimize((weight * loss).mean(), rate)
+            steps += 1
+
+        by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}
+        by_row |= {"kl": ratio - 1 - log_ratio, "clip_fraction": (ratio - 1).abs() > clip}
+        if settings.kl_limit:  # The divergence grows about as the square of the rate.
+            divergence = rx.weighted_mean(by_row["kl"].detach(), weight)
+            room = settings.kl_limit / divergence.clamp(min=1e-8)
+            self.brake.copy_((self.brake * room.sqrt().clamp(0.7, 1.2)).clamp(0.01, 1))
+        return rx.Update(steps, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
+
+
+ALGORITHM = rx.Algorithm(
+    settings=PPOSettings,
+    defaults=defaults,
+    table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False),
+    policy=rx.CorrelatedPolicy,
+    critic=lambda settings, config, policy: rx.ValueCritic(config, policy),
+    trainer=PPOTrainer,
+    memory=(rx.LOG_PROB,),
+)

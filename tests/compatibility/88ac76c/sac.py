@@ -1,0 +1,170 @@
+"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905).
+
+Its current defaults borrow from SimbaV2 (Lee et al. 2025): distributional critics with normalised
+layers and weights, and a colder policy.
+"""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import repertory.extend as rx
+
+_SCARCE_STEPS = 300_000
+"""Whoever allows no more wants the most from each step, even if an update takes longer."""
+
+
+class SACSettings(rx.ContinuousSettings):
+    initial_temperature: rx.Positive = 0.2
+    min_temperature: rx.Positive | None = None
+    target_entropy: rx.Number | None = None  # By default, minus the size of an action.
+    entropy_backup: bool = True  # Values include the entropy of later steps.
+    policy_delay: rx.Size = 1  # Critic steps for each step of the policy.
+    weight_norm: bool = False
+
+
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values = rx.off_policy_defaults(config, spaces)
+    # Until a goal is in reach, a cold policy follows the critics' errors.
+    if config.replay.hindsight:
+        values["algo"] |= {"initial_temperature": 0.05, "min_temperature": 0.05}
+    elif config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory):
+        values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
+        # Or features that are nearly always 0, such as contact forces, drown the others.
+        values["normalize"]["deviations"] = [0.1, 2]
+        if "hidden" not in config.network.model_fields_set:
+            values["network"]["critic_hidden"] = [256, 256]
+        values["algo"] |= {
+            "schedule": "linear",
+            "batch_size": 128,
+            "warmup_steps": 2_000,
+            "tau": 0.03,
+            "initial_temperature": 0.02,
+            "target_entropy": -math.prod(spaces.action.shape or ()) / 2,
+            "entropy_backup": False,
+            "policy_delay": 2,
+            "weight_norm": True,
+        }
+        if config.steps and config.steps <= _SCARCE_STEPS:
+            values["algo"]["policy_delay"] = 1
+            if rx.observation_size(spaces) <= 64:  # With more, the smaller policy learns better.
+                values["network"] |= {"hidden": [256, 256], "head": "normalized"}
+    return values
+
+
+def squashed_sample(
+    mean: Tensor, log_std: Tensor, noise: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """tanh of a Gaussian sample, [B, size], and its log-density (eq. 26), [B]."""
+    noise = torch.randn_like(mean) if noise is None else noise
+    sample = torch.addcmul(mean, noise, log_std.exp())
+    # The log of tanh's slope is log 4 - 2u - 2 softplus(-2u), which stays finite where tanh is 1.
+    varying = 2 * (sample + F.softplus(-2 * sample)) - log_std
+    fixed = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
+    return sample.tanh(), (varying + fixed).sum(1)
+
+
+class SACPolicy(rx.BoundedPolicy):
+    def __init__(self, settings: SACSettings, config: rx.Config, spaces: rx.Spaces) -> None:
+        super().__init__(settings, config, spaces)
+        self.network = rx.MLP(self.torso.size, 2 * self.scale.size, config.network)
+
+    def sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self.network(features).chunk(2, dim=1)
+        return squashed_sample(mean, log_std.clamp(-20, 2))
+
+    def noisy(self, situation: rx.Situation) -> Tensor:
+        return self.sample(situation.features)[0]
+
+    def exploit(self, situation: rx.Situation) -> Tensor:
+        return self.scale.to_env(self.network(situation.features)[:, : self.scale.size].tanh())
+
+    def appraise(self, situation: rx.Situation, action: Tensor) -> dict[str, Tensor]:
+        mean, log_std = self.network(situation.features).chunk(2, dim=1)
+        unit, log_std = self.scale.to_unit(action).clamp(-1 + 1e-6, 1 - 1e-6), log_std.clamp(-20, 2)
+        _, log_prob = squashed_sample(mean, log_std, (unit.atanh() - mean) / log_std.exp())
+        return {"log_prob": log_prob - self.scale.log_volume}
+
+
+class SACTrainer(rx.GradientTrainer):
+    settings: SACSettings
+
+    def __init__(
+        self, settings: SACSettings, config: rx.Config, policy: SACPolicy, critics: rx.QCritics
+    ) -> None:
+        super().__init__(settings, config, period=settings.policy_delay)
+        self.policy, self.critics, self.target_critics = policy, critics, rx.target_network(critics)
+        self.policy_optimizer = rx.Adam(policy.network.parameters(), settings.max_gradient_norm)
+        # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
+        self.critic_optimizer = rx.Adam(
+            [*critics.parameters(), *policy.torso.parameters()],
+            settings.max_gradient_norm,
+            weight_decay=settings.critic_weight_decay,
+        )
+        given = settings.target_entropy
+        self.target_entropy = -policy.scale.size if given is None else given
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
+        self.temperature_optimizer = rx.Adam([self.log_temperature], max_norm=None)
+
+    def fit(self, batch: rx.Batch) -> rx.Update:
+        settings, policy, metrics, errors = self.settings, self.policy, {}, []
+        rate = self.scheduled(settings.learning_rate)
+        critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
+        for step, part in enumerate(rx.transition_minibatches(batch, settings, policy)):
+            features, next_features = part.encode()
+
+            with torch.no_grad():  # Eq. 3.
+                if settings.min_temperature:
+                    self.log_temperature.clamp_(min=math.log(settings.min_temperature))
+                temperature, reward = self.log_temperature.exp(), part.reward
+                next_action, log_prob = policy.sample(next_features)
+                if settings.entropy_backup:
+                    reward = reward - part.discount * temperature * log_prob
+            backup = self.target_critics.backup(next_features, next_action, reward, part.discount)
+
+            loss, value = self.critics.loss(features, policy.scale.to_unit(part.action), backup)
+            errors.append(value - backup.target)
+            self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)  # Eq. 5.
+
+            if self.is_due(step):
+                metrics = self.improve(features.detach(), part.weight, temperature, rate)
+            rx.polyak_update(self.target_critics, self.critics, settings.tau)
+
+        if settings.weight_norm:
+            self.critics.normalize_weights_()
+        policy.warming_up.fill_(False)
+        metrics |= rx.q_metrics(self.critic_optimizer, rate, part.weight, backup.target, value)
+        metrics["temperature"] = temperature
+        return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
+
+    def improve(
+        self, features: Tensor, weight: Tensor, temperature: Tensor, rate: Tensor
+    ) -> dict[str, Tensor]:
+        """A step of the policy (eq. 9), and one of the temperature's logarithm (eq. 18)."""
+        action, log_prob = self.policy.sample(features)
+        q = self.critics.values(features, action).amin(0)
+        loss = (weight * (temperature * log_prob - q)).mean()
+        self.policy_optimizer.minimize(loss, rate)
+
+        surplus = (weight * (-log_prob.detach() - self.target_entropy)).mean()
+        self.temperature_optimizer.minimize(self.log_temperature * surplus, rate)
+        return {
+            "policy_loss": loss.detach(),
+            "entropy": self.target_entropy + surplus / weight.mean(),
+        }
+
+
+ALGORITHM = rx.Algorithm(
+    settings=SACSettings,
+    defaults=defaults,
+    table=rx.replay_buffer,
+    policy=SACPolicy,
+    critic=lambda settings, config, policy: rx.QCritics(
+        config, policy, 2, config.network.critic_atoms
+    ),
+    trainer=SACTrainer,
+    objection=rx.needs_bounded_actions,
+)
