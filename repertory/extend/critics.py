@@ -21,7 +21,7 @@ from repertory.system.user_code import check_arguments, find_callable, users_cod
 
 
 class ValueCritic(MLP):
-    """V(s), from the policy's features and `extra_inputs` more."""
+    """A critic of V(s), from the policy's features and `extra_inputs` more."""
 
     def __init__(self, config: Config, policy: Policy, extra_inputs: int = 0) -> None:
         inputs = policy.torso.size + policy.features.critic_only_size + extra_inputs
@@ -29,18 +29,21 @@ class ValueCritic(MLP):
         self.orthogonal_(output_gain=1.0)
 
     def value(self, features: Tensor, inputs: Inputs) -> Tensor:
-        """[rows, windows]. A subclass may read more from the `inputs` that the features are of."""
+        """The values, [rows, windows]. A subclass may read more from the features' `inputs`."""
         return self.forward(features).view_as(inputs.is_first)
 
 
 class Backup(NamedTuple):
     target: Tensor
-    """[B], by the lowest of the critics."""
+    """The TD target by the lowest of the critics, [B]."""
     returns: Returns | None = None
 
 
 class QCritics(MLP):
-    """An ensemble of Q(s, a), for actions from -1 to 1. With `atoms`, it is distributional."""
+    """`count` critics of Q(s, a), for actions from -1 to 1.
+
+    With `atoms` they are distributional, and must be trained by `loss`.
+    """
 
     def __init__(
         self, config: Config, policy: BoundedPolicy, count: int, atoms: int | None = None
@@ -51,16 +54,16 @@ class QCritics(MLP):
         self.atoms = Atoms(atoms, drifts=config.revision > 1) if atoms else None
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
-        """[count, B]."""
+        """Each critic's values, [count, B]."""
         return self._means(self.forward(torch.cat([features, action], dim=1)))
 
     def first_value(self, features: Tensor, action: Tensor) -> Tensor:
-        """[B], by the first critic. Gradients reach the arguments, and not the critic."""
+        """The first critic's values, [B]. Gradients reach the arguments, and not the critic."""
         return self._means(self.first_member(torch.cat([features, action], dim=1)))
 
     @torch.no_grad()
     def backup(self, features: Tensor, action: Tensor, reward: Tensor, discount: Tensor) -> Backup:
-        """Call it on the target network, with the next step's features and action."""
+        """The TD `target`. Call it on the target network, with the next features and action."""
         output = self.forward(torch.cat([features, action], dim=1))
         values = self._means(output)
         target = reward + discount * values.amin(0)
@@ -92,9 +95,9 @@ class ContextEncoder(Torso):
         self._names, self._normalize = list(context.sizes), context.forward
 
     def encode(self, inputs: Inputs) -> Tensor:
-        """[rows * windows, size]."""
-        shown = {name: inputs.observations[CONTEXT + name].flatten(0, 1) for name in self._names}
-        return self.embed(self._normalize(shown))
+        """The features of the whole game, [rows * windows, size]."""
+        context = {name: inputs.observations[CONTEXT + name].flatten(0, 1) for name in self._names}
+        return self.embed(self._normalize(context))
 
 
 class CentralCritics(nn.Module):
@@ -111,7 +114,9 @@ class CentralCritics(nn.Module):
             _require_hidden_layer(config)
         self._count = 1 if as_one else len(sizes)
         agents = torch.arange(len(sizes))
-        feature_owner, action_owner = map(agents.repeat_interleave, torch.tensor(sizes).T)
+        feature_sizes, action_sizes = torch.tensor(sizes).T
+        feature_owner = agents.repeat_interleave(feature_sizes)
+        action_owner = agents.repeat_interleave(action_sizes)
         self.feature_owner = nn.Buffer(feature_owner, persistent=False)
         self.action_owner = nn.Buffer(action_owner, persistent=False)
         self.may_change = nn.Buffer((action_owner == agents[:, None])[:, None], persistent=False)
@@ -123,7 +128,7 @@ class CentralCritics(nn.Module):
         )
 
     def forward(self, features: Tensor, actions: Tensor, live: Tensor) -> Tensor:
-        """[critics, B]. `actions` may differ by critic. Agents that are not live are zeros."""
+        """The values, [critics, B]. `actions` may differ by critic. Absent agents are zeros."""
         state = torch.cat([features * live[:, self.feature_owner], live], dim=1)
         actions = actions * live[:, self.action_owner]
         if isinstance(self.networks, nn.ModuleList):

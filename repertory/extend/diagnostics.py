@@ -19,8 +19,12 @@ _WORST_SHARE = 0.9
 def rollout_metrics(
     optimizer: Adam, rate: Tensor, weight: Tensor, target: Tensor, **by_row: Tensor
 ) -> dict[str, Tensor]:
-    """The mean of each of `by_row`, which must have the critic's `value`, and how well it fits."""
-    error, weight = target - by_row["value"], weight / weight.mean().clamp(min=1e-8)
+    """An on-policy update's usual metrics: the mean of each of `by_row`, and the critic's fit.
+
+    `by_row` must have the critic's `value`.
+    """
+    error = target - by_row["value"]
+    weight = weight / weight.mean().clamp(min=1e-8)
     return {name: (weight * values).mean() for name, values in by_row.items()} | {
         "value_loss": (weight * error.square()).mean(),
         "explained_variance": 1 - variance(error, weight) / (variance(target, weight) + 1e-8),
@@ -33,6 +37,7 @@ def rollout_metrics(
 def q_metrics(
     optimizer: Adam, rate: Tensor, weight: Tensor, target: Tensor, value: Tensor
 ) -> dict[str, Tensor]:
+    """An off-policy update's usual metrics, from its last minibatch's values and targets."""
     weight = weight / weight.mean()
     return {
         "value_loss": (weight * (value - target).square()).mean(),
@@ -46,8 +51,10 @@ def q_metrics(
 def window_errors(
     batch: Batch | TeamBatch, settings: OffPolicySettings, errors: Sequence[Tensor]
 ) -> Tensor:
-    """One number for each window, from each minibatch's TD errors, [B] or [critics, B]."""
+    """An `Update`'s `errors`, from each minibatch's TD errors, which are [B] or [critics, B]."""
     is_step = batch.is_step[trained_rows(batch, settings)]
-    by_row = torch.stack(list(errors)).view(len(errors), -1, errors[0].shape[-1]).abs().mean(1)
-    by_row = by_row.view(len(errors), len(is_step), -1).transpose(0, 1).flatten(1) * is_step
-    return torch.lerp(by_row.sum(0) / is_step.sum(0).clamp(min=1), by_row.amax(0), _WORST_SHARE)
+    by_critic = torch.stack(list(errors)).view(len(errors), -1, errors[0].shape[-1])
+    by_minibatch = by_critic.abs().mean(1).view(len(errors), len(is_step), -1)
+    by_row = torch.where(is_step, by_minibatch.transpose(0, 1).flatten(1), 0)
+    mean = by_row.sum(0) / is_step.sum(0).clamp(min=1)
+    return torch.lerp(mean, by_row.amax(0), _WORST_SHARE)

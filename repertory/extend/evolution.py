@@ -18,41 +18,54 @@ from repertory.spaces.agent import Spaces
 
 
 class EvolutionSettings(Settings):
+    """The keys of evolutionary algorithms: the population, its trials and its mutation."""
+
     population: Size = 64
+    """Candidates in a generation."""
     trials: Size = 1
+    """Episodes for each candidate, whose score is their mean return. All candidates of a generation
+    play the same seeds."""
     mutation: Positive = 0.1
+    """The standard deviation of the noise on each weight."""
     mutation_schedule: Schedule = "constant"
+    """How `mutation` changes: `constant`, `linear` over the budget, or `multiplicative`."""
     mutation_decay: Fraction = 0.99
+    """With the `multiplicative` schedule, the factor on `mutation` for each generation."""
     least_mutation: NonNegative = 0.01
+    """The floor of both schedules."""
     give_up_after: Size | None = None
+    """Ends a candidate's episode when its running return has reached no new maximum for this many
+    steps. Leave it off where ending early would raise a bad candidate's score."""
     give_up_below: Number | None = None
+    """Ends a candidate's episode when its running return falls below this."""
 
     def next_mutation(self, clock: Clock) -> float:
-        """For the generation after the one that this update is about."""
+        """The scheduled `mutation` for the generation after the one that this update is about."""
         decayed = self.mutation_decay ** (clock.gradient_steps + 1)
         factors = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         least = min(self.least_mutation, self.mutation)
         return max(self.mutation * factors[self.mutation_schedule], least)
 
     def table(self) -> Trials:
+        """The `Trials` that these settings ask for."""
         return Trials(self.population, self.trials, self.give_up_after, self.give_up_below)
 
 
 class EvolvedPolicy(Policy):
-    """Deterministic: candidates differ in their weights, and need no other exploration."""
+    """A deterministic policy for any actions. Candidates explore by differing in their weights."""
 
     def __init__(self, settings: EvolutionSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
-        chosen, amounts = parts_of(spaces.action)
-        self.choices = None if chosen is None else Choices(chosen)
-        self.scale = None if amounts is None else ActionScale(amounts)
+        discrete, continuous = parts_of(spaces.action)
+        self.choices = None if discrete is None else Choices(discrete)
+        self.scale = None if continuous is None else ActionScale(continuous)
         size = sum(head.size for head in (self.choices, self.scale) if head)
         self.network = MLP(self.torso.size, size, config.network)
-        is_squashed = np.False_ if amounts is None else is_bounded(amounts).ravel()
+        is_squashed = np.False_ if continuous is None else is_bounded(continuous).ravel()
         self.is_squashed = nn.Buffer(torch.tensor(is_squashed), persistent=False)
 
     def decide(self, output: Tensor, mask: Tensor | None) -> Tensor:
-        """The output has the choices' logits first, and then the amounts."""
+        """The actions for the network's output, which has the discrete actions' logits first."""
         parts = []
         if self.choices:
             logits = self.choices.grid(output[:, : self.choices.size])
@@ -70,48 +83,52 @@ class EvolvedPolicy(Policy):
 
 
 class Population(nn.Module, ABC):
-    """What actors are sent for a generation. They make its candidates from seeds."""
+    """What actors are sent for a generation, and from which they make its candidates by seeds."""
 
     def __init__(self, settings: EvolutionSettings, config: Config, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
         self.mutation = nn.Buffer(torch.tensor(settings.mutation))
+        """A buffer with the scale of the noise."""
         self.evolved = {name: p for name, p in policy.named_parameters() if p.requires_grad}
-        """In the order in which a candidate has them."""
+        """The policy's parameters by name, in the order in which a candidate has them."""
         self._sizes = [parameter.numel() for parameter in self.evolved.values()]
         self._seed = config.seed
 
     @abstractmethod
     def candidates(self, generation: int, numbers: Sequence[int]) -> Tensor:
-        """Each one's weights, [candidates, size], the same in whichever process asks."""
+        """These candidates' weights, [candidates, size], the same in whichever process asks."""
 
     def weights(self) -> Tensor:
-        """The policy's, as one candidate."""
+        """The policy's weights, as one candidate."""
         return nn.utils.parameters_to_vector(self.evolved.values()).detach()
 
     @torch.no_grad()
     def set_weights(self, candidate: Tensor) -> None:
+        """Gives the policy a candidate's weights."""
         parts = candidate.split_with_sizes(self._sizes)
         for parameter, part in zip(self.evolved.values(), parts, strict=True):
             parameter.copy_(part.view_as(parameter))
 
     def generator(self, generation: int, number: int) -> np.random.Generator:
+        """A generator that is seeded by the run, the generation and this number."""
         return np.random.default_rng([self._seed, generation, number])
 
     def noise(self, rng: np.random.Generator) -> Tensor:
-        """Standard normal, with the size of a candidate."""
+        """Standard normal noise of the size of a candidate."""
         noise = rng.standard_normal(sum(self._sizes), np.float32)
         return torch.from_numpy(noise).to(self.mutation.device)
 
 
 class EvolutionTrainer(nn.Module, ABC):
-    """The trainer of an algorithm whose table is Trials."""
+    """The trainer of an algorithm whose table is `Trials`."""
 
     population: Population
+    """What the actors are sent."""
 
     @abstractmethod
     def update(self, scores: Tensor, clock: Clock) -> Update:
-        """Takes generation `clock.gradient_steps`'s scores. The policy becomes its winner."""
+        """Takes generation `clock.gradient_steps`'s scores, and leaves its winner in the policy."""
 
 
 def all_at_once(policy: Policy, candidates: Tensor) -> Callable[[Situation], Tensor] | None:

@@ -23,21 +23,28 @@ class Clock:
     """Where the run stands before an update. It continues over a resume."""
 
     progress: float
-    """From 0 to 1 over the run's budget."""
+    """The share of the run's budget that is spent, from 0 to 1."""
     gradient_steps: int
+    """The gradient steps so far."""
     env_steps: int
+    """The environment steps so far."""
 
 
 class Settings(Section):
-    """The keys under `algo`. An algorithm adds its own."""
+    """The keys under `algo`, as a pydantic model. An algorithm's subclass adds its own."""
 
     name: str
+    """A built-in algorithm, `auto` to have one chosen, or your own as `file.py:name`."""
     gamma: Fraction = 0.99
+    """The discount factor."""
 
 
 @dataclass(frozen=True)
 class Queue:
-    """On-policy experience: each batch is `collect.streams` rollouts, and is trained on once."""
+    """On-policy experience: each batch is `collect.streams` rollouts, and is trained on once.
+
+    A rollout has `collect.block_length` rows, and one more to bootstrap from.
+    """
 
     max_lag: int
     """How many batches the actors may collect ahead of the learner."""
@@ -51,12 +58,13 @@ class Buffer:
     """Off-policy experience: each batch is drawn from all that is stored."""
 
     window: Window
-    """With a memory, its stride must be its length."""
+    """The rows of one sample. With a recurrent network, its stride must be its length."""
     windows: int
-    """How many make a batch."""
+    """How many windows make a batch."""
     ratio: float
     """Rows trained on per step collected."""
     warmup_steps: int
+    """Steps that are collected before the first update."""
 
 
 @dataclass(frozen=True)
@@ -64,20 +72,25 @@ class Trials:
     """No experience is stored. Each update takes the scores of one generation of candidates."""
 
     candidates: int
+    """Candidates in a generation."""
     episodes: int
-    """For each candidate. Its score is their mean return."""
+    """Episodes for each candidate, whose score is their mean return."""
     give_up_after: int | None = None
     """Ends an episode whose return has reached no new height for this many steps."""
     give_up_below: float | None = None
+    """Ends an episode whose return falls below this."""
 
 
 @dataclass(frozen=True)
 class Update:
+    """What a trainer reports of one batch."""
+
     gradient_steps: int
+    """How many gradient steps it took."""
     metrics: dict[str, Tensor]
-    """Scalars. They stay on the device until they are logged."""
+    """Scalar tensors, which stay on the device until they are logged."""
     errors: Tensor | None = None
-    """How wrong it was about each window. A prioritised buffer makes priorities of these."""
+    """The size of the error on each window. Only `replay.prioritized` needs it."""
 
 
 @dataclass(slots=True)
@@ -85,17 +98,23 @@ class Situation:
     """Some streams that each need an action. Every tensor is [streams, ...]."""
 
     features: Tensor
+    """What the policy's torso has made of the observations."""
     mask: Tensor | None
+    """The legal discrete actions, if the environment names them."""
     stream: Tensor
-    """Each one's number within the run."""
+    """Each stream's number within the run."""
     scratch: Tensor
-    """Zero when an episode starts. What `explore` writes into it is there at the next step."""
+    """Floats that `explore` may write for its next step. They are 0 when an episode starts."""
 
 
 class Policy(nn.Module, ABC):
-    """What actors run. Its state dict is what is published, so it holds all that acting needs."""
+    """What actors run. Its heads take `self.torso.size` features.
+
+    Its state dict is what actors are sent, so a schedule that acting needs belongs in a buffer.
+    """
 
     scratch_size = 0
+    """How many floats it wants as the `scratch` of each stream."""
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__()
@@ -105,25 +124,29 @@ class Policy(nn.Module, ABC):
 
     @abstractmethod
     def explore(self, situation: Situation) -> dict[str, Tensor]:
-        """An `action`, and a value for each of the algorithm's `memory`."""
+        """An `action`, and a value for each field of the algorithm's `memory`.
+
+        Discrete actions count from 0. Continuous ones are in the space's units, and are clipped
+        afterwards.
+        """
 
     @abstractmethod
     def exploit(self, situation: Situation) -> Tensor:
         """The best actions that it knows."""
 
     def appraise(self, situation: Situation, action: Tensor) -> dict[str, Tensor]:
-        """For `act_batch`: the actions' `log_prob` and `value`, if it knows them."""
+        """The actions' `log_prob` and `value` for `act_batch`, as far as it knows them."""
         return {}
 
     def encode(self, inputs: Inputs) -> Tensor:
-        """The features that it had or would have had, [rows * windows, torso.size].
+        """The features of a batch's rows, [rows * windows, torso.size], with gradients.
 
-        Those of `network.critic_only` follow. An MLP of the policy's passes over them.
+        Those of `network.critic_only` follow, and an MLP of the policy's ignores them.
         """
         return self.unroll(inputs, self.torso)[0]
 
     def unroll(self, inputs: Inputs, torso: Torso) -> tuple[Tensor, Tensor | None]:
-        """Like `encode`, through any copy of the torso. It also gives the state after the rows."""
+        """The features by any copy of the torso, and the recurrent state after the rows."""
         flat = {name: leaf.flatten(0, 1) for name, leaf in inputs.observations.items()}
         features, state = torso.embed(self.features.forward(flat)), None
         if inputs.state is not None:
@@ -145,30 +168,35 @@ class Trainer(nn.Module, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
+    """All that the services need of an algorithm. Its functions may raise `InputError`."""
+
     settings: type[Settings]
+    """The model of its keys under `algo`."""
     table: Callable[[Any, Config], Queue | Buffer | Trials]
-    """From its settings and the config."""
+    """Says what a batch is, given its settings and the config."""
     policy: Callable[[Any, Config, Spaces], Policy]
-    """From its settings, the config and the spaces."""
+    """Makes the policy from its settings, the config and the spaces."""
     trainer: Callable[..., nn.Module]
-    """A Trainer, or for Trials an EvolutionTrainer. It is made on the learner's device, from its
-    settings, the config, its policy, and what `critic` made if there is one."""
+    """Makes a `Trainer`, or for `Trials` an `EvolutionTrainer`, on the learner's device. It gets
+    the settings, the config, the policy, and what `critic` made if there is one."""
     critic: Callable[[Any, Config, Any], Any] | None = None
-    """From its settings, the config and its policy: the heads that only the learner needs."""
+    """Makes the heads that only the learner needs, from the settings, the config and the policy."""
     defaults: Callable[[Config, Spaces], Mapping[str, Any]] = lambda config, spaces: {}
-    """Values for the keys that the user has left out of this config."""
+    """Gives nested values for the keys that the user has left out of this config."""
     memory: tuple[Field, ...] = ()
+    """A field for each thing that `explore` wants stored beside the action."""
     objection: Callable[[Spaces], str | None] = lambda spaces: None
-    """Why it cannot work with these spaces, to follow its name in a sentence."""
+    """Says why it cannot work with these spaces, in words that follow its name, or gives None."""
     is_offline: bool = False
-    """Its Buffer is filled with `demonstrations` alone, and `steps` counts its gradient steps."""
+    """Whether its `Buffer` holds only `demonstrations`, and `steps` counts gradient steps."""
     uses_rewards: bool = True
-    """If not, its logs need no rewards, and need not say how their episodes ended."""
+    """Whether its logs must have rewards, and say how their episodes ended."""
     scope: Literal["alone", "agent", "context", "team"] = "agent"
-    """In a game, each policy has a trainer that sees what its agents see, or their `context` too.
-    A `team` has one trainer, which gets each policy with its number of agents, and TeamBatches.
-    One for an agent that is `alone` takes no game."""
+    """How it trains a game. With `agent`, each policy has a trainer that sees what its agents see.
+    With `context`, a `ContextEncoder` gives it the whole game too. With `team`, one trainer gets
+    each policy with its number of agents, and a `TeamBatch`. With `alone`, games are refused."""
 
     def make_trainer(self, settings: Settings, config: Config, policy: Any) -> Any:
+        """Calls `critic`, if there is one, and then `trainer`."""
         critic = [self.critic(settings, config, policy)] if self.critic else []
         return self.trainer(settings, config, policy, *critic)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def huber(error: Tensor, threshold: float) -> Tensor:
-    """The squared error up to the threshold, and a straight line from there on."""
+    """The Huber loss: the squared error up to the threshold, and a straight line from there on."""
     size = error.abs()
     inner = size.clamp(max=threshold)
     return inner * (2 * size - inner)

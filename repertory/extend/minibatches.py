@@ -21,9 +21,10 @@ from repertory.networks.torso import Torso
 def rollout_minibatches(
     inputs: Inputs, columns: Sequence[Tensor], size: int, passes: int
 ) -> Iterator[tuple[Inputs, Sequence[Tensor]]]:
-    """About `size` rows over all learners, shuffled for each pass. A memory gets whole windows.
+    """Shuffled minibatches of a queue's batch, each of about `size` rows over all learners.
 
-    The columns are [rows, windows, ...], and so are their parts.
+    The columns are [rows, windows, ...], and so are their parts. A recurrent network gets whole
+    windows.
     """
     rows, windows = inputs.is_first.shape
     whole = inputs.state is not None
@@ -40,8 +41,8 @@ def rollout_minibatches(
 
 
 @dataclass(slots=True)
-class Encoded:
-    """For a torso without parameters, whose features can be had for all minibatches at once."""
+class _EncodedStates:
+    """The states for a torso without parameters, which encodes all minibatches at once."""
 
     features: Tensor
     next_features: Tensor
@@ -54,8 +55,8 @@ class Encoded:
 
 
 @dataclass(slots=True)
-class Pairs:
-    """For a torso without a memory, which can skip the rows in between."""
+class _StatePairs:
+    """The states for a torso that is not recurrent, and so can skip the rows in between."""
 
     policy: Policy
     now: Inputs
@@ -70,8 +71,8 @@ class Pairs:
 
 
 @dataclass(slots=True)
-class Sequences:
-    """For a memory. Its stored state is from older weights, so the first rows only refresh it."""
+class _StateSequences:
+    """The states for a recurrent torso. The first rows only refresh its stale stored state."""
 
     policy: Policy
     inputs: Inputs
@@ -96,20 +97,23 @@ class Sequences:
         return features[: len(self.reach)].flatten(0, 1), following.flatten(0, 1)
 
 
+_States = _EncodedStates | _StatePairs | _StateSequences
+
+
 @dataclass(slots=True)
 class Transitions:
     """One minibatch. Its tensors are flat: [rows * windows, ...]."""
 
-    _states: Encoded | Pairs | Sequences
+    _states: _States
     next_mask: Tensor | None
     action: Tensor
     reward: Tensor
-    """The sum of up to n."""
+    """The discounted sum of up to n rewards."""
     discount: Tensor
-    """For the value of the next features. 0 after a termination, and on a row that is no step."""
+    """The factor on the next state's value. 0 after a termination, or if the row is no step."""
     weight: Tensor
-    """For each row's loss. 0 on a row that is no step."""
-    mask: Tensor | None = None
+    """The factor on each row's loss. 0 if the row is no step."""
+    mask: Tensor | None
 
     def encode(self) -> tuple[Tensor, Tensor]:
         """The features that the actions were taken on, and without gradients the next ones."""
@@ -123,7 +127,11 @@ class Transitions:
 def transition_minibatches(
     batch: Batch, settings: OffPolicySettings, policy: Policy
 ) -> list[Transitions]:
-    """One for each of the `updates_per_fetch` gradient steps."""
+    """A buffer's batch as n-step transitions, in a minibatch for each gradient step.
+
+    Each has `action`, `reward`, `discount`, `weight`, `mask` and `next_mask`. Its `encode()` gives
+    the features and the next ones, and `encode_next(torso)` the latter by a target network.
+    """
     inputs, count = batch.inputs, settings.updates_per_fetch
     trained = trained_rows(batch, settings)
     start = trained.start
@@ -135,41 +143,40 @@ def transition_minibatches(
         settings.n_step,
     )
 
-    shared_out = partial(by_minibatch, count=count)
-    columns = {
-        "action": shared_out(batch.action[trained]),
-        "reward": shared_out(reward),
-        "discount": shared_out(torch.where(batch.is_step[trained], discount, 0)),
-        "weight": shared_out(batch.weight * batch.is_step[trained]),
-    }
-    columns |= {} if inputs.mask is None else {"mask": shared_out(inputs.mask[trained])}
-    masks = [None] * count if inputs.mask is None else shared_out(_at(inputs.mask, start + reach))
-    return [
-        Transitions(states, masks[i], **{name: parts[i] for name, parts in columns.items()})
-        for i, states in enumerate(_states(policy, inputs, reach, start, settings))
-    ]
+    is_step = batch.is_step[trained]
+    actions = _by_minibatch(batch.action[trained], count)
+    rewards = _by_minibatch(reward, count)
+    discounts = _by_minibatch(torch.where(is_step, discount, 0), count)
+    weights = _by_minibatch(torch.where(is_step, batch.weight, 0), count)
+    masks: Sequence[Tensor | None] = [None] * count
+    next_masks = masks
+    if inputs.mask is not None:
+        masks = _by_minibatch(inputs.mask[trained], count)
+        next_masks = _by_minibatch(_at(inputs.mask, start + reach), count)
+    states = _states(policy, inputs, reach, start, settings)
+    return list(map(Transitions, states, next_masks, actions, rewards, discounts, weights, masks))
 
 
-def by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:
+def _by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:
     """[rows, windows, ...] as `count` flat parts, each with its share of the windows."""
     return torch.unflatten(column, 1, (count, -1)).transpose(0, 1).flatten(1, 2).unbind()
 
 
 def _states(
     policy: Policy, inputs: Inputs, reach: Tensor, burn_in: int, settings: OffPolicySettings
-) -> Sequence[Encoded | Pairs | Sequences]:
+) -> Sequence[_States]:
     count = settings.updates_per_fetch
     shift = partial(shifted, spaces=policy.features.spaces, most=settings.random_shift)
     if inputs.state is not None:
         parts = zip(shift(inputs).split(count), reach.chunk(count, dim=1), strict=True)
-        return [Sequences(policy, some, their_reach, burn_in) for some, their_reach in parts]
-    now, following = shift(inputs.rows(0, 1)), shift(inputs.map(lambda tensor: _at(tensor, reach)))
+        return [_StateSequences(policy, *part, burn_in) for part in parts]
+    now = shift(inputs.rows(0, 1))
+    following = shift(inputs.map(lambda tensor: _at(tensor, reach)))
     if policy.torso.only_joins:
         features, next_features = policy.encode(now), policy.encode(following)
-        return list(map(Encoded, features.chunk(count), next_features.chunk(count)))
-    return [
-        Pairs(policy, *pair) for pair in zip(now.split(count), following.split(count), strict=True)
-    ]
+        return list(map(_EncodedStates, features.chunk(count), next_features.chunk(count)))
+    pairs = zip(now.split(count), following.split(count), strict=True)
+    return [_StatePairs(policy, *pair) for pair in pairs]
 
 
 def trained_rows(batch: Batch | TeamBatch, settings: OffPolicySettings) -> slice:
@@ -187,7 +194,6 @@ class JointTransitions:
     """One minibatch of B joint steps. Lists are by policy, and hold [B * its agents, ...]."""
 
     parts: Sequence[Transitions]
-    masks: Sequence[Tensor | None]
     live: Tensor
     next_live: Tensor
     deciding: Tensor
@@ -200,6 +206,10 @@ class JointTransitions:
     @property
     def actions(self) -> list[Tensor]:
         return [part.action for part in self.parts]
+
+    @property
+    def masks(self) -> list[Tensor | None]:
+        return [part.mask for part in self.parts]
 
     @property
     def next_masks(self) -> list[Tensor | None]:
@@ -218,7 +228,10 @@ class JointTransitions:
 def joint_minibatches(
     batch: TeamBatch, settings: OffPolicySettings, policies: Sequence[Policy], as_one: bool
 ) -> list[JointTransitions]:
-    """`as_one` is for a single critic, of the mean reward until the game ends."""
+    """A game's batch as a minibatch of joint steps for each gradient step, for `CentralCritics`.
+
+    `as_one` is for a single critic, of the agents' mean reward until the game ends.
+    """
     count, trained = settings.updates_per_fetch, trained_rows(batch, settings)
     following = slice(trained.start + 1, None)
 
@@ -226,25 +239,35 @@ def joint_minibatches(
         columns = [getattr(own, name).view(*batch.is_step.shape, -1) for own in batch.policies]
         return torch.cat(columns, dim=2)
 
-    is_step, weight = by_agent("is_step")[trained], batch.weight[..., None]
-    reward, terminated = by_agent("reward")[trained], by_agent("terminated")[following]
-    deciding = weight * is_step
+    weight = batch.weight[..., None]
+    reward = by_agent("reward")[trained]
     if as_one:
-        is_step, terminated = batch.is_step[trained, :, None], batch.terminated[following, :, None]
-        reward, deciding = reward.mean(2, keepdim=True), weight * batch.acts[trained] * is_step
-    each = (batch.is_live[trained], batch.is_live[following], deciding)
-    critics = (reward, settings.gamma * ~terminated, weight * is_step)
-    columns = [
-        *(by_minibatch(column, count) for column in each),
-        *([part.T for part in by_minibatch(column, count)] for column in critics),
+        reward = reward.mean(2, keepdim=True)
+        is_step = batch.is_step[trained, :, None]
+        terminated = batch.terminated[following, :, None]
+        decides = batch.acts[trained] & is_step
+    else:
+        is_step = decides = by_agent("is_step")[trained]
+        terminated = by_agent("terminated")[following]
+
+    live = _by_minibatch(batch.is_live[trained], count)
+    next_live = _by_minibatch(batch.is_live[following], count)
+    deciding = _by_minibatch(torch.where(decides, weight, 0), count)
+    rewards = _by_minibatch(reward, count)
+    discounts = _by_minibatch(torch.where(terminated, 0, settings.gamma), count)
+    weights = _by_minibatch(torch.where(is_step, weight, 0), count)
+    by_policy = [
+        transition_minibatches(_never_absent(own), settings, policy)
+        for own, policy in zip(batch.policies, policies, strict=True)
     ]
-    pairs = zip(batch.policies, policies, strict=True)
-    parts = [transition_minibatches(_never_absent(own), settings, p) for own, p in pairs]
-    masks = [own.inputs.mask for own in batch.policies]
-    cut = [[None] * count if m is None else by_minibatch(m[trained], count) for m in masks]
-    return list(map(JointTransitions, zip(*parts, strict=True), zip(*cut, strict=True), *columns))
+    return [
+        JointTransitions(
+            parts, live[i], next_live[i], deciding[i], rewards[i].T, discounts[i].T, weights[i].T
+        )
+        for i, parts in enumerate(zip(*by_policy, strict=True))
+    ]
 
 
 def _never_absent(batch: Batch) -> Batch:
-    """So that every agent's next features come from the very next row."""
+    """Makes every row a step, so that each agent's next features come from the very next row."""
     return dataclasses.replace(batch, is_step=torch.ones_like(batch.is_step))

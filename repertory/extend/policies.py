@@ -22,15 +22,18 @@ from repertory.spaces.actions import is_bounded, parts_of
 from repertory.spaces.agent import Spaces, summary
 
 LOG_PROB = Field("log_prob", "float32")
+"""The field in which a `StochasticPolicy` stores the log-probability of each action."""
 
 
 def needs_discrete_actions(spaces: Spaces) -> str | None:
+    """An `objection` to any continuous action."""
     if parts_of(spaces.action)[1] is not None:
         return f"needs discrete actions, but these are {summary(spaces.env_action)}"
     return None
 
 
 def needs_bounded_actions(spaces: Spaces) -> str | None:
+    """An `objection` to any action that is not continuous and bounded."""
     space = spaces.action
     if not isinstance(space, Box) or space.low.dtype.kind != "f":
         return f"needs continuous actions, but these are {summary(spaces.env_action)}"
@@ -40,15 +43,18 @@ def needs_bounded_actions(spaces: Spaces) -> str | None:
     return None
 
 
-class Deviating(Protocol):
+class GaussianSettings(Protocol):
     @property
     def initial_deviation(self) -> float: ...
 
 
 class StochasticPolicy(Policy):
-    """Gaussian over amounts, and categorical over choices. It remembers each action's LOG_PROB."""
+    """A Gaussian over continuous actions, and a categorical over discrete ones.
 
-    def __init__(self, settings: Deviating, config: Config, spaces: Spaces) -> None:
+    It stores `LOG_PROB`, and its head is the MLP `network`.
+    """
+
+    def __init__(self, settings: GaussianSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self.distribution = distribution_over(spaces.action, settings.initial_deviation)
         self.network = MLP(self.torso.size, self.distribution.size, config.network)
@@ -71,44 +77,52 @@ class StochasticPolicy(Policy):
     def log_prob_and_entropy(
         self, features: Tensor, inputs: Inputs, action: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Each is [rows, windows], like `action`. `features` are `encode(inputs)`."""
+        """The actions' log-probabilities and the entropies, each [rows, windows].
+
+        `features` are `encode(inputs)`.
+        """
         log_prob, entropy = self.distribution.log_prob_and_entropy(
             self.network(features), inputs.flat_mask, action.flatten(0, 1)
         )
         return log_prob.view_as(inputs.is_first), entropy.reshape_as(inputs.is_first)
 
 
-class Correlating(Deviating, Protocol):
+class CorrelatedSettings(GaussianSettings, Protocol):
     @property
     def noise_correlation(self) -> float: ...
 
 
 class CorrelatedPolicy(StochasticPolicy):
-    """Its noise on a Box lingers, and so tries out whole movements (Hollenstein et al. 2024).
+    """A `StochasticPolicy` whose noise on a Box is correlated in time (Hollenstein et al. 2024).
 
-    Each step's noise, taken alone, is still standard normal. LOG_PROB is of that distribution.
+    It follows `settings.noise_correlation`, and uses the `scratch`. Each step's noise, taken alone,
+    is still standard normal, and `LOG_PROB` is of that distribution.
     """
 
-    def __init__(self, settings: Correlating, config: Config, spaces: Spaces) -> None:
+    def __init__(self, settings: CorrelatedSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(settings, config, spaces)
-        self._kept = settings.noise_correlation
-        if self._kept and isinstance(self.distribution, Gaussian):
+        self._correlation = settings.noise_correlation
+        if self._correlation and isinstance(self.distribution, Gaussian):
             self.scratch_size = self.distribution.size
 
     def explore(self, situation: Situation) -> dict[str, Tensor]:
-        if not (self._kept and isinstance(self.distribution, Gaussian)):
+        if not (self._correlation and isinstance(self.distribution, Gaussian)):
             return super().explore(situation)
         mean, last = self.network(situation.features), situation.scratch
         fresh = torch.randn_like(mean)
-        mixed = self._kept * last + (1 - self._kept**2) ** 0.5 * fresh
-        noise = torch.where(last == 0, fresh, mixed)  # It is 0 at an episode's start.
+        mixed = self._correlation * last + (1 - self._correlation**2) ** 0.5 * fresh
+        noise = torch.where(last == 0, fresh, mixed)  # The scratch is 0 at an episode's start.
         last.copy_(noise)
         action, log_prob = self.distribution.moved(mean, noise)
         return {"action": action, "log_prob": log_prob}
 
 
 class BoundedPolicy(Policy):
-    """Acts uniformly at random while `warming_up`, and for each episode's first steps."""
+    """A base for policies over bounded continuous actions, which explore by `noisy`.
+
+    It acts uniformly at random until its trainer clears the buffer `warming_up`, and for each
+    episode's `random_first_steps`. `scale.to_env` and `scale.to_unit` convert actions.
+    """
 
     network: MLP
 
@@ -123,7 +137,7 @@ class BoundedPolicy(Policy):
 
     @abstractmethod
     def noisy(self, situation: Situation) -> Tensor:
-        """Its own exploration, from -1 to 1."""
+        """Exploring actions, from -1 to 1."""
 
     def explore(self, situation: Situation) -> dict[str, Tensor]:
         if self.warming_up:
@@ -138,7 +152,7 @@ class BoundedPolicy(Policy):
 
 
 class DeterministicPolicy(BoundedPolicy):
-    """Its action is the tanh of its network's output. It explores by adding noise."""
+    """A policy that takes the tanh of its `network`, and explores by adding `algo.noise`."""
 
     def __init__(self, settings: NoiseSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(settings, config, spaces)

@@ -41,16 +41,20 @@ def n_step_returns(
         steps += going
         going = going & ~terminated[k + 1 : k + 1 + length]  # After a lost life, steps go on.
     reach = steps + torch.arange(length, device=steps.device)[:, None]
-    return total, gamma**steps * ~terminated.gather(0, reach), reach
+    discount = torch.where(terminated.gather(0, reach), 0, gamma**steps)
+    return total, discount, reach
 
 
 def step_weights(is_step: Tensor) -> Tensor:
-    """Rows that are no steps stay in with weight 0, so that shapes never change. The mean is 1."""
+    """Weights with a mean of 1 over all learners, from flags or from other weights.
+
+    Rows that are no steps stay in with weight 0, so that shapes never change.
+    """
     return is_step * (is_step.numel() / averaged(is_step.sum()).clamp(min=1e-3))
 
 
 def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
-    """Over all learners' rows, under weights whose mean is 1."""
+    """The mean over all learners' rows, under weights whose mean is 1."""
     return averaged((weight * values).mean())
 
 
@@ -59,5 +63,5 @@ def variance(values: Tensor, weight: Tensor) -> Tensor:
 
 
 def standardized(values: Tensor, weight: Tensor) -> Tensor:
-    """Zero mean and unit standard deviation, under weights whose mean is 1."""
+    """The values with zero mean and unit standard deviation, under weights whose mean is 1."""
     return (values - weighted_mean(values, weight)) / (variance(values, weight).sqrt() + 1e-8)

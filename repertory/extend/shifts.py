@@ -10,7 +10,7 @@ from repertory.spaces.agent import Spaces
 
 
 def shifted(inputs: Inputs, spaces: Spaces, most: int) -> Inputs:
-    """By up to `most` pixels each way, repeating the edge. All frames of a window move alike."""
+    """Moves each window's images alike by up to `most` pixels each way, repeating the edge."""
     if not most:
         return inputs
     moved = dict(inputs.observations)
@@ -21,8 +21,8 @@ def shifted(inputs: Inputs, spaces: Spaces, most: int) -> Inputs:
             side = x.shape[axis]
             offset = torch.randint(-most, most + 1, (x.shape[1], 1), device=x.device)
             source = (torch.arange(side, device=x.device) + offset).clamp(0, side - 1)
-            x = x.gather(
-                axis, source.view(-1, *[1] * (axis - 2), side, *[1] * (5 - axis)).expand_as(x)
-            )
+            shape = [1, -1, 1, 1, 1, 1]
+            shape[axis] = side
+            x = x.gather(axis, source.view(shape).expand_as(x))
         moved[name] = x.view_as(leaf)
     return replace(inputs, observations=moved)

@@ -30,10 +30,11 @@ class Returns(NamedTuple):
 
 
 class Atoms(nn.Module):
-    """They lie closest together near 0, and span the returns of the usual rewards: ± `bound`.
+    """The support of a distributional critic, which follows the rewards so that none is clipped.
 
-    The two outer ones move out to ± `reach` for a larger reward, so that none is clipped. Their
-    probabilities shrink by the same factor, which keeps the values that have been learned.
+    The inner atoms lie closest together near 0, and span ± `bound`: the return of a minibatch's
+    second largest reward, were it paid at every step. The two outer ones move out to ± `reach` for
+    a larger reward. Their probabilities shrink by the same factor, which keeps the learned values.
     """
 
     def __init__(self, count: int, drifts: bool = True) -> None:
@@ -55,12 +56,12 @@ class Atoms(nn.Module):
         return self._grid()[0]
 
     def mean(self, logits: Tensor) -> Tensor:
-        """[..., count] to [...]."""
+        """The expected return of logits of [..., count]."""
         atoms, offsets = self._grid()
         return ((logits + offsets).softmax(-1) * atoms).sum(-1)
 
     def backed_up(self, logits: Tensor, reward: Tensor, discount: Tensor) -> Returns:
-        """`logits` are of the next step's return."""
+        """The distribution of this step's return, from the logits of the next step's."""
         horizon = 1 / (1 - discount).clamp(min=1 / _LONGEST_HORIZON)
         sizes = F.pad(reward.abs() * horizon.amax().clamp(max=_USUAL_HORIZON), (0, 1))
         first, second = sizes.topk(2).values
@@ -72,7 +73,7 @@ class Atoms(nn.Module):
         return Returns(values, (logits + offsets).softmax(1), usual, greatest * learners())
 
     def cross_entropy(self, logits: Tensor, returns: Returns) -> Tensor:
-        """[..., B]. Each return is shared between its two nearest atoms, which keeps the mean."""
+        """The loss, [..., B]. Each return is shared between its two nearest atoms."""
         self._follow(returns)
         (atoms, offsets), last = self._grid(), len(self.unit) - 1
         values = returns.values.clamp(atoms[0], atoms[-1])

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from repertory.accelerate import products
 from repertory.config.schema import Convolution, NetworkConfig
 from repertory.errors import InputError
-from repertory.accelerate import products
 from repertory.networks.mlp import ACTIVATIONS
 from repertory.spaces.agent import Spaces
 from repertory.spaces.leaves import Items, Leaf
@@ -38,7 +38,7 @@ class Image:
 
 
 def images(spaces: Spaces) -> dict[str, Image]:
-    """By leaf name."""
+    """The observations that are images, by their leaves' names."""
     found = {leaf.name: _image(leaf, bool(spaces.stack)) for leaf in spaces.leaves}
     return {
         name: image for name, image in found.items() if image and name not in spaces.mask_fields
@@ -46,7 +46,7 @@ def images(spaces: Spaces) -> dict[str, Image]:
 
 
 def fitting_images(spaces: Spaces, layers: Sequence[Convolution]) -> dict[str, Image]:
-    """Those that are large enough for these layers. The others are flattened."""
+    """The images that are large enough for these layers. The others are flattened."""
     found = images(spaces)
     if fitting := {name: image for name, image in found.items() if _after(image.side, layers) > 0}:
         return fitting
@@ -58,7 +58,7 @@ def fitting_images(spaces: Spaces, layers: Sequence[Convolution]) -> dict[str, I
 
 
 def default_layers(spaces: Spaces) -> list[dict[str, Any]]:
-    """Those of Mnih et al. 2015, or two small ones for images too small for them."""
+    """The layers of Mnih et al. 2015, or two small ones for images too small for them."""
     side = max(image.side for image in images(spaces).values())
     if side >= _LARGE_SIDE:
         layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]

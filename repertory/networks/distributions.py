@@ -41,7 +41,7 @@ class ActionScale(nn.Module):
 
 
 class Gaussian(nn.Module):
-    """Independent normals, whose learned deviations do not depend on the observation."""
+    """Independent normals, whose learned standard deviations do not depend on the observation."""
 
     def __init__(self, space: Box, deviation: float) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Gaussian(nn.Module):
 
 
 class Categorical(nn.Module):
-    """One independent choice for each element of a Discrete, MultiDiscrete or MultiBinary."""
+    """A categorical distribution for each element of a Discrete, MultiDiscrete or MultiBinary."""
 
     def __init__(self, space: Space) -> None:
         super().__init__()
@@ -81,10 +81,11 @@ class Categorical(nn.Module):
         self.size = self.choices.size
 
     def mode(self, logits: Tensor, mask: Tensor | None) -> Tensor:
+        """The most likely legal actions."""
         return self._log_probs(logits, mask).argmax(-1)
 
     def sample(self, logits: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Actions, and their log-probabilities."""
+        """Draws legal actions, and gives their log-probabilities too."""
         log_probs = self._log_probs(logits, mask)
         if log_probs.shape[-1] > _MANY_CHOICES:  # One random number each, by the inverse CDF.
             sums = log_probs.exp().cumsum_(-1)
@@ -97,6 +98,7 @@ class Categorical(nn.Module):
     def log_prob_and_entropy(
         self, logits: Tensor, mask: Tensor | None, action: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """The actions' log-probabilities and the distributions' entropies, each [B]."""
         log_probs = self._log_probs(logits, mask)
         entropy = -(log_probs.exp() * log_probs).flatten(1).sum(1)
         return self.choices.chosen(log_probs, action), entropy
@@ -106,7 +108,7 @@ class Categorical(nn.Module):
 
 
 class Hybrid(nn.Module):
-    """Choices and amounts, each drawn by itself. The network's output has the choices' first."""
+    """Independent discrete and continuous actions. Outputs and actions have the discrete first."""
 
     def __init__(self, space: Mixed, deviation: float) -> None:
         super().__init__()
@@ -122,15 +124,16 @@ class Hybrid(nn.Module):
     def sample(self, output: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         logits, mean = self._split(output)
         chosen, log_prob = self.categorical.sample(logits, mask)
-        amounts, log_density = self.gaussian.sample(mean, None)
-        return torch.cat([chosen.float(), amounts], dim=1), log_prob + log_density
+        continuous, log_density = self.gaussian.sample(mean, None)
+        return torch.cat([chosen.float(), continuous], dim=1), log_prob + log_density
 
     def log_prob_and_entropy(
         self, output: Tensor, mask: Tensor | None, action: Tensor
     ) -> tuple[Tensor, Tensor]:
-        (logits, mean), (chosen, amounts) = self._split(output), self._split(action)
+        logits, mean = self._split(output)
+        chosen, continuous = self._split(action)
         log_prob, entropy = self.categorical.log_prob_and_entropy(logits, mask, chosen)
-        log_density, spread = self.gaussian.log_prob_and_entropy(mean, None, amounts)
+        log_density, spread = self.gaussian.log_prob_and_entropy(mean, None, continuous)
         return log_prob + log_density, entropy + spread
 
     def _split(self, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -148,7 +151,10 @@ _RULED_OUT = -1e9
 
 
 class Choices(nn.Module):
-    """Elements with fewer choices than the largest are padded with impossible ones."""
+    """Arranges a network's `size` outputs by the elements and the options of a discrete action.
+
+    Elements with fewer options than the largest are padded with impossible ones.
+    """
 
     def __init__(self, space: Space) -> None:
         super().__init__()
@@ -164,17 +170,17 @@ class Choices(nn.Module):
         self.mask_index = nn.Buffer(torch.tensor(exists.cumsum() - 1), persistent=False)
 
     def grid(self, values: Tensor) -> Tensor:
-        """[B, size] as [B, *the action's shape, choices]."""
+        """Outputs of [B, size] as [B, *the action's shape, options]."""
         return values if self._is_single else values.reshape(self._grid)
 
     def legal(self, grid: Tensor, mask: Tensor | None) -> Tensor:
-        """The grid, with the lowest of values for choices that cannot be made."""
+        """The grid, with the lowest of values for the options that the mask rules out."""
         if mask is not None:
             mask = mask[:, self.mask_index] if self._is_padded else mask
             grid = torch.where(self.grid(mask), grid, _RULED_OUT)
         return grid + self.padding if self._is_padded else grid
 
     def chosen(self, grid: Tensor, action: Tensor) -> Tensor:
-        """The values of the action's choices, summed over its elements, [B]."""
+        """The grid's values for the action, summed over its elements, [B]."""
         values = grid.gather(-1, action.long().unsqueeze(-1))
         return values.view(-1) if self._is_single else values.flatten(1).sum(1)

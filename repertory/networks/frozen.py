@@ -19,5 +19,5 @@ def note_frozen(module: nn.Module) -> None:
 
 
 def frozen_parts(network: nn.Module) -> Iterator[nn.Module]:
-    """They stay in eval mode, or BatchNorm's statistics would go on changing."""
+    """The parts that must stay in eval mode, or BatchNorm's statistics would go on changing."""
     return (part for part in network.modules() if part in _FROZEN)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class GRU(nn.Module):
-    """It is called like the LSTM."""
+    """A GRU with the interface of `LSTM`."""
 
     STATES = 1
 
@@ -21,10 +21,11 @@ class GRU(nn.Module):
         keeps = (~is_first).unsqueeze(2).to(x.dtype)
         for row, (driven, keep) in enumerate(zip(self.input(x), keeps, strict=True)):
             past = state * keep
-            gates, news = driven.split(cut, dim=1)
-            own_gates, own_news = (past @ self.weight).split(cut, dim=1)
+            gates, candidate = driven.split(cut, dim=1)
+            own_gates, own_candidate = (past @ self.weight).split(cut, dim=1)
             reset, retain = (gates + own_gates).sigmoid().chunk(2, dim=1)
-            news = (news + reset * own_news).tanh()
-            outputs.append(output := news + retain * (past - news))
+            candidate = (candidate + reset * own_candidate).tanh()
+            output = candidate + retain * (past - candidate)
+            outputs.append(output)
             state = output if repeats is None else torch.where(repeats[row, :, None], state, output)
         return torch.stack(outputs), state

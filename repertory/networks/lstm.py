@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class LSTM(nn.Module):
-    """torch's own cannot reset some sequences of a batch in the middle."""
+    """An LSTM that can reset some sequences of a batch midway, which torch's own cannot."""
 
     STATES = 2
     """The size of its state, in multiples of its own."""
@@ -30,9 +30,9 @@ class LSTM(nn.Module):
         for row, (driven, keep) in enumerate(zip(self.input(x), keeps, strict=True)):
             before = output, cell
             gates = torch.addmm(driven, output * keep, self.weight).sigmoid()
-            admit, retain, news, emit = gates.chunk(4, dim=1)
+            admit, retain, candidate, emit = gates.chunk(4, dim=1)
             # 2 sigmoid(x) - 1 is tanh(x / 2), so one sigmoid serves all four gates.
-            cell = torch.addcmul(retain * keep * cell - admit, admit, news, value=2)
+            cell = torch.addcmul(retain * keep * cell - admit, admit, candidate, value=2)
             output = emit * cell.tanh()
             outputs.append(output)
             if repeats is not None:

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from repertory.config.schema import NetworkConfig
 from repertory.accelerate import products
+from repertory.config.schema import NetworkConfig
 
 # In place where the gradient allows it.
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -36,9 +36,10 @@ class Layer(nn.Module):
 
 
 class MLP(nn.Module):
-    """Maps [B, inputs] to [B, outputs].
+    """A head of the kind that `config.head` names, which maps [B, inputs] to [B, outputs].
 
-    With `members`, it is that many networks, and maps [B, inputs] to [members, B, outputs].
+    Give it `config.network`, or for a critic `config.network.for_critics`. With `members`, it is
+    that many networks, which give [members, B, outputs], in one batched product if they are small.
     """
 
     def __init__(
@@ -49,7 +50,8 @@ class MLP(nn.Module):
         self._members = members
         self._seen = inputs if config.critic_only else None
         self._activation = ACTIVATIONS[config.activation]
-        self._head, widths = config.head if config.hidden else "plain", config.hidden
+        self._head = config.head if config.hidden else "plain"
+        widths = config.hidden
         if self._head == "residual":  # Each block widens to its own size, and narrows again.
             widths = [widths[0], *(size for own in widths[1:] for size in (own, widths[0]))]
         sizes = list(itertools.pairwise([inputs, *widths, outputs]))
@@ -62,7 +64,7 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(self._layers)
 
     def orthogonal_(self, output_gain: float) -> "MLP":
-        """The usual start for policy gradients, in which the first outputs can be made small."""
+        """Initialises it as is usual for policy gradients. A small gain gives small outputs."""
         for layer in self._layers:
             nn.init.orthogonal_(layer.weight, output_gain if layer is self._layers[-1] else 2**0.5)
             nn.init.zeros_(layer.bias)
@@ -74,7 +76,9 @@ class MLP(nn.Module):
 
         Weights that grow make each step count for less (Lyle et al. 2024).
         """
-        for layer in self._layers[:-1] if self._head == "normalized" else ():
+        if self._head != "normalized":
+            return
+        for layer in self._layers[:-1]:
             scale = layer.weight.square().sum(-2, keepdim=True).mean(-1, keepdim=True).rsqrt()
             layer.weight.mul_(scale)
             layer.bias.mul_(scale)
@@ -87,11 +91,12 @@ class MLP(nn.Module):
             return self._run(x, parameters, products.affine if is_large else torch.addmm)
         if not is_large:
             return self._run(x.expand(self._members, -1, -1), parameters, torch.baddbmm)
-        members = zip(*(zip(weight, bias, strict=True) for weight, bias in parameters), strict=True)
+        by_layer = [zip(weights, biases, strict=True) for weights, biases in parameters]
+        members = zip(*by_layer, strict=True)
         return torch.stack([self._run(x, member, products.affine) for member in members])
 
     def first_member(self, x: Tensor) -> Tensor:
-        """[B, outputs] from the first member alone. Gradients reach `x`, but not the member."""
+        """The first member's outputs alone. Gradients reach `x`, but not the member."""
         fixed = [(layer.weight.detach()[0], layer.bias.detach()[0]) for layer in self._layers]
         return self._run(x, fixed, products.affine)
 

@@ -18,10 +18,11 @@ def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
 
 
 class Adam(nn.Module):
-    """Clips and steps in a few operations, however many layers there are.
+    """The Adam optimiser, which clips the gradient's norm to `max_norm` unless that is None.
 
-    It is a module so that its moments are saved with the trainer that holds it. Make it after the
-    parameters are on their device. With several learners, it steps on their mean gradient.
+    It makes the parameters views of one vector, so that a step takes a few operations however many
+    layers there are. Make it after they are on their device. It is a module, so its moments are
+    saved with the trainer. With several learners, it steps on their mean gradient.
     """
 
     def __init__(
@@ -45,11 +46,12 @@ class Adam(nn.Module):
 
     @property
     def gradient_norm(self) -> Tensor:
-        """Of the latest step, before clipping."""
+        """The norm of the latest step's gradient, before clipping."""
         norm: Tensor = torch.linalg.vector_norm(self._gradient)
         return norm
 
     def minimize(self, loss: Tensor, learning_rate: float | Tensor) -> None:
+        """Takes one step down the gradient of this loss."""
         parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
         with torch.no_grad():  # In torch 2.6, the zeros for an unused parameter want a gradient.
             # Fresh memory for a large gradient would cost more than filling it.

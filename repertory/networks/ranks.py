@@ -26,8 +26,9 @@ def learners() -> int:
 
 
 def averaged(tensor: Tensor) -> Tensor:
-    """Every learner must call it at the same point. No gradient passes."""
-    if (count := learners()) == 1:
+    """The mean over the learners, which must all call this at one point. No gradient passes."""
+    count = learners()
+    if count == 1:
         return tensor
     share = tensor.detach() / count
     with talking_to_peers():

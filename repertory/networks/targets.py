@@ -16,14 +16,14 @@ _PARAMETERS: WeakKeyDictionary[nn.Module, list[Tensor]] = WeakKeyDictionary()
 
 
 def target_network(network: Network) -> Network:
-    """A copy that takes no gradients. It shares the parts that are frozen."""
+    """A copy of a network that takes no gradients, and shares the parts that are frozen."""
     shared = {id(part): part for part in frozen_parts(network)}
     return copy.deepcopy(network, shared).requires_grad_(False).eval()
 
 
 @torch.no_grad()
 def polyak_update(target: nn.Module, online: nn.Module, tau: float) -> None:
-    """target = (1 - tau) * target + tau * online, for every parameter."""
+    """Moves every parameter of the target: target = (1 - tau) * target + tau * online."""
     for network in (target, online):
         if network not in _PARAMETERS:
             _PARAMETERS[network] = list(network.parameters())

@@ -11,7 +11,7 @@ _HEADS = 4
 
 
 class Transformer(nn.Module):
-    """It is called like the LSTM. Its state is the earlier steps' tokens, oldest first.
+    """A block with the interface of `LSTM`, whose state is the earlier steps' tokens, oldest first.
 
     Tokens serve as keys and values, since the queries' and the output's projections can stand for
     theirs. That halves the state. Zeros stand for the steps before an episode.
@@ -37,7 +37,8 @@ class Transformer(nn.Module):
         tokens, windows, size = self.input(x).tanh(), [], self.size
         keeps = (~is_first).unsqueeze(2).to(x.dtype)
         for row, (token, keep) in enumerate(zip(tokens, keeps, strict=True)):
-            windows.append(window := torch.cat([state * keep, token], dim=1))
+            window = torch.cat([state * keep, token], dim=1)
+            windows.append(window)
             moved = window[:, size:]
             state = moved if repeats is None else torch.where(repeats[row, :, None], state, moved)
         seen = torch.stack(windows).view(-1, _STEPS, size)
