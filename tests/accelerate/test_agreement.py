@@ -1,5 +1,11 @@
-"""A compiled update learns what the eager one does, within rounding."""
+"""A compiled update learns what the eager one does, within rounding.
 
+Compiling takes many seconds, and `build` checks each library against its segment's operations. So
+every algorithm is traced, cut and run with those operations in place of a library, and only
+enough are really compiled to meet every kind of layer and loss.
+"""
+
+import json
 import logging
 
 import numpy as np
@@ -7,30 +13,34 @@ import pytest
 import torch
 
 from repertory.accelerate import products
-from repertory.accelerate.compiler import cache
-from repertory.accelerate.compiler import recorder as compiled
+from repertory.accelerate.compiler import cache, recorder
+from repertory.accelerate.compiler.build import graph_of
 from repertory.agent.acting import snapshot
 from repertory.extend.interface import Clock
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, plan_for, windows_in
+from tests.programs import program
 
-UPDATES = 6
-STEPS = {"algo__updates_per_fetch": 24, "algo__batch_size": 16, "algo__learning_rate": 1e-3}
-PASSES = {"algo__passes": 6, "algo__minibatch_size": 16, "algo__learning_rate": 1e-3}
+UPDATES = 5
+EAGER_UPDATES = 2
+"""The first warms up, and the second is traced."""
+RATE = {"algo__learning_rate": 1e-3, "precision": "float32"}
+STEPS = RATE | {"algo__updates_per_fetch": 8, "algo__batch_size": 16}
+PASSES = RATE | {"algo__passes": 2, "algo__minibatch_size": 32}
 GAME = {
     "agents__policies": "shared",
     "network__hidden": [16],
     "collect__streams": 2,
-    "collect__block_length": 32,
+    "collect__block_length": 16,
 }
 CASES = {
     **{
         a: ("Match", {"actions": actions_for(a)}, SETTINGS[a] | STEPS)
         for a in ("dqn", "ddpg", "td3", "sac")
     },
-    **{a: ("Match", {"actions": "box"}, SETTINGS[a]) for a in ("a2c", "impala")},
+    **{a: ("Match", {"actions": "box"}, SETTINGS[a] | RATE) for a in ("a2c", "impala")},
     "ppo": ("Forbidden", {}, SETTINGS["ppo"] | PASSES),
     "mappo": ("mpe/simple_spread-v4", {}, GAME | PASSES | {"algo__name": "mappo"}),
     "maddpg": ("mpe/simple_spread-v4", {}, GAME | STEPS | {"algo__name": "maddpg"}),
@@ -44,7 +54,8 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """How often compiled code has run."""
+    """An entry for each time that a library has run."""
+    program("g++")
     made, load = [], cache.load
 
     def counting(library):
@@ -55,48 +66,108 @@ def calls(monkeypatch):
     return made
 
 
-def trained(name, kwargs, keys, choices=(False, True)):
-    """For each value of `compile`, the updates and the last state, from the same batches."""
-    plan = plan_for(name, kwargs, **keys)
-    rollout, rng, found = Rollout(plan), np.random.default_rng(0), []
-    windows = [windows_in(rollout.segments(), plan.layout) for _ in range(UPDATES)]
-    batches = [to_batch(rng.choice(w, plan.layout.spec.fetch_windows), plan, CPU) for w in windows]
-    for choice in choices:
-        training, updates = Training(plan_for(name, kwargs, **keys, compile=choice), CPU), []
-        for number, batch in enumerate(batches):
+@pytest.fixture
+def segment_calls(monkeypatch):
+    """Segments run as their own operations, and return copies as a library does."""
+    made = []
+
+    def code_of(source):
+        graph = graph_of(json.loads(source))
+        return lambda inputs: made.append(source) or [x.clone() for x in graph(*inputs)]
+
+    def code(compiler, sources, waits):
+        return {source: code_of(source) for source in sources}
+
+    monkeypatch.setattr(cache.Compiler, "code", code)
+    return made
+
+
+class Case:
+    """Trains on the same batches with any value of `compile`."""
+
+    def __init__(self, algo, **more):
+        self._name, self._kwargs, keys = CASES[algo]
+        self._keys = keys | more
+        plan = plan_for(self._name, self._kwargs, **self._keys)
+        rollout, rng, size = Rollout(plan), np.random.default_rng(0), plan.layout.spec.fetch_windows
+        windows = [windows_in(rollout.segments(), plan.layout) for _ in range(UPDATES)]
+        self._batches = [to_batch(rng.choice(each, size), plan, CPU) for each in windows]
+
+    def trained(self, choice, before_update=lambda number, trainer: None):
+        """Each update's report, and how far the updates after the traced one moved the state."""
+        training = Training(plan_for(self._name, self._kwargs, **self._keys, compile=choice), CPU)
+        updates, states = [], []
+        for number, batch in enumerate(self._batches):
+            before_update(number, training.trainer)
             clock = Clock(number / UPDATES, training.counters.updates, 100 * number)
             updates.append(vars(training.learn(batch, clock)))
-        found.append((updates, snapshot(training.trainer)))
-    return found
+            states.append(snapshot(training.trainer))
+        start, end = states[EAGER_UPDATES - 1], states[-1]
+        return updates, {name: np.subtract(end[name], start[name], dtype=float) for name in end}
 
 
-@pytest.mark.slow
+def assert_agree(found, expected, share):
+    """Weights move little, so it is their changes that must agree within this share."""
+    (updates, changes), (eager_updates, eager_changes) = found, expected
+    torch.testing.assert_close(updates, eager_updates, rtol=share, atol=share / 10)
+    assert any(change.any() for name, change in eager_changes.items() if name.endswith("weight"))
+    for name, change in eager_changes.items():
+        assert np.linalg.norm(changes[name] - change) <= share * np.linalg.norm(change), name
+
+
+def later_steps(result, first=EAGER_UPDATES):
+    return sum(update["gradient_steps"] for update in result[0][first:])
+
+
 @pytest.mark.parametrize("algo", CASES)
-def test_compiled_and_eager_updates_agree(algo, calls, monkeypatch):
-    if algo == "ddpg" and torch.backends.mkldnn.is_available():  # Its products go to oneDNN.
-        monkeypatch.setattr(products, "is_large", lambda *_: True)
-    eager, fast = trained(*CASES[algo])
-    torch.testing.assert_close(fast, eager, rtol=2e-3, atol=2e-4)
-    assert len(calls) >= (UPDATES - 2) * 0.8 * eager[0][-1]["gradient_steps"]
+def test_update_that_is_cut_into_segments_agrees_with_the_eager_one(algo, segment_calls):
+    case = Case(algo)
+    eager = case.trained(False)
+    assert_agree(case.trained(True), eager, share=2e-3)
+    assert len(segment_calls) >= 0.8 * later_steps(eager)
 
 
 @pytest.mark.slow
-def test_they_agree_in_bfloat16(calls, monkeypatch):
+def test_compiled_update_with_atoms_and_random_numbers_agrees_with_the_eager_one(calls):
+    case = Case("sac")
+    eager = case.trained(False)
+    assert_agree(case.trained(True), eager, share=2e-3)
+    assert len(calls) >= 0.8 * later_steps(eager)
+
+
+@pytest.mark.slow
+def test_they_agree_in_bfloat16_and_onednn_and_a_second_run_needs_no_compiler(calls, monkeypatch):
+    """The layer of 256 by 256 is rounded, and that of 256 by 128 goes to oneDNN."""
     monkeypatch.setattr(products, "_LEAST_MULTIPLICATIONS", 0)
-    name, kwargs, keys = CASES["dqn"]
-    keys = keys | {"network__hidden": [256, 256], "algo__learning_rate": 1e-5}
-    eager, fast = trained(name, kwargs, keys | {"precision": "bfloat16"})
-    torch.testing.assert_close(fast, eager, rtol=2e-2, atol=2e-3)
-    assert calls
+    monkeypatch.setattr(products, "is_onednn_faster", torch.backends.mkldnn.is_available)
+    keys = {"network__hidden": [256, 256, 128], "algo__learning_rate": 1e-5}
+    case = Case("dqn", precision="bfloat16", **keys)
+    first = case.trained(True)
+    assert_agree(first, case.trained(False), share=0.1)
+    first_calls = len(calls)
+    assert first_calls >= 0.8 * later_steps(first)
+
+    monkeypatch.setenv("CXX", "absent")
+    torch.testing.assert_close(case.trained(True), first, rtol=0, atol=0)
+    assert len(calls) == 2 * first_calls
 
 
 @pytest.mark.slow
-def test_second_run_needs_no_compiler_and_repeats_the_first_bit_for_bit(calls, monkeypatch):
-    (first,) = trained(*CASES["dqn"], [True])
-    monkeypatch.setenv("CXX", "absent")
-    before, (second,) = len(calls), trained(*CASES["dqn"], [True])
-    torch.testing.assert_close(second, first, rtol=0, atol=0)
-    assert len(calls) == 2 * before > 0
+def test_by_default_updates_go_on_while_it_compiles_and_then_run_compiled(calls, monkeypatch):
+    monkeypatch.delenv("REPERTORY_COMPILE", raising=False)
+    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(cache, "_NICENESS", 0)  # Other tests would starve it.
+
+    def before_update(number, trainer):
+        if number == EAGER_UPDATES + 1:  # The last update has started the compiler.
+            process = trainer._accelerated_fit.recorder.compiler._process
+            assert (process.poll(), calls) == (None, [])
+            assert process.wait() == 0
+
+    case = Case("ppo")
+    found = case.trained("auto", before_update)
+    assert_agree(found, case.trained(False), share=2e-3)
+    assert len(calls) >= 0.8 * later_steps(found, first=EAGER_UPDATES + 1)
 
 
 @pytest.mark.parametrize(
@@ -110,8 +181,8 @@ def test_without_a_working_compiler_it_stays_eager_and_says_so_once(
     compiler, cause, monkeypatch, caplog
 ):
     monkeypatch.setenv("CXX", compiler)
-    eager, tried = trained(*CASES["td3"])
-    torch.testing.assert_close(tried, eager, rtol=0, atol=0)
+    case = Case("td3")
+    torch.testing.assert_close(case.trained(True), case.trained(False), rtol=0, atol=0)
     (warning,) = (r.getMessage() for r in caplog.records if r.levelno == logging.WARNING)
     assert cause in warning
 
@@ -121,10 +192,10 @@ def test_it_is_automatic_once_a_run_has_lasted_but_not_in_lockstep(
     keys, is_tried, monkeypatch, caplog
 ):
     monkeypatch.setenv("CXX", "absent")
-    monkeypatch.delenv("REPERTORY_COMPILE")
-    name, kwargs, usual = CASES["a2c"]
-    trained(name, kwargs, usual | keys, ["auto"])
+    monkeypatch.delenv("REPERTORY_COMPILE", raising=False)
+    case = Case("a2c", **keys)
+    case.trained("auto")
     assert not caplog.text
-    monkeypatch.setattr(compiled, "_PATIENCE_SECONDS", 0)
-    trained(name, kwargs, usual | keys, ["auto"])
+    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0)
+    case.trained("auto")
     assert ("not compiled" in caplog.text) == is_tried
