@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from repertory.networks.atoms import Atoms
+from repertory.networks.optimizer import Adam
 from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for
@@ -37,16 +38,14 @@ class Table:
 
     def __init__(self):
         self.atoms, self.logits = Atoms(51), torch.zeros(4, 51, requires_grad=True)
-        self.optimizer = torch.optim.Adam([self.logits], lr=0.3)
+        self.optimizer = Adam([self.logits], max_norm=None)
 
     def learn(self, rewards, steps):
         for _ in range(steps):
             returns = self.atoms.backed_up(
                 torch.zeros(4, 51), torch.tensor(rewards), torch.zeros(4)
             )
-            self.optimizer.zero_grad()
-            self.atoms.cross_entropy(self.logits, returns).sum().backward()
-            self.optimizer.step()
+            self.optimizer.minimize(self.atoms.cross_entropy(self.logits, returns).sum(), 0.3)
         return self.atoms.mean(self.logits).tolist()
 
 
