@@ -1,1 +1,0 @@
-from repertory.accelerate.cuda_graphs import RECORDING, release_graphs  # noqa: F401
