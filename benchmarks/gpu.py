@@ -13,12 +13,13 @@ import torch
 from benchmarks.synthetic import ATARI, CHEETAH, Subject
 from benchmarks.tables import header, row
 from repertory.accelerate.trees import mapped
+from repertory.algorithms import sac
 from repertory_learner.group import LearnerGroup
 
 UPDATES, REPEATS, WARM_UP = 30, 3, 4
 CASES = {
     "TD3": ("td3", CHEETAH, {"network": {"hidden": [256, 256]}}),
-    "SAC": ("sac", CHEETAH, {"network": {"hidden": [256, 256]}}),
+    "SAC": ("sac", CHEETAH, {"algo": sac.CLASSIC, "network": {"hidden": [256, 256]}}),
     "Atari PPO": (
         "ppo",
         ATARI,

@@ -23,6 +23,7 @@ class Subject:
         torch.manual_seed(0)
         layers = {"cnn": default_layers(spaces)} if images(spaces) else {}
         network = {"activation": "relu", **layers, **(network or {})}
+        keys = {"compile": False, "precision": "float32", **keys}
         config = Config(env="Synthetic-v0", network=network, collect=collect or {}, **keys)
         algorithm = algorithms.find(name)
         settings = algorithm.settings(name=name, **algo or {})

@@ -16,6 +16,7 @@ from torch.profiler import profile
 from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
 from benchmarks.tables import header, row
 from repertory.accelerate.products import has_bfloat16
+from repertory.algorithms import sac
 from repertory_learner.hardware.device import keep_freed_memory
 
 SECONDS = 6
@@ -33,7 +34,7 @@ ATARI_PPO = {
 CASES = {
     "ppo": ("PPO, 64 × 64, minibatch 64", "ppo", CHEETAH, SMALL_PPO),
     "dqn": ("DQN, 128 × 128, batch 128", "dqn", LANDER, {"network": {"hidden": [128, 128]}}),
-    "sac": ("SAC, 256 × 256, batch 256", "sac", CHEETAH, WIDE),
+    "sac": ("SAC, 256 × 256, batch 256", "sac", CHEETAH, WIDE | {"algo": sac.CLASSIC}),
     "td3": ("TD3, 256 × 256, batch 256", "td3", CHEETAH, WIDE),
     "pong": ("PPO, the Nature network, minibatch 256", "ppo", ATARI, ATARI_PPO),
 }

@@ -106,7 +106,6 @@ class Acting:
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
         self._nothing = torch.empty(0, device=device)
-        is_traced = is_traced and not (self._device or policy.torso.cnns)
         self._traced = TracedInference(self._explored) if is_traced else None
 
     def load_encoded(self, tensors: bytes) -> None:

@@ -1,6 +1,6 @@
 """The built-in algorithms. Each is one file of `repertory.extend`'s parts, with an `ALGORITHM`.
 
-MAPPO has no update of its own, and so is in PPO's file.
+MAPPO and DDPG have no update of their own, and so are in the files of PPO and TD3.
 """
 
 import importlib
@@ -29,15 +29,20 @@ NAMES = (
     "iql",
 )
 
-_MAPPO_TITLE = "Multi-agent PPO (Yu et al. 2022, arXiv 2103.01955): PPO with a central critic."
+_VARIANTS = {
+    "mappo": ("ppo", "Multi-agent PPO (Yu et al. 2022, arXiv 2103.01955)."),
+    "ddpg": ("td3", "Deep deterministic policy gradients (Lillicrap et al. 2016)."),
+}
+"""The file that has each under its name in capitals, and its title."""
 
 
 def source_of(name: str) -> str:
     """A file whose `ALGORITHM` is this one, and whose first line is its title."""
     name = _built_in(name)
-    if name == "mappo":
-        ppo = source_of("ppo").removeprefix('"""')
-        return f'"""{_MAPPO_TITLE}\n\n{ppo}\nALGORITHM = MAPPO\n'
+    if name in _VARIANTS:
+        base, title = _VARIANTS[name]
+        rest = source_of(base).removeprefix('"""')
+        return f'"""{title}\n\n{rest}\nALGORITHM = {name.upper()}\n'
     return Path(__file__).with_name(f"{name}.py").read_text()
 
 
@@ -55,7 +60,9 @@ def find(name: str) -> "Algorithm":
     if name.endswith(".py"):
         raise InputError(f"Name the Algorithm in {name} too, as in {name}:ALGORITHM.")
     name = _built_in(name)
-    module, attribute = ("ppo", "MAPPO") if name == "mappo" else (name, "ALGORITHM")
+    module, attribute = name, "ALGORITHM"
+    if name in _VARIANTS:
+        module, attribute = _VARIANTS[name][0], name.upper()
     algorithm: Algorithm = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return algorithm
 

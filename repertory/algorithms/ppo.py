@@ -102,7 +102,7 @@ class PPOTrainer(rx.GradientTrainer):
         # In eval mode, as on the actors, or dropout would pass for a change of policy.
         self.policy, self.overview, self.critic = policy.eval(), overview, critic
         self.optimizer = rx.Adam(self.parameters(), settings.max_gradient_norm, epsilon=1e-5)
-        self.brake = nn.Buffer(torch.ones(()))  # The KL limit's factor on the learning rate.
+        self.learning_rate_scale = nn.Buffer(torch.ones(()))  # What `kl_limit` leaves of it.
 
     def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
         """Fits the batch, and stops the standard deviation from falling below its floor."""
@@ -146,7 +146,7 @@ class PPOTrainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
-        rate = self.brake * self.scheduled(settings.learning_rate)
+        rate = self.learning_rate_scale * self.scheduled(settings.learning_rate)
         clip = settings.clip_range
         rollout, columns = batch.inputs.rows(0, -1), self.estimates(batch)
         parts = rx.rollout_minibatches(rollout, columns, settings.minibatch_size, settings.passes)
@@ -170,7 +170,7 @@ class PPOTrainer(rx.GradientTrainer):
         if settings.kl_limit:  # The divergence grows about as the square of the rate.
             divergence = rx.weighted_mean(by_row["kl"].detach(), weight)
             room = settings.kl_limit / divergence.clamp(min=1e-8)
-            self.brake.copy_((self.brake * room.sqrt().clamp(0.7, 1.2)).clamp(0.01, 1))
+            self.learning_rate_scale.mul_(room.sqrt().clamp(0.7, 1.2)).clamp_(0.01, 1)
         return rx.Update(steps, rx.rollout_metrics(self.optimizer, rate, weight, target, **by_row))
 
 

@@ -16,51 +16,60 @@ import repertory.extend as rx
 _SCARCE_STEPS = 300_000
 """Whoever allows no more wants the most from each step, even if an update takes longer."""
 
+CLASSIC = {
+    "batch_size": 256,
+    "warmup_steps": 5_000,
+    "tau": 0.005,
+    "initial_temperature": 0.2,
+    "entropy_backup": True,
+    "policy_delay": 1,
+    "weight_norm": False,
+}
+"""What `defaults: classic` gives, as do images, a recurrent network and hindsight."""
+
 
 class SACSettings(rx.ContinuousSettings):
-    initial_temperature: rx.Positive = 0.2
+    batch_size: rx.Size = 128
+    warmup_steps: rx.Whole = 2_000
+    tau: rx.Fraction = 0.03
+    initial_temperature: rx.Positive = 0.02
     """The initial weight of the entropy bonus, which is then learned."""
     min_temperature: rx.Positive | None = None
     """A floor under the temperature, in units of reward."""
     target_entropy: rx.Number | None = None
     """The entropy that the temperature steers to. With none, minus the size of an action."""
-    entropy_backup: bool = True
+    entropy_backup: bool = False
     """Values include the entropy bonus of later steps. Where that is negative, it rewards ending an
     episode."""
-    policy_delay: rx.Size = 1
+    policy_delay: rx.Size = 2
     """Steps of the critics for each step of the policy."""
-    weight_norm: bool = False
+    weight_norm: bool = True
     """After each fetch, rescales the weights of `normalized` critics, so that their steps keep
     their effect (Lyle et al. 2024)."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     values = rx.off_policy_defaults(config, spaces)
-    # Until a goal is in reach, a cold policy follows the critics' errors.
-    if config.replay.hindsight:
-        first = float(getattr(config.algo, "initial_temperature", 0.05))
-        values["algo"] |= {"initial_temperature": first, "min_temperature": min(first, 0.05)}
-    elif config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory):
-        values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
-        # Features that are nearly always 0, such as contact forces, would drown the others.
-        values["normalize"]["deviations"] = [0.1, 2]
-        if "hidden" not in config.network.model_fields_set:
-            values["network"]["critic_hidden"] = [256, 256]
-        values["algo"] |= {
-            "schedule": "linear",
-            "batch_size": 128,
-            "warmup_steps": 2_000,
-            "tau": 0.03,
-            "initial_temperature": 0.02,
-            "target_entropy": -math.prod(spaces.action.shape or ()) / 2,
-            "entropy_backup": False,
-            "policy_delay": 2,
-            "weight_norm": True,
-        }
-        if config.steps and config.steps <= _SCARCE_STEPS:
-            values["algo"]["policy_delay"] = 1
-            if rx.observation_size(spaces) <= 64:  # With more, the smaller policy learns better.
-                values["network"] |= {"hidden": [256, 256], "head": "normalized"}
+    is_tuned = config.defaults == "current" and not (rx.has_images(spaces) or config.network.memory)
+    if config.replay.hindsight or not is_tuned:
+        values["algo"] = CLASSIC | values["algo"]
+        # Until a goal is in reach, a cold policy follows the critics' errors.
+        if config.replay.hindsight:
+            first = float(getattr(config.algo, "initial_temperature", 0.05))
+            values["algo"] |= {"initial_temperature": first, "min_temperature": min(first, 0.05)}
+        return values
+
+    values["algo"]["schedule"] = "linear"
+    values["algo"]["target_entropy"] = -math.prod(spaces.action.shape or ()) / 2
+    values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
+    # Features that are nearly always 0, such as contact forces, would drown the others.
+    values["normalize"]["deviations"] = [0.1, 2]
+    if "hidden" not in config.network.model_fields_set:
+        values["network"]["critic_hidden"] = [256, 256]
+    if config.steps and config.steps <= _SCARCE_STEPS:
+        values["algo"]["policy_delay"] = 1
+        if rx.observation_size(spaces) <= 64:  # With more, the smaller policy learns better.
+            values["network"] |= {"hidden": [256, 256], "head": "normalized"}
     return values
 
 

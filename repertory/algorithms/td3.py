@@ -1,4 +1,9 @@
-"""Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018)."""
+"""Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018).
+
+DDPG, at the end of this file, is the same update with TD3's three additions switched off.
+"""
+
+import dataclasses
 
 import torch
 
@@ -84,3 +89,12 @@ ALGORITHM = rx.Algorithm(
     trainer=TD3Trainer,
     objection=rx.needs_bounded_actions,
 )
+
+
+class DDPGSettings(TD3Settings):
+    critics: rx.Size = 1
+    target_noise: rx.NonNegative = 0.0
+    policy_delay: rx.Size = 1
+
+
+DDPG = dataclasses.replace(ALGORITHM, settings=DDPGSettings)

@@ -188,7 +188,7 @@ class Algorithm:
     objection: Callable[[Spaces], str | None] = lambda spaces: None
     """Says why it cannot work with these spaces, in words that follow its name, or gives None."""
     is_offline: bool = False
-    """Whether its `Buffer` holds only `demonstrations`, and `steps` counts gradient steps."""
+    """Whether its `Buffer` holds only logged episodes, and `steps` counts gradient steps."""
     uses_rewards: bool = True
     """Whether its logs must have rewards, and say how their episodes ended."""
     scope: Literal["alone", "agent", "context", "team"] = "agent"

@@ -16,7 +16,7 @@ from repertory.networks.optimizer import flatten
 from repertory.runs.weights_json import to_json
 from repertory.system.seeds import generation_seeds
 from repertory.v1.run_pb2 import TrialJob, Weights
-from repertory_actor.trials import Trials
+from repertory_actor.trials import CandidatePlayer
 from repertory_learner.training import Training
 from tests.builders import CPU, TOYS, copies_for, game, plan_for, score_of
 
@@ -26,12 +26,16 @@ FAMILY = {"name": "ga", "population": 30, "elites": 5, "offspring": [10, 5, 4, 3
 def played(training, copies=None):
     """The report of the next generation, as one job."""
     plan, generation = training.plan, training.counters.updates
-    seeds = generation_seeds(plan.config.seed, generation, plan.trials.episodes)
-    job = TrialJob(generation=generation, candidates=range(plan.trials.candidates), seeds=seeds)
-    count = copies or len(seeds) * plan.trials.candidates
+    seeds = generation_seeds(plan.config.seed, generation, plan.mode.trials.episodes)
+    job = TrialJob(
+        generation=generation, candidates=range(plan.mode.trials.candidates), seeds=seeds
+    )
+    count = copies or len(seeds) * plan.mode.trials.candidates
     factory = EnvFactory(plan.config.env, seeds_each=True)
     weights = Weights(tensors=encode(snapshot(training.trainer.population)))
-    return finish(Trials(plan).play(job, weights, copies_for(plan, count, factory=factory)))
+    return finish(
+        CandidatePlayer(plan).play(job, weights, copies_for(plan, count, factory=factory))
+    )
 
 
 def evolve(plan, generations):
@@ -39,7 +43,7 @@ def evolve(plan, generations):
     for _ in range(generations):
         report, clock = played(training), training.clock()
         training.count([report], epoch=1)
-        scores = torch.tensor(report.episodes.returns).view(plan.trials.candidates, -1).mean(1)
+        scores = torch.tensor(report.episodes.returns).view(plan.mode.trials.candidates, -1).mean(1)
         training.learn(scores, clock)
     return training
 

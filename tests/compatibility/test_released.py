@@ -31,8 +31,10 @@ def test_checkpoint_acts_as_it_did_and_restores_its_whole_trainer(algo):
     saved = Checkpoint.load(path)
     training = Training(stored_plan(saved.config, saved.spaces), CPU, saved)
     assert training.counters.updates > 0
-    added = {"brake": 1} if algo == "ppo" else {}
-    np.testing.assert_equal(snapshot(training.trainer), saved.parts["trainer"] | added)
+    state = snapshot(training.trainer)
+    added = {name: 1 for name in state if name.endswith("learning_rate_scale")}
+    assert len(added) == {"ppo": 1, "mappo": 2}.get(algo, 0)
+    np.testing.assert_equal(state, saved.parts["trainer"] | added)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "dqn", "sac"])
