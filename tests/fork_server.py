@@ -1,9 +1,10 @@
 """Starts Repertory's processes by forking one that has done the slow imports.
 
 A run spends five seconds of CPU on imports, which is more than most tests spend on training. After
-`install()`, a `subprocess.Popen` of a Repertory command or service skips them. It still gives a
-real child process with its own files, variables, process group and exit status: the server forks
-twice, and the caller adopts the orphan as its subreaper. That needs Linux.
+`install()`, a `subprocess.Popen` of a Repertory command or service, of torchrun or of a Python
+script skips them. It still gives a real child process with its own files, variables, process group
+and exit status: the server forks twice, and the caller adopts the orphan as its subreaper. That
+needs Linux.
 
 Forks share a hash seed and their imported modules, and skip the interpreter's teardown. Where that
 could hide a fault, a test starts new interpreters with `cold()`, as a block or a decorator.
@@ -27,6 +28,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import repertory
 from repertory.system.machine import ONE_THREAD
@@ -35,6 +37,7 @@ _BIN = Path(sys.executable).parent
 _PR_SET_CHILD_SUBREAPER = 36
 # A process that is to have other values of these cannot be a fork.
 _READ_AT_START = re.compile("PYTHON|LANG|LC_|TERM$")
+_MODULES = ("repertory_learner", "tests.learner.halves")
 _EXECUTE = subprocess.Popen._execute_child
 
 _server = None
@@ -58,21 +61,38 @@ def cold():
         _is_cold = before
 
 
+class _Program(NamedTuple):
+    code: str
+    argv: list[str]
+    path: list[str]
+    """What goes before `sys.path`."""
+    starts_others: bool = False
+
+
 def _program(command):
-    """The code, `sys.argv` and `sys.path[0]` of a command of ours, or None for any other."""
+    """What Python would make of a command that gains from a fork, or None for any other."""
     match command:
         case [sys.executable, "-P", "-u", "-c", code, *arguments] if "from repertory_" in code:
-            return code, ["-c", *arguments], []
-        case [script, *_] if script.startswith(f"{_BIN}/repertory"):
-            return Path(script).read_text(), command, [str(_BIN)]
+            return _Program(code, ["-c", *arguments], [])
+        case [sys.executable, "-P" | "-u" as flag, "-m", name, *arguments] if name in _MODULES:
+            code = f"import runpy; runpy.run_module({name!r}, None, '__main__', alter_sys=True)"
+            return _Program(code, ["-m", *arguments], [] if flag == "-P" else [str(Path.cwd())])
+        case [sys.executable, script, *arguments] if script.endswith(".py"):
+            code = (
+                f"import runpy; runpy.run_path({str(Path(script).absolute())!r}, None, '__main__')"
+            )
+            return _Program(code, [script, *arguments], [str(Path(script).resolve().parent)], True)
+        case [script, *_] if script.startswith((f"{_BIN}/repertory", f"{_BIN}/torchrun")):
+            starts_others = Path(script).name in ("repertory", "repertory-learners", "torchrun")
+            return _Program(Path(script).read_text(), command, [str(_BIN)], starts_others)
     return None
 
 
-def _start_variables(environment):
+def start_variables(environment):
     return {key: value for key, value in environment.items() if _READ_AT_START.match(key)}
 
 
-_START_VARIABLES = _start_variables(os.environ)
+_START_VARIABLES = start_variables(os.environ)
 
 
 def _execute(*arguments):
@@ -80,12 +100,13 @@ def _execute(*arguments):
     given = inspect.signature(_EXECUTE).bind(*arguments).arguments
     command = list(map(os.fspath, given["args"])) if isinstance(given["args"], list | tuple) else []
     env = dict(os.environ if given["env"] is None else given["env"])
-    is_plain = not any(given[k] for k in ("pass_fds", "preexec_fn", "shell", "start_new_session"))
-    is_alike = _start_variables(env) == _START_VARIABLES
+    is_plain = not any(given[k] for k in ("pass_fds", "preexec_fn", "shell"))
+    is_alike = start_variables(env) == _START_VARIABLES
     if _is_cold or not (is_plain and is_alike and _program(command)):
         return _EXECUTE(*arguments)
 
     group = os.getpgid(0) if given["process_group"] == -1 else given["process_group"]
+    group = None if given["start_new_session"] else group
     cwd = str(Path(given["cwd"] or ".").absolute())
     request = json.dumps({"command": command, "env": env, "cwd": cwd, "group": group})
     pipes = [given[end] for end in ("p2cread", "p2cwrite", "c2pread", "c2pwrite")]
@@ -125,8 +146,21 @@ def _preload():
         # The exporter and the window take long to load, and few commands need them.
         if not re.match(r"repertory\.(__main__|export|rendering)", module.name):
             importlib.import_module(module.name)
+    _spare_repeated_work()
     gc.freeze()
     gc.enable()
+
+
+def _spare_repeated_work():
+    """Does once what would cost every run tenths of a second. Cold runs still do it themselves."""
+    from repertory.config.types import Section
+    from repertory.planning import isolation
+    from repertory.runs import history
+
+    for section in Section.__subclasses__():
+        section.model_rebuild()
+    history._installed = history._installed().copy
+    isolation.SOUND_PACKAGES += ("tests.",)  # As in tests/builders.py.
 
 
 def _serve(connection):
@@ -140,7 +174,10 @@ def _serve(connection):
         if not (parent := os.fork()):
             if os.fork():
                 os._exit(0)
-            os.setpgid(0, request["group"])
+            if request["group"] is None:
+                os.setsid()
+            else:
+                os.setpgid(0, request["group"])
             _set_title(request["command"])
             signal.signal(signal.SIGINT, handler)
             os.write(theirs, str(os.getpid()).encode())
@@ -184,7 +221,8 @@ def _become(request):
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    _is_cold = Path(request["command"][0]).name != "repertory"
+    program = _program(request["command"])
+    _is_cold = not program.starts_others
     if not _is_cold and (inner := _serve_own_children()):
         return _become(inner)
 
@@ -197,8 +235,8 @@ def _become(request):
         setattr(sys, name, new)
     sys.modules["numpy"].random.seed()
     sys.modules["torch"].default_generator.seed()
-    code, sys.argv, sys.path[:0] = _program(request["command"])
-    return _run(code)
+    sys.argv, sys.path[:0] = program.argv, program.path
+    return _run(program.code)
 
 
 def _run(code):

@@ -1,6 +1,5 @@
 """Several shards, and several learners, and actors that join from elsewhere."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +23,13 @@ ROOT = Path(__file__).parents[2]
 def torchrun(start, *arguments):
     port = free_port()
     options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m"]
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    return start("torchrun", *options, *arguments, PYTHONPATH=path, GLOO_SOCKET_IFNAME="lo")
+    return start("torchrun", *options, *arguments, GLOO_SOCKET_IFNAME="lo")
 
 
-def test_two_learners_keep_identical_weights_and_match_one_on_the_same_batch(start, tmp_path):
+def test_two_learners_keep_identical_weights_and_match_one_on_the_same_batch(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(ROOT)
     group = torchrun(start, "tests.learner.halves", tmp_path)
     alone = trained(LearnerGroup())
     group.finish()
@@ -122,7 +123,9 @@ def test_group_whose_learner_dies_asks_to_be_restarted_and_then_goes_on(start, o
     command = ["repertory-learners", 2, *flags("Match", keys), "--replay", both, "--out", out]
     group = start(*command, GLOO_SOCKET_IFNAME="lo")
     until((out / "checkpoints/previous.safetensors").exists)
-    next(c for c in group.process.children() if c.environ()["RANK"] == "1").kill()
+    learners = [c for c in group.process.children() if "repertory_learner" in c.cmdline()]
+    _, second = sorted(learners, key=lambda learner: (learner.create_time(), learner.pid))
+    second.kill()
     group.finish(75)
 
     rest = ["--resume", "--set=target_return=4.5", "--set=evaluation.every=500"]

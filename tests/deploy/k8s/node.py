@@ -6,6 +6,7 @@ Each pod gets free ports in place of its own, and folders in place of its volume
 import base64
 import os
 import re
+import shutil
 import subprocess
 import urllib.request
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ import psutil
 
 from tests.deploy.k8s.tools import containers, of_kind, pods_of, port_number, selected
 from tests.end_to_end.commands import BIN
+from tests.fork_server import start_variables
 from tests.ports import free_port
 from tests.waiting import until
 
@@ -86,11 +88,9 @@ class Container:
 
     def _spawn(self, command, **options):
         words = [re.sub(r"\$\((\w+)\)", lambda m: self._env[m[1]], self._local(w)) for w in command]
-        image = {
-            "PATH": f"{BIN}:{os.environ['PATH']}",
-            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
-            "HOME": str(self._root),
-        }
+        image = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(self._root)}
+        image |= start_variables(os.environ)
+        words[0] = shutil.which(words[0], path=image["PATH"])  # So that the fork server knows it.
         return psutil.Popen(words, env=image | self._env, cwd=self._root, **options)
 
     def _kill(self):
