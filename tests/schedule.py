@@ -29,7 +29,7 @@ SLOW = (
     "algorithms/test_learning.py::test_update_keeps_to_its_device",
     "algorithms/test_evolution.py::test_every_kind_of_action",
     "algorithms/test_sac.py::test_temperature",
-    "extend/test_cuda_graphs.py",
+    "accelerate/test_cuda_graphs.py",
     "monitoring/test_rules.py",
 )
 SLOW_FIXTURES = {"redis_server", "manifests", "generated"}

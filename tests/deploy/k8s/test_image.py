@@ -23,7 +23,7 @@ def needed_by(name, extras=()):
 
 def test_image_pins_all_that_it_installs():
     pinned = re.findall(r"(?m)^(\S+)==", (ROOT / "requirements-image.txt").read_text())
-    needed = set(needed_by("repertory", ["atari", "box2d", "mpe", "s3"]))
+    needed = set(needed_by("repertory", ["atari", "box2d", "hdf5", "mpe", "parquet", "s3"]))
     assert {"torch", "botocore"} <= needed <= set(pinned)
 
 

@@ -122,7 +122,8 @@ def test_grafana_reaches_prometheus_which_reaches_every_service():
 
 
 def test_manual_makes_the_secrets_that_are_referred_to():
-    manual = (ROOT / "docs/kubernetes.md").read_text().replace("\\\n", "")
+    pages = [(ROOT / "docs" / name).read_text() for name in ("clusters.md", "monitoring.md")]
+    manual = "".join(pages).replace("\\\n", "")
     commands = re.findall(r"kubectl create secret generic (\S+)(.*)", manual)
     assert {name: re.findall(r"--from-\w+=(.*?)=", rest) for name, rest in commands} == SECRETS
 

@@ -14,7 +14,7 @@ from tests.programs import output, program
 
 ROOT = Path(__file__).parents[3]
 
-# As docs/kubernetes.md tells users to make them.
+# As the manual tells users to make them.
 SECRETS = {
     "repertory": ["learner-token", "actor-token", "client-token", "redis-password"],
     "redis-ca": ["ca.crt"],
