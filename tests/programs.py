@@ -7,10 +7,15 @@ from shutil import which
 import pytest
 
 
-def program(name):
-    if not (path := which(name)):
+def require(is_installed, name):
+    if not is_installed:
         assert not os.environ.get("CI"), f"{name} is not installed"
-        pytest.skip(f"{name} is not installed. See the README.")
+        pytest.skip(f"{name} is not installed. `.ci/run` installs it.")
+
+
+def program(name):
+    path = which(name)
+    require(path, name)
     return path
 
 
