@@ -52,11 +52,11 @@ class Draft:
 
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
-    """By dotted key: a file and line, a flag, or the rule that gave the value."""
+    """Where each dotted key was set: a file and line, a flag, or a rule."""
 
     @classmethod
     def read(cls, source: str | Path | Config | None) -> Self:
-        """From a preset's name, a file or a Config."""
+        """Reads a preset by its name, a file or a Config."""
         draft = cls()
         if isinstance(source, Config):
             draft.update(source.model_dump(mode="json", exclude_unset=True), "Config")
@@ -136,7 +136,7 @@ class Draft:
         return Draft(merged(lower.values, self.values), origins | self.origins)
 
     def absorb(self, changes: "Draft") -> None:
-        """With `algo: auto`, the algorithm stays the one that was chosen."""
+        """Takes on another draft's keys. With `algo: auto`, the algorithm stays as it was."""
         before = self.config.algo.name
         self._merge(changes.values)
         self.origins |= changes.origins
@@ -145,7 +145,7 @@ class Draft:
 
     @cached_property
     def config(self) -> Config:
-        """Validated on first use, and again only after a change."""
+        """The validated config. It is made on first use, and again only after a change."""
         keys = self.values.keys()
         if keys.isdisjoint(["env", LOG_KEY]) and keys <= Config.model_fields.keys():
             raise InputError(
@@ -226,7 +226,7 @@ def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """As `flattened`, but an empty mapping and a tagged value such as `{$env: NAME}` are values."""
+    """Each value with its dotted key. Unlike in `flattened`, `{}` and `{$env: X}` are values."""
     for key, value in values.items():
         if isinstance(value, dict) and value and not is_tagged(value):
             yield from leaves(value, f"{prefix}{key}.")
@@ -245,13 +245,13 @@ def _merge_into(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
 
 
 def _holders(key: str) -> list[str]:
-    """a.b and a, for a.b.c."""
+    """The keys that hold a key: a.b and a, for a.b.c."""
     parts = key.split(".", MAX_DEPTH)
     return [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
 
 
 def _expanded(path: str | Path) -> Path:
-    """A name that only starts with a tilde, as an editor's backup may, stays as it is."""
+    """Expands `~`. A name that only starts with a tilde, as an editor's backup may, stays."""
     try:
         return Path(path).expanduser()
     except (RuntimeError, ValueError):

@@ -41,11 +41,13 @@ _LONG_TOML_KEY = re.compile(
 _TOML_HEAD_CHARACTERS, _TOML_HEAD_LINES = 10_000, 200
 
 
-class _Dumper(yaml.SafeDumper):
+class _ConfigDumper(yaml.SafeDumper):
     """Writes what YAML 1.1 and 1.2 read alike, by quoting all text that starts as a number does."""
 
 
-_Dumper.add_implicit_resolver(f"{_TAG}float", re.compile(r"[-+.]*[\d_]"), list("-+.0123456789"))
+_ConfigDumper.add_implicit_resolver(
+    f"{_TAG}float", re.compile(r"[-+.]*[\d_]"), list("-+.0123456789")
+)
 
 
 def read_file(path: Path) -> tuple[dict[str, Any], Lines]:
@@ -68,11 +70,11 @@ def read_value(text: str, source: str, key: str = "") -> Any:
 
 
 def to_yaml(values: dict[str, Any]) -> str:
-    text = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    text = yaml.dump(values, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
     if text.replace("\n", "").isprintable():
         return text
     # Unless they are escaped, Unicode's other spaces and line breaks do not read back the same.
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False)
+    return yaml.dump(values, Dumper=_ConfigDumper, sort_keys=False)
 
 
 def _decode(path: Path) -> str:

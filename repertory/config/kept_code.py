@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from repertory.config.references import KEYS, places
-from repertory.config.schema import CodeConfig, Group, KeptCode
+from repertory.config.references import places
+from repertory.config.schema import CODE_KEYS, CodeConfig, Group, KeptCode
 from repertory.system.imports import code_files, is_installed, package_root, source_roots
 from repertory.system.kept_modules import copies_folder, note_origin
 
@@ -23,7 +23,7 @@ Values = dict[str, Any]
 
 
 def with_code(values: Values, groups: Iterable[Group]) -> Values:
-    """With today's files as the `code` of these groups, unless they are a kept copy's."""
+    """The config with today's files as these groups' `code`, unless it runs from a kept copy."""
     code = dict(values.get("code", {}))
     for group in groups:
         if not runs_from_copy(values, group):
@@ -57,7 +57,10 @@ def runs_from_copy(values: Values, group: Group) -> bool:
 
 
 def with_kept_networks(values: Values, even_if_same: bool = False) -> Values:
-    """`even_if_same` is for a process that may have imported another version of the files."""
+    """The config, led to the kept copy of its networks' code if the user's files have changed.
+
+    `even_if_same` is for a process that may have imported another version of the files.
+    """
     if (kept := _kept(values, "networks")) is None:
         return values
     folder = copies_folder() / _name("networks", kept)
@@ -74,25 +77,28 @@ def with_kept_networks(values: Values, even_if_same: bool = False) -> Values:
 
 
 def with_kept_environment(values: Values) -> Values:
-    """Only where the environment's own files are not to be found."""
+    """The config, led to the kept copy of each environment file that is no longer to be found."""
     if (kept := _kept(values, "environment")) is None:
         return values
-    folder, values = copies_folder() / _name("environment", kept), copy.deepcopy(values)
-    for place in places(values, "environment") if folder.is_dir() else ():
+    folder = copies_folder() / _name("environment", kept)
+    if not folder.is_dir():
+        return values
+    values = copy.deepcopy(values)
+    for place in places(values, "environment"):
         module, file = place.module, file_for(place.module, kept)
         if not file or _files_of([module], values) or is_installed(module):
             continue
         if module.endswith(".py"):
             place.lead_to(folder / file)
         else:
-            depth = module.count(".") + file.endswith("__init__.py")
+            depth = module.count(".") + (1 if file.endswith("__init__.py") else 0)
             root = (folder / file).parents[depth]
             values["env"]["import_path"] = [*_import_path(values), str(root)]
     return values
 
 
-def as_named(values: Values, groups: Iterable[Group] = KEYS) -> Values:
-    """With the paths that the user gave, in place of those of kept copies."""
+def as_named(values: Values, groups: Iterable[Group] = CODE_KEYS) -> Values:
+    """The config with the paths that the user gave, in place of those of kept copies."""
     values = copy.deepcopy(values)
     for group in groups:
         if (kept := _kept(values, group)) and runs_from_copy(values, group):
@@ -104,7 +110,7 @@ def as_named(values: Values, groups: Iterable[Group] = KEYS) -> Values:
 
 
 def portable(values: Values) -> Values:
-    """For comparing configs: their networks' files are named wherever they lie."""
+    """The config without the folders of its networks' files, for comparing it with another."""
     values = copy.deepcopy(values)
     for place in places(values, "networks"):
         is_file = place.module.endswith(".py")
@@ -125,7 +131,7 @@ def file_for(module: str, kept: KeptCode) -> str | None:
 
 def save_code(values: Values, into: Path) -> None:
     """Puts the config's copies into a run's `code/`."""
-    for group in KEYS:
+    for group in CODE_KEYS:
         if kept := _kept(values, group):
             for source in (copies_folder() / _name(group, kept), Path(kept.root)):
                 _copy(source, kept, into / _name(group, kept))
@@ -133,7 +139,7 @@ def save_code(values: Values, into: Path) -> None:
 
 def unpack_code(values: Values, saved_in: Path) -> None:
     """Puts the config's copies from a run's `code/` into the cache."""
-    for group in KEYS:
+    for group in CODE_KEYS:
         if kept := _kept(values, group):
             with suppress(OSError):
                 _copy(saved_in / _name(group, kept), kept, copies_folder() / _name(group, kept))
@@ -152,7 +158,7 @@ def _name(group: Group, kept: KeptCode) -> str:
 
 
 def _original(path: str, group: Group, kept: KeptCode) -> str:
-    """Only this user's cache is known to hold what a folder's name says."""
+    """The path from which a kept file was copied. Only this user's cache counts as a copy."""
     folder = copies_folder() / _name(group, kept)
     is_kept = Path(path).is_relative_to(folder)
     return str(kept.root / Path(path).relative_to(folder)) if is_kept else path
@@ -186,7 +192,7 @@ def _snapshot(values: Values, group: Group) -> KeptCode | None:
 
 
 def _digest(root: Path, names: list[str]) -> str | None:
-    """None if a file is missing. Line endings do not count."""
+    """A hash of the files, whatever their line endings, or None if one is missing."""
     whole = hashlib.sha256()
     for name in names:
         if not os.path.isfile(root / name):  # noqa: PTH113 (Path.is_file raises on a long name.)
@@ -197,7 +203,7 @@ def _digest(root: Path, names: list[str]) -> str | None:
 
 
 def _copy(source: Path, kept: KeptCode, target: Path) -> None:
-    """All of the files or none, and only if they are the very ones that were kept."""
+    """Copies all of the files or none, and only if they are the very ones that were kept."""
     if target.exists() or _digest(source, kept.files) != kept.digest:
         return
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,14 +10,14 @@ SUCCESS_KEY = "is_success"
 
 
 class Rank(NamedTuple):
-    """Of two results the better has the greater, so the earlier fields count first."""
+    """A result's place in an order. The greater is the better, and earlier fields count first."""
 
     is_measured: bool
     completed: float
     """The share of episodes that did not fail. Where steps cost, failing early would pay."""
     merit: float
     mean_return: float
-    """It decides among equals, such as two that always succeed."""
+    """The return decides among equals, such as two that always succeed."""
 
 
 def measure_name(text: str) -> str:
@@ -50,10 +50,10 @@ def reported(totals: Mapping[str, Any], episodes: int) -> dict[str, Any]:
 
 def by_measure(result: Mapping[str, Any]) -> dict[str, float]:
     """The measures in a result of `evaluate`, a summary, or a line of metrics.jsonl."""
-    info = result.get("info")
     found = {
         RETURN: result.get("evaluation_return", result.get("mean_return")),
         SUCCESS_RATE: result.get(SUCCESS_RATE),
-        **{INFO + key: value for key, value in (info.items() if isinstance(info, dict) else ())},
     }
+    if isinstance(info := result.get("info"), dict):
+        found |= {INFO + key: value for key, value in info.items()}
     return {name: value for name, value in found.items() if isinstance(value, int | float)}

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from repertory.config.schema import CODE_KEYS, FILE_KEYS, MINARI, RANDOM
-from repertory.config.schema import Group as Group
+from repertory.config.schema import CODE_KEYS, FILE_KEYS, MINARI, RANDOM, Group
 from repertory.system.urls import url_in
 
 KEYS = CODE_KEYS
@@ -13,7 +12,7 @@ REFERENCES = (*CODE_KEYS["environment"], *CODE_KEYS["networks"])
 _OURS = ("repertory.demos.", "envpool:")
 
 
-class Place(NamedTuple):
+class CodePlace(NamedTuple):
     """`holder[key]` is a reference such as `file.py:Name`."""
 
     holder: Any
@@ -31,10 +30,10 @@ class Place(NamedTuple):
         self.holder[self.key] = f"{module}:{self.name}"
 
 
-def places(values: dict[str, Any], group: Group) -> Iterator[Place]:
-    """Also in scenarios. Registered ids and Repertory's own code are left out."""
+def places(values: dict[str, Any], group: Group) -> Iterator[CodePlace]:
+    """A group's references, also in scenarios, without registered ids and Repertory's own code."""
     for keys in [values, *scenarios_in(values).values()]:
-        for key in KEYS[group]:
+        for key in CODE_KEYS[group]:
             yield from _places_at(*holder_of(keys, key))
 
 
@@ -81,7 +80,7 @@ def scenarios_in(values: dict[str, Any]) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _places_at(holder: Any, key: str | int) -> Iterator[Place]:
+def _places_at(holder: Any, key: str | int) -> Iterator[CodePlace]:
     value = holder.get(key) if isinstance(holder, dict) else holder[key]
     if isinstance(value, list):
         for index in range(len(value)):
@@ -89,6 +88,6 @@ def _places_at(holder: Any, key: str | int) -> Iterator[Place]:
     elif isinstance(value, dict):
         yield from _places_at(value, "id")
     elif isinstance(value, str) and ":" in value:
-        place = Place(holder, key)
+        place = CodePlace(holder, key)
         if place.module.endswith(".py") or not value.startswith(_OURS):
             yield place

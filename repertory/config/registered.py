@@ -73,7 +73,7 @@ def _without_addresses(text: str) -> str:
 
 
 def _located(entry_point: Any) -> tuple[str, str, str | None]:
-    """Its module, its name, and the module's file."""
+    """An entry point's module, its name, and the module's file."""
     if isinstance(entry_point, str):
         module, _, name = entry_point.partition(":")
     else:
@@ -88,7 +88,7 @@ def _is_installed(file: str) -> bool:
 
 
 def _reference(env_id: str, entry_point: Any) -> Any:
-    """By its module if that is installed, and otherwise by its file."""
+    """Names an entry point by its module if that is installed, and otherwise by its file."""
     module, name, file = _located(entry_point)
     if not (file and name.isidentifier()):
         raise InputError(

@@ -38,7 +38,7 @@ def hidden(key: str, value: Any) -> Any:
 
 
 def variables_in(values: Any) -> Iterator[str]:
-    """Their names, from every `{$env: NAME}`."""
+    """The name in every `{$env: NAME}`."""
     if is_tagged(values) and VARIABLE in values:
         yield str(values[VARIABLE])
     elif isinstance(values, dict | list):
@@ -47,7 +47,7 @@ def variables_in(values: Any) -> Iterator[str]:
 
 
 def unnamed(values: Any) -> Any:
-    """Without the names of its variables, which change with a secret. Keys may be dotted."""
+    """The values without their variables' names, which change with a secret. Keys may be dotted."""
     if isinstance(values, dict):
         return {k: None if k.endswith(VARIABLE) else unnamed(v) for k, v in values.items()}
     return [unnamed(item) for item in values] if isinstance(values, list) else values

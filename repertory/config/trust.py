@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from repertory.config.draft import Draft
 from repertory.config.kept_code import Values, as_named
-from repertory.config.references import KEYS, places, value_at
-from repertory.config.schema import Group
+from repertory.config.references import places, value_at
+from repertory.config.schema import CODE_KEYS, Group
 from repertory.config.secrets import variables_in, without_secrets
 from repertory.errors import InputError
 from repertory.system.home import read_state, write_state
@@ -95,7 +95,7 @@ def _folder_claims(values: Values) -> list[Claim]:
 def _claims(values: Values, group: Group) -> Iterator[Claim]:
     named = [f"{place.module}:{place.name}" for place in places(values, group)]
     # An empty `transforms` is left out, so that what was trusted without that key stays trusted.
-    keys = [key for key in KEYS[group] if key != "transforms" or values[key]]
+    keys = [key for key in CODE_KEYS[group] if key != "transforms" or values[key]]
     facts = [_reference(value_at(values, key)) for key in keys]
     if group == "environment":
         scenarios = values["evaluation"]["scenarios"]

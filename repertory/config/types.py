@@ -41,7 +41,7 @@ def _number(value: Any) -> Any:
 
 
 def _size(value: Any) -> Any:
-    """pydantic raises OverflowError for a size that is infinite as a float."""
+    """Refuses a size that is infinite as a float, for which pydantic raises OverflowError."""
     value = _number(value)
     if isinstance(value, str | int | float) and (len(str(value)) > 100 or value in _INFINITE):
         raise ValueError("must be a size, such as 256MB")

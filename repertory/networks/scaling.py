@@ -32,7 +32,7 @@ class Scaling:
         return cls(tuple(keys.deviations), keys.observation_clip, config.revision)
 
     def divisor(self, mean: Array, variance: Array, is_wide: bool) -> Array:
-        """For each feature. One that has been constant has no scale, and is only centred."""
+        """What each feature is divided by. One that has been constant is only centred."""
         if self.revision == 1:
             deviation, noise = np.sqrt(variance + REVISION_1_EPSILON), np.zeros_like(mean)
         else:

@@ -6,14 +6,16 @@ from repertory.algorithms import NAMES, find
 from repertory.config.draft import Draft
 from repertory.config.schema import AUTO, NO_ENV, Config
 from repertory.envs.step.pace import Pace
+from repertory.extend.needs import Need
 from repertory.extend.policies import needs_bounded_actions, needs_discrete_actions
 from repertory.planning.kinds import GAME, kind_of
+from repertory.planning.requirements import required
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.agent import Spaces
 from repertory.system.machine import usable_cores
 
 _ON_POLICY_STEPS = 500_000
-"""With fewer, reusing steps wins more than PPO's cheap updates do."""
+"""The budget below which reusing steps gains more than PPO's cheap updates do."""
 _USUAL_SECONDS = 1800
 _COPIES = 32
 
@@ -21,7 +23,7 @@ _COPIES = 32
 def with_algorithm(
     draft: Draft, spaces: Spaces, pace: Pace | None, explain: Callable[[str], None]
 ) -> Draft:
-    """`pace` is of one step, if the environment has been timed."""
+    """The draft with an algorithm in place of `auto`. `pace` is that of a step, if known."""
     if draft.config.algo.name != AUTO:
         return draft
     name, reason = _choice(draft.config, spaces, pace)
@@ -48,7 +50,7 @@ def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str
     else:
         return "ppo", "the actions are neither all discrete, nor all continuous and bounded"
     reuses = f"and it learns {actions} actions from fewer steps than ppo"
-    if config.symmetry.is_declared or config.replay.prioritized or config.replay.hindsight:
+    if any(need is Need.BUFFER for _, need in required(config)):
         return name, "the config has keys for a replay buffer"
     if config.steps and config.steps < _ON_POLICY_STEPS:
         return name, f"the budget is only {config.steps:,} steps, {reuses}"
@@ -56,7 +58,8 @@ def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str
         return name, f"the environment cannot be run faster, {reuses}"
     if pace and not config.lockstep and (config.seconds or not config.steps):
         each = max(pace.seconds / _COPIES, pace.computing / usable_cores())
-        if (seconds := config.seconds or _USUAL_SECONDS) < each * _ON_POLICY_STEPS:
+        seconds = config.seconds or _USUAL_SECONDS
+        if seconds < each * _ON_POLICY_STEPS:
             steps = float(f"{seconds / each:.2g}")
             return name, f"{seconds:,g} seconds allow only about {steps:,.0f} steps, {reuses}"
     return "ppo", "steps are plentiful, and its updates cost the least"

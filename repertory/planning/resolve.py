@@ -12,12 +12,10 @@ from repertory.config.schema import Config
 from repertory.config.upgrade import upgrade
 from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Settings
-from repertory.planning import curriculum as experiment
-from repertory.planning import sparse
-from repertory.planning.conflicts import check_codes, check_keys, check_outside, check_spaces
+from repertory.planning.conflicts import check_codes, check_hidden_keys, check_keys, check_spaces
 from repertory.planning.defaults import task_defaults
 from repertory.planning.grouping import grouped, paced, placed
-from repertory.planning.kinds import kind_of
+from repertory.planning.kinds import new_plan
 from repertory.planning.shrinking import shrunk
 from repertory.planning.table_size import with_room_for_rows
 from repertory.planning.unused_keys import check_all_used
@@ -48,7 +46,7 @@ def resolve(
     algorithm, settings = checked_algorithm(given)
     bare = _plan(given.config, spaces, algorithm, settings)
     check_spaces(bare)
-    sparse.check_hidden_keys(given, bare)
+    check_hidden_keys(given, bare)
 
     def plan_for(draft: Draft) -> Plan:
         return _full_plan(draft, spaces, algorithm)
@@ -69,7 +67,7 @@ def resolve(
     check_codes(given, plan)
     plan = plan.with_agents(given)
     plan = dataclasses.replace(plan, origins=_origins(draft, plan.config))
-    _check_keys(given, plan)
+    check_keys(given, plan)
     plan = with_room_for_rows(given, plan)
     _check_layout(plan)
     check_all_used(given, plan, defaults.values, resumed)
@@ -100,7 +98,7 @@ def _settings(draft: Draft, algorithm: Algorithm) -> Settings:
 
 def _plan(config: Config, spaces: Spaces, algorithm: Algorithm, settings: Settings) -> Plan:
     spaces = spaces.with_codes(config.normalize.codes)
-    return kind_of(spaces).plan(config, spaces, algorithm, settings, stored_plan)
+    return new_plan(config, spaces, algorithm, settings, stored_plan)
 
 
 def _full_plan(draft: Draft, spaces: Spaces, algorithm: Algorithm) -> Plan:
@@ -129,15 +127,8 @@ def _origins(draft: Draft, config: Config) -> dict[str, str]:
     return origins
 
 
-def _check_keys(given: Draft, plan: Plan) -> None:
-    sparse.check_keys(given, plan)
-    check_keys(given, plan)
-    check_outside(given, plan)
-    experiment.check_keys(given, plan)
-
-
 def _check_layout(plan: Plan) -> None:
-    if not plan.collects:
+    if not plan.mode.collects:
         return
     try:
         plan.layout.validate()

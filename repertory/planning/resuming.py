@@ -9,7 +9,7 @@ from repertory.config.kept_code import portable
 from repertory.config.schema import CollectConfig
 from repertory.config.upgrade import upgrade_trainer
 from repertory.errors import InputError
-from repertory.extend.interface import Buffer
+from repertory.extend.interface import Buffer, Trials
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 
@@ -48,7 +48,7 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
 
 
 def fixed_parts(plan: Plan) -> str:
-    """Two plans for which this is equal can go on from each other's checkpoints."""
+    """A text that is equal for two plans which can go on from each other's checkpoints."""
     keys = [pair for pair in flattened(plan.config.model_dump()) if pair[0].startswith(_FIXED_KEYS)]
     collect = plan.config.collect
     blocks = isinstance(plan.table, Buffer) and (collect.block_length, collect.slot_streams)
@@ -69,7 +69,7 @@ def _check_blocks(draft: Draft, then: CollectConfig, now: CollectConfig) -> None
 
 def _shapes(plan: Plan) -> tuple[object, dict[str, tuple[int, ...]]]:
     state = plan.trainer(plan.policy()).state_dict()
-    window = None if plan.trials else plan.layout.window
+    window = None if isinstance(plan.table, Trials) else plan.layout.window
     return window, {name: tuple(tensor.shape) for name, tensor in state.items()}
 
 

@@ -11,7 +11,7 @@ _LEAST_LEVELS = 16
 
 
 def check_rounding(plan: Plan, survey: Survey) -> None:
-    """That is so for a list's items, and for observations that `agents.pad` flattens."""
+    """Checks a Sequence's items and what `agents.pad` flattens, which rows keep as float32."""
     for seen in survey.ranges.values():
         if seen.leaf.is_wide and (seen.is_item or (seen.agent and plan.config.agents.pad)):
             low, high = np.asarray([seen.low, seen.high], float).reshape(2, -1)

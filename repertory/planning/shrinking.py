@@ -8,9 +8,10 @@ from repertory.config.references import value_at
 from repertory.config.schema import ReplayConfig
 from repertory.errors import InputError
 from repertory.experience.layout import MAX_PAYLOAD_BYTES
+from repertory.extend.needs import Need
 
 _COMFORTABLE_BYTES = 2**27
-"""For a fetch, and for a round. As floats, an update's pixels take four times as much."""
+"""The size to keep a fetch and a round within. As floats, pixels take four times as much."""
 _LEAST_GAIN = 0.98
 """A halving must bring the excess below this share of what it was."""
 
@@ -61,7 +62,9 @@ def _halves(given: Draft, plan: Plan, floors: dict[str, int]) -> Iterator[tuple[
 
 def _excess(plan: Plan) -> float:
     """The sum of what is over its limit, each as a multiple of that."""
-    if plan.trials or plan.layout.row_bytes > MAX_PAYLOAD_BYTES:  # The layout's own check says so.
+    if Need.BATCHES not in plan.mode.provides:
+        return 0
+    if plan.layout.row_bytes > MAX_PAYLOAD_BYTES:  # Nothing helps, and the layout's check says so.
         return 0
     layout, budget = plan.layout, max(plan.config.replay.bytes, ReplayConfig().bytes)
     shares = (

@@ -9,7 +9,7 @@ from repertory.experience.layout import MAX_PAYLOAD_BYTES, Layout
 
 def with_room_for_rows(draft: Draft, plan: Plan) -> Plan:
     chosen = draft.config.replay.model_fields_set
-    if "rows" not in chosen or "bytes" in chosen or not plan.collects:
+    if "rows" not in chosen or "bytes" in chosen or not plan.mode.collects:
         return plan
     if plan.layout.is_queue or plan.layout.row_bytes > MAX_PAYLOAD_BYTES:
         return plan
@@ -24,5 +24,5 @@ def with_room_for_rows(draft: Draft, plan: Plan) -> Plan:
 
 
 def _missing_bytes(layout: Layout) -> int:
-    """Of one shard, even if its rows do not compress."""
+    """What one shard lacks to hold its rows, even if they do not compress."""
     return layout.bytes_for(layout.spec.max_rows // layout.block_rows) - layout.room

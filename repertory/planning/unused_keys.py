@@ -13,6 +13,7 @@ from repertory.config.schema import Config
 from repertory.config.types import as_read
 from repertory.config.upgrade import upgrade
 from repertory.extend.interface import Queue
+from repertory.extend.needs import Need
 from repertory.networks.cnn import images
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.actions import parts_of
@@ -25,7 +26,7 @@ Rule = tuple[str, str, object]
 
 
 def check_all_used(draft: Draft, plan: Plan, defaults: dict[str, Any], is_resumed: bool) -> None:
-    """A key at its default passes, since a stored config has every key filled in."""
+    """Refuses them, unless at a default, since a stored config has every key filled in."""
     # A preset's keys are not the user's, who may well switch off what they belong to.
     given = {k for k, _ in flattened(draft.values) if not draft.place(k).startswith("preset ")}
     if is_resumed:
@@ -38,7 +39,7 @@ def check_all_used(draft: Draft, plan: Plan, defaults: dict[str, Any], is_resume
 
 
 def _is_changed(draft: Draft, key: str) -> bool:
-    """By this resume, and so not yet accepted."""
+    """Whether this resume has set the key. What the run has stored was accepted before."""
     place = draft.place(key)
     return bool(place) and "config.yaml" not in place
 
@@ -57,7 +58,7 @@ def _usual_values(key: str, plan: Plan, defaults: dict[str, Any]) -> Iterator[An
 
 
 def _presets_behind(config: Config) -> Iterator[dict[str, Any]]:
-    """The keys of those that it mostly repeats, since a file does not say where it came from."""
+    """The keys of each preset that the config mostly repeats, and so may be a copy of."""
     values = dict(flattened(config.model_dump()))
     for path in presets().values():
         dumped = Draft.read(path).config.model_dump(exclude_unset=True)
@@ -70,7 +71,7 @@ def _rules(plan: Plan) -> list[Rule]:
     config, name = plan.config, plan.config.algo.name
     seen = [own for lone in plan.lone_plans for own in (lone.spaces, lone.spaces.context) if own]
     has_lists = any(isinstance(leaf.space, Items) for own in seen for leaf in own.leaves)
-    clones = config.demonstrations and isinstance(plan.table, Queue) and not config.warm_start
+    clones = plan.log and isinstance(plan.table, Queue) and not config.warm_start
     rules: list[Rule] = [
         (
             "normalize.deviations normalize.observation_clip",
@@ -82,9 +83,9 @@ def _rules(plan: Plan) -> list[Rule]:
             "without replay.prioritized",
             not config.replay.prioritized,
         ),
-        ("replay.compressed", f"with {name}, which stores no experience", not plan.collects),
+        ("replay.compressed", f"with {name}, which stores no experience", not plan.mode.collects),
         ("curiosity_weight", "without curiosity", not config.curiosity),
-        ("cloning_steps", "unless an on-policy run starts from demonstrations", not clones),
+        ("cloning_steps", "unless an on-policy run starts from a log", not clones),
         ("agents.pool_every agents.pool_share", "without agents.pool", not config.agents.pool),
         ("evaluation.min_gain", "without evaluation.patience", not config.evaluation.patience),
     ]
@@ -102,6 +103,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
     actions = [lone.spaces.action for lone in plan.lone_plans]
     has_continuous = any(parts_of(action)[1] is not None for action in actions)
     are_boxes = [isinstance(action, Box) for action in actions]
+    provided = plan.mode.provides
     critic_layers = "network.critic_hidden network.critic_head"
     return [
         (critic_layers, f"with {name}, which has no critic", plan.algorithm.critic is None),
@@ -111,7 +113,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
             f"with {name}, since only sac, td3 and ddpg have atoms",
             name not in ("sac", "td3", "ddpg"),
         ),
-        ("algo.gamma", f"with {name}, which ranks raw returns", plan.trials),
+        ("algo.gamma", f"with {name}, which ranks raw returns", Need.BATCHES not in provided),
         (
             "algo.gamma algo.n_step normalize.rewards normalize.reward_clip",
             f"with {name}, which uses no rewards",
@@ -120,9 +122,13 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         (
             "algo.updates_per_step algo.warmup_steps algo.random_first_steps",
             f"with {name}, which is offline",
-            plan.algorithm.is_offline,
+            Need.TRAINING_EPISODES not in provided,
         ),
-        ("algo.sequence_length algo.burn_in", "without a memory", not config.network.memory),
+        (
+            "algo.sequence_length algo.burn_in",
+            "without a recurrent network",
+            not config.network.memory,
+        ),
         (
             "algo.initial_deviation algo.final_deviation algo.noise algo.exploration_noise "
             "algo.random_first_steps",

@@ -45,26 +45,27 @@ class WarmStart:
         layers = network.model_dump(mode="json", exclude=left_out)
         self.keys = {"normalize": normalize.model_dump(include={"deviations", "observation_clip"})}
         self.keys |= {"network": layers} if "network" in config else {}
-        """For those that the user has left out. A file of weights must not name code to run."""
+        """Defaults for the new run. They lack `network.module`, since weights must not run code."""
 
     def keys_for(self, spaces: Spaces) -> dict[str, Any]:
-        """An export names only the keys that its policy sees. The others were the critics'."""
+        """`network.critic_only` for an export, which names only the keys that its policy sees."""
         if not (self._policy_keys and isinstance(spaces.observation, Dict)):
             return {}
         hidden = [key for key in spaces.observation if key not in self._policy_keys]
         return {"network": {"critic_only": hidden}}
 
     def normalizer(self, spaces: Spaces) -> State:
-        """Statistics of whole stacks are cut to those of the newest frame."""
+        """The normaliser's statistics. Those of whole stacks are cut to the newest frame's."""
         sizes = {field.name: math.prod(field.shape) for field in spaces.stored_fields}
         saved = self._parts.get("normalizer", {})
         return {name: moments[:, -sizes.get(name, 0) :].copy() for name, moments in saved.items()}
 
     def check_normalizer(self, spaces: Spaces, sizes: Mapping[str, int]) -> None:
-        """`sizes` are the run's own. Statistics of a return are dropped if it keeps none."""
+        """Refuses statistics that do not fit the run's `sizes`. A transform's may go unused."""
         for name, moments in self.normalizer(spaces).items():
-            wanted = sizes.get(name, 1 if name.rpartition("/")[2] == "return" else None)
-            if moments.shape[1] != wanted:
+            wanted = sizes.get(name)
+            is_observed = "observation" in name.split("/")
+            if moments.shape[1] != wanted and (wanted or is_observed):
                 raise InputError(
                     f"warm_start: the normaliser of {self._source} does not fit: its {name} has "
                     f"{moments.shape[1]} elements, and ours has {wanted or 'none'}. Use that "
@@ -72,10 +73,11 @@ class WarmStart:
                 )
 
     def load_policy(self, plan: Plan, policy: nn.Module) -> None:
-        """Of a game's policies, only those that learn."""
+        """Loads the weights into a policy, and in a game only into those that learn."""
         policy, saved = plan.learning(policy, self._parts["policy"])
         # An export lacks the statistics of what only critics see, so those start afresh.
-        saved = {n: x for n, x in snapshot(policy).items() if ".critic_only." in n} | dict(saved)
+        fresh = {name: array for name, array in snapshot(policy).items() if ".critic_only." in name}
+        saved = fresh | dict(saved)
         theirs = {name: array.shape for name, array in saved.items()}
         ours = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
         for name in sorted(theirs | ours):
@@ -90,7 +92,7 @@ class WarmStart:
 
     @torch.no_grad()
     def load_critics(self, trainer: nn.Module) -> None:
-        """Every other parameter, if they all fit. A related algorithm's may not."""
+        """Loads the trainer's other parameters, if they all fit. A related algorithm's may not."""
         saved = self._parts.get("trainer", {})
         # A single number, such as a temperature, may be this algorithm's alone.
         ours = {name: x for name, x in trainer.named_parameters() if x.ndim or name in saved}
@@ -100,7 +102,7 @@ class WarmStart:
 
 
 def _read(source: Path) -> tuple[dict[str, State], dict[str, Any]]:
-    """Its parts, and as much of its config as it has."""
+    """The parts of a checkpoint or an export, and as much of its config as it has."""
     if source.suffix.lower() == ".json":
         parts, config = read_parts(source)
         return parts, upgrade(config)

@@ -1,4 +1,4 @@
-"""Checkpoints: one safetensors file each, complete in itself. docs/formats.md has the layout."""
+"""Checkpoints: one safetensors file each, complete in itself. docs/reference/formats.md has the layout."""
 
 import contextlib
 import json
@@ -30,15 +30,15 @@ FORMAT = 2
 
 
 class Damaged(InputError):
-    """Another checkpoint may stand in, as none may for one of a newer format."""
+    """A damaged checkpoint, for which another may stand in. None may for one of a newer format."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     config: str
-    """As JSON."""
+    """The resolved config, as JSON."""
     spaces: str
-    """As JSON."""
+    """The spaces, as JSON."""
     counters: dict[str, Any]
     parts: dict[str, dict[str, Array]]
     """`policy`, `trainer` and `normalizer`. Acting needs only the first."""
@@ -112,7 +112,7 @@ class Checkpoint:
 
 
 def metadata_of(path: Path) -> dict[str, str]:
-    """As it is stored, without reading the tensors. Empty if the file is damaged."""
+    """A checkpoint's metadata as it is stored, or none if the file is damaged."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return dict(file.metadata() or {})
@@ -121,7 +121,7 @@ def metadata_of(path: Path) -> dict[str, str]:
 
 
 def checkpoint_path(path: Path, name: str | None) -> Path:
-    """In a run's folder, by default the best or else the latest. `path` may be the file itself."""
+    """The file itself, or in a run's folder the named checkpoint: by default the best or latest."""
     if path.suffix == ".safetensors" and path.is_file():
         return path
     folder = RunFolder.existing(path)
@@ -145,7 +145,7 @@ def checkpoint_path(path: Path, name: str | None) -> Path:
 
 
 def load_checkpoint(location: Location, name: str | None = None) -> Checkpoint:
-    """As `checkpoint_path` chooses, also at a URL."""
+    """Loads the checkpoint that `checkpoint_path` chooses, also from a URL."""
     with fetched(location, *checkpoint_files(name)) as path:
         return Checkpoint.load(checkpoint_path(path, name))
 
@@ -163,7 +163,7 @@ def starting_point(
 
 
 def whole_or_set_aside(path: Path) -> Checkpoint | None:
-    """For a learner, which would otherwise build on a damaged file, or write over it."""
+    """Loads a checkpoint, or renames a damaged one so that a learner does not write over it."""
     try:
         return Checkpoint.load(path) if path.exists() else None
     except Damaged as error:
@@ -172,7 +172,7 @@ def whole_or_set_aside(path: Path) -> Checkpoint | None:
 
 
 def save_latest(checkpoint: Checkpoint, folder: RunFolder) -> None:
-    """The one before it becomes `previous`. At no moment is there no `latest`."""
+    """Saves `latest`, and keeps the one before as `previous`. There always is a `latest`."""
     latest, previous = folder.checkpoint("latest"), folder.checkpoint("previous")
     spare = previous.with_name(".previous.partial")
     with contextlib.suppress(OSError):  # There is no `latest` yet, or no room for a copy.
@@ -202,7 +202,7 @@ def saved_counters(folder: RunFolder) -> dict[str, Any]:
 def _first_whole(
     paths: Iterable[Path], warn: Callable[[str], None] = log.warning
 ) -> tuple[Path, Checkpoint] | None:
-    """None if none exists. If all that do are damaged, that is an error."""
+    """The first that is not damaged, or None if none exists. If all are damaged, it raises."""
     damage: list[tuple[Path, Damaged]] = []
     for path in filter(Path.exists, paths):
         try:

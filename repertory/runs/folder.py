@@ -1,4 +1,4 @@
-"""The run folder. docs/formats.md describes its files."""
+"""The run folder. docs/reference/formats.md describes its files."""
 
 import fcntl
 import filecmp
@@ -76,7 +76,7 @@ class RunFolder:
 
     @property
     def path(self) -> Path:
-        """While it is locked, it is followed when it is renamed, where the system tells how."""
+        """Where the folder is. While it is locked, a renaming is followed, if the system tells."""
         if self._held and not self._held.closed:
             with suppress(OSError):
                 now = Path(f"/proc/self/fd/{self._held.fileno()}").readlink()
@@ -178,7 +178,7 @@ class RunFolder:
 
     @property
     def spaces(self) -> str | None:
-        """As JSON. None until an actor has made a single-instance environment."""
+        """The spaces as JSON, or None until an actor has made a single-instance environment."""
         return self._read(self._run).get("spaces")
 
     def settle(
@@ -203,7 +203,7 @@ class RunFolder:
 
     @property
     def was_trained_here(self) -> bool:
-        """By this user, in this very folder, who may since have renamed it or edited its config."""
+        """Whether this user trained it in this very folder, even if that was renamed or edited."""
         return self._mark.exists() and trust.is_trusted(self._claim)
 
     @property
@@ -223,17 +223,17 @@ class RunFolder:
             partial_of(kept).replace(kept)
 
     def make_subfolders(self) -> None:
-        """A copy or a clean-up may have left out those that hold no result."""
+        """Makes the folders that hold no result, which a copy or a clean-up may have left out."""
         for folder in (self.logs, self.videos, self.path / "checkpoints"):
             folder.mkdir(exist_ok=True)
 
     def stored_draft(self) -> Draft:
-        """Its config in today's form. Until it has spaces, the config holds only what was given."""
+        """The config in today's form. Until the run has spaces, that holds only what was given."""
         draft = Draft.read(self.config)
         return Draft(upgrade(draft.values), draft.origins) if self.spaces else draft
 
     def draft(self) -> Draft:
-        """Its config, with the user's code and data where they are now, or as the run has them."""
+        """The config, with the user's code and data where they are now, or as the run has them."""
         draft = self.stored_draft()
         changes = relocations(draft.values, self.config)
         if isinstance(data := draft.values.get(LOG_KEY), str):
@@ -254,14 +254,14 @@ class RunFolder:
         return self.path / "checkpoints" / f"{name}.safetensors"
 
     def numbered_checkpoints(self) -> list[Path]:
-        """Oldest first."""
+        """The `step-N` checkpoints, oldest first."""
         paths = (self.path / "checkpoints").glob("step-*.safetensors")
         steps = {path: path.stem.removeprefix("step-") for path in paths}
         return sorted((p for p in steps if steps[p].isdecimal()), key=lambda p: int(steps[p]))
 
     @property
     def summary(self) -> dict[str, Any] | None:
-        """None while the run is training, and after a kill."""
+        """How the run ended, or None while it is training and after a kill."""
         return upgrade_summary(self._read(self._summary)) if self._summary.exists() else None
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
@@ -283,12 +283,12 @@ class RunFolder:
 
     @property
     def last_address(self) -> str | None:
-        """For other machines, to which not every file system shows a lock."""
+        """The address that was last announced, for machines that cannot see the folder's locks."""
         return (self._address.exists() and self._address.read_text().strip()) or None
 
     @property
     def token(self) -> str | None:
-        """It allows every call to a launcher's services. None for all but the run's owner."""
+        """The token for every call to a launcher's services. Only the run's owner can read it."""
         return _text_of(self._token)
 
     @property
@@ -296,7 +296,7 @@ class RunFolder:
         return _text_of(self._actor_token)
 
     def share_tokens(self, learner: str | None, actor: str | None) -> None:
-        """With its owner's other processes alone."""
+        """Writes the tokens where only the owner's other processes can read them."""
         for path, token in ((self._token, learner), (self._actor_token, actor)):
             path.unlink(missing_ok=True)
             if token:
@@ -310,7 +310,7 @@ class RunFolder:
         return lock is None
 
     def lock(self, owner: str) -> IO[bytes]:
-        """Held until the file is closed in every process that has it."""
+        """Takes a lock, which lasts until the file is closed in every process that has it."""
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
         while not (lock := self._try_lock(owner)):
             if time.monotonic() > deadline:
