@@ -1,6 +1,5 @@
-"""What the normaliser's statistics make of observations and rewards."""
+"""What the normaliser's statistics make of observations."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,17 +49,3 @@ class Scaling:
         usual = z.clamp(-_USUAL, _USUAL)
         times_usual = z.abs_().div_(_USUAL).clamp_(1.0, _LARGEST)  # ONNX needs bounds of one type.
         return times_usual.log_().add_(1).mul_(usual)
-
-    def reward_divisor(self, mean: float, variance: float) -> float:
-        """From the moments of the discounted return: its deviation (Engstrom et al. 2020).
-
-        A return that hardly varies goes by its size, or it would become huge.
-        """
-        if self.revision == 1:
-            return math.sqrt(variance + REVISION_1_EPSILON)
-        divisor = max(math.sqrt(variance), abs(mean) / _USUAL)
-        return divisor if divisor > _FLOAT64_NOISE else 1.0
-
-    def scaled_reward(self, reward: Tensor, mean: float, variance: float) -> Tensor:
-        reward = reward / self.reward_divisor(mean, variance)
-        return reward.clamp_(-_USUAL, _USUAL) if self.revision == 1 else reward

@@ -16,6 +16,7 @@ from repertory.planning.conflicts import check_codes, check_hidden_keys, check_k
 from repertory.planning.defaults import task_defaults
 from repertory.planning.grouping import grouped, paced, placed
 from repertory.planning.kinds import new_plan
+from repertory.planning.requirements import check_transforms
 from repertory.planning.shrinking import shrunk
 from repertory.planning.table_size import with_room_for_rows
 from repertory.planning.unused_keys import check_all_used
@@ -46,6 +47,7 @@ def resolve(
     algorithm, settings = checked_algorithm(given)
     bare = _plan(given.config, spaces, algorithm, settings)
     check_spaces(bare)
+    check_transforms(given, bare)
     check_hidden_keys(given, bare)
 
     def plan_for(draft: Draft) -> Plan:

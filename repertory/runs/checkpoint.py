@@ -1,4 +1,4 @@
-"""Checkpoints: one safetensors file each, complete in itself. docs/reference/formats.md has the layout."""
+"""Checkpoints: one whole safetensors file each. docs/reference/formats.md has the layout."""
 
 import contextlib
 import json
