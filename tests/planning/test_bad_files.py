@@ -61,7 +61,7 @@ def test_damaged_weights_are_refused_or_start_a_run(tmp_path, trained):
         except InputError:
             return False
         training = Training(plan, CPU)
-        training.normalizer.apply(plan.encoders(training.policy)[""])
+        training.normalizer.apply(training.policy.features)
         training.checkpoint().save(tmp_path / "c")
         started = Checkpoint.load(tmp_path / "c").parts["policy"]
         for name, values in json.loads(content)["weights"].items():
@@ -91,7 +91,7 @@ def test_damaged_weights_are_refused_or_start_a_run(tmp_path, trained):
         ("weights", "features.encoders.0.mean", [10**400], "is not what `repertory export` writes"),
         ("normalizer", "observation", [1, 2, 3], "must be three rows"),
         ("normalizer", "observation", [[1], [0], [-1]], "must be three rows"),
-        ("normalizer", "other", [[1], [0], [1]], "its other has 1 elements, and ours has none"),
+        ("normalizer", "observation/x", [[1], [0], [1]], "x has 1 elements, and ours has none"),
     ],
 )
 def test_weights_that_would_poison_a_run_are_refused(

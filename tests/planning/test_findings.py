@@ -42,7 +42,7 @@ def test_each_flaw_gets_one_warning_with_its_cure(flaw, finding, cure):
 
 def test_copies_that_ignore_their_seeds_are_noticed():
     (warning,) = warnings_of("unseeded")
-    assert "showed and paid exactly the same" in warning
+    assert "gave the same observations and rewards" in warning
 
 
 def test_second_copy_that_cannot_be_made_names_both_cures(tmp_path):
