@@ -25,4 +25,5 @@ async def serve(address, url, keys):
     await server.wait_for_termination()
 
 
-asyncio.run(serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+if __name__ == "__main__":
+    asyncio.run(serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))

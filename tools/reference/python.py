@@ -74,7 +74,7 @@ def _members(owner: griffe.Class) -> Iterator[str]:
             text = name
         else:
             text = _assignment(name, member.annotation, member.value)
-        sentences = f": {prose(one_line(description))}" if description else ""
+        sentences = f"<br>{prose(one_line(description))}" if description else ""
         yield f"- {code(text)}{sentences}"
 
 

@@ -1,0 +1,16 @@
+"""The benchmarks take hours, so only their imports are kept from going stale."""
+
+import importlib
+import pkgutil
+
+import pytest
+
+import benchmarks
+
+
+@pytest.mark.slow
+def test_every_benchmark_can_be_imported():
+    names = {module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - {"__main__"}
+    assert len(names) > 20
+    for name in sorted(names):
+        importlib.import_module(f"benchmarks.{name}")
