@@ -15,12 +15,12 @@ from repertory.system.urls import Location, url_in
 
 RUN_FILES = ("run.json", "config.yaml", "summary.json", lease.NAME)
 CODE_FILES = ("code/**", "versions.json")
-"""What a run's checkpoints are loaded with."""
+"""The files that a run's checkpoints are loaded with."""
 
 
 @contextmanager
 def fetched(location: Location, *patterns: str) -> Iterator[Path]:
-    """A local path as it is, or else a copy: of a file, or of the runs in or under a folder.
+    """Gives a local path as it is, and for a URL a copy of its file or of the runs under it.
 
     Of each run it has the `RUN_FILES`, and those whose paths end in a match of the `patterns`.
     With a checkpoint come the `CODE_FILES`.
@@ -46,7 +46,7 @@ def fetched(location: Location, *patterns: str) -> Iterator[Path]:
 
 
 def _run_around(url: str) -> tuple[Store, list[str], str] | None:
-    """For a checkpoint that lies in its run: the run's store and names, and its own name there."""
+    """For a checkpoint within a run, returns the run's store and names, and its name there."""
     if match := re.fullmatch(r"(.+://.+)/(checkpoints/[^/]+\.safetensors)", url):
         with suppress(StoreError):  # The user may have been given that one file alone.
             store = Store(match[1])
@@ -56,7 +56,7 @@ def _run_around(url: str) -> tuple[Store, list[str], str] | None:
 
 
 def checkpoint_files(name: str | None) -> list[str]:
-    """Patterns for the checkpoint of that name, or for those among which the default is."""
+    """Returns patterns for the named checkpoint, or for those that could be the default."""
     names = [name] if name else ["best", "latest", "previous"]
     return [f"checkpoints/{each}.safetensors" for each in names]
 
@@ -66,7 +66,7 @@ def place_for(url: str, scratch: str) -> Path:
 
 
 def download(store: Store, names: Collection[str], copy: Path, patterns: Collection[str]) -> None:
-    """A pattern like `code/**` is for all that is under that folder of a run."""
+    """Downloads the matching files. A pattern like `code/**` matches that folder of a run."""
     pieces_of = defaultdict(list)
     for piece in names:
         pieces_of[pieces.file_of(piece)].append(piece)
@@ -86,7 +86,7 @@ def download(store: Store, names: Collection[str], copy: Path, patterns: Collect
 
 @contextmanager
 def standing_for(url: str, copy: Path) -> Iterator[None]:
-    """Errors name the URL in place of its copy."""
+    """Makes errors name the URL in place of its copy."""
     try:
         yield
     except RepertoryError as error:

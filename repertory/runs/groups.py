@@ -1,13 +1,11 @@
 """Gathers the runs that differ only in their seeds, and names each group by what sets it apart."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from repertory.runs.listing import StoredRun
-
-Item = TypeVar("Item")
 
 _MAX_KEYS = 3
 
@@ -19,15 +17,16 @@ class RunGroup:
 
 
 def by_environment(runs: Iterable[StoredRun]) -> dict[str, list[RunGroup]]:
-    """Returns of different environments cannot be compared, so each has groups of its own."""
-    return {
-        same_env[0].env_name: [
-            group
-            for same_algo in _split(same_env, lambda run: run.algo_name)
-            for group in _labelled(by_settings(same_algo))
-        ]
-        for same_env in _split(runs, lambda run: run.env_name)
-    }
+    """Groups each environment's runs apart, since their returns cannot be compared."""
+    groups: dict[str, list[RunGroup]] = {}
+    for alike in by_task(runs):
+        groups.setdefault(alike[0].env_name, []).extend(_labelled(by_settings(alike)))
+    return groups
+
+
+def by_task(runs: Iterable[StoredRun]) -> list[list[StoredRun]]:
+    """Gathers the runs that have the same environment and algorithm."""
+    return _split(runs, lambda run: (run.env_name, run.algo_name))
 
 
 def by_settings(runs: Iterable[StoredRun]) -> list[list[StoredRun]]:
@@ -35,31 +34,31 @@ def by_settings(runs: Iterable[StoredRun]) -> list[list[StoredRun]]:
 
 
 def differing_keys(runs: Sequence[StoredRun]) -> list[str]:
-    """Dotted, and never the seed."""
+    """Returns the dotted keys, apart from the seed, in which these runs differ."""
     keys = dict.fromkeys(key for run in runs for key in run.config if key != "seed")
     return [key for key in keys if _kinds(runs, [key]) > 1]
 
 
 def described(run: StoredRun, keys: Sequence[str], examples: Sequence[StoredRun]) -> list[str]:
-    """Its values for these keys, or if they are many, for enough to tell the examples apart."""
-    shown = list(keys)
+    """Lists a run's values for these keys, or if they are many, enough to tell examples apart."""
+    named = list(keys)
     if len(keys) > _MAX_KEYS:
-        shown = []
+        named = []
         for key in keys:
-            if _kinds(examples, [*shown, key]) > _kinds(examples, shown):
-                shown.append(key)
-    hidden = len(keys) - len(shown)
-    more = [f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}"] * bool(hidden)
-    return [*(_assignment(run, key) for key in shown), *more]
+            if _kinds(examples, [*named, key]) > _kinds(examples, named):
+                named.append(key)
+    parts = [_assignment(run, key) for key in named]
+    if hidden := len(keys) - len(named):
+        parts.append(f"{hidden} more {'key differs' if hidden == 1 else 'keys differ'}")
+    return parts
 
 
-def _labelled(groups: list[list[StoredRun]]) -> list[RunGroup]:
+def _labelled(groups: list[list[StoredRun]]) -> Iterator[RunGroup]:
     examples = [runs[0] for runs in groups]
     keys = differing_keys(examples)
-    labels = [", ".join([run.algo_name, *described(run, keys, examples)]) for run in examples]
-    return [
-        RunGroup(f"{a} ({_members(runs)})", runs) for a, runs in zip(labels, groups, strict=True)
-    ]
+    for runs in groups:
+        settings = ", ".join([runs[0].algo_name, *described(runs[0], keys, examples)])
+        yield RunGroup(f"{settings} ({_members(runs)})", runs)
 
 
 def _kinds(runs: Sequence[StoredRun], keys: Sequence[str]) -> int:
@@ -84,8 +83,10 @@ def _members(runs: Sequence[StoredRun]) -> str:
     return f"{len(runs)} {'seeds' if _kinds(runs, ['seed']) == len(runs) else 'runs'}"
 
 
-def _split(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    parts: dict[Hashable, list[Item]] = {}
-    for item in items:
-        parts.setdefault(key(item), []).append(item)
+def _split(
+    runs: Iterable[StoredRun], key: Callable[[StoredRun], Hashable]
+) -> list[list[StoredRun]]:
+    parts: dict[Hashable, list[StoredRun]] = {}
+    for run in runs:
+        parts.setdefault(key(run), []).append(run)
     return list(parts.values())

@@ -1,4 +1,4 @@
-"""What each start of a run was given: `history.jsonl` and `versions.json`."""
+"""Records what each start of a run was given, in `history.jsonl` and `versions.json`."""
 
 import json
 import platform
@@ -40,7 +40,7 @@ def record_start(
 
 
 def described(given: Draft) -> dict[str, Any]:
-    """For a run's first line: the keys that the user has set, and which of them in a file."""
+    """Returns, for a run's first line, the keys that the user set, and which of them in a file."""
     places = {key: given.place(key) for key, _ in flattened(given.values)}
     in_files = (key for key, place in places.items() if re.search(r", line \d+: $", place))
     in_file = [key for key in in_files if not places[key].startswith("preset ")]
@@ -48,7 +48,7 @@ def described(given: Draft) -> dict[str, Any]:
 
 
 def first_given(run: Path) -> tuple[Draft, list[str]]:
-    """What `described` said when the run began. Nothing for a run of an earlier release."""
+    """Returns what `described` recorded when the run began, or nothing if that is missing."""
     try:
         line = json.loads((run / _HISTORY).read_bytes().partition(b"\n")[0])
         return Draft(dict(line["given"])), list(line["in_file"])
@@ -57,7 +57,7 @@ def first_given(run: Path) -> tuple[Draft, list[str]]:
 
 
 def other_versions(run: Path, modules: Iterable[str]) -> list[str]:
-    """The packages in use that bear on a score, or hold these `modules`, and are not the run's."""
+    """Lists the packages that bear on a score or hold these modules, and have changed version."""
     wanted = {name for name, module in _BEHIND_A_SCORE.items() if module in sys.modules}
     wanted |= {_canonical(module.partition(".")[0]) for module in modules}
     stored, found = _stored_versions(run), []

@@ -26,7 +26,7 @@ class Lease:
         self._store, self._owner = store, secrets.token_hex(8)
 
     def take(self, tell: Callable[[str], None]) -> bool:
-        """Returns whether its last holder died with it."""
+        """Takes the lease, and returns whether its last holder died without releasing it."""
         now = found = self._store.read(NAME)
         if found is not None:
             tell(
@@ -58,7 +58,7 @@ class Lease:
         return self._owner.encode() in (self._store.read(NAME) or b"")
 
     def require(self) -> None:
-        """Another trainer may take it when this one is cut off."""
+        """Raises Displaced if another trainer has taken the lease while this one was cut off."""
         if not self.is_held():
             raise Displaced
 
@@ -80,9 +80,9 @@ class Lease:
 
 
 def seems_held(copy: Path) -> bool:
-    """By the clock, in a folder that was fetched from a URL. It is good enough for a listing."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return bool(
-            time.time() - json.loads((copy / NAME).read_bytes())["time"] < 2 * _STALE_SECONDS
-        )
-    return False
+    """Whether a fetched run's lease is fresh by our clock, which is good enough for a listing."""
+    try:
+        renewed = float(json.loads((copy / NAME).read_bytes())["time"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return time.time() - renewed < 2 * _STALE_SECONDS

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from repertory.config.draft import flattened
-from repertory.config.files import read_file
 from repertory.config.measures import RETURN, by_measure
-from repertory.config.secrets import without_secrets
 from repertory.errors import InputError
 from repertory.runs.folder import RunFolder
 from repertory.runs.lease import seems_held
@@ -31,7 +29,7 @@ _MAX_MAGNITUDE = 1e100
 class StoredRun:
     folder: RunFolder
     config: dict[str, Any]
-    """By dotted key, and not validated: another release may have written it."""
+    """Its settings by dotted key. They are not validated, since any release may have made them."""
 
     @property
     def env_name(self) -> str:
@@ -53,7 +51,7 @@ class StoredRun:
 @dataclass(frozen=True)
 class RunState:
     status: str
-    """That of its summary, or else `training` or `killed`."""
+    """The status in its summary, or else `training` or `killed`."""
     env_steps: float
     wall_seconds: float
     result: dict[str, Any]
@@ -63,20 +61,18 @@ class RunState:
 
 
 def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
-    """The runs in or under these folders, each once, and why any others could not be read."""
+    """Returns the runs in or under these folders, and why any others could not be read."""
     runs: list[StoredRun] = []
     problems: list[str] = []
     seen: set[str] = set()
+
+    def note(error: OSError) -> None:
+        problems.append(f"Cannot read {error.filename}: {error.strerror}.")
+
     for root in roots:
         if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on a long name.)
             raise InputError(f"{root} is no folder. Name a run's folder, or one that holds runs.")
-        for place, children, _ in os.walk(
-            root,
-            onerror=lambda error: problems.append(
-                f"Cannot read {error.filename}: {error.strerror}."
-            ),
-            followlinks=True,
-        ):
+        for place, children, _ in os.walk(root, onerror=note, followlinks=True):
             children[:] = sorted((c for c in children if not c.startswith(".")), key=_by_number)
             if (real := os.path.realpath(place)) in seen:
                 children.clear()
@@ -92,8 +88,8 @@ def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
 
 
 def _settings_of(folder: RunFolder) -> dict[str, Any]:
-    """Of its code, only which version it is."""
-    keys = dict(flattened(without_secrets(read_file(folder.config)[0])))
+    """Returns a run's settings by dotted key. Of its kept code, only the digests count."""
+    keys = dict(flattened(folder.stored_draft().values))
     digests = {k: str(v)[:8] for k, v in keys.items() if re.fullmatch(r"code\.\w+\.digest", k)}
     return {key: value for key, value in keys.items() if not key.startswith("code.")} | digests
 
@@ -127,7 +123,7 @@ def state_of(run: StoredRun) -> RunState:
 
 
 def latest_lines(folder: RunFolder) -> dict[str, dict[str, Any]]:
-    """Of each kind in metrics.jsonl. A score of training episodes counts as an `evaluation`."""
+    """Returns metrics.jsonl's last line of each kind. A `selection` counts as an `evaluation`."""
     latest = {}
     for line in read_lines(folder.metrics):
         kind = str(line.get("kind"))
@@ -136,14 +132,14 @@ def latest_lines(folder: RunFolder) -> dict[str, dict[str, Any]]:
 
 
 def result_of_line(line: Mapping[str, Any]) -> dict[str, Any]:
-    """Empty if the line has no score."""
+    """Returns a line's score in the form of `evaluate --json`, or nothing if it has none."""
     if (mean := number(by_measure(line).get(RETURN))) is None:
         return {}
     return {"episodes": line.get("evaluation_episodes"), **line, "mean_return": mean}
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:
-    """The objects in a JSON Lines file, which may be absent, or end in a half-written line."""
+    """Yields the objects in a JSON Lines file, which may be absent or end in half a line."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             while text := file.readline(_MAX_LINE):

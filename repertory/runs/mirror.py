@@ -46,7 +46,7 @@ _FOR_TRAINING = (
 def working_folder(
     location: Location, is_new: bool, warn: Callable[[str], None], stop: threading.Event
 ) -> Iterator[Path]:
-    """A local path as it is. For a URL, `stop` is set if another trainer takes the run over."""
+    """Gives a local path as it is, or a URL's mirror. `stop` is set if another takes that over."""
     if not (url := url_in(location)):
         yield Path(location)
         return
@@ -101,20 +101,20 @@ class Mirror:
         self._manifest = self._read_manifest()
         if was_killed and self.folder.exists():
             self.folder.next_epoch(_UNSEEN_EPOCHS)
-            with self._giving_way():
+            with self._stopping_if_displaced():
                 self.push()
         self._uploader.start()
         self._buffer_uploader.start()
 
     def push(self, is_last: bool = False) -> None:
-        """Data goes first and the files that name it last, so the store always has a whole run.
+        """Uploads data first and the files that name it last, so the store always has a whole run.
 
         After the last, no file is in pieces.
         """
         if not self.folder.config.exists():
             return
         names = [name for name in self._local_names() if not _is_buffer(name)]
-        changed = sorted(self._files.changed(names, is_last), key=_place_in_line)
+        changed = sorted(self._files.changed(names, is_last), key=_upload_order)
         gone = [name for name in self._files.names if not (self.folder.path / name).exists()]
         if changed:
             self._lease.require()
@@ -127,7 +127,7 @@ class Mirror:
         self._files.tidy()
 
     def push_buffer(self, is_last: bool = False) -> None:
-        """Redis only appends to the files that its manifest names, and can start on any prefix."""
+        """Uploads the files in Redis's manifest. It only appends to them, and loads any prefix."""
         manifest, folder = self._read_manifest(), posixpath.dirname(_MANIFEST)
         names = [f"{folder}/{name}" for name in re.findall(r"(?m)^file (\S+)", manifest.decode())]
         if is_last:
@@ -144,15 +144,15 @@ class Mirror:
         self._buffer.tidy()
 
     def close(self) -> None:
-        """The local folder is deleted only once the store has all of it."""
+        """Uploads what is left, and deletes the local folder only once the store has all of it."""
         self._has_trained.set()
         try:
             if self._uploader.ident:
                 self._uploader.join()
-                self._for_good(lambda: self.push(is_last=True))
+                self._retry(lambda: self.push(is_last=True))
                 self._buffer_uploader.join()
-                self._for_good(self.push_buffer)  # Its end first, should time run out.
-                self._for_good(lambda: self.push_buffer(is_last=True))
+                self._retry(self.push_buffer)  # Its end first, should time run out.
+                self._retry(lambda: self.push_buffer(is_last=True))
         except KeyboardInterrupt:  # It must not pass for a good save.
             raise self._kept_here("The last upload was interrupted.") from None
         finally:
@@ -163,11 +163,11 @@ class Mirror:
             self._lease.release()
         shutil.rmtree(self.folder.path.parent, ignore_errors=True)
 
-    def _for_good(self, push: Callable[[], None]) -> None:
+    def _retry(self, push: Callable[[], None]) -> None:
         deadline, problem = time.monotonic() + _LAST_TRY_SECONDS, ""
         while not self._is_displaced and time.monotonic() < deadline:
             try:
-                with self._giving_way():
+                with self._stopping_if_displaced():
                     push()
                     return
             except StoreError as error:
@@ -188,11 +188,11 @@ class Mirror:
         while not (self._has_trained.wait(pause) or self._is_displaced):
             started = time.monotonic()
             try:
-                with self._giving_way():
+                with self._stopping_if_displaced():
                     self.push()
-                    self._note(None)
+                    self._report_outage(None)
             except (StoreError, OSError) as error:
-                self._note(error)
+                self._report_outage(error)
                 pause = _PAUSE_SECONDS
             else:
                 pause = max(_PAUSE_SECONDS, _PAUSE_PER_UPLOAD * (time.monotonic() - started))
@@ -201,7 +201,7 @@ class Mirror:
         is_behind = False
         while not (self._has_trained.wait(_PAUSE_SECONDS) or self._is_displaced):
             try:
-                with self._giving_way():
+                with self._stopping_if_displaced():
                     self.push_buffer()
             except (StoreError, OSError) as error:
                 if not (is_behind or self._is_down):
@@ -212,10 +212,10 @@ class Mirror:
 
     def _keep_lease(self) -> None:
         while not (self._is_closed.wait(lease.RENEW_SECONDS) or self._is_displaced):
-            with suppress(StoreError), self._giving_way():
+            with suppress(StoreError), self._stopping_if_displaced():
                 self._lease.renew()
 
-    def _note(self, error: Exception | None) -> None:
+    def _report_outage(self, error: Exception | None) -> None:
         if error and not self._is_down:
             self._warn(f"{error} Training goes on, and is saved in {self.folder.path} meanwhile.")
         if self._is_down and not error:
@@ -223,7 +223,7 @@ class Mirror:
         self._is_down = error is not None
 
     @contextmanager
-    def _giving_way(self) -> Iterator[None]:
+    def _stopping_if_displaced(self) -> Iterator[None]:
         try:
             yield
         except Displaced:
@@ -235,7 +235,7 @@ class Mirror:
         return path.read_bytes() if path.exists() else b""
 
     def _local_names(self) -> list[str]:
-        """The summary is sought first, so that it never comes without what it vouches for."""
+        """Lists the files. The summary is sought first, so it never precedes what it describes."""
         root = self.folder.path
         has_summary = (root / "summary.json").exists()
         found = (path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
@@ -252,6 +252,6 @@ def _is_buffer(name: str) -> bool:
     return name.startswith("redis/")
 
 
-def _place_in_line(name: str) -> tuple[int, bool, str]:
+def _upload_order(name: str) -> tuple[int, bool, str]:
     naming = _NAMING.index(name) if name in _NAMING else -1
     return naming, name.startswith("checkpoints/"), name

@@ -19,7 +19,7 @@ _LAST_BYTES = 4096
 
 
 def piece_after(name: str, file: IO[bytes], length: int) -> str:
-    """The name of the piece that continues so much of this file."""
+    """Names the piece that continues the first `length` bytes of this file."""
     start = max(length - _LAST_BYTES, 0)
     checksum = zlib.crc32(os.pread(file.fileno(), length - start, start))
     path = PurePosixPath(name)
@@ -27,7 +27,7 @@ def piece_after(name: str, file: IO[bytes], length: int) -> str:
 
 
 def file_of(piece: str) -> str | None:
-    """The name of the file that this is a piece of, if it is one."""
+    """Names the file that this is a piece of, if it is one."""
     path = PurePosixPath(piece)
     match = re.fullmatch(r"\.(.+)\.\d+-[0-9a-f]{8}\.piece", path.name)
     return str(path.parent / match[1]) if match else None

@@ -17,41 +17,50 @@ class Progress:
     """A run that is training, as of one moment."""
 
     env_steps: int
+    """The environment steps that have reached the learner."""
     episodes: int
     updates: int
     """Gradient steps."""
     steps_per_second: float
     fraction: float
-    """Of the budget that is nearest to being spent."""
+    """The share, from 0 to 1, of the budget that is nearest to being spent."""
     seconds_left: float | None
     mean_return: float | None
-    """Of the last training episodes."""
+    """The mean return of the last training episodes, with exploration."""
     evaluation_return: float | None
+    """The mean return of the latest evaluation. It is None without evaluations."""
     actors: int
     bottleneck: str
     """The stage that limits the speed: `actors`, `replay` or `learner`."""
     steps_taken: int = 0
-    """Also those that are on their way to the learner, and not yet in `env_steps`."""
+    """`env_steps`, and also the steps that are still on their way to the learner."""
     cut_episodes: int = 0
     """How many episodes of the latest evaluation were cut at `evaluation.max_episode_steps`."""
     failed_episodes: int = 0
-    """Likewise, how many failed."""
+    """How many episodes of the latest evaluation the environment failed in."""
     returns: dict[str, float] = field(default_factory=dict)
-    """In a game, like `mean_return` for each named team and each agent. In evolution, the
-    latest generation's `best`, `mean` and `worst`."""
+    """In a game, `mean_return` for each named team and each agent. In evolution, the latest
+    generation's `best`, `mean` and `worst`."""
     success_rate: float | None = None
+    """The share of the last training episodes that ended with a true `info["is_success"]`."""
     info: dict[str, float] = field(default_factory=dict)
-    """These two are of the last training episodes, at their last steps."""
+    """The mean of each number in `info`, at the ends of the last training episodes."""
     evaluation_success_rate: float | None = None
     evaluation_info: dict[str, float] = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)
-    """Losses and the like, as last logged."""
+    """Losses and other diagnostics by name, as they were last logged."""
     stage: int = 0
-    """Of the curriculum, from 1. It is 0 without one."""
+    """The curriculum's stage, from 1. It is 0 without a curriculum."""
+
+
+def info_in(measures: Mapping[str, float]) -> dict[str, float]:
+    """Returns the measures `info/KEY` by their keys."""
+    names = sorted(name for name in measures if name.startswith(INFO))
+    return {name.removeprefix(INFO): measures[name] for name in names}
 
 
 def copies_set_the_pace(status: GetStatusResponse) -> bool:
-    """They hardly wait for their actors, and so would be no faster with more of those."""
+    """Whether the copies hardly wait for their actors, and would be no faster with more."""
     delays = [actor.delay_share for actor in status.actors]
     return 0 < max(delays, default=0) < _LITTLE_DELAY
 
@@ -61,9 +70,6 @@ def progress_in(status: GetStatusResponse) -> Progress:
 
     def optional(name: str) -> float | None:
         return getattr(progress, name) if progress.HasField(name) else None  # type: ignore[arg-type]
-
-    def info(measures: Mapping[str, float]) -> dict[str, float]:
-        return {k.removeprefix(INFO): measures[k] for k in sorted(measures) if k.startswith(INFO)}
 
     return Progress(
         env_steps=progress.env_steps,
@@ -81,9 +87,9 @@ def progress_in(status: GetStatusResponse) -> Progress:
         failed_episodes=progress.failed_episodes,
         returns={part.name: part.value for part in progress.returns},
         success_rate=progress.measures.get(SUCCESS_RATE),
-        info=info(progress.measures),
+        info=info_in(progress.measures),
         evaluation_success_rate=progress.evaluation_measures.get(SUCCESS_RATE),
-        evaluation_info=info(progress.evaluation_measures),
+        evaluation_info=info_in(progress.evaluation_measures),
         diagnostics=dict(progress.diagnostics),
         stage=progress.stage,
     )
@@ -91,10 +97,10 @@ def progress_in(status: GetStatusResponse) -> Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """A run that has stopped."""
+    """A run that has stopped. Its scores are all of the episodes that `scored_on` names."""
 
     path: Path | str
-    """Its folder, or as a string its URL."""
+    """The run's folder as a Path, or its URL as a string."""
     status: str
     """`finished`, `stopped` (by a client), `untrained`, `interrupted` or `failed`."""
     reason: str | None = None
@@ -104,22 +110,24 @@ class Run:
     updates: int
     wall_seconds: float
     best_return: float | None = None
-    """The mean return of the episodes that `scored_on` names. What follows is of those too."""
+    """The mean return, or None if the run has no score."""
     scored_on: str | None = None
-    """`fresh` ones of the best checkpoint, or without evaluations the last of `training`."""
+    """`fresh` episodes of the best checkpoint, or without evaluations the last of `training`."""
     scored_episodes: int | None = None
     ci95: float | None = None
     """Half the width of the mean return's 95% interval."""
     cut_episodes: int = 0
-    """How many were cut at `evaluation.max_episode_steps`."""
+    """How many of the scored episodes had not ended at `evaluation.max_episode_steps`."""
     failed_episodes: int = 0
     success_rate: float | None = None
     info: dict[str, float] = field(default_factory=dict)
+    """The mean of each number in `info` at the episodes' last steps."""
     agents: dict[str, float] = field(default_factory=dict)
+    """In a game, each agent's mean return."""
     measure: str = RETURN
     """The run's `evaluation.measure`."""
     intervals: dict[str, float | None] = field(default_factory=dict)
-    """Like `ci95`, for each measure."""
+    """Half the width of each measure's 95% interval."""
     unpriced_failures: int = 0
     """Without `env.failure_reward`, the episodes that failed in evaluations, or else training."""
 

@@ -33,7 +33,7 @@ def is_partial(name: str) -> bool:
 
 
 def check_url(url: str) -> None:
-    """A run's URL is printed and logged, so it must hold no secret."""
+    """Refuses a URL with a pattern, or with a secret, since it is printed and logged."""
     if re.search(r"[*\[]", url.partition("//")[2].partition("/")[2]):
         raise InputError("fsspec takes * and [ in a URL for patterns. Choose a name without them.")
     if "?" in url or re.match(r"[^/]*//[^/@]*:[^@]*@", url):
@@ -69,7 +69,7 @@ class Store:
         self._has_conditions = "s3" in self._fs.protocol
 
     def names(self) -> list[str]:
-        """Of all files under the URL. If it is a file's, that one is named `.`."""
+        """Lists all files under the URL. If the URL is a file's, that one is named `.`."""
         with self._trying("list"):
             found = map(PurePosixPath, self._fs.find(str(self._root)))
             return [str(path.relative_to(self._root)) for path in found if ".." not in path.parts]
@@ -89,7 +89,7 @@ class Store:
                 self._staged(name, lambda partial: self._fs.pipe_file(partial, content), guard)
 
     def download(self, name: str, path: Path) -> None:
-        """A file that has gone since it was listed is passed over."""
+        """Downloads a file, unless it has gone since it was listed."""
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._trying("read"):
             try:
@@ -118,9 +118,9 @@ class Store:
                 self._fs.rm_file(self._place(name))
 
     def _if_unchanged(self, method: str, name: str, guard: Guard, **arguments: Any) -> bool:
-        """A request that S3 refuses if anyone has written the file since before the `guard`.
+        """Makes a request that S3 refuses if anyone has written the file since the `guard` began.
 
-        False if the store takes no such conditions.
+        Returns False if the store takes no such conditions.
         """
         if not self._has_conditions:
             return False
@@ -142,7 +142,7 @@ class Store:
         return self._has_conditions
 
     def _staged(self, name: str, put: Callable[[str], None], guard: Guard | None) -> None:
-        """The old file stays until the new is whole, and until the `guard` has allowed it.
+        """Writes under another name, and renames the file once the `guard` has allowed it.
 
         If the writer stalls even after that, `cut_off_uploads` leaves it nothing to rename.
         """

@@ -17,13 +17,12 @@ class Board:
         self._writer = make(str(folder), flush_secs=_FLUSH_SECONDS)
 
     def add(self, group: str, step: int, values: Mapping[str, Any]) -> None:
-        """A name with a slash has a group of its own, and so has a nested mapping."""
+        """Writes the numbers. A name with a slash, or a nested mapping, has a group of its own."""
         for name, value in values.items():
             if isinstance(value, Mapping):
                 # The names within are the user's, so a slash must not take them out of the group.
-                self.add(
-                    group, step, {f"{group}_{name}/{key}": item for key, item in value.items()}
-                )
+                inner = {f"{group}_{name}/{key}": item for key, item in value.items()}
+                self.add(group, step, inner)
             elif isinstance(value, int | float):
                 tag = one_line(name if "/" in name else f"{group}/{name}")
                 self._writer.add_scalar(tag, value, step)

@@ -16,9 +16,9 @@ from repertory.config.kept_code import (
     with_code,
     with_kept_networks,
 )
-from repertory.config.references import KEYS, places
+from repertory.config.references import places
 from repertory.config.relocation import relocations
-from repertory.config.schema import RANDOM
+from repertory.config.schema import CODE_KEYS, RANDOM
 from repertory.errors import InputError
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path, metadata_of
 from repertory.runs.fetching import checkpoint_files, fetched
@@ -33,12 +33,13 @@ Stored = tuple[Values, str | None]
 def trusted_checkpoint(
     location: Location, name: str | None = None, trust_code: bool = False, plays: bool = False
 ) -> Checkpoint:
-    """As `load_checkpoint`, with its networks' code as it was trained.
+    """Loads a checkpoint whose code is trusted, with its networks' code as it was trained.
 
-    If it `plays`, its environment's code is going to be run too.
+    With `plays`, its environment's code is going to be run too, and must be trusted as well.
     """
     with fetched(location, *checkpoint_files(name)) as path:
-        saved = Checkpoint.load(file := checkpoint_path(path, name))
+        file = checkpoint_path(path, name)
+        saved = Checkpoint.load(file)
         stored, folder = _stored_in(file), RunFolder(file.absolute().parent.parent)
         assert stored is not None
         if trust_code:
@@ -51,7 +52,7 @@ def trusted_checkpoint(
 
 
 def ready(saved: Checkpoint, source: object) -> Checkpoint:
-    """A trusted checkpoint, whose config leads to the networks that its weights belong to."""
+    """Leads a trusted checkpoint's config to the networks that its weights belong to."""
     values = with_kept_networks(json.loads(saved.config), even_if_same=True)
     _require_networks(values, source)
     if not all(map(trust.is_trusted, trust.import_claims(values))):
@@ -60,11 +61,11 @@ def ready(saved: Checkpoint, source: object) -> Checkpoint:
 
 
 def require_trusted_run(folder: RunFolder, trust_code: bool, given: Draft | None = None) -> None:
-    """Before its config is played or trained. `given` is one that the user has just named."""
+    """Refuses to play or train a run whose code is not trusted. A `given` config's is trusted."""
     if trust_code:
         _trust_folder(folder)
     if given:
-        trust.trust(trust.all_claims(with_code(given.values, KEYS), None))
+        trust.trust(trust.all_claims(with_code(given.values, CODE_KEYS), None))
     own = Draft.read(folder.config).values, folder.spaces
     claims = [] if folder.was_trained_here else _claims(own, folder.config, plays=True)
     for stored in _checkpoints_in(folder):
@@ -76,7 +77,7 @@ def require_trusted_run(folder: RunFolder, trust_code: bool, given: Draft | None
 
 
 def trust_opponents(draft: Draft) -> None:
-    """The checkpoints that a config names to play in its game."""
+    """Trusts the checkpoints that a config names to play in its game."""
     agents = draft.config.agents
     for source in {*agents.frozen.values(), agents.opponent} - {RANDOM}:
         trusted_checkpoint(source, trust_code=True)
@@ -91,17 +92,20 @@ def _trust_folder(folder: RunFolder) -> None:
 
 
 def _claims(stored: Stored, file: Path, plays: bool) -> list[trust.Claim]:
-    """Code that is found beside a moved run is new to the user, unless it is what the run kept."""
+    """Lists what must be trusted. Code beside a moved run is new, unless the run has kept it."""
     values, spaces = stored
     claims_of = trust.all_claims if plays else trust.policy_claims
-    moved = Draft(values)
-    moved.update(relocations(values, file), str(file), None)
-    is_known = is_as_kept(moved.values, KEYS if plays else ["networks"])
-    return claims_of(values, spaces) + ([] if is_known else claims_of(moved.values, spaces))
+    claims = claims_of(values, spaces)
+    if changes := relocations(values, file):
+        moved = Draft(values)
+        moved.update(changes, str(file), None)
+        if not is_as_kept(moved.values, CODE_KEYS if plays else ["networks"]):
+            claims += claims_of(moved.values, spaces)
+    return claims
 
 
 def _checkpoints_in(folder: RunFolder) -> Iterator[Stored]:
-    """Those that differ. A damaged one cannot be loaded, and so runs nothing."""
+    """Yields each config that a checkpoint has, once. A damaged checkpoint runs nothing."""
     files = sorted(folder.checkpoint("latest").parent.glob("*.safetensors"))
     yield from {repr(stored): stored for stored in map(_stored_in, files) if stored}.values()
 

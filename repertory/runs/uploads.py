@@ -26,7 +26,7 @@ class _Stamp(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """A file's first has the file's own name."""
+    """A stretch of a file in the store. The first one has the file's own name."""
 
     name: str
     start: int = 0
@@ -50,7 +50,7 @@ class Uploads:
 
     @property
     def names(self) -> list[str]:
-        """Of the files that were downloaded or have been sent."""
+        """The files that were downloaded or have been sent."""
         return list(self._stored)
 
     def adopt(self, names: Collection[str]) -> None:
@@ -68,7 +68,7 @@ class Uploads:
                 self._stored[file_name] = _Stored(None, [*known.pieces, _Piece(piece)])
 
     def changed(self, names: Iterable[str], whole: bool) -> list[str]:
-        """With `whole`, also those that are in pieces."""
+        """Returns the files that have changed, and with `whole` also those that are in pieces."""
         found = []
         for name in names:
             with suppress(FileNotFoundError):
@@ -78,7 +78,7 @@ class Uploads:
         return found
 
     def send(self, names: Sequence[str], whole: bool) -> None:
-        """In this order. They are read in reverse, so none is older than one that follows it."""
+        """Uploads files in order. They are read in reverse, so none is older than a later one."""
         with tempfile.TemporaryDirectory(dir=self._folder.parent) as spool:
             copies = []
             for number, name in enumerate(reversed(names)):
@@ -90,7 +90,7 @@ class Uploads:
                 self._replace(name, stored)
 
     def forget(self, names: Iterable[str]) -> None:
-        """`tidy` deletes them."""
+        """Marks files for `tidy` to delete."""
         for name in names:
             self._outdated |= {piece.name for piece in self._stored.pop(name).pieces}
 
@@ -124,7 +124,7 @@ def _stamp(status: os.stat_result) -> _Stamp:
 
 
 def _has_grown(name: str, file: IO[bytes], before: _Stored, now: _Stamp) -> bool:
-    """Redis cuts off a command that was half written, so even a log can change otherwise."""
+    """Whether a log was only appended to. Redis may also cut off a half-written command."""
     assert before.stamp is not None
     return (
         bool(_ONLY_GROWS.fullmatch(name))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from repertory.config.kept_code import as_named
+from repertory.config.schema import NormalizeConfig
 from repertory.errors import InputError
 from repertory.experience.rows import Array
 from repertory.runs.checkpoint import Checkpoint
@@ -15,11 +16,13 @@ from repertory.runs.checkpoint import Checkpoint
 FORMAT = 1
 
 _MAX_BYTES = 2**30
+_SCALING = ("deviations", "observation_clip")
+_BAD_CONTENT = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
 _PARTS = {"weights": "policy", "normalizer": "normalizer"}
 
 
 def to_json(checkpoint: Checkpoint, about: Mapping[str, Any] | None = None) -> str:
-    """`about` has further entries, which go before the numbers."""
+    """Formats a checkpoint's policy. `about` has further entries, which go before the numbers."""
     config = as_named(json.loads(checkpoint.config))
     document = {
         "format": FORMAT,
@@ -27,10 +30,10 @@ def to_json(checkpoint: Checkpoint, about: Mapping[str, Any] | None = None) -> s
         "network": config["network"],
         "spaces": json.loads(checkpoint.spaces, parse_constant=lambda _: None),
     }
-    if codes := config.get("normalize", {}).get("codes"):
-        document["codes"] = codes
-    document["deviations"] = config.get("normalize", {}).get("deviations", [1, 1])
-    document["observation_clip"] = config.get("normalize", {}).get("observation_clip", 10)
+    normalize = NormalizeConfig.model_validate(config["normalize"])
+    if normalize.codes:
+        document["codes"] = normalize.codes
+    document |= {key: getattr(normalize, key) for key in _SCALING}
     document |= about or {}
     for key, part in _PARTS.items():
         tensors = checkpoint.parts.get(part, {})
@@ -39,7 +42,7 @@ def to_json(checkpoint: Checkpoint, about: Mapping[str, Any] | None = None) -> s
 
 
 def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]:
-    """As a checkpoint has them, with nothing of the trainer; and a part of the run's config."""
+    """Returns a file's tensors as a checkpoint's parts, and what it has of the run's config."""
     try:
         if (size := path.stat().st_size) > _MAX_BYTES:
             raise InputError(
@@ -55,9 +58,8 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]
             )
         config = {key: document[key] for key in document.keys() & {"network"}}
         config["algo"] = {"name": document.get("algorithm")}
-        config["normalize"] = {"codes": list(map(str, document.get("codes", ())))}
-        config["normalize"]["deviations"] = document.get("deviations", [1, 1])
-        config["normalize"]["observation_clip"] = document.get("observation_clip", 10)
+        config["normalize"] = {key: document[key] for key in _SCALING if key in document}
+        config["normalize"]["codes"] = list(map(str, document.get("codes", ())))
         config["policy_keys"] = list(map(str, document.get("policy_keys", ())))
         given = {"policy": document["weights"], "normalizer": document.get("normalizer", {})}
         parts = {
@@ -66,14 +68,7 @@ def read_parts(path: Path) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]
         }
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (
-        AttributeError,
-        KeyError,
-        OverflowError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _BAD_CONTENT as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
         raise InputError(f"{path} is not what `repertory export` writes: {cause}.") from None
     for name, array in (parts["policy"] | parts["normalizer"]).items():

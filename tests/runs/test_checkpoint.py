@@ -36,7 +36,7 @@ def test_failed_save_leaves_the_previous_checkpoint_whole(tmp_path, monkeypatch)
         (lambda data: data[:-10] + b"x" + data[-9:], "checksum does not match"),
         (lambda data: data.replace(b'steps\\": 1', b'steps\\": 7'), "checksum does not match"),
         (lambda data: (2**42).to_bytes(8, "little") + data[8:], "is damaged"),
-        (lambda data: data.replace(b'"format":"1"', b'"format":"3"'), "has format 3"),
+        (lambda data: data.replace(b'"format":"2"', b'"format":"3"'), "has format 3"),
     ],
 )
 def test_unreadable_checkpoint_is_refused_with_the_cause(tmp_path, damage, message):
@@ -87,7 +87,7 @@ def test_damaged_best_gives_way_to_the_latest_unless_it_is_asked_for(folder):
 
 def test_newer_format_is_refused_and_no_older_checkpoint_stands_in(folder):
     latest = folder.checkpoint("latest")
-    latest.write_bytes(latest.read_bytes().replace(b'"format":"1"', b'"format":"3"'))
+    latest.write_bytes(latest.read_bytes().replace(b'"format":"2"', b'"format":"3"'))
     with pytest.raises(InputError, match="has format 3"):
         starting_point(folder)
 

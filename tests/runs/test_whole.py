@@ -17,8 +17,8 @@ from repertory.config.secrets import variables_in
 from repertory.errors import InputError
 from repertory.experiments.sweeps.folder import SweepFolder
 from repertory.planning.preflight import prepare
-from repertory.runs.budget import changes_in, continuation
 from repertory.runs.checkpoint import Checkpoint, save_latest
+from repertory.runs.edits import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory_actor.outside.serving import Source
 from repertory_learner.training import Training

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from repertory.config.draft import Draft, flattened
-from repertory.config.references import KEYS, places
+from repertory.config.references import places
+from repertory.config.schema import CODE_KEYS, FILE_KEYS
 from repertory.config.secrets import unnamed, without_secrets
 from repertory.config.types import as_read
 from repertory.errors import InputError
 from repertory.runs.budget import LIMITS
+from repertory.runs.edits import edited_keys
 from repertory.runs.store import Store
 from repertory.system.files import users_path, write_atomically
 from repertory.system.urls import url_in
@@ -40,16 +42,11 @@ class SweepFolder:
             )
 
     def require_same_settings(self, shared: Draft, varied: Collection[str]) -> None:
-        """For a grid, which may gain values, keys to vary, seeds and budget, and may be moved."""
-        values = copy.deepcopy(shared.values)
-        for group in KEYS:
-            for place in places(values, group):
-                place.lead_to(Path(place.module).name)
-        now = json.loads(json.dumps(unnamed(dict(flattened(values))), default=str))
+        """Refuses edits of a grid, which may only move, and gain values, keys, seeds and budget."""
+        now = _without_folders(shared)
         before = self.state.setdefault("shared", now)
-        for key in sorted(before.keys() | now.keys()):
-            is_free = key in (*LIMITS, "seed", "env.import_path") or key in varied
-            if not is_free and _as_read(key, before) != _as_read(key, now):
+        for key in edited_keys(_as_read(before), _as_read(now)):
+            if key not in (*LIMITS, "seed", "env.import_path", *varied):
                 raise InputError(
                     f"{shared.place(key)}{key} is {now.get(key, 'not set')}, and the runs in "
                     f"{self.location} have {before.get(key, 'its default')}. Choose another --out."
@@ -81,6 +78,18 @@ class SweepFolder:
             raise InputError(f"Cannot read {self.place(_NAME)}: {error}.") from None
 
 
-def _as_read(key: str, values: dict[str, Any]) -> Any:
-    value = values.get(key)
-    return Path(value).name if key in ("demonstrations", "warm_start") and value else as_read(value)
+def _as_read(values: dict[str, Any]) -> dict[str, Any]:
+    """Normalises the spelling of numbers and words, as validation would."""
+    return {key: as_read(value) for key, value in values.items()}
+
+
+def _without_folders(draft: Draft) -> dict[str, Any]:
+    """Returns the keys that are set, as plain JSON, with each file's name in place of its path."""
+    values = copy.deepcopy(draft.values)
+    for group in CODE_KEYS:
+        for place in places(values, group):
+            place.lead_to(Path(place.module).name)
+    for key in FILE_KEYS:
+        if values.get(key):
+            values[key] = Path(str(values[key])).name
+    return dict(json.loads(json.dumps(unnamed(dict(flattened(values))), default=str)))
