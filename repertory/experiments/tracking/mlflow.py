@@ -1,4 +1,4 @@
-"""MLflow. Its own variables, such as MLFLOW_TRACKING_URI, say where."""
+"""Tracks a run in MLflow. Its own variables, such as MLFLOW_TRACKING_URI, say where."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from mlflow.entities import Metric, Param
 from repertory.runs.folder import RunFolder
 
 _TAG = "repertory.run_id"
-_STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
+_STATUSES = {"failed": "FAILED", "interrupted": "KILLED"}
 
 
 class Tracker:
@@ -49,10 +49,10 @@ class Tracker:
         self._client.log_artifact(self._id, str(path), "checkpoints")
 
     def finish(self, status: str) -> None:
-        self._client.set_terminated(self._id, _STATUSES[status])
+        self._client.set_terminated(self._id, _STATUSES.get(status, "FINISHED"))
 
 
 def _name(text: str) -> str:
-    """MLflow takes only names that would be plain paths."""
+    """Makes a name into a plain path, which is all that MLflow takes."""
     parts = re.sub(r"[^\w./ -]", "_", text[:250]).split("/")
     return "/".join(part if part.strip(".") else "_" for part in parts)
