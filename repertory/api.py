@@ -42,11 +42,13 @@ def train(
 ) -> Run:
     """Trains until a budget is spent or the target is reached, as `repertory train` does.
 
-    `config` is a preset's name, a file or a Config, and `overrides` sets keys by their dotted
-    names. `progress` is called a few times a second. If it raises, or on Ctrl-C, the run is saved
-    and the exception is passed on. With `resume`, a run that is in `out` already is continued.
+    `config` is a preset's name, a file or a Config. `env` is an id, or a class or function from the
+    top level of a file. `overrides` sets keys by their dotted names, as in `{"algo.gamma": 0.9}`.
+    The other arguments are the command's flags. `progress` is called about four times a second.
+    If it raises, or on Ctrl-C, the run is saved and the exception is raised again.
 
-    Raises InputError if the input is refused, and RunError if the run fails.
+    Notices and warnings go to the `repertory` logger. Raises InputError if the input is refused,
+    and RunError if the run fails.
     """
     draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
     resources = Resources(actors, device, redis, listen=listen)
@@ -71,7 +73,7 @@ def start(
     resume: bool = False,
     trust_code: bool = False,
 ) -> RunHandle:
-    """Like `train`, but returns as soon as the input has been accepted."""
+    """Starts what `train` would, and returns a handle as soon as the input has been accepted."""
     draft = _draft(config, env, overrides, algo=algo, steps=steps, seed=seed, lockstep=lockstep)
     resources = Resources(actors, device, redis, listen=listen)
     command = TrainCommand(draft, out, "either" if resume else "new", resources, trust_code)
@@ -90,8 +92,12 @@ def resume(
     listen: str | None = None,
     trust_code: bool = False,
 ) -> Run:
-    """Continues the run in a folder. `steps` is the new total; the rest is as in `train`."""
-    _override(changes := Draft(), {"steps": steps}, overrides)
+    """Continues a run from its latest checkpoint. `steps` is the new total, not further steps.
+
+    The other arguments are those of `train`.
+    """
+    changes = Draft()
+    _override(changes, {"steps": steps}, overrides)
     resources = Resources(actors, device, redis, listen=listen)
     return TrainCommand(changes, path, "resumed", resources, trust_code).run(_observer(progress))
 
@@ -126,7 +132,7 @@ def _observer(progress: Callable[[Progress], None] | None) -> Observer:
 
 
 def _reference_to(factory: Any) -> str:
-    """Actors are other processes, so they are told where to import the environment from."""
+    """Returns where actors, which are other processes, can import an environment from."""
     if not (inspect.isclass(factory) or inspect.isfunction(factory)):
         raise InputError(
             f"env must be an id, a class or a function, but is a {type(factory).__name__} object. "

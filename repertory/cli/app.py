@@ -15,6 +15,7 @@ from repertory.cli.display import say, warn
 from repertory.cli.dump import dump
 from repertory.cli.evaluate import evaluate
 from repertory.cli.export import export
+from repertory.cli.flags import as_flags
 from repertory.cli.k8s import k8s
 from repertory.cli.listing import runs
 from repertory.cli.plot import plot
@@ -26,6 +27,8 @@ from repertory.config import draft as drafts
 from repertory.errors import RepertoryError
 from repertory.service import options
 from repertory.transport.rpc import DEFAULT_ACTING, DEFAULT_METRICS
+
+_Printed = Annotated[str | None, typer.Argument(metavar="NAME", help="The one to print.")]
 
 app = typer.Typer(
     add_completion=False,
@@ -68,9 +71,8 @@ def serve(
     trust_code: options.TrustCode = False,
 ) -> None:
     """Give actions over gRPC, from a checkpoint or from a live run's newest weights."""
-    flags = [f"--serve={target}", f"--listen={listen}", f"--metrics={metrics}"]
-    flags += [f"--checkpoint={checkpoint}"] * bool(checkpoint)
-    flags += ["--explore"] * explore + ["--insecure"] * insecure + ["--trust-code"] * trust_code
+    flags = as_flags(serve=target, listen=listen, metrics=metrics, checkpoint=checkpoint)
+    flags += as_flags(explore=explore, insecure=insecure, trust_code=trust_code)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "repertory_actor", *flags])
 
 
@@ -82,7 +84,7 @@ app.command()(check)
 
 @app.command()
 def status(target: options.Target) -> None:
-    """Show how far a run is, and what limits it."""
+    """Show a run's progress, its actors, what limits its speed, and who waits for whom."""
     say("\n".join(describe(target)))
 
 
@@ -93,7 +95,7 @@ app.command()(compare)
 
 
 @app.command()
-def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
+def presets(name: _Printed = None) -> None:
     """List the presets, or print one as a config to start from."""
     if name:
         say(drafts.preset(name).read_text().rstrip())
@@ -104,7 +106,7 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) 
 
 
 @app.command()
-def algorithms(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
+def algorithms(name: _Printed = None) -> None:
     """List the algorithms, or print one's file, to change and train with --algo FILE:ALGORITHM."""
     if name:
         say(source_of(name).rstrip())

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from repertory.cli.display import counting, say, score, warn, with_interval
-from repertory.cli.evaluate import as_asked, output_to_stderr
+from repertory.cli.display import counting, output_to_stderr, say, score, warn, with_interval
+from repertory.cli.evaluate import as_asked
 from repertory.cli.plot import runs_in
 from repertory.cli.tables import table
 from repertory.config.draft import Draft
@@ -27,7 +27,7 @@ _VERDICTS = {True: "within noise", False: "worse", None: "too few seeds to tell"
 
 def compare(
     paths: options.Folders,
-    episodes: Annotated[int, Option(min=1, max=10**6, metavar="N", help="For each run.")] = 100,
+    episodes: Annotated[int, Option(min=1, max=10**6, metavar="N", help="Per run.")] = 100,
     checkpoint: Annotated[str, Option(metavar="NAME", help="latest, best or step-N.")] = "latest",
     by: Annotated[
         str | None,
@@ -39,7 +39,11 @@ def compare(
     as_json: options.Json = False,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Score runs on fresh episodes, and rank the groups that differ only in their seeds."""
+    """Score runs on fresh episodes, and rank the groups that differ only in their seeds.
+
+    A group is `within noise` if Welch's test at 5% cannot tell it from the best group of the same
+    environment. A group with a larger share of failed episodes ranks lower, whatever its mean.
+    """
     from repertory.trained.task import stored_task  # Loads NumPy.
 
     with runs_in(paths, *checkpoint_files(checkpoint)) as found:
@@ -65,9 +69,8 @@ def compare(
         say(json.dumps([row for _, row in groups], default=str))
         return
     say("\n".join(_lines(groups, order.measure)))
-    say(
-        f"Means over {episodes:,} episodes of each {checkpoint} checkpoint. +/- is 95%, over seeds."
-    )
+    means = f"Means over {episodes:,} episodes of each {checkpoint} checkpoint."
+    say(f"{means} +/- is 95%, over seeds.")
 
 
 def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> EvaluationConfig:

@@ -1,12 +1,17 @@
 """Shows a run's progress: in place on a terminal, and as plain lines elsewhere."""
 
+import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.progress import BarColumn, TimeElapsedColumn
+from rich.progress import Progress as Bars
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
@@ -39,19 +44,18 @@ def with_interval(mean: float | None, half_width: float | None) -> str:
     return score(mean) + ("" if half_width is None else f" +/- {score(half_width)}")
 
 
-def failure_note(episodes: int) -> str:
-    """To follow a score."""
-    return f" ({episodes:,} failed)" if episodes else ""
+def score_notes(success_rate: float | None = None, failed: int = 0, cut: int = 0) -> str:
+    """Returns the remarks that follow a score, given its numbers of failed and cut episodes."""
+    notes = "" if success_rate is None else f" ({success_rate:.0%} success)"
+    if failed:
+        notes += f" ({failed:,} failed)"
+    if cut:
+        notes += " (episodes cut at evaluation.max_episode_steps)"
+    return notes
 
 
-def cut_note(episodes: int) -> str:
-    """To follow a score."""
-    return " (episodes cut at evaluation.max_episode_steps)" if episodes else ""
-
-
-def success_note(rate: float | None) -> str:
-    """To follow a score."""
-    return "" if rate is None else f" ({rate:.0%} success)"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def own_numbers(info: Mapping[str, float]) -> str:
@@ -59,24 +63,25 @@ def own_numbers(info: Mapping[str, float]) -> str:
 
 
 def facts(progress: Progress) -> dict[str, str]:
+    evaluation_notes = score_notes(
+        progress.evaluation_success_rate, progress.failed_episodes, progress.cut_episodes
+    )
     return {
         **({"stage": str(progress.stage)} if progress.stage else {}),
         "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{progress.steps_per_second:,.0f}",
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
-        "return": score(progress.mean_return) + success_note(progress.success_rate),
-        "evaluation": score(progress.evaluation_return)
-        + success_note(progress.evaluation_success_rate)
-        + failure_note(progress.failed_episodes)
-        + cut_note(progress.cut_episodes),
+        "return": score(progress.mean_return) + score_notes(progress.success_rate),
+        "evaluation": score(progress.evaluation_return) + evaluation_notes,
         "limited by": progress.bottleneck or "-",
     }
 
 
 def named_scores(returns: Mapping[str, float]) -> str:
-    shown = [f"{one_line(name)} {score(value)}" for name, value in returns.items()]
-    more = [f"and {len(shown) - _MAX_NAMES} more"] * (len(shown) > _MAX_NAMES)
-    return ", ".join(shown[:_MAX_NAMES] + more)
+    parts = [f"{one_line(name)} {score(value)}" for name, value in returns.items()]
+    if len(parts) > _MAX_NAMES:
+        parts[_MAX_NAMES:] = [f"and {len(parts) - _MAX_NAMES} more"]
+    return ", ".join(parts)
 
 
 @contextmanager
@@ -96,25 +101,29 @@ def showing() -> Iterator[Observer]:
 
 @contextmanager
 def counting(episodes: int) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Tell it how many episodes are over."""
+    """Shows a bar on a terminal's standard error, and gives a function that sets its count."""
     console = Console(stderr=True)
     if not (sys.stderr.isatty() and console.is_interactive):
         yield lambda _: None
         return
-    began, over = time.monotonic(), 0
+    count = "{task.completed:,} of {task.total:,} episodes,"
+    with Bars(BarColumn(), count, TimeElapsedColumn(), console=console, transient=True) as bar:
+        task = bar.add_task("", total=episodes)
+        yield lambda over: bar.update(task, completed=over)
 
-    def on_step(count: int) -> None:
-        nonlocal over
-        over = count
 
-    def bar() -> Table:
-        row = Table.grid(padding=(0, 1))
-        text = f"{over:,} of {episodes:,} episodes, {duration(time.monotonic() - began)}"
-        row.add_row(ProgressBar(episodes, over, width=40), text)
-        return row
-
-    with Live(console=console, get_renderable=bar, refresh_per_second=4, transient=True):
-        yield on_step
+@contextmanager
+def output_to_stderr() -> Iterator[TextIO]:
+    """Keeps what an environment prints, even from C, out of our result. Gives the real stdout."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w") as stdout:
+        os.dup2(2, 1)
+        try:
+            yield stdout
+        finally:
+            sys.stdout.flush()
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(stdout.fileno(), 1)
 
 
 def _panel(progress: Progress) -> Group:

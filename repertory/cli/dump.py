@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from repertory.cli.display import say
+from repertory.cli.status import auth_for
 from repertory.deploy.local.buffer import has_own_buffer, own_server, redis_for
 from repertory.deploy.local.processes import ProcessGroup, Service
 from repertory.errors import InputError, RunError
@@ -15,8 +16,7 @@ from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.service import options
 from repertory.system.outputs import DUMP
-from repertory.transport.client_auth import ClientAuth
-from repertory.transport.rpc import Client, free_address
+from repertory.transport.rpc import Client, connect_shards, free_address
 
 _QUEUE = "queue.npz"
 """What a stopped on-policy run had yet to train on."""
@@ -36,6 +36,7 @@ def dump(
     import numpy as np
 
     from repertory.experience.npz import check_npz_path, write_npz
+    from repertory.experience.rows import STEP
 
     check_npz_path(to, DUMP)
     with fetched(path, _QUEUE, "redis.json", "redis/*/*") as local:
@@ -46,7 +47,7 @@ def dump(
         else:
             arrays = _read_tables(folder, redis)
     write_npz(to, arrays)
-    steps = np.count_nonzero(arrays["flags"][:, slice(*arrays["new_rows"])] & 1)
+    steps = np.count_nonzero(arrays["flags"][:, slice(*arrays["new_rows"])] & STEP)
     say(f"Wrote {steps:,} steps to {to}")
 
 
@@ -71,13 +72,11 @@ def _read_tables(folder: RunFolder, url: str | None) -> dict[str, Any]:
 
 @contextmanager
 def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[Client]]:
-    """One for each shard: the run's own, or else one that is started on its Redis."""
+    """Gives a client for each shard: of the run's services, or of one started on its Redis."""
     with ExitStack() as cleanup:
         if addresses := folder.live_address:
-            auth = (
-                ClientAuth(folder.token) if folder.has_launcher else ClientAuth.from_environment()
-            )
-            yield [cleanup.enter_context(closing(Client(a, auth))) for a in addresses.split(",")]
+            live = connect_shards(addresses, auth_for(folder))
+            yield [cleanup.enter_context(closing(client)) for client in live]
             return
         url = redis_for(folder, url)
         if not (url or has_own_buffer(folder)):
@@ -92,7 +91,8 @@ def _services(folder: RunFolder, shards: int, url: str | None) -> Iterator[list[
             connect(url).close()
         else:
             url = cleanup.enter_context(own_server(folder, lock))
-        replay.start(["--redis", url, "--listen", address := free_address()], group.scratch)
+        address = free_address()
+        replay.start(["--redis", url, "--listen", address], group.scratch)
         client = cleanup.enter_context(closing(Client(address)))
         while not client.is_serving():
             if replay.process.poll() is not None:

@@ -1,26 +1,15 @@
 """The command `repertory evaluate`."""
 
-import ctypes
 import json
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 from typer import Option
 
-from repertory.cli.display import (
-    counting,
-    cut_note,
-    failure_note,
-    named_scores,
-    own_numbers,
-    say,
-    score,
-    warn,
-)
+from repertory.cli.display import counting, output_to_stderr, say, warn
+from repertory.cli.outcome import evaluation_lines
 from repertory.cli.signals import interrupt_on_signals
 from repertory.config.scenarios import changed, in_scenario
 from repertory.config.schema import Config
@@ -55,16 +44,21 @@ def evaluate(
     video: Annotated[
         Path | None, Option(metavar="FILE", help="Film the episodes, as .mp4, .webm or .gif.")
     ] = None,
-    render: Annotated[
-        bool, Option("--render", help="Show the episodes, and follow a run that is training.")
-    ] = False,
+    render: Annotated[bool, Option("--render", help="Show the episodes in a window.")] = False,
     record: Annotated[
         Path | None,
         Option(metavar="FILE", help="Save the observations, actions and rewards, as .npz."),
     ] = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Score a checkpoint on episodes that its run never saw, and film, show or record them."""
+    """Score a checkpoint on episodes that its run never saw, and film, show or record them.
+
+    It plays without exploration, on the environment's code as it is now, and says if that or a
+    package differs from the run's. If the file has moved, name it with --set env.id=FILE:NAME.
+
+    On a run that is training, --render plays the latest checkpoint, loads each new one between
+    episodes, and goes on until Ctrl-C, the run's end or --episodes.
+    """
     # These load NumPy and torch, which the other commands do without.
     from repertory.cli.watch import wait_for_checkpoint, watch
     from repertory.experience.npz import check_npz_path, write_npz
@@ -117,47 +111,14 @@ def evaluate(
     result = evaluation.result()
     if cut := result["cut_episodes"]:
         warn(cut_warning(cut, result["episodes"], evaluation.config.evaluation.max_episode_steps))
-    if as_json:
-        say(json.dumps(result))
-    else:
-        count = result["episodes"]
-        interval = f" +/- {score(result['ci95'])} (95%)" if count > 1 else ""
-        notes = failure_note(result["failed_episodes"]) + cut_note(result["cut_episodes"])
-        say(
-            f"{file.stem}: mean return {score(result['mean_return'])}{interval} "
-            f"over {count:,} episode{'s' * (count > 1)}, "
-            f"mean length {result['mean_length']:,.0f}{notes}"
-        )
-        if "success_rate" in result:
-            say(f"success rate: {result['success_rate']:.1%}")
-        if numbers := own_numbers(result["info"]):
-            say(f"info: {numbers}")
-        for group in ("teams", "agents"):
-            if group in result:
-                say(f"{group}: {named_scores(result[group])}")
+    say(json.dumps(result) if as_json else "\n".join(evaluation_lines(file.stem, result)))
     if record:
         write_npz(record, evaluation.recorded())
+    tell = warn if as_json else say
     for written in filter(None, [video, record]):
-        (warn if as_json else say)(f"Wrote {written}")
+        tell(f"Wrote {written}")
 
 
 def as_asked(config: Config, scenario: str | None, assignments: list[str] | None) -> Config:
     config = config if scenario is None else in_scenario(config, scenario)
     return changed(config, options.draft(None, assignments))
-
-
-@contextmanager
-def output_to_stderr() -> Iterator[TextIO]:
-    """Whatever an environment prints, even from compiled code, stays out of our result.
-
-    It gives the real standard output.
-    """
-    sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w") as stdout:
-        os.dup2(2, 1)
-        try:
-            yield stdout
-        finally:
-            sys.stdout.flush()
-            ctypes.CDLL(None).fflush(None)
-            os.dup2(stdout.fileno(), 1)

@@ -1,11 +1,14 @@
-"""The closing line of a run: how it ended, its score, and what that is of."""
+"""The closing words of a run or an evaluation: how it ended, its score, and what that is of."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from repertory.cli.display import (
-    cut_note,
+    counted,
     duration,
-    failure_note,
     named_scores,
-    success_note,
+    own_numbers,
+    score_notes,
     with_interval,
 )
 from repertory.config.measures import INFO, by_measure
@@ -50,26 +53,34 @@ def outcome(run: Run) -> str:
 
 def _score(run: Run) -> str:
     figures = f"a mean return of {with_interval(run.best_return, run.ci95)}"
-    own = by_measure({"info": run.info}).get(run.measure)
-    if own is not None:
-        name = one_line(run.measure.removeprefix(INFO))
-        figures = (
-            f"a mean {name} of {with_interval(own, run.intervals.get(run.measure))} and {figures}"
-        )
+    if (own := by_measure({"info": run.info}).get(run.measure)) is not None:
+        name, ci95 = one_line(run.measure.removeprefix(INFO)), run.intervals.get(run.measure)
+        figures = f"a mean {name} of {with_interval(own, ci95)} and {figures}"
     if run.ci95 is not None:
         figures += " (95%)"
-    notes = success_note(run.success_rate)
-    notes += failure_note(run.failed_episodes) + cut_note(run.cut_episodes)
+    notes = score_notes(run.success_rate, run.failed_episodes, run.cut_episodes)
     if len(set(run.agents.values())) > 1:
         notes += f", with {named_scores(run.agents)}"
-    episodes = f"episode{'s' * (run.scored_episodes != 1)}"
+    episodes = counted(run.scored_episodes or 0, f"{run.scored_on} episode")
     if run.scored_on == FRESH:
-        return (
-            f"Its best checkpoint has {figures} on {run.scored_episodes:,} fresh {episodes}{notes}."
-        )
+        return f"Its best checkpoint has {figures} on {episodes}{notes}."
     if run.scored_on == TRAINING:
-        return (
-            f"Its last {run.scored_episodes:,} training {episodes}, with exploration, had "
-            f"{figures}{notes}."
-        )
+        return f"Its last {episodes}, with exploration, had {figures}{notes}."
     return f"The highest of its evaluations, which flatters, had {figures}{notes}."
+
+
+def evaluation_lines(checkpoint: str, result: Mapping[str, Any]) -> Iterator[str]:
+    mean = with_interval(result["mean_return"], result["ci95"])
+    level = "" if result["ci95"] is None else " (95%)"
+    notes = score_notes(failed=result["failed_episodes"], cut=result["cut_episodes"])
+    yield (
+        f"{checkpoint}: mean return {mean}{level} over {counted(result['episodes'], 'episode')}, "
+        f"mean length {result['mean_length']:,.0f}{notes}"
+    )
+    if "success_rate" in result:
+        yield f"success rate: {result['success_rate']:.1%}"
+    if numbers := own_numbers(result["info"]):
+        yield f"info: {numbers}"
+    for group in ("teams", "agents"):
+        if group in result:
+            yield f"{group}: {named_scores(result[group])}"

@@ -30,11 +30,14 @@ def plot(
     ] = None,
     weights: Annotated[bool, Option("--weights", help="Also how far the weights move.")] = False,
 ) -> None:
-    """Draw learning curves. Runs that differ only in their seeds become a mean in a band."""
+    """Draw learning curves. Runs that differ only in their seeds become a mean in a band.
+
+    It draws the return and up to four other measures, in training and in evaluation. For one run it
+    adds each agent's return, a generation's scores and the losses. Training curves are averaged
+    over 4% of the steps. A band spans the lowest to the highest seed, and ends with the shortest.
+    """
     with runs_in(paths, "*.jsonl") as found:
-        from repertory.experiments.plots import (
-            figure,
-        )  # Loads matplotlib, which the other commands do without.
+        from repertory.experiments.plots import figure  # Loads matplotlib.
 
         is_beside = len(paths) == 1 and not url_in(paths[0])
         kind = _USUAL_PLOT if is_beside and not out else PLOT
@@ -47,11 +50,10 @@ def plot(
 
 @contextmanager
 def runs_in(locations: Sequence[str], *patterns: str) -> Iterator[list[StoredRun]]:
-    """At least one. Of those at URLs, it has the files that match the `patterns`."""
+    """Gives at least one run. Those at URLs have the files that match the `patterns`."""
     with ExitStack() as copies:
-        found, problems = find_runs(
-            [copies.enter_context(fetched(x, *patterns)) for x in locations]
-        )
+        folders = [copies.enter_context(fetched(location, *patterns)) for location in locations]
+        found, problems = find_runs(folders)
         for problem in problems:
             warn(problem)
         if not found:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from repertory.cli.display import warn
+from repertory.cli.flags import as_flags
 from repertory.config.draft import Draft
 from repertory.config.files import to_yaml
 from repertory.config.schema import Config
@@ -66,20 +67,12 @@ def slurm(
     draft = options.draft(source, assignments, **named, lockstep=lockstep or None)
     _check_spread(draft, allocation, out)
     options.trust_opponents_if(trust_code, draft)
-    checked, each = launcher.check(draft), None
-    if nodes > 1:
-        each = _actors_per_node(draft, checked, allocation, actors)
-    given: dict[str, object] = {
-        "actors": each or actors,
-        "redis": redis,
-        "metrics": metrics,
-        "listen": listen,
-    }
-    given["device"] = None if device == "auto" else device
-    flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
-    flags += ["--insecure"] * insecure
+    checked = launcher.check(draft)
+    per_node = _actors_per_node(draft, checked, allocation, actors) if nodes > 1 else 0
+    flags = as_flags(actors=per_node or actors, redis=redis, metrics=metrics, listen=listen)
+    flags += as_flags(device=None if device == "auto" else device, insecure=insecure)
     config = to_yaml(draft.config.model_dump(mode="json", exclude_unset=True))
-    sys.stdout.write(script(name_for(source, draft), allocation, config, flags, out, each or 0))
+    sys.stdout.write(script(name_for(source, draft), allocation, config, flags, out, per_node))
 
 
 def _check_spread(draft: Draft, allocation: Allocation, out: str | None) -> None:
@@ -87,20 +80,20 @@ def _check_spread(draft: Draft, allocation: Allocation, out: str | None) -> None
         return
     if out and url_in(out):
         raise InputError("The nodes find each other through --out, so it must be a shared folder.")
-    config, problem = draft.config, "allows only one node. Remove it, or --nodes"
-    draft.refuse_any(
-        {
-            ("lockstep", problem): config.lockstep,
-            ("env.spaces", problem): config.env.spaces is not None,
-            ("env.single_instance", problem): config.env.single_instance,
-        }
-    )
+    config = draft.config
+    for key, is_set in (
+        ("lockstep", config.lockstep),
+        ("env.spaces", config.env.spaces is not None),
+        ("env.single_instance", config.env.single_instance),
+    ):
+        if is_set:
+            draft.refuse(key, "allows only one node. Remove it, or --nodes")
 
 
 def _actors_per_node(
     draft: Draft, checked: CheckResult, allocation: Allocation, actors: int | None
 ) -> int:
-    """Unless the user has chosen the slots, the draft gets as many as the actors can use."""
+    """Returns each node's actors, and gives the draft slots for all, unless the user set those."""
     wanted = actors or allocation.nodes * max(allocation.cpus - 1, 1)
     config, slots = Config.model_validate(checked.config), checked.slots
     if not checked.evolves and "slots" not in draft.config.collect.model_fields_set:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 from pydantic import ByteSize
 
@@ -23,18 +22,23 @@ _ELSEWHERE = "The run is training. For more, name its replay service's address i
 
 
 def describe(target: str) -> list[str]:
-    if url_in(target):
-        with fetched(target) as path:
-            folder = RunFolder.existing(path)
+    """Returns the lines of `repertory status` for a folder, a URL or an address."""
+    if ":" in target and not (url_in(target) or os.path.exists(target)):  # noqa: PTH110
+        return _ask(target, ClientAuth.from_environment())
+    with fetched(target) as path:
+        folder = RunFolder.existing(path)
+        if url_in(target):
             return [_ELSEWHERE] if is_training(folder) else _stopped(folder)
-    address: str | None = target
-    auth = ClientAuth.from_environment()
-    if ":" not in target or os.path.exists(target):  # noqa: PTH110 (Path.exists raises on a long name.)
-        folder = RunFolder.existing(Path(target))
-        if (address := folder.live_address) is None:
-            return _stopped(folder)
-        auth = ClientAuth(folder.token) if folder.has_launcher else auth
-    assert address is not None
+        address = folder.live_address
+        return _ask(address, auth_for(folder)) if address else _stopped(folder)
+
+
+def auth_for(folder: RunFolder) -> ClientAuth:
+    """Returns the launcher's token for a run that has one, and otherwise the variables' own."""
+    return ClientAuth(folder.token) if folder.has_launcher else ClientAuth.from_environment()
+
+
+def _ask(address: str, auth: ClientAuth) -> list[str]:
     with ExitStack() as cleanup:
         shards = [cleanup.enter_context(closing(shard)) for shard in connect_shards(address, auth)]
         return _live(joint_status(shards), address)
@@ -67,10 +71,11 @@ def _live(status: GetStatusResponse, address: str) -> list[str]:
             f"{progress.updates:,} updates, waiting {progress.waiting_share:.0%} of the time, "
             f"policy lag at most {progress.max_policy_lag}, metrics at {progress.metrics_address}"
         )
-        rows |= facts(shown := progress_in(status))
-        if shown.returns:
-            rows["returns"] = named_scores(shown.returns)
-        if numbers := own_numbers(shown.info):
+        latest = progress_in(status)
+        rows |= facts(latest)
+        if latest.returns:
+            rows["returns"] = named_scores(latest.returns)
+        if numbers := own_numbers(latest.info):
             rows["info"] = numbers
     rows["actors"] = str(len(status.actors))
     lines = [f"{name:<11} {value}" for name, value in rows.items()]

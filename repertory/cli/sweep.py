@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from repertory.cli.display import say, warn
+from repertory.cli.flags import as_flags
 from repertory.cli.signals import interrupt_on_signals
 from repertory.cli.sweep_display import showing_sweep
 from repertory.cli.sweep_printing import printed
@@ -32,7 +33,7 @@ def _count(help: str, least: int = 1) -> typer.models.OptionInfo:
 
 
 def sweep(
-    out: Annotated[str, Option(metavar="DIR", help="For all its runs. It continues one there.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder for all its runs, or a URL.")],
     source: options.Source = None,
     env: options.Env = None,
     algo: options.Algo = None,
@@ -46,7 +47,7 @@ def sweep(
     seeds: Annotated[int, _count("Runs for each setting, from --seed on.")] = 1,
     search: Annotated[int | None, _count("Trials that Optuna chooses, in place of a grid.")] = None,
     population: Annotated[int | None, _count("Members, for population-based training.", 2)] = None,
-    rounds: Annotated[int, _count("Of a population.")] = 8,
+    rounds: Annotated[int, _count("Equal rounds into which a population divides --steps.")] = 8,
     jobs: Annotated[int | None, _count("Runs at once. Default: one for every two cores.")] = None,
     print_for: Annotated[
         str | None,
@@ -59,7 +60,11 @@ def sweep(
     trust_code: options.TrustCode = False,
     resume: Annotated[bool, Option("--resume", hidden=True)] = True,  # A sweep always does.
 ) -> None:
-    """Train many runs: a grid with seeds, a search, or a population. Ctrl-C saves."""
+    """Train many runs: a grid with seeds, a search, or a population. Ctrl-C saves.
+
+    A grid trains every combination of the values in --over. The same command continues a sweep.
+    A grid may gain values, seeds and budget on the way, and a search more trials.
+    """
     named = {"env": env, "algo": algo, "steps": steps}
     draft = options.draft(source, assignments, **named, seed=seed, lockstep=lockstep or None)
     space, resources = read_space(over or ()), Resources(actors, device, redis)
@@ -67,37 +72,32 @@ def sweep(
         raise InputError("Use --seeds N in place of --over seed, and --seed for the first.")
     _refuse_secrets(space)
     _check_kind(space, seeds, search, population, print_for)
-    kind = (
-        "search"
-        if search
-        else f"population of {population} in {rounds} rounds"
-        if population
-        else "grid"
-    )
-    fixed = {"config": draft.values, "space": repr(space)} if search or population else {}
-    folder = SweepFolder(out, {"kind": kind, **fixed})
-    if not fixed:
+    if search or population:
+        kind = "search" if search else f"population of {population} in {rounds} rounds"
+        folder = SweepFolder(out, {"kind": kind, "config": draft.values, "space": repr(space)})
+    else:
+        folder = SweepFolder(out, {"kind": "grid"})
         folder.require_same_settings(draft, space)
     silent = SweepObserver(lambda *_: None, lambda *_: None, warn)
-    trial = Sweep(draft, folder, resources, jobs, silent)
-    first = trial.draft_for({key: axis.values[0] for key, axis in space.items()}).config
-    options.trust_opponents_if(trust_code, trial.draft_for(corners(space)[0]))
-    each_seed = range(first.seed, first.seed + seeds)
-    if (search or population) and first.env.id == NO_ENV:
+    running = Sweep(draft, folder, resources, jobs, silent, trust_code)
+    first = running.draft_for(corners(space)[0])
+    each_seed = range(first.config.seed, first.config.seed + seeds)
+    options.trust_opponents_if(trust_code, first)
+    if (search or population) and first.config.env.id == NO_ENV:
         raise InputError("Runs are ranked by their evaluations, so name an environment with --env.")
     if print_for is not None:
-        given = named | {"actors": actors, "redis": redis}
-        given |= {"device": device} if device != "auto" else {}
-        flags = [f"--{key}={value}" for key, value in given.items() if value is not None]
-        flags += [f"--set={word}" for word in [*(assignments or ()), *["lockstep=true"] * lockstep]]
+        flags = as_flags(**named, actors=actors, redis=redis)
+        flags += as_flags(device=None if device == "auto" else device)
+        flags += [f"--set={assignment}" for assignment in assignments or ()]
+        flags += ["--set=lockstep=true"] if lockstep else []
         flags += [source] if source else []
-        sys.stdout.write(printed(trial, space, each_seed, print_for, flags))
+        sys.stdout.write(printed(running, space, each_seed, print_for, flags))
         return
     total = (search or 0) * seeds or (population or 0) * rounds or len(grid_of(space, each_seed))
     interrupt_on_signals()
     try:
         with showing_sweep(total) as observer:
-            running = Sweep(draft, folder, resources, jobs, observer, trust_code)
+            running.observer = observer
             best = _run(running, space, each_seed, search, population, rounds)
     except KeyboardInterrupt:
         say("The sweep is saved. Repeat its command to continue it.")
@@ -115,7 +115,8 @@ def sweep(
 def _refuse_secrets(space: Space) -> None:
     for key, axis in space.items():
         for value in axis.values:
-            (draft := Draft()).update({key: value}, f"--over {key}")
+            draft = Draft()
+            draft.update({key: value}, f"--over {key}")
             if set(variables_in(draft.values)) - set(variables_in(value)):
                 raise InputError(
                     f"--over {key} holds a secret, which would name a run's folder. Put each in a "
@@ -126,16 +127,14 @@ def _refuse_secrets(space: Space) -> None:
 def _check_kind(
     space: Space, seeds: int, search: int | None, population: int | None, print_for: str | None
 ) -> None:
-    conflicts = {
-        "Choose either --search or --population.": search and population,
-        "Name the keys to vary, with --over KEY=LOW..HIGH.": (search or population) and not space,
-        "Only a grid can be printed, since the others choose as they go.": (
-            (search or population) and print_for is not None
-        ),
-        "A population's members have seeds of their own. Remove --seeds.": population and seeds > 1,
-    }
-    for problem in filter(conflicts.get, conflicts):
-        raise InputError(problem)
+    if search and population:
+        raise InputError("Choose either --search or --population.")
+    if (search or population) and not space:
+        raise InputError("Name the keys to vary, with --over KEY=LOW..HIGH.")
+    if (search or population) and print_for is not None:
+        raise InputError("Only a grid can be printed, since the others choose as they go.")
+    if population and seeds > 1:
+        raise InputError("A population's members have seeds of their own. Remove --seeds.")
     if search:
         require_extra("optuna", "--search")
 
@@ -148,14 +147,14 @@ def _run(
     population: int | None,
     rounds: int,
 ) -> tuple[str, Point] | None:
-    """The best, where a sweep has chosen one."""
+    """Runs the sweep, and returns the best run and its point, unless it is a grid."""
     if search:
         from repertory.experiments.sweeps.search import Search
 
         return Search(sweep, space, seeds).run(search)
     if population:
-        from repertory.experiments.sweeps.population import Population  # Loads NumPy.
+        from repertory.experiments.sweeps.population import PopulationTraining  # Loads NumPy.
 
-        return Population(sweep, space, population, rounds, seeds[0]).run()
+        return PopulationTraining(sweep, space, population, rounds, seeds[0]).run()
     run_grid(sweep, space, seeds)
     return None

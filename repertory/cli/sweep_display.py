@@ -23,7 +23,7 @@ _LINE_SECONDS = 15.0
 
 @contextmanager
 def showing_sweep(total: int) -> Iterator[SweepObserver]:
-    """`total` is the number of times that a run will end, if none is left out."""
+    """Gives a sweep's observer. `total` is how often a run will end, if none is left out."""
     running: dict[str, Progress] = {}
     console = Console()
 
@@ -64,6 +64,6 @@ def _observer(
 
 
 def _brief(progress: Progress) -> str:
-    shown = facts(progress)
+    texts = facts(progress)
     kind = "return" if progress.evaluation_return is None else "evaluation"
-    return f"{shown['steps']} steps, {kind} {shown[kind]}"
+    return f"{texts['steps']} steps, {kind} {texts[kind]}"

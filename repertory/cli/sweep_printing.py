@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 import typer
 
+from repertory.cli.flags import as_flags
 from repertory.cli.k8s import k8s
 from repertory.cli.slurm import slurm
 from repertory.deploy.k8s.run import MAX_NAME_LENGTH, name_from
@@ -19,9 +20,11 @@ from repertory.experiments.sweeps.space import Space
 from repertory.experiments.sweeps.sweep import Sweep
 from repertory.system.urls import url_in
 
+_SCRIPT_HEAD = "#!/bin/bash\n# Submits a job for each run. Its arguments go to sbatch."
+
 
 def printed(sweep: Sweep, space: Space, seeds: Sequence[int], how: str, flags: list[str]) -> str:
-    """`how` is a command with its own flags, and `flags` are those that all runs share."""
+    """Returns all runs as the command in `how` prints them. `flags` are those that they share."""
     try:
         kind, *own = shlex.split(how)
     except ValueError:
@@ -37,26 +40,21 @@ def printed(sweep: Sweep, space: Space, seeds: Sequence[int], how: str, flags: l
         keys = {**point, "seed": seed, "algo.name": chosen.algo.name}
         keys |= {"collect.workers": True} if chosen.collect.workers is True else {}
         words = [*own, *flags, *(f"--set={key}={json.dumps(value)}" for key, value in keys.items())]
-        out = [f"--out={sweep.folder.place(name)}"]
+        place = sweep.folder.place(name)
         if kind == "slurm":
-            script = _output(slurm, [*words, *out])
-            parts.append(f"sbatch \"$@\" <<'{(end := _digest(script, 16))}'\n{script}{end}\n")
+            script = _output(slurm, [*words, f"--out={place}"])
+            end = _digest(script, 16)
+            parts.append(f"sbatch \"$@\" <<'{end}'\n{script}{end}\n")
         else:
             stem = name_from(PurePosixPath(sweep.folder.location).name)[: MAX_NAME_LENGTH - 7]
-            words += [
-                f"--name={stem}-{_digest(name, 6)}",
-                *out * bool(url_in(sweep.folder.location)),
-            ]
+            words += as_flags(name=f"{stem}-{_digest(name, 6)}", out=url_in(place))
             parts.append(_output(k8s, words))
-    if kind == "k8s":
-        return "---\n".join(parts)
-    return "\n".join(
-        ["#!/bin/bash\n# Submits a job for each run. Its arguments go to sbatch.", *parts]
-    )
+    return "---\n".join(parts) if kind == "k8s" else "\n".join([_SCRIPT_HEAD, *parts])
 
 
 def _output(command: Callable[..., None], words: list[str]) -> str:
-    (app := typer.Typer(add_completion=False, rich_markup_mode=None)).command()(command)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command()(command)
     with redirect_stdout(text := io.StringIO()):
         try:
             app(words, prog_name=f"repertory {command.__name__}")

@@ -36,7 +36,11 @@ def train(
     host: options.Host = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Start Redis and the services, and train. Ctrl-C saves."""
+    """Start Redis and the services, and train. Ctrl-C saves.
+
+    Flags override the config, and --set overrides both. SIGTERM saves too, and a second signal
+    stops without waiting for that. Any DIR may be a URL, such as s3://bucket/run.
+    """
     draft = options.draft(
         source, assignments, env=env, algo=algo, steps=steps, seed=seed, lockstep=lockstep or None
     )
@@ -57,7 +61,11 @@ def resume(
     host: options.Host = None,
     trust_code: options.TrustCode = False,
 ) -> None:
-    """Continue a run from its latest checkpoint."""
+    """Continue a run from its latest checkpoint.
+
+    It restores the networks, optimisers, schedules, normalisers, counters and replay buffer.
+    With another --redis than the run's last, it copies the buffer there.
+    """
     changes = options.draft(None, assignments, steps=steps)
     resources = Resources(actors, device, redis, metrics, listen, insecure, host)
     _run(TrainCommand(changes, path, "resumed", resources, trust_code))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
-from repertory.cli.display import cut_note, failure_note, score, warn
+from repertory.cli.display import score, score_notes, warn
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import is_training
 from repertory.trained.scoring import Evaluation
@@ -13,7 +13,7 @@ _POLL_SECONDS = 0.2
 
 
 def wait_for_checkpoint(folder: RunFolder) -> None:
-    """Returns without one if the run ends first."""
+    """Waits for the run's first checkpoint, or for its end."""
     latest = folder.checkpoint("latest")
     if not latest.exists():
         warn("Waiting for the run's first checkpoint. It saves one every checkpoint_seconds.")
@@ -38,14 +38,10 @@ def watch(
             loaded = stamp
         evaluation.run([seed])
         scores = evaluation.scores
-        notes = failure_note(scores.failed[-1]) + cut_note(scores.at_limit[-1])
-        print(
-            f"Episode {number:,}: return {score(scores.returns[-1])}, length "
-            f"{scores.lengths[-1]:,}{notes}, "
-            f"with the weights of step {evaluation.env_steps:,}",
-            file=output,
-            flush=True,
-        )
+        notes = score_notes(failed=scores.failed[-1], cut=scores.at_limit[-1])
+        figures = f"return {score(scores.returns[-1])}, length {scores.lengths[-1]:,}{notes}"
+        weights = f"with the weights of step {evaluation.env_steps:,}"
+        print(f"Episode {number:,}: {figures}, {weights}", file=output, flush=True)
         if is_last:
             warn("The run has ended.")
             return

@@ -4,12 +4,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from repertory.config.measures import INFO, RETURN, SUCCESS_RATE, by_measure
+from repertory.config.measures import RETURN, SUCCESS_RATE, by_measure
 from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError, suggestion
 from repertory.evaluation.intervals import ci95, is_within_noise
 from repertory.runs.groups import by_settings, differing_keys
 from repertory.runs.listing import StoredRun
+from repertory.runs.results import info_in
 
 _COUNTS = ("episodes", "failed_episodes", "cut_episodes")
 
@@ -20,7 +21,7 @@ Scored = tuple[StoredRun, Mapping[str, Any]]
 def ranked(
     scored: Sequence[Scored], by: EvaluationConfig
 ) -> list[tuple[StoredRun, dict[str, Any]]]:
-    """Best first, each with one of its runs. docs/experiments.md describes the keys."""
+    """Returns one run of each group with the group's row of `compare --json`, best first."""
     results = {run.folder.path: result for run, result in scored}
     known = {name for result in results.values() for name in by_measure(result)}
     if by.measure not in known:
@@ -30,16 +31,16 @@ def ranked(
 
     def values(runs: Sequence[StoredRun], name: str) -> list[float]:
         each = (by_measure(results[run.folder.path]) for run in runs)
-        return [found[name] for found in each if name in found]
+        return [measures[name] for measures in each if name in measures]
 
     def pooled(runs: Sequence[StoredRun]) -> dict[str, Any]:
-        means = {name: statistics.fmean(v) for name in sorted(known) if (v := values(runs, name))}
+        means = {name: statistics.fmean(values(runs, name)) for name in known if values(runs, name)}
         return {
             "mean_return": means[RETURN],
             "ci95": ci95(values(runs, RETURN)),
             **{key: sum(results[run.folder.path][key] for run in runs) for key in _COUNTS},
             **({SUCCESS_RATE: means[SUCCESS_RATE]} if SUCCESS_RATE in means else {}),
-            "info": {k.removeprefix(INFO): v for k, v in means.items() if k.startswith(INFO)},
+            "info": info_in(means),
         }
 
     groups.sort(key=lambda runs: by.rank(pooled(runs)), reverse=True)

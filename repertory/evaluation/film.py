@@ -24,7 +24,7 @@ def film(
     copy_index: int,
     heartbeat: Heartbeat,
 ) -> Generator[object, None, bytes]:
-    """One episode as an mp4, from a copy of its own. It takes `act`, and yields, as `play` does."""
+    """Films one episode on a copy of its own, and returns an mp4. It yields as `play` does."""
     camera, file = Camera(config.id), io.BytesIO()
     copies = _rendering_copy(config, spaces, camera, copy_index, heartbeat)
     with closing(copies), closing(Video(file, "mp4")) as video:

@@ -9,14 +9,14 @@ _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 
 
 def ci95(values: Sequence[float]) -> float | None:
-    """Half the width of the mean's interval. One value has none."""
+    """Returns half the width of the mean's 95% interval, or None for a single value."""
     if len(values) < 2:
         return None
     return _t(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
 
 
 def is_within_noise(first: Sequence[float], second: Sequence[float]) -> bool | None:
-    """By Welch's test at 5%. None if either has only one value."""
+    """Whether Welch's test at 5% cannot tell two means apart. None if either has one value."""
     if min(len(first), len(second)) < 2:
         return None
     gap = abs(statistics.fmean(first) - statistics.fmean(second))
@@ -29,5 +29,5 @@ def is_within_noise(first: Sequence[float], second: Sequence[float]) -> bool | N
 
 
 def _t(freedom: int) -> float:
-    """Beyond the table, Fisher's expansion is right to 0.1%."""
+    """Returns t's 97.5th percentile. Beyond the table, Fisher's expansion is right to 0.1%."""
     return _T[freedom - 1] if freedom <= len(_T) else 1.96 + 2.372 / freedom + 2.823 / freedom**2

@@ -32,11 +32,11 @@ class Scores:
     """In a game, each agent's return."""
     seeds: list[int] = field(default_factory=list)
     at_limit: list[bool] = field(default_factory=list)
-    """It had not ended after the most steps allowed."""
+    """Whether each episode had not ended after the most steps allowed."""
     infos: list[Totals] = field(default_factory=list)
-    """The numbers in `info` at its last step."""
+    """The numbers in `info` at each episode's last step."""
     failed: list[bool] = field(default_factory=list)
-    """A fault ended it each time that it was tried."""
+    """Whether a fault ended each episode every time that it was tried."""
 
     @property
     def info_totals(self) -> Totals:
@@ -52,27 +52,27 @@ class Scores:
 
 @dataclass(frozen=True)
 class Limits:
-    """When an episode is stopped, and counts with what it has earned."""
+    """The limits at which an episode is stopped, and counts with its return so far."""
 
     max_steps: int
     patience: int | None = None
-    """In steps since its return reached a new height."""
+    """The most steps since its return reached a new height."""
     floor: float | None = None
 
 
 class EpisodeRecorder(Protocol):
-    """Is shown each wave of episodes as it is played."""
+    """Follows each wave of episodes as it is played."""
 
     def begin(self, copies: Copies) -> None: ...
 
     def act(self, actions: Array) -> None:
-        """Before the environment gets them, since it may change them in place."""
+        """Notes the actions before the environment gets them, since it may change them."""
 
     def see(self, copies: Copies, moved: Array) -> None:
-        """The copies that have `moved` show what came of their actions."""
+        """Notes the rewards and observations of the copies that have `moved`."""
 
     def end(self, copy: int, episode: int, is_cut: bool) -> None:
-        """Only for an episode that counts, and is not played again."""
+        """Ends an episode that counts, and is not played again."""
 
 
 def play(
@@ -96,15 +96,13 @@ def play_each(
 
     Episodes start together in waves, and each is played to its end. Taking the first to finish
     would favour short ones. One that a fault cuts short is tried once more, and then counts with
-    what it had earned. Another seed in its place would hide the faults that the policy causes.
+    its return so far. Another seed in its place would hide the faults that the policy causes.
     `players` is told the number of each copy's episode. While it waits for worker processes, it
     yields None.
     """
     seeds, waiting = list(seeds), list(range(len(seeds)))
-    ends = np.zeros((len(seeds), _Wave(copies, 0).ends.shape[1]))
     attempts = np.zeros(len(seeds), np.int64)
-    at_limit, failed = np.zeros((2, len(seeds)), np.bool_)
-    infos: list[Totals] = [{} for _ in seeds]
+    scored: dict[int, Scores] = {}
     while waiting:
         # A fault in a vector environment ends all its episodes, so each is tried again by itself.
         width = 1 if attempts[waiting[0]] and isinstance(copies, VectorCopies) else len(copies)
@@ -115,38 +113,42 @@ def play_each(
             yield None
         wave = _Wave(copies, len(episodes))
         yield from wave.play(players(padded), limits, recorder)
-        ends[episodes] = wave.ends[: len(episodes)]
-        at_limit[episodes] = wave.at_limit[: len(episodes)]
-        failed[episodes] = wave.cut[: len(episodes)]
         attempts[episodes] += 1
         for copy, episode in enumerate(episodes):
-            infos[episode] = wave.infos.get(copy, {})
-            if not failed[episode] or ends[episode, 1] > 1:  # The copy itself is not broken.
+            has_failed = bool(wave.failed[copy])
+            if not has_failed or wave.lengths[copy] > 1:  # The copy itself is not broken.
                 copies.faults.streaks.pop(copy, None)
-            if failed[episode] and attempts[episode] < _ATTEMPTS:
+            if has_failed and attempts[episode] < _ATTEMPTS:
                 waiting.append(episode)
                 continue
+            scored[episode] = wave.score(copy, seeds[episode])
             if recorder:
-                recorder.end(copy, episode, bool(wave.cut[copy]))
-    returns, lengths = ends[:, 0].tolist(), ends[:, 1].astype(int).tolist()
-    agents = ends[:, 2:].tolist()
-    return Scores(returns, lengths, agents, seeds, at_limit.tolist(), infos, failed.tolist())
+                recorder.end(copy, episode, has_failed)
+    scores = Scores()
+    for episode in sorted(scored):
+        scores.extend(scored[episode])
+    return scores
 
 
 class _Wave:
+    """Episodes that start together, one on each of the first copies."""
+
     def __init__(self, copies: Copies, episodes: int) -> None:
+        count = len(copies)
         self._copies = copies
-        self._agents = copies.observations.get(RETURNS, np.zeros((len(copies), 0)))
-        self._playing = np.arange(len(copies)) < episodes
-        self.cut, self.at_limit = np.zeros((2, len(copies)), np.bool_)
-        self.ends = np.zeros((len(copies), 2 + self._agents.shape[1]))
-        """Each copy's return, its length, and its agents' returns."""
-        self.infos: dict[int, Totals] = {}
+        self._playing = np.arange(count) < episodes
+        self._running_agent_returns = copies.observations.get(RETURNS, np.zeros((count, 0)))
+        self._agent_returns = np.zeros(self._running_agent_returns.shape)
+        self._returns = np.zeros(count)
+        self._at_limit = np.zeros(count, np.bool_)
+        self._infos: dict[int, Totals] = {}
+        self.lengths = np.zeros(count, np.int64)
+        self.failed = np.zeros(count, np.bool_)
 
     def play(
         self, act: Player, limits: Limits, recorder: EpisodeRecorder | None
     ) -> Iterator[Array | None]:
-        copies, playing, (total, steps) = self._copies, self._playing, self.ends.T[:2]
+        copies, playing, returns = self._copies, self._playing, self._returns
         highest, reached_at = np.zeros((2, len(copies)))
         finals: dict[int, Totals] = {}
         copies.infos.finals = finals
@@ -160,31 +162,44 @@ class _Wave:
             while not copies.receive():
                 yield None
             moved = playing & (copies.flags & IDLE == 0)
-            total += copies.reward * moved
-            steps += moved
-            self.cut |= moved & (copies.flags & FIRST != 0)
+            returns[moved] += copies.reward[moved]
+            self.lengths[moved] += 1
+            self.failed |= moved & (copies.flags & FIRST != 0)  # A fault has reset the copy.
+            stepped = moved & ~self.failed
             if recorder:
-                recorder.see(copies, moved & ~self.cut)
-            if self._agents.size:
-                np.copyto(self.ends[:, 2:], self._agents, where=(moved & ~self.cut)[:, None])
+                recorder.see(copies, stepped)
+            if self._agent_returns.size:
+                self._agent_returns[stepped] = self._running_agent_returns[stepped]
             if finals:  # A vector environment's copies play on, which must not count.
                 for copy in np.flatnonzero(moved & (copies.flags & FINAL != 0)).tolist():
-                    self.infos[copy] = finals.pop(copy, {})
-            playing &= ~self.cut & (copies.flags & FINAL == 0)
-            self.at_limit |= playing & (steps >= limits.max_steps)
-            playing &= ~self.at_limit
+                    self._infos[copy] = finals.pop(copy, {})
+            playing &= ~self.failed & (copies.flags & FINAL == 0)
+            self._at_limit |= playing & (self.lengths >= limits.max_steps)
+            playing &= ~self._at_limit
             if limits.patience is not None:
-                np.copyto(reached_at, steps, where=total > highest)
-                np.maximum(highest, total, out=highest)
-                playing &= steps - reached_at < limits.patience
+                np.copyto(reached_at, self.lengths, where=returns > highest)
+                np.maximum(highest, returns, out=highest)
+                playing &= self.lengths - reached_at < limits.patience
             if limits.floor is not None:
-                playing &= total >= limits.floor
+                playing &= returns >= limits.floor
             yield playing & moved
+
+    def score(self, copy: int, seed: int) -> Scores:
+        return Scores(
+            returns=[float(self._returns[copy])],
+            lengths=[int(self.lengths[copy])],
+            agents=[self._agent_returns[copy].tolist()],
+            seeds=[seed],
+            at_limit=[bool(self._at_limit[copy])],
+            infos=[self._infos.get(copy, {})],
+            failed=[bool(self.failed[copy])],
+        )
 
 
 def finish(
     episodes: Generator[Any, None, Scores], then: Callable[[], None] | None = None
 ) -> Scores:
+    """Plays to the end, and calls `then` after each step."""
     while True:
         try:
             next(episodes)

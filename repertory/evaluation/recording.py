@@ -13,12 +13,17 @@ from repertory.spaces.game import ACTS, FLAGS, column
 
 
 class Recording:
-    """An EpisodeRecorder for `play`. Only what is then kept reaches `arrays`."""
+    """Records one agent's episodes for `play`. Only those that are then kept reach `arrays`."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
-        self._shown, self._actions = self._fields()
-        fields = [*self._shown, *self._actions, Field("reward", "float32"), Field("flags", "uint8")]
+        self._observations, self._actions = self._fields()
+        fields = [
+            *self._observations,
+            *self._actions,
+            Field("reward", "float32"),
+            Field("flags", "uint8"),
+        ]
         self._dtype = np.dtype([(field.name, field.dtype, field.shape) for field in fields])
         self._pending: Rows = np.zeros(0, self._dtype)
         self._playing: list[bytearray] = []
@@ -47,7 +52,7 @@ class Recording:
         for field in self._actions:
             last[field.name] = 0
         if not last["flags"][0] & FINAL:
-            last["flags"] |= TRUNCATED | CUT * is_cut
+            last["flags"] |= (TRUNCATED | CUT) if is_cut else TRUNCATED
             self._stop(steps, last)
         steps += last.tobytes()
         self._ended[episode] = steps
@@ -71,17 +76,17 @@ class Recording:
         }
 
     def _fields(self) -> tuple[list[Field], list[Field]]:
-        """What is shown, in which a stack of frames stays whole, and what is done."""
+        """Returns the fields of an observation, whose stack stays whole, and of an action."""
         masks = [field for field in self._spaces.stored_fields if field.name == MASK]
-        shown = [*(leaf.field for leaf in self._spaces.leaves), *masks]
-        return shown, [leaf.field for leaf in self._spaces.action_leaves]
+        observations = [*(leaf.field for leaf in self._spaces.leaves), *masks]
+        return observations, [leaf.field for leaf in self._spaces.action_leaves]
 
     def _stop(self, steps: bytearray, last: Rows) -> None:
         """Completes the last row of an episode that the evaluation itself ends."""
 
     def _newest(self, copies: Copies) -> Rows:
         rows = np.zeros(len(copies), self._dtype)
-        for field in self._shown:
+        for field in self._observations:
             rows[field.name] = copies.observations[field.name]
         rows["flags"] = copies.flags
         return rows

@@ -34,13 +34,13 @@ def score(
 
 
 def step_limit(config: Config, copies: Copies) -> int:
-    """Unless the user says otherwise, only an episode that might never end is cut."""
+    """Returns the most steps of an episode. By default, only one that might never end is cut."""
     usual = sys.maxsize if copies.faults.factory.limits_episodes else LONGEST_EPISODE
     return config.evaluation.max_episode_steps or usual
 
 
 def result_of(plan: Plan, scores: Scores) -> dict[str, Any]:
-    """What `evaluate --json` prints."""
+    """Returns the object that `evaluate --json` prints."""
     measures = reported(scores.info_totals, len(scores.returns))
     intervals = {name: ci95(values) for name, values in _by_measure(scores, measures).items()}
     parts = plan.summed_up([value for agents in scores.agents for value in agents])
@@ -87,13 +87,13 @@ def scores_in(results: Iterable[JobResult]) -> Scores:
 
 
 def by_episode(agent_returns: Sequence[float], episodes: int) -> list[list[float]]:
-    """[episodes, agents], from the same in one row."""
+    """Reshapes a flat list of returns to [episodes, agents]."""
     agents = len(agent_returns) // max(episodes, 1)
     return [list(agent_returns[i * agents : (i + 1) * agents]) for i in range(episodes)]
 
 
 def _by_measure(scores: Scores, measures: dict[str, Any]) -> dict[str, list[float]]:
-    """Each measure's value in every episode that has one."""
+    """Returns each measure's value in every episode that has one."""
     means = [{key: total / n for key, (total, n) in info.items() if n} for info in scores.infos]
     values = {RETURN: scores.returns}
     if SUCCESS_RATE in measures:

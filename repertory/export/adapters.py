@@ -36,16 +36,16 @@ class Adapter(nn.Module, ABC):
     outputs: list[str]
 
     @abstractmethod
-    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
-        """The fields of the policy's own spaces, each [B, elements]."""
+    def observations(self, inputs: Tensors) -> dict[str, Tensor]:
+        """Returns the fields of the policy's own spaces, each [B, elements]."""
 
     @abstractmethod
     def actions(self, chosen: Tensor) -> list[Tensor]:
-        """What the policy chose, as one tensor for each of the outputs."""
+        """Turns the policy's action into one tensor for each of the outputs."""
 
 
-class Alone(Adapter):
-    """For an agent whose spaces are the policy's."""
+class AgentAdapter(Adapter):
+    """Adapts an agent whose spaces are the policy's own."""
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
@@ -53,16 +53,15 @@ class Alone(Adapter):
         masks = [field for field in spaces.stored_fields if field.name == MASK]
         self.inputs = [*(leaf.field for leaf in spaces.leaves), *masks]
         self.outputs = [leaf.name for leaf in spaces.action_leaves]
-        self.valid = nn.ModuleList(Valid(leaf.space) for leaf in spaces.action_leaves)
-        leaves = spaces.leaves
-        self._dtypes = {leaf.name: torch.float64 for leaf in leaves if leaf.is_wide}
-        self._dtypes |= {
-            leaf.name: torch.int64
-            for leaf in leaves
-            if not isinstance(leaf.space, Box | MultiBinary)
-        }
+        self.valid = nn.ModuleList(ValidActions(leaf.space) for leaf in spaces.action_leaves)
+        self._dtypes = {}
+        for leaf in spaces.leaves:
+            if leaf.is_wide:
+                self._dtypes[leaf.name] = torch.float64
+            elif not isinstance(leaf.space, Box | MultiBinary):
+                self._dtypes[leaf.name] = torch.int64
 
-    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
+    def observations(self, inputs: Tensors) -> dict[str, Tensor]:
         # Runtimes can cast from any type, but have few other operations for most of them.
         return {
             f.name: inputs[f.name]
@@ -78,16 +77,17 @@ class Alone(Adapter):
         return [valid(chosen[:, structure.places[name]]) for valid, name in pairs]
 
 
-class Lane(Adapter):
-    """For agents of a game that have these spaces. Without a `lane`, the caller says who acts."""
+class LaneAdapter(Adapter):
+    """Adapts a game's agents that have these spaces. Without a `lane`, an input says who acts."""
 
     def __init__(self, view: Each, spaces: Spaces, lane: int | None) -> None:
         super().__init__()
         self._view = view
         self._lane = lane
-        self.own = Alone(spaces)
-        asks = view.identifies and lane is None
-        self.inputs = self.own.inputs + [Field(AGENT, "int64")] * asks
+        self.own = AgentAdapter(spaces)
+        self.inputs = list(self.own.inputs)
+        if view.identifies and lane is None:
+            self.inputs.append(Field(AGENT, "int64"))
         self.outputs = self.own.outputs
         self.flat = Features(spaces, normalize=False) if view.width else None
         self.scale = ActionScale(spaces.action) if isinstance(spaces.action, Box) else None
@@ -100,25 +100,27 @@ class Lane(Adapter):
             self.is_own = _constant(is_own)
             self.source = _constant(is_own.cumsum() - 1)
 
-    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
-        seen, view, spaces = self.own.shown(inputs), self._view, self.own.spaces
-        shown = {leaf.name: seen[leaf.name] for leaf in spaces.leaves}
+    def observations(self, inputs: Tensors) -> dict[str, Tensor]:
+        seen, view, spaces = self.own.observations(inputs), self._view, self.own.spaces
+        observations = {leaf.name: seen[leaf.name] for leaf in spaces.leaves}
         mask = legal_choices(seen, spaces, batch_axes=1)
         if self.flat:
-            flat = torch.cat(list(self.flat(shown).values()), dim=1)
-            shown = {"observation": F.pad(flat, (0, view.width - flat.shape[1]))}
+            flat = torch.cat(list(self.flat(observations).values()), dim=1)
+            observations = {"observation": F.pad(flat, (0, view.width - flat.shape[1]))}
         if view.identifies:
-            shown = {n.replace("observation", "observation/own", 1): x for n, x in shown.items()}
+            observations = {
+                n.replace("observation", "observation/own", 1): x for n, x in observations.items()
+            }
             if self._lane is None:
-                shown["observation/agent"] = inputs[AGENT][:, None]
+                observations["observation/agent"] = inputs[AGENT][:, None]
             else:
                 batch = inputs[self.inputs[0].name].shape[0]
-                shown["observation/agent"] = torch.full((batch, 1), self._lane)
+                observations["observation/agent"] = torch.full((batch, 1), self._lane)
         if mask is not None:
             if view.pads_actions:
                 mask = mask[:, self.source] & self.is_own | self.is_forced
-            shown[MASK] = mask.float()
-        return shown
+            observations[MASK] = mask.float()
+        return observations
 
     def actions(self, chosen: Tensor) -> list[Tensor]:
         if self._view.pads_actions:
@@ -127,13 +129,13 @@ class Lane(Adapter):
         return self.own.actions(chosen)
 
 
-class Everyone(Adapter):
-    """For a central policy."""
+class CentralAdapter(Adapter):
+    """Adapts all of a game's agents to a central policy."""
 
     def __init__(self, team: TeamSpaces) -> None:
         super().__init__()
         self._parts = team.action_parts
-        self._members = [Alone(own) for own in team.members]
+        self._members = [AgentAdapter(own) for own in team.members]
         self.members = nn.ModuleList(self._members)
         self._idle = [torch.tensor(idle_mask(own)).float() for own in team.members if own.mask]
         self.inputs = [
@@ -146,23 +148,25 @@ class Everyone(Adapter):
             column(i, n) for i, member in enumerate(self._members) for n in member.outputs
         ]
 
-    def shown(self, inputs: Tensors) -> dict[str, Tensor]:
-        shown, masks = {"observation/present": inputs[PRESENT].float()}, []
+    def observations(self, inputs: Tensors) -> dict[str, Tensor]:
+        observations, masks = {"observation/present": inputs[PRESENT].float()}, []
         for agent, member in enumerate(self._members):
             present = inputs[PRESENT][:, agent, None]
-            seen = member.shown({f.name: inputs[column(agent, f.name)] for f in member.inputs})
+            seen = member.observations(
+                {f.name: inputs[column(agent, f.name)] for f in member.inputs}
+            )
             for leaf in member.spaces.leaves:
-                shown[column(agent, leaf.name)] = torch.where(present, seen[leaf.name], 0)
+                observations[column(agent, leaf.name)] = torch.where(present, seen[leaf.name], 0)
             if (mask := legal_choices(seen, member.spaces, batch_axes=1)) is not None:
                 masks.append(torch.where(present, mask.float(), self._idle[agent]))
-        return shown | ({MASK: torch.cat(masks, dim=1)} if masks else {})
+        return observations | ({MASK: torch.cat(masks, dim=1)} if masks else {})
 
     def actions(self, chosen: Tensor) -> list[Tensor]:
         pairs = zip(self._members, self._parts, strict=True)
         return [action for member, part in pairs for action in member.actions(chosen[:, part])]
 
 
-class Valid(nn.Module):
+class ValidActions(nn.Module):
     """Makes a batch of a policy's actions into ones that the action space contains."""
 
     def __init__(self, space: Space) -> None:

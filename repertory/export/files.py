@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,15 +16,15 @@ from repertory.agent.deployed import deployed
 from repertory.agent.plan import Plan
 from repertory.config.kept_code import as_named
 from repertory.errors import InputError, suggestion
-from repertory.export.adapters import AGENT, PRESENT, Alone, Everyone, Lane
+from repertory.export.adapters import AGENT, PRESENT, AgentAdapter, CentralAdapter, LaneAdapter
 from repertory.export.graph import NEXT_STATE, STATE, Graph
 from repertory.export.tracing import trace
 from repertory.export.wrappers import Wrappers
 from repertory.extend.interface import Policy
+from repertory.extend.needs import Need
 from repertory.multi_agent.ensemble import TeamPolicy
 from repertory.multi_agent.plan import TeamPlan
 from repertory.multi_agent.views import Central
-from repertory.planning.kinds import GAME, ONE_AGENT, Kind, kind_of
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.spaces.agent import MASK, Spaces
@@ -35,7 +36,7 @@ FORMAT = 1
 _USAGE = "Give each input a batch of values that have not been normalised."
 _USAGE_OF_LISTS = "A Sequence has a row for each item: 1, then its numbers. Fill it up with zeros."
 _USAGE_BY_INPUT = {
-    MASK: f"An {MASK} is true for each legal choice. Make it all true where there is none.",
+    MASK: f"An {MASK} is true for each legal action. Make it all true where there is none.",
     AGENT: f"{AGENT} is the place in `agents`, from 0, of the one that acts.",
     PRESENT: f"A number in a name is a place in `agents`, from 0. {PRESENT} is true for those that "
     "have an observation. Give the others any, and ignore their actions.",
@@ -68,12 +69,13 @@ ONNX = Output("ONNX model from `repertory export`", _is_exported_policy)
 def onnx_files(
     checkpoint: Checkpoint, path: Path, only: str | None = None, wrappers: Wrappers | None = None
 ) -> dict[Path, bytes]:
-    """`path` itself if there is one file, and otherwise names that are made from it."""
+    """Returns each file's content, under `path` if there is one, or else names made from it."""
     wrappers = wrappers or Wrappers.of(checkpoint)
     checkpoint = deployed(checkpoint)
     plan = stored_plan(checkpoint.config, checkpoint.spaces)
-    restore(policy := plan.policy(), checkpoint.parts["policy"])
-    parts = list(_PARTS[kind_of(plan.spaces)](plan, policy, only))
+    policy = plan.policy()
+    restore(policy, checkpoint.parts["policy"])
+    parts = list(_PARTS[plan.provides](plan, policy, only))
     files = {path if len(parts) == 1 else _path(path, part): part for part in parts}
     for file in files:
         require_output(file, ONNX)
@@ -89,7 +91,7 @@ def onnx_files(
 def _parts_of_agent(plan: Plan, policy: Policy, only: str | None) -> Iterator[_Part]:
     if only is not None:
         raise InputError("--policy is for games, and this run has one agent. Leave it out.")
-    yield _Part((), Graph(policy, plan.spaces, Alone(plan.spaces)), plan.spaces)
+    yield _Part((), Graph(policy, plan.spaces, AgentAdapter(plan.spaces)), plan.spaces)
 
 
 def _require_learner(plan: TeamPlan, name: str | None) -> None:
@@ -110,21 +112,21 @@ def _parts_of_game(plan: TeamPlan, policies: TeamPolicy, only: str | None) -> It
     for role, policy in policies.own.members:
         if only not in (None, role.name):
             continue
-        view, seen = role.view, role.plan.spaces
+        view, graph = role.view, partial(Graph, policy, role.plan.spaces)
         agents = {team.names[agent]: team.members[agent] for agent in role.agents}
         if isinstance(view, Central):
-            yield _Part((role.name,), Graph(policy, seen, Everyone(team)), team, (*agents,))
+            yield _Part((role.name,), graph(CentralAdapter(team)), team, tuple(agents))
         elif len({own.json for own in agents.values()}) == 1:
-            own, lane = team.members[role.agents[0]], 0 if len(agents) == 1 else None
-            yield _Part((role.name,), Graph(policy, seen, Lane(view, own, lane)), own, (*agents,))
+            own = team.members[role.agents[0]]
+            lane = 0 if len(agents) == 1 else None
+            yield _Part((role.name,), graph(LaneAdapter(view, own, lane)), own, tuple(agents))
         else:
             # A file's inputs and outputs have one shape each, and these agents' differ.
             for lane, (name, own) in enumerate(agents.items()):
-                graph = Graph(policy, seen, Lane(view, own, lane))
-                yield _Part((role.name, name), graph, own, (name,))
+                yield _Part((role.name, name), graph(LaneAdapter(view, own, lane)), own, (name,))
 
 
-_PARTS: dict[Kind, Any] = {ONE_AGENT: _parts_of_agent, GAME: _parts_of_game}
+_PARTS: dict[Need, Any] = {Need.ONE_AGENT: _parts_of_agent, Need.GAME: _parts_of_game}
 
 
 def _path(path: Path, part: _Part) -> Path:
@@ -137,7 +139,8 @@ def _content(part: _Part, about: Mapping[str, str], usage_of_wrappers: str) -> b
     roots = {field.name.partition("/")[0] for field in part.graph.inputs}
     usage = [_USAGE, usage_of_wrappers]
     usage += [text for name, text in _USAGE_BY_INPUT.items() if name in roots]
-    usage += [_USAGE_OF_LISTS] * any(isinstance(x.space, Items) for x in part.spaces.leaves)
+    if any(isinstance(leaf.space, Items) for leaf in part.spaces.leaves):
+        usage.append(_USAGE_OF_LISTS)
     # Infinity is no JSON, and most other languages refuse it.
     spaces = json.loads(part.spaces.json, parse_constant=lambda _: None)
     if "agents" in spaces:

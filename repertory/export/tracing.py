@@ -30,7 +30,7 @@ _NOT_THE_USERS = (
 
 
 def trace(graph: Graph, what: str) -> onnx.ModelProto:
-    """`what` names the policy in a message."""
+    """Exports a graph, or refuses with the cause. `what` names the policy in that message."""
     try:
         with _quiet(), _unchecked_distributions():
             program = torch.onnx.export(
@@ -54,7 +54,7 @@ def trace(graph: Graph, what: str) -> onnx.ModelProto:
 
 
 def _captured(graph: Graph) -> ExportedProgram:
-    """Left to capture by itself, `torch.onnx.export` settles for a batch of one fixed size."""
+    """Captures a graph for any batch size. By itself, `torch.onnx.export` settles for one."""
     examples = [
         torch.ones(_EXAMPLES, *field.shape, dtype=getattr(torch, field.dtype))
         for field in graph.inputs
@@ -83,7 +83,7 @@ def _tidy(model: onnx.ModelProto) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    """The first line of the deepest error, and the line of the user's code that led to it."""
+    """Returns the deepest error's first line, and the line of the user's code behind it."""
     while error.__cause__:
         error = error.__cause__
     line = str(error).strip().partition("\n")[0][:300] or type(error).__name__
@@ -94,7 +94,7 @@ def _cause(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def _unchecked_distributions() -> Iterator[None]:
-    """Their checks of arguments branch on values, which no graph can."""
+    """Turns off distributions' checks of arguments, which branch on values as no graph can."""
     before = Distribution._validate_args
     Distribution.set_default_validate_args(False)
     try:

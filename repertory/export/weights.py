@@ -15,16 +15,18 @@ from repertory.spaces.agent import Spaces
 
 def json_file(checkpoint: Checkpoint, wrappers: Wrappers) -> bytes:
     about: dict[str, Any] = {"wrappers": wrappers.listed, "usage": wrappers.usage}
-    shown = deployed(checkpoint)
-    if shown is not checkpoint:
-        everything, seen = Spaces.from_json(checkpoint.spaces), Spaces.from_json(shown.spaces)
+    policy = deployed(checkpoint)
+    if policy is not checkpoint:
+        everything, seen = Spaces.from_json(checkpoint.spaces), Spaces.from_json(policy.spaces)
         hidden = {leaf.name for leaf in everything.leaves} - {leaf.name for leaf in seen.leaves}
         normalizer = checkpoint.parts.get("normalizer", {})
         kept = {name: moments for name, moments in normalizer.items() if name not in hidden}
-        config = json.loads(shown.config)
+        config = json.loads(policy.config)
         normalize = config.get("normalize", {})
         normalize["codes"] = [name for name in normalize.get("codes") or () if name not in hidden]
-        shown = replace(shown, config=json.dumps(config), parts=shown.parts | {"normalizer": kept})
+        policy = replace(
+            policy, config=json.dumps(config), parts=policy.parts | {"normalizer": kept}
+        )
         assert isinstance(seen.observation, Dict)
         about["policy_keys"] = list(seen.observation.keys())
-    return to_json(shown, about).encode()
+    return to_json(policy, about).encode()

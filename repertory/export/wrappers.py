@@ -20,13 +20,13 @@ from repertory.system.user_code import add_import_path
 @dataclass(frozen=True)
 class Wrappers:
     listed: list[dict[str, Any]]
-    """Innermost first, each with its `id`, its `kwargs`, and where it is `from`."""
+    """The wrappers, innermost first, each with its `id`, its `kwargs`, and where it is `from`."""
     is_complete: bool
     """False if the environment's registration could not be looked up."""
 
     @classmethod
     def of(cls, saved: Checkpoint) -> Self:
-        """Arguments stay as they are stored, so that no variable's value gets into a file."""
+        """Lists a checkpoint's wrappers as stored, so that no variable's value gets into a file."""
         config = json.loads(saved.config)
         may_import = all(map(trust.is_trusted, trust.all_claims(config, saved.spaces)))
         registered = _registered(EnvConfig.model_validate(config["env"]), may_import)
@@ -38,7 +38,7 @@ class Wrappers:
 
     @property
     def usage(self) -> str:
-        """Where a file's inputs come from, and where its outputs go."""
+        """Sentences that say where a file's inputs come from, and where its outputs go."""
         sentences = []
         if self.listed:
             names = ", ".join(wrapper["id"] for wrapper in self.listed)
@@ -57,7 +57,7 @@ class Wrappers:
 
 
 def _registered(env: EnvConfig, may_import: bool) -> list[dict[str, Any]] | None:
-    """None if that cannot be known. An export needs neither the simulator nor trust in it."""
+    """Lists a registration's wrappers, or gives None if its code is missing or not trusted."""
     if env.spaces is not None or env.id == NO_ENV or env.backend != "gymnasium":
         return []
     if may_import:
@@ -73,7 +73,7 @@ def _registered(env: EnvConfig, may_import: bool) -> list[dict[str, Any]] | None
 
 
 def _entry(reference: str, kwargs: Mapping[str, Any], source: str) -> dict[str, Any]:
-    """Of a file's path only the name is kept. An infinite number becomes null, as in `spaces`."""
+    """Describes a wrapper without its folder. An infinite number becomes null, as in `spaces`."""
     text = json.dumps(kwargs, default=_plain, skipkeys=True)
     plain = json.loads(text, parse_constant=lambda _: None)
     entry = {"id": PurePath(reference).name, "kwargs": plain, "from": source}
@@ -81,7 +81,7 @@ def _entry(reference: str, kwargs: Mapping[str, Any], source: str) -> dict[str, 
 
 
 def _plain(value: Any) -> Any:
-    """A registration's arguments can be any objects. Arrays become lists, and others are named."""
+    """Makes any argument fit for JSON. Arrays become lists, and other objects are named."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

@@ -32,10 +32,6 @@ class Episode:
     """Whether a life was lost at each observation. Only a recording says so."""
 
     @property
-    def shown(self) -> dict[str, Array]:
-        return self.observations
-
-    @property
     def steps(self) -> int:
         return len(next(iter(self.actions.values())))
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from repertory.config.columns import ColumnsConfig
-from repertory.config.draft import MINARI
-from repertory.config.schema import Config, ReplayConfig
+from repertory.config.schema import MINARI, Config, ReplayConfig
 from repertory.errors import BadValue, InputError
 from repertory.experience.npz import FORMAT
 from repertory.experience.rows import FIRST, LIFE_LOST, STEP, TERMINATED, TRUNCATED, Array

@@ -35,7 +35,6 @@ class Structure:
         self.leaves = leaves_of(space, "action")
         boxes = [leaf for leaf in self.leaves if isinstance(leaf.space, gym.Box)]
         self.discrete_leaves = [leaf for leaf in self.leaves if not isinstance(leaf.space, gym.Box)]
-        self.chosen = self.discrete_leaves
         self.places = end_to_end((*self.discrete_leaves, *boxes))
         parts: list[Any] = []
         if self.discrete_leaves:

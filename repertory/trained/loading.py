@@ -10,22 +10,26 @@ from repertory.planning.kinds import kind_of
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.trusted import trusted_checkpoint
+from repertory.transforms.reward_scaling import RETURN, reward_divisor
 
 
 def load(
     path: str | os.PathLike[str], *, checkpoint: str | None = None, trust_code: bool = False
 ) -> TrainedPolicy:
-    """Loads one of a run's checkpoints, by default the best if one has been scored.
+    """Loads a trained policy onto the CPU, from a run's folder or a checkpoint's file or URL.
 
-    `path` may also be a checkpoint's file, or a URL. The environment's code is not needed.
-    A network or an algorithm that someone else's run names is imported only with `trust_code`.
+    `checkpoint` is `best`, `latest`, `previous`, `initial` or `step-N`. By default it is the best,
+    if one has been scored. The environment's code is not needed, but the run's copy of a network or
+    an algorithm of your own is imported. For someone else's run, that needs `trust_code`.
     """
     saved = deployed(trusted_checkpoint(path, checkpoint, trust_code))
     plan, acting = acting_from(saved)
-    return kind_of(plan.spaces).trained(plan, acting, saved.parts)
+    scale = reward_divisor(plan.config, saved.parts.get("normalizer", {}).get(RETURN))
+    return kind_of(plan.spaces).trained(plan, acting, saved.parts, scale)
 
 
 def acting_from(checkpoint: Checkpoint) -> tuple[Plan, Acting]:
     plan = stored_plan(checkpoint.config, checkpoint.spaces)
-    restore(policy := plan.policy(), checkpoint.parts["policy"])
+    policy = plan.policy()
+    restore(policy, checkpoint.parts["policy"])
     return plan, plan.acting(policy)

@@ -63,14 +63,16 @@ class Evaluation:
             pool = self._cleanup.enter_context(
                 closing(WorkerPool(factory, spaces, poller, Heartbeat()))
             )
-            # A game's random opponents draw from one generator, so its copies must not race.
-            self._copies: Copies = WorkerCopies(pool, 0, count, True, len(spaces.names) > 1)
+            # Random opponents draw from one generator, so their copies must not race.
+            agents = self._plan.config.agents
+            has_opponents = agents.follow is not None or bool(agents.frozen)
+            self._copies: Copies = WorkerCopies(pool, 0, count, True, has_opponents)
         else:
             self._copies = self._cleanup.enter_context(closing(make_copies(factory, 0, count)))
             require_spaces(self._copies, spaces, env.id)
 
     def load(self, checkpoint: Path) -> None:
-        """Plays on with these weights."""
+        """Loads the weights that further episodes are played with."""
         saved = trusted_checkpoint(checkpoint)
         self._plan, self._acting = acting_from(saved)
         self.env_steps: int = saved.counters.get("env_steps", 0)
@@ -81,12 +83,12 @@ class Evaluation:
 
     @property
     def flaws(self) -> list[str]:
-        """Those of the environment for which a new run would be refused."""
+        """The environment's flaws for which a new run would be refused."""
         flaw = self._copies.faults.factory.flaw
         return [flaw] if flaw else []
 
     def run(self, seeds: Sequence[int], on_step: Callable[[int], None] = lambda _: None) -> None:
-        """`on_step` is told how many episodes are over. Closing the window counts as Ctrl-C."""
+        """Plays the seeds, and tells `on_step` how many are over. Closing a window is Ctrl-C."""
         # Of a vector environment's copies, only the first is seen.
         width = 1 if self._camera else len(self._copies)
         for start in range(0, len(seeds), width):
@@ -96,12 +98,12 @@ class Evaluation:
         return result_of(self._plan, self.scores)
 
     def recorded(self) -> dict[str, Array]:
-        """The episodes that are in the result, if it `records`."""
+        """Returns the arrays of the episodes in the result, if it was made with `records`."""
         assert self._recording is not None
-        return self._recording.arrays(self.scores)
+        return self._recording.arrays(self.scores) | self._plan.about_episodes(self.scores.seeds)
 
     def faults(self) -> list[str]:
-        """Those that the environment got over."""
+        """Returns the faults that the environment has recovered from."""
         return self._copies.faults.drain()
 
     def close(self) -> None:

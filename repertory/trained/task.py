@@ -14,7 +14,7 @@ from repertory.runs.trusted import require_trusted_run, trusted_checkpoint
 
 
 def stored_task(folder: RunFolder | None, checkpoint: Path, trust_code: bool) -> Config:
-    """A run's own config, which a resume may have changed since its checkpoint was saved."""
+    """Returns the run's config, which a resume may have changed, or else the checkpoint's."""
     if folder:
         require_trusted_run(folder, trust_code)
         return folder.draft().config
@@ -23,7 +23,7 @@ def stored_task(folder: RunFolder | None, checkpoint: Path, trust_code: bool) ->
 
 
 def differences(task: Config, trained: Config, folder: RunFolder | None) -> Iterator[str]:
-    """Between what is played and what a checkpoint was `trained` with, that no key shows."""
+    """Describes how today's code and packages differ from those a checkpoint was `trained` with."""
     values = task.model_dump(mode="json") | {"code": trained.code.model_dump()}
     modules = [place.module for place in places(values, "environment")]
     is_same_env = task.env.id.rpartition(":")[2] == trained.env.id.rpartition(":")[2]

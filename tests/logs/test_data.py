@@ -5,12 +5,12 @@ import pytest
 from gymnasium import spaces
 
 import repertory
-from repertory.demonstrations.table import Demonstrations
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, STEP, TERMINATED, TRUNCATED
-from repertory_learner.sources.shaping import Shaping
+from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, fit_offline, plan_for, score_of, windows_in
+from tests.logs.rows import rows_of
 from tests.toys import Match
 
 GOOD = {
@@ -80,7 +80,7 @@ def test_offline_result_warms_an_online_run(save, tmp_path):
 def test_episodes_without_their_last_observation_are_used_as_far_as_they_can_be(save):
     short = GOOD | {"observations": [[1], [-1]]}
     data = save([GOOD, short, short | {"terminated": [False, True]}])
-    flags = Demonstrations(plan_for("Match", demonstrations=data)).rows["flags"].tolist()
+    flags = rows_of(plan_for("Match", demonstrations=data))["flags"].tolist()
     start = FIRST | STEP
     assert flags == [start, STEP, TRUNCATED, start, TRUNCATED, start, STEP, TERMINATED]
 
@@ -91,12 +91,12 @@ def test_half_of_every_minibatch_is_demonstrations(save, memory):
     plan = plan_for("Match", algo="sac", demonstrations=data, network=memory)
     own = windows_in(Rollout(plan).segments(), plan.layout)
     own = own[np.arange(plan.layout.spec.fetch_windows) % len(own)]
-    shaping = Shaping(training := Training(plan, CPU))
-    is_shown = ((batch := shaping.batch(own)).reward == 77).any(0).numpy()
-    assert len(is_shown) == plan.table.windows
-    assert set(is_shown.reshape(plan.settings.updates_per_fetch, -1).mean(1)) == {0.5}
-    assert not is_shown[shaping.fetched_places(len(is_shown))].any()
-    assert training.learn(batch, training.clock()).errors.shape == is_shown.shape
+    assembly = BatchAssembly(training := Training(plan, CPU))
+    is_logged = ((batch := assembly.batch(own)).reward == 77).any(0).numpy()
+    assert len(is_logged) == plan.table.windows
+    assert set(is_logged.reshape(plan.settings.updates_per_fetch, -1).mean(1)) == {0.5}
+    assert not is_logged[assembly.fetched_places(len(is_logged))].any()
+    assert training.learn(batch, training.clock()).errors.shape == is_logged.shape
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_minari_gives_the_same_rows_as_plain_arrays(save, tmp_path, monkeypatch)
     both = {"observation_space": Match.observation_space, "action_space": spaces.Box(2, 10, (1,))}
     minari.create_dataset_from_buffers("match/mine-v0", [buffer], **both)
     plans = (plan_for("Match", demonstrations=x) for x in ("minari:match/mine-v0", save([GOOD])))
-    theirs, ours = (Demonstrations(plan).rows for plan in plans)
+    theirs, ours = (rows_of(plan) for plan in plans)
     assert theirs.tobytes() == ours.tobytes()
     with pytest.raises(InputError, match="minari download match/other-v0"):
         plan_for("Match", demonstrations="minari:match/other-v0")

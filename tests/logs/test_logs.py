@@ -9,12 +9,12 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 import repertory
 from repertory.config.draft import Draft
-from repertory.demonstrations.table import Demonstrations
 from repertory.envs.step.copies import require_spaces
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, STEP, TERMINATED, TRUNCATED
 from repertory.planning.preflight import prepare
 from tests.builders import acting_of, copies_of, fit_offline, plan_for
+from tests.logs.rows import rows_of
 
 START = FIRST | STEP
 SEEN, CHOICE = Box(-9, 9, (2,)), Discrete(2)
@@ -41,7 +41,7 @@ def plan_of(path, algo="iql", **keys):
 
 
 def rows_in(path, algo="iql", **keys):
-    rows = Demonstrations(plan_of(path, algo, **keys)).rows
+    rows = rows_of(plan_of(path, algo, **keys))
     columns = rows["observation"][:, 0], rows["action"], rows["reward"], rows["flags"]
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
@@ -88,7 +88,7 @@ def test_parquet_is_read_by_the_columns_that_the_config_names(tmp_path):
     for observation in ("state", ["x", "y"]):
         assert rows_in(path, columns=columns | {"observation": observation}) == ROWS
     nested = columns | {"observation": {"place": "x", "rest": ["y", "x"]}}
-    rows = Demonstrations(plan_of(path, columns=nested)).rows
+    rows = rows_of(plan_of(path, columns=nested))
     assert rows["observation/place"][1].tolist() == [2]
     assert rows["observation/rest"][1].tolist() == [0.5, 2]
     with pytest.raises(InputError, match="note is empty at step 0"):
@@ -188,14 +188,14 @@ def test_masks_of_logs_hold_without_an_environment(save):
 
 
 def test_off_policy_run_bootstraps_from_no_mask_that_was_not_logged(tmp_path):
-    env = f"{__file__.replace('demonstrations/test_logs', 'log_toys')}:Cards"
+    env = "tests.log_toys:Cards"
     path = tmp_path / "cards.npz"
     arrays = {"observations": [[0], [1], [2]], "actions": [0, 1], "rewards": [1, 1]}
     np.savez(path, **arrays, terminals=[0, 0])
     with pytest.raises(InputError, match="no action_mask, so dqn would count on illegal"):
         plan_for(env, algo="dqn", demonstrations=str(path))
     np.savez(path, **arrays, terminals=[0, 0], action_mask=np.eye(2))
-    rows = Demonstrations(plan_for(env, algo="dqn", demonstrations=str(path))).rows
+    rows = rows_of(plan_for(env, algo="dqn", demonstrations=str(path)))
     assert rows["flags"].tolist() == [START, TRUNCATED]
     assert rows["action_mask"].tolist() == [[True, False], [False, True]]
 

@@ -13,7 +13,7 @@ _MAX_POINTS = 1_000
 @dataclass(frozen=True)
 class Curve:
     steps: Array
-    """In ascending order, and at least one."""
+    """At least one step, in ascending order."""
     values: Array
 
 
@@ -26,7 +26,7 @@ class Band:
 
 
 def smoothed(curve: Curve, share: float) -> Curve:
-    """At each point, the mean over the `share` of the curve's steps that is centred on it.
+    """Returns the centred moving average over a `share` of the curve's steps.
 
     A window of so many episodes would lag, and the more so the longer they get.
     """
@@ -39,7 +39,7 @@ def smoothed(curve: Curve, share: float) -> Curve:
 
 
 def band(curves: Sequence[Curve]) -> Band:
-    """The mean and the range, over the steps that all curves cover, which may be none.
+    """Returns the mean and the range, over the steps that all curves cover, which may be none.
 
     Going on with those that are left would show a jump wherever one ends.
     """
@@ -51,14 +51,14 @@ def band(curves: Sequence[Curve]) -> Band:
 
 
 def combined(distances: Sequence[Curve]) -> Curve:
-    """The L2 distance of all layers together, from those of each."""
+    """Returns the L2 distance of all layers together, from those of each."""
     steps = np.unique(np.concatenate([curve.steps for curve in distances]))
     values = [np.interp(steps, curve.steps, curve.values) for curve in distances]
     return Curve(steps, np.linalg.norm(values, axis=0))
 
 
 def thinned(values: Array, most: int = _MAX_POINTS) -> Array:
-    """Evenly spaced elements, with the first and the last among them."""
+    """Picks evenly spaced elements, with the first and the last among them."""
     if len(values) <= most:
         return values
     picked: Array = values[np.linspace(0, len(values) - 1, most).round().astype(int)]

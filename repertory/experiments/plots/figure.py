@@ -1,6 +1,7 @@
 """Lays out the picture of one run, or the comparison of several, and writes it."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
@@ -24,22 +25,16 @@ from repertory.system.outputs import PLOT_MARK
 from repertory.system.text import one_line, shortened
 
 _FORMATS = ("png", "svg", "pdf")
+# The titles of panels, by their source in a History.
+_GENERATIONS = {"generation": "Scores of each generation"}
 _DISTANCES = {
     "from_initial": "Weights: L2 distance from the initial ones",
     "from_previous": "Weights: L2 distance from the previous record",
 }
 _DIAGNOSTICS = (
-    *("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance"),
-    *(
-        "q_value",
-        "temperature",
-        "gradient_norm",
-        "learning_rate",
-        "mutation",
-        "novelty",
-        "steps_per_second",
-    ),
-)
+    "policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "explained_variance", "q_value",
+    "temperature", "gradient_norm", "learning_rate", "mutation", "novelty", "steps_per_second",
+)  # fmt: skip
 _INFOS = ("info/", "final_info/")
 _MAX_DIAGNOSTICS = 32
 _MAX_AGENTS = 20
@@ -84,44 +79,43 @@ class _Section:
 
 
 def plot(runs: Sequence[StoredRun], out: Path, weights: bool = False) -> list[str]:
-    """Returns why any of the runs were left out. `weights` adds how far those have moved."""
+    """Writes the picture, and returns why any runs were left out. `weights` adds their panels."""
     kind = out.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise InputError(f"--out {out}: a plot's name must end in .png, .svg or .pdf.")
-    histories, problems = _read(runs)
+    histories, problems = _read(runs, weights)
     if not histories:
         raise InputError("\n".join(problems))
-    for history in () if weights else histories.values():
-        for source in _DISTANCES:
-            history.pop(source, None)
     picture = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        _draw(runs, histories).savefig(
-            picture, format=kind, dpi=130, metadata={"Creator": PLOT_MARK}
-        )
+        figure = _draw(runs, histories)
+        figure.savefig(picture, format=kind, dpi=130, metadata={"Creator": PLOT_MARK})
     with users_path(out, "--out"):
         write_atomically(out, picture.getvalue())
     return problems
 
 
-def _read(runs: Sequence[StoredRun]) -> tuple[dict[Path, History], list[str]]:
+def _read(runs: Sequence[StoredRun], weights: bool) -> tuple[dict[Path, History], list[str]]:
     histories, problems = {}, []
     for run in runs:
-        path = run.folder.path
         try:
             history = read_history(run.folder)
-            if not run.has_evaluations:  # Earlier releases recorded training episodes as such.
-                for source in [x for x in history if x.startswith(("evaluation", "measures"))]:
-                    del history[source]
-            if history:
-                histories[path] = history
-            else:
-                problems.append(
-                    f"{run.folder.location} has recorded nothing yet. Let it train for longer."
-                )
         except InputError as error:
             problems.append(str(error))
+            continue
+        for source in list(history):
+            is_evaluation = source.startswith(("evaluation", "measures"))
+            # Without evaluations, any such lines are scores of training episodes.
+            if (is_evaluation and not run.has_evaluations) or (
+                source in _DISTANCES and not weights
+            ):
+                del history[source]
+        if history:
+            histories[run.folder.path] = history
+        else:
+            cure = "Let it train for longer."
+            problems.append(f"{run.folder.location} has recorded nothing yet. {cure}")
     return histories, problems
 
 
@@ -144,35 +138,42 @@ def _draw(runs: Sequence[StoredRun], histories: dict[Path, History]) -> Figure:
 def _one_run(run: StoredRun, history: History) -> list[_Section]:
     last_step = _last_step([history])
     large = measures.measures_in([history], run.measure)
-    height = _HEADING + _ROW * len(large) + _LEGEND_ROW * bool(measures.scenarios_in(history))
+    legend = _LEGEND_ROW if measures.scenarios_in(history) else 0
+    height = _HEADING + _ROW * len(large) + legend
     sections = [_Section(height, partial(_measures, run, history, large, last_step))]
-    if history["generation"]:
-        sections.append(_Section(_ROW + _LEGEND_ROW, partial(_generations, history, last_step)))
-    for group in ("teams", "agents"):
-        if names := list(history[f"training {group}"] or history[f"evaluation {group}"]):
+
+    for titles in (_GENERATIONS, _return_titles("team"), _return_titles("agent"), _DISTANCES):
+        names = list(dict.fromkeys(name for source in titles for name in history[source]))
+        if titles is _DISTANCES:
+            styles = panels.layer_styles(names[:_MAX_LAYERS])
+        else:
             styles = {name: panels.group_style(i) for i, name in enumerate(names[:_MAX_AGENTS])}
-            height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in styles])[0]
-            sections.append(_Section(height, partial(_parts, group, styles, history, last_step)))
-    every_layer = dict.fromkeys(name for source in _DISTANCES for name in history[source])
-    if layers := list(every_layer)[:_MAX_LAYERS]:
-        height = _ROW + _LEGEND_ROW * panels.legend_shape([_shown(name) for name in layers])[0]
-        sections.append(_Section(height, partial(_layers, layers, history, last_step)))
+        if styles:
+            rows, _ = panels.legend_shape([_label(name) for name in styles])
+            draw = partial(_named_lines, titles, styles, history, last_step)
+            sections.append(_Section(_ROW + _LEGEND_ROW * rows, draw))
+
     recorded = history["training"]
     above = {f"final_{name}" for name in large} | {prefix + SUCCESS_KEY for prefix in _INFOS}
     ours = [name for name in recorded if not name.startswith(_INFOS)]  # A policy's has a prefix.
     names = [name for kind in _DIAGNOSTICS for name in ours if name.rpartition("/")[2] == kind]
     names += sorted(name for name in recorded if name.startswith(_INFOS) and name not in above)
     if curves := {name: recorded[name] for name in names[:_MAX_DIAGNOSTICS]}:
-        height = _SMALL_ROW * -(-len(curves) // 4)
+        height = _SMALL_ROW * math.ceil(len(curves) / 4)
         sections.append(_Section(height, partial(_diagnostics, curves, last_step)))
     return sections
+
+
+def _return_titles(member: str) -> dict[str, str]:
+    kinds = ("training", "evaluation")
+    return {f"{kind} {member}s": f"{kind.title()} return of each {member}" for kind in kinds}
 
 
 def _measures(
     run: StoredRun, history: History, names: list[str], last_step: float, section: SubFigure
 ) -> None:
     seed = run.config.get("seed", "-")
-    section.suptitle(_shown(f"{run.env_name} with {run.algo_name}, seed {seed}"))
+    section.suptitle(_label(f"{run.env_name} with {run.algo_name}, seed {seed}"))
     made = panels.panels(section, _measure_titles([history], names), 2, last_step)
     sources = ["measures", *measures.scenarios_in(history)]
     thin = {"linestyle": "--", "linewidth": 1.2, "markersize": 2}  # So that none hides the first.
@@ -191,56 +192,46 @@ def _measures(
             if name == SUCCESS_RATE:
                 axes.set_ylim(-0.03, 1.03)
     if len(sources) > 1:
-        labels = ["as configured", *map(_shown, sources[1:])]
+        labels = ["as configured", *map(_label, sources[1:])]
         panels.draw_legend(section, list(zip(labels, styles, strict=True)))
 
 
 def _measure_titles(histories: Sequence[History], names: Sequence[str]) -> list[str]:
-    is_cut = any("cut_episodes" in history["evaluation"] for history in histories)
-    note = ", of episodes cut at evaluation.max_episode_steps" * is_cut
-    evaluations = (history["evaluation"].get("failed_episodes") for history in histories)
-    if any(failed and failed.values.any() for failed in evaluations):
+    note = ""
+    if any("cut_episodes" in history["evaluation"] for history in histories):
+        note += ", of episodes cut at evaluation.max_episode_steps"
+    failures = (history["evaluation"].get("failed_episodes") for history in histories)
+    if any(curve and curve.values.any() for curve in failures):
         note += ", with failed episodes"
-    shown = [_shown(measures.title_of(name), 50) for name in names]
-    return [x for name in shown for x in (f"Training {name}, smoothed", f"Evaluation {name}{note}")]
+    titles = []
+    for name in names:
+        title = _label(measures.title_of(name), 50)
+        titles += [f"Training {title}, smoothed", f"Evaluation {title}{note}"]
+    return titles
 
 
-def _generations(history: History, last_step: float, section: SubFigure) -> None:
-    (axes,) = panels.panels(section, ["Scores of each generation"], 1, last_step)
-    names = list(history["generation"])[:_MAX_AGENTS]
-    styles = {name: panels.group_style(i) for i, name in enumerate(names)}
-    for name, style in styles.items():
-        panels.draw_line(axes, history["generation"][name], style, marked=True)
-    panels.draw_legend(section, [(_shown(name), style) for name, style in styles.items()])
-
-
-def _parts(
-    group: str, styles: dict[str, panels.Style], history: History, end: float, section: SubFigure
+def _named_lines(
+    titles: dict[str, str],
+    styles: dict[str, panels.Style],
+    history: History,
+    last_step: float,
+    section: SubFigure,
 ) -> None:
-    kinds = ("training", "evaluation")
-    titles = [f"{kind.title()} return of each {group[:-1]}" for kind in kinds]
-    for axes, kind in zip(panels.panels(section, titles, 2, end), kinds, strict=True):
-        for name, curve in history[f"{kind} {group}"].items():
+    """Draws a panel for each source, with a line for each name that has a style."""
+    made = panels.panels(section, list(titles.values()), len(titles), last_step)
+    for axes, source in zip(made, titles, strict=True):
+        is_marked = source.startswith(("evaluation", "generation"))
+        for name, curve in history[source].items():
             if name in styles:
-                panels.draw_line(axes, curve, styles[name], marked=kind == "evaluation")
+                panels.draw_line(axes, curve, styles[name], is_marked)
+        if source in _DISTANCES:
+            axes.set_ylim(bottom=0)
         panels.note_if_empty(axes)
-    panels.draw_legend(section, [(_shown(name), style) for name, style in styles.items()])
-
-
-def _layers(layers: list[str], history: History, last_step: float, section: SubFigure) -> None:
-    styles = panels.layer_styles(layers)
-    pair = panels.panels(section, list(_DISTANCES.values()), 2, last_step)
-    for axes, source in zip(pair, _DISTANCES, strict=True):
-        for layer, curve in history[source].items():
-            if layer in styles:
-                panels.draw_line(axes, curve, styles[layer] | {"linewidth": 1.3})
-        axes.set_ylim(bottom=0)
-        panels.note_if_empty(axes)
-    panels.draw_legend(section, [(_shown(layer), style) for layer, style in styles.items()])
+    panels.draw_legend(section, [(_label(name), style) for name, style in styles.items()])
 
 
 def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure) -> None:
-    made = panels.panels(section, [_shown(name, 30) for name in curves], 4, last_step)
+    made = panels.panels(section, [_label(name, 30) for name in curves], 4, last_step)
     style = {"color": "0.25", "linewidth": 1.2}
     for axes, curve in zip(made, curves.values(), strict=True):
         if len(curve.steps) > _NOISY_POINTS:
@@ -252,16 +243,14 @@ def _diagnostics(curves: dict[str, Curve], last_step: float, section: SubFigure)
 def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History]) -> _Section:
     members = [[histories[run.folder.path] for run in group.runs] for group in groups]
     everyone = [history for group in members for history in group]
-    names = measures.measures_in(everyone, groups[0].runs[0].measure)
-    scenarios = list(
-        dict.fromkeys(x for history in everyone for x in measures.scenarios_in(history))
-    )
     judged = groups[0].runs[0].measure
+    names = measures.measures_in(everyone, judged)
+    scenarios = dict.fromkeys(x for history in everyone for x in measures.scenarios_in(history))
     titles = _measure_titles(everyone, names)
-    titles += [_shown(f"Evaluation {measures.title_of(judged)} in {x}", 70) for x in scenarios]
+    titles += [_label(f"Evaluation {measures.title_of(judged)} in {x}", 70) for x in scenarios]
     if any(history["from_initial"] for history in everyone):
         titles += _DISTANCES.values()
-    labels = [_shown(group.label, 130) for group in groups]
+    labels = [_label(group.label, 130) for group in groups]
     styles = [panels.group_style(index) for index in range(len(groups))]
 
     if any(len(group) > 1 for group in members):
@@ -269,7 +258,7 @@ def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History
         styles.append(panels.BAND)
 
     def curves_of(history: History) -> list[Curve | None]:
-        """One for each panel."""
+        """Returns a run's curve for each panel."""
         pairs = [(measures.training_curve(history, x), history["measures"].get(x)) for x in names]
         distances = [list(history[source].values()) for source in _DISTANCES]
         return [
@@ -279,7 +268,7 @@ def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History
         ]
 
     def draw_section(section: SubFigure) -> None:
-        section.suptitle(_shown(name))
+        section.suptitle(_label(name))
         made = panels.panels(section, titles, 2, _last_step(everyone))
         for group, style in zip(members, styles, strict=False):
             by_panel = zip(*map(curves_of, group), strict=True)
@@ -291,7 +280,7 @@ def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History
         panels.draw_legend(section, list(zip(labels, styles, strict=True)))
 
     legend = _LEGEND_ROW * panels.legend_shape(labels)[0]
-    return _Section(_HEADING + _ROW * -(-len(titles) // 2) + legend, draw_section)
+    return _Section(_HEADING + _ROW * math.ceil(len(titles) / 2) + legend, draw_section)
 
 
 def _last_step(histories: Sequence[History]) -> float:
@@ -299,6 +288,6 @@ def _last_step(histories: Sequence[History]) -> float:
     return float(max(curve.steps[-1] for source in sources for curve in source.values()))
 
 
-def _shown(text: str, width: int = 90) -> str:
-    """A control character would make an SVG file invalid."""
+def _label(text: str, width: int = 90) -> str:
+    """Wraps a label, and escapes control characters, which would make an SVG file invalid."""
     return textwrap.fill(shortened(one_line(text), _MAX_LABEL_LINES * width), width)

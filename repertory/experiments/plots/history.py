@@ -15,7 +15,7 @@ from repertory.runs.folder import RunFolder
 from repertory.runs.listing import number, read_lines
 
 History: TypeAlias = dict[str, dict[str, Curve]]
-"""By source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and
+"""Curves by source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and
 `from_initial` and `from_previous`, whose names are layers. A game adds `training agents`,
 `evaluation teams` and so on. `measures` has those of evaluations, and `scenario NAME`
 those of one scenario."""
@@ -47,25 +47,28 @@ def read_history(folder: RunFolder) -> History:
 
 
 def _records(folder: RunFolder) -> Iterator[tuple[str, dict[str, Any], Mapping[str, Any]]]:
+    """Yields each source's name with a line, and the values that the line has for it."""
     for line in read_lines(folder.episodes):
         yield "episodes", line, {"return": line.get("return")}
     for line in read_lines(folder.metrics):
-        yield str(line.get("kind")), line, {k: v for k, v in line.items() if k not in _PLACE}
+        kind = str(line.get("kind"))
+        yield kind, line, {key: value for key, value in line.items() if key not in _PLACE}
         for group in ("teams", "agents"):
-            if isinstance(returns := line.get(group), dict):
-                yield f"{line.get('kind')} {group}", line, returns
-        if line.get("kind") == "evaluation":
-            yield "measures", line, by_measure(line)
-            scenarios = line.get("scenarios")
-            for name, result in scenarios.items() if isinstance(scenarios, dict) else ():
-                yield SCENARIO + name, line, by_measure(result) if isinstance(result, dict) else {}
+            yield f"{kind} {group}", line, _mapping(line.get(group))
         for source in ("from_initial", "from_previous"):
-            if isinstance(layers := line.get(source), dict):
-                yield source, line, layers
+            yield source, line, _mapping(line.get(source))
+        if kind == "evaluation":
+            yield "measures", line, by_measure(line)
+            for name, result in _mapping(line.get("scenarios")).items():
+                yield SCENARIO + name, line, by_measure(_mapping(result))
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _surviving(epochs: Array, steps: Array, starts: Mapping[float, float]) -> Array:
-    """The indices, in the order of their steps, of the points that no later epoch went back on."""
+    """Returns the indices, by step, of the points that no later epoch went back on."""
     undone = np.zeros(len(steps), np.bool_)
     for epoch, start in starts.items():
         # What was recorded at the very step that it went back to stands, unless it is repeated.

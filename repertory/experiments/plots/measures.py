@@ -12,15 +12,16 @@ _MAX_MEASURES = 5
 
 
 def measures_in(histories: Sequence[History], chosen: str) -> list[str]:
-    """The return, and the foremost others. `chosen` is the one that a run is judged by."""
-    known = {name for history in histories for name in history["measures"]}
-    known |= {
-        name.removeprefix("final_") for h in histories for name in h["training"] if "final_" in name
-    }
-    known |= {SUCCESS_RATE for history in histories if SUCCESS_RATE in history["training"]}
+    """Names the return and the foremost other measures. The run is judged by the `chosen` one."""
+    known: set[str] = set()
+    for history in histories:
+        known.update(history["measures"])
+        for name in history["training"]:
+            if name.startswith("final_") or name == SUCCESS_RATE:
+                known.add(name.removeprefix("final_"))
     infos = sorted(name for name in known if name.startswith(INFO) and name != INFO + SUCCESS_KEY)
-    ordered = dict.fromkeys(name for name in (chosen, SUCCESS_RATE, *infos) if name in known)
-    return [RETURN, *(name for name in ordered if name != RETURN)][:_MAX_MEASURES]
+    others = [name for name in (chosen, SUCCESS_RATE, *infos) if name in known]
+    return list(dict.fromkeys([RETURN, *others]))[:_MAX_MEASURES]
 
 
 def title_of(measure: str) -> str:
@@ -42,9 +43,10 @@ def scenarios_in(history: History) -> list[str]:
 
 
 def stages_in(history: History) -> dict[int, float]:
-    """The step at which each began, but for the first."""
-    curve, began = history["stage"].get("stage"), dict[int, float]()
-    for step, stage in zip(curve.steps, curve.values, strict=True) if curve else ():
-        if stage > 1:
-            began.setdefault(int(stage), float(step))
+    """Returns the step at which each stage of the curriculum began, but for the first."""
+    began: dict[int, float] = {}
+    if curve := history["stage"].get("stage"):
+        for step, stage in zip(curve.steps, curve.values, strict=True):
+            if stage > 1:
+                began.setdefault(int(stage), float(step))
     return began

@@ -1,5 +1,6 @@
 """What goes on one pair of axes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from repertory.experiments.plots.curves import Curve, band, thinned
 Style = dict[str, Any]
 
 BAND: Style = {"color": "0.4", "alpha": 0.25, "linewidth": 0}
-"""Its entry in a legend."""
+"""The style of a band's entry in a legend."""
 
 _DASHES = ("-", "--", ":", "-.")
 _SHADES = ("Blues", "Oranges", "Greens", "Purples", "Reds", "Greys")
@@ -27,7 +28,7 @@ _LEGEND_CHARACTERS = 150
 
 
 def panels(section: SubFigure, titles: Sequence[str], columns: int, last_step: float) -> list[Axes]:
-    grid = section.add_gridspec(-(-len(titles) // columns), columns)
+    grid = section.add_gridspec(math.ceil(len(titles) / columns), columns)
     made = []
     for index, title in enumerate(titles):
         axes = section.add_subplot(grid[divmod(index, columns)])
@@ -46,7 +47,7 @@ def group_style(index: int) -> Style:
 
 
 def layer_styles(layers: Sequence[str]) -> dict[str, Style]:
-    """One hue for each network, which darkens from its first layer to its last."""
+    """Gives each network one hue, which darkens from its first layer to its last."""
     networks: dict[str, list[str]] = {}
     for layer in layers:
         networks.setdefault(layer.partition(".")[0], []).append(layer)
@@ -54,6 +55,7 @@ def layer_styles(layers: Sequence[str]) -> dict[str, Style]:
         layer: {
             "color": colormaps[_SHADES[hue % len(_SHADES)]](0.4 + 0.6 * (depth + 0.5) / len(names)),
             "linestyle": _DASHES[depth % len(_DASHES)],
+            "linewidth": 1.3,
         }
         for hue, names in enumerate(networks.values())
         for depth, layer in enumerate(names)
@@ -72,7 +74,7 @@ def draw_dots(axes: Axes, curve: Curve, style: Style) -> None:
 
 
 def draw_group(axes: Axes, curves: Sequence[Curve], style: Style, marked: bool) -> None:
-    """A mean in a band as far as all runs go, and from there each that goes on, thinly."""
+    """Draws a mean in a band as far as all runs go, and from there each that goes on, thinly."""
     if len(curves) < 2:
         for curve in curves:
             draw_line(axes, curve, style, marked)
@@ -105,10 +107,11 @@ def note_if_empty(axes: Axes) -> None:
 
 
 def legend_shape(labels: Sequence[str]) -> tuple[int, int]:
-    """Rows and columns."""
+    """Returns the rows and columns of a legend with these labels."""
     widest = max(len(line) for label in labels for line in label.split("\n"))
     columns = max(1, min(len(labels), _LEGEND_CHARACTERS // (widest + 10)))
-    return -(-sum(label.count("\n") + 1 for label in labels) // columns), columns
+    lines = sum(label.count("\n") + 1 for label in labels)
+    return math.ceil(lines / columns), columns
 
 
 def draw_legend(section: SubFigure, entries: Sequence[tuple[str, Style]]) -> None:

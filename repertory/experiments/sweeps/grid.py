@@ -1,4 +1,4 @@
-"""Every combination of the values, with each seed."""
+"""A grid trains every combination of the values, with each seed."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ MAX_RUNS = 10_000
 
 
 def grid_of(space: Space, seeds: Sequence[int]) -> list[tuple[str, Point, int]]:
-    """Each run's name, point and seed. Every point has its first seed before any has a second."""
+    """Lists each run's name, point and seed. All points get one seed before any gets two."""
     for key, axis in space.items():
         if isinstance(axis, Range):
             raise InputError(f"--over {key} is a range. List its values, or add --search N.")
@@ -27,14 +27,10 @@ def run_grid(sweep: Sweep, space: Space, seeds: Sequence[int]) -> None:
     runs = grid_of(space, seeds)
     sweep.check([point for _, point, seed in runs if seed == seeds[0]])
     sweep.folder.save()
-
-    def train(run: tuple[str, Point, int]) -> None:
-        sweep.train(*run)
-
-    sweep.each(train, runs)
+    sweep.each(lambda run: sweep.train(*run), runs)
 
 
 def corners(space: Space) -> list[Point]:
-    """Points that have every listed value and every end of a range, each beside the first ones."""
+    """Returns the first point, and its variants with each other listed value or end of a range."""
     first = {key: axis.values[0] for key, axis in space.items()}
     return [first, *(first | {key: v} for key, axis in space.items() for v in axis.values[1:])]

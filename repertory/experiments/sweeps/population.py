@@ -18,7 +18,7 @@ from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 
 
-class Population:
+class PopulationTraining:
     def __init__(self, sweep: Sweep, space: Space, size: int, rounds: int, seed: int) -> None:
         self._sweep, self._space, self._rounds, self._seed = sweep, space, rounds, seed
         self._names = [f"member={number + 1}" for number in range(size)]
@@ -26,17 +26,16 @@ class Population:
         self._history = sweep.folder.state.setdefault("rounds", [first])
 
     def run(self) -> tuple[str, Point] | None:
-        """Gives the member that ends best, with its last settings."""
+        """Trains all rounds, and returns the member that ends best, with its last settings."""
         configs = self._sweep.check(corners(self._space), must_resume=True)
         budgets = {(c.get("steps"), c.get("episodes"), c.get("seconds")) for c in configs}
         steps, *others = budgets.pop()
         if budgets or not steps or any(others):
-            raise InputError(
-                "A population's rounds divide --steps, so give that as its only budget."
-            )
+            raise InputError("A population's rounds divide --steps. Give it as the only budget.")
         self._sweep.folder.save()
         while True:
-            self._copy()
+            if not self._history[-1]["is_copied"]:
+                self._copy()
             is_last = len(self._history) == self._rounds
             self._train(None if is_last else steps * len(self._history) // self._rounds)
             # Between rounds, it is the latest weights that are copied.
@@ -56,16 +55,18 @@ class Population:
         self._sweep.each(train, range(len(self._names)))
 
     def _plan(self, ranks: list[Rank]) -> None:
-        """It is saved before any checkpoint is replaced, so a crash only repeats the copying."""
+        """Saves the next round before any checkpoint is replaced, so a crash loses nothing."""
         rng = random.Random(f"{self._seed} {len(self._history)}")
         order = sorted(range(len(ranks)), key=ranks.__getitem__)
-        share, settings, copies = max(len(order) // 4, 1), list(self._history[-1]["settings"]), []
-        for worse in order[:share]:
-            better = rng.choice(order[-share:])
+        quarter = max(len(order) // 4, 1)
+        settings = list(self._history[-1]["settings"])
+        copies = []
+        for worse in order[:quarter]:
+            better = rng.choice(order[-quarter:])
             if ranks[better] > ranks[worse]:
-                theirs = settings[better].items()
                 settings[worse] = {
-                    k: self._space[k].nudged(v, rng.random() < 0.5) for k, v in theirs
+                    key: self._space[key].nudged(value, is_up=rng.random() < 0.5)
+                    for key, value in settings[better].items()
                 }
                 copies.append([self._names[better], self._names[worse]])
         self._history.append({"settings": settings, "copies": copies, "is_copied": False})
@@ -73,11 +74,12 @@ class Population:
 
     def _copy(self) -> None:
         sweep, current = self._sweep, self._history[-1]
-        for better, worse in () if current["is_copied"] else current["copies"]:
+        for better, worse in current["copies"]:
             parts = load_checkpoint(sweep.folder.place(better), "latest").parts
             place, tell = sweep.folder.place(worse), sweep.observer.on_notice
             with working_folder(place, False, tell, threading.Event()) as path:
-                if own := starting_point(folder := RunFolder(path)):
+                folder = RunFolder(path)
+                if own := starting_point(folder):
                     save_latest(dataclasses.replace(own, parts=parts), folder)
                     tell(f"Round {len(self._history)}: {worse} goes on from {better}.")
         current["is_copied"] = True
@@ -85,7 +87,7 @@ class Population:
 
 
 def first_points(space: Space, size: int, seed: int) -> list[Point]:
-    """Spread evenly along each key, and paired at random: a Latin hypercube."""
+    """Returns a Latin hypercube: points that are spread evenly along each key."""
     rng = random.Random(seed)
     places = {key: rng.sample(range(size), size) for key in space}
     return [{k: space[k].at((places[k][i] + 0.5) / size) for k in space} for i in range(size)]

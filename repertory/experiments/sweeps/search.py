@@ -12,17 +12,18 @@ from optuna.trial import TrialState
 
 from repertory.config.measures import Rank, by_measure
 from repertory.experiments.sweeps.grid import corners
-from repertory.experiments.sweeps.space import Choices, Point, Space
+from repertory.experiments.sweeps.space import Point, Space, ValueList
 from repertory.experiments.sweeps.sweep import Sweep
 from repertory.runs.results import Progress
 
 _CHECKS = 10
-"""Over a run's budget. Nothing is pruned before the third."""
+"""How often a trial is compared with the others. Nothing is pruned before the third time."""
 _RANDOM_TRIALS = 5
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 class Search:
-    """The study is rebuilt from `trials` in the sweep's state, which is plain JSON."""
+    """An Optuna study, which is rebuilt from `trials` in the sweep's state of plain JSON."""
 
     def __init__(self, sweep: Sweep, space: Space, seeds: Sequence[int]) -> None:
         self._sweep, self._space, self._seeds = sweep, space, seeds
@@ -45,10 +46,11 @@ class Search:
                 self._study.add_trial(self._as_trial(record))
 
     def run(self, count: int) -> tuple[str, Point] | None:
-        """Gives the best trial that ran to its end."""
+        """Trains until there are `count` trials, and returns the best that ran to its end."""
         self._sweep.check(corners(self._space))
         unfinished = [record for record in self._trials if record["state"] in ("running", "failed")]
-        self._sweep.each(self._try, [*unfinished, *[None] * (count - len(self._trials))])
+        new = [None] * (count - len(self._trials))
+        self._sweep.each(self._try, [*unfinished, *new])
         complete = [record for record in self._trials if record["state"] == "complete"]
         best = max(complete, key=lambda x: (x.get("completed", 1), x["merit"]), default=None)
         return (best["name"], self._point(best["params"])) if best else None
@@ -66,9 +68,8 @@ class Search:
                         trial.report(record["checks"].setdefault(check, merit), int(check))
                         is_pruned = trial.should_prune()
                 if is_pruned:
-                    self._sweep.observer.on_notice(
-                        f"{record['name']} is below the median, and is pruned."
-                    )
+                    notice = f"{record['name']} is below the median, and is pruned."
+                    self._sweep.observer.on_notice(notice)
             return is_pruned
 
         for seed in self._seeds:
@@ -79,13 +80,13 @@ class Search:
             ranks.append(self._sweep.rank(name))
         is_complete = len(ranks) == len(self._seeds) and min(ranks).is_measured
         with self._lock:
-            record["state"] = "complete" if is_complete else "pruned" if is_pruned else "failed"
-            record["merit"] = None
             if is_complete:
+                record["state"] = "complete"
                 record["merit"] = statistics.fmean(rank.merit for rank in ranks)
                 record["completed"] = statistics.fmean(rank.completed for rank in ranks)
-            states = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
-            self._study.tell(trial, record["merit"], states.get(record["state"], TrialState.FAIL))
+            else:
+                record.update(state="pruned" if is_pruned else "failed", merit=None)
+            self._study.tell(trial, record["merit"], _STATES[record["state"]])
             self._sweep.folder.save()
 
     def _begin(self, record: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
@@ -102,26 +103,24 @@ class Search:
             return trial, record
 
     def _merit(self, progress: Progress) -> float:
-        figures = progress.mean_return, progress.success_rate, progress.info
         if self._has_evaluations:
-            figures = (
-                progress.evaluation_return,
-                progress.evaluation_success_rate,
-                progress.evaluation_info,
-            )
-        result = dict(zip(("mean_return", "success_rate", "info"), figures, strict=True))
-        return self._sweep.judging.merit(by_measure(result))
+            result = {"mean_return": progress.evaluation_return, "info": progress.evaluation_info}
+            rate = progress.evaluation_success_rate
+        else:
+            result = {"mean_return": progress.mean_return, "info": progress.info}
+            rate = progress.success_rate
+        return self._sweep.judging.merit(by_measure({**result, "success_rate": rate}))
 
     def _point(self, params: dict[str, Any]) -> Point:
-        """Optuna knows a choice by its place, since it takes no lists."""
+        """Turns Optuna's parameters into values. It knows a listed one by its index."""
         return {
-            key: axis.values[params[key]] if isinstance(axis, Choices) else params[key]
+            key: axis.values[params[key]] if isinstance(axis, ValueList) else params[key]
             for key, axis in self._space.items()
         }
 
     def _as_trial(self, record: dict[str, Any]) -> Any:
         return optuna.trial.create_trial(
-            state=TrialState[record["state"].upper()],
+            state=_STATES[record["state"]],
             value=record["merit"],
             params=record["params"],
             distributions=self._distributions,
@@ -130,7 +129,7 @@ class Search:
 
 
 def _distribution(axis: Any) -> Any:
-    if isinstance(axis, Choices):
+    if isinstance(axis, ValueList):
         return CategoricalDistribution(range(len(axis.values)))
     kind = IntDistribution if axis.is_whole else FloatDistribution
     return kind(axis.low, axis.high, log=axis.is_logarithmic)

@@ -20,11 +20,14 @@ _MAX_NAME = 80
 
 
 @dataclass(frozen=True)
-class Choices:
+class ValueList:
     values: list[Any]
 
+    def __repr__(self) -> str:
+        return f"Choices(values={self.values})"  # A search's sweep.json knows its space by this.
+
     def at(self, share: float) -> Any:
-        """`share` is from 0 to 1."""
+        """Returns the value at a `share`, from 0 to 1, of the list."""
         return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
 
     def nudged(self, value: Any, is_up: bool) -> Any:
@@ -39,7 +42,7 @@ class Range:
 
     @property
     def values(self) -> list[Any]:
-        """Those that stand for it in a check."""
+        """The values that stand for the range in a check."""
         return [self.low, self.high]
 
     @property
@@ -56,12 +59,13 @@ class Range:
         return self._fitted(self.low + (self.high - self.low) * share)
 
     def nudged(self, value: float, is_up: bool) -> float:
-        """By a tenth of the range."""
+        """Moves a value by a tenth of the range, and a whole number by at least 1."""
         if self.is_logarithmic:
             share = math.log(value / self.low) / math.log(self.high / self.low)
         else:
             share = (value - self.low) / (self.high - self.low)
-        moved, sign = self.at(share + (0.1 if is_up else -0.1)), 1 if is_up else -1
+        sign = 1 if is_up else -1
+        moved = self.at(share + 0.1 * sign)
         return self._fitted(value + sign) if self.is_whole and moved == value else moved
 
     def _fitted(self, value: float) -> float:
@@ -69,7 +73,7 @@ class Range:
         return min(max(short, self.low), self.high)
 
 
-Space = dict[str, Choices | Range]
+Space = dict[str, ValueList | Range]
 
 
 def read_space(flags: Iterable[str]) -> Space:
@@ -88,7 +92,7 @@ def read_space(flags: Iterable[str]) -> Space:
 
 
 def name_of(point: Mapping[str, Any]) -> str:
-    """For a folder. It stays the same when the grid grows."""
+    """Names a point's folder, in a way that stays the same when the grid grows."""
     texts = {key: v if isinstance(v, str) else json.dumps(v) for key, v in sorted(point.items())}
     full = ",".join(f"{key}={text}" for key, text in texts.items())
     if re.fullmatch(rf"[a-z0-9_.,=+-]{{0,{_MAX_NAME}}}", full):
@@ -106,7 +110,7 @@ def _range(text: str, origin: str) -> Range | None:
     return Range(*ends)
 
 
-def _choices(text: str, origin: str, key: str) -> Choices:
+def _choices(text: str, origin: str, key: str) -> ValueList:
     given = read_value(f"[{text}]", origin, key)
     # YAML takes 1e-3 for text, though it is the same value as 0.001.
     numbers = [as_read(value) for value in given]
@@ -114,4 +118,4 @@ def _choices(text: str, origin: str, key: str) -> Choices:
         n if isinstance(n, float) and math.isfinite(n) else v
         for n, v in zip(numbers, given, strict=True)
     ]
-    return Choices(list({json.dumps(value, default=str): value for value in values}.values()))
+    return ValueList(list({json.dumps(value, default=str): value for value in values}.values()))

@@ -15,7 +15,7 @@ from repertory.deploy.local.supervisor import Observer
 from repertory.errors import InputError, RepertoryError, RunError
 from repertory.experiments.sweeps.folder import SweepFolder
 from repertory.experiments.sweeps.space import Point
-from repertory.runs.budget import Edited
+from repertory.runs.edits import Edited
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import latest_lines, result_of_line
@@ -26,7 +26,7 @@ from repertory.system.machine import usable_cores
 Item = TypeVar("Item")
 
 _MOST_ACTORS = 4
-"""As many as there are slots by default."""
+"""The number of slots that a run has by default."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,8 @@ class Sweep:
         observer: SweepObserver,
         trust_code: bool = False,
     ) -> None:
-        self.folder, self.observer, self.jobs = (
-            folder,
-            observer,
-            jobs or max(usable_cores() // 2, 1),
-        )
+        self.folder, self.observer = folder, observer
+        self.jobs = jobs or max(usable_cores() // 2, 1)
         self.failed: set[str] = set()
         self._draft, self._resources, self._trust_code = draft, resources, trust_code
         self._commands: set[TrainCommand] = set()
@@ -62,20 +59,20 @@ class Sweep:
 
     @property
     def judging(self) -> EvaluationConfig:
-        return self._draft.validate(
-            EvaluationConfig, self._draft.values.get("evaluation", {}), "evaluation."
-        )
+        values = self._draft.values.get("evaluation", {})
+        return self._draft.validate(EvaluationConfig, values, "evaluation.")
 
     def draft_for(self, point: Point, seed: int | None = None) -> Draft:
         draft = Draft(self._draft.values, dict(self._draft.origins))
         for key, value in point.items():
             draft.update({key: value}, f"--over {key}")
         draft.update({} if seed is None else {"seed": seed}, "--seeds")
-        if self._timed(draft).get("algo") and draft.config.algo.name == AUTO:
-            draft.update({"algo.name": self._timed(draft)["algo"]}, "algo: auto")
-        return draft.filled(
-            {"collect": {"workers": True}} if self._timed(draft).get("is_slow") else {}
-        )
+        timed = self._timed(draft)
+        if timed.get("algo") and draft.config.algo.name == AUTO:
+            draft.update({"algo.name": timed["algo"]}, "algo: auto")
+        if timed.get("is_slow"):
+            return draft.filled({"collect": {"workers": True}}, "sweep: measured for its first run")
+        return draft
 
     def check(self, points: Sequence[Point], must_resume: bool = False) -> list[dict[str, Any]]:
         """Refuses bad input, and makes the choices that follow a measured speed, just once.
@@ -88,10 +85,9 @@ class Sweep:
         with launcher.checking() as ask:
             for point in points:
                 draft = self.draft_for(point)
+                is_timed = bool(self._timed(draft))
                 try:
-                    found.append(
-                        ask(draft, wants_fixed=must_resume, is_fast=bool(self._timed(draft)))
-                    )
+                    found.append(ask(draft, wants_fixed=must_resume, is_fast=is_timed))
                 except RunError as error:
                     failures.append(error)
                     continue
@@ -106,8 +102,8 @@ class Sweep:
             raise failures[0]
         return [checked.config for checked in found]
 
-    def each(self, work: Callable[[Item], None], items: Iterable[Item]) -> None:
-        """So many at once as there are `jobs`. On any exception, the runs under way are saved."""
+    def each(self, work: Callable[[Item], object], items: Iterable[Item]) -> None:
+        """Works on `jobs` items at once. On any exception, the runs under way are saved."""
         with ThreadPoolExecutor(self.jobs) as pool:
             try:
                 for future in [pool.submit(work, item) for item in items]:
@@ -128,7 +124,7 @@ class Sweep:
         should_stop: Callable[[Progress], bool] = lambda _: False,
         changeable: Collection[str] = (),
     ) -> Run | None:
-        """Starts or continues one run. None if it has failed."""
+        """Starts or continues one run, and returns None if it has failed."""
         draft, share = self.draft_for(point, seed), max(usable_cores() // self.jobs, 1)
         resources = replace(self._resources, pause_at=pause_at, is_fast=bool(self._timed(draft)))
         if self.jobs > 1:
@@ -149,9 +145,8 @@ class Sweep:
         try:
             if self._is_stopping.is_set():
                 raise Stopped
-            outcome: Run | RepertoryError = command.run(
-                Observer(on_progress, lambda _: None, on_warning)
-            )
+            observer = Observer(on_progress, lambda _: None, on_warning)
+            outcome: Run | RepertoryError = command.run(observer)
         except Edited:  # Further runs would have the new settings, beside those with the old.
             raise
         except RepertoryError as error:
@@ -160,15 +155,15 @@ class Sweep:
             self._commands.discard(command)
         if self._is_stopping.is_set():
             raise Stopped
-        is_in_vain = not isinstance(outcome, Run) or (
-            outcome.status == "untrained" and not pause_at
-        )
-        (self.failed.add if is_in_vain else self.failed.discard)(name)
+        if isinstance(outcome, Run) and (outcome.status != "untrained" or pause_at):
+            self.failed.discard(name)
+        else:
+            self.failed.add(name)
         self.observer.on_end(name, outcome)
         return outcome if isinstance(outcome, Run) else None
 
     def rank(self, name: str, of_latest: bool = False) -> Rank:
-        """By the score that the run reports or, for its latest weights, by its last evaluation."""
+        """Ranks a run by its reported score or, `of_latest` weights, by its last evaluation."""
         if name in self.failed:
             return self.judging.rank({})
         with fetched(self.folder.place(name), "metrics.jsonl") as path:
@@ -187,6 +182,7 @@ class Sweep:
             choices["algo"] = resolved["algo"]["name"]
 
     def _timed(self, draft: Draft) -> dict[str, Any]:
+        """Returns the choices that followed from this environment's measured speed, if any."""
         return dict(self.folder.state.get("timed", {}).get(_env_key(draft), {}))
 
 

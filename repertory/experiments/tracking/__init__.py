@@ -19,7 +19,7 @@ _LAST_SECONDS = 60.0
 def tracking(
     names: Iterable[str], folder: RunFolder, warn: Callable[[str], None]
 ) -> Iterator[None]:
-    """The followers send what is left once their input closes."""
+    """Starts a process for each tracker, which sends what is left once its input closes."""
     followers = {
         name: subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__name__}.follower", name, folder.path.resolve()],

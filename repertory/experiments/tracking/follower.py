@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, Protocol, TextIO
 
 from repertory.config.draft import flattened
-from repertory.config.files import read_file
 from repertory.runs.folder import RunFolder
 from repertory.runs.listing import number
 from repertory.system.files import write_atomically
@@ -32,7 +31,7 @@ _PLACE = ("epoch", "env_steps")
 
 
 class Tracker(Protocol):
-    """It is made from the folder and the config by dotted key, and finds the run if it has it."""
+    """A tracked run, made from the folder and the dotted config. It continues any earlier one."""
 
     def log(self, points: Sequence[Point]) -> None: ...
 
@@ -43,7 +42,7 @@ class Tracker(Protocol):
     def finish(self, status: str) -> None: ...
 
 
-class Follower:
+class TrackerFeed:
     def __init__(self, name: str, folder: RunFolder, warnings: TextIO) -> None:
         self._name, self._folder, self._warnings = name, folder, warnings
         self._state = folder.tracking / f"{name}.json"
@@ -53,7 +52,7 @@ class Follower:
         self._checkpoint_due, self._is_down = 0.0, False
 
     def advance(self, is_last: bool) -> bool:
-        """False if the tracker has failed."""
+        """Sends what is new, and returns False if the tracker has failed."""
         try:
             self._send(is_last)
         except Exception as error:  # Each tracker has errors of its own.
@@ -71,7 +70,7 @@ class Follower:
         folder.tracking.mkdir(exist_ok=True)
         if self._tracker is None:
             module = importlib.import_module(f"{__package__}.{self._name}")
-            self._tracker = module.Tracker(folder, dict(flattened(read_file(folder.config)[0])))
+            self._tracker = module.Tracker(folder, dict(flattened(folder.stored_draft().values)))
         tracker = self._tracker
         while lines := self._new_lines():
             tracker.log(list(_points(lines)))
@@ -105,20 +104,18 @@ def _points(lines: Sequence[bytes]) -> Iterator[Point]:
             line = dict(json.loads(text))
         except (TypeError, ValueError):
             continue
-        if (kind := line.get("kind")) in _KINDS:
-            numbers = {k: v for k, v in _nested(line) if k not in _PLACE and number(v) is not None}
-            yield (
-                line["env_steps"],
-                {encodable(f"{kind}/{k}"): float(v) for k, v in numbers.items()},
-            )
+        if line.get("kind") in _KINDS:
+            values = {key: value for key, value in line.items() if key not in _PLACE}
+            yield line["env_steps"], dict(_numbers(values, line["kind"]))
 
 
-def _nested(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _nested(value, f"{prefix}{key}/")
-        else:
-            yield prefix + key, value
+def _numbers(value: Any, name: str) -> Iterator[tuple[str, float]]:
+    """Yields each number in nested mappings, named by its keys with slashes between."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _numbers(item, f"{name}/{key}")
+    elif number(value) is not None:
+        yield encodable(name), float(value)
 
 
 def main() -> None:
@@ -126,10 +123,11 @@ def main() -> None:
         signal.signal(each, signal.SIG_IGN)
     warnings = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What a tracker prints is for the log.
-    follower, pause = Follower(sys.argv[1], RunFolder(Path(sys.argv[2])), warnings), 0.0
+    feed = TrackerFeed(sys.argv[1], RunFolder(Path(sys.argv[2])), warnings)
+    pause = 0.0
     while not select.select([sys.stdin], [], [], pause)[0]:
-        pause = _POLL_SECONDS if follower.advance(is_last=False) else _RETRY_SECONDS
-    follower.advance(is_last=True)
+        pause = _POLL_SECONDS if feed.advance(is_last=False) else _RETRY_SECONDS
+    feed.advance(is_last=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Weights & Biases. Its own variables, such as WANDB_PROJECT and WANDB_MODE, say where."""
+"""Tracks a run in Weights & Biases. Its own variables, such as WANDB_PROJECT, say where."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -54,3 +54,8 @@ def test_population_starts_spread_out_and_stays_in_its_range():
 def test_sweep_that_cannot_work_is_refused_and_leaves_nothing(command, tmp_path, flags, complaint):
     assert complaint in command("sweep", "cartpole-ppo", "--out=sweep", *flags, status=2).err
     assert not list(tmp_path.iterdir())
+
+
+def test_space_is_described_as_stored_sweeps_have_it():
+    described = repr(read_space(["a=1,x", "b=1..2"]))
+    assert described == "{'a': Choices(values=[1, 'x']), 'b': Range(low=1, high=2)}"
