@@ -22,12 +22,15 @@ def test_root_holds_only_the_public_face():
 
 
 def test_one_place_decides_between_one_agent_and_several():
-    """Besides it, only a game's own code tests for a game's classes, or for agents' names."""
+    """A game's own code may still test for a game's classes."""
     asks = (
         r"isinstance\(.*Team|kind_of\(.*\) is|\bany\([\w.]*names\)|len\([\w.]*spaces\.names\) *[>=]"
     )
-    games = {"repertory/spaces/game.py", "repertory/multi_agent/plan.py"}
-    assert files_with(asks) - games == {"repertory/planning/kinds.py"}
+    games = {"spaces/game.py", "multi_agent/plan.py", "envs/step/multi_agent.py"}
+    assert files_with(asks) - {f"repertory/{path}" for path in games} == {
+        "repertory/planning/kinds.py",
+        "actor/repertory_actor/outside/wire.py",  # In the protocol, a lone agent has no name.
+    }
 
 
 @pytest.mark.parametrize(

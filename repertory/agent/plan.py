@@ -113,7 +113,7 @@ class Plan(ABC):
     @cached_property
     def moment_sizes(self) -> dict[str, int]:
         """The number of elements in each of the normaliser's statistics, by its name."""
-        sizes = {}
+        sizes: dict[str, int] = {}
         for lone in self.lone_plans:
             own = dict(lone.normalized_fields)
             for _, transform in lone.new_transforms():
@@ -250,9 +250,6 @@ class AgentPlan(Plan):
         """Whether its policy explores by traced inference there."""
         return choose(self.config, self.settings, device).traced_inference
 
-    def lone_policy(self) -> Policy:
-        return self.policy()
-
     @property
     def decisions(self) -> tuple[Field, ...]:
         return (self.spaces.action_field, *self.algorithm.memory)
@@ -266,7 +263,7 @@ class AgentPlan(Plan):
         """The sizes of the columns that are normalised, by name."""
         if not self.config.normalize.observations:
             return {}
-        sizes = {}
+        sizes: dict[str, int] = {}
         for prefix, spaces in (("", self.spaces), (CONTEXT, self.spaces.context)):
             if spaces:
                 shapes = {each.name: each.shape for each in spaces.stored_fields}

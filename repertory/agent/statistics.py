@@ -14,7 +14,7 @@ from repertory.experience.moments import (
     running_sums,
     write_moments,
 )
-from repertory.experience.rows import CUT, FINAL, FIRST, Rows, is_step
+from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
 from repertory.v1.experience_pb2 import Report, Total
 
 
@@ -65,7 +65,7 @@ def joined(reports: Sequence[Report]) -> Report:
         version=min(report.version for report in reports),
         attributes_version=min(report.attributes_version for report in reports),
     )
-    moments = {}
+    moments: dict[str, Array] = {}
     for report in reports:
         whole.episodes.MergeFrom(report.episodes)
         for name, total in report.totals.items():

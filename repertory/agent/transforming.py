@@ -154,7 +154,7 @@ class Transforms:
 
 def observation_samples(plan: Plan, lanes: list[Rows]) -> dict[str, Array]:
     """The observations that are normalised, at the steps of each policy's lanes."""
-    samples = {}
+    samples: dict[str, Array] = {}
     for lone, own in zip(plan.lone_plans, lanes, strict=True):
         rows = own.T
         steps = is_step(rows["flags"])

@@ -125,8 +125,8 @@ def _describe_work(plan: Plan, checked: CheckResult) -> None:
 def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | None:
     """The folder's plan. None if told to stop before an actor had inspected the environment."""
     draft = folder.draft()
-    if spaces := folder.spaces:
-        return stored_plan(draft.config.model_dump_json(), spaces)
+    if stored := folder.spaces:
+        return stored_plan(draft.config.model_dump_json(), stored)
     log.info("Waiting for an actor to make the environment's only copy")
     job = InspectJob(env=draft.config.env.model_dump_json(), seed=draft.config.seed)
     request = RunJobsRequest(jobs=[Job(inspect=job)])

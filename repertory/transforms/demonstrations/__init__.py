@@ -4,7 +4,7 @@ Off-policy they are half of every batch (Ball et al. 2023), and offline all of i
 starts from a clone. Each learner holds them in its own memory, and none is evicted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -22,7 +22,7 @@ from repertory.transforms.demonstrations.agent_rows import agent_rows
 from repertory.transforms.demonstrations.cloning import clone
 from repertory.transforms.demonstrations.game_rows import game_rows
 
-_READERS = {Need.ONE_AGENT: agent_rows, Need.GAME: game_rows}
+_READERS: dict[Need, Callable[..., Rows]] = {Need.ONE_AGENT: agent_rows, Need.GAME: game_rows}
 
 
 class Demonstrations(LogTransform):

@@ -32,6 +32,6 @@ def clone(start: Start, log: LogTransform) -> None:
             if batch.is_step.any():
                 features = policy.encode(batch.inputs)
                 log_prob, _ = policy.log_prob_and_entropy(features, batch.inputs, batch.action)
-                (-log_prob[batch.is_step].mean()).backward()
+                (-log_prob[batch.is_step].mean()).backward()  # type: ignore[no-untyped-call]
         optimizer.step()
     start.policy.zero_grad()
