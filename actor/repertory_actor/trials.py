@@ -80,7 +80,7 @@ class CandidatePlayer:
             return Acting(policy, spaces, together).player()
         players = []
         for row in weights:
-            own = self._plan.policy()
+            own = self._plan.lone_plans[0].policy()
             own.load_state_dict(policy.state_dict())
             flatten(map(own.get_parameter, self._population.evolved)).copy_(row)
             players.append(Acting(own, spaces).player())
@@ -95,6 +95,3 @@ class CandidatePlayer:
             return np.concatenate(actions)
 
         return in_turn
-
-
-Trials = CandidatePlayer

@@ -1,4 +1,4 @@
-"""Typed clients of the gRPC services, which load no torch. docs/api.md describes them."""
+"""Typed clients of the gRPC services, which load no torch. docs/deploying.md describes them."""
 
 from repertory.client.replay import Replay
 from repertory.client.simulator import Simulator

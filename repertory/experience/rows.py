@@ -59,4 +59,5 @@ class Window:
 
 
 def is_step(flags: Array) -> NDArray[np.bool_]:
+    """Returns which rows are steps, and not an episode's last observation or padding."""
     return (flags & STEP).astype(np.bool_)

@@ -1,4 +1,4 @@
-"""Copies a run's keys from one Redis to another. docs/formats.md lists them."""
+"""Copies a run's keys from one Redis to another. docs/reference/formats.md lists them."""
 
 from contextlib import suppress
 from typing import Any

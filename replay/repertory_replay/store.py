@@ -1,4 +1,4 @@
-"""How a table is kept in Redis. docs/formats.md lists the keys.
+"""How a table is kept in Redis. docs/reference/formats.md lists the keys.
 
 Calls block. Redis serves one command at a time anyway, and so each change to a table is whole
 before the next begins, without locks.

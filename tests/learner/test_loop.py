@@ -131,7 +131,7 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
 
 
 def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, monkeypatch):
-    script = iter([[0, 2], [2] * 4, [3, 5], [3, 5, 9, 9], [6, 6]])
+    script = iter([[0, 2], [2] * 4, [2, 4], [3, 5, 9, 9], [3, 5], [8, 8, 9, 9], [6, 6]])
 
     def scripted(plan, acting, copies, seeds, config):
         yield
@@ -145,5 +145,5 @@ def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, 
     with an_actor(client.address):
         Learner(Training(plan, CPU), folder, [client]).run(threading.Event())
     scored = [line for line in lines(folder.metrics) if line["kind"] == "evaluation"]
-    assert [line["evaluation_return"] for line in scored] == [1, 6.5]
+    assert [line["evaluation_return"] for line in scored] == [1, 3, 8.5]
     assert folder.summary["reason"] == "target_return"

@@ -10,7 +10,7 @@ from repertory.config.draft import Draft
 from repertory.deploy.local.launcher import Launch, Resources
 from repertory.deploy.local.supervisor import Observer
 from repertory.errors import InputError
-from repertory.runs.budget import changes_in, continuation
+from repertory.runs.edits import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
 from repertory.runs.results import Run, run_in

@@ -14,7 +14,7 @@ from repertory.config.schema import NO_ENV, EnvConfig
 from repertory.envs.games.interface import as_game
 from repertory.envs.make.envpool import EnvPool, pool_arguments
 from repertory.envs.make.find import find_env
-from repertory.envs.make.indices import Claim, claim
+from repertory.envs.make.indices import CopyIndex, claim
 from repertory.envs.make.legacy import AnyApi
 from repertory.envs.make.limits import limit_of
 from repertory.envs.make.normalizers import running_normalizers
@@ -94,7 +94,7 @@ class EnvFactory:
     def limits_episodes(self) -> bool:
         return bool(self.episode_limit)
 
-    def claim(self, index: int, count: int) -> list[Claim]:
+    def claim(self, index: int, count: int) -> list[CopyIndex]:
         """Reserves these copies' values of `copy_index`, for as long as the claims are kept."""
         takes_index = "copy_index" in self._parameters and "copy_index" not in self._kwargs
         return claim(index, count) if takes_index else []

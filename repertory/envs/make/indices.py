@@ -17,7 +17,7 @@ STRIDE = 120
 """What is added to an index that is taken. Its remainder by most small numbers stays the same."""
 
 
-class Claim:
+class CopyIndex:
     """An index, which is held for as long as anything refers to this."""
 
     def __init__(self, index: int, holder: socket.socket) -> None:
@@ -25,11 +25,11 @@ class Claim:
         weakref.finalize(self, holder.close)
 
 
-held: weakref.WeakValueDictionary[int, Claim] = weakref.WeakValueDictionary()
+held: weakref.WeakValueDictionary[int, CopyIndex] = weakref.WeakValueDictionary()
 """This process's claims, by the number of the copy in its run."""
 
 
-def claim(first: int, count: int) -> list[Claim]:
+def claim(first: int, count: int) -> list[CopyIndex]:
     """Claims consecutive indices, since a vector environment counts on from the first."""
     allow_many_files()
     copies = range(first, first + count)
@@ -47,10 +47,10 @@ def claim(first: int, count: int) -> list[Claim]:
             return claims
 
 
-def _claim(copy: int, index: int) -> Claim:
+def _claim(copy: int, index: int) -> CopyIndex:
     if (own := held.get(copy)) and own.index == index:
         return own
-    new = Claim(index, socket.socket(socket.AF_UNIX))
+    new = CopyIndex(index, socket.socket(socket.AF_UNIX))
     if sys.platform == "linux":
         new.holder.bind(f"\0repertory/{os.environ.get('REPERTORY_COPY_SCOPE', '')}/copy/{index}")
     return new

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from repertory.envs.make.factory import EnvFactory
-from repertory.envs.make.indices import Claim
+from repertory.envs.make.indices import CopyIndex
 from repertory.errors import BadValue, Refusal, RepertoryError, RunError
 from repertory.system.text import one_line, printable
 from repertory.system.user_code import shown_traceback
@@ -32,7 +32,7 @@ class Faults:
         """Faults since a copy last finished an episode. Whoever steps the copy clears its entry."""
         self.bystanders: set[int] = set()
         """The copies of a vector environment that were rebuilt only for another's fault."""
-        self._claims: dict[int, list[Claim]] = {}
+        self._claims: dict[int, list[CopyIndex]] = {}
 
     def note(self, copy: int, step: int, error: Exception) -> None:
         """Counts a fault, and raises at too many. `step` is within the episode, 0 at a reset."""

@@ -108,7 +108,7 @@ class ForkServer:
         if not (worker := os.fork()):
             index, claimed, seed = REQUEST.unpack(request)
             if len(descriptors) > 2:
-                claim = indices.Claim(claimed, socket.socket(fileno=descriptors[2]))
+                claim = indices.CopyIndex(claimed, socket.socket(fileno=descriptors[2]))
                 indices.held[index] = claim
             self._become_worker(index, seed, connection, memory)
         for descriptor in descriptors[1:]:

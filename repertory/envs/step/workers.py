@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from repertory.envs.make.factory import EnvFactory
-from repertory.envs.make.indices import Claim
+from repertory.envs.make.indices import CopyIndex
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.step import worker_process
 from repertory.envs.step.copies import empty_rows
@@ -61,7 +61,9 @@ class WorkerPool:
     def is_closing_workers(self) -> bool:
         return any(worker.is_closed for worker in self.workers)
 
-    def fork(self, index: int, claims: list[Claim], connection: socket.socket, memory: int) -> None:
+    def fork(
+        self, index: int, claims: list[CopyIndex], connection: socket.socket, memory: int
+    ) -> None:
         """Starts a worker, which holds its copy's claim too, as it may outlive this process."""
         claimed = claims[0].index if claims else index
         request = worker_process.REQUEST.pack(index, claimed, self.factory.next_seed(index))
