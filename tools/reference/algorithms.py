@@ -23,7 +23,8 @@ def page() -> Page:
     page.add_table(("Task", "Spaces"), ((task.name, task.description) for task in plans.TASKS))
     page.add(_OTHER_RUNS)
     for name in algorithms.NAMES:
-        summary = ast.get_docstring(ast.parse(algorithms.source_of(name)))
+        docstring = ast.get_docstring(ast.parse(algorithms.source_of(name))) or ""
+        summary = docstring.partition("\n\n")[0]
         columns = _columns(name)
         page.add(f"## `{name}`", page.described(name, summary))
         page.add_table(("Key", "Type", "Default", "Meaning"), _own_keys(page, name, columns))
