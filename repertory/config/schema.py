@@ -490,16 +490,16 @@ class Config(Section):
     demonstrations: str | None = None
     """Logged episodes to learn from: a file, a URL or `minari:ID`."""
     columns: ColumnsConfig = ColumnsConfig.model_construct()
-    """Where that log keeps what, if not under the usual names."""
+    """Where the log in `demonstrations` keeps what, if not under the usual names."""
     logged_spaces: dict[str, JsonValue] | None = None
-    """That log's spaces, in the form of `env.spaces`, for a run without an environment."""
+    """The spaces of `demonstrations`, in the form of `env.spaces`, if there is no environment."""
     cloning_steps: Whole = 2_000
     """Gradient steps of behaviour cloning with which an on-policy run starts from
     demonstrations."""
     curiosity: bool = False
     """Adds a bonus for novel observations to the reward (random network distillation, NovelD)."""
     curiosity_weight: Positive = 0.05
-    """The root mean square of that bonus. It falls to 0 over the budget."""
+    """The root mean square of the `curiosity` bonus. It falls to 0 over the budget."""
     transforms: list[Reference] = []
     """Your own transforms of experience, in order, each an id or `{id, kwargs}`."""
     lockstep: bool = False
