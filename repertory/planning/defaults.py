@@ -51,7 +51,7 @@ def task_defaults(plan: Plan, seen_codes: Collection[str]) -> Draft:
     if config.env.id == NO_ENV:
         defaults = defaults.ruled({"evaluation": {"episodes": 0}}, "rule: no environment")
     if config.env.id == NO_ENV or config.env.spaces is not None:
-        unchecked = {"env": {"pass_seed": False, "strict": False}}
+        unchecked = {"env": {"id": config.env.id, "pass_seed": False, "strict": False}}
         defaults = defaults.ruled(unchecked, "rule: actors make no environment")
     return _with_codes(defaults, plan, seen_codes)
 
