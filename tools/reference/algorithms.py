@@ -10,17 +10,18 @@ from tools.reference.page import Page, code
 
 _INTRODUCTION = """\
 Each algorithm has keys of its own under `algo`, and changes some defaults of the
-[other keys](keys.md). The values here are those of a run that sets nothing else, on these tasks.
-`mappo` and `maddpg` get a game of two such agents."""
+[other keys](keys.md). The values here are those of a run that sets nothing else, on tasks with
+these spaces. `mappo` and `maddpg` get a game of two such agents."""
 _OTHER_RUNS = """\
-Defaults also follow the size of the action, the budget, a recurrent network and other keys, so
-`repertory check --explain` has the last word on your own run. A column *classic* is with
-`defaults: classic`. It is shown where that changes more than `precision`."""
+Defaults also follow the budget, a recurrent network and other keys, so
+`repertory check --explain` has the last word on your own run. A column marked *Classic* is with
+`defaults: classic`, and is shown where that changes more than `precision`."""
 
 
 def page() -> Page:
     page = Page("Algorithm keys and defaults", _INTRODUCTION)
-    page.add_table(("Task", "Spaces"), ((task.name, task.description) for task in plans.TASKS))
+    tasks = [(task.name, task.observation_in_words, task.actions_in_words) for task in plans.TASKS]
+    page.add_table(("Task", "Observation", "Actions"), tasks)
     page.add(_OTHER_RUNS)
     for name in algorithms.NAMES:
         docstring = ast.get_docstring(ast.parse(algorithms.source_of(name))) or ""
@@ -34,12 +35,21 @@ def page() -> Page:
 
 
 def _columns(name: str) -> dict[str, plans.Values]:
+    current = plans.resolved(name)
+    classic = {
+        task: values
+        for task, values in plans.resolved(name, "classic").items()
+        if values | {"precision": current[task]["precision"]} != current[task]
+    }
+    return _joined(current, "") | _joined(classic, "Classic: ")
+
+
+def _joined(by_task: dict[str, plans.Values], prefix: str) -> dict[str, plans.Values]:
+    """Tasks with the same values share a column."""
     columns = {}
-    for task, current in plans.resolved(name).items():
-        columns[task] = current
-        classic = plans.resolved(name, "classic")[task]
-        if classic | {"precision": current["precision"]} != current:
-            columns[f"{task}, classic"] = classic
+    for values in by_task.values():
+        tasks = [task for task, others in by_task.items() if others == values]
+        columns[prefix + ", ".join(tasks)] = values
     return columns
 
 

@@ -22,31 +22,32 @@ Values = dict[str, Any]
 @dataclass(frozen=True)
 class Task:
     name: str
-    description: str
+    observation_in_words: str
+    actions_in_words: str
     observation: Box
     actions: tuple[Box | Discrete, ...]
     """An algorithm gets the first of these that it accepts."""
 
 
+def _vector(size: int) -> Box:
+    return Box(-np.inf, np.inf, (size,))
+
+
+def _continuous(size: int) -> Box:
+    return Box(-1, 1, (size,))
+
+
 TASKS = (
-    Task(
-        "Discrete",
-        "4 numbers are observed, and there are 2 discrete actions, as in CartPole",
-        Box(-np.inf, np.inf, (4,)),
-        (Discrete(2),),
-    ),
-    Task(
-        "Continuous",
-        "17 numbers are observed, and a continuous action has 6, as in HalfCheetah",
-        Box(-np.inf, np.inf, (17,)),
-        (Box(-1, 1, (6,)),),
-    ),
+    Task("CartPole", "4 numbers", "2 discrete", _vector(4), (Discrete(2),)),
+    Task("Pendulum", "3 numbers", "1 continuous", _vector(3), (_continuous(1),)),
+    Task("HalfCheetah", "17 numbers", "6 continuous", _vector(17), (_continuous(6),)),
+    Task("Ant", "105 numbers", "8 continuous", _vector(105), (_continuous(8),)),
     Task(
         "Images",
-        "4 × 84 × 84 pixels are observed, and there are 6 discrete actions, as in Pong. "
-        "An algorithm that needs continuous actions gets 6 of those",
+        "4 × 84 × 84 pixels",
+        "6 discrete, or 6 continuous if the algorithm needs those",
         Box(0, 255, (4, 84, 84), np.uint8),
-        (Discrete(6), Box(-1, 1, (6,))),
+        (Discrete(6), _continuous(6)),
     ),
 )
 GIVEN = ("env.id", "algo.name", "demonstrations", "defaults")
