@@ -150,7 +150,9 @@ def test_kl_limit_keeps_the_rate_down_over_a_resume():
     assert update.metrics["learning_rate"] == pytest.approx(0.01 * 0.7**3)
 
 
-@pytest.mark.parametrize(("algo", "added"), [("ppo", "brake"), ("sac", ("reach", "atoms.steps"))])
+@pytest.mark.parametrize(
+    ("algo", "added"), [("ppo", "learning_rate_scale"), ("sac", ("reach", "atoms.steps"))]
+)
 def test_checkpoint_without_the_newer_state_resumes(algo, added):
     plan = plan_for("Toy", **SETTINGS[algo])
     saved = fit(plan, 1).checkpoint()

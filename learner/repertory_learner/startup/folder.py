@@ -20,7 +20,7 @@ from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare
 from repertory.planning.resolve import resolve, stored_plan
 from repertory.planning.resuming import fixed_parts
-from repertory.runs.budget import changes_in, continuation
+from repertory.runs.edits import changes_in, continuation
 from repertory.runs.folder import RunFolder
 from repertory.runs.trusted import require_trusted_run, trust_opponents
 from repertory.service.control import CheckResult
