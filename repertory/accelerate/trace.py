@@ -62,7 +62,7 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Or torch imports its compiler at the first operation, which takes a second and 70 MB."""
+        """Keeps torch from importing its compiler, which would take a second and 70 MB."""
         return False
 
     def __torch_dispatch__(

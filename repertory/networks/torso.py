@@ -32,9 +32,9 @@ def state_size(config: NetworkConfig) -> int:
 
 
 class Torso(nn.Module):
-    """The user's module, or else an encoder for each image and list beside the rest; then a memory.
+    """The user's module, or else an encoder for each image and list; then a recurrent network.
 
-    With none of these it has no parameters, and only joins the leaves.
+    With none of these it has no parameters, and only joins the observation's leaves.
     """
 
     def __init__(self, spaces: Spaces, features: Features, config: NetworkConfig) -> None:

@@ -7,6 +7,7 @@ import torch
 from repertory.agent.acting import snapshot
 from repertory.errors import RunError
 from repertory.runs.checkpoint import Checkpoint
+from repertory.transforms.reward_scaling import reward_divisor
 from repertory_learner.training import Training
 from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actions_for, learned
 from tests.builders import CPU, a_batch, acting_of, fit, plan_for, score_of
@@ -106,7 +107,7 @@ def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
     plan = plan_for("Counting", {"length": 5}, normalize__rewards=True, **SETTINGS[algo])
     training = fit(plan, 3)
     assert set(training.counters.recent_returns) == {10.0}
-    assert training.normalizer.scaled(torch.tensor(10.0)) < 5
+    assert reward_divisor(plan.config, training.normalizer.state["return"]) > 2
 
 
 def test_clipped_rewards_are_learned_from_and_raw_ones_reported():

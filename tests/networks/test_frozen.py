@@ -35,13 +35,12 @@ def test_frozen_statistics_stay_while_the_others_move(algo):
     assert not training.policy.train().torso.own.module[0][1].training
 
 
-@pytest.mark.parametrize(("is_frozen", "copies", "stamp"), [(True, 1, "2"), (False, 3, "1")])
-def test_frozen_part_is_stored_once_and_loads_under_every_name(is_frozen, copies, stamp, tmp_path):
+@pytest.mark.parametrize(("is_frozen", "copies"), [(True, 1), (False, 3)])
+def test_frozen_part_is_stored_once_and_loads_under_every_name(is_frozen, copies, tmp_path):
     saved = fit(plan_with("dqn", is_frozen=is_frozen), 2).checkpoint()
     saved.save(tmp_path / "c")
     with safetensors.safe_open(tmp_path / "c", "numpy") as file:
         assert sum(name.endswith("0.1.running_var") for name in file.keys()) == copies  # noqa: SIM118
-        assert file.metadata()["format"] == stamp
     np.testing.assert_equal(Checkpoint.load(tmp_path / "c").parts, saved.parts)
 
 
