@@ -23,7 +23,6 @@ from repertory.config.references import (
     with_references,
 )
 from repertory.config.schema import AUTO, LOG_KEY, RANDOM, Config
-from repertory.config.schema import MINARI as MINARI
 from repertory.config.secrets import without_secrets
 from repertory.errors import InputError, suggestion
 from repertory.system.text import shortened
@@ -169,12 +168,6 @@ class Draft:
     def refuse(self, key: str, problem: str) -> NoReturn:
         """Raises an error that starts with the key, and with where it was set."""
         raise InputError(f"{self.place(key)}{key} {problem}.")
-
-    def refuse_any(self, conflicts: Mapping[tuple[str, str], object]) -> None:
-        """Each is a key and its problem, with whether that applies."""
-        for (key, problem), applies in conflicts.items():
-            if applies:
-                self.refuse(key, problem)
 
     def _merge(self, changes: Mapping[str, Any]) -> None:
         self.values = merged(self.values, changes)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from repertory.config.schema import CODE_KEYS, FILE_KEYS, MINARI, RANDOM, Group
 from repertory.system.urls import url_in
 
-KEYS = CODE_KEYS
 REFERENCES = (*CODE_KEYS["environment"], *CODE_KEYS["networks"])
 
 _OURS = ("repertory.demos.", "envpool:")
