@@ -118,7 +118,7 @@ class Draft:
             origin = f"--set {shortened(key.strip(), 200)}"
             self.update({key.strip(): read_value(text, origin, key.strip())}, origin)
 
-    def filled(self, defaults: Mapping[str, Any], origin: str = "check") -> "Draft":
+    def filled(self, defaults: Mapping[str, Any], origin: str) -> "Draft":
         """Another draft, which has these values for the keys that this one leaves out."""
         return self.over(Draft().ruled(defaults, origin))
 
