@@ -19,7 +19,7 @@ from repertory.accelerate.choice import choose
 from repertory.agent.acting import CPU, Acting, State, actor_device
 from repertory.agent.batches import batch_of, first_states
 from repertory.agent.code_hashes import code_hashes
-from repertory.agent.modes import Evolution, Mode, mode_of
+from repertory.agent.modes import Mode, mode_of
 from repertory.agent.table_spec import layout_of
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
@@ -60,19 +60,6 @@ class Plan(ABC):
     @cached_property
     def mode(self) -> Mode:
         return mode_of(self.config, self.algorithm, self.table)
-
-    @property
-    def collects(self) -> bool:
-        return self.mode.collects
-
-    @property
-    def trials(self) -> Trials | None:
-        return self.mode.trials if isinstance(self.mode, Evolution) else None
-
-    @property
-    def trial_groups(self) -> list[range]:
-        assert isinstance(self.mode, Evolution)
-        return self.mode.groups
 
     @cached_property
     def layout(self) -> Layout:

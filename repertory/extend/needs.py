@@ -22,7 +22,7 @@ class Need(Enum):
     # Of the environment.
     ENVIRONMENT = "needs an environment. Name one"
     NO_OUTSIDE_SIMULATOR = (
-        "needs an environment that actors can make, and env.spaces stands for none. Remove one"
+        "needs an environment that actors can make, and env.spaces stands for none. Change one"
     )
     OUTSIDE_SIMULATOR = "is for env.spaces. Remove it"
     SPARE_COPY = "needs a copy of its own, and env.single_instance allows none. Remove one"

@@ -111,7 +111,3 @@ def _check_buffer(draft: Draft, plan: Plan, buffer: Buffer) -> None:
             f"is {config.steps:,}, and {config.algo.name} makes no update until after the "
             f"{buffer.warmup_steps:,} of algo.warmup_steps. Raise the one, or lower the other",
         )
-
-
-def check_outside(draft: Draft, plan: Plan) -> None:
-    """Part of `check_keys`."""

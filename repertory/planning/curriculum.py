@@ -27,9 +27,6 @@ def check_stages(draft: Draft, plan: Plan) -> None:
         draft.refuse("evaluation.scenarios", "needs evaluations, and evaluation.episodes is 0")
 
 
-check_keys = check_stages
-
-
 def try_all(draft: Draft, plan: Plan) -> None:
     """Each copy is closed before the next is made, in case it holds a port."""
     config = plan.config

@@ -40,8 +40,6 @@ class Kind(NamedTuple):
     amendment: Callable[[Any, int], Callable[[Rows], None]] | None = None
     """From a plan and a number of streams, what changes their rows before a segment is cut."""
 
-    plan = staticmethod(new_plan)
-
 
 ONE_AGENT = Kind(TrainedPolicy, Recording, RemoteCopy)
 GAME = Kind(TrainedTeam, GameRecording, RemoteGame, LateRewards)

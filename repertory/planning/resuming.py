@@ -33,6 +33,11 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
             _refuse(draft, key, before.get(key))
     if isinstance(then.table, Buffer):
         _check_blocks(draft, then.config.collect, now.config.collect)
+        if list(then.transform_fields) != list(now.transform_fields):
+            raise InputError(
+                "The transforms now add other fields to a row than the run's buffer holds. "
+                "Change them back, or start a new run."
+            )
     # Only trying shows which of an algorithm's own keys shape its networks or its windows.
     for key, value in now.settings:
         if value != (old := getattr(then.settings, key)):

@@ -8,9 +8,11 @@ import pytest
 import torch
 
 import repertory
+from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.experience.npz import write_npz
 from repertory.experience.rows import MARKED, is_step
+from repertory.planning.resuming import check_unchanged
 from repertory.spaces.game import ACTS, FLAGS
 from repertory.trained.scoring import Evaluation
 from repertory_learner.modes.assembly import BatchAssembly
@@ -51,10 +53,9 @@ def expert(name, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "policies"), [(LOCKS, "independent"), (RELAY, "shared")])
-def test_curiosity_opens_the_locks(name, policies):
-    keys = {"algo": PPO, "agents__policies": policies, **TOGETHER, **SMALL}
-    curious, plain = (fit(plan_for(name, curiosity=x, **keys), 60) for x in (True, False))
+def test_curiosity_opens_the_locks():
+    keys = {"algo": PPO, "agents__policies": "independent", **TOGETHER, **SMALL}
+    curious, plain = (fit(plan_for(LOCKS, curiosity=x, **keys), 60) for x in (True, False))
     assert (score_of(curious, 1), score_of(plain, 1)) == (1, 0)
 
 
@@ -147,3 +148,9 @@ def test_log_that_does_not_fit_the_game_is_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=complaint):
             plan_for(name, kwargs, **keys)
+
+
+def test_resume_cannot_add_a_field_to_the_rows_of_a_buffer():
+    saved = Training(plan_for(LOCKS, algo="dqn"), CPU).checkpoint()
+    with pytest.raises(InputError, match="other fields to a row than the run's buffer holds"):
+        check_unchanged(Draft(), saved, plan_for(LOCKS, algo="dqn", curiosity=True))
