@@ -20,9 +20,10 @@ from repertory.runs.folder import RunFolder
 from repertory.trained.scoring import Evaluation
 from repertory_learner.training import Training
 from tests.builders import CPU, plan_for, toy
+from tests.end_to_end.commands import BIN
 from tests.painters import painter, watched
 
-EVALUATE = [sys.executable, "-m", "repertory", "evaluate"]
+EVALUATE = [BIN / "repertory", "evaluate"]
 
 
 def untrained(path, env_id, **env):
