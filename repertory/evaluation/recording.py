@@ -1,4 +1,4 @@
-"""Keeps the episodes of an evaluation as rows. docs/export.md has the layout."""
+"""Keeps the episodes of an evaluation as rows. docs/reference/formats.md has the layout."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Which ONNX files a checkpoint makes, and what each says about itself. See docs/export.md."""
+"""Which ONNX files a checkpoint makes, and what each says about itself. See docs/reference/formats.md."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""A policy's weights as plain JSON. docs/formats.md has the layout."""
+"""A policy's weights as plain JSON. docs/reference/formats.md has the layout."""
 
 import json
 from collections.abc import Mapping

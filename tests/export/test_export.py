@@ -57,7 +57,7 @@ def save(env, kwargs, algo="ppo", **keys):
 
 
 def fields(observation, info, name="observation"):
-    """As docs/export.md names the inputs."""
+    """As docs/reference/formats.md names the inputs."""
     if isinstance(observation, dict | tuple):
         parts = observation.items() if isinstance(observation, dict) else enumerate(observation)
         named = [fields(part, {}, f"{name}/{key}") for key, part in parts]
