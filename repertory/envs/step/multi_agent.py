@@ -9,7 +9,7 @@ from repertory.envs.games.joint_rows import AgentColumns, JointRows
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.outputs.values import float_columns
 from repertory.envs.step.faults import Faults
-from repertory.envs.step.sequential import SeparateCopies
+from repertory.envs.step.in_process import SeparateCopies
 from repertory.errors import BadValue
 from repertory.experience.rows import FINAL, FIRST, Array
 from repertory.spaces.agent import Observations, Spaces

@@ -8,8 +8,8 @@ from repertory.envs.outputs.guard import guard_for
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.outputs.values import NUMBERS, check_observation, float_columns, scalar_reward
 from repertory.envs.step.faults import Faults
+from repertory.envs.step.in_process import SeparateCopies
 from repertory.envs.step.lives import Lives
-from repertory.envs.step.sequential import SeparateCopies
 from repertory.envs.step.stacks import stack_of
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Spaces
