@@ -8,7 +8,7 @@ import numpy as np
 from repertory.envs.attributes import layers_of
 from repertory.envs.check.probe import random_actions, row_bytes
 from repertory.envs.make.reseeding import seedable_envs
-from repertory.envs.step.copies import InProcessCopies
+from repertory.envs.step.in_process import InProcessCopies
 from repertory.experience.rows import FINAL, FIRST, Array
 
 _MAX_STEPS, _MAX_SECONDS = 1000, 1.0

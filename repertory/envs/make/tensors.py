@@ -52,9 +52,6 @@ class OnHost:
         *outcome, info = to_host(self._env.step(self._to_device(actions)))
         return *outcome, self._columns(batched(info))
 
-    def close(self) -> None:
-        self._env.close()
-
     def _to_device(self, arrays: Any) -> Any:
         if isinstance(arrays, dict):
             return {key: self._to_device(part) for key, part in arrays.items()}

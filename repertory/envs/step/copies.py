@@ -1,6 +1,5 @@
 """Steps a group of environment copies as a batch, whatever kind of environment it is."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -11,6 +10,7 @@ from repertory.envs.games.interface import Game
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.step.faults import Faults
+from repertory.envs.step.in_process import InProcessCopies
 from repertory.envs.step.multi_agent import TeamCopies
 from repertory.envs.step.single_agent import SingleCopies
 from repertory.envs.step.vector import VectorCopies
@@ -63,10 +63,6 @@ class Copies(Protocol):
     def close(self) -> None: ...
 
 
-InProcessCopies = SingleCopies | TeamCopies | VectorCopies
-"""The kinds that live in this process. Their `reset` also takes None, for no seeds."""
-
-
 def empty_rows(spaces: Spaces, count: int) -> Observations:
     """Returns blank arrays in the form of `Copies.observations`, for a run with these spaces."""
     masks = {MASK: np.ones((count, spaces.mask_size), np.bool_)} if spaces.mask == MASK else {}
@@ -82,14 +78,12 @@ def make_copies(
     first = faults.make(0, count)
     try:
         if isinstance(first, VectorEnv):
-            return VectorCopies(first, faults, heartbeat, factory.takes_size)
+            return VectorCopies(first, faults, heartbeat)
         if isinstance(first, Game):
             return TeamCopies(first, faults, heartbeat, count)
         return SingleCopies(first, faults, heartbeat, count)
     except BaseException:
-        with contextlib.suppress(Exception):
-            first.close()
-        faults.release()
+        faults.close()
         raise
 
 

@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from repertory.envs.make.factory import EnvFactory
@@ -22,7 +22,7 @@ _REMAKE_SECONDS = 0.2
 
 
 class Faults:
-    """Notes the faults of a group of copies, and gives up on one that gets nowhere between them."""
+    """Makes a group's copies, notes their faults, and gives up on one that gets nowhere."""
 
     def __init__(self, factory: EnvFactory, first_index: int) -> None:
         self.factory = factory
@@ -32,6 +32,8 @@ class Faults:
         """Faults since a copy last finished an episode. Whoever steps the copy clears its entry."""
         self.bystanders: set[int] = set()
         """The copies of a vector environment that were rebuilt only for another's fault."""
+        self.envs: dict[int, Any] = {}
+        """The environments that it has made and not yet closed, by their first copy."""
         self._claims: dict[int, list[CopyIndex]] = {}
 
     def note(self, copy: int, step: int, error: Exception) -> None:
@@ -54,41 +56,31 @@ class Faults:
         self.lines.append(one_line(f"{place}: {' '.join(cause.split())[:300]}"))
 
     def make(self, copy: int, count: int) -> Any:
-        """Makes a copy, and tries again if that fails, as when its port is still taken."""
+        """Makes or replaces a copy. It tries again on failure, as when a port is still taken."""
+        self._close(copy)
         self._claims[copy] = self.factory.claim(self.first_index + copy, count)
         while True:
             try:
-                return self.factory.make(self.first_index + copy, count)
+                self.envs[copy] = self.factory.make(self.first_index + copy, count)
+                return self.envs[copy]
             except RunError as error:
                 self.note(copy, 0, error)
                 time.sleep(_REMAKE_SECONDS)
 
-    def recover(
-        self,
-        copy: int,
-        step: int,
-        error: Exception,
-        remake: Callable[[], None],
-        start: Callable[[], None],
-    ) -> None:
-        """Notes the fault, and tries new copies until one starts or there have been too many."""
-        while True:
-            self.note(copy, step, error)
-            remake()
-            try:
-                start()
-            except Exception as another:
-                step, error = 0, another
-            else:
-                return
-
-    def release(self) -> None:
-        """Frees the indices of copies that are closed for good, for other processes to take."""
+    def close(self) -> None:
+        """Closes every copy, and frees their indices for other processes to take."""
+        for copy in sorted(self.envs):
+            self._close(copy)
         self._claims.clear()
 
     def drain(self) -> list[str]:
         lines, self.lines = self.lines, []
         return lines
+
+    def _close(self, copy: int) -> None:
+        if copy in self.envs:
+            with suppress(Exception):
+                self.envs.pop(copy).close()
 
 
 def _summary(error: Exception) -> str:

@@ -24,16 +24,17 @@ class TeamCopies(SeparateCopies):
 
     def __init__(self, first: Game, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
         offered = first.spaces(faults.factory.config.max_items)
-        super().__init__(first, faults, heartbeat, count)
+        super().__init__(faults, heartbeat, count)
+        self._make_others()
         self.infos = Infos(offered, {}, count)
         self.adopt(dataclasses.replace(offered, state=None))
-        self.spaces: Spaces = offered
+        self.spaces = offered
         self._agents = set(first.agents)
 
     def adopt(self, spaces: Spaces) -> None:
         assert isinstance(spaces, TeamSpaces)
         self._spaces = spaces
-        self._rows = JointRows(spaces, len(self), self.infos, self.faults.factory.config)
+        self._rows = JointRows(spaces, len(self), self.infos, self._config)
         observations = self.observations = self._rows.observations
         world = spaces.world
         self._state = world and AgentColumns("state()", world, _without(WORLD, observations))

@@ -4,40 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from repertory.envs.outputs.guard import guard_for
-from repertory.envs.outputs.infos import Infos
-from repertory.envs.outputs.values import NUMBERS, check_observation, float_columns, scalar_reward
+from repertory.envs.outputs.values import NUMBERS, check_observation, scalar_reward
 from repertory.envs.step.faults import Faults
 from repertory.envs.step.in_process import SeparateCopies
-from repertory.envs.step.lives import Lives
-from repertory.envs.step.stacks import stack_of
 from repertory.experience.rows import FINAL, FIRST, TERMINATED, TRUNCATED, Array
-from repertory.spaces.agent import MASK, Spaces
 from repertory.system.watchdog import Heartbeat
 
 
 class SingleCopies(SeparateCopies):
     def __init__(self, first: Any, faults: Faults, heartbeat: Heartbeat, count: int) -> None:
-        limit = faults.factory.config.max_items
-        self.spaces = Spaces.of(first.observation_space, first.action_space, stack_of(first), limit)
-        super().__init__(first, faults, heartbeat, count)
-        self.observations = self.spaces.empty_observations(count)
-        self.infos = Infos(self.spaces, self.observations, count)
-        self._lives = Lives(count) if faults.factory.config.episodic_life else None
-        self._guard = guard_for(self.spaces, faults.factory.config)
+        super().__init__(faults, heartbeat, count)
+        self._prepare_rows(first.observation_space, first.action_space)
+        self._make_others()
         self._targets = [
             (leaf, self.observations[leaf.name], leaf.field.shape) for leaf in self.spaces.leaves
         ]
-        self._floats = float_columns({**self.observations, "reward": self.reward})
-
-    def adopt(self, spaces: Spaces) -> None:
-        if spaces.mask == MASK:
-            self.infos.expect_masks()
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         # The hottest loop of an actor: everything that it touches is a local.
         envs, ages, targets, heartbeat = self._envs, self._ages, self._targets, self._heartbeat
-        rewards, flags, infos, lives = self.reward, self.flags, self.infos, self._lives
+        rewards, flags, infos, has_lives = (
+            self.reward,
+            self.flags,
+            self.infos,
+            self._config.episodic_life,
+        )
         before, actions, guard = flags.tolist(), self.spaces.one_by_one(actions), self._guard
         flags.fill(0)
         for copy in range(len(envs)) if wanted is None else np.flatnonzero(wanted).tolist():
@@ -61,8 +52,8 @@ class SingleCopies(SeparateCopies):
                 rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED
-                if lives:
-                    lives.mark(flags, info, copy)
+                if has_lives:
+                    self._mark_lost_lives(info, copy)
                 if info or infos.has_masks:
                     infos.take_mask(copy, info)
                     infos.count(info, terminated or truncated, copy)

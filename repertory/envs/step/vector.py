@@ -1,6 +1,5 @@
 """A batch that is one Gymnasium vector environment, in any of its three autoreset modes."""
 
-import contextlib
 import dataclasses
 import zlib
 from collections.abc import Sequence
@@ -16,10 +15,9 @@ from repertory.envs.attributes import assign_to_vector
 from repertory.envs.make.envpool import EnvPool
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.make.tensors import OnHost, device_of
-from repertory.envs.outputs.guard import guard_for
-from repertory.envs.outputs.infos import Infos, batched
+from repertory.envs.outputs.infos import batched
 from repertory.envs.outputs.masks import masks_method
-from repertory.envs.outputs.values import check_observation, float_columns, non_finite
+from repertory.envs.outputs.values import check_observation, non_finite
 from repertory.envs.step.autoreset import (
     FINAL_OBS,
     Outcome,
@@ -28,12 +26,10 @@ from repertory.envs.step.autoreset import (
     with_final_obs,
 )
 from repertory.envs.step.faults import Faults
-from repertory.envs.step.lives import Lives
-from repertory.envs.step.stacks import stack_of
+from repertory.envs.step.in_process import InProcessCopies
 from repertory.errors import InputError
 from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
-from repertory.spaces.agent import MASK, Observations, Spaces
-from repertory.system.seeds import replacement_seed
+from repertory.spaces.agent import MASK, Observations
 from repertory.system.tensors import as_array
 from repertory.system.watchdog import Heartbeat
 
@@ -41,42 +37,22 @@ _FOUND_MODES = WeakKeyDictionary[EnvFactory, AutoresetMode | None]()
 """The modes of environments that declare none, so that each is tried once in a process."""
 
 
-class VectorCopies:
+class VectorCopies(InProcessCopies):
     """The copies of one vector environment. They fail together, so a fault rebuilds them all."""
 
-    has_news = True
-
-    def __init__(self, env: Any, faults: Faults, heartbeat: Heartbeat, takes_size: bool) -> None:
-        seen, limit = env.single_observation_space, faults.factory.config.max_items
-        self.spaces = Spaces.of(seen, env.single_action_space, stack_of(env), limit)
-        self.faults = faults
-        self.observations = self.spaces.empty_observations(env.num_envs)
-        self.infos = Infos(self.spaces, self.observations, env.num_envs)
-        self.reward = np.zeros(env.num_envs, np.float32)
-        self.flags = np.zeros(env.num_envs, np.uint8)
-        self.fixed_size = None if takes_size else env.num_envs
-        self._heartbeat = heartbeat
-        self._attributes = ""
-        self._guard = guard_for(self.spaces, faults.factory.config)
+    def __init__(self, env: Any, faults: Faults, heartbeat: Heartbeat) -> None:
+        super().__init__(faults, heartbeat, env.num_envs)
+        self._prepare_rows(env.single_observation_space, env.single_action_space)
+        self.fixed_size = None if faults.factory.takes_size else env.num_envs
         self._is_trying = False
-        self._lives = Lives(env.num_envs) if faults.factory.config.episodic_life else None
         self._use(env)
         self._everyone = np.ones(env.num_envs, np.bool_)
         self._starts: Observations = {}
         self._ages = np.zeros(env.num_envs, np.int64)
-        self._rng = np.random.default_rng()
-        self._floats = float_columns({**self.observations, "reward": self.reward})
         if not declared_mode(env) and faults.factory not in _FOUND_MODES:
             _FOUND_MODES[faults.factory] = self._tried_mode()
             self.infos.drain()
             self._choose_mode(env)
-
-    def __len__(self) -> int:
-        return len(self.flags)
-
-    @property
-    def first_env(self) -> Any:
-        return self._env
 
     def assign(self, attributes: str) -> None:
         self._attributes = attributes
@@ -85,14 +61,10 @@ class VectorCopies:
     def reset(self, seeds: Sequence[int] | None) -> None:
         self._rng = np.random.default_rng(seeds)
         try:
-            self._start(seeds[0] if seeds else None, seeds)
+            self._start(0, seeds[0] if seeds else None, seeds)
         except Exception as error:
             self._rebuild(0, error)
         self._screen()
-
-    def adopt(self, spaces: Spaces) -> None:
-        if spaces.mask == MASK:
-            self.infos.expect_masks()
 
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         self._heartbeat.beats += 1
@@ -110,13 +82,8 @@ class VectorCopies:
                 self.faults.streaks.clear()
         self._screen()
 
-    def receive(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        with contextlib.suppress(Exception):
-            self._env.close()
-        self.faults.release()
+    def _remake(self, copy: int) -> None:
+        self._use(self.faults.make(0, len(self)))
 
     def _use(self, env: Any) -> None:
         self._env, self._masks = env, masks_method(env) if self.spaces.mask_size else None
@@ -147,7 +114,7 @@ class VectorCopies:
 
         self._is_trying = True
         try:
-            return tried_mode(lambda: self._start(0), step)
+            return tried_mode(lambda: self._start(copy=0, seed=0), step)
         except InputError:
             raise
         except Exception:  # If it fails again, that is reported as any fault is.
@@ -187,8 +154,8 @@ class VectorCopies:
             stepped = self.flags == 0
         if info:
             self.infos.count_batch(info, stepped, self.flags != 0)
-        if self._lives:
-            self._lives.mark(self.flags, info)
+        if self._config.episodic_life:
+            self._mark_lost_lives(info)
 
     def _write_final_rows(self, info: dict[str, Any]) -> None:
         """Puts the last observations in place of the new episodes' first, which are held back."""
@@ -231,7 +198,7 @@ class VectorCopies:
         self.flags |= IDLE
         self.reward.fill(0)
 
-    def _start(self, seed: int | None, each: Sequence[int] | None = None) -> None:
+    def _start(self, copy: int, seed: int | None, each: Sequence[int] | None = None) -> None:
         """Resets all copies, with a seed for `each` if the environment is known to take those."""
         self._ages.fill(0)
         bare, given = self._env.unwrapped, cast(Any, seed)
@@ -263,17 +230,6 @@ class VectorCopies:
         while bad := non_finite(self._floats):
             self.faults.bystanders = set(range(len(self))) - bad.keys()
             self._rebuild(*min(bad.items()))
-
-    def _rebuild(self, copy: int, error: Exception) -> None:
-        def remake() -> None:
-            with contextlib.suppress(Exception):
-                self._env.close()
-            self._use(self.faults.make(0, len(self)))
-
-        def start() -> None:
-            self._start(replacement_seed(self._rng))
-
-        self.faults.recover(copy, int(self._ages[copy]), error, remake, start)
 
 
 def _each(values: Any) -> Array:
