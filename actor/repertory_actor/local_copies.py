@@ -84,7 +84,6 @@ class LocalCopies:
         old = [group.copies for group in self.slots.get(lease.slot, ())]
         groups = []
         for start in range(0, width, size):
-            own = slice(start, start + size)
             copies = (
                 old.pop(0) if old else with_failure_reward(make(first + start, size), plan.spaces)
             )
@@ -93,13 +92,16 @@ class LocalCopies:
             rate = StepRate(size) if is_weighted else None
             buffer = TrajectoryBuffer(plan, size, copies.infos, deliver, rate)
             carry = self.collector.acting.empty_carry(size)
-            group = Group(copies, Streams(streams[own], carry, buffer), buffer, place, seeds[start])
+            own = Streams(streams[start : start + size], carry, buffer)
+            group = Group(copies, own, buffer, place, seeds[start])
             self._assign(group)
             buffer.attributes_version, group.is_behind = self.attributes.version, None
-            copies.reset(seeds[own])
             groups.append(group)
         self.slots[lease.slot], self.leases[lease.slot] = groups, lease.id
         self._groups = [group for held in self.slots.values() for group in held]
+        # Only now, so that `close` finds them if a reset fails.
+        for start, group in zip(range(0, width, size), groups, strict=True):
+            group.copies.reset(seeds[start : start + size])
         torch.manual_seed(seeds[0])
 
     def give_up(self, slot: int) -> None:
