@@ -4,10 +4,8 @@ A copy plays the same actions from the same seed, alone and beside another. That
 process of its own, since such copies may also hang or crash.
 """
 
-import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -19,10 +17,9 @@ from repertory.envs.check.probe import random_actions
 from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import Copies, make_copies
 from repertory.envs.step.generators import generators, seed_all
-from repertory.envs.step.worker_process import kill_group
+from repertory.envs.step.worker_process import kill_group, read_setup, start_module
 from repertory.experience.rows import Array
 from repertory.spaces.game import DRAW
-from repertory.system.machine import ONE_THREAD
 from repertory.system.watchdog import Heartbeat, watching
 
 _LEAST_STEPS, _MOST_STEPS, _SECONDS = 4, 48, 0.2
@@ -36,18 +33,9 @@ Trace = dict[str, list[bytes]]
 
 def copies_interfere(config: EnvConfig, heartbeat: Heartbeat) -> bool:
     """Runs the trial, which notes its stage in a file. Ending in any way while paired is a yes."""
-    with tempfile.TemporaryFile("w+") as setup, tempfile.TemporaryFile() as stage:
-        json.dump({"env": config.model_dump_json(), "path": sys.path}, setup)
-        setup.seek(0)
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(stage.fileno())],
-            stdin=setup,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[stage.fileno()],
-            env=ONE_THREAD | dict(os.environ),
-            start_new_session=True,
-        ) as process:
+    env = config.model_dump_json()
+    with tempfile.TemporaryFile() as stage:
+        with start_module(__name__, stage.fileno(), subprocess.DEVNULL, env=env) as process:
             try:
                 while process.poll() is None:  # It has a watchdog of its own.
                     heartbeat.beats += 1
@@ -58,9 +46,8 @@ def copies_interfere(config: EnvConfig, heartbeat: Heartbeat) -> bool:
 
 
 def main() -> None:
-    setup, stage = json.load(sys.stdin), int(sys.argv.pop())
-    sys.path[:] = setup["path"]
-    config = EnvConfig.model_validate_json(setup["env"])
+    setup = read_setup()
+    config, stage = EnvConfig.model_validate_json(setup["env"]), setup["descriptor"]
     try:
         if _Trial(config, stage).finds_interference():
             os.pwrite(stage, _PAIRED, 0)

@@ -18,7 +18,9 @@ import select
 import signal
 import socket
 import struct
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import closing, suppress
@@ -37,6 +39,7 @@ from repertory.errors import RepertoryError
 from repertory.experience.rows import Rows
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import read_spaces
+from repertory.system.machine import ONE_THREAD
 
 REQUEST = struct.Struct("qqq")
 """For a new worker: its copy's number, and the `copy_index` and the seed to make that with."""
@@ -58,26 +61,49 @@ def shared_row(spaces: Spaces, descriptor: int) -> Rows:
     return np.frombuffer(mmap.mmap(descriptor, dtype.itemsize), dtype)
 
 
-def main() -> None:
-    setup, requests = json.load(sys.stdin), socket.socket(fileno=int(sys.argv.pop()))
+def start_module(
+    name: str, descriptor: int, output: int | None = None, **setup: str
+) -> subprocess.Popen[bytes]:
+    """Runs a module in a session of its own, where `read_setup` returns what it was given."""
+    with tempfile.TemporaryFile("w+") as file:
+        json.dump({**setup, "descriptor": descriptor, "path": sys.path}, file)
+        file.seek(0)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", name],
+            stdin=file,
+            stdout=output,
+            stderr=output,
+            pass_fds=[descriptor],
+            env=ONE_THREAD | dict(os.environ),
+            start_new_session=True,  # A fork server outlives a killed actor, to end the workers.
+        )
+
+
+def read_setup() -> dict[str, Any]:
+    setup: dict[str, Any] = json.load(sys.stdin)
     sys.path[:] = setup["path"]
+    return setup
+
+
+def main() -> None:
+    setup = read_setup()
     # Threads do not survive a fork. If importing starts one, each worker must import for itself.
     if not (trial := os.fork()):
         with suppress(RepertoryError):
             _factory(setup)
             if max(threading.active_count(), len(list(Path("/proc/self/task").glob("*")))) == 1:
-                ForkServer(setup, requests).run()
+                ForkServer(setup).run()
                 os._exit(0)
         os._exit(_CANNOT_SHARE)
     if os.waitstatus_to_exitcode(os.waitpid(trial, 0)[1]) == _CANNOT_SHARE:
-        ForkServer(setup, requests).run()
+        ForkServer(setup).run()
 
 
 class ForkServer:
     """Forks the workers. Each leads a process group, so that its children can be ended with it."""
 
-    def __init__(self, setup: dict[str, Any], requests: socket.socket) -> None:
-        self._setup, self._requests = setup, requests
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self._setup, self._requests = setup, socket.socket(fileno=setup["descriptor"])
         self._spaces = read_spaces(setup["spaces"])
         self._sockets: dict[int, socket.socket] = {}
         self._signals = socket.socketpair()

@@ -3,8 +3,6 @@
 import json
 import os
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -23,7 +21,7 @@ from repertory.envs.step.worker_process import CLOSE_SECONDS, SHOW_STACK, kill_g
 from repertory.errors import BadValue, RepertoryError, RunError, error_for
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.spaces.agent import Spaces
-from repertory.system.machine import ONE_THREAD, allow_many_files
+from repertory.system.machine import allow_many_files
 from repertory.system.poller import Poller
 from repertory.system.seeds import replacement_seed
 from repertory.system.watchdog import Heartbeat, cause_of_death
@@ -45,16 +43,10 @@ class WorkerPool:
         self._watched_at = 0.0
         allow_many_files()  # Each worker takes up to three descriptors here.
         self._requests, theirs = socket.socketpair()
-        setup = {"env": factory.config.model_dump_json(), "spaces": spaces.json, "path": sys.path}
-        with theirs, tempfile.TemporaryFile("w+") as file:
-            json.dump(setup, file)
-            file.seek(0)
-            self._server = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", worker_process.__name__, str(theirs.fileno())],
-                stdin=file,
-                pass_fds=[theirs.fileno()],
-                env=ONE_THREAD | dict(os.environ),
-                start_new_session=True,  # It outlives a killed actor, to end the workers.
+        with theirs:
+            env = factory.config.model_dump_json()
+            self._server = worker_process.start_module(
+                worker_process.__name__, theirs.fileno(), env=env, spaces=spaces.json
             )
 
     @property
@@ -114,7 +106,7 @@ class Worker:
         self._copy = index - owner.faults.first_index
         self._rng = np.random.default_rng()
         self._age, self._asked_at, self._has_hung = 0, 0.0, False
-        self._refusal: dict[str, Any] = {}
+        self._refusal: RepertoryError | None = None
         self._retry_at: float | None = None
         self.claims = pool.factory.claim(index, 1)
         pool.workers.add(self)
@@ -187,7 +179,7 @@ class Worker:
         self._assigned = ""
         self._asked_at = time.monotonic()
         self._unread, self._output = b"", ""
-        self._has_hung, self._refusal = False, {}
+        self._has_hung, self._refusal = False, None
 
     def _restart(self) -> None:
         self._retry_at = None
@@ -230,7 +222,7 @@ class Worker:
         elif "pid" in news:
             self._pid, self._asked_at = news["pid"], time.monotonic()
         elif "error" in news:
-            self._refusal = news
+            self._refusal = error_for(news["exit_status"], news["error"])
         else:
             self._on_exit(news["exit_code"])
 
@@ -242,7 +234,7 @@ class Worker:
             return
         try:
             if self._refusal:
-                raise error_for(self._refusal["exit_status"], self._refusal["error"])
+                raise self._refusal
             cause = cause_of_death(exit_code, self._output, self._has_hung)
             self._faults.note(self._copy, self._age + 1, BadValue(f"its worker {cause}."))
         except RepertoryError as error:
