@@ -3,7 +3,7 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -96,7 +96,10 @@ def _holder(layers: list[Any], name: str) -> Any:
     for layer in layers:  # Not by `hasattr`, which many wrappers pass on.
         if inspect.getattr_static(layer, name, _ABSENT) is not _ABSENT:
             return layer
-    raise _missing(name, getattr(layers[-1], "__dict__", {}))
+    public = [key for key in getattr(layers[-1], "__dict__", {}) if not key.startswith("_")]
+    guess = suggestion(name, public)
+    cure = guess if guess.endswith("?") else "Give it one in `__init__`, and use it in `reset`."
+    raise MissingAttribute(f"The environment has no attribute {name}. {cure}")
 
 
 def _setter(holder: Any, name: str) -> Callable[[Any], object]:
@@ -112,10 +115,3 @@ def _setter(holder: Any, name: str) -> Callable[[Any], object]:
     except TypeError:
         raise Refusal(f"{name} is a method of the environment, so let it take one value.") from None
     return method
-
-
-def _missing(name: str, known: Mapping[str, Any]) -> InputError:
-    public = [key for key in known if not key.startswith("_")]
-    guess = suggestion(name, public) if public else ""
-    cure = guess if guess.endswith("?") else "Give it one in `__init__`, and use it in `reset`."
-    return MissingAttribute(f"The environment has no attribute {name}. {cure}")

@@ -1,4 +1,4 @@
-"""Finds the code that `env.id` or a wrapper's id refers to."""
+"""Finds the code that `env.id` refers to."""
 
 import importlib
 import warnings
@@ -32,14 +32,6 @@ def find_env(reference: str) -> EnvSpec | Callable[..., Any]:
     if name.isidentifier() and (hasattr(module, name) or name not in gymnasium.registry):
         return callable_in(module, module_name, name, set(gymnasium.registry) - known)
     return _registered(name)
-
-
-def find_wrapper(reference: str) -> Callable[..., Any]:
-    """A name without a module is one of Gymnasium's own wrappers."""
-    module_name, _, name = reference.rpartition(":")
-    if not module_name:
-        module_name, name = "gymnasium.wrappers", name.removeprefix("gymnasium.wrappers.")
-    return callable_in(import_module(module_name), module_name, name, set())
 
 
 def _registered(name: str) -> EnvSpec | Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Calls the wrappers that a config lists."""
+"""Finds the wrappers that a config lists. A name without a module is one of Gymnasium's own."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from repertory.config.schema import Reference
-from repertory.envs.make.find import find_wrapper
 from repertory.errors import InputError
 from repertory.system.tensors import to_host
-from repertory.system.user_code import parameters_of
+from repertory.system.user_code import callable_in, import_module, parameters_of
 
 
 def wrapper_call(reference: Reference) -> tuple[Callable[..., Any], dict[str, Any]]:
     """Returns the wrapper and its arguments. Gymnasium's insist on tuples, arrays and dtypes."""
-    wrapper, arguments = find_wrapper(reference.id), reference.arguments
+    module_name, _, name = reference.id.rpartition(":")
+    if not module_name:
+        module_name, name = "gymnasium.wrappers", name.removeprefix("gymnasium.wrappers.")
+    wrapper = callable_in(import_module(module_name), module_name, name, set())
+    arguments = reference.arguments
     if not getattr(wrapper, "__module__", "").startswith("gymnasium."):
         return wrapper, arguments
     for name, parameter in parameters_of(wrapper).items():
