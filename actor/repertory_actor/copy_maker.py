@@ -32,7 +32,7 @@ class CopyMaker:
         self.pools: dict[str | None, WorkerPool] = {}
         """One pool for each scenario, and one under None for the usual environment."""
         self._may_move = wanted == "auto"
-        self._plan, self._poller, self._heartbeat = plan, poller, heartbeat
+        self.plan, self._poller, self.heartbeat = plan, poller, heartbeat
         self._inspected = inspected
         self._factories: dict[str | None, EnvFactory] = {}
         if plan.config.env.id != NO_ENV:
@@ -51,17 +51,17 @@ class CopyMaker:
         if not self.uses_workers:
             return self.make_here(first_index, count, scenario)
         if scenario not in self.pools:
-            factory, spaces = self._factory(scenario), self._plan.spaces
-            self.pools[scenario] = WorkerPool(factory, spaces, self._poller, self._heartbeat)
-        lockstep = self._plan.config.lockstep
+            factory, spaces = self._factory(scenario), self.plan.spaces
+            self.pools[scenario] = WorkerPool(factory, spaces, self._poller, self.heartbeat)
+        lockstep = self.plan.config.lockstep
         return WorkerCopies(self.pools[scenario], first_index, count, lockstep, in_step=lockstep)
 
     def make_here(self, first_index: int, count: int, scenario: str | None = None) -> Copies:
         factory = self._factory(scenario)
-        copies = self._inspected or make_copies(factory, first_index, count, self._heartbeat)
+        copies = self._inspected or make_copies(factory, first_index, count, self.heartbeat)
         self._inspected = None
         self._may_move &= not isinstance(copies, VectorCopies)
-        require_spaces(copies, self._plan.spaces, factory.config.id)
+        require_spaces(copies, self.plan.spaces, factory.config.id)
         return copies
 
     def close(self) -> None:
@@ -71,7 +71,7 @@ class CopyMaker:
 
     def _factory(self, scenario: str | None) -> EnvFactory:
         if scenario not in self._factories:
-            plan, seed = self._plan, making_seed(self._plan.config.seed)
+            plan, seed = self.plan, making_seed(self.plan.config.seed)
             config = plan.config if scenario is None else in_scenario(plan.config, scenario)
             # A native vector form has no reset of each copy, at which to assign attributes.
             seeds_each = bool(plan.mode.job_episodes or config.curriculum)

@@ -4,7 +4,6 @@ from collections.abc import Generator
 from contextlib import closing
 from functools import cached_property
 
-from repertory.agent.plan import Plan
 from repertory.config.scenarios import in_scenario
 from repertory.config.schema import LONGEST_EPISODE
 from repertory.envs.attributes import read_attributes
@@ -15,7 +14,6 @@ from repertory.errors import RepertoryError
 from repertory.evaluation.film import film
 from repertory.evaluation.play import MAX_WAVE
 from repertory.evaluation.scores import as_message, score
-from repertory.system.watchdog import Heartbeat
 from repertory.v1.run_pb2 import EvaluateJob, Job, JobResult, Weights
 from repertory_actor.copy_maker import CopyMaker
 from repertory_actor.trials import CandidatePlayer
@@ -27,9 +25,9 @@ JobSteps = Generator[object, None, JobResult]
 class JobRunner:
     """Plays jobs on copies of its own, which it keeps from one job to the next."""
 
-    def __init__(self, plan: Plan, maker: CopyMaker, heartbeat: Heartbeat) -> None:
-        self._plan, self._maker, self._heartbeat = plan, maker, heartbeat
-        self._acting = plan.acting(on_device=True)
+    def __init__(self, maker: CopyMaker) -> None:
+        self._plan, self._maker = maker.plan, maker
+        self._acting = maker.plan.acting(on_device=True)
         self._first_index = 0
         self._copies: Copies | None = None
         self._made_for: tuple[int, str | None] | None = None
@@ -79,7 +77,7 @@ class JobRunner:
         limit = config.evaluation.max_episode_steps or LONGEST_EPISODE
         try:
             video = yield from film(
-                config.env, spaces, player, seed, limit, self._first_index, self._heartbeat
+                config.env, spaces, player, seed, limit, self._first_index, self._maker.heartbeat
             )
         except RepertoryError as error:
             return JobResult(error=str(error))

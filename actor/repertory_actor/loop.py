@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 
 from repertory.config.schema import EnvConfig
 from repertory.envs.check.probe import found_spaces, probe
@@ -43,10 +44,11 @@ class Actor:
         """
         self._poller, self._heartbeat = Poller(), Heartbeat()
         self._until_done = until_done
-        self._shards = [
-            _Shard(replay, self._poller, self._heartbeat, allows_edits, has_crashed)
-            for replay in replays
-        ]
+        self._shards = []
+        for replay in replays:
+            replay.on_change = self._poller.wake
+            shard = _Shard(replay, self._poller, self._heartbeat, allows_edits, has_crashed)
+            self._shards.append(shard)
         self._reported_at = time.monotonic()
 
     def run(self, stop: threading.Event) -> bool:
@@ -95,27 +97,22 @@ class Actor:
         self._reported_at = now
 
 
+@dataclass
 class _Shard:
     """The actor's work for one replay service."""
 
-    def __init__(
-        self,
-        replay: ReplayClient,
-        poller: Poller,
-        heartbeat: Heartbeat,
-        allows_edits: bool,
-        has_crashed: bool,
-    ) -> None:
-        self.context: RunContext | None = None
-        self._replay, self._poller, self._heartbeat = replay, poller, heartbeat
-        self._allows_edits, self._has_crashed = allows_edits, has_crashed
-        self._cleanup = ExitStack()
-        self._inspected: Copies | None = None
-        self._job: LeasedJob | None = None
-        self._job_steps: JobSteps | None = None
-        self._owed_seconds = 0.0
-        """The time that the job is owed, or has overdrawn if it is negative."""
-        replay.on_change = poller.wake
+    _replay: ReplayClient
+    _poller: Poller
+    _heartbeat: Heartbeat
+    _allows_edits: bool
+    _has_crashed: bool
+    context: RunContext | None = None
+    _cleanup: ExitStack = field(default_factory=ExitStack)
+    _inspected: Copies | None = None
+    _job: LeasedJob | None = None
+    _job_steps: JobSteps | None = None
+    _owed_seconds: float = 0.0
+    """The time that the job is owed, or has overdrawn if it is negative."""
 
     def is_over(self, until_done: bool) -> bool:
         assignment, context = self._replay.assignment, self.context
@@ -185,7 +182,7 @@ class _Shard:
         self._leave_run()
         plan = plan_in(spec, self._allows_edits)
         maker = CopyMaker(plan, self._poller, self._heartbeat, self._inspected, self._has_crashed)
-        self.context = RunContext(spec, plan, self._replay, maker, self._heartbeat)
+        self.context = RunContext(spec, maker, self._replay)
         self._inspected = None
         self._cleanup.enter_context(watching(self._heartbeat, plan.config.env.timeout))
         self._cleanup.callback(maker.close)

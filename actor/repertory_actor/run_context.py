@@ -8,7 +8,6 @@ from repertory.envs.step.pace import Pace
 from repertory.errors import InputError, RunError
 from repertory.planning.resolve import stored_plan
 from repertory.system.machine import queued_seconds
-from repertory.system.watchdog import Heartbeat
 from repertory.v1.run_pb2 import RunSpec
 from repertory_actor.block_writer import BlockWriter
 from repertory_actor.copy_maker import CopyMaker
@@ -33,16 +32,10 @@ def plan_in(spec: RunSpec, allows_edits: bool) -> Plan:
 
 
 class RunContext:
-    def __init__(
-        self,
-        spec: RunSpec,
-        plan: Plan,
-        replay: ReplayClient,
-        maker: CopyMaker,
-        heartbeat: Heartbeat,
-    ) -> None:
-        self.spec, self.plan, self.maker = spec, plan, maker
-        self.jobs = JobRunner(plan, maker, heartbeat)
+    def __init__(self, spec: RunSpec, maker: CopyMaker, replay: ReplayClient) -> None:
+        plan = self.plan = maker.plan
+        self.spec, self.maker = spec, maker
+        self.jobs = JobRunner(maker)
         self._replay = replay
         self._earlier_steps = replay.steps_taken
         replay.copies_failure, replay.delay_share = "", 0.0
