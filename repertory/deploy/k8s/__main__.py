@@ -59,11 +59,8 @@ def _kustomization(**fields: Any) -> dict[str, str]:
     return {"kustomization.yaml": render([kind | fields])}
 
 
-def write(folder: Path) -> None:
-    for name, text in tree().items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    for name, text in tree().items():
+        path = Path(sys.argv[1], name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)

@@ -2,19 +2,9 @@
 
 from collections.abc import Iterator
 
-from repertory.deploy.k8s.objects import MIB, Object, claim, resource
-from repertory.deploy.k8s.pods import SCRATCH, Volume, container, literal, pod, resources, variables
+from repertory.deploy.k8s.objects import MIB, Object, claim, job, resource
+from repertory.deploy.k8s.pods import Pod, literal, resources
 from repertory.deploy.k8s.run import ClusterRun
-from repertory.deploy.k8s.services import (
-    client_variables,
-    config_variables,
-    failure_policy,
-    file_volumes,
-    service_container,
-    stable_placement,
-    store_variables,
-    tls_volumes,
-)
 from repertory.errors import InputError, RunError
 
 CONFIG_KEY = "config.yaml"
@@ -33,76 +23,55 @@ def learner(run: ClusterRun) -> Iterator[Object]:
 
 
 def learner_job(run: ClusterRun) -> Object:
-    spec = {
-        "backoffLimit": 6,
-        # The actors leave a run that has failed, so a new learner would wait for ever.
-        "podFailurePolicy": failure_policy(RunError.exit_status, InputError.exit_status),
-        "template": _pod(run),
-    }
-    return resource("Job", f"{run.name}-learner", run.labels("learner"), spec=spec)
+    # The actors leave a run that has failed, so a new learner would wait for ever.
+    final = [RunError.exit_status, InputError.exit_status]
+    return job(f"{run.name}-learner", _pod(run), final, backoffLimit=6)
 
 
 def _pod(run: ClusterRun) -> Object:
-    given, count = run.resources, run.resources.learners
-    volumes = [
-        SCRATCH,
-        *([] if given.out else [_folder(run)]),
-        *file_volumes(run, {CONFIG_KEY: _CONFIG, **run.files}),
-        *tls_volumes(run, "ca.crt"),
-    ]
+    pod, given, count = Pod(run, "learner"), run.resources, run.resources.learners
+    if not given.out:
+        _mount_folder(pod)
+    pod.mount_files({CONFIG_KEY: _CONFIG, **run.files})
+    pod.connect("learner-token", range(run.shards))
+    pod.set_config_secrets()
+    pod.set(REPERTORY_DEVICE="cuda" if given.gpu else "cpu")
     program = ["repertory-learner"]
     if count > 1:
         program = ["repertory-learners", str(count)]
         # NCCL needs more than the 64 MiB that a container has.
-        volumes.append(Volume.at("/dev/shm", "shm", emptyDir={"medium": "Memory"}))
+        pod.mount("/dev/shm", "shm", emptyDir={"medium": "Memory"})
+    out = literal(given.out or f"{_RUNS}/{run.name}")
     cpus, gpus = count * given.learner_cpus, count if given.gpu else 0
-    main = service_container(
-        "learner",
-        given.learner_image or given.image,
-        volumes,
-        [
-            *program,
-            _CONFIG,
-            "--trust-code",  # A new pod does not remember that it trained the run.
-            "--out",
-            literal(given.out or f"{_RUNS}/{run.name}"),
-            "--resume",
-        ],
-        client_variables(run, "learner-token", range(run.shards))
-        + config_variables(run)
-        + variables({"REPERTORY_DEVICE": "cuda" if given.gpu else "cpu"}),
+    store = {"secretRef": {"name": given.store_secret}}
+    main = pod.service(
+        # A new pod does not remember that it trained the run, so it is told to trust its code.
+        [*program, _CONFIG, "--trust-code", "--out", out, "--resume"],
+        image=given.learner_image,
         resources=resources(cpus, cpus, count * given.learner_memory, gpus),
-        **store_variables(run),
+        **({"envFrom": [store]} if given.store_secret else {}),
     )
     on_gpus = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
-    return pod(
-        run.labels("learner"),
+    return pod.template(
         main,
-        volumes,
         is_movable=False,
         restartPolicy="Never",
         terminationGracePeriodSeconds=120,
         **({"tolerations": [on_gpus]} if given.gpu else {}),
         **({"serviceAccountName": given.service_account} if given.service_account else {}),
-        **stable_placement(run),
     )
 
 
 def _results(run: ClusterRun) -> Object:
     """Returns a Deployment to scale up for copying results, which an ended pod cannot give."""
-    labels, volumes = run.labels("results"), [_folder(run)]
-    main = container(
-        "results",
-        run.resources.image,
-        volumes,
-        command=["sleep", "infinity"],
-        workingDir=_RUNS,
-        resources=resources(0.1, 1, 128 * MIB),
-    )
-    template = pod(labels, main, volumes, is_movable=True, terminationGracePeriodSeconds=1)
-    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
-    return resource("Deployment", f"{run.name}-results", labels, spec=spec)
+    pod = Pod(run, "results", has_scratch=False)
+    _mount_folder(pod)
+    size = resources(0.1, 1, 128 * MIB)
+    main = pod.container(command=["sleep", "infinity"], workingDir=_RUNS, resources=size)
+    template = pod.template(main, is_movable=True, terminationGracePeriodSeconds=1)
+    spec = {"replicas": 0, "selector": {"matchLabels": pod.labels}, "template": template}
+    return resource("Deployment", f"{run.name}-results", pod.labels, spec=spec)
 
 
-def _folder(run: ClusterRun) -> Volume:
-    return Volume.at(_RUNS, "runs", persistentVolumeClaim={"claimName": f"{run.name}-folder"})
+def _mount_folder(pod: Pod) -> None:
+    pod.mount(_RUNS, "runs", persistentVolumeClaim={"claimName": f"{pod.run.name}-folder"})

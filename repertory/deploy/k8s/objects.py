@@ -7,11 +7,9 @@ from typing import Any
 
 import yaml
 
-Object = dict[str, Any]
+from repertory.errors import EXIT_INTERRUPTED
 
-NAME = "app.kubernetes.io/name"
-INSTANCE = "app.kubernetes.io/instance"
-COMPONENT = "app.kubernetes.io/component"
+Object = dict[str, Any]
 
 MIB = 2**20
 GIB = 2**30
@@ -40,6 +38,17 @@ def claim(name: str, labels: dict[str, str], size: int) -> Object:
     storage = {"storage": f"{math.ceil(size / GIB)}Gi"}
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": storage}}
     return resource("PersistentVolumeClaim", name, labels, spec=spec)
+
+
+def job(name: str, pod: Object, final_statuses: list[int], **fields: Any) -> Object:
+    """A pod that is told to leave is always replaced, and one with a final status never."""
+    rules = [
+        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+        {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [EXIT_INTERRUPTED]}},
+        {"action": "FailJob", "onExitCodes": {"operator": "In", "values": final_statuses}},
+    ]
+    spec = {**fields, "podFailurePolicy": {"rules": rules}, "template": pod}
+    return resource("Job", name, pod["metadata"]["labels"], spec=spec)
 
 
 def disruption_budget(name: str, labels: dict[str, str], **bound: int) -> Object:

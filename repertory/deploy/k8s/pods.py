@@ -1,68 +1,130 @@
-"""Pods and containers that meet the `restricted` security profile."""
+"""Pods and containers that meet the `restricted` security profile, and what a run gives them."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from repertory.deploy.k8s.objects import MIB, Object
+from repertory.deploy.k8s.run import ClusterRun
+from repertory.deploy.k8s.spot import off_spot_nodes
+from repertory.system.machine import ONE_THREAD
 
-USER = 10001
+GRPC_PORT = 50051
+
+_METRICS_PORT = 9100
+_TLS_FOLDER = "/etc/repertory-tls"
+_USER = 10001
 """The Dockerfile's."""
 
 
-@dataclass(frozen=True)
-class Volume:
-    name: str
-    source: Object
-    mounts: Sequence[Object]
+class Pod:
+    """Gathers the volumes of one of a run's pods, and the variables and ports of its container."""
 
-    @classmethod
-    def at(cls, path: str, name: str, **source: Any) -> "Volume":
-        return cls(name, source, [{"mountPath": path}])
+    def __init__(self, run: ClusterRun, role: str, has_scratch: bool = True) -> None:
+        self.run, self.role = run, role
+        self.labels = run.labels(role)
+        self.volumes: list[Object] = []
+        self.env: list[Object] = []
+        self._mounts: list[Object] = []
+        self._ports: list[Object] = []
+        self._tls_items: list[Object] = []
+        if has_scratch:
+            self.mount("/tmp", "tmp", emptyDir={})
 
+    def mount(self, path: str, name: str, **source: Any) -> None:
+        self.volumes.append({"name": name, **source})
+        self._mounts.append({"name": name, "mountPath": path})
 
-SCRATCH = Volume.at("/tmp", "tmp", emptyDir={})
+    def mount_files(self, files: dict[str, str]) -> None:
+        """Mounts each file by itself, so that it hides nothing else of the image."""
+        if files:
+            self.volumes.append({"name": "files", "configMap": {"name": self.run.config_map}})
+        for key, path in files.items():
+            self._mounts.append({"name": "files", "mountPath": path, "subPath": key})
 
+    def set(self, **values: str) -> None:
+        self.env += [{"name": name, "value": literal(value)} for name, value in values.items()]
 
-def container(name: str, image: str, volumes: Sequence[Volume], **fields: Any) -> Object:
-    mounts = [{"name": volume.name, **mount} for volume in volumes for mount in volume.mounts]
-    return {
-        "name": name,
-        "image": image,
-        **fields,
-        "volumeMounts": mounts,
-        # So that `kubectl describe` shows why it stopped.
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    }
+    def set_secret(self, name: str, key: str) -> None:
+        reference = {"name": self.run.resources.secret, "key": key}
+        self.env.append({"name": name, "valueFrom": {"secretKeyRef": reference}})
 
+    def set_config_secrets(self) -> None:
+        """Gives the config's secrets to a container that runs the user's code."""
+        for name in self.run.variables:
+            self.set_secret(name, name)
 
-def pod(
-    labels: dict[str, str], main: Object, volumes: Sequence[Volume], is_movable: bool, **fields: Any
-) -> Object:
-    """A pod's template. The cluster autoscaler evicts a movable one to free its node."""
-    annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": str(is_movable).lower()}
-    spec = {
-        "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": USER,
-            "runAsGroup": USER,
-            "fsGroup": USER,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        **fields,
-        "containers": [main],
-        "volumes": [{"name": volume.name, **volume.source} for volume in volumes],
-    }
-    return {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
+    def connect(self, token_key: str, shards: Sequence[int]) -> None:
+        """Gives the container what it needs to call these shards."""
+        self.set(REPERTORY_REPLAY=",".join(f"{self.run.shard_name(s)}:{GRPC_PORT}" for s in shards))
+        self._use_tls("REPERTORY_TLS_CA", "ca.crt")
+        self.set_secret("REPERTORY_TOKEN", token_key)
+
+    def listen(self, name: str, port: int) -> None:
+        """Gives the container a port for gRPC, and the run's certificate."""
+        self._ports.append({"name": name, "containerPort": port})
+        self._use_tls("REPERTORY_TLS_CERT", "tls.crt")
+        self._use_tls("REPERTORY_TLS_KEY", "tls.key")
+
+    def container(self, image: str | None = None, **fields: Any) -> Object:
+        return {
+            "name": self.role,
+            "image": image or self.run.resources.image,
+            **fields,
+            "volumeMounts": self._mounts,
+            # So that `kubectl describe` shows why it stopped.
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        }
+
+    def service(self, command: list[str], **fields: Any) -> Object:
+        """Returns the container of an actor, a replay service or a learner."""
+        self.set(REPERTORY_METRICS=f"0.0.0.0:{_METRICS_PORT}", **ONE_THREAD)
+        ports = [*self._ports, {"name": "metrics", "containerPort": _METRICS_PORT}]
+        # An environment's step can hold Python's lock, and with it the probes' thread.
+        seconds = 60 if self.role == "actor" else 15
+        alive = {"httpGet": {"path": "/healthz", "port": "metrics"}}
+        ready = {"httpGet": {"path": "/readyz", "port": "metrics"}}
+        fields |= probes(alive, ready, seconds)
+        return self.container(command=command, env=self.env, ports=ports, **fields)
+
+    def template(self, main: Object, is_movable: bool, **fields: Any) -> Object:
+        """Returns the pod. The cluster autoscaler evicts a movable one to free its node.
+
+        The loss of any other costs a restart from a checkpoint, so it keeps off spot nodes.
+        """
+        if self.run.resources.spot and not is_movable:
+            fields |= off_spot_nodes()
+        annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": str(is_movable).lower()}
+        spec = {
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER,
+                "runAsGroup": _USER,
+                "fsGroup": _USER,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            **fields,
+            "containers": [main],
+            "volumes": self.volumes,
+        }
+        return {"metadata": {"labels": self.labels, "annotations": annotations}, "spec": spec}
+
+    def _use_tls(self, variable: str, key: str) -> None:
+        """Mounts one more file of the TLS Secret, so that no pod has a key that it does not use."""
+        if name := self.run.resources.tls_secret:
+            if not self._tls_items:
+                secret = {"secretName": name, "items": self._tls_items}
+                self.mount(_TLS_FOLDER, "tls", secret=secret)
+            self._tls_items.append({"key": key, "path": key})
+            self.set(**{variable: f"{_TLS_FOLDER}/{key}"})
 
 
 def resources(cpu: float, cpu_limit: float, memory: int, gpus: int = 0) -> Object:
@@ -75,17 +137,9 @@ def resources(cpu: float, cpu_limit: float, memory: int, gpus: int = 0) -> Objec
     }
 
 
-def variables(values: dict[str, str]) -> list[Object]:
-    return [{"name": name, "value": literal(value)} for name, value in values.items()]
-
-
 def literal(text: str) -> str:
     """In a command or a variable, Kubernetes would expand `$(NAME)`."""
     return text.replace("$", "$$")
-
-
-def secret_variable(name: str, secret: str, key: str) -> Object:
-    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
 
 
 def probes(alive: Object, ready: Object | None = None, seconds: int = 15) -> Object:

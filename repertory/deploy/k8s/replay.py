@@ -3,31 +3,14 @@
 from collections.abc import Iterator
 
 from repertory.deploy.k8s.objects import GIB, MIB, Object, claim, disruption_budget, resource
-from repertory.deploy.k8s.pods import (
-    SCRATCH,
-    Volume,
-    container,
-    pod,
-    probes,
-    resources,
-    secret_variable,
-    variables,
-)
+from repertory.deploy.k8s.pods import GRPC_PORT, Pod, probes, resources
 from repertory.deploy.k8s.run import ClusterRun
-from repertory.deploy.k8s.services import (
-    GRPC_PORT,
-    service_container,
-    shard_name,
-    stable_placement,
-    tls_variables,
-    tls_volumes,
-)
 
 REDIS_IMAGE = "redis:7.4"
 
 _REDIS_PORT = 6379
 _REDIS_CA_FOLDER = "/etc/repertory-redis"
-_REDIS_FILES = Volume.at("/data", "data", emptyDir={})
+_REDIS_VOLUME = "data"
 _SUM_TREE_BYTES_PER_ROW = 32
 
 
@@ -43,64 +26,46 @@ def replay(run: ClusterRun) -> Iterator[Object]:
     if run.table.is_persistent and not run.resources.redis:
         # The append-only file doubles before it is rewritten, and the new one is made beside it.
         size = 3 * run.table.bytes // run.shards + GIB
-        spec["volumeClaimTemplates"] = [claim(_REDIS_FILES.name, labels, size)]
+        spec["volumeClaimTemplates"] = [claim(_REDIS_VOLUME, labels, size)]
     yield resource("StatefulSet", name, labels, spec=spec)
     yield resource("Service", name, labels, spec={"clusterIP": "None", "selector": labels})
     # A pod's own DNS name would do, but clients are slow to notice that its address has changed.
     for shard in range(run.shards):
-        selector = {"statefulset.kubernetes.io/pod-name": shard_name(run, shard)}
+        selector = {"statefulset.kubernetes.io/pod-name": run.shard_name(shard)}
         ports = [{"name": "grpc", "port": GRPC_PORT, "targetPort": "grpc"}]
         spec = {"selector": selector, "ports": ports}
-        yield resource("Service", shard_name(run, shard), labels, spec=spec)
+        yield resource("Service", run.shard_name(shard), labels, spec=spec)
     yield disruption_budget(name, labels, maxUnavailable=1)
 
 
 def _pod(run: ClusterRun) -> Object:
-    volumes = [SCRATCH, *tls_volumes(run, "tls.crt", "tls.key")]
-    if ca := run.resources.redis_ca:
-        secret = {"secretName": ca, "items": [{"key": "ca.crt", "path": "ca.crt"}]}
-        volumes.append(Volume.at(_REDIS_CA_FOLDER, "redis-ca", secret=secret))
-    labels, main, placement = run.labels("replay"), _service(run, volumes), stable_placement(run)
-    if run.resources.redis:
-        return pod(labels, main, volumes, is_movable=False, **placement)
-    unclaimed = [] if run.table.is_persistent else [_REDIS_FILES]
-    return pod(
-        labels,
-        main,
-        volumes + unclaimed,
-        is_movable=False,
-        initContainers=[_redis(run)],
-        **placement,
-    )
-
-
-def _service(run: ClusterRun, volumes: list[Volume]) -> Object:
-    values = {
-        "REPERTORY_LISTEN": f"0.0.0.0:{GRPC_PORT}",
-        "REPERTORY_REDIS": run.resources.redis or f"redis://127.0.0.1:{_REDIS_PORT}",
-    }
-    if run.resources.redis_ca:
-        joint = "&" if "?" in values["REPERTORY_REDIS"] else "?"
-        values["REPERTORY_REDIS"] += f"{joint}ssl_ca_certs={_REDIS_CA_FOLDER}/ca.crt"
-    secrets = [
-        secret_variable("REPERTORY_REDIS_PASSWORD", run.resources.secret, "redis-password"),
-        secret_variable("REPERTORY_LEARNER_TOKEN", run.resources.secret, "learner-token"),
-        secret_variable("REPERTORY_ACTOR_TOKEN", run.resources.secret, "actor-token"),
-    ]
+    pod, given = Pod(run, "replay"), run.resources
+    url = given.redis or f"redis://127.0.0.1:{_REDIS_PORT}"
+    if given.redis_ca:
+        joint = "&" if "?" in url else "?"
+        url += f"{joint}ssl_ca_certs={_REDIS_CA_FOLDER}/ca.crt"
+    pod.set(REPERTORY_LISTEN=f"0.0.0.0:{GRPC_PORT}", REPERTORY_REDIS=url)
+    pod.listen("grpc", GRPC_PORT)
+    pod.set_secret("REPERTORY_REDIS_PASSWORD", "redis-password")
+    pod.set_secret("REPERTORY_LEARNER_TOKEN", "learner-token")
+    pod.set_secret("REPERTORY_ACTOR_TOKEN", "actor-token")
+    if given.redis_ca:
+        secret = {"secretName": given.redis_ca, "items": [{"key": "ca.crt", "path": "ca.crt"}]}
+        pod.mount(_REDIS_CA_FOLDER, "redis-ca", secret=secret)
     sum_tree = _SUM_TREE_BYTES_PER_ROW * run.table.prioritized_rows // run.shards
-    return service_container(
-        "replay",
-        run.resources.image,
-        volumes,
-        ["repertory-replay"],
-        variables(values) + tls_variables(run) + secrets,
-        ports=[{"name": "grpc", "containerPort": GRPC_PORT}],
-        resources=resources(0.5, 2, GIB + sum_tree),
-    )
+    main = pod.service(["repertory-replay"], resources=resources(0.5, 2, GIB + sum_tree))
+    if given.redis:
+        return pod.template(main, is_movable=False)
+    sidecar = Pod(run, "redis", has_scratch=False)  # Only its container and volume are used.
+    sidecar.mount("/data", _REDIS_VOLUME, emptyDir={})
+    sidecar.set_secret("REDISCLI_AUTH", "redis-password")
+    if not run.table.is_persistent:  # Otherwise the StatefulSet claims the volume.
+        pod.volumes += sidecar.volumes
+    return pod.template(main, is_movable=False, initContainers=[_redis(run, sidecar)])
 
 
-def _redis(run: ClusterRun) -> Object:
-    """A sidecar, which starts before the service and stops after it."""
+def _redis(run: ClusterRun, sidecar: Pod) -> Object:
+    """Returns a container that starts before the service and stops after it."""
     settings = {
         "bind": "127.0.0.1",
         "port": str(_REDIS_PORT),
@@ -112,16 +77,13 @@ def _redis(run: ClusterRun) -> Object:
     }
     flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
     copies = 2 if run.table.is_persistent else 1  # Rewriting the append-only file forks.
-    return container(
-        "redis",
+    ping = {"exec": {"command": ["redis-cli", "-e", "-p", str(_REDIS_PORT), "ping"]}}
+    return sidecar.container(
         REDIS_IMAGE,
-        [_REDIS_FILES],
         restartPolicy="Always",
         command=["redis-server", *flags],
-        env=[secret_variable("REDISCLI_AUTH", run.resources.secret, "redis-password")],
+        env=sidecar.env,
         resources=resources(0.5, 2, copies * run.table.bytes // run.shards + 512 * MIB),
         # A busy node is slow to start the command, and a restart must read the whole file again.
-        **probes(
-            {"exec": {"command": ["redis-cli", "-e", "-p", str(_REDIS_PORT), "ping"]}}, seconds=60
-        ),
+        **probes(ping, seconds=60),
     )

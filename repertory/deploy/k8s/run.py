@@ -7,13 +7,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from repertory.config.draft import Draft
-from repertory.deploy.k8s.objects import COMPONENT, GIB, INSTANCE, NAME
+from repertory.deploy.k8s.objects import GIB
 from repertory.errors import InputError
 from repertory.runs.store import check_url
 from repertory.system.urls import url_in
 from repertory.transport.rpc import has_password
-
-APPLICATION = {NAME: "repertory"}
 
 MAX_NAME_LENGTH = 40
 """Leaves room for what we and the controllers append, within the 63 characters of a label."""
@@ -88,7 +86,12 @@ class ClusterRun:
     """The variables that its config names, which are keys of the Secret too."""
 
     def labels(self, component: str | None = None) -> dict[str, str]:
-        return APPLICATION | {INSTANCE: self.name} | ({COMPONENT: component} if component else {})
+        labels = {"app.kubernetes.io/name": "repertory", "app.kubernetes.io/instance": self.name}
+        return labels | ({"app.kubernetes.io/component": component} if component else {})
+
+    def shard_name(self, shard: int) -> str:
+        """Returns the name of a shard's pod, which is also that of its Service."""
+        return f"{self.name}-replay-{shard}"
 
     def actors_of(self, shard: int) -> int:
         return len(range(shard, self.actors, self.shards))

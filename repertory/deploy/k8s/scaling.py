@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from repertory.deploy.k8s.actors import job_name
-from repertory.deploy.k8s.objects import MIB, Object, resource
-from repertory.deploy.k8s.pods import SCRATCH, container, pod, resources
+from repertory.deploy.k8s.objects import MIB, Object, job, resource
+from repertory.deploy.k8s.pods import Pod, resources
 from repertory.deploy.k8s.run import ClusterRun
-from repertory.deploy.k8s.services import client_variables, failure_policy, tls_volumes
 from repertory.errors import InputError
 
 
@@ -28,18 +27,10 @@ def scaling(run: ClusterRun) -> Iterator[Object]:
     yield resource("RoleBinding", name, labels, roleRef=role, subjects=[account])
 
     ranges = [f"{jobs[s]}:{run.actors_of(s)}:{run.most_actors_of(s)}" for s in shards]
-    volumes = [SCRATCH, *tls_volumes(run, "ca.crt")]
-    main = container(
-        "scaler",
-        run.resources.image,
-        volumes,
-        command=["python", "-m", "repertory.deploy.k8s.scaler", *ranges],
-        env=client_variables(run, "actor-token", shards),
-        resources=resources(0.05, 1, 256 * MIB),
-    )
+    pod = Pod(run, "scaler")
+    pod.connect("actor-token", shards)
+    command = ["python", "-m", "repertory.deploy.k8s.scaler", *ranges]
+    main = pod.container(command=command, env=pod.env, resources=resources(0.05, 1, 256 * MIB))
     fields = {"serviceAccountName": name, "automountServiceAccountToken": True}
-    spec = {
-        "podFailurePolicy": failure_policy(InputError.exit_status),
-        "template": pod(labels, main, volumes, is_movable=True, restartPolicy="Never", **fields),
-    }
-    yield resource("Job", name, labels, spec=spec)
+    template = pod.template(main, is_movable=True, restartPolicy="Never", **fields)
+    yield job(name, template, [InputError.exit_status])
