@@ -94,9 +94,6 @@ class Coordinator:
             raise Conflict("No run is open. Wait for its learner.")
         return self.run
 
-    async def ask(self, command: pb.Order.ValueType) -> pb.Saved:
-        return await self.open_run().ask_learner(pb.LearnResponse(order=command))
-
     async def set_attributes(self, values: str) -> pb.Saved:
         run, job = self.open_run(), Job(attributes=Attributes(values=values))
         if len(values) > _MAX_ATTRIBUTE_BYTES:
@@ -106,8 +103,7 @@ class Coordinator:
         (tried,) = await self.run_jobs(pb.RunJobsRequest(jobs=[job]))
         if problem := tried.refusal or tried.error:
             raise Malformed(problem)
-        order = pb.LearnResponse(order=pb.ORDER_SET_ATTRIBUTES, values=values)
-        return await self.open_run().ask_learner(order)
+        return await self.open_run().ask_learner(pb.ORDER_SET_ATTRIBUTES, values)
 
     def run_in(self, epoch: Epoch) -> ActiveRun:
         if self.run and self.run.epoch == epoch:
@@ -143,21 +139,23 @@ class Coordinator:
             self._wake(self.members)
         return refusal
 
-    def announce_credit(self) -> None:
+    def hear_learner(self, run: ActiveRun, request: pb.LearnRequest) -> None:
+        """Passes a request to the open run, and wakes the actors for which it has news."""
+        run.hear(request)
+        if request.HasField("weights"):
+            self._wake(actor for actor in self.members if _has_credit(run, actor))
+        if request.HasField("attributes") or request.drain:
+            self._wake(self.members)
+        self._announce_credit()
+
+    def _announce_credit(self) -> None:
         if (run := self.run) and run.table:
             holders = {run.slots[slot].actor for slot in run.table.newly_credited()}
             self._wake(actor for actor in holders if actor)
 
-    def announce_to_all(self) -> None:
-        self._wake(self.members)
-
     def is_drained(self, run: ActiveRun) -> bool:
         """Returns whether every actor that holds a slot has handed in its steps."""
         return all(m.heartbeat.drained_epoch == run.epoch.number for m in self._holders(run))
-
-    def announce_weights(self) -> None:
-        if run := self.run:
-            self._wake(actor for actor in self.members if _has_credit(run, actor))
 
     async def run_jobs(self, request: pb.RunJobsRequest) -> list[JobResult]:
         offers = self.jobs.offer(request.jobs, request.weights)
@@ -226,7 +224,7 @@ class Coordinator:
         receipts = self.run.insert(request) if self.run else stale
         for receipt in set(receipts):
             metrics.BLOCKS_BY_RECEIPT[receipt].inc(receipts.count(receipt))
-        self.announce_credit()
+        self._announce_credit()
         return receipts
 
     def assignment(self, member: Member) -> pb.AttendResponse:

@@ -77,7 +77,7 @@ class ActiveRun:
         self.has_learner = False
         self.commands.abandon()
 
-    async def ask_learner(self, command: pb.LearnResponse) -> pb.Saved:
+    async def ask_learner(self, order: pb.Order.ValueType, values: str = "") -> pb.Saved:
         if self.outcome:
             raise Conflict("The run has stopped.")
         if self.spec.first_slot:
@@ -85,7 +85,7 @@ class ActiveRun:
         if not self.has_learner:
             raise Unavailable("The learner is not connected.")
         self.learner_wake.set()
-        return await self.commands.place(command)
+        return await self.commands.place(pb.LearnResponse(order=order, values=values))
 
     def insert(self, request: pb.InsertRequest) -> list[pb.Receipt.ValueType]:
         ours = request.run_id == self.spec.id and not self.outcome

@@ -102,11 +102,13 @@ class ReplayService:
 
     async def SaveCheckpoint(self, request: object, context: Context) -> pb.SaveCheckpointResponse:
         async with self._refusals(context):
-            return pb.SaveCheckpointResponse(saved=await self._coordinator.ask(pb.ORDER_SAVE))
+            saved = await self._coordinator.open_run().ask_learner(pb.ORDER_SAVE)
+            return pb.SaveCheckpointResponse(saved=saved)
 
     async def StopRun(self, request: object, context: Context) -> pb.StopRunResponse:
         async with self._refusals(context):
-            return pb.StopRunResponse(saved=await self._coordinator.ask(pb.ORDER_STOP))
+            saved = await self._coordinator.open_run().ask_learner(pb.ORDER_STOP)
+            return pb.StopRunResponse(saved=saved)
 
     async def SetAttributes(
         self, request: pb.SetAttributesRequest, context: Context
@@ -119,12 +121,7 @@ class ReplayService:
         async for request in requests:
             if run.ended_by:
                 raise run.ended_by
-            run.hear(request)
-            if request.HasField("weights"):
-                self._coordinator.announce_weights()
-            if request.HasField("attributes") or request.drain:
-                self._coordinator.announce_to_all()
-            self._coordinator.announce_credit()
+            self._coordinator.hear_learner(run, request)
 
     async def _feed(self, run: ActiveRun, context: Context) -> None:
         while not (run.ended_by or run.failure):
