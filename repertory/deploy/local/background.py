@@ -1,7 +1,7 @@
 """A run that trains in a thread, while the program that started it goes on."""
 
-import threading
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -21,17 +21,16 @@ class RunHandle:
         self.progress: Progress | None = None
         """The latest `Progress`, or None before the first."""
         self._command, self._on_progress = command, observer.on_progress
-        self._error: BaseException | None = None
-        self._is_over = threading.Event()
-        observer = replace(observer, on_progress=self._note)
-        threading.Thread(target=self._train, args=[observer]).start()
+        thread = futures.ThreadPoolExecutor(1)
+        self._training = thread.submit(command.run, replace(observer, on_progress=self._note))
+        thread.shutdown(wait=False)
         # So that input is refused here.
         self._wait_until(lambda: bool(command.launch and command.launch.has_started))
 
     @property
     def is_running(self) -> bool:
         """Whether the run is still training."""
-        return not self._is_over.is_set()
+        return not self._training.done()
 
     def watch(self) -> Iterator[Progress]:
         """Yields each new `Progress` until the run ends, and then raises its error, if any."""
@@ -53,16 +52,13 @@ class RunHandle:
         After `timeout` seconds it raises TimeoutError, and the run goes on.
         """
         try:
-            if not self._is_over.wait(timeout):
+            if futures.wait([self._training], timeout).not_done:
                 raise TimeoutError(f"The run is still training after {timeout:g} s.")
         except KeyboardInterrupt:
             self._command.stop.set()
-            self._is_over.wait()
+            futures.wait([self._training])
             raise
-        if self._error:
-            raise self._error
-        assert self._command.result is not None
-        return self._command.result
+        return self._training.result()
 
     def stop(self) -> Run:
         """Saves and stops the run, and returns it. It is `interrupted` unless it had ended."""
@@ -98,11 +94,3 @@ class RunHandle:
     def _note(self, progress: Progress) -> None:
         self.progress = progress
         self._on_progress(progress)
-
-    def _train(self, observer: Observer) -> None:
-        try:
-            self._command.run(observer)
-        except BaseException as error:
-            self._error = error
-        finally:
-            self._is_over.set()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO
 from urllib.parse import parse_qsl, urlencode
@@ -108,12 +108,12 @@ def _note(folder: RunFolder) -> Path:
 
 
 def _remembered(folder: RunFolder) -> str | None:
-    with suppress(FileNotFoundError):
-        try:
-            return str(json.loads(_note(folder).read_bytes())["url"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{_note(folder)} is damaged. Remove it, and give --redis.") from None
-    return None
+    try:
+        return str(json.loads(_note(folder).read_bytes())["url"])
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{_note(folder)} is damaged. Remove it, and give --redis.") from None
 
 
 def _without_password(url: str) -> str:

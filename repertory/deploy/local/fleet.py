@@ -1,12 +1,12 @@
 """The processes of a local run: in what order they start, and in what order they stop."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
+from repertory.deploy.local.exposure import SimulatorPort
 from repertory.deploy.local.processes import Child, ProcessGroup, Service
 from repertory.deploy.local.redis_server import RedisServer
-from repertory.deploy.local.simulator_port import SimulatorPort
 from repertory.errors import RunError
 from repertory.runs.folder import RunFolder
 from repertory.transport import tokens
@@ -44,7 +44,7 @@ class Fleet:
         known = {f"REPERTORY_{role.upper()}_TOKEN": token for role, token in self._tokens.items()}
         self.replays = [Service(self.group, "replay", name, known) for name in names]
         self.redis: RedisServer | None = None
-        self.addresses: list[str] = []
+        self.clients: list[Client] = []
 
     @property
     def children(self) -> list[Child]:
@@ -63,18 +63,15 @@ class Fleet:
         while len(ports) < len(self.replays):
             ports.add(split_address(free_address())[1])
         for replay, port in zip(self.replays, ports, strict=True):
-            self.addresses.append(f"{host}:{port}")
-            tokens.publish(self.addresses[-1], self._tokens)
+            self.clients.append(Client(f"{host}:{port}", ClientAuth(self._token)))
+            tokens.publish(f"{host}:{port}", self._tokens)
             replay.start(["--redis", redis_url, "--listen", f"{interface}:{port}"], folder.logs)
         for actor in self.actors:
             self._start_actor(actor)
         if lockstep and len(self.actors) > 1:
             self._wait_for_actors()
         run = ["--resume", f"--out={folder.path.resolve()}", *learner_flags]
-        self.learner.start([*run, "--replay", ",".join(self.addresses)], folder.logs)
-
-    def clients(self) -> list[Client]:
-        return [Client(address, ClientAuth(self._token)) for address in self.addresses]
+        self.learner.start([*run, "--replay", _addresses(self.clients)], folder.logs)
 
     def follow_folder(self) -> Path | None:
         """Returns the folder's new place, if it has been renamed since the last call."""
@@ -115,29 +112,33 @@ class Fleet:
         if self.redis:
             self.redis.terminate()
             self.redis.wait(_REDIS_EXIT_SECONDS)
-        if self.addresses:
+        if self.clients:
             self.folder.share_tokens(None, None)
 
     def close(self) -> None:
         self.group.close()
-        for address in self.addresses:
-            tokens.withdraw(address)
+        for client in self.clients:
+            client.close()
+            tokens.withdraw(client.address)
         for service in (self.learner, *self.replays, *self.actors):
             service.close()
 
     def _start_actor(self, actor: Service) -> None:
         # With fewer actors than shards, each serves several.
-        number, shards = self.actors.index(actor), len(self.addresses)
-        address = ",".join(self.addresses[number % shards :: len(self.actors)])
+        number, shards = self.actors.index(actor), len(self.clients)
+        address = _addresses(self.clients[number % shards :: len(self.actors)])
         flags = self._port.flags if self._port else []
         actor.start(["--replay", address, *flags], self.replays[0].log.parent)
 
     def _wait_for_actors(self) -> None:
         """Waits for all actors, since lockstep never moves a slot to one that comes late."""
         deadline = time.monotonic() + _GATHER_SECONDS
-        with closing(Client(self.addresses[0], ClientAuth(self._token))) as client:
-            while time.monotonic() < deadline and not self.dead_children:
-                with suppress(RunError):
-                    if len(client.status().actors) == len(self.actors):
-                        return
-                time.sleep(0.05)
+        while time.monotonic() < deadline and not self.dead_children:
+            with suppress(RunError):
+                if len(self.clients[0].status().actors) == len(self.actors):
+                    return
+            time.sleep(0.05)
+
+
+def _addresses(clients: list[Client]) -> str:
+    return ",".join(client.address for client in clients)

@@ -8,12 +8,11 @@ from typing import Any
 
 from repertory.config.draft import Draft
 from repertory.deploy.local.buffer import bring_buffer, redis_for
-from repertory.deploy.local.exposure import LOOPBACK, interface_of, warning_for
+from repertory.deploy.local.exposure import LOOPBACK, SimulatorPort, interface_of, warning_for
 from repertory.deploy.local.fleet import Fleet
 from repertory.deploy.local.processes import ProcessGroup, Service
 from repertory.deploy.local.redis_server import RedisServer, find_server
 from repertory.deploy.local.scrape import Scrape
-from repertory.deploy.local.simulator_port import SimulatorPort
 from repertory.deploy.local.supervisor import Observer, Supervisor
 from repertory.errors import InputError, RepertoryError, users_traceback
 from repertory.runs.folder import RunFolder
@@ -133,14 +132,13 @@ class Launch:
                 if news:
                     observer.on_notice(news)
                 fleet.start(folder, resources.learner_flags, url, self._config.lockstep)
-                clients = [cleanup.enter_context(closing(c)) for c in fleet.clients()]
-                scrape.start(folder.path.resolve().name, lambda: [c.status() for c in clients])
-                cleanup.callback(scrape.close)  # Before the clients that it asks.
+                name = folder.path.resolve().name
+                scrape.start(name, lambda: [client.status() for client in fleet.clients])
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
                 if port:
                     observer.on_notice(f"Simulators connect to {port.address}")
                 most = chosen or min(cores, checked.slots)
-                Supervisor(fleet, clients, observer, most).watch(stop)
+                Supervisor(fleet, observer, most).watch(stop)
 
     def _port(self) -> SimulatorPort | None:
         resources = self._resources

@@ -67,16 +67,17 @@ class ProcessGroup:
 class Child:
     """A process that can be started again."""
 
-    _arguments: list[str]
-
-    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
-        self.name = name
-        self.process = process
-        self.log = log
+    def __init__(self, group: ProcessGroup, name: str, arguments: list[str], log: Path) -> None:
+        self.name, self.log = name, log
+        self._group, self._arguments = group, arguments
         self._log_start = 0
+        self.process = self._spawn()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        raise NotImplementedError
 
     def restart(self) -> None:
-        raise NotImplementedError
+        self.process = self._spawn()
 
     def reported_error(self) -> RepertoryError | None:
         """Returns the reason that the process gave for stopping, which a restart cannot cure."""
@@ -122,11 +123,8 @@ class Service(Child):
         self, group: ProcessGroup, role: str, name: str, variables: dict[str, str] | None = None
     ) -> None:
         self._environment = group.environment | (variables or {})
-        self._group = group
         self._role = role
-        self._arguments = []
-        log = group.scratch / f"{name}.log"
-        super().__init__(name, self._spawn(log), log)
+        super().__init__(group, name, [], group.scratch / f"{name}.log")
 
     def ask(self, question: dict[str, Any]) -> Any:
         with contextlib.suppress(OSError):
@@ -150,7 +148,7 @@ class Service(Child):
         if self._role == "actor" and not is_killed and "--workers" not in self._arguments:
             self._arguments.append("--workers")
         self._control.close()
-        self.process = self._spawn(self.log)
+        super().restart()
         self.start(self._arguments, self.log.parent)
 
     def reported_error(self) -> RepertoryError | None:
@@ -159,13 +157,13 @@ class Service(Child):
     def close(self) -> None:
         self._control.close()
 
-    def _spawn(self, log: Path) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> subprocess.Popen[bytes]:
         ours, theirs = socket.socketpair()
         self._control = Control(ours)
         # -P: a user's own random.py or queue.py in this directory must not hide Python's.
         command = [sys.executable, "-P", "-u", "-c", _SERVICE.format(self._role), STANDBY_FLAG]
         with theirs:
-            return self._group.spawn(command, log, stdin=theirs, env=self._environment)
+            return self._group.spawn(command, self.log, stdin=theirs, env=self._environment)
 
 
 def _error_in(message: dict[str, Any]) -> RepertoryError | None:

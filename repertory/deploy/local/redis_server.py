@@ -55,17 +55,12 @@ class RedisServer(Child):
         self, group: ProcessGroup, program: str, folder: RunFolder, persist: bool, lock: IO[bytes]
     ) -> None:
         """The server shares `lock`, so that no second one gets at its files while it lives."""
-        self._group = group
         self._lock = lock
         self._socket = group.scratch / "redis.sock"
         self.url = f"unix://{self._socket}"
         folder.redis.mkdir(exist_ok=True)
-        self._arguments = server_command(program, self._socket, folder.redis, persist)
-        log = folder.logs / "redis.log"
-        super().__init__("redis", self._spawn(log), log)
-
-    def restart(self) -> None:
-        self.process = self._spawn(self.log)
+        command = server_command(program, self._socket, folder.redis, persist)
+        super().__init__(group, "redis", command, folder.logs / "redis.log")
 
     def wait_until_listening(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
@@ -77,9 +72,9 @@ class RedisServer(Child):
         self.process.kill()
         raise RunError(f"Redis did not start: it {self.cause_of_death()}. See {self.log}.")
 
-    def _spawn(self, log: Path) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> subprocess.Popen[bytes]:
         return self._group.spawn(
-            self._arguments, log, stdin=subprocess.DEVNULL, pass_fds=[self._lock.fileno()]
+            self._arguments, self.log, stdin=subprocess.DEVNULL, pass_fds=[self._lock.fileno()]
         )
 
 

@@ -34,6 +34,7 @@ class Scrape:
         from prometheus_client import CollectorRegistry, MetricsHandler  # Most commands do without.
 
         self._registry = CollectorRegistry()
+        self._processes: list[_Process] = []
         host, port = split_address(address)
         try:
             self._server = _Server(host.strip("[]"), port, MetricsHandler.factory(self._registry))
@@ -48,8 +49,25 @@ class Scrape:
         )
 
     def start(self, run: str, statuses: Callable[[], list[GetStatusResponse]]) -> None:
-        self._registry.register(_Merger(run, statuses))
+        self._run, self._statuses = encodable(run), statuses
+        self._registry.register(self)
         self._thread.start()
+
+    def collect(self) -> Iterable["Metric"]:
+        """Asks every process, and labels its series as a cluster's Prometheus would."""
+        with suppress(RunError):  # While replay is down, the others are still where they were.
+            self._processes = _processes_in(self._statuses())
+        processes = self._processes
+        with ThreadPoolExecutor(len(processes) or 1) as pool:
+            pages = pool.map(_metrics_at, [process.address for process in processes])
+        merged: dict[str, Metric] = {}
+        for process, page in zip(processes, pages, strict=True):
+            labels = {"run": self._run, "service": process.service, "instance": process.instance}
+            for metric in page:
+                samples = [each._replace(labels=each.labels | labels) for each in metric.samples]
+                metric.samples = []
+                merged.setdefault(metric.name, metric).samples += samples
+        return merged.values()
 
     def close(self) -> None:
         if self._thread.is_alive():
@@ -71,30 +89,6 @@ class _Server(socketserver.ThreadingTCPServer):
         # A scraper that hangs up is no reason to print over the run's display.
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
-
-
-class _Merger:
-    """Asks every process at each scrape, and labels its series as a cluster's Prometheus would."""
-
-    def __init__(self, run: str, statuses: Callable[[], list[GetStatusResponse]]) -> None:
-        self._run = encodable(run)
-        self._statuses = statuses
-        self._processes: list[_Process] = []
-
-    def collect(self) -> Iterable["Metric"]:
-        with suppress(RunError):  # While replay is down, the others are still where they were.
-            self._processes = _processes_in(self._statuses())
-        processes = self._processes
-        with ThreadPoolExecutor(len(processes) or 1) as pool:
-            pages = pool.map(_metrics_at, [process.address for process in processes])
-        merged: dict[str, Metric] = {}
-        for process, page in zip(processes, pages, strict=True):
-            labels = {"run": self._run, "service": process.service, "instance": process.instance}
-            for metric in page:
-                samples = [each._replace(labels=each.labels | labels) for each in metric.samples]
-                metric.samples = []
-                merged.setdefault(metric.name, metric).samples += samples
-        return merged.values()
 
 
 def _processes_in(statuses: list[GetStatusResponse]) -> list[_Process]:

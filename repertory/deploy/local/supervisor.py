@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from repertory.deploy.demand import wanted_actors
@@ -10,7 +10,7 @@ from repertory.deploy.local.fleet import Fleet
 from repertory.deploy.local.processes import Child
 from repertory.errors import EXIT_INTERRUPTED, RunError
 from repertory.runs.results import Progress, progress_in
-from repertory.transport.rpc import Client, joint_status
+from repertory.transport.rpc import joint_status
 from repertory.v1.replay_pb2 import GetStatusResponse
 
 _POLL_SECONDS = 0.25
@@ -31,12 +31,9 @@ class Observer:
 
 
 class Supervisor:
-    def __init__(
-        self, fleet: Fleet, clients: Sequence[Client], observer: Observer, most_actors: int
-    ) -> None:
+    def __init__(self, fleet: Fleet, observer: Observer, most_actors: int) -> None:
         self._fleet = fleet
         self._learner = fleet.learner
-        self._clients = clients
         self._observer = observer
         self._most_actors = most_actors
         self._sufficed_at = time.monotonic()
@@ -76,7 +73,7 @@ class Supervisor:
 
     def _status(self) -> GetStatusResponse:
         try:
-            return joint_status(self._clients, timeout=0.5)
+            return joint_status(self._fleet.clients, timeout=0.5)
         except RunError:
             return GetStatusResponse(
                 stall="The learner and the actors wait for the replay service."
