@@ -11,6 +11,7 @@ from repertory.cli.tables import table
 from repertory.config.measures import INFO, SUCCESS_RATE, by_measure
 from repertory.errors import InputError
 from repertory.runs.fetching import fetched
+from repertory.runs.folder import RunFolder
 from repertory.runs.groups import by_task, described, differing_keys
 from repertory.runs.listing import LATEST, RunState, StoredRun, find_runs, number, state_of
 from repertory.runs.results import info_in
@@ -63,7 +64,7 @@ def _state(run: StoredRun, problems: list[str]) -> RunState | None:
 
 
 def _lines(found: Sequence[StoredRun], states: Sequence[RunState | None]) -> list[str]:
-    settings = {}
+    settings: dict[RunFolder, str] = {}
     for alike in by_task(found):
         if keys := differing_keys(alike):
             settings |= {run.folder: ", ".join(described(run, keys, alike)) for run in alike}

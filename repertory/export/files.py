@@ -1,4 +1,4 @@
-"""Which ONNX files a checkpoint makes, and what each says about itself. See docs/reference/formats.md."""
+"""Makes a checkpoint's ONNX files and their metadata. See docs/reference/formats.md."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -49,7 +49,7 @@ class _Part:
     """What becomes one file."""
 
     names: tuple[str, ...]
-    """In a game, its policy's, and then its agent's if it is for one of several."""
+    """In a game, the policy's name, and the agent's too if the file is for one of several."""
     graph: Graph
     spaces: Spaces
     agents: tuple[str, ...] = ()

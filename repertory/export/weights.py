@@ -1,4 +1,4 @@
-"""What a policy's JSON file holds: all that acting needs, and nothing that only critics see."""
+"""Makes a policy's JSON file, with all that acting needs and nothing that only critics see."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What stood between the environment and the policy in training. No export has it inside."""
+"""Lists the wrappers between the environment and the policy. No export has them inside."""
 
 import json
 from collections.abc import Mapping

@@ -20,7 +20,3 @@ def shares_used(config: Config, counters: Mapping[str, Any]) -> dict[str, float]
     """Returns the share that is spent of each budget that is set, by its key."""
     budgets = {key: getattr(config, key) for key in COUNTERS}
     return {key: counters[COUNTERS[key]] / budget for key, budget in budgets.items() if budget}
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(__import__("repertory.runs.edits", fromlist=[name]), name)

@@ -57,7 +57,7 @@ class RunState:
     result: dict[str, Any]
     """Its score, with some of the keys that `evaluate --json` prints. Empty if it has none."""
     scored_on: str | None
-    """As in a summary, or LATEST for a run that has reported no score."""
+    """The summary's `scored_on`, or LATEST for a run that has reported no score."""
 
 
 def find_runs(roots: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:

@@ -13,7 +13,7 @@ from repertory.system.urls import url_in
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """What the block writes appears at `path` once the block has ended without an error."""
+    """Gives a file that appears at `path` once the block has ended without an error."""
     partial = partial_of(path)
     try:
         with partial.open("wb") as file:

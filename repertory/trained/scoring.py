@@ -100,7 +100,8 @@ class Evaluation:
     def recorded(self) -> dict[str, Array]:
         """Returns the arrays of the episodes in the result, if it was made with `records`."""
         assert self._recording is not None
-        return self._recording.arrays(self.scores) | self._plan.about_episodes(self.scores.seeds)
+        about = self._plan.about_episodes(self.scores.seeds)
+        return {**self._recording.arrays(self.scores), **about}
 
     def faults(self) -> list[str]:
         """Returns the faults that the environment has recovered from."""
