@@ -51,6 +51,15 @@ class Logbook(Weather):
         return super().pay(action)
 
 
+class Dealer(Logbook):
+    """Draws a card at each reset, and does not show it."""
+
+    def reset(self, *, seed=None, options=None):
+        start = super().reset(seed=seed)
+        self.card = self.np_random.random()
+        return start
+
+
 class Locked(Staircase):
     """Cannot be sent through a pipe."""
 

@@ -34,6 +34,12 @@ def test_environment_whose_generator_goes_on_is_seeded_once(name):
     assert copies.first_env.unwrapped.seeds == [5, None, None, None]
 
 
+def test_environment_that_draws_at_reset_is_cleared_without_a_step():
+    copies = copies_of(f"{STATEFUL}:Dealer")
+    assert not repeats_episodes(copies)
+    assert copies.first_env.unwrapped.actions == []
+
+
 @pytest.mark.parametrize("form", ["Almanac", "almanac_batch", "almanac_game"])
 def test_environment_that_a_seed_sends_back_to_its_start_goes_through_its_data(form):
     rewards = rewards_of(copies_for(plan_for(f"{STATEFUL}:{form}"), 1), 24)

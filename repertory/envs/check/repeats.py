@@ -36,18 +36,19 @@ def repeats_episodes(copies: InProcessCopies) -> bool:
 def _plays_alike(copies: InProcessCopies) -> bool:
     copies.reset(range(len(copies)))
     first_row = row_bytes(copies)
-    copies.reset(None)
-    if row_bytes(copies) != first_row:
+    first_generator, first_state = _generator(copies)
+
+    def starts_again() -> bool:
+        copies.reset(None)
+        generator, state = _generator(copies)
+        if generator is first_generator and state != first_state:
+            return False  # It draws from `np_random`, and goes on from episode to episode.
+        return row_bytes(copies) == first_row
+
+    if not starts_again():  # Most environments are cleared here, without a step.
         return False
-
-    generator, state = _generator(copies)
     steps = _play(copies)
-    copies.reset(None)
-    generator_after, state_after = _generator(copies)
-    if generator_after is generator and state_after != state:
-        return False  # It draws from `np_random`, and goes on from episode to episode.
-
-    if row_bytes(copies) != first_row:
+    if not starts_again():
         return False
     for actions, row in steps:
         copies.step(actions)
