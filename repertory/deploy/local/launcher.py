@@ -137,7 +137,9 @@ class Launch:
                 observer.on_notice(f"Metrics are at http://{scrape.address}/metrics")
                 if port:
                     observer.on_notice(f"Simulators connect to {port.address}")
-                most = chosen or min(cores, checked.slots)
+                # Lockstep never moves a slot to an actor that comes late.
+                is_fixed = chosen or self._config.lockstep
+                most = len(fleet.actors) if is_fixed else min(cores, checked.slots)
                 Supervisor(fleet, observer, most).watch(stop)
 
     def _port(self) -> SimulatorPort | None:
