@@ -1,4 +1,4 @@
-# docs/kubernetes.md says how to build the targets, cpu and cuda, and how to add your own code.
+# docs/clusters.md says how to build the targets, cpu and cuda, and how to add your own code.
 
 # Any image of Debian or Ubuntu with Python 3.11, pip, venv and Python's headers will do.
 ARG BASE=python:3.11-slim

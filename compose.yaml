@@ -1,4 +1,4 @@
-# One run with its monitoring, on one machine. docs/kubernetes.md says which variables to set.
+# One run with its monitoring, on one machine. docs/clusters.md says which variables to set.
 name: repertory
 
 x-confined: &confined

@@ -1,7 +1,7 @@
 """Lets the agents of one Unity ML-Agents behaviour share a Repertory policy.
 
 It runs on Python 3.10, with mlagents-envs 1.1.0 and grpcio-tools, and needs nothing of Repertory
-but acting.proto. docs/outside.md has the commands.
+but acting.proto. docs/deploying.md has the commands.
 """
 
 import argparse

@@ -35,7 +35,7 @@ def slowly(condition):
 
 
 class Run:
-    """In a namespace with the Secret that docs/kubernetes.md describes."""
+    """In a namespace with the Secret that docs/clusters.md describes."""
 
     def __init__(self, kubeconfig, *flags):
         self.cluster = cluster = Namespace(kubeconfig)

@@ -52,3 +52,18 @@ def test_readme_leads_to_every_guide():
 
 def test_index_leads_to_every_page_of_the_site():
     assert not_linked(ROOT.glob("docs/**/*.md"), ROOT / "docs/index.md") == []
+
+
+def test_source_mentions_only_pages_that_exist():
+    folders = ["repertory", "actor", "learner", "replay", "proto", "k8s", "benchmarks"]
+    kinds = (".py", ".proto", ".yaml", ".yml", ".json")
+    files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in kinds]
+    files += [*ROOT.glob("examples/*.py"), ROOT / "Dockerfile", ROOT / "Makefile"]
+    files += [ROOT / "compose.yaml"]
+    mentions = [
+        (str(path.relative_to(ROOT)), page)
+        for path in files
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())
+    ]
+    assert mentions
+    assert [(name, page) for name, page in mentions if not (ROOT / page).exists()] == []
