@@ -164,7 +164,7 @@ def test_evaluate_scores_a_changed_environment_and_leaves_the_run_as_it_is(comma
         ({"curriculum": [{"set": {"level": 1}}, {}]}, "needs `until` in every stage but the last"),
         ({"curriculum": STAGES[:1]}, "`until` in its last stage"),
         ({"curriculum": [{"until": {"wins": 1}}, {}]}, "must name steps, return"),
-        ({"curriculum": STAGES, "algo": "es"}, "is not for evolution"),
+        ({"curriculum": STAGES, "algo": "es"}, "es stores no experience"),
         ({"evaluation": {"measure": "info/tme"}}, "needs tme in `info`.*Did you mean time?"),
         ({"evaluation": {"measure": "wins"}}, "must be return, success_rate or info/KEY"),
         ({"evaluation": {"scenarios": {"a": {"env.kwargs.wind": 9}}}}, "scenarios.a: .*wind"),
