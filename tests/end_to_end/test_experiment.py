@@ -5,40 +5,59 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 import repertory as rp
 from repertory.runs.checkpoint import load_checkpoint
-from tests.builders import experiment_toy
+from tests.builders import Rollout, experiment_toy, plan_for
 from tests.end_to_end.commands import PPO, flags, lines, repertory, status_when, summary
 from tests.waiting import until
 
 DOCKING = Path(__file__).parents[2] / "examples/docking.yaml"
 
 
-def test_docking_is_learned_only_with_its_curriculum_though_an_actor_is_killed(
-    start, out, tmp_path
-):
-    run = start("repertory", "train", DOCKING, "--steps=1e7", "--out", out, "--actors=2")
-    status_when(out, lambda status: status.progress.stage > 1)
+def test_docking_is_learned_with_its_curriculum(out):
+    """The rate is that of 100 fresh episodes. Other seeds reach 1 within 6,000 steps."""
+    assert rp.train(DOCKING, steps=16_000, lockstep=True, out=out).success_rate >= 0.9
+    assert summary(out)["stage"] == 4
+    *_, last = (x for x in lines(out / "metrics.jsonl") if x["kind"] == "evaluation")
+    far = last["scenarios"]["far"]
+    assert far["success_rate"] == far["mean_return"] > 0
+
+
+def test_docking_has_no_reward_to_learn_from_without_its_curriculum():
+    plan = plan_for(
+        f"{DOCKING.with_suffix('.py')}:Docking", collect={"streams": 256, "block_length": 128}
+    )
+    rows = Rollout(plan).segments()
+    assert rows.size > yaml.safe_load(DOCKING.read_text())["steps"]
+    assert not rows["reward"].any()
+
+
+def test_actor_that_replaces_a_killed_one_starts_at_the_current_stage(start, out):
+    stages = [{"set": {"level": 1}, "until": {"steps": 200}}, {"set": {"level": 2}}]
+    keys = PPO | {"curriculum": stages, "steps": 10**9}
+    run = start(
+        "repertory", "train", *flags(experiment_toy("Levels"), keys), "--out", out, "--actors=1"
+    )
+    status_when(out, lambda status: status.progress.mean_return == 10)
     run.child("repertory_actor").kill()
     until(lambda: "was replaced" in run.output)
-    status_when(out, lambda status: status.progress.evaluation_measures["success_rate"] >= 0.9)
-    run.process.send_signal(signal.SIGINT)
+    steps = status_when(out, lambda status: status.progress.updates).progress.env_steps
+    status_when(out, lambda status: status.progress.env_steps > steps + 1000)
+    run.process.terminate()
     run.finish(130)
-    evaluations = [x for x in lines(out / "metrics.jsonl") if x["kind"] == "evaluation"]
-    learned = next(x for x in evaluations if x["success_rate"] >= 0.9)
-    far = learned["scenarios"]["far"]
-    assert far["success_rate"] == far["mean_return"]
-
-    keys = {"curriculum": [], "evaluation.every": 50_000}
-    assert rp.train(DOCKING, steps=learned["env_steps"], overrides=keys).success_rate < 0.2
+    returns = [episode["return"] for episode in lines(out / "episodes.jsonl")]
+    assert returns[0] == 5
+    assert set(returns[-200:]) == {10}
+    assert 0 not in returns  # What a copy pays that has had no stage's attributes.
 
 
 def test_handle_watches_sets_attributes_that_outlast_a_resume_and_stops(out):
     keys = PPO | {"log_seconds": 0.1, "evaluation.every": 500, "collect.workers": True}
-    keys |= {"evaluation.scenarios.high": {"env.kwargs.level": 9}}
+    keys |= {"evaluation.scenarios.high": {"env.kwargs.level": 9}, "evaluation.final_episodes": 2}
     with pytest.raises(rp.InputError, match="unknown key"):
         rp.start("cartpole-ppo", overrides={"algo.gama": 1})
     with rp.start(env=experiment_toy("Levels"), overrides=keys, steps=10**9, out=out) as handle:
@@ -80,7 +99,7 @@ def test_grid_outlives_a_failed_run_and_goes_on_after_ctrl_c(start, out):
 
 
 def test_member_of_a_population_goes_on_from_a_better_one(out):
-    keys = PPO | {"steps": 1500, "algo.schedule": "constant", "algo.kl_limit": None}
+    keys = PPO | {"steps": 1500, "algo.schedule": "constant", "env.kwargs.actions": "discrete"}
     sweep = ["sweep", *flags("Match", keys), "--out", out, "--population=2", "--jobs=2"]
     assert (
         "cannot vary network.hidden"
@@ -93,7 +112,17 @@ def test_member_of_a_population_goes_on_from_a_better_one(out):
         for x in lines(out / worse / "metrics.jsonl")
         if x["kind"] == "evaluation"
     ]
-    assert scores[0] < 2 < 3 < scores[-1]  # Untrained is 1.25, and actions at their bounds 3.75.
+    assert scores[0] < scores[-1] == 5
+
+    def weights(member, name):
+        return load_checkpoint(out / member, name).parts["policy"]["network.layers.0.weight"]
+
+    # With the better one's learning rate alone, it could have learned as much from its own weights.
+    to_theirs, to_own = (
+        np.linalg.norm(weights(worse, "latest") - weights(*other))
+        for other in [(better, "latest"), (worse, "initial")]
+    )
+    assert to_theirs < 0.5 * to_own
     assert json.loads(load_checkpoint(out / worse, "latest").config)["algo"]["learning_rate"] > 1e-9
     assert summary(out / better)["reason"] == "steps"
 

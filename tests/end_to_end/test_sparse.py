@@ -2,7 +2,10 @@
 
 import json
 
+import numpy as np
+
 import repertory as rp
+from repertory.runs.checkpoint import load_checkpoint
 from tests.builders import sparse_toy, toy
 from tests.end_to_end.commands import flags, lines, repertory, summary
 from tests.logs.test_data import logged
@@ -18,10 +21,15 @@ def test_hindsight_works_with_n_steps_priorities_shards_and_a_recording(command,
     assert summary(out)["reason"] == "target_return"
 
     command("evaluate", out, "--episodes=20", "--record=bits.npz")
-    more = ["--set=demonstrations=bits.npz", "--set=curiosity=true"]
-    repertory("resume", out, *more, "--steps", summary(out)["env_steps"] + 1000)
-    *_, last = (line for line in lines(out / "metrics.jsonl") if line["kind"] == "training")
-    assert (last["epoch"], last["novelty"] > 0) == (2, True)
+    more = ["--set=demonstrations=bits.npz", "--set=curiosity=true", "--set=log_steps=200"]
+    before = load_checkpoint(out, "latest").parts["policy"]
+    repertory("resume", out, *more, "--steps", summary(out)["env_steps"] + 2000)
+    after = load_checkpoint(out, "latest").parts["policy"]
+    layers = [name for name in before if name.endswith(".weight")]
+    assert layers
+    assert [name for name in layers if np.array_equal(before[name], after[name])] == []
+    novelty = [line["novelty"] for line in lines(out / "metrics.jsonl") if "novelty" in line]
+    assert 0 < novelty[-1] < 0.7 * novelty[0]
 
 
 def test_offline_runs_need_no_environment_and_use_one_to_evaluate(command, out, tmp_path):
