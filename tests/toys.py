@@ -315,7 +315,7 @@ class Stalling(Match):
             with contextlib.suppress(FileNotFoundError):
                 self.trigger.unlink()
                 os.kill(os.getpid(), signal.Signals[self.fault])
-        time.sleep(0.002)
+        time.sleep(0.004)
         return super().pay(action) + self.np_random.random()
 
 

@@ -1,7 +1,5 @@
 """Tokens and TLS, between real processes."""
 
-import os
-import shutil
 import threading
 from contextlib import closing
 
@@ -23,6 +21,7 @@ from repertory_actor.joining import find_run
 from tests.builders import plan_for
 from tests.end_to_end.commands import PPO, flags, get, status_when, summary
 from tests.ports import free_address, free_port
+from tests.programs import program
 from tests.waiting import until
 
 SECRETS = {name: f"{name}-secret-0123456789" for name in ("learner", "actor", "client", "redis")}
@@ -100,10 +99,7 @@ def test_run_trains_over_tls_and_shows_no_secret(start, out, tls, tmp_path, monk
     ca, cert, key = tls.values()
     redis = ["--port", 0, "--bind", "127.0.0.1", "--tls-port", port, "--tls-auth-clients", "no"]
     redis += ["--tls-cert-file", cert, "--tls-key-file", key, "--requirepass", SECRETS["redis"]]
-    if not shutil.which("redis-server"):
-        assert not os.environ.get("CI"), "redis-server is not installed"
-        pytest.skip("The bundled Valkey may lack TLS")
-    start(shutil.which("redis-server"), *redis, "--save", "")
+    start(program("redis-server"), *redis, "--save", "")  # The bundled Valkey may lack TLS.
     url = f"rediss://127.0.0.1:{port}?ssl_ca_certs={ca}"
     until(lambda: connect(url.replace("//", f"//:{SECRETS['redis']}@")), ignoring=InputError)
     with pytest.raises(InputError, match="does not accept the password") as refusal:
@@ -122,7 +118,10 @@ def test_run_trains_over_tls_and_shows_no_secret(start, out, tls, tmp_path, monk
     services.append(service("actor", "actor"))
     outputs = [process.finish() for process in services]
     assert summary(out)["reason"] == "target_return"
-    with closing(Client(address, ClientAuth(SECRETS["learner"]))) as plain, pytest.raises(RunError):
+    with (
+        closing(Client(address, ClientAuth(SECRETS["learner"]))) as plain,
+        pytest.raises(RunError, match="No replay service answers"),
+    ):
         plain.status(timeout=0.2)
 
     monkeypatch.setenv("REPERTORY_TOKEN", SECRETS["client"] + "\n")

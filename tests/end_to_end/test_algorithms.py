@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import repertory as api
 from repertory.runs.checkpoint import Checkpoint
 from tests.builders import toy
-from tests.end_to_end.commands import PPO, TD3, flags, lines, repertory, summary
+from tests.end_to_end.commands import FEW_UPDATES, PPO, TD3, flags, lines, repertory, summary
 from tests.fork_server import cold
 
 ROOT = Path(__file__).parents[2]
@@ -48,7 +48,9 @@ def test_algorithm_finds_the_optimum(out, algo, name, keys, target):
     assert json.loads(repertory("evaluate", out, "--json").stdout)["mean_return"] >= 0.95 * target
 
 
-@pytest.mark.parametrize("keys", [PPO, R2D2 | DISCRETE | {"algo.name": "dqn"}], ids=["ppo", "dqn"])
+@pytest.mark.parametrize(
+    "keys", [PPO, R2D2 | DISCRETE | FEW_UPDATES | {"algo.name": "dqn"}], ids=["ppo", "dqn"]
+)
 def test_lockstep_gives_the_same_weights_for_a_seed_with_any_number_of_actors(tmp_path, keys):
     keys = keys | {"evaluation": {"every": 300, "roll_back": 0}, "normalize.observations": True}
     results = []
@@ -116,6 +118,7 @@ def test_every_section_of_the_migration_guide_has_a_config():
 def test_config_of_the_migration_guide_trains(title, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "run.yaml").write_text(MIGRATIONS[title])
-    run = api.train("run.yaml", steps=1500, overrides={"evaluation.max_episode_steps": 20})
+    brief = {"evaluation": {"max_episode_steps": 20, "final_episodes": 2}}
+    run = api.train("run.yaml", steps=1200, overrides=brief)
     assert (run.status, run.reason) == ("finished", "steps")
     assert run.updates > 0

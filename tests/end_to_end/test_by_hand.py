@@ -1,15 +1,9 @@
 """The three services, started by hand as on a cluster."""
 
-import json
-import os
-import shutil
-import subprocess
-import urllib.parse
-import urllib.request
-
-import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.end_to_end.commands import PPO, TD3, flags, get, repertory, status_when, summary
+from tests.monitoring.tools import promtool
 from tests.ports import free_address
 from tests.waiting import until
 
@@ -40,50 +34,40 @@ def test_services_train_in_any_order_of_starting_while_actors_join_and_leave(out
     assert summary(out)["best_return"] > 4
 
 
-def test_prometheus_scrapes_all_three_services(out, start, redis_url, tmp_path):
-    if not (shutil.which("prometheus") and shutil.which("promtool")):
-        assert not os.environ.get("CI"), "Prometheus is not installed"
-        pytest.skip("Prometheus is not installed")
-    address, web = free_address(), free_address()
-    keys = {**PPO, "steps": 10**9, "evaluation.every": 1000}
+def samples_at(addresses):
+    pages = (get(f"http://{address}/metrics").decode() for address in addresses)
+    families = (family for page in pages for family in text_string_to_metric_families(page))
+    return [sample for family in families for sample in family.samples]
+
+
+def test_each_service_has_a_valid_page_of_metrics(out, start, redis_url):
+    """tests/monitoring has a real Prometheus scrape a run."""
+    address = free_address()
+    keys = {**PPO, "steps": 10**9, "evaluation.every": 1000, "log_seconds": 0.2}
     start("repertory-replay", "--redis", redis_url, "--listen", address)
     start("repertory-actor", "--replay", address)
     start("repertory-learner", *flags("Chatty", keys), "--replay", address, "--out", out)
     status = status_when(address, lambda status: status.progress.HasField("evaluation_return"))
     targets = [part.metrics_address for part in (status, status.progress, status.actors[0])]
+
+    def value(metric, **labels):
+        return sum(
+            sample.value
+            for sample in samples_at(targets)
+            if sample.name == f"repertory_{metric}" and labels.items() <= sample.labels.items()
+        )
+
+    for counter in ("actor_steps_total", "replay_inserted_steps_total", "learner_updates_total"):
+        first = value(counter)
+        until(lambda counter=counter, first=first: value(counter) > first)
+    until(lambda: value("actor_time_seconds_total", stage="waiting") > 0)
+    until(lambda: value("learner_training", name="value_loss") > 0)
+    until(lambda: value("learner_weight_distance", layer="critic.layers.0", origin="initial") > 0)
+    until(lambda: value("learner_env_info", name="final_info/won") == 1)
+    assert value("replay_table_capacity_rows") == 512
+    assert value("replay_redis_wait_seconds_total") > 0
+    assert value("learner_time_seconds_total", stage="waiting") > 0
+    assert value("learner_return", kind="evaluation") > 0
+    assert value("learner_policy_lag_versions_count") > 0
     for target in targets:
-        page = get(f"http://{target}/metrics")
-        subprocess.run(["promtool", "check", "metrics"], input=page, check=True)
-
-    job = {
-        "job_name": "repertory",
-        "scrape_interval": "1s",
-        "static_configs": [{"targets": targets}],
-    }
-    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    start(
-        shutil.which("prometheus"),
-        "--config.file=prometheus.yml",
-        f"--web.listen-address={web}",
-        "--storage.tsdb.path=data",
-    )
-
-    def answer(query):
-        url = f"http://{web}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
-        return json.loads(get(url))["data"]["result"]
-
-    for query in [
-        "rate(repertory_actor_steps_total[1m]) > 0",
-        'repertory_actor_time_seconds_total{stage="waiting"} > 0',
-        "rate(repertory_replay_inserted_steps_total[1m]) > 0",
-        "repertory_replay_table_capacity_rows == 512",
-        "repertory_replay_redis_wait_seconds_total > 0",
-        "rate(repertory_learner_updates_total[1m]) > 0",
-        'repertory_learner_time_seconds_total{stage="waiting"} > 0',
-        'repertory_learner_return{kind="evaluation"} > 0',
-        'repertory_learner_training{name="value_loss"} > 0',
-        'repertory_learner_weight_distance{layer="critic.layers.0",origin="initial"} > 0',
-        'repertory_learner_env_info{name="final_info/won"} == 1',
-        "repertory_learner_policy_lag_versions_count > 0",
-    ]:
-        assert until(lambda query=query: answer(query), ignoring=OSError), query
+        promtool("check", "metrics", page=get(f"http://{target}/metrics").decode())

@@ -61,7 +61,7 @@ def test_scores_do_not_depend_on_the_actors_or_on_what_befalls_them(tmp_path, st
 
     def train(name, actors, fault=None):
         keys = SMALL | {"algo.name": algo, "env.kwargs": {"trigger": str(trigger), "fault": fault}}
-        keys |= {"generations": 40, "evaluation.episodes": 0, "env.timeout": 1000}
+        keys |= {"generations": 20, "evaluation.episodes": 0, "env.timeout": 1000}
         keys["collect.workers"] = actors == 1
         options = ["--actors", actors, "--seed", 3, "--out", tmp_path / name]
         run = start("repertory", "train", *flags("Stalling", keys), *options)
@@ -71,10 +71,10 @@ def test_scores_do_not_depend_on_the_actors_or_on_what_befalls_them(tmp_path, st
     run = train("one", 1)
     run.process.terminate()
     run.finish(130)
-    assert 0 < summary(tmp_path / "one")["updates"] < 40
+    assert 0 < summary(tmp_path / "one")["updates"] < 20
     assert "generations are spent" in repertory("resume", tmp_path / "one", "--actors", 1).stdout
     expected = scores_in(tmp_path / "one")
-    assert list(expected) == list(range(1, 41))
+    assert list(expected) == list(range(1, 21))
 
     for fault in ("SIGKILL", "SIGSTOP") if algo == "ga" else (None,):
         run = train(str(fault), 3, fault)

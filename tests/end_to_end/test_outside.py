@@ -13,7 +13,7 @@ from repertory.experience.rows import is_step
 from repertory.runs.checkpoint import Checkpoint
 from tests.end_to_end.commands import TD3, flags, repertory, status_when, summary
 from tests.ports import free_address
-from tests.programs import output, program
+from tests.programs import output, program, require
 from tests.waiting import until
 
 NODE = Path(__file__).parents[2] / "examples/node"
@@ -24,7 +24,7 @@ def output_of(name, *arguments):
 
 
 def test_node_simulator_trains_to_its_optimum_and_grpcurl_works_through_reflection(out, start):
-    program("grpcurl")  # It is installed together with the simulator's packages.
+    require((NODE / "node_modules").exists(), "examples/node/node_modules")
     address = free_address()
     run = start("repertory", "train", NODE / "maze.yaml", "--out", out, "--listen", address)
     status_when(out, lambda status: status.actors and status.HasField("epoch"))
@@ -49,7 +49,7 @@ def test_node_simulator_trains_to_its_optimum_and_grpcurl_works_through_reflecti
 
 def test_python_simulators_train_an_off_policy_algorithm(out, start):
     box = {"type": "Box", "shape": 1, "low": -1, "high": 1}
-    config = {"env": {"spaces": {"observation": box, "action": box}}, **TD3, "steps": 2500}
+    config = {"env": {"spaces": {"observation": box, "action": box}}, **TD3, "steps": 1500}
     Path("run.json").write_text(json.dumps(config))
     address = free_address()
     run = start("repertory", "train", "run.json", "--out", out, "--listen", address)

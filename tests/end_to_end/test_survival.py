@@ -68,7 +68,12 @@ def test_run_outlives_each_kind_of_process_with_every_block_accounted_for(out, s
 
 
 def test_redis_that_comes_back_empty_is_refilled_and_the_ledger_sees_the_loss(out, start):
-    command = ["train", *flags("Match", TD3 | ENDLESS), "--out", out]
+    command = [
+        "train",
+        *flags("Match", TD3 | ENDLESS | {"algo.updates_per_step": 0.5}),
+        "--out",
+        out,
+    ]
     run = start("repertory", *command, REPERTORY_LOG_BLOCKS="1")
     before = status_when(out, lambda status: status.progress.env_steps > 3000)
     (server := run.child("redis.sock")).suspend()
@@ -84,11 +89,14 @@ def test_redis_that_comes_back_empty_is_refilled_and_the_ledger_sees_the_loss(ou
     assert account(out).lost[1] >= 3000 / 32
 
 
-def test_second_resume_is_refused_and_a_damaged_checkpoint_gives_way_to_the_one_before(out, start):
+def test_second_resume_is_refused_and_a_damaged_checkpoint_gives_way_to_the_one_before(
+    out, start, command, monkeypatch
+):
+    monkeypatch.setattr("repertory.runs.folder._LOCK_PATIENCE_SECONDS", 0.1)
     run = start("repertory", "train", *flags("Match", PPO | ENDLESS), "--out", out)
     latest, previous = (out / f"checkpoints/{name}.safetensors" for name in ("latest", "previous"))
     until(lambda: previous.exists() and Checkpoint.load(previous).counters["env_steps"])
-    assert "being trained by another process" in repertory("resume", out, status=2).stderr
+    assert "being trained by another process" in command("resume", out, status=2).err
     run.process.terminate()
     run.finish(130)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from repertory.experiments.tracking.follower import Follower
+from repertory.experiments.tracking.follower import TrackerFeed
 from tests.cli.folders import line, recorded
 from tests.end_to_end.commands import lines, repertory
 from tests.ports import free_address
@@ -88,7 +88,7 @@ def test_tracker_that_is_down_is_reported_once_and_catches_up(tmp_path, monkeypa
     from mlflow import MlflowClient
 
     folder, said = recorded("run", [line("training", 10, **{"info/a$b/../": 1.5})]), io.StringIO()
-    follower = Follower("mlflow", folder, said)
+    follower = TrackerFeed("mlflow", folder, said)
     with monkeypatch.context() as down:
         down.setenv("MLFLOW_TRACKING_URI", f"http://{free_address()}")
         assert [follower.advance(is_last=False) for _ in range(2)] == [False, False]
@@ -96,3 +96,7 @@ def test_tracker_that_is_down_is_reported_once_and_catches_up(tmp_path, monkeypa
     assert follower.advance(is_last=False)
     (run,) = MlflowClient().search_runs(["1"])
     assert run.data.metrics["training/info/a_b/_/_"] == 1.5
+
+    folder.write_summary({"status": "stopped"})
+    assert follower.advance(is_last=True)
+    assert MlflowClient().get_run(run.info.run_id).info.status == "FINISHED"

@@ -21,7 +21,6 @@ from tests.fork_server import cold
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@cold()
 def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
     keys = {**PPO, "env.kwargs.actions": "discrete", "target_return": 5, "evaluation.every": 500}
     result = repertory("train", *flags("Match", keys), "--out", out)
@@ -39,7 +38,10 @@ def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
     best = Checkpoint.load(out / "checkpoints/best.safetensors")
     assert best.counters["updates"] == scored["updates"]
 
-    score = json.loads(repertory("evaluate", out, "--episodes", 7, "--json").stdout)
+    with cold():  # These commands import much of what they need late.
+        score = json.loads(repertory("evaluate", out, "--episodes", 7, "--json").stdout)
+        assert "finished" in repertory("status", out).stdout
+        assert "larger total" in repertory("resume", out).stdout
     assert score == {
         "mean_return": 5,
         "ci95": 0,
@@ -53,8 +55,6 @@ def test_ppo_reaches_its_target_and_leaves_a_folder_that_can_be_used(out):
     }
     policy = api.load(out)
     assert [policy.act(np.float32([sign])) for sign in (-1, 1)] == [-1, 1]
-    assert "finished" in repertory("status", out).stdout
-    assert "larger total" in repertory("resume", out).stdout
 
 
 def test_td3_saves_on_ctrl_c_and_the_printed_command_continues_everything(out, start):
@@ -62,7 +62,6 @@ def test_td3_saves_on_ctrl_c_and_the_printed_command_continues_everything(out, s
     run = start("repertory", "train", *flags("Match", keys), "--out", out)
     status_when(out, lambda status: status.progress.updates > 500)
     assert "limited by" in repertory("status", out).stdout
-    assert "another process" in repertory("resume", out, status=2).stderr
     run.process.send_signal(signal.SIGINT)
     command = re.search("Continue it with: repertory (.*)", run.finish(130))[1]
     before = summary(out)

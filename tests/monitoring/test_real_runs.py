@@ -63,15 +63,7 @@ def prometheus(tmp_path_factory):
             cleanup.callback(started.process.terminate)
             return started
 
-        def address_of(run):
-            assert run.process.poll() is None, run.output
-            return re.search(r"http://(\S+)/metrics", run.output)
-
-        runs = {
-            name: start(name, "repertory", "train", *keys, "--actors", 1, "--out", folder / name)
-            for name, keys in RUNS.items()
-        }
-        targets = {name: until(lambda run=run: address_of(run))[1] for name, run in runs.items()}
+        targets = {name: free_address() for name in RUNS}
         server = Prometheus(targets)
         config = read("prometheus-local.yml")
         config["global"] = {"scrape_interval": "3s", "evaluation_interval": "1s"}
@@ -85,6 +77,13 @@ def prometheus(tmp_path_factory):
             f"--storage.tsdb.path={folder}/data",
             f"--web.listen-address={server.address}",
         )
+        # It takes up its targets after five seconds, for which the runs would train in vain.
+        until(lambda: server.ask("targets")["activeTargets"], (OSError, ValueError))
+        for name, keys in RUNS.items():
+            options = ["--actors", 1, "--metrics", targets[name], "--out", folder / name]
+            run = start(name, "repertory", "train", *keys, *options)
+            until(lambda run=run: "/metrics" in run.output or run.process.poll() is not None)
+            assert f"http://{targets[name]}/metrics" in run.output
         training = "run:repertory_updates:rate1m > 0"
         until(lambda: server.values(training).keys() == RUNS.keys(), (OSError, ValueError))
         yield server
