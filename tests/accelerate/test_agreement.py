@@ -155,7 +155,7 @@ def test_they_agree_in_bfloat16_and_onednn_and_a_second_run_needs_no_compiler(ca
 @pytest.mark.slow
 def test_by_default_updates_go_on_while_it_compiles_and_then_run_compiled(calls, monkeypatch):
     monkeypatch.delenv("REPERTORY_COMPILE", raising=False)
-    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", -1)
     monkeypatch.setattr(cache, "_NICENESS", 0)  # Other tests would starve it.
 
     def before_update(number, trainer):
