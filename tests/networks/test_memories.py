@@ -57,5 +57,5 @@ def test_it_learns_to_remember(key, algo):
 
 
 def test_two_memories_are_refused():
-    with pytest.raises(InputError, match="several memories"):
+    with pytest.raises(InputError, match="several recurrent networks"):
         plan_for("Toy", network={"lstm": 4, "gru": 4})
