@@ -5,11 +5,13 @@ import inspect
 import os
 
 from benchmarks import (
+    accelerators,
     acting,
     actor,
     actor_counts,
     chaos,
     cold_cache,
+    compilers,
     defaults,
     games,
     generation,
@@ -48,6 +50,8 @@ SPEED = {
     "waiting": waiting.run,
     "replay": replay.run,
     "updates": updates.run,
+    "compilers": compilers.run,
+    "accelerators": accelerators.run,
     "gpu": gpu.run,
 }
 SLOW = {
@@ -83,7 +87,7 @@ option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="standard, sparse, slow, rates, updates, cold-cache, precision: which, by their keys",
+    help="standard, sparse, slow, rates, updates, compilers, cold-cache, precision: which rows",
 )
 option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
 option(

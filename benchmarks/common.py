@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
 
 from repertory.deploy.local.redis_server import find_server, server_command
 from repertory.transport.rpc import free_address
@@ -80,10 +81,8 @@ def redis_server(persist):
     with scratch() as folder:
         command = server_command(find_server()[0], folder / "r.sock", folder, persist)
         with running(*command) as process:
-            while not (folder / "r.sock").exists():
-                time.sleep(0.05)
             url = f"unix://{folder}/r.sock"
-            redis.Redis.from_url(url).ping()
+            redis.Redis.from_url(url, retry=Retry(ConstantBackoff(0.05), retries=600)).ping()
             yield process, url
 
 
