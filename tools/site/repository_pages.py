@@ -30,7 +30,7 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
         waiting += _targets(page.content_string, DOCS / page.src_uri)
     while waiting:
         path = waiting.pop()
-        if path.is_relative_to(DOCS) or not path.exists() or _address(path) in _origins:
+        if _is_in_the_manual(path) or not path.exists() or _address(path) in _origins:
             continue
         content = _content(path)
         _origins[_address(path)] = path
@@ -60,13 +60,15 @@ def _target(link: str, origin: Path) -> Path:
     return (folder / link).resolve()
 
 
+def _is_in_the_manual(path: Path) -> bool:
+    """A folder is not, since it needs a page that lists its files."""
+    return path.is_relative_to(DOCS) and not path.is_dir()
+
+
 def _address(path: Path) -> str:
     """Where a file or folder of the repository is on the site, before Markdown becomes HTML."""
-    if path == DOCS:
-        return "index.md"
-    if path.is_relative_to(DOCS):
-        page = path / "index.md" if path.is_dir() else path
-        return page.relative_to(DOCS).as_posix()
+    if _is_in_the_manual(path):
+        return path.relative_to(DOCS).as_posix()
     name = path.relative_to(ROOT).as_posix().removesuffix(".md")
     return f"repository/{name}.md".replace("/.", "/dot-")  # Web servers hide names with a dot.
 
