@@ -55,8 +55,8 @@ def segmented(trace: Trace, results: list[int]) -> list[Operation | Segment]:
         else:
             found.append(None)
     covered: Counter[str] = Counter()
-    for segment in filter(None, found):
-        covered[segment.source] += len(segment.operations)
+    for candidate in filter(None, found):
+        covered[candidate.source] += len(candidate.operations)
     steps: list[Operation | Segment] = []
     for operations, segment in zip(stretches, found, strict=True):
         if segment and covered[segment.source] / len(trace.operations) >= _LEAST_SHARE:
