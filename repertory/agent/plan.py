@@ -20,9 +20,11 @@ from repertory.agent.acting import CPU, Acting, State, actor_device
 from repertory.agent.batches import batch_of, first_states
 from repertory.agent.code_hashes import code_hashes
 from repertory.agent.modes import Mode, mode_of
+from repertory.agent.own_transform import own_transform
 from repertory.agent.table_spec import layout_of
 from repertory.config.draft import Draft
 from repertory.config.schema import Config
+from repertory.errors import InputError
 from repertory.evaluation.play import Scores
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Array, Field, Rows
@@ -33,7 +35,6 @@ from repertory.extend.transform import LogTransform, Transform, TransformSpec
 from repertory.networks.torso import state_size
 from repertory.runs.folder import shard_id
 from repertory.spaces.agent import CONTEXT, Spaces
-from repertory.system.user_code import users_code
 from repertory.v1.run_pb2 import RunSpec
 
 _LEASE_MARGIN_SECONDS = 10
@@ -104,6 +105,8 @@ class Plan(ABC):
         for lone in self.lone_plans:
             own = dict(lone.normalized_fields)
             for _, transform in lone.new_transforms():
+                if taken := sorted(own.keys() & transform.statistics.keys()):
+                    raise InputError(f"transforms: two have a statistic {taken[0]}. Rename one.")
                 own |= transform.statistics
             sizes |= {lone.prefix + name: size for name, size in own.items()}
         return sizes
@@ -263,9 +266,7 @@ class AgentPlan(Plan):
         made = []
         for spec in self.transforms:
             if spec.reference:
-                with users_code(f"Making {spec.reference}"):
-                    transform = spec.kind(self.config, self.spaces, **(spec.arguments or {}))
-                made.append((spec, transform))
+                made.append((spec, own_transform(spec, self.config, self.spaces)))
             elif not issubclass(spec.kind, LogTransform):
                 made.append((spec, spec.kind(self.config, self.spaces)))
         return made

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from repertory.accelerate.trees import tensors_in
 from repertory.agent.acting import State, restore, snapshot
 from repertory.agent.plan import AgentPlan, Plan
 from repertory.errors import InputError
@@ -60,13 +61,19 @@ class Transforms:
     # On an actor.
 
     def on_rows(self, rows: Rows) -> None:
-        self._fill(rows, "on_rows")
+        self._fill(rows, self._having("on_rows"), "on_rows")
 
     def on_segments(self, segments: Rows, rng: np.random.Generator | None = None) -> None:
         """Without `rng`, random numbers follow from the rows, as lockstep needs."""
-        if self._having("on_segments"):
+        if applied := self._having("on_segments"):
             rng = rng or np.random.default_rng(zlib.crc32(segments.tobytes()))
-            self._fill(segments, "on_segments", rng)
+            self._fill(segments, applied, "on_segments", rng)
+
+    def fill_log(self, rows: Rows, rng: np.random.Generator) -> None:
+        """Gives logged episodes, [1, rows], the fields that an actor would have filled in."""
+        having_fields = [each for each in self._having("on_rows") if each.transform.fields]
+        self._fill(rows, having_fields, "on_rows")
+        self.on_segments(rows, rng)
 
     def samples(self, segments: Rows, new_rows: slice) -> dict[str, Array]:
         """For each of the normaliser's statistics, its values at the steps among the new rows."""
@@ -75,7 +82,9 @@ class Transforms:
         lanes = [own[:, new_rows] for own in self._plan.lanes(segments)]
         samples = observation_samples(self._plan, lanes)
         for each in reversed(self._having("samples")):  # Where two give one name, the first counts.
-            given = each.call("samples", lanes[each.policy_number])
+            given = each.call("samples", _read_only(lanes[each.policy_number]))
+            if not isinstance(given, Mapping):
+                raise each.refuse("samples", "must return a dict")
             samples |= {each.lone.prefix + name: values for name, values in given.items()}
         return samples
 
@@ -94,7 +103,7 @@ class Transforms:
         lanes = self._plan.lanes(windows)
         for each in self._having("on_windows"):
             before = lanes[each.policy_number]
-            after = each.call("on_windows", before, rng)
+            after = each.call("on_windows", _read_only(before), rng)
             if not isinstance(after, np.ndarray) or after.shape != before.shape:
                 raise each.refuse("on_windows", "must return as many rows as it was given")
             lanes[each.policy_number] = after
@@ -106,9 +115,13 @@ class Transforms:
             return batch
         own = list(batch.policies)
         for each in applied:
-            own[each.policy_number] = each.call("on_batch", own[each.policy_number], clock)
-            if not isinstance(own[each.policy_number], Batch):
-                raise each.refuse("on_batch", "must return a Batch")
+            before = own[each.policy_number]
+            after = each.call("on_batch", before, clock)
+            if each.spec.reference and not _are_alike(after, before):
+                problem = "must return a Batch whose tensors keep their shapes and dtypes"
+                raise each.refuse("on_batch", problem)
+            # A network of the transform's own must not get the update's gradients.
+            own[each.policy_number] = replace(after, reward=after.reward.detach())
         return batch.with_policies([replace(each, fields={}) for each in own])
 
     @property
@@ -131,14 +144,20 @@ class Transforms:
     def restore(self, parts: Mapping[str, State]) -> None:
         for each in self._applied:
             if each.spec.name in parts:
-                restore(each.transform, under(each.lone.prefix, parts[each.spec.name]))
+                try:
+                    restore(each.transform, under(each.lone.prefix, parts[each.spec.name]))
+                except RuntimeError as error:
+                    raise InputError(
+                        f"The saved state of {each.spec.reference} does not fit what __init__ and "
+                        f"on_start build. Build all of it there, as it was. {error}"
+                    ) from None
 
     def _having(self, hook: str) -> list[_Applied]:
         return [each for each in self._applied if each.transform.has_hook(hook)]
 
-    def _fill(self, rows: Rows, hook: str, *arguments: Any) -> None:
+    def _fill(self, rows: Rows, applied: list[_Applied], hook: str, *arguments: Any) -> None:
         """Scores are taken from these rows, so a hook may write to nothing but its own fields."""
-        if not (applied := self._having(hook)):
+        if not applied:
             return
         lanes = self._plan.lanes(rows)
         for each in applied:
@@ -165,6 +184,19 @@ def observation_samples(plan: Plan, lanes: list[Rows]) -> dict[str, Array]:
 def under(prefix: str, state: State) -> State:
     """The arrays whose names start with the prefix, by the rest of their names."""
     return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}
+
+
+def _read_only(rows: Rows) -> Rows:
+    view = rows.view()
+    view.flags.writeable = False
+    return view
+
+
+def _are_alike(after: object, before: Batch) -> bool:
+    def form(batch: Batch) -> list[object]:
+        return [(x.shape, x.dtype) for x in tensors_in(replace(batch, fields={}))]
+
+    return isinstance(after, Batch) and form(after) == form(before)
 
 
 def _other_columns(rows: Rows, transform: Transform) -> Iterator[tuple[str, bytes]]:

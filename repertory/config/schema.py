@@ -48,8 +48,8 @@ MEMORIES = ("lstm", "gru", "transformer")
 
 Group = Literal["networks", "environment"]
 CODE_KEYS: dict[Group, tuple[str, ...]] = {
-    "networks": ("algo.name", "network.module", "algo.critic_module", "transforms"),
-    "environment": ("env.id", "env.wrappers", "symmetry.function"),
+    "networks": ("algo.name", "network.module", "algo.critic_module"),
+    "environment": ("env.id", "env.wrappers", "symmetry.function", "transforms"),
 }
 """The keys that may name the user's code. Weights mean nothing without the first group's."""
 

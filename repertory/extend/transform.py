@@ -74,7 +74,7 @@ class Transform(nn.Module):
         """On an actor, follows each stream's observations in order, and fills its `fields`.
 
         The first row is the last of the call before. Only observations and the flags that start
-        and end episodes are final. Logged episodes do not pass through this hook.
+        and end episodes are final.
         """
 
     def on_segments(self, segments: Rows, rng: np.random.Generator) -> None:
@@ -91,7 +91,7 @@ class Transform(nn.Module):
         """On a learner, builds any networks of its own. A checkpoint is restored afterwards."""
 
     def on_windows(self, windows: Rows, rng: np.random.Generator) -> Rows:
-        """On a learner, returns a changed copy of the rows that will make a batch.
+        """On a learner, returns a changed copy of the read-only rows that will make a batch.
 
         It runs in a background thread, during the update before.
         """

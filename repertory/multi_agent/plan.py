@@ -33,7 +33,7 @@ from repertory.runs.checkpoint import load_checkpoint
 from repertory.spaces.game import DRAW, RETURNS, TeamSpaces
 
 OPPONENTS = "episodes/opponents"
-"""In a recording, [episodes, agents]: where an evaluation's opponent took an agent's place."""
+"""In a recording, [episodes, agents]: where no policy that the run trains was the one to play."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ class TeamPlan(Plan):
         return list(last_rows[RETURNS].ravel().tolist())
 
     def about_episodes(self, seeds: Sequence[int]) -> dict[str, Array]:
-        return {OPPONENTS: self.mapping.in_contest(np.array(seeds)) != self.mapping.as_trained}
+        return {OPPONENTS: self.mapping.in_contest(np.array(seeds)) != OWN}
 
     def summed_up(self, agent_returns: Sequence[float]) -> dict[str, dict[str, float]]:
         if not agent_returns:

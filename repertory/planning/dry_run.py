@@ -1,19 +1,14 @@
-"""Tries a plan's networks and transforms once, before anything has started."""
+"""Tries a plan's networks once, before anything has started."""
 
-from dataclasses import replace
 
-import numpy as np
 import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 
-from repertory.agent.acting import CPU
-from repertory.agent.plan import AgentPlan, Plan
-from repertory.agent.transforming import Transforms
+from repertory.agent.plan import Plan
 from repertory.envs.step.copies import empty_rows
 from repertory.errors import InputError
-from repertory.experience.rows import STEP
-from repertory.extend import Clock, Start
 from repertory.networks.memory_limit import MemoryLimit
+from repertory.planning.transform_trial import try_transforms
 from repertory.planning.warm_start import WarmStart
 from repertory.spaces.actions import choices
 from repertory.spaces.agent import Spaces
@@ -32,7 +27,7 @@ def dry_run(plan: Plan, is_new: bool) -> None:
     policy = _build(plan)
     for lone in plan.lone_plans:
         _try_exploring(lone)
-    _try_transforms(plan, policy, is_new)
+    try_transforms(plan, policy, is_new)
     if is_new and plan.config.warm_start:
         warm_start = WarmStart(plan.config.warm_start)
         warm_start.load_policy(plan, policy)
@@ -81,33 +76,3 @@ def _try_exploring(plan: Plan) -> None:
                 f"{name}: for {_STREAMS} streams, `explore` must return {field.name} of shape "
                 f"{wanted}, but returns {found or 'none'}."
             )
-
-
-def _try_transforms(plan: Plan, policy: torch.nn.Module, is_new: bool) -> None:
-    if plan.log:
-        plan.log.kind(plan.config, plan.spaces).check(plan, is_new)
-    Transforms(plan).check(is_new)
-    if users_own := [spec for spec in plan.transforms if spec.reference]:
-        _call_hooks(replace(plan, find_transforms=lambda _: users_own), policy)
-
-
-def _call_hooks(plan: Plan, policy: torch.nn.Module) -> None:
-    """Calls each with made-up steps."""
-    rows = np.zeros((_STREAMS, plan.layout.window.rows), plan.layout.dtype)
-    for name, observation in plan.spaces.empty_observations(1).items():
-        rows[name] = observation[:, -1] if rows[name].ndim == observation.ndim else observation
-    rows["flags"] = STEP
-
-    on_actor = Transforms(plan)
-    on_actor.on_rows(rows)
-    on_actor.on_segments(rows)
-    on_actor.samples(rows, plan.layout.new_rows)
-
-    def start_for(lone: AgentPlan, number: int) -> Start:
-        own = plan.learning_policies(policy)[number]
-        return Start(own, CPU, True, lambda name: None, lambda samples, steps: None, lone)
-
-    on_learner = Transforms(plan)
-    on_learner.start(start_for)
-    batch = on_learner.batch(rows, np.ones(_STREAMS, np.float32), CPU, np.random.default_rng(0))
-    on_learner.on_batch(batch, Clock(progress=0.0, gradient_steps=0, env_steps=0))

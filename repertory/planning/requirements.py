@@ -5,39 +5,39 @@ from collections.abc import Iterator
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import NO_ENV, Config
+from repertory.errors import InputError
 from repertory.extend.needs import Need
 from repertory.transforms import transforms_for
 
 
-def check_requirements(draft: Draft, plan: Plan) -> None:
-    provided = plan.mode.provides | {need for need, is_met in _of_task(plan).items() if is_met}
-    for need in plan.mode.requires:
-        if need not in provided:
-            draft.refuse("algo.name", f"is {plan.config.algo.name}, which {_refusal(need, plan)}")
-    for key, need in required(plan.config):
-        if need not in provided:
-            draft.refuse(key, _refusal(need, plan))
-
-
 def check_transforms(draft: Draft, plan: Plan) -> None:
-    """Checks what it can before there are defaults, so that none is made on the wrong spaces."""
-    lacking = {need for need, is_met in _of_task(plan).items() if not is_met}
+    """Comes first, since a plan's rows cannot be worked out with a transform that does not fit."""
     for transform in plan.transforms:
-        for need in transform.kind.requires:
-            if need in lacking:
-                draft.refuse(transform.key, _refusal(need, plan))
+        for need in (Need.BATCHES, *transform.kind.requires):
+            _require(draft, plan, transform.key, need)
+        if not transform.reference:
+            try:
+                transform.kind(plan.config, plan.spaces)
+            except InputError as error:
+                raise InputError(f"{draft.place(transform.key)}{error}") from None
 
 
-def _refusal(need: Need, plan: Plan) -> str:
-    return need.value.format(algo=plan.config.algo.name, env=plan.config.env.id)
+def check_requirements(draft: Draft, plan: Plan) -> None:
+    for need in plan.mode.requires:
+        _require(draft, plan, "algo.name", need, f"is {plan.config.algo.name}, which ")
+    for key, need in required(plan.config):
+        _require(draft, plan, key, need)
 
 
-def _of_task(plan: Plan) -> dict[Need, bool]:
-    """Whether each need is met that is not for the mode to meet."""
+def _require(draft: Draft, plan: Plan, key: str, need: Need, lead: str = "") -> None:
+    if need not in _provided(plan):
+        problem = need.value.format(algo=plan.config.algo.name, env=plan.config.env.id)
+        draft.refuse(key, lead + problem)
+
+
+def _provided(plan: Plan) -> set[Need]:
     env = plan.config.env
-    return {
-        Need.ONE_AGENT: plan.provides is Need.ONE_AGENT,
-        Need.GAME: plan.provides is Need.GAME,
+    is_met = {
         Need.CRITIC: plan.algorithm.critic is not None,
         Need.ENVIRONMENT: env.id != NO_ENV,
         Need.OUTSIDE_SIMULATOR: env.spaces is not None,
@@ -47,6 +47,7 @@ def _of_task(plan: Plan) -> dict[Need, bool]:
         Need.FEEDFORWARD: plan.config.network.memory is None,
         Need.LOG: plan.log is not None,
     }
+    return plan.mode.provides | {plan.provides} | {need for need in is_met if is_met[need]}
 
 
 def required(config: Config) -> Iterator[tuple[str, Need]]:

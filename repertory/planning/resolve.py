@@ -47,7 +47,6 @@ def resolve(
     algorithm, settings = checked_algorithm(given)
     bare = _plan(given.config, spaces, algorithm, settings)
     check_spaces(bare)
-    check_transforms(given, bare)
     check_hidden_keys(given, bare)
 
     def plan_for(draft: Draft) -> Plan:
@@ -60,6 +59,7 @@ def resolve(
 
     defaults = Draft() if resumed else task_defaults(bare, codes)
     draft = given.over(defaults)
+    check_transforms(given, plan_for(draft))
     if not resumed:
         draft = shrunk(given, draft, largest_plan_for, on_warning)
     draft = grouped(given, draft, slot_streams)

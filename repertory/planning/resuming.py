@@ -13,15 +13,7 @@ from repertory.extend.interface import Buffer, Trials
 from repertory.planning.resolve import stored_plan
 from repertory.runs.checkpoint import Checkpoint
 
-_FIXED_KEYS = (
-    "algo.name",
-    "revision",
-    "network.",
-    "normalize.",
-    "replay.",
-    "agents.",
-    "transforms",
-)
+_FIXED_KEYS = ("algo.name", "revision", "network.", "normalize.", "replay.", "agents.")
 _FREE_KEYS = ("agents.pool_every",)
 
 
@@ -56,7 +48,9 @@ def fixed_parts(plan: Plan) -> str:
     """A text that is equal for two plans which can go on from each other's checkpoints."""
     keys = [pair for pair in flattened(plan.config.model_dump()) if pair[0].startswith(_FIXED_KEYS)]
     collect = plan.config.collect
-    blocks = isinstance(plan.table, Buffer) and (collect.block_length, collect.slot_streams)
+    blocks = None
+    if isinstance(plan.table, Buffer):
+        blocks = (collect.block_length, collect.slot_streams, plan.transform_fields)
     return repr((keys, blocks, _shapes(plan)))
 
 

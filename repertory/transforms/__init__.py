@@ -48,5 +48,9 @@ def _users_own(number: int, reference: Reference) -> TransformSpec:
             f"transforms: {reference.id} must be a subclass of repertory.extend.Transform."
         )
     check_arguments(kind, reference.kwargs, f"transforms.{number}.kwargs", given=2)
-    name = f"transform{number}"
+    if not (
+        isinstance(kind.requires, list | tuple) and all(x in list(Need) for x in kind.requires)
+    ):
+        raise InputError(f"{reference.id} must list what it `requires`, like [Need.BUFFER].")
+    name = f"transform{number}-{kind.__name__}"
     return TransformSpec("transforms", name, kind, reference.id, reference.arguments)

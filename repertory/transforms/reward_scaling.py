@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from repertory.config.schema import Config
 from repertory.experience.moments import running_sums
@@ -51,12 +53,30 @@ class RewardScaling(Transform):
 
     def on_start(self, start: Start) -> None:
         self._moments = start.moments
+        if self.statistics and self.config.transforms:
+            self.squares = nn.Buffer(torch.zeros(2, dtype=torch.float64))
+            """The sum of the squared rewards in all batches, and their number."""
 
     def on_batch(self, batch: Batch, clock: Clock) -> Batch:
         moments = self._moments(RETURN)
-        reward = batch.reward / reward_divisor(self.config, moments)
+        divisor = reward_divisor(self.config, moments)
+        reward = batch.reward / divisor
+        if self.statistics and self.config.transforms:
+            reward = reward / self._excess(batch, divisor)
         if self.config.revision == 1 and moments is not None:
             reward = reward.clamp(-_USUAL_SIZE, _USUAL_SIZE)
         if clip := self.config.normalize.reward_clip:
             reward = reward.clamp(-clip, clip)
         return replace(batch, reward=reward)
+
+    def _excess(self, batch: Batch, divisor: float) -> Tensor:
+        """By how much the rewards' root mean square exceeds the divisor, if it does.
+
+        Actors measure the environment's rewards, which may be rare and so have a tiny divisor.
+        What a user's transform has added to them would then become huge.
+        """
+        steps = batch.is_step[:-1]
+        squares = torch.where(steps, batch.reward[:-1], 0).double().square()
+        self.squares += torch.stack([squares.sum(), steps.sum()])
+        size = (self.squares[0] / self.squares[1].clamp(min=1)).sqrt()
+        return (size / divisor).clamp(min=1).float()

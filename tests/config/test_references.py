@@ -26,11 +26,12 @@ def test_transforms_are_found_beside_the_config_and_lose_their_secrets(draft, tm
     assert second.arguments == {"password": "hunter2"}
 
 
-def test_transforms_are_kept_with_the_networks_and_need_trust(draft):
-    values = with_code(draft.values, ["networks"])
-    assert values["code"]["networks"]["files"] == ["mine.py"]
-    (claim,) = trust.policy_claims(values, None)
+def test_transforms_are_kept_and_need_trust_but_not_for_loading_a_policy(draft):
+    values = with_code(draft.values, ["environment"])
+    assert values["code"]["environment"]["files"] == ["mine.py"]
+    (claim,) = trust.all_claims(values, None)
     assert "mine.py:Shaped" in claim.shown
+    assert not trust.policy_claims(values, None)
 
 
 def test_transforms_are_found_again_after_a_move(draft, tmp_path):

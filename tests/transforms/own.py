@@ -59,3 +59,65 @@ class Clashing(rx.Transform):
 
 def not_a_class(batch):
     return batch
+
+
+class Cutter(rx.Transform):
+    def on_batch(self, batch, clock):
+        return replace(batch, reward=batch.reward[:-1])
+
+
+class InPlace(rx.Transform):
+    def on_windows(self, windows, rng):
+        windows["reward"] += 1
+        return windows
+
+
+class Chatty(rx.Transform):
+    def on_batch(self, batch, clock):
+        self.metrics["rewards"] = batch.reward
+        return batch
+
+
+class Late(rx.Transform):
+    def on_batch(self, batch, clock):
+        self.network = torch.nn.Linear(1, 1)
+        return batch
+
+
+class Misspelt(rx.Transform):
+    def on_batches(self, batch, clock):
+        return batch
+
+
+class Undeclared(rx.Transform):
+    def samples(self, rows):
+        return {"size": rows["reward"].ravel()}
+
+
+class Usurper(rx.Transform):
+    statistics = {"return": 1}  # noqa: RUF012
+
+
+class Untyped(rx.Transform):
+    fields = (rx.Field("age", float),)
+
+
+class Unlisted(rx.Transform):
+    requires = rx.Need.BUFFER
+
+
+class Orphan(rx.Transform):
+    def __init__(self, config, spaces):
+        pass
+
+
+class Bonus(rx.Transform):
+    """Marks every row on the actor, and adds 1 to the reward of a marked one."""
+
+    fields = (rx.Field("seen", "float32"),)
+
+    def on_rows(self, rows):
+        rows["seen"] = 1
+
+    def on_batch(self, batch, clock):
+        return replace(batch, reward=batch.reward + batch.fields["seen"])

@@ -138,6 +138,21 @@ def test_random_opponent_in_a_recording_demonstrates_nothing(tmp_path):
         assert has_steps.tolist() == [seed % 2 == 0, seed % 2 == 1]
 
 
+def test_frozen_player_in_a_recording_demonstrates_nothing(tmp_path):
+    agents = {"policies": "independent", "frozen": {"player_2": "random"}}
+    path, _ = recorded(Training(plan_for(game("Nim"), agents=agents), CPU), tmp_path)
+    keys = {"agents__policies": "independent", "demonstrations": path, "cloning_steps": 1}
+    plan = plan_for(game("Nim"), **keys)
+    lanes = plan.lanes(Training(plan, CPU).log.rows[None])
+    assert [is_step(own["flags"]).any() for own in lanes] == [True, False]
+
+
+def test_central_policy_is_not_shown_episodes_with_an_opponent(tmp_path):
+    path, _ = recorded(Training(plan_for(game("Duel"), agents__follow="twin"), CPU), tmp_path)
+    with pytest.raises(InputError, match="opponents played agents that this run would learn"):
+        plan_for(game("Duel"), agents__policies="central", demonstrations=path)
+
+
 def test_log_that_does_not_fit_the_game_is_refused(tmp_path):
     path, _ = recorded(Training(plan_for(game("Signal"), {"state": True}), CPU), tmp_path)
     for name, kwargs, keys, complaint in [

@@ -12,7 +12,8 @@ from repertory.errors import RepertoryError
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, fit, game, plan_for, windows_in
+from tests.builders import CPU, Rollout, fit, game, plan_for, sparse_toy, windows_in
+from tests.sparse_toys import Lock
 
 OWN = Path(__file__).with_name("own.py")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shaping.py"
@@ -69,20 +70,39 @@ def test_reported_returns_are_the_environments_own():
     assert doubled == plain
 
 
+def test_logged_steps_get_the_fields_too(tmp_path):
+    episode = {"observations": range(3), "actions": [2, 0], "rewards": [0, 0], "terminated": True}
+    path = tmp_path / "log.npz"
+    repertory.save_demonstrations(path, [episode], Lock.observation_space, Lock.action_space)
+    keys = {"algo": "iql", "demonstrations": str(path), "transforms": [f"{OWN}:Bonus"]}
+    assert Training(plan_for(sparse_toy("Lock"), **keys), CPU).log.rows["seen"].tolist() == [1] * 3
+
+
+def test_bonus_is_not_blown_up_by_the_scale_of_a_rare_reward():
+    plan = plan_for(sparse_toy("Lock"), transforms=[f"{OWN}:Bonus"], **SMALL)
+    windows, training = Rollout(plan).segments(), Training(plan, CPU)
+    training.normalizer.adopt({"return": np.array([[100_000], [1e-5], [1e-5]])})  # One reward.
+    batch = training.transforms.on_batch(BatchAssembly(training).batch(windows), training.clock())
+    assert batch.reward[:-1][batch.is_step[:-1]].unique().tolist() == [pytest.approx(1)]
+
+
 def test_state_is_resumed_and_logged_for_each_policy():
     keys = {"transforms": [f"{OWN}:Doubled"], "agents__policies": "independent"}
     training = fit(plan_for(game("Signal"), **keys, **SMALL), 3)
     resumed = Training(training.plan, CPU, training.checkpoint())
-    assert resumed.transforms["transform0"].batches == 3
+    assert resumed.transforms["transform0-Doubled"].batches == 3
     logged = {name for name in training.latest_metrics if name.endswith("batches")}
     assert logged == {"speaker/batches", "listener/batches"}
 
 
-def test_policy_loads_without_the_transforms_file(tmp_path):
+def test_policy_loads_without_the_transforms_file(tmp_path, monkeypatch):
     (own := tmp_path / "mine.py").write_text(OWN.read_text())
     plan = plan_for("Match", transforms=[f"{own}:Doubled"], **SMALL)
     Training(plan, CPU).checkpoint().save(tmp_path / "policy.safetensors")
     own.unlink()
+    monkeypatch.setenv("REPERTORY_CACHE", str(tmp_path / "another machine"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    monkeypatch.setattr("repertory.config.trust._in_this_process", set())
     policy = repertory.load(tmp_path / "policy.safetensors")
     assert policy.action_space.contains(policy.act(policy.observation_space.sample()))
 
@@ -94,6 +114,16 @@ def test_policy_loads_without_the_transforms_file(tmp_path):
         ("Broken", {}, r"(?s)own\.py.*no_such_thing"),
         ("Forgetful", {}, "on_batch must return a Batch"),
         ("Shortener", {}, "on_windows must return as many rows"),
+        ("Cutter", {}, "tensors keep their shapes"),
+        ("InPlace", {}, "(?s)InPlace.on_windows failed.*read-only"),
+        ("Chatty", {}, "metric rewards that is no scalar"),
+        ("Late", {}, "does not fit what __init__ and on_start build"),
+        ("Misspelt", {}, "Did you mean on_batch?"),
+        ("Undeclared", {}, "gives size with 1 numbers"),
+        ("Usurper", {}, "has a statistic return"),
+        ("Untyped", {}, "must list its `fields`"),
+        ("Unlisted", {}, "must list what it `requires`"),
+        ("Orphan", {}, r"must call super\(\)"),
         ("Demanding", {}, "transforms needs a replay buffer, which ppo lacks"),
         ("Clashing", {}, "has a field reward"),
         ("Doubled", {"algo": "es"}, "transforms needs an algorithm that learns from steps"),

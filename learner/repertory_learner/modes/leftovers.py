@@ -51,7 +51,9 @@ def load(folder: Path, plan: Plan, version: int, warn: Callable[[str], None]) ->
         with path.open("rb") as file, np.load(file) as arrays:
             if arrays["weights_version"] != version:
                 return None
-            columns = {name: arrays[name] for name in plan.layout.dtype.names or ()}
+            # A transform that is new in this start has no column there.
+            names = [name for name in plan.layout.dtype.names or () if name in arrays]
+            columns = {name: arrays[name] for name in names}
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         warn(f"{FILE} is damaged ({error}), so the run goes on without its steps.")
         return None

@@ -81,7 +81,7 @@ class Demonstrations(LogTransform):
                 )
             self.rows = _READERS[plan.provides](log, plan, must_be_exact)
         self._steps = np.flatnonzero(is_step(self.rows["flags"]))
-        Transforms(plan).on_segments(self.rows[None], np.random.default_rng(self.config.seed))
+        Transforms(plan).fill_log(self.rows[None], np.random.default_rng(self.config.seed))
         return has_rewards
 
 

@@ -51,11 +51,27 @@ def _recorded(log: Log, arrays: dict[str, Array], plan: TeamPlan) -> tuple[Rows,
             leaves = {leaf.name: arrays[column(agent, leaf.name)] for leaf in own.action_leaves}
             actions.append(stored_actions(leaves, own))
             require_numbers(f"The action of {spaces.names[agent]}", actions[-1])
+        opponents = np.zeros(rows[FLAGS].shape, np.bool_)
         if OPPONENTS in arrays:
-            rows[FLAGS][arrays[OPPONENTS].repeat(arrays["episodes/length"] + 1, axis=0)] = 0
+            opponents[:] = arrays[OPPONENTS].repeat(arrays["episodes/length"] + 1, axis=0)
     except (LookupError, ValueError) as error:
         raise InputError(f"It is damaged ({error!r:.200}). Record it again.") from None
-    return rows, actions
+    kept = _usable(opponents, plan)
+    rows[FLAGS][opponents] = 0
+    return rows[kept], [action[kept] for action in actions]
+
+
+def _usable(opponents: Array, plan: TeamPlan) -> Array:
+    """The rows that show something. A joint action is known only where no opponent played."""
+    is_ours = ~opponents[:, [agent for role in plan.roles for agent in role.agents]]
+    is_joint = plan.algorithm.scope == "team" or plan.config.agents.policies == "central"
+    kept: Array = is_ours.all(axis=1) if is_joint else is_ours.any(axis=1)
+    if not kept.any():
+        raise InputError(
+            "In all its episodes, opponents played agents that this run would learn from. Record "
+            "a run that trains those agents, with agents.follow set to null."
+        )
+    return kept
 
 
 def _agents_of(spaces: Spaces) -> list[object]:
