@@ -1,6 +1,5 @@
 """Tries a plan's networks once, before anything has started."""
 
-
 import torch
 from gymnasium.spaces import Discrete, MultiDiscrete
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from repertory.accelerate import cuda_graphs
+from repertory.accelerate.cuda_graphs import CudaRecorder
 from repertory.agent.acting import actor_device
 from repertory.deploy.local.launcher import _question
 from repertory.errors import InputError, PeerLost
-from repertory.accelerate import cuda_graphs
-from repertory.accelerate.cuda_graphs import CudaRecorder
 from repertory.networks import ranks
 from repertory.networks.optimizer import Adam
 from repertory_learner import metrics

@@ -130,8 +130,22 @@ def test_target_counts_only_once_more_episodes_confirm_it(client, tmp_path, monk
     assert (folder.summary["best_return"], folder.summary["scored_episodes"]) == (4, 3)
 
 
-def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, monkeypatch):
-    script = iter([[0, 2], [2] * 4, [2, 4], [3, 5, 9, 9], [3, 5], [8, 8, 9, 9], [6, 6]])
+LUCKY, CLEAR, SHORT = [3, 5, 9, 9], [8, 8, 9, 9], [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("returns", "recorded"),
+    [
+        ([[0, 2], SHORT, [2, 4], CLEAR], [1, 8.5]),
+        ([[2, 4], LUCKY, [0, 2], LUCKY], [3, 6.5]),
+        ([[0, 2], LUCKY, [2, 4], SHORT, [3, 5], LUCKY, [3, 5], LUCKY], [1, 3, 4, 6.5]),
+    ],
+    ids=["clearly", "twice", "only twice in a row"],
+)
+def test_target_is_reached_though_the_runs_few_seeds_are_hard(
+    client, tmp_path, monkeypatch, returns, recorded
+):
+    script = iter([*returns, [6, 6]])
 
     def scripted(plan, acting, copies, seeds, config):
         yield
@@ -145,5 +159,5 @@ def test_target_is_reached_though_the_runs_few_seeds_are_hard(client, tmp_path, 
     with an_actor(client.address):
         Learner(Training(plan, CPU), folder, [client]).run(threading.Event())
     scored = [line for line in lines(folder.metrics) if line["kind"] == "evaluation"]
-    assert [line["evaluation_return"] for line in scored] == [1, 3, 8.5]
+    assert [line["evaluation_return"] for line in scored] == recorded
     assert folder.summary["reason"] == "target_return"

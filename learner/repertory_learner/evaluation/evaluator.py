@@ -138,7 +138,7 @@ class Evaluator:
             selection.make_best(checkpoint, result)
         elif not is_certain and selection.may_be_at_target(result):
             self._offer(Candidate(checkpoint, "confirm", result, agent_returns))
-        elif candidate.result and not selection.stands(candidate.result, result):
+        elif candidate.result and not selection.accepts(candidate.result, result):
             # Only its first episodes are those by which the others are ranked.
             selection.judge(checkpoint, candidate.result, candidate.agent_returns)
         else:

@@ -41,6 +41,7 @@ class ModelSelection:
         self.to_score_again: Checkpoint | None = None
         """The best of an earlier start, since which the task or its code may have changed."""
         self._best_is_provisional, self._has_rivals = True, False
+        self._last_was_confirmed = False
         if saved := whole_or_set_aside(folder.checkpoint("best")):
             self._take_up(saved)
         measure = f"-{self._measure}" if self._config.evaluation.minimize else self._measure
@@ -70,15 +71,20 @@ class ModelSelection:
     def may_be_at_target(self, result: Result) -> bool:
         """The run's few seeds may be hard ones, on which a policy that is at it never seems so."""
         is_record = self._rank(result) > self._rank(self.best_result)
-        return bool(self.target_reached(result, margin=1 if is_record else 0))
+        is_promising = is_record or self._last_was_confirmed
+        return bool(self.target_reached(result, margin=1 if is_promising else 0))
 
-    def stands(self, first: Result, confirming: Result) -> bool:
+    def accepts(self, first: Result, confirming: Result) -> bool:
         """Whether a confirming result replaces that of the first episodes.
 
-        If those fell short, it must be clearly at the target. Many policies are tried so, and the
-        first to get there by its mean alone would often owe that to luck.
+        If those fell short, it must be clearly at the target, or the second in a row that is at it.
+        Many policies are tried so, and the first to get there would often owe that to luck.
         """
-        return bool(self.target_reached(first) or self.target_reached(confirming, margin=-1))
+        is_confirmed = bool(self.target_reached(confirming))
+        is_second = is_confirmed and self._last_was_confirmed
+        self._last_was_confirmed = is_confirmed
+        is_clear = bool(self.target_reached(confirming, margin=-1))
+        return is_second or is_clear or bool(self.target_reached(first))
 
     def judge(
         self,
