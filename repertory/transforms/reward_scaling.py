@@ -77,6 +77,6 @@ class RewardScaling(Transform):
         """
         steps = batch.is_step[:-1]
         squares = torch.where(steps, batch.reward[:-1], 0).double().square()
-        self.squares += torch.stack([squares.sum(), steps.sum()])
+        self.squares.add_(torch.stack([squares.sum(), steps.sum()]))
         size = (self.squares[0] / self.squares[1].clamp(min=1)).sqrt()
         return (size / divisor).clamp(min=1).float()

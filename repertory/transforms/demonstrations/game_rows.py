@@ -65,7 +65,7 @@ def _usable(opponents: Array, plan: TeamPlan) -> Array:
     """The rows that show something. A joint action is known only where no opponent played."""
     is_ours = ~opponents[:, [agent for role in plan.roles for agent in role.agents]]
     is_joint = plan.algorithm.scope == "team" or plan.config.agents.policies == "central"
-    kept: Array = is_ours.all(axis=1) if is_joint else is_ours.any(axis=1)
+    kept = np.asarray(is_ours.all(axis=1) if is_joint else is_ours.any(axis=1))
     if not kept.any():
         raise InputError(
             "In all its episodes, opponents played agents that this run would learn from. Record "
