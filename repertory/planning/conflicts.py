@@ -58,6 +58,9 @@ def check_keys(draft: Draft, plan: Plan) -> None:
     _check_network(draft, plan)
     if plan.config.lockstep:
         _check_lockstep(draft, plan)
+    if plan.config.collect.device != "cpu" and plan.mode.job_episodes:
+        problem = f"must be cpu, since {plan.config.algo.name} plays its candidates there"
+        draft.refuse("collect.device", problem)
     shards = plan.config.replay.shards
     if plan.config.collect.slots % shards:
         problem = f"is {shards}, and must divide collect.streams and collect.slots"

@@ -65,7 +65,6 @@ def _keys(config: Config) -> list[tuple[str, object, *tuple[Need, ...]]]:
     made_here = Need.NO_OUTSIDE_SIMULATOR
     return [
         ("agents", config.agents.model_dump(exclude_defaults=True), Need.GAME),
-        ("collect.device", collect.device != "cpu", Need.BATCHES),
         ("collect.workers", collect.workers, made_here, Need.SPARE_COPY),
         ("columns", any(config.columns.model_dump().values()), Need.LOG),
         ("curriculum", config.curriculum, Need.COLLECTING, made_here),
