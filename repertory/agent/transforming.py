@@ -143,7 +143,9 @@ class Transforms:
 
     def restore(self, parts: Mapping[str, State]) -> None:
         for each in self._applied:
-            if each.spec.name in parts:
+            # A built-in one may keep state only beside transforms that a resume has removed.
+            has_state = each.spec.reference or each.transform.state_dict()
+            if has_state and each.spec.name in parts:
                 try:
                     restore(each.transform, under(each.lone.prefix, parts[each.spec.name]))
                 except RuntimeError as error:

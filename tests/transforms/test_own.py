@@ -95,6 +95,12 @@ def test_state_is_resumed_and_logged_for_each_policy():
     assert logged == {"speaker/batches", "listener/batches"}
 
 
+def test_resume_can_drop_a_transform():
+    saved = fit(plan_for("Match", transforms=[f"{OWN}:Doubled"], **SMALL), 1).checkpoint()
+    resumed = Training(plan_for("Match", **SMALL), CPU, saved)
+    np.testing.assert_equal(resumed.checkpoint().parts["policy"], saved.parts["policy"])
+
+
 def test_policy_loads_without_the_transforms_file(tmp_path, monkeypatch):
     (own := tmp_path / "mine.py").write_text(OWN.read_text())
     plan = plan_for("Match", transforms=[f"{own}:Doubled"], **SMALL)
