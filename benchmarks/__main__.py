@@ -14,7 +14,6 @@ from benchmarks import (
     compilers,
     defaults,
     devices,
-    fleet,
     games,
     generation,
     gpu,
@@ -39,6 +38,7 @@ from benchmarks import (
     updates,
     waiting,
 )
+from benchmarks.rows import Table
 from benchmarks.systems import PEERS
 
 SPEED = {
@@ -76,7 +76,7 @@ BENCHMARKS = {
     **SPEED,
     **SLOW,
     "acting": acting.run,
-    "fleet": fleet.run,
+    "fleet": Table("fleet", ("learning", "copies", "weights", "joining", "partition")).run,
     "devices": devices.run,
     "sizing": sizing.run,
     "chaos": chaos.run,

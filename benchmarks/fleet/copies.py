@@ -29,7 +29,7 @@ import yaml
 from benchmarks import judge, results, simulators
 from benchmarks.common import scratch, simulator
 from benchmarks.fleet import copies_picture
-from benchmarks.fleet.rows import Result, Row
+from benchmarks.rows import Result, Row
 from benchmarks.systems import TORCHRL, Failure, Usage, as_of, train_ours
 from benchmarks.tables import listed
 from benchmarks.time_to_score import TASKS, Task

@@ -17,7 +17,7 @@ from benchmarks.common import simulator
 from benchmarks.fleet.cluster import Cluster
 from benchmarks.fleet.light import Crowd, LightLearner
 from benchmarks.fleet.network import isolated
-from benchmarks.fleet.rows import Result, Row
+from benchmarks.rows import Result, Row
 from benchmarks.tables import listed
 from repertory.config.draft import Draft
 from repertory.planning.resolve import resolve

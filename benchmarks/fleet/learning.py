@@ -25,7 +25,7 @@ import yaml
 
 from benchmarks import judge
 from benchmarks.common import scratch, simulator, train_command
-from benchmarks.fleet.rows import Result, Row
+from benchmarks.rows import Result, Row
 from benchmarks.simulators import read_diary
 from benchmarks.systems import train_ours
 

@@ -9,8 +9,8 @@ from collections import Counter
 
 from benchmarks.fleet.cluster import Cluster
 from benchmarks.fleet.network import isolated
-from benchmarks.fleet.rows import Result, Row
 from benchmarks.fleet.witness import EPISODE_STEPS, Witness, testimony
+from benchmarks.rows import Result, Row
 from benchmarks.tables import listed
 from repertory.client.table import Table
 from repertory.experience.layout import Layout

@@ -1,0 +1,1 @@
+"""Policies against the controllers that plants already have."""
