@@ -13,7 +13,6 @@ from benchmarks import (
     cold_cache,
     compilers,
     defaults,
-    devices,
     games,
     generation,
     gpu,
@@ -77,7 +76,7 @@ BENCHMARKS = {
     **SLOW,
     "acting": acting.run,
     "fleet": Table("fleet", ("learning", "copies", "weights", "joining", "partition")).run,
-    "devices": devices.run,
+    "devices": Table("devices", ("link",)).run,
     "sizing": sizing.run,
     "chaos": chaos.run,
     "soak": soak.run,
@@ -91,7 +90,8 @@ option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="fleet, standard, sparse, slow, rates, updates, compilers, cold-cache, precision: which",
+    help="fleet, devices, standard, sparse, slow, rates, updates, compilers, cold-cache, "
+    "precision: which",
 )
 option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
 option(
@@ -104,7 +104,7 @@ option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try"
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
-option("--seconds", type=float, help="highway, rates, cold-cache, devices: how long it runs")
+option("--seconds", type=float, help="highway, rates, cold-cache: how long it runs")
 option("--faults", type=int, help="chaos: how many each run gets")
 option("--runs", nargs="+", choices=chaos.RUNS, help="chaos: which runs")
 arguments = parser.parse_args()

@@ -1,9 +1,10 @@
 """A simulated arm, and a program that drives it at 20 Hz as a real one's would.
 
-python -m benchmarks.devices.arm ADDRESS SPOOL LEDGER SECONDS SEED
+python -m benchmarks.devices.arm MODULE:ENVIRONMENT ADDRESS SPOOL LEDGER SECONDS SEED
 """
 
 import json
+import pkgutil
 import sys
 import time
 from pathlib import Path
@@ -54,14 +55,16 @@ def tip(angles):
     return np.array([np.cos(directions).sum(), np.sin(directions).sum()]) / 2
 
 
-def drive(address, spool, ledger, seconds, seed):
+def drive(environment, address, spool, ledger, seconds, seed):
     """The ledger has a line for each call that has returned."""
-    arm, action = Arm(), None
+    arm, action = pkgutil.resolve_name(environment)(), None
     arm.reset(seed=int(seed))
     simulator = Simulator(address, local=True, spool=spool, name="arm", timeout=300)
     with simulator, Path(ledger).open("w", buffering=1) as lines:
         began = time.monotonic()
         for tick in range(round(float(seconds) / PERIOD)):
+            if simulator.is_over:
+                break
             due = began + tick * PERIOD
             time.sleep(max(due - time.monotonic(), 0))
             if action is None:
@@ -73,7 +76,7 @@ def drive(address, spool, ledger, seconds, seed):
                 line, asked = {"action": action.tolist(), "reward": reward}, time.monotonic()
                 action = simulator.step(observation, reward, terminated, truncated, info=info)
             now = time.monotonic()
-            print(json.dumps(line | {"call": now - asked, "late": now - due}), file=lines)
+            print(json.dumps(line | {"seconds": now - asked, "late": now - due}), file=lines)
         simulator.close(timeout=300)  # Steps that stay in the spool would count as lost.
 
 
