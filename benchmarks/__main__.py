@@ -98,7 +98,8 @@ option(
     "--seeds",
     nargs="+",
     type=int,
-    help="fleet, devices, standard, sparse, population, slow-score, slow-half, highway, traffic",
+    help="fleet, plants, devices, standard, sparse, population, slow-score, slow-half, highway, "
+    "traffic",
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
