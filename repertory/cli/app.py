@@ -19,6 +19,7 @@ from repertory.cli.flags import as_flags
 from repertory.cli.k8s import k8s
 from repertory.cli.listing import runs
 from repertory.cli.plot import plot
+from repertory.cli.report.command import report
 from repertory.cli.slurm import slurm
 from repertory.cli.status import describe
 from repertory.cli.sweep import sweep
@@ -92,6 +93,7 @@ app.command()(runs)
 app.command()(plot)
 app.command()(sweep)
 app.command()(compare)
+app.command()(report)
 
 
 @app.command()

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
 from typing import Annotated, Any
 
 from typer import Option
@@ -18,11 +17,10 @@ from repertory.config.measures import (
     SUCCESS_RATE,
     by_measure,
 )
-from repertory.config.schema import Config, EvaluationConfig
+from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError, RepertoryError
 from repertory.evaluation.comparison import Scored, ranked
 from repertory.runs.fetching import checkpoint_files
-from repertory.runs.folder import RunFolder
 from repertory.runs.groups import described, differing_keys
 from repertory.runs.listing import StoredRun, state_of
 from repertory.service import options
@@ -54,6 +52,7 @@ def compare(
     A run's controller, or the one that --controller names, plays the same episodes.
     """
     from repertory.trained.evaluating import as_asked  # Loads torch.
+    from repertory.trained.stored import play_stored
     from repertory.trained.task import stored_task
 
     keys = options.draft(None, assignments, controller=controller)
@@ -66,8 +65,9 @@ def compare(
                 try:
                     config = stored_task(run.folder, run.folder.path, trust_code)
                     config = as_asked(config, scenario, keys)
-                    result = _score(run, checkpoint, episodes, config, keys, problems)
-                    scored.append((run, result))
+                    played = play_stored(run.folder, checkpoint, episodes, config, keys)
+                    scored.append((run, played.result))
+                    problems += (f"{run.folder.location}: {note}" for note in played.notes)
                     if (status := state_of(run).status) != "finished":
                         problems.append(f"{run.folder.location} is {status}, and counts as it is.")
                 except RepertoryError as error:
@@ -91,23 +91,6 @@ def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> Evaluat
         by, minimize = own.pop() if len(own) == 1 else (RETURN, False)
     keys = {"measure": by, "minimize": minimize}
     return Draft(origins={"measure": "--by"}).validate(EvaluationConfig, keys)
-
-
-def _score(
-    run: StoredRun, name: str, episodes: int, config: Config, keys: Draft, notes: list[str]
-) -> dict[str, Any]:
-    from repertory.runs.checkpoint import checkpoint_path
-    from repertory.trained.evaluating import rival_of
-    from repertory.trained.scoring import Evaluation
-    from repertory.trained.task import differences
-
-    folder = RunFolder(run.folder.path.absolute())
-    with closing(Evaluation(checkpoint_path(run.folder.path, name), episodes, config)) as played:
-        for note in (*differences(config, played.trained_with, folder), *played.flaws):
-            notes.append(f"{run.folder.location}: {note}")
-        rival = rival_of(played.trained_with, keys)
-        played.run(range(episodes))
-        return played.result(played.run_unseen(rival) if rival else None)
 
 
 def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> list[str]:

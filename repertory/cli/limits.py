@@ -14,11 +14,14 @@ def limits_verdict(limits: Limits, unfinished: int = 0) -> str:
         limits = {key: each for key, each in limits.items() if not each["kept"]}
         verb = "BREAKS"
     else:
-        is_reported = not any("unreported" in each for each in limits.values())
-        is_clear = are_kept(limits, margin=1) and is_reported and not unfinished
-        verb = "keeps" if is_clear else "keeps, though not beyond doubt,"
+        verb = "keeps" if is_beyond_doubt(limits, unfinished) else "keeps, though not beyond doubt,"
     figures = "; ".join(_figures(key, limits) for key in limits)
     return f"{verb} its limit{'s' if len(limits) > 1 else ''} ({figures})"
+
+
+def is_beyond_doubt(limits: Limits, unfinished: int) -> bool:
+    is_reported = not any("unreported" in each for each in limits.values())
+    return are_kept(limits, margin=1) and is_reported and not unfinished
 
 
 def _figures(key: str, limits: Limits) -> str:

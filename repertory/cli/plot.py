@@ -49,13 +49,20 @@ def plot(
 
 
 @contextmanager
-def runs_in(locations: Sequence[str], *patterns: str) -> Iterator[list[StoredRun]]:
-    """Gives at least one run. Those at URLs have the files that match the `patterns`."""
+def runs_in(
+    locations: Sequence[str], *patterns: str, unread: list[str] | None = None
+) -> Iterator[list[StoredRun]]:
+    """Gives at least one run. Those at URLs have the files that match the `patterns`.
+
+    It warns of those that it cannot read, and adds the warnings to `unread`.
+    """
     with ExitStack() as copies:
         folders = [copies.enter_context(fetched(location, *patterns)) for location in locations]
         found, problems = find_runs(folders)
         for problem in problems:
             warn(problem)
+        if unread is not None:
+            unread += problems
         if not found:
             raise InputError(
                 f"No run was found in {', '.join(locations)}. "

@@ -7,6 +7,8 @@ from typing import Any
 from repertory.config.literals import VARIABLE, is_tagged
 from repertory.system import secret_store
 
+HIDDEN = "(hidden)"
+
 _ARGUMENTS = ("kwargs", "set")
 _PASSWORD = r"password|passwd|passphrase|pwd"
 _KEY = r"(api|access|account|app|auth|client|licen[cs]e|private|secret|subscription)_?key"
@@ -15,7 +17,8 @@ _LIKELY = re.compile(r"(^|_)(secret|token|credentials?|auth|authorization|cookie
 _LEAST_LENGTH = 8
 """A shorter `token` or `secret` is more likely a part of the task, as in a word game."""
 _IN_TEXT = re.compile(
-    rf"://[^/@\s:]*:[^@\s]+@|(^|[?&;\s_])({_PASSWORD}|{_KEY}|secret|token|sig|signature)=[^&;\s]",
+    r"(?P<user>://[^/@\s:]*:)[^@\s]+(?=@)|"
+    rf"(?P<name>(^|[?&;\s_])({_PASSWORD}|{_KEY}|secret|token|sig|signature)=)[^&;\s]+",
     re.IGNORECASE,
 )
 
@@ -34,7 +37,12 @@ def without_secrets(values: Any) -> Any:
 
 def hidden(key: str, value: Any) -> Any:
     """A dotted key's value for display, without what looks like a secret, as in a URL."""
-    return _masked(value, key.rpartition(".")[2], lambda label, secret: "(hidden)")
+    return _masked(value, key.rpartition(".")[2], lambda label, secret: HIDDEN)
+
+
+def without_credentials(text: str) -> str:
+    """Hides the password in a URL, and the like of `token=...`."""
+    return _IN_TEXT.sub(rf"\g<user>\g<name>{HIDDEN}", text)
 
 
 def variables_in(values: Any) -> Iterator[str]:

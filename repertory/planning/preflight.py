@@ -56,7 +56,8 @@ class Prepared:
     notes: list[str] = field(default_factory=list)
 
     def settle(self, folder: RunFolder, given: Draft | None = None) -> None:
-        folder.settle(self.config, self.plan.spaces.json if self.plan else None, given)
+        spaces = self.plan.spaces.json if self.plan else None
+        folder.settle(self.config, spaces, given, self.warnings)
 
 
 def prepare(

@@ -8,7 +8,7 @@ import re
 import secrets
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self
@@ -179,9 +179,13 @@ class RunFolder:
         return self._read(self._run).get("spaces")
 
     def settle(
-        self, config: Mapping[str, Any], spaces: str | None, given: Draft | None = None
+        self,
+        config: Mapping[str, Any],
+        spaces: str | None,
+        given: Draft | None = None,
+        warnings: Sequence[str] = (),
     ) -> None:
-        """Stores a start's config, with its code and data. `given` is what the user set."""
+        """Stores a start's config, code, data and `warnings`. `given` is what the user set."""
         values = as_named(dict(config))
         for each in [values, *(guest for guest, _ in trust.guests_in(spaces))]:
             save_code(each, self.code)
@@ -190,6 +194,7 @@ class RunFolder:
         if self.config.exists():
             before = self.stored_draft().config.model_dump(mode="json")
             facts = {"env_steps": (self.summary or {}).get("env_steps")}
+        facts |= {"warnings": list(warnings)} if warnings else {}
         now = Draft(values).config.model_dump(mode="json")
         record_start(self.path, before, now, {"epoch": self._read(self._run)["epoch"] + 1, **facts})
         self._mark.touch()

@@ -25,11 +25,11 @@ _BEHIND_A_SCORE = {
 def record_start(
     run: Path, before: dict[str, Any] | None, now: dict[str, Any], facts: Mapping[str, Any]
 ) -> None:
-    """Adds a line if the run is new, or if its config or any package has changed."""
-    versions, earlier = _installed(), _stored_versions(run)
+    """Adds a line if the run is new, has `warnings`, or has another config or other packages."""
+    versions, earlier = _installed(), stored_versions(run)
     changed = _differences(dict(flattened(before)), dict(flattened(now))) if before else {}
     upgraded = _differences(earlier, versions) if earlier else {}
-    if before is None or changed or upgraded:
+    if before is None or changed or upgraded or facts.get("warnings"):
         line = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **facts}
         line |= {"changed": changed, "versions": upgraded}
         path = run / _HISTORY
@@ -67,11 +67,20 @@ def was_set(run: Path, key: str, follows: str) -> bool:
     return is_given or any(key in changed and follows not in changed for changed in changes)
 
 
+def stored_warnings(run: Path) -> list[str]:
+    """Returns what the checks before each start have warned of."""
+    try:
+        lines = map(json.loads, (run / _HISTORY).read_bytes().splitlines())
+        return [str(text) for line in lines for text in line.get("warnings", ())]
+    except (OSError, AttributeError, TypeError, ValueError):
+        return []
+
+
 def other_versions(run: Path, modules: Iterable[str]) -> list[str]:
     """Lists the packages that bear on a score or hold these modules, and have changed version."""
     wanted = {name for name, module in _BEHIND_A_SCORE.items() if module in sys.modules}
     wanted |= {_canonical(module.partition(".")[0]) for module in modules}
-    stored, found = _stored_versions(run), []
+    stored, found = stored_versions(run), []
     for name in sorted(wanted & stored.keys()):
         for package in metadata.distributions(name=name):
             if package.version != stored[name]:
@@ -90,7 +99,7 @@ def _canonical(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
-def _stored_versions(run: Path) -> dict[str, str]:
+def stored_versions(run: Path) -> dict[str, str]:
     try:
         return dict(json.loads((run / _VERSIONS).read_bytes()))
     except (OSError, TypeError, ValueError):

@@ -11,6 +11,7 @@ from repertory.errors import InputError
 from repertory.system.files import require_writable, users_path
 
 PLOT_MARK = "Drawn by repertory plot"
+REPORT_MARK = "Written by repertory report"
 VIDEO_MARK = "Filmed by repertory evaluate"
 
 _END_BYTES = 2**18
@@ -80,6 +81,7 @@ def with_arrays(*names: str, without: str = "") -> Callable[[Path], bool]:
 
 WEIGHTS_JSON = Output("export of weights as JSON", _is_weights_json)
 PLOT = Output("picture from `repertory plot`", marked(PLOT_MARK))
+REPORT = Output("page from `repertory report`", marked(REPORT_MARK))
 VIDEO = Output("video from `repertory evaluate`", marked(VIDEO_MARK))
 RECORDING = Output("recording from `repertory evaluate`", with_arrays("episodes/seed"))
 DUMP = Output("file from `repertory dump`", with_arrays("new_rows"))

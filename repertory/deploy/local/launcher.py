@@ -150,7 +150,7 @@ class Launch:
 
             folder = resumed or self._create_folder(checked)
             lock = lock or cleanup.enter_context(folder.lock("launcher"))
-            folder.settle(checked.config, checked.spaces, self._draft)
+            folder.settle(checked.config, checked.spaces, self._draft, checked.warnings)
             folder.clear_summary()
             self.has_started = True
             with _saving(fleet, folder):

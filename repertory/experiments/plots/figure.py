@@ -81,7 +81,7 @@ class _Section:
 def plot(runs: Sequence[StoredRun], out: Path, weights: bool = False) -> list[str]:
     """Writes the picture, and returns why any runs were left out. `weights` adds their panels."""
     picture_format(out, "--out")
-    histories, problems = _read(runs, weights)
+    histories, problems = read_histories(runs, weights)
     if not histories:
         raise InputError("\n".join(problems))
     write(partial(_draw, runs, histories), out, "--out")
@@ -96,16 +96,25 @@ def picture_format(out: Path, flag: str) -> str:
 
 
 def write(draw: Callable[[], Figure], out: Path, flag: str) -> None:
-    """Draws a figure in the style of all our plots, and writes it where a `flag` has said."""
-    picture, kind = io.BytesIO(), picture_format(out, flag)
+    """Draws a figure, and writes it where a `flag` has said."""
+    picture = rendered(draw, picture_format(out, flag))
+    with users_path(out, flag):
+        write_atomically(out, picture)
+
+
+def rendered(draw: Callable[[], Figure], kind: str) -> bytes:
+    """Draws a figure in the style of all our plots."""
+    picture = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw().savefig(picture, format=kind, dpi=130, metadata={"Creator": PLOT_MARK})
-    with users_path(out, flag):
-        write_atomically(out, picture.getvalue())
+    return picture.getvalue()
 
 
-def _read(runs: Sequence[StoredRun], weights: bool) -> tuple[dict[Path, History], list[str]]:
+def read_histories(
+    runs: Sequence[StoredRun], weights: bool = False
+) -> tuple[dict[Path, History], list[str]]:
+    """Returns those that there is something to draw of, and why the others are left out."""
     histories, problems = {}, []
     for run in runs:
         try:
@@ -145,7 +154,7 @@ def _draw(runs: Sequence[StoredRun], histories: dict[Path, History]) -> Figure:
 
 
 def _one_run(run: StoredRun, history: History) -> list[_Section]:
-    last_step = _last_step([history])
+    last_step = last_step_in([history])
     large = measures.measures_in([history], run.measure)
     legend = _LEGEND_ROW if measures.scenarios_in(history) or history[CONTROLLER] else 0
     height = _HEADING + _ROW * len(large) + legend
@@ -281,7 +290,7 @@ def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History
 
     def draw_section(section: SubFigure) -> None:
         section.suptitle(_label(name))
-        made = panels.panels(section, titles, 2, _last_step(everyone))
+        made = panels.panels(section, titles, 2, last_step_in(everyone))
         for group, style in zip(members, styles, strict=False):
             by_panel = zip(*map(curves_of, group), strict=True)
             for axes, title, curves in zip(made, titles, by_panel, strict=False):
@@ -295,7 +304,7 @@ def _comparison(name: str, groups: list[RunGroup], histories: dict[Path, History
     return _Section(_HEADING + _ROW * math.ceil(len(titles) / 2) + legend, draw_section)
 
 
-def _last_step(histories: Sequence[History]) -> float:
+def last_step_in(histories: Sequence[History]) -> float:
     sources = [source for history in histories for source in history.values()]
     return float(max(curve.steps[-1] for source in sources for curve in source.values()))
 

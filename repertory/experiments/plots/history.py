@@ -18,7 +18,7 @@ History: TypeAlias = dict[str, dict[str, Curve]]
 """Curves by source and name. The sources are `episodes`, each kind of line in metrics.jsonl, and
 `from_initial` and `from_previous`, whose names are layers. A game adds `training agents`,
 `evaluation teams` and so on. `measures` has those of evaluations, `controller` the controller's,
-and `scenario NAME` those of one scenario."""
+and `scenario NAME` and `controller scenario NAME` those of one scenario."""
 
 SCENARIO = "scenario "
 
@@ -62,6 +62,8 @@ def _records(folder: RunFolder) -> Iterator[tuple[str, dict[str, Any], Mapping[s
             yield CONTROLLER, line, by_measure(_mapping(line.get(CONTROLLER)))
             for name, result in _mapping(line.get("scenarios")).items():
                 yield SCENARIO + name, line, by_measure(_mapping(result))
+                rival = _mapping(_mapping(result).get(CONTROLLER))
+                yield f"{CONTROLLER} {SCENARIO}{name}", line, by_measure(rival)
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -34,13 +34,17 @@ def panels(section: SubFigure, titles: Sequence[str], columns: int, last_step: f
     for index, title in enumerate(titles):
         axes = section.add_subplot(grid[divmod(index, columns)])
         axes.set_title(title)
-        axes.set_xlim(0, 1.02 * max(last_step, 1))
-        axes.xaxis.set_major_locator(MaxNLocator(12 // columns + 1, steps=[1, 2, 5], integer=True))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        scale_steps(axes, last_step, 12 // columns + 1)
         if index >= len(titles) - columns:
             axes.set_xlabel("Environment steps")
         made.append(axes)
     return made
+
+
+def scale_steps(axes: Axes, last_step: float, ticks: int) -> None:
+    axes.set_xlim(0, 1.02 * max(last_step, 1))
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5], integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def group_style(index: int) -> Style:

@@ -1,0 +1,1 @@
+"""One HTML page about some runs, for a reader who was not there."""
