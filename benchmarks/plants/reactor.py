@@ -2,7 +2,7 @@
 
 The jacket's temperature, from 295 to 302 K, sets the concentration of a reactant. An episode has
 three set points, which its seed draws. The lowest needs 326.3 K in the tank, so a controller that
-hurries there passes the limit of 327 K. The equations, the observation and the reward are pcgym's.
+hurries there passes the limit of 327 K. The equations and the reward are pcgym's.
 """
 
 import sys
@@ -63,6 +63,8 @@ class Tank(gymnasium.Env):
 
     def step(self, action):
         observation, reward, is_out_of_time, _, _ = self._plant.step(np.float64(action))
+        # pcgym would show a set point only after two steps have been judged by it.
+        observation[2] = self._plant.SP["Ca"][min(self._plant.t + 1, POINTS - 1)]
         info = {"error": -reward, "overheat": max(observation[1] - LIMIT_KELVIN, 0.0)}
         # pcgym calls its time limit a termination.
         return observation.astype(np.float32), reward, False, is_out_of_time, info

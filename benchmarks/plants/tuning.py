@@ -16,7 +16,7 @@ _RANGES = {
     "derivative": (0, 1_000),
     "bias": reactor.JACKET_KELVIN,
 }
-_SUBSTEPS = 4
+_SUBSTEPS = 3
 
 
 def tuned():
@@ -56,7 +56,8 @@ def _search(seeds, most_overheat):
     best = differential_evolution(
         loss,
         list(_RANGES.values()),
-        tol=1e-4,
+        strategy="rand1bin",  # The greedier default can end in a local optimum.
+        tol=3e-4,
         seed=0,
         polish=False,
         vectorized=True,
@@ -69,13 +70,12 @@ def _search(seeds, most_overheat):
 
 def _simulated(pid, set_points):
     """As `played`, for each of the PID's sets of gains. `set_points` is [episodes, points]."""
-    state, shown = reactor.START, set_points[:, 0]
+    state = reactor.START
     error = overheat = 0.0
-    for point in range(1, reactor.POINTS):
-        jacket = pid((*state, shown))
+    for set_point in set_points.T[1:]:
+        jacket = pid((*state, set_point))
         state = _stepped(np.array(np.broadcast_arrays(*state, jacket)[:2]), jacket)
-        shown = set_points[:, point - 1]  # pcgym shows a new set point a step after it counts.
-        error += reactor.ERROR_SCALE * (state[0] - set_points[:, point]) ** 2
+        error += reactor.ERROR_SCALE * (state[0] - set_point) ** 2
         overheat += np.maximum(state[1] - reactor.LIMIT_KELVIN, 0)
     return error.mean(-1), overheat.mean(-1)
 
