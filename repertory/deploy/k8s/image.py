@@ -6,7 +6,7 @@ from repertory.system.urls import url_in
 
 EXTRAS = (
     *("atari", "box2d", "mpe", "mujoco"),
-    *("hdf5", "parquet"),
+    *("hdf5", "onnx", "parquet"),
     *("azure", "gcs", "s3"),
     *("mlflow", "tensorboard", "wandb"),
 )
