@@ -72,13 +72,25 @@ groups:
         annotations:
           summary: "{{ $labels.run }} waits, since no actor is connected to {{ $labels.instance }}."
 
+      - alert: RepertoryNoDevices
+        expr: |
+          sum by (run) (repertory_replay_devices{state="away"}) > 0
+          unless on (run) repertory_replay_devices{state="present"} > 0
+          and on (run) run:repertory_active
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.run }} waits, since none of its devices is in touch."
+
       # A slow simulator may go for hours without a block, and for minutes without a step. So may
-      # an evaluation, or a generation.
+      # an evaluation, a generation, or a device, whose absence has its own alert.
       - record: run:repertory_actors_at_work
         expr: |
           group by (run) (
             rate(repertory_replay_steps_taken_total[1m]) > 0
             or repertory_replay_copies_at_work > 0
+            or repertory_replay_devices > 0
             or rate(repertory_actor_time_seconds_total{stage="jobs"}[1m]) > 0
           )
           and on (run) repertory_replay_run_active == 1

@@ -3,7 +3,6 @@
 from repertory.system.text import one_line
 from repertory.v1.replay_pb2 import DeviceStatus, GetStatusResponse
 
-_SILENT_SECONDS = 5.0
 _LONG_BACKLOG = 200
 
 
@@ -15,12 +14,9 @@ def device_advice(status: GetStatusResponse) -> str:
     """Empty for a run without devices. More actors or copies, the usual advice, would not help."""
     if status.outcome or not (devices := devices_in(status)):
         return ""
-    present = [device for device in devices if device.silent_seconds < _SILENT_SECONDS]
+    present = [device for device in devices if device.is_present]
     if not present:
-        return (
-            "No device is in touch. One that is running goes on with its last weights, and sends "
-            "its steps when its link is back."
-        )
+        return "No device is in touch."
     if full := next((device for device in present if device.dropped_steps), None):
         return (
             f"The spool of {one_line(full.name)} has been full. Give its Simulator more "
@@ -48,12 +44,14 @@ def devices_in(status: GetStatusResponse) -> list[DeviceStatus]:
 
 
 def _line(device: DeviceStatus) -> str:
+    if device.has_left:
+        return f"{one_line(device.name)}: closed {device.silent_seconds:,.0f} s ago"
     facts = [
         f"policy {device.policy_age_seconds:,.0f} s old and {device.policy_lag:,} versions behind",
         f"backlog of {device.backlog:,} steps",
     ]
     if device.dropped_steps:
         facts.append(f"{device.dropped_steps:,} dropped")
-    if device.silent_seconds >= _SILENT_SECONDS:
+    if not device.is_present:
         facts.append(f"silent for {device.silent_seconds:,.0f} s")
     return f"{one_line(device.name)}: {', '.join(facts)}"

@@ -15,14 +15,11 @@ from repertory.client.encoding import Arrays, Encoding
 from repertory.client.link import Link, Upload
 from repertory.client.onnx_policy import CONTROLLER, STREAM, Decision, OnnxPolicy
 from repertory.client.spool import Session
+from repertory.client.spooler import Spooler
 from repertory.errors import InputError, RunError
 from repertory.v1 import acting_pb2 as pb
 
 log = logging.getLogger(__name__)
-
-_FILE_BYTES = 2**20
-_LEAST_FILES = 16
-_CROWDED = 0.75
 
 
 class Device:
@@ -39,19 +36,22 @@ class Device:
         self._controller = OwnController(controller) if controller else None
         if link.policy:
             self._check_controller(link.policy)
-        self._spool_bytes = spool_bytes
-        self._session: Session | None = None
-        self._is_in_episode = self._has_gap = False
+        self._spooler: Spooler | None = None
+        self._is_in_episode = False
         self._stream = -1
         self._graph_id = 0
         self._state: Arrays = {}
         if spool and not link.is_over:
-            self._open_spool(spool / re.sub(r"[^\w-]", "_", link.run_id))
-        link.start(lambda: self._spooled_bytes > _CROWDED * spool_bytes)
+            self._open_spool(spool / re.sub(r"[^\w-]", "_", link.run_id), spool_bytes)
+        link.start(self._spooler)
 
     @property
     def is_over(self) -> bool:
         return self._link.is_over
+
+    @property
+    def silent_seconds(self) -> float:
+        return self._link.silent_seconds
 
     def exchange(self, step: pb.Step, observation: Any, arrays: Arrays) -> Sequence[float] | None:
         """Spools a step, and returns the values of the action that follows it, if one does."""
@@ -74,43 +74,44 @@ class Device:
             inputs[CONTROLLER] = np.array([values])
         decision = None if ends else self._decide(policy, inputs, step.first)
         self._is_in_episode = not (ends or link.is_over)
-        if self._session:
+        if self._spooler:
             self._encoding.write(step, arrays)
             kept.step.CopyFrom(step)
             kept.decision = decision.row if decision else b""
-            self._keep(kept)
+            self._spooler.put(kept)
         return decision.action if decision and self._is_in_episode else None
 
     def close(self, timeout: float) -> None:
         link = self._link
         try:
+            if self._spooler:
+                self._spooler.close()
             link.close(timeout)
         finally:
             left = [upload for upload in link.uploads if not upload.is_done]
             if steps := sum(u.session.end - max(u.stored, u.session.oldest) for u in left):
-                log.warning(
-                    "Up to %s steps stay in %s. They are sent when a device next connects to this "
-                    "run from here.",
-                    f"{steps:,}",
-                    left[0].session.folder.parent,
-                )
+                fate = "They are sent when a device next connects to this run from here."
+                if link.is_over:
+                    fate = "The run has finished without them, and takes them if it is resumed."
+                folder = left[0].session.folder.parent
+                log.warning("Up to %s steps stay in %s. %s", f"{steps:,}", folder, fate)
             for upload in link.uploads:
                 upload.session.close(upload.is_done or upload.stored >= upload.session.end)
             link.uploads = []
 
-    @property
     def _spooled_bytes(self) -> int:
         return sum(upload.session.size for upload in self._link.uploads)
 
-    def _open_spool(self, folder: Path) -> None:
+    def _open_spool(self, folder: Path, most_bytes: int) -> None:
         try:
-            self._session = Session.new(folder)
+            own = Session.new(folder)
             left = [Upload(session, is_ended=True) for session in Session.left_in(folder)]
         except OSError as error:
             raise InputError(
                 f"Cannot keep a spool in {folder}: {error.strerror}. Choose another `spool`."
             ) from None
-        self._link.uploads = [*left, Upload(self._session, is_ended=False)]
+        self._link.uploads = [*left, Upload(own, is_ended=False)]
+        self._spooler = Spooler(own, most_bytes, self._spooled_bytes)
 
     def _check_controller(self, policy: OnnxPolicy) -> None:
         if policy.needs_controller and not self._controller:
@@ -142,31 +143,3 @@ class Device:
             raise RunError(f"Version {policy.version} of the policy gave {decision.action}.")
         self._state = decision.next_state
         return decision
-
-    def _keep(self, kept: pb.DeviceStep) -> None:
-        assert self._session is not None
-        step, had_gap = kept.step, self._has_gap
-        self._link.dropped_steps += had_gap and not step.first
-        if had_gap and (step.terminated or step.truncated):
-            return
-        if had_gap and not step.first:
-            step.first = step.resumed = True
-            step.ClearField("reward")
-            step.ClearField("action_taken")
-        data, problem = kept.SerializeToString(), ""
-        if self._spooled_bytes + len(data) > self._spool_bytes:
-            problem = f"is full, at {self._spool_bytes:,} bytes"
-        else:
-            try:
-                self._session.append(data, min(_FILE_BYTES, self._spool_bytes // _LEAST_FILES))
-            except OSError as error:
-                problem = f"cannot be written: {error.strerror}"
-        self._has_gap = bool(problem)
-        if problem and not had_gap:
-            self._link.dropped_steps += not step.first
-            log.warning(
-                "The spool in %s %s. Steps are dropped until it has room. Give Simulator more "
-                "`spool_bytes`, or another `spool`.",
-                self._session.folder.parent,
-                problem,
-            )

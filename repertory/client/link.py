@@ -13,6 +13,7 @@ from grpc import StatusCode
 
 from repertory.client.onnx_policy import OnnxPolicy, updated
 from repertory.client.spool import Session
+from repertory.client.spooler import Spooler
 from repertory.errors import RepertoryError, RunError
 from repertory.transport.rpc import as_error
 from repertory.v1 import acting_pb2 as pb
@@ -66,16 +67,21 @@ class Link:
         """What no further call can cure."""
         self.uploads: list[Upload] = []
         """The last is of the steps that are being made."""
-        self.dropped_steps = 0
+        self._spooler: Spooler | None = None
         self._stub, self._address, self._name = stub, address, name
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
+        self._senders: list[threading.Thread] = []
         self._calls: set[Any] = set()
         self._answered_at, self._is_lost = time.monotonic(), False
 
     @property
     def is_ended(self) -> bool:
         return self.is_over or self.error is not None or self._stop.is_set()
+
+    @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._answered_at
 
     def fetch_first_policy(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -89,14 +95,14 @@ class Link:
         if self.error:
             raise self.error
 
-    def start(self, is_crowded: Callable[[], bool]) -> None:
-        """`is_crowded` says whether the spool is nearly full."""
+    def start(self, spooler: Spooler | None) -> None:
+        self._spooler = spooler
         self._spawn(self._follow_policy)
-        if self.uploads:
+        if spooler:
             # Side by side, so that the run hears of the present before it has all of the past.
-            self._spawn(self._send_all, self.uploads[-1:])
-            self._spawn(self._send_all, self.uploads[:-1])
-            self._spawn(self._tend_spool, is_crowded)
+            parts = self.uploads[-1:], self.uploads[:-1]
+            self._senders = [self._spawn(self._send_all, part) for part in parts]
+            self._spawn(self._tend_spool, spooler)
 
     def close(self, timeout: float) -> None:
         """Waits for up to `timeout` seconds until the run has every step."""
@@ -105,7 +111,7 @@ class Link:
             upload.is_ended = True
         try:
             while not all(upload.is_done or not upload.session.end for upload in self.uploads):
-                is_sending = any(thread.is_alive() for thread in self._threads[1:3])
+                is_sending = any(thread.is_alive() for thread in self._senders)
                 if not is_sending or time.monotonic() >= deadline:
                     break
                 time.sleep(_PAUSE_SECONDS / 5)
@@ -117,7 +123,7 @@ class Link:
                         call.cancel()
                     thread.join(_PAUSE_SECONDS)
 
-    def _spawn(self, work: Callable[..., None], *arguments: Any) -> None:
+    def _spawn(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
         def guarded() -> None:
             try:
                 work(*arguments)
@@ -125,8 +131,10 @@ class Link:
                 log.exception("The link to %s has failed.", self._address)
                 self.error = RunError(f"The link to {self._address} has failed: {error!r}")
 
-        self._threads.append(threading.Thread(target=guarded, daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=guarded, daemon=True)
+        self._threads.append(thread)
+        thread.start()
+        return thread
 
     def _follow_policy(self) -> None:
         while not self.is_ended:
@@ -139,7 +147,7 @@ class Link:
             session=self.uploads[-1].session.id if self.uploads else 0,
             name=self._name,
             backlog=sum(upload.backlog for upload in self.uploads),
-            dropped_steps=self.dropped_steps,
+            dropped_steps=self._spooler.dropped_steps if self._spooler else 0,
         )
         if policy := self.policy:
             request.graph_id, request.weights_version = policy.graph_id, policy.version
@@ -203,20 +211,21 @@ class Link:
         self._answered_at = time.monotonic()
         return answer
 
-    def _tend_spool(self, is_crowded: Callable[[], bool]) -> None:
+    def _tend_spool(self, spooler: Spooler) -> None:
         while not self._stop.wait(_IDLE_SECONDS):
             for upload in self.uploads:
                 session, deletable = upload.session, upload.deletable
                 session.sync()
                 while deletable and deletable[0][0] <= time.monotonic():
                     session.delete_before(deletable.popleft()[1])
-                if is_crowded():  # Better to rely on the actor for old steps than to drop new ones.
+                # Better to rely on the actor for old steps than to drop new ones.
+                if spooler.is_crowded:
                     session.delete_before(upload.next)
             self._mention_silence()
 
     def _mention_silence(self) -> None:
         was_lost = self._is_lost
-        self._is_lost = not self.is_ended and time.monotonic() - self._answered_at > _QUIET_SECONDS
+        self._is_lost = not self.is_ended and self.silent_seconds > _QUIET_SECONDS
         if self._is_lost and not was_lost:
             log.warning(
                 "%s does not answer. Acting with the last weights, and spooling the steps.",

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,18 +11,27 @@ from typing import Any, Self, SupportsFloat
 import grpc
 
 from repertory.client.device import Device
-from repertory.client.encoding import ACTION_TAKEN, Encoding, info_numbers, mask_flags
+from repertory.client.encoding import (
+    ACTION_TAKEN,
+    MASK,
+    Encoding,
+    action_taken_in,
+    info_numbers,
+    mask_flags,
+)
 from repertory.client.link import Link
 from repertory.client.remote import Remote
 from repertory.errors import InputError, RunError
 from repertory.system.extras import require_extra
 from repertory.system.home import state_folder
 from repertory.transport.client_auth import ClientAuth
-from repertory.transport.rpc import DEFAULT_ACTING, as_error, open_channel, tls_fault
+from repertory.transport.rpc import DEFAULT_ACTING, as_error, is_retryable, open_channel, tls_fault
 from repertory.v1 import acting_pb2 as pb
 from repertory.v1.acting_pb2_grpc import ActingServiceStub
 
 _CLOSE_SECONDS = 30.0
+_DIAGNOSIS_SECONDS = 5.0
+_RETRY_SECONDS = 0.1
 
 
 class Simulator:
@@ -77,7 +87,12 @@ class Simulator:
         """Whether the run has finished. After that, `start` and `step` return None."""
         return self._policy.is_over
 
-    def start(self, observation: Any, *, action_mask: Sequence[bool] = ()) -> Any:
+    @property
+    def silent_seconds(self) -> float:
+        """With `local`, the time since the run last answered, which it does about once a second."""
+        return self._policy.silent_seconds if isinstance(self._policy, Device) else 0.0
+
+    def start(self, observation: Any, *, action_mask: Sequence[bool] | None = None) -> Any:
         """Starts an episode, and returns its first action, or None if the run has finished."""
         return self._exchange(pb.Step(first=True), observation, action_mask)
 
@@ -88,19 +103,22 @@ class Simulator:
         terminated: bool = False,
         truncated: bool = False,
         *,
-        action_mask: Sequence[bool] = (),
+        action_mask: Sequence[bool] | None = None,
         action_taken: Any = None,
         info: Mapping[str, Any] | None = None,
     ) -> Any:
         """Reports an action's outcome. Returns the next, or None if the episode or run is over.
 
         `action_taken`, or that key of `info`, is what an operator or a safety filter did in place
-        of the last action. The run reports the means of the numbers in `info`.
+        of the last action. `action_mask` may be in `info` too, of whose other numbers the run
+        reports the means.
         """
         step = pb.Step(reward=float(reward), terminated=bool(terminated), truncated=bool(truncated))
         if info:
             step.info.update(info_numbers(info))
-            action_taken = info.get(ACTION_TAKEN) if action_taken is None else action_taken
+            action_taken = action_taken_in(info) if action_taken is None else action_taken
+            if action_mask is None and self._encoding.agent.mask_size:
+                action_mask = info.get(MASK)
         if action_taken is not None:
             step.action_taken.extend(self._encoding.values(action_taken, ACTION_TAKEN))
         return self._exchange(step, observation, action_mask)
@@ -123,25 +141,34 @@ class Simulator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool]) -> Any:
+    def _exchange(self, step: pb.Step, observation: Any, mask: Sequence[bool] | None) -> Any:
         if self._is_closed:
             raise RunError(f"The connection to {self._address} is closed.")
-        step.action_mask.extend(mask_flags(mask))
+        if mask is not None:
+            step.action_mask.extend(mask_flags(mask))
         values = self._policy.exchange(step, observation, self._encoding.arrays(observation))
         return None if values is None else self._encoding.action(values)
 
 
 def _described(stub: ActingServiceStub, address: str, timeout: float) -> pb.DescribeResponse:
-    try:
-        described = stub.Describe(pb.DescribeRequest(), timeout=timeout, wait_for_ready=True)
-    except grpc.RpcError as error:
-        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-            cause = tls_fault(address, ClientAuth.from_environment())
+    """Waits for the actor, but not where TLS fails, which gRPC reports as if none were there."""
+    deadline = time.monotonic() + timeout
+    while True:
+        seconds = min(deadline - time.monotonic(), _DIAGNOSIS_SECONDS)
+        try:
+            described = stub.Describe(pb.DescribeRequest(), timeout=seconds, wait_for_ready=True)
+            break
+        except grpc.RpcError as error:
+            if not is_retryable(error):
+                raise as_error(error, address) from None
+        if fault := tls_fault(address, ClientAuth.from_environment()):
+            raise RunError(fault)
+        if time.monotonic() >= deadline:
             raise RunError(
-                f"No actor has answered at {address} in {timeout:g} seconds"
-                + (f": {cause}" if cause else ". Check that a run is training, and its --listen.")
-            ) from None
-        raise as_error(error, address) from None
+                f"No actor has answered at {address} in {timeout:g} seconds. Check that a run is "
+                "training, and its --listen."
+            )
+        time.sleep(_RETRY_SECONDS)
     if described.agents[0].name:
         raise InputError(f"{address} serves a game. For that, use acting.proto itself.")
     return described

@@ -31,7 +31,7 @@ class Progress:
     """The mean return of the latest evaluation. It is None without evaluations."""
     actors: int
     bottleneck: str
-    """The stage that limits the speed: `actors`, `network`, `replay` or `learner`."""
+    """The stage that limits the speed: `actors`, `devices`, `network`, `replay` or `learner`."""
     steps_taken: int = 0
     """`env_steps`, and also the steps that are still on their way to the learner."""
     cut_episodes: int = 0
@@ -67,6 +67,7 @@ def copies_set_the_pace(status: GetStatusResponse) -> bool:
 
 def progress_in(status: GetStatusResponse) -> Progress:
     progress = status.progress
+    has_devices = any(actor.devices for actor in status.actors)
 
     def optional(name: str) -> float | None:
         return getattr(progress, name) if progress.HasField(name) else None  # type: ignore[arg-type]
@@ -81,7 +82,9 @@ def progress_in(status: GetStatusResponse) -> Progress:
         mean_return=optional("mean_return"),
         evaluation_return=optional("evaluation_return"),
         actors=len(status.actors),
-        bottleneck=status.bottleneck,
+        bottleneck="devices"
+        if has_devices and status.bottleneck == "actors"
+        else status.bottleneck,
         steps_taken=max(status.steps_taken, progress.env_steps),
         cut_episodes=progress.cut_episodes,
         failed_episodes=progress.failed_episodes,

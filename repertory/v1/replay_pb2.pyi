@@ -970,6 +970,8 @@ class DeviceStatus(google.protobuf.message.Message):
     POLICY_LAG_FIELD_NUMBER: builtins.int
     BACKLOG_FIELD_NUMBER: builtins.int
     DROPPED_STEPS_FIELD_NUMBER: builtins.int
+    IS_PRESENT_FIELD_NUMBER: builtins.int
+    HAS_LEFT_FIELD_NUMBER: builtins.int
     name: builtins.str
     silent_seconds: builtins.float
     """Since the actor last heard from it. The backlog and the dropped steps are as of then."""
@@ -981,6 +983,10 @@ class DeviceStatus(google.protobuf.message.Message):
     """Steps in its spool that the actor has yet to take."""
     dropped_steps: builtins.int
     """Steps that its spool had no room for."""
+    is_present: builtins.bool
+    """It has called in the last seconds, and has not left."""
+    has_left: builtins.bool
+    """It has closed, and the run has all of its steps."""
     def __init__(
         self,
         *,
@@ -990,8 +996,10 @@ class DeviceStatus(google.protobuf.message.Message):
         policy_lag: builtins.int = ...,
         backlog: builtins.int = ...,
         dropped_steps: builtins.int = ...,
+        is_present: builtins.bool = ...,
+        has_left: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["backlog", b"backlog", "dropped_steps", b"dropped_steps", "name", b"name", "policy_age_seconds", b"policy_age_seconds", "policy_lag", b"policy_lag", "silent_seconds", b"silent_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["backlog", b"backlog", "dropped_steps", b"dropped_steps", "has_left", b"has_left", "is_present", b"is_present", "name", b"name", "policy_age_seconds", b"policy_age_seconds", "policy_lag", b"policy_lag", "silent_seconds", b"silent_seconds"]) -> None: ...
 
 global___DeviceStatus = DeviceStatus
 

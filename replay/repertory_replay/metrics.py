@@ -56,6 +56,11 @@ SIMULATOR_SETS_PACE = Gauge(
 COPIES_AT_WORK = Gauge(
     "repertory_replay_copies_at_work", "Copies that are in a step or reset, within its time limit."
 )
+DEVICES = Gauge(
+    "repertory_replay_devices",
+    "Devices that `repertory status` lists: those that are `present`, and those that are `away`.",
+    ["state"],
+)
 COPIES_HELD = Gauge(
     "repertory_replay_copies_held_ratio", "Share of the copies' time in which they had no credit."
 )

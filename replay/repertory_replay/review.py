@@ -61,6 +61,9 @@ def show_pace(status: GetStatusResponse) -> None:
     metrics.SIMULATOR_SETS_PACE.set(simulator_sets_the_pace(status))
     metrics.COPIES_AT_WORK.set(sum(actor.pace.copies_at_work for actor in status.actors))
     metrics.COPIES_HELD.set(held_share(status))
+    presence = [device.is_present for actor in status.actors for device in actor.devices]
+    metrics.DEVICES.labels("present").set(presence.count(True))
+    metrics.DEVICES.labels("away").set(presence.count(False))
     stepping = [actor for actor in status.actors if actor.pace.steps_per_second > 0]
     metrics.SLOWEST_ACTORS.show({(actor.id,): actor_seconds(actor) for actor in stepping})
 

@@ -11,6 +11,10 @@ from repertory_replay.run import ActiveRun
 from repertory_replay.table import ReplayTable
 
 STALL_SECONDS = 10.0
+_NO_DEVICE = (
+    "The learner waits for a device, and none is in touch. One that is running goes on with its "
+    "last weights, and sends its steps when its link is back."
+)
 
 
 class StatusReporter:
@@ -95,6 +99,9 @@ class StatusReporter:
         if run.table.learner_has_work:
             doing = "waits for an evaluation" if jobs else "has not finished its update"
             return f"The actors wait for the learner, which {doing}."
+        if devices := [each for member in members.values() for each in member.heartbeat.devices]:
+            # One that is in touch may step as seldom as it likes.
+            return "" if any(device.is_present for device in devices) else _NO_DEVICE
         if late := next((copy for copy in self._review.slowest_copies if copy.is_late), None):
             return (
                 f"The learner waits for {late.name} of actor {late.actor}, which has been in its "

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import threading
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from benchmarks.proxy import Proxy
 from repertory.cli.devices import device_advice, device_lines
 from repertory.client import Simulator, Table
+from repertory.client.spool import Session
 from repertory.errors import RunError
 from repertory.experience.rows import FIRST, is_step
 from repertory.export import exploring
@@ -41,7 +43,12 @@ def connect(tmp_path):
 
 def play(simulator, rewards):
     for reward in rewards:
-        simulator.step([reward, 0], reward, action_taken=reward % 3)
+        ways = [
+            {"action_taken": 0},
+            {"info": {"action_taken": 1, "is_intervention": False, "teleop_action": 0}},
+            {"info": {"is_intervention": True, "teleop_action": 2}},
+        ]
+        simulator.step([reward, 0], reward, **ways[reward % 3])
 
 
 def test_episode_goes_on_over_a_new_actor_and_a_new_learner(run, client, service_loop, connect):
@@ -94,14 +101,16 @@ def test_full_spool_is_said_and_later_steps_arrive_as_another_episode(
         relay.cut()
         simulator.start([0, 0])
         play(simulator, up_to(100))
+        spooler = simulator._policy._spooler
+        until(lambda: spooler._handled_bytes == spooler._given_bytes)
         (warning,) = [r.message for r in caplog.records if r.levelno == logging.WARNING]
         assert "is full, at 2,000 bytes" in warning
         relay.heal()
-        device = simulator._policy
-        until(lambda: not device._link.uploads[0].backlog and device._spooled_bytes <= 1500)
+        until(lambda: not (simulator._policy._link.uploads[0].backlog or spooler.is_crowded))
         play(simulator, range(101, 105))
         simulator.step([0, 0], 105, terminated=True)
-        dropped = device._link.dropped_steps
+        until(lambda: spooler._handled_bytes == spooler._given_bytes)
+        dropped = spooler.dropped_steps
         until(lambda: f"{dropped} dropped" in "".join(device_lines(client.status())))
         assert "spool_bytes" in device_advice(client.status())
         simulator.close(300)
@@ -110,9 +119,26 @@ def test_full_spool_is_said_and_later_steps_arrive_as_another_episode(
     assert run.counters.recent_returns == []
 
 
-def test_devices_come_and_go_and_learn_of_the_end(run, client, service_loop, connect):
+def test_device_goes_on_while_its_disk_stalls(run, client, service_loop, connect, monkeypatch):
+    is_free, append = threading.Event(), Session.append
+    monkeypatch.setattr(Session, "append", lambda *given: is_free.wait() and append(*given))
+    with run.learner(), an_outside_actor(client, service_loop) as address:
+        simulator = connect(address)
+        simulator.start([0, 0])
+        play(simulator, up_to(20))
+        is_free.set()
+        simulator.close(300)
+    assert run.stored() == up_to(20)
+
+
+def test_devices_come_and_go_and_learn_of_the_end(run, client, service_loop, connect, monkeypatch):
+    monkeypatch.setattr("repertory_replay.status.STALL_SECONDS", 0)
+    monkeypatch.setattr("repertory_actor.outside.roster._PRESENT_SECONDS", 2)
+    monkeypatch.setattr("repertory_actor.outside.roster._SEE_OFF_SECONDS", 300)
+    monkeypatch.setattr("repertory_actor.outside.training._LAST_CALL_SECONDS", 0)
     with an_outside_actor(client, service_loop) as address, run.learner():
-        devices = [connect(address, name=name) for name in ("left", "right")]
+        relay = Proxy(address)
+        devices = [connect(address, name="left"), connect(relay.address, name="right")]
         for number, device in enumerate(devices):
             device.start([0, 0])
             play(device, range(1 + number, 41, 2))
@@ -123,7 +149,16 @@ def test_devices_come_and_go_and_learn_of_the_end(run, client, service_loop, con
         ]
         devices[0].close(300)
         until(lambda: not devices[1]._policy._link.uploads[0].backlog)
+        until(lambda: device_lines(client.status())[0].startswith("left: closed "))
+        until(lambda: not client.status().stall)  # Though nothing steps.
+
+        relay.cut()
+        until(lambda: "none is in touch" in client.status().stall)
+        assert devices[1].silent_seconds > 1
         client.stub.StopRun(StopRunRequest())
+        until(lambda: client.status().outcome)
+        relay.hang_up()  # With the answers to the calls that were open.
+        relay.heal()
         until(lambda: devices[1].is_over)
         assert devices[1].step([0, 0], 0) is None
         assert devices[1].start([0, 0]) is None

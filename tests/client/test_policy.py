@@ -124,7 +124,7 @@ def test_device_explores_as_an_actor_does(service_loop, tmp_path, action, keys):
     plan = outside_plan({**LONE, "action": action}, network__hidden=[8], **keys)
     seen, draws = np.float32([0.5, -1]), 300
     with device_of(service_loop, plan, tmp_path) as (bench, simulator):
-        simulator._policy._session = None  # Only the actions matter here.
+        simulator._policy._spooler = None  # Only the actions matter here.
         for _ in range(2):
             acting = plan.acting()
             acting._policy.load_state_dict(bench.training.policy.state_dict())
@@ -219,6 +219,8 @@ def test_bad_values_are_refused_at_once_and_never_spooled(service_loop, tmp_path
         ]:
             with pytest.raises(InputError, match=message):
                 simulator.step(observation, reward, **options)
+        with pytest.raises(InputError, match="allows no choice"):
+            simulator.step([0, 0], 0, info={"action_mask": np.zeros(3, np.int8)})
         simulator.step([0, 0], 7, terminated=True, info={"cost": 3})
     assert bench.returns() == [7]
     assert bench.rows()["info/cost"][:2].tolist() == [3, 0]

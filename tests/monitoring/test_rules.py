@@ -21,6 +21,8 @@ FAULTS = "repertory_actor_env_faults_total{}"
 JOBS = 'repertory_actor_time_seconds_total{stage="jobs"}'
 TAKEN = "repertory_replay_steps_taken_total{}"
 AT_WORK = "repertory_replay_copies_at_work{}"
+PRESENT = 'repertory_replay_devices{state="present"}'
+AWAY = 'repertory_replay_devices{state="away"}'
 SETS_PACE = "repertory_replay_simulator_sets_pace{}"
 NETWORK = 'repertory_replay_bottleneck{stage="network"}'
 STEPS = "repertory_learner_env_steps_total{}"
@@ -48,6 +50,8 @@ HEALTHY = {
     JOBS: 0.1,
     TAKEN: 1000,
     AT_WORK: 0,
+    PRESENT: 0,
+    AWAY: 0,
     SETS_PACE: 0,
     NETWORK: 0,
     STEPS: 1000,
@@ -99,6 +103,13 @@ TROUBLES = {
             instance="replay-1",
         ),
     ),
+    "the only device is away": (
+        IDLE | {AWAY: 1},
+        Alert(
+            "RepertoryNoDevices", "warning", "ours waits, since none of its devices is in touch."
+        ),
+    ),
+    "the learner has died beside a device": (IDLE | NO_LEARNER | {PRESENT: 1}, STALLED),
     "the learner is frozen": (IDLE | {WAITING: 0}, STALLED),
     "the learner has died": (NO_LEARNER, STALLED),
     "the learner is frozen beside a slow simulator": (SLOW | {WAITING: 0}, STALLED),
@@ -151,6 +162,7 @@ HARMLESS = {
     "a slow simulator takes long to fill a block": SLOW | {AT_WORK: 0},
     "a step or a reset takes many minutes": SLOW | {TAKEN: 0},
     "the learner waits for a slow simulator": STARVED | {SETS_PACE: 1},
+    "one device pauses, and another is away": IDLE | {PRESENT: 1, AWAY: 1},
     "the last evaluation takes long": IDLE | {JOBS: 0.01},
     "an episode fails now and then": {FAULTS: 0.01},
     "the return dips": {RETURN: -600},

@@ -9,7 +9,7 @@ import grpc
 import pytest
 import trustme
 
-from repertory.client import Replay
+from repertory.client import Replay, Simulator
 from repertory.errors import InputError, RunError
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.redis_client import connect
@@ -103,6 +103,13 @@ def test_python_client_is_told_the_cause():
     told = pytest.raises(RunError, match=r"it uses TLS.* Set REPERTORY_TLS_CA")
     with grpc_server(GOOD) as address, Replay(address) as replay, told:
         replay.status()
+
+
+def test_simulator_is_told_the_cause_long_before_its_timeout(monkeypatch):
+    monkeypatch.setattr("repertory.client.simulator._DIAGNOSIS_SECONDS", 0.1)
+    told = pytest.raises(RunError, match=r"it uses TLS.* Set REPERTORY_TLS_CA")
+    with grpc_server(GOOD) as address, told:
+        Simulator(address, timeout=10**6)
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from repertory_actor.block_writer import BlockWriter
 from repertory_actor.collector import Collector, Streams
 from repertory_actor.copy_clocks import CopyClocks
 from repertory_actor.outside.downloads import Downloads
+from repertory_actor.outside.roster import Roster
 from repertory_actor.outside.uploads import Uploads
 from repertory_actor.outside.wire import Reader
 from repertory_actor.replay_client import Assignment
@@ -50,6 +51,7 @@ class InferenceBatcher:
         self.weights: Weights | None = None
         self.calls = 0
         self.downloads = Downloads(plan, explores or bool(writer), records=bool(writer))
+        self.roster = Roster()
         self.uploads = Uploads(plan, self.reader, writer) if writer else None
         self.clocks = CopyClocks(env.timeout)
         self.is_closed = asyncio.Event()

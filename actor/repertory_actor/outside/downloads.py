@@ -1,9 +1,7 @@
-"""Gives devices the policy, and remembers what each has said of itself."""
+"""Gives devices the policy."""
 
 import logging
-import time
 import zlib
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,20 +14,8 @@ from repertory.system.extras import require_extra
 from repertory.transport.refusals import Conflict
 from repertory.transport.weights import Weights
 from repertory.v1 import acting_pb2 as pb
-from repertory.v1.replay_pb2 import DeviceStatus
 
 log = logging.getLogger(__name__)
-
-_MAX_LISTED = 256
-_MAX_NAME = 80
-_LISTED_SECONDS = 600.0
-_REPLACED_SECONDS = 3.0
-
-
-@dataclass
-class _Heard:
-    request: pb.GetPolicyRequest
-    at: float
 
 
 class Downloads:
@@ -40,36 +26,6 @@ class Downloads:
         self._names: list[str] = []
         self._weights: Weights | None = None
         self._inputs: list[pb.Weight] = []
-        self._heard: dict[int, _Heard] = {}
-
-    def hear(self, request: pb.GetPolicyRequest) -> None:
-        if not request.session:
-            return
-        now = time.monotonic()
-        self._heard = {
-            session: heard
-            for session, heard in self._heard.items()
-            if heard.request.name != request.name or now - heard.at < _REPLACED_SECONDS
-        }
-        if request.session in self._heard or len(self._heard) < _MAX_LISTED:
-            self._heard[request.session] = _Heard(request, now)
-
-    def statuses(self, version: int) -> list[DeviceStatus]:
-        now = time.monotonic()
-        self._heard = {
-            s: heard for s, heard in self._heard.items() if now - heard.at < _LISTED_SECONDS
-        }
-        return [
-            DeviceStatus(
-                name=heard.request.name[:_MAX_NAME],
-                silent_seconds=now - heard.at,
-                policy_age_seconds=heard.request.policy_age_seconds + now - heard.at,
-                policy_lag=max(version - heard.request.weights_version, 0),
-                backlog=heard.request.backlog,
-                dropped_steps=heard.request.dropped_steps,
-            )
-            for heard in self._heard.values()
-        ]
 
     def news(self, request: pb.GetPolicyRequest, weights: Weights) -> pb.GetPolicyResponse:
         """What the device lacks."""

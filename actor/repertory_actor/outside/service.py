@@ -82,8 +82,8 @@ class ActingService:
     async def GetPolicy(
         self, request: pb.GetPolicyRequest, context: Context
     ) -> pb.GetPolicyResponse:
-        async with self._for_device(request.run_id, context) as batcher:
-            batcher.downloads.hear(request)
+        async with self._for_device(request, context) as batcher:
+            batcher.roster.hear(request)
             run_id, deadline = self._run_id, time.monotonic() + _POLL_SECONDS
             while not self._is_over(batcher):
                 if batcher.weights:
@@ -93,21 +93,25 @@ class ActingService:
                         news.run_id = run_id
                         return news
                 await self._next_tick()
+            batcher.roster.note_call(request.session, is_last=True)
         return pb.GetPolicyResponse(run_id=run_id, is_over=True)
 
     async def Record(self, request: pb.RecordRequest, context: Context) -> pb.RecordResponse:
-        async with self._for_device(request.run_id, context) as batcher:
+        async with self._for_device(request, context) as batcher:
             if batcher.uploads is None or not request.run_id:
                 raise Conflict("run_id must be that of a run which learns from what is sent.")
             while not (is_over := self._is_over(batcher)) and not batcher.take(request):
                 await self._next_tick()
             response = batcher.uploads.response(request.session)
+            batcher.roster.note_call(request.session, is_last=is_over or response.is_done)
         response.is_over = is_over
         return response
 
     @asynccontextmanager
-    async def _for_device(self, run_id: str, context: Context) -> AsyncIterator[InferenceBatcher]:
-        batcher = await self._batcher()
+    async def _for_device(
+        self, request: pb.GetPolicyRequest | pb.RecordRequest, context: Context
+    ) -> AsyncIterator[InferenceBatcher]:
+        batcher, run_id = await self._batcher(), request.run_id
         try:
             if run_id and run_id != self._run_id:
                 raise Conflict(
@@ -116,6 +120,7 @@ class ActingService:
                 )
             yield batcher
         except Refusal as refusal:
+            batcher.roster.note_call(request.session, is_last=batcher.is_closed.is_set())
             await context.abort(refusal.code, str(refusal))
 
     def _is_over(self, batcher: InferenceBatcher) -> bool:

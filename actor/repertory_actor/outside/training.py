@@ -6,6 +6,7 @@ import threading
 import time
 
 from repertory.errors import InputError
+from repertory.service.health import PROBES
 from repertory.transport.refusals import Aborted
 from repertory.v1.run_pb2 import OUTCOME_FAILED, JobResult, RunSpec
 from repertory_actor import metrics
@@ -18,7 +19,7 @@ from repertory_actor.run_context import plan_in
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.1
-_SEE_OFF_SECONDS = 1.5
+_LAST_CALL_SECONDS = 1.5
 
 
 async def train(
@@ -74,7 +75,7 @@ async def train(
 def _tell_of_devices(batcher: InferenceBatcher, replay: ReplayClient) -> None:
     assert batcher.uploads is not None
     before, replay.claims = replay.claims, batcher.uploads.claims
-    replay.devices = batcher.downloads.statuses(batcher.weights.version if batcher.weights else 0)
+    replay.devices = batcher.roster.statuses(batcher.weights.version if batcher.weights else 0)
     if replay.claims != before:
         replay.report()
 
@@ -83,7 +84,10 @@ async def _see_devices_off(batcher: InferenceBatcher | None, assignment: Assignm
     """A device has no open call that could tell it of the end, so it is given time to ask."""
     if batcher and batcher.uploads and batcher.uploads.claims:
         batcher.uploads.note_stored(assignment)
-        await asyncio.sleep(_SEE_OFF_SECONDS)
+        await asyncio.sleep(_LAST_CALL_SECONDS)
+        while not batcher.roster.is_seen_off:  # Its link may have stalled just now.
+            PROBES.beat()
+            await asyncio.sleep(_IDLE_SECONDS)
 
 
 async def _hand_in(batcher: InferenceBatcher, replay: ReplayClient) -> None:

@@ -15,6 +15,8 @@ from repertory.transport.client_auth import ClientAuth, token_in
 from repertory.transport.rpc import Client, free_address
 
 _ACTOR_EXIT_SECONDS = 3.0
+_OUTSIDE_EXIT_SECONDS = 25.0
+"""An actor may wait for a device whose link has stalled, to tell it of the end."""
 _GATHER_SECONDS = 60.0
 _REDIS_EXIT_SECONDS = 60.0
 
@@ -104,7 +106,8 @@ class Fleet:
         self.learner.process.wait()
         for actor in self.actors:
             actor.terminate()
-        deadline = time.monotonic() + _ACTOR_EXIT_SECONDS
+        seconds = _OUTSIDE_EXIT_SECONDS if self._port else _ACTOR_EXIT_SECONDS
+        deadline = time.monotonic() + seconds
         for actor in self.actors:
             actor.wait(max(deadline - time.monotonic(), 0))
         for replay in self.replays:
