@@ -11,6 +11,7 @@ import pytest
 from repertory.cli.outcome import outcome
 from repertory.config.schema import AgentsConfig
 from repertory.multi_agent.rivalry import may_be_rivals
+from repertory.planning.resolve import resolve
 from repertory.runs.checkpoint import Checkpoint, save_latest
 from repertory.runs.folder import RunFolder
 from repertory.runs.results import run_in
@@ -20,7 +21,7 @@ from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.loop import Learner
 from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
-from tests.builders import CPU, game, plan_for
+from tests.builders import CPU, draft_for, game, plan_for
 from tests.cli.folders import recorded, scored
 from tests.end_to_end.commands import lines
 from tests.learner.test_loop import SMALL, an_actor, new_folder, running
@@ -173,6 +174,19 @@ def test_best_of_rivals_with_no_declared_sides_is_the_latest(tmp_path):
         selection.judge(training.checkpoint(), result, [returns])
     assert Checkpoint.load(folder.checkpoint("best")).counters["version"] == 1
     assert "agents.teams" in training.warnings.latest[0]
+
+
+def test_named_measure_chooses_best_among_agents_that_earn_differently(tmp_path):
+    draft = draft_for(game("Shifts"), evaluation={"measure": "info/delay", "minimize": True})
+    plan = resolve(draft, plan_for(game("Shifts")).spaces)
+    training, folder = Training(plan, CPU), new_folder(tmp_path)
+    selection = ModelSelection(training, folder, Records(folder))
+    for version, delay in enumerate([3, 1, 2]):
+        training.counters.version = version
+        result = {"mean_return": 4, "episodes": 1, "info": {"delay": delay}}
+        selection.judge(training.checkpoint(), result, [[9, 9, -1, -1]])
+    assert Checkpoint.load(folder.checkpoint("best")).counters["version"] == 1
+    assert not training.warnings.latest
 
 
 def test_agents_that_earn_alike_or_are_one_team_are_no_rivals():

@@ -111,12 +111,14 @@ class ModelSelection:
         is_provisional: bool = False,
     ) -> None:
         """A provisional score is of too few episodes. It only makes a `best` for want of one."""
-        self._look_for_rivals(agent_returns)
+        goes_by_return = self._measure == RETURN  # Another measure is the user's choice.
+        if goes_by_return:
+            self._look_for_rivals(agent_returns)
         self.latest_result, rank = result, self._rank(result)
         reached = None if is_provisional else self.target_reached(result)
         was_within_limits = are_kept(self.best_result.get(LIMITS, {}), margin=1)
-        own_target = "target_return" if self._measure == RETURN else "target"
-        if self._has_rivals:
+        own_target = "target_return" if goes_by_return else "target"
+        if self._has_rivals and goes_by_return:
             is_best = True
         elif is_provisional != self._best_is_provisional:
             is_best = not is_provisional  # A full score beats a provisional one, however high.
