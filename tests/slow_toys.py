@@ -161,3 +161,11 @@ class Counted(Waiting):
     def _note(self, call):
         with self.calls.open("a") as file:
             print(call, file=file)
+
+
+class Computing(Match):
+    def step(self, action):
+        end = time.thread_time() + 0.003
+        while time.thread_time() < end:
+            pass
+        return super().step(action)

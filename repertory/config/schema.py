@@ -389,6 +389,9 @@ class AgentsConfig(Section):
 class EvaluationConfig(Section):
     every: Count = 20_000
     """Steps between evaluations. One is skipped while the one before is still running."""
+    max_share: Positive | None = None
+    """Puts evaluations off, so that they play at most this many steps for each step of training.
+    By default 0.25 if a step takes over 2 ms of a core, unless `every` or `constraints` is set."""
     episodes: Whole = 10
     """Episodes in an evaluation, without exploration and always from the same seeds. With 0, the
     score is the mean of recent training episodes."""

@@ -24,6 +24,7 @@ from repertory.planning.choosing import with_algorithm
 from repertory.planning.copies import Choice, PlanWith, Sizing, choose
 from repertory.planning.defaults import as_new
 from repertory.planning.dry_run import dry_run
+from repertory.planning.evaluations import spaced
 from repertory.planning.isolation import isolated
 from repertory.planning.refitting import without_fitted_keys
 from repertory.planning.resolve import checked_algorithm, resolve
@@ -197,6 +198,8 @@ def _try_environment(
             warn(factory.flaw)
         survey, draft = tried.survey, with_algorithm(draft, spaces, tried.pace, note)
         is_slow = tried.wants_workers and not is_fast
+        if is_slow and not is_resumed:
+            draft = spaced(draft, plan, tried)
         if survey.masked_agents and not is_resumed:
             draft = draft.filled(
                 {"env": {"masked_agents": sorted(survey.masked_agents)}},

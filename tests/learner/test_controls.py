@@ -1,5 +1,7 @@
 """Early stop, roll-back, kept checkpoints, warm starts and the records, without any service."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.runs.weights_json import to_json
 from repertory.v1.experience_pb2 import Report, Total
+from repertory.v1.run_pb2 import JobResult
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation.evaluator import Evaluator
 from repertory_learner.evaluation.selection import ModelSelection
@@ -102,6 +105,24 @@ def test_check_with_no_new_episode_is_no_check(folder):
         evaluator.advance()
     assert training.counters.checks_without_gain == 0
     assert Checkpoint.load(folder.checkpoint("best")).counters["version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("share", "expected"), [(None, range(100, 1001, 100)), (0.25, [100, 500, 900, 1000])]
+)
+def test_evaluations_play_at_most_their_share_and_never_miss_the_end(folder, share, expected):
+    training = new_training(evaluation={"every": 100, "episodes": 2, "max_share": share})
+    evaluator = Evaluator(training, ModelSelection(training, folder, Records(folder)), None, None)
+    result = JobResult(episodes={"returns": [0, 0], "lengths": [40, 60]}, ends=[{}, {}])
+    offered = []
+    evaluator.call = Mock(is_busy=False, take=lambda: offered.pop() if offered else None)
+    evaluator.call.start = lambda candidate, *_: offered.append((candidate, [result]))
+    for steps in range(100, 1001, 100):
+        training.counters.env_steps = steps
+        update(training)
+        evaluator.advance(regardless=steps == 1000)
+    evaluator.advance()
+    assert [line["env_steps"] for line in lines(folder.metrics)] == list(expected)
 
 
 def test_only_the_newest_numbered_checkpoints_are_kept_beside_the_initial_one(folder):

@@ -63,6 +63,8 @@ class Evaluator:
         """What an episode of the latest evaluation has added to its duration."""
         self.failed_episodes = 0
         self._offered_at = 0.0
+        self._played_steps = 0
+        """In the latest evaluation, with its scenarios."""
         self._version = -1
         self._judged_episodes = 0
 
@@ -71,6 +73,14 @@ class Evaluator:
         """The newest weights have been trained, but not scored."""
         training = self._training
         return training.counters.version not in (0, self._version) and training.is_published
+
+    @property
+    def _is_due(self) -> bool:
+        evaluation, counters = self._config.evaluation, self._training.counters
+        now, last = counters.env_steps, counters.evaluated_at
+        if evaluation.max_share and self._played_steps > evaluation.max_share * (now - last):
+            return False
+        return now // evaluation.every > last // evaluation.every
 
     def advance(self, regardless: bool = False) -> None:
         """Takes a result if one has come, and starts an evaluation when due or `regardless`."""
@@ -81,9 +91,8 @@ class Evaluator:
         if earlier_best := self._selection.to_score_again:
             self._offer(Candidate(earlier_best, "rescore"))
             return
-        counters, every = self._training.counters, self._config.evaluation.every
-        due = regardless or counters.env_steps // every > counters.evaluated_at // every
-        if due and self.is_behind:
+        if (regardless or self._is_due) and self.is_behind:
+            counters = self._training.counters
             counters.evaluated_at, self._version = counters.env_steps, counters.version
             if self._config.evaluation.episodes:
                 self._offer(Candidate(self._training.checkpoint()))
@@ -140,6 +149,8 @@ class Evaluator:
         self.episode_seconds = (time.monotonic() - self._offered_at) / played
 
         results = self._baseline.take(results)
+        if candidate.purpose == "select":
+            self._played_steps = sum(sum(result.episodes.lengths) for result in results)
         plan, names = self._training.plan, self._scenarios(candidate)
         each = len(results) // len(names)
         own, *others = (scores_in(results[i : i + each]) for i in range(0, len(results), each))
