@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from repertory.accelerate.packing import overwrite
 from repertory.experience.moments import merged, moments_of, with_count
 from repertory.experience.reports import decoded
 from repertory.experience.rows import FLOAT32_MAX, Array
-from repertory.networks.features import Features
+from repertory.networks.features import Features, Writes
 from repertory.spaces.agent import CONTEXT
 from repertory.v1.experience_pb2 import Report
 
@@ -51,9 +52,11 @@ class Normalizer:
 
     def apply(self, features: Features, prefix: str = "") -> None:
         """Gives a policy the statistics of its observations. In a game, they have a prefix."""
+        writes: Writes = []
         for name, (_, mean, variance) in self.state.items():
             if name.startswith((f"{prefix}observation", prefix + CONTEXT)) and len(mean):
-                features.set_statistics(name.removeprefix(prefix), mean, variance)
+                writes += features.writes_for(name.removeprefix(prefix), mean, variance)
+        overwrite(writes)
 
     def _add(self, name: str, moments: Array) -> None:
         self.state[name] = merged(self.state.get(name), moments)

@@ -10,7 +10,8 @@ from typing import Any, cast
 
 import torch
 
-from repertory.agent.acting import live_state, restore, snapshot
+from repertory.accelerate.packing import download
+from repertory.agent.acting import restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.agent.transforming import Transforms
 from repertory.config.upgrade import upgrade_trainer
@@ -18,7 +19,7 @@ from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Update
 from repertory.extend.transform import LogTransform, Start
-from repertory.networks.devices import keep_float32_exact, wait_for
+from repertory.networks.devices import keep_float32_exact
 from repertory.planning.warm_start import WarmStart
 from repertory.runs.budget import shares_used
 from repertory.runs.checkpoint import Checkpoint, require_finite
@@ -119,7 +120,7 @@ class Training:
         if saved:
             self._restore(saved)
         self.weights = Weights()
-        self._publish()
+        self._publish(download(self.policy.state_dict()))
 
     @property
     def shares_used(self) -> dict[str, float]:
@@ -187,19 +188,21 @@ class Training:
         self.normalizer.merge(reports)
 
     def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
+        """It waits for a GPU once, for the new weights and the update's `errors` together."""
         with metrics.timing(metrics.UPDATE_TIME):
             self._apply_normalizer()
             while self.new_evaluations:
                 self.transforms.on_evaluation(self.new_evaluations.pop(0))
             update: Update = self.trainer.update(self.transforms.on_batch(batch, clock), clock)
-            wait_for(self.device)  # Or a GPU's time would count as publishing.
+            outcome: list[Any] = [self.policy.state_dict(), update.errors]
+            weights, errors = download(outcome)
         self.latest_metrics |= self.transforms.metrics | update.metrics
         self.counters.updates += update.gradient_steps
         self.counters.env_steps += update.gradient_steps * self.plan.mode.steps_per_gradient_step
         self.counters.version += 1
         metrics.UPDATES.inc(update.gradient_steps)
-        self._publish()
-        return update
+        self._publish(weights)
+        return dataclasses.replace(update, errors=errors)
 
     def roll_back(self, best: Checkpoint) -> None:
         """Counters and schedules go on. Actors get the weights with the next update."""
@@ -244,9 +247,9 @@ class Training:
         # Last, since a target network shares its frozen parts, and may have been saved with others.
         restore(self.policy, saved.parts["policy"])
 
-    def _publish(self) -> None:
+    def _publish(self, tensors: Mapping[str, torch.Tensor]) -> None:
         with metrics.timing(metrics.PUBLISH_TIME):
-            state = live_state(self.policy)
+            state = {name: tensor.numpy() for name, tensor in tensors.items()}
             weights = Weights.of(state, self.counters.version)
             changed = weights.tensor_digests().items() - self.weights.tensor_digests().items()
             require_finite({name: state[name] for name, _ in sorted(changed)})

@@ -63,11 +63,6 @@ def snapshot(module: nn.Module, copies: dict[int, Array] | None = None) -> State
     return state
 
 
-def live_state(module: nn.Module) -> State:
-    """Unlike a snapshot, it shares the memory of tensors on the CPU, and changes with them."""
-    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
-
-
 def restore(module: nn.Module, state: Mapping[str, Array]) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
 

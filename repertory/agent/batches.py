@@ -1,12 +1,13 @@
 """Turns fetched rows into a batch on the learner's device."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from repertory.accelerate.packing import upload
 from repertory.agent.acting import legal_choices
 from repertory.experience.rows import FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
 from repertory.extend.batch import REPEATS, Batch, Inputs
@@ -32,41 +33,47 @@ def batch_of(
     lanes: Rows, state: Array, weights: Array, plan: "AgentPlan", device: torch.device
 ) -> Batch:
     """One policy's batch. The first rows of its lanes may only complete a stack of frames."""
-    moved = partial(to_device, device=device)
     spaces, past = plan.spaces, plan.past_frames
-    stored = {field.name: moved(lanes[field.name]) for field in spaces.stored_fields}
-    is_first = moved(lanes["flags"] & FIRST != 0)
+    rows, names = lanes[:, past:], lanes.dtype.names or ()
+    stored, unstacked, memory, fields, own = to_device(
+        device,
+        {field.name: lanes[field.name] for field in spaces.stored_fields},
+        {name: lanes[name] for name in names if name == REPEATS or name.startswith(CONTEXT)},
+        {field.name: rows[field.name] for field in plan.algorithm.memory},
+        {name: rows[name] for name in plan.batch_fields},
+        {
+            "is_first": lanes["flags"] & FIRST != 0,
+            "state": state[:, None],
+            "action": rows["action"],
+            "reward": rows["reward"],
+            "is_step": is_step(rows["flags"]),
+            "terminated": rows["flags"] & (TERMINATED | LIFE_LOST) != 0,
+            "weight": weights[:, None],
+        },
+    )
+    is_first, first_state = own["is_first"], own["state"] if state.size else None
     mask = legal_choices({name: x[past:] for name, x in stored.items()}, spaces, batch_axes=2)
     observations = {leaf.name: stored[leaf.name] for leaf in spaces.leaves}
     if stack := spaces.stack:
         observations = {name: stacked(x, is_first, stack) for name, x in observations.items()}
-    for name in lanes.dtype.names or ():
-        if name == REPEATS or name.startswith(CONTEXT):
-            observations[name] = moved(lanes[name])
-    first_state = moved(state[:, None]) if state.size else None
-    rows = lanes[:, past:]
     return Batch(
-        inputs=Inputs(observations, is_first[past:], mask, first_state),
-        action=moved(rows["action"]),
-        reward=moved(rows["reward"]),
-        is_step=moved(is_step(rows["flags"])),
-        terminated=moved(rows["flags"] & (TERMINATED | LIFE_LOST) != 0),
-        memory={field.name: moved(rows[field.name]) for field in plan.algorithm.memory},
-        weight=moved(weights[:, None]),
-        fields={name: moved(rows[name]) for name in plan.batch_fields},
+        inputs=Inputs(observations | unstacked, is_first[past:], mask, first_state),
+        action=own["action"],
+        reward=own["reward"],
+        is_step=own["is_step"],
+        terminated=own["terminated"],
+        memory=memory,
+        weight=own["weight"],
+        fields=fields,
     )
 
 
-def to_device(column: Array, device: torch.device) -> Tensor:
-    """Time-major, and in its own dtype, so that pixels stay bytes until they are on the device."""
-    source = column.swapaxes(0, 1)
-    source = source.astype(_WIDENED.get(source.dtype.name, source.dtype), copy=False)
-    if device.type != "cuda":
-        return torch.from_numpy(np.array(source, order="C")).to(device)
-    dtype = torch.from_numpy(np.empty(0, source.dtype)).dtype
-    pinned = torch.empty(source.shape, dtype=dtype, pin_memory=True)
-    pinned.numpy()[...] = source
-    return pinned.to(device, non_blocking=True)
+def to_device(device: torch.device, *groups: Mapping[str, Array]) -> list[dict[str, Tensor]]:
+    """Each group of columns, time-major, all in one copy. Pixels travel as the bytes they are."""
+    columns = [column.swapaxes(0, 1) for group in groups for column in group.values()]
+    widened = [x.astype(_WIDENED.get(x.dtype.name, x.dtype), copy=False) for x in columns]
+    tensors = iter(upload(widened, device))
+    return [{name: next(tensors) for name in group} for group in groups]
 
 
 def stacked(frames: Tensor, is_first: Tensor, stack: Stack) -> Tensor:

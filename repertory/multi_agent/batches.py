@@ -1,7 +1,6 @@
 """Turns a game's fetched rows into a batch for each policy."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,15 +29,15 @@ def team_batch(
     learning = [agent for role in plan.roles for agent in role.agents]
     is_playing = plan.is_ours(windows) & (windows[FLAGS] & GONE == 0)
     flags = np.where(is_playing, windows[FLAGS], 0)[..., learning]
-    moved = partial(to_device, device=device)
-    return TeamBatch(
-        batches,
-        is_step=moved(is_step(windows["flags"])),
-        terminated=moved(windows["flags"] & TERMINATED != 0),
-        weight=moved(weights[:, None]),
-        is_live=moved(flags & (ACTS | WAITS | TRUNCATED) != 0),
-        acts=moved(flags & ACTS != 0),
-    )
+    columns = {
+        "is_step": is_step(windows["flags"]),
+        "terminated": windows["flags"] & TERMINATED != 0,
+        "weight": weights[:, None],
+        "is_live": flags & (ACTS | WAITS | TRUNCATED) != 0,
+        "acts": flags & ACTS != 0,
+    }
+    (of_game,) = to_device(device, columns)
+    return TeamBatch(batches, **of_game)
 
 
 def _without_repeats(lanes: Rows) -> Rows:

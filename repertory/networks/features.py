@@ -8,6 +8,7 @@ import torch
 from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
+from repertory.accelerate.packing import overwrite
 from repertory.experience.rows import Array
 from repertory.networks.scaling import REVISION_1_EPSILON, Scaling
 from repertory.spaces.actions import center_and_radius, choices, first_choices
@@ -16,6 +17,9 @@ from repertory.spaces.hidden import only, without
 from repertory.spaces.leaves import ControllerAction, Items, Leaf
 
 _SCALING = Scaling()
+
+Writes = list[tuple[Tensor, Array]]
+"""Buffers, each with the values to `overwrite` it with."""
 
 
 class Features(nn.Module):
@@ -49,17 +53,15 @@ class Features(nn.Module):
     def critic_only_size(self) -> int:
         return sum(self.critic_only.sizes.values()) if self.critic_only else 0
 
-    def set_statistics(self, name: str, mean: Array, variance: Array) -> None:
-        """Those of one frame serve a whole stack."""
+    def writes_for(self, name: str, mean: Array, variance: Array) -> Writes:
+        """What gives a leaf these statistics. Those of one frame serve a whole stack."""
         if self.context and name.startswith(CONTEXT):
-            self.context.set_statistics(name.removeprefix(CONTEXT), mean, variance)
-            return
+            return self.context.writes_for(name.removeprefix(CONTEXT), mean, variance)
         if self.critic_only and name in self.critic_only.sizes:
-            self.critic_only.set_statistics(name, mean, variance)
-            return
+            return self.critic_only.writes_for(name, mean, variance)
         encoder = self._by_name[name]
         assert isinstance(encoder, Standardized | Listed)
-        encoder.set_statistics(mean, variance)
+        return encoder.writes_for(mean, variance)
 
 
 class Scaled(nn.Module):
@@ -89,12 +91,12 @@ class Standardized(nn.Module):
         centred = (x.to(self._dtype) - self.mean).float()
         return self._scaling.bounded(centred.div_(self.deviation))
 
-    def set_statistics(self, mean: Array, variance: Array) -> None:
-        self.set_map(mean, self._scaling.divisor(mean, variance, self._is_wide))
+    def writes_for(self, mean: Array, variance: Array) -> Writes:
+        return self.writes_of_map(mean, self._scaling.divisor(mean, variance, self._is_wide))
 
-    def set_map(self, mean: Array, divisor: Array) -> None:
-        self.mean.view(-1, len(mean)).copy_(torch.from_numpy(mean))
-        self.deviation.view(-1, len(mean)).copy_(torch.from_numpy(divisor))
+    def writes_of_map(self, mean: Array, divisor: Array) -> Writes:
+        by_frame = (-1, len(mean))
+        return [(self.mean.view(by_frame), mean), (self.deviation.view(by_frame), divisor)]
 
 
 class OneHot(nn.Module):
@@ -132,7 +134,7 @@ class Listed(nn.Module):
         ]
         return torch.cat([rows[:, :1], *parts], dim=1).reshape(-1, self.size)
 
-    def set_statistics(self, mean: Array, variance: Array) -> None:
+    def writes_for(self, mean: Array, variance: Array) -> Writes:
         """Pools those of the places in the list. An empty place adds only zeros to their sums."""
         scaling = self._scaling
         assert scaling is not None
@@ -141,16 +143,18 @@ class Listed(nn.Module):
         sums = mean.reshape(-1, self._row).sum(0)
         squares = (mean**2 + variance).reshape(-1, self._row).sum(0)
         if not (items := sums[0]):
-            return
+            return []
         mean = sums / items
         variance = np.maximum(squares / items - mean**2, 0)
         if scaling.revision == 1:
             divisor = np.sqrt(np.maximum(variance, REVISION_1_EPSILON))
         else:
             divisor = scaling.divisor(mean, variance, is_wide=False)
+        writes: Writes = []
         for columns, encoder in self._parts:
             if isinstance(encoder, Standardized):
-                encoder.set_map(mean[columns], divisor[columns])
+                writes += encoder.writes_of_map(mean[columns], divisor[columns])
+        return writes
 
 
 def _encoder(
@@ -164,7 +168,7 @@ def _encoder(
         return OneHot(choices(space).ravel(), first_choices(space).ravel())
     if isinstance(space, ControllerAction):
         fixed = Standardized(size, _SCALING, is_wide=False)
-        fixed.set_map(*(part.ravel() for part in center_and_radius(space)))
+        overwrite(fixed.writes_of_map(*(part.ravel() for part in center_and_radius(space))))
         return fixed
     if scaling and leaf.is_normalized:
         return Standardized(size, scaling, is_wide)

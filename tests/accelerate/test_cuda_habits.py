@@ -187,10 +187,8 @@ def test_updates_time_is_the_devices_and_its_float32_is_exact(monkeypatch):
     training, batch, now = Training(plan, CPU), a_batch(plan), [0.0]
     assert not torch.backends.cudnn.allow_tf32
 
-    stream = SimpleNamespace(synchronize=lambda: now.append(7.0))
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
     monkeypatch.setattr(metrics, "time", SimpleNamespace(monotonic=lambda: now[-1]))
-    training.device = GPU
+    monkeypatch.setattr("repertory_learner.training.download", lambda x: now.append(7.0) or x)
     before = metrics.UPDATE_TIME._value.get()
     training.learn(batch, training.clock())
     assert metrics.UPDATE_TIME._value.get() - before == pytest.approx(7)

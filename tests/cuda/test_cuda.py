@@ -69,7 +69,7 @@ def test_batch_arrives_as_bytes_while_the_device_is_busy():
     pixels = np.random.default_rng(0).integers(256, size=(8, 5, 84, 84), dtype=np.uint8)
 
     def arrive():
-        return overlapped(lambda: {"pixels": to_device(pixels, CUDA)}, CUDA)["pixels"]
+        return overlapped(lambda: to_device(CUDA, {"pixels": pixels}), CUDA)[0]["pixels"]
 
     arrive()  # The first allocations may wait.
     torch.cuda._sleep(2 * 10**9)

@@ -203,4 +203,5 @@ class FollowingLearner:
 def _checksum(training: Training) -> int:
     """Of the parameters' bits, as whole numbers, whose sum does not depend on its order."""
     parameters = training.trainer.parameters()
-    return sum(int(p.detach().float().view(torch.int32).sum()) for p in parameters)
+    sums = [p.detach().float().view(torch.int32).sum() for p in parameters]
+    return int(torch.stack(sums).sum())

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from repertory.accelerate.packing import download
 from repertory.config.measures import INFO, INFO_SUM, OVER_EPISODES, by_measure
 from repertory.envs.outputs.infos import MAX_NAME, MAX_TOTALS
 from repertory.errors import RunError
@@ -67,7 +68,8 @@ class Reporter:
 
     def write(self) -> None:
         counters, progress = self._training.counters, self._rates.progress()
-        values = {name: float(value) for name, value in self._training.latest_metrics.items()}
+        latest = download(self._training.latest_metrics)
+        values = {name: float(value) for name, value in latest.items()}
         for name, value in values.items():
             metrics.TRAINING.labels(encodable(name)).set(value)
         metrics.PROGRESS.set(progress.fraction)
