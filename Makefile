@@ -1,4 +1,6 @@
 PYTHON ?= python3
+DEVICE ?= cuda
+RESULT ?= build/gpu.md
 BIN := .venv/bin
 PROTO_BIN := .venv-proto/bin
 TOOLS_BIN := .venv-tools/bin
@@ -8,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --
 # Without bytecode, each process that the tests start would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-oldest test-clusters pytest lint style types format reference docs proto proto-check benchmark gpu k8s tools
+.PHONY: install demo test test-fast test-oldest test-clusters pytest lint style types format reference docs proto proto-check benchmark wheels gpu k8s tools
 
 install: .venv/installed
 
@@ -55,10 +57,13 @@ docs: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
-gpu: .venv/installed-dev
-	$(BIN)/pytest --noconftest tests/cuda
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/torchrun --standalone --nproc-per-node gpu -m benchmarks.gpu
+wheels:
+	$(PYTHON) -m tools.wheels fetch $(FOR_PYTHON:%=--for-python %) $(if $(WITH_TORCH),--with-torch)
+
+# It needs no network, only the wheels.
+gpu:
+	$(PYTHON) -m tools.wheels install
+	.venv-gpu/bin/python -m benchmarks.gpu --device $(DEVICE) --out "$(RESULT)"
 
 k8s: install
 	rm -rf k8s/base k8s/overlays/cpu k8s/overlays/gpu

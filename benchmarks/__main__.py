@@ -15,7 +15,6 @@ from benchmarks import (
     defaults,
     games,
     generation,
-    gpu,
     learning,
     pong,
     population,
@@ -53,7 +52,6 @@ SPEED = {
     "updates": updates.run,
     "compilers": compilers.run,
     "accelerators": accelerators.run,
-    "gpu": gpu.run,
 }
 SLOW = {
     "slow": slow.run,

@@ -28,7 +28,7 @@ SLOW = (
     "algorithms/test_learning.py::test_lstm",
     "algorithms/test_learning.py::test_cnn",
     "algorithms/test_learning.py::test_masks",
-    "algorithms/test_learning.py::test_update_keeps_to_its_device",
+    "cuda/test_imitated.py::test_gpu_learns",
     "algorithms/test_evolution.py::test_every_kind_of_action",
     "algorithms/test_sac.py::test_temperature",
     "accelerate/test_cuda_graphs.py",

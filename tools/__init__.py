@@ -1,1 +1,1 @@
-"""What writes and builds the manual. None of it is installed with Repertory."""
+"""What builds the manual, and packs wheels. None of it is installed with Repertory."""

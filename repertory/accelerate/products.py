@@ -4,6 +4,9 @@ Torch gives products of floats to MKL, which leaves AVX-512 unused on AMD's proc
 on, it then takes twice as long as oneDNN. In bfloat16, only the factors and the result are
 rounded: weights, sums within a product and all else stay float32. Fixed rules decide, and not
 trials, so that lockstep runs repeat.
+
+The sizes below were measured on CPUs. On a GPU, a small product costs mostly its launch, and
+rounding or one product for each member would add launches. So there only convolutions are rounded.
 """
 
 from collections.abc import Callable, Iterator
@@ -71,6 +74,7 @@ def is_large(x: Tensor, inputs: int, outputs: int) -> bool:
     """Whether `affine` has a faster way for this batch and a matrix of this size."""
     return (
         min(inputs, outputs) >= _LEAST_SIDE
+        and x.is_cpu
         and (_is_rounded(inputs, outputs) or _uses_onednn.get())
         and len(x) * inputs * outputs >= _LEAST_MULTIPLICATIONS
         and x.dtype == torch.float32

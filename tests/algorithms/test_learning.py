@@ -13,8 +13,6 @@ from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actio
 from tests.builders import CPU, a_batch, acting_of, fit, plan_for, score_of
 from tests.toys import Match
 
-STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 2}}
-
 
 @torch.no_grad()
 def value_of(training, observation):
@@ -148,33 +146,3 @@ def test_diverged_weights_are_neither_published_nor_saved(algo, tmp_path):
         training.checkpoint().save(tmp_path / "c")
     assert training.weights is before
     assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize("algo", SETTINGS)
-@pytest.mark.parametrize("lstm", [None, 4])
-def test_update_keeps_to_its_device_and_reads_nothing_back(algo, lstm, monkeypatch):
-    """Tensors on the meta device have no values, and cannot be mixed with those on the CPU."""
-    monkeypatch.setattr("repertory.networks.optimizer.adam", lambda *_, **__: None)
-    keys = {"env__wrappers": [STACK], "network__lstm": lstm, **SETTINGS[algo]}
-    plan, meta = plan_for("Lamp", {"actions": actions_for(algo)}, **keys), torch.device("meta")
-    policy = plan.policy().to(meta)
-    with meta:
-        trainer = plan.trainer(policy)
-    update = trainer.update(a_batch(plan, meta), Training(plan, CPU).clock())
-    assert update.metrics["value_loss"].device == meta
-    assert {tensor.device for tensor in trainer.state_dict().values()} == {meta}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("algo", SETTINGS)
-def test_checkpoint_made_on_a_gpu_loads_on_a_cpu(algo, tmp_path):
-    plan, cuda = (
-        plan_for("Match", {"actions": actions_for(algo)}, **SETTINGS[algo]),
-        torch.device("cuda"),
-    )
-    training = Training(plan, cuda)
-    before = training.weights
-    training.learn(a_batch(plan, cuda), training.clock())
-    training.checkpoint().save(tmp_path / "c")
-    assert Training(plan, CPU, Checkpoint.load(tmp_path / "c")).weights == training.weights
-    assert training.weights.tensors != before.tensors

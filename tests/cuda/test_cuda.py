@@ -44,6 +44,7 @@ def test_graphs_learn_what_eager_updates_do(case):
             torch.manual_seed(number)
             updates.append(one.update(batch, progress=number / 10))
         torch.testing.assert_close(updates[0].metrics, updates[1].metrics, rtol=0.01, atol=0.02)
+    assert graphed.trainer._accelerated_fit.recorder._graphs
     states = [one.trainer.state_dict() for one in (graphed, eager)]
     torch.testing.assert_close(*states, rtol=0.01, atol=1e-3)
 
@@ -76,3 +77,19 @@ def test_batch_arrives_as_bytes_while_the_device_is_busy():
     arrived = arrive()
     assert not torch.cuda.default_stream().query()
     np.testing.assert_array_equal(arrived.cpu().numpy(), pixels.swapaxes(0, 1), strict=True)
+
+
+def test_update_that_cannot_be_recorded_goes_on_eagerly(caplog):
+    """Last, since a failed recording might spoil the process for other tests."""
+    one = subject("sac")
+    fit = one.trainer.fit
+
+    def reading_a_value(batch):
+        batch.reward.sum().item()
+        return fit(batch)
+
+    one.trainer.fit = reading_a_value
+    for _ in range(3):
+        one.update(one.batch())
+    assert "could not be recorded" in caplog.text
+    assert one.trainer.critic_optimizer.steps.item() == 3 * FEW["updates_per_fetch"]

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from repertory.accelerate import products
 from repertory.accelerate.packing import download, upload
 from repertory.agent.modes import Evolution
+from repertory.config.schema import NetworkConfig
+from repertory.networks.mlp import MLP
 from tests.cuda.imitation import CPU, GPU, imitated_gpu
 from tests.cuda.whole_path import CASES, Learning, collected, plan_of
 
@@ -73,6 +76,15 @@ def test_writing_to_one_uploaded_tensor_leaves_the_gradient_through_another():
         loss = (weight * used).sum()
         written.add_(1)
         assert torch.autograd.grad(loss, weight)[0].item() == 2
+
+
+def test_sizes_that_choose_a_cpus_products_do_not_decide_on_a_gpu():
+    critics, x = MLP(4, 1, NetworkConfig(hidden=[256, 256]), members=2), torch.randn(256, 4)
+    plain = critics(x)
+    with products.accelerated(onednn=False, bfloat16=True):
+        assert not torch.equal(critics(x), plain)
+        with imitated_gpu():
+            assert torch.equal(critics.to(GPU)(x.to(GPU)).cpu(), plain)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def compare(group, device):
         for one in (graphed, eager):
             torch.manual_seed(number)
             one.update(batch)
-    assert any(graphed.trainer._accelerated_fit._replays.values())
+    assert graphed.trainer._accelerated_fit.recorder._graphs
     ours, theirs = (one.trainer.critic_optimizer.flat for one in (graphed, eager))
     torch.testing.assert_close(ours, theirs, rtol=0.01, atol=1e-3)
     torch.testing.assert_close(ours, averaged(ours))
