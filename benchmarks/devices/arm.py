@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium.spaces import Box
 
 from repertory.client import Simulator
@@ -56,7 +57,10 @@ def tip(angles):
 
 
 def drive(environment, address, spool, ledger, seconds, seed):
-    """The ledger has a line for each call that has returned."""
+    """The ledger has a line for each call that has returned.
+
+    `steal` counts the seconds for which a virtual machine's host has withheld its cores.
+    """
     arm, action = pkgutil.resolve_name(environment)(), None
     arm.reset(seed=int(seed))
     simulator = Simulator(address, local=True, spool=spool, name="arm", timeout=300)
@@ -76,7 +80,8 @@ def drive(environment, address, spool, ledger, seconds, seed):
                 line, asked = {"action": action.tolist(), "reward": reward}, time.monotonic()
                 action = simulator.step(observation, reward, terminated, truncated, info=info)
             now = time.monotonic()
-            print(json.dumps(line | {"seconds": now - asked, "late": now - due}), file=lines)
+            line |= {"seconds": now - asked, "late": now - due, "steal": psutil.cpu_times().steal}
+            print(json.dumps(line), file=lines)
         simulator.close(timeout=300)  # Steps that stay in the spool would count as lost.
 
 

@@ -31,7 +31,7 @@ _SETTINGS = {
 def sessions(seed):
     """Three sessions. The arm is killed in the stall of the second, and the run in the third."""
     with scratch() as folder:
-        rig = Rig(folder)
+        rig = Rig(folder, is_apart=True)
         with rig.train(seed, _SETTINGS) as run:
             with rig.session(_SECONDS, 3 * seed):
                 pass
@@ -56,9 +56,22 @@ def sessions(seed):
         "doubled": stored.total() - len(stored),
         "calls": len(calls),
         "missed": sum(call["late"] > PERIOD for call in calls),
+        "stolen": _missed_by_host(calls),
+        "median": np.median(milliseconds),
         "p99": np.percentile(milliseconds, 99),
         "longest": milliseconds.max(),
     }
+
+
+def _missed_by_host(calls):
+    """The misses that would be none without the time for which the host withheld the cores."""
+    count, before = 0, calls[0]
+    for call in calls:
+        if call["late"] <= PERIOD:
+            before = call
+        else:
+            count += call["late"] - (call["steal"] - before["steal"]) <= PERIOD
+    return count
 
 
 def _stored(replay):
@@ -79,10 +92,13 @@ def _figures(trials, *keys):
 
 
 def deadlines(trials):
-    missed, calls, p99, longest = _figures(trials, "missed", "calls", "p99", "longest")
+    keys = "missed", "calls", "stolen", "median", "p99", "longest"
+    missed, calls, stolen, median, p99, longest = _figures(trials, *keys)
+    excuse = f", and {listed(stolen, 'd')} of them by the host's pauses" if any(stolen) else ""
     return Result(
-        f"{listed(missed, 'd')} of {listed(calls, ',', '; ')}. A call's 99th percentile is "
-        f"{listed(p99, '.2f')} ms, and the longest takes {listed(longest, '.1f')} ms",
+        f"{listed(missed, 'd')} of {listed(calls, ',', '; ')}{excuse}. A call's median is "
+        f"{listed(median, '.1f')} ms, its 99th percentile {listed(p99, '.1f')} ms, and the longest "
+        f"{listed(longest, '.1f')} ms",
         not any(missed),
     )
 

@@ -21,7 +21,12 @@ _CYCLE_SECONDS = 60
 
 
 class Rig:
-    def __init__(self, folder):
+    def __init__(self, folder, is_apart=False):
+        """If it `is_apart`, the arm has a core that the run does not use, as a real one would."""
+        *others, last = psutil.Process().cpu_affinity()
+        is_apart = is_apart and others
+        self._on_runs_cores = ["taskset", "-c", ",".join(map(str, others))] if is_apart else []
+        self._on_arms_core = ["taskset", "-c", str(last)] if is_apart else []
         self.out = folder / "run"
         self._folder, self._address = folder, free_address()
         self._relay = Proxy(self._address, ROUND_TRIP)
@@ -30,10 +35,11 @@ class Rig:
     def train(self, seed, settings):
         """A context, in which a new run waits for the arm. It gives the run's process."""
         command = train_command(None, self.out, seed, {"env.spaces": SPACES, **settings})
-        return running(*command, "--listen", self._address)
+        return running(*self._on_runs_cores, *command, "--listen", self._address)
 
     def resume(self):
-        return running(BIN / "repertory", "resume", self.out, "--listen", self._address)
+        command = [BIN / "repertory", "resume", self.out]
+        return running(*self._on_runs_cores, *command, "--listen", self._address)
 
     @contextmanager
     def session(self, seconds, seed, environment=Arm):
@@ -45,7 +51,7 @@ class Rig:
         self._ledgers.append(ledger)
         name = f"{environment.__module__}:{environment.__name__}"
         arguments = [name, self._relay.address, self._folder / "spool", ledger, seconds, seed]
-        command = [sys.executable, "-m", Arm.__module__, *map(str, arguments)]
+        command = [*self._on_arms_core, sys.executable, "-m", Arm.__module__, *map(str, arguments)]
         with psutil.Popen(command, cwd=Path(__file__).parents[2]) as arm:
             while not ledger.exists() and arm.poll() is None:
                 time.sleep(0.1)
