@@ -35,6 +35,10 @@ class Softmax(Policy):
     def exploit(self, situation):
         return self.distribution(situation.features, situation.mask).mode
 
+    def appraise(self, situation, action):
+        """Optional. With it, the policy can imitate an operator's corrections."""
+        return {"log_prob": self.distribution(situation.features, situation.mask).log_prob(action)}
+
 
 class ReinforceTrainer(Trainer):
     """What the learner runs. Every module and buffer that it holds is checkpointed."""

@@ -47,13 +47,6 @@ class Streams:
         if self.buffer:
             self.buffer.observe(observations, flags, reward)
 
-    def correct(self, taken: Array) -> None:
-        """Stores the action that was taken on the newest row, in place of the one given."""
-        if self.steering and self.steering.is_residual:
-            taken = self.steering.taken_from(taken)
-        if self.buffer:
-            self.buffer.correct(taken)
-
 
 class Collector:
     def __init__(self, plan: Plan, on_device: bool = True) -> None:

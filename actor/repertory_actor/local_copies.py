@@ -227,6 +227,10 @@ class LocalCopies:
             if not group.is_behind.any():
                 group.buffer.attributes_version = group.attributes.version
                 group.is_behind = None
+        if copies.infos.actions_taken.by_copy:
+            for copy, taken in copies.infos.actions_taken.drain().items():
+                if not copies.flags[copy] & (FIRST | IDLE):
+                    group.buffer.correct(copy, taken)
         group.streams.observe(copies.observations, copies.flags, copies.reward)
         if group.failure and copies.flags[0] & FINAL:
             group.failure = None

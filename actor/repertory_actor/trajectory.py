@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from time import monotonic
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import EpisodeStatistics, add_totals
 from repertory.agent.transforming import Transforms
+from repertory.envs.outputs.actions_taken import is_correction
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.outputs.step_numbers import StepNumbers
-from repertory.experience.rows import FINAL, FIRST, IDLE, Array, Rows
+from repertory.experience.rows import CORRECTED, FINAL, FIRST, IDLE, STEP, Array, Rows
 from repertory.planning.kinds import kind_of
 from repertory.spaces.agent import Observations
+from repertory.spaces.residual import summed, unsummed
 from repertory.v1.experience_pb2 import CopyRate, Report
 from repertory_actor.blocks import Segmenter, collected_dtype, mark_steps
 from repertory_actor.step_rate import StepRate
@@ -64,6 +67,8 @@ class TrajectoryBuffer:
         self._is_timed = not plan.layout.is_queue and plan.layout.spec.in_arrival_order
         self._began = math.inf
         self._rows = np.zeros((streams, self._last_row + 1), collected_dtype(plan))
+        self._corrected: list[tuple[int, int]] = []
+        """Streams and rows. Until a segment is cut, the flag's bit means IDLE."""
         self._numbers = StepNumbers(infos.episodes, plan.info_keys, self._rows.shape)
         # Time-major views, so that a row of all streams is one index.
         columns = {name: self._rows[name].swapaxes(0, 1) for name in self._rows.dtype.names or ()}
@@ -118,9 +123,17 @@ class TrajectoryBuffer:
             self.epoch, self.version = epoch, version
             self._began = monotonic()  # A wait for credit has kept no step waiting.
 
-    def correct(self, action_taken: Array) -> None:
-        """Replaces the newest row's action, before its outcome is observed."""
-        self._rows["action"][:, self.row] = action_taken
+    def correct(self, stream: int, taken: Array) -> None:
+        """Notes the action that the newest row really led to, before its outcome is observed."""
+        spaces, row = self._plan.spaces, self._rows[stream, self.row]
+        given, stored = row["action"], taken
+        if spaces.residual and isinstance(box := spaces.action, Box):
+            controller, limits = row[spaces.leaves[-1].name], (box.low, box.high, spaces.residual)
+            given = summed(controller, given, *limits)
+            stored = unsummed(controller, taken, *limits)
+        if is_correction(spaces, given, taken):
+            self._rows["action"][stream, self.row] = stored
+            self._corrected.append((stream, self.row))
 
     def cut_short(self) -> None:
         """Ends the segments in padding. Their episodes go on in the next ones."""
@@ -157,7 +170,12 @@ class TrajectoryBuffer:
             self._transforms.store_numbers(self._rows, self._numbers.drain())
         self._transforms.on_rows(self._rows)
         void = mark_steps(self._flags).T
-        segments = self._segmenter.cut(self._rows.copy(), void)
+        rows = self._rows.copy()
+        while self._corrected:
+            place = self._corrected.pop()
+            if rows["flags"][place] & STEP:  # Not if its copy has failed.
+                rows["flags"][place] |= CORRECTED
+        segments = self._segmenter.cut(rows, void)
         self._transforms.on_segments(segments)
         report = self._statistics.report(segments)
         report.version = int(self._versions.max()) if self.version is None else self.version

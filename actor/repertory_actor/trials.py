@@ -62,6 +62,9 @@ class CandidatePlayer:
             returns=scores.returns, lengths=scores.lengths, cut=sum(scores.at_limit)
         )
         report = Report(steps=sum(scores.lengths), episodes=episodes)
+        if any(scores.corrected):
+            report.corrected_steps = sum(scores.corrected)
+            report.episodes.corrected_steps.extend(scores.corrected)
         for name, own in moments.items():
             write_moments(own, report.moments[name])
         add_totals(report, copies.infos)

@@ -108,7 +108,8 @@ def learner(
         training = Training(plan, chosen, starting_point(folder)) if folder and plan else None
         group.join(chosen)
         if folder and training:
-            for source_log in (logging.getLogger("repertory.extend"), _outside_log):
+            own_logs = map(logging.getLogger, ("repertory.extend", "repertory.transforms"))
+            for source_log in (*own_logs, _outside_log):
                 source_log.addHandler(training.warnings)
             # Sums come out differently with another number of threads.
             is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -293,6 +294,7 @@ class Learner:
         # Read before the batch is counted, or a linear schedule would waste the last one.
         clock = training.clock()
         self._count(reports)
+        clock = replace(clock, corrected_share=self._counters.latest_corrected_share)
         self._curriculum.count(reports)
         # During a warm-up, actors have their credit already, which lockstep must not race with.
         is_new_stage = (has_batch or not self._config.lockstep) and self._curriculum.advance()

@@ -14,7 +14,9 @@ from repertory.accelerate.packing import download
 from repertory.agent.acting import restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.agent.transforming import Transforms
+from repertory.config.measures import help_in
 from repertory.config.upgrade import upgrade_trainer
+from repertory.experience.reports import corrected_in
 from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Clock, Update
@@ -29,6 +31,9 @@ from repertory.v1.run_pb2 import Attributes
 from repertory_learner import measures, metrics
 from repertory_learner.normalizer import Normalizer
 from repertory_learner.warnings import Warnings
+
+_LATEST_STEPS, _LATEST_SHARE = 1_000, 0.05
+"""The latest steps are so many, or this share of all if that is more."""
 
 
 @dataclass
@@ -54,6 +59,12 @@ class Counters:
     recent_returns: list[float] = field(default_factory=list)
     recent_agent_returns: list[float] = field(default_factory=list)
     """In a game, [episodes, agents] as one list."""
+    recent_lengths: list[int] = field(default_factory=list)
+    recent_corrected: list[int] = field(default_factory=list)
+    """The corrected steps in each. These two lists end with the same episode as the returns."""
+    corrected_steps: int = 0
+    latest_corrected_share: float = 0.0
+    """A moving average over the steps."""
     recent_blocks: measures.Blocks = field(default_factory=list)
     stage: int = 0
     """Of the curriculum, from 0."""
@@ -75,6 +86,28 @@ class Counters:
     @property
     def mean_return(self) -> float | None:
         return statistics.fmean(self.recent_returns) if self.recent_returns else None
+
+    @property
+    def recent_help(self) -> dict[str, float]:
+        """What a score of the recent episodes says of corrections, if the run has had any."""
+        count = min(len(self.recent_returns), len(self.recent_lengths))
+        if not (self.corrected_steps and count):
+            return {}
+        last = slice(-count, None)
+        return help_in(
+            self.recent_returns[last], self.recent_lengths[last], self.recent_corrected[last]
+        )
+
+    def count_help(self, report: Report) -> None:
+        """Call it once the report's steps have been counted."""
+        self.recent_lengths += report.episodes.lengths
+        self.recent_corrected += corrected_in(report.episodes)
+        self.corrected_steps += report.corrected_steps
+        if self.corrected_steps and report.steps:
+            span = max(_LATEST_SHARE * self.env_steps, min(_LATEST_STEPS, self.env_steps))
+            weight = min(report.steps / span, 1)
+            share = report.corrected_steps / report.steps
+            self.latest_corrected_share += weight * (share - self.latest_corrected_share)
 
 
 class Training:
@@ -160,10 +193,14 @@ class Training:
     def recent_measures(self) -> dict[str, Any]:
         """The measures but for the return, of the last training episodes."""
         found = measures.summed_up(self.counters.recent_blocks, self.plan.config.named_measures)
-        return {key: value for key, value in found.items() if key != "mean_return"}
+        found.pop("mean_return", None)
+        return found | self.counters.recent_help
 
     def clock(self) -> Clock:
-        return Clock(self.progress, self.counters.updates, self.counters.env_steps)
+        counters = self.counters
+        return Clock(
+            self.progress, counters.updates, counters.env_steps, counters.latest_corrected_share
+        )
 
     def count(self, reports: Sequence[Report], epoch: int) -> None:
         counters, kept = self.counters, self.plan.config.evaluation.training_episodes
@@ -172,6 +209,7 @@ class Training:
             counters.episodes += len(report.episodes.returns)
             counters.recent_returns += report.episodes.returns
             counters.recent_agent_returns += report.episodes.agent_returns
+            counters.count_help(report)
             if report.totals or counters.recent_blocks:
                 measures.remember(
                     counters.recent_blocks, report, kept, self.plan.config.named_measures
@@ -184,6 +222,8 @@ class Training:
                 counters.max_policy_lag = max(counters.max_policy_lag, lag)
                 metrics.LAG.observe(lag)
         del counters.recent_returns[:-kept]
+        del counters.recent_lengths[:-kept]
+        del counters.recent_corrected[:-kept]
         del counters.recent_agent_returns[: -kept * len(self.plan.spaces.names)]
         self.normalizer.merge(reports)
 
@@ -194,6 +234,7 @@ class Training:
             while self.new_evaluations:
                 self.transforms.on_evaluation(self.new_evaluations.pop(0))
             update: Update = self.trainer.update(self.transforms.on_batch(batch, clock), clock)
+            self.transforms.after_update(update, clock)
             outcome: list[Any] = [self.policy.state_dict(), update.errors]
             weights, errors = download(outcome)
         self.latest_metrics |= self.transforms.metrics | update.metrics

@@ -52,6 +52,12 @@ class Warnings(logging.Handler):
         if text not in self.latest:
             self.add(text)
 
+    def helped_candidates(self) -> None:
+        self.add(
+            f"The environment corrects actions, and {self._plan.config.algo.name} goes by scores "
+            "that include this help, so its policy may come to rely on it. Use sac, dqn or ppo."
+        )
+
     def never_reported(self, measure: str) -> None:
         self.add(
             f"No training step has reported the key of {measure}, so that is 0. Check its name."

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from repertory.accelerate.packing import upload
 from repertory.agent.acting import legal_choices
-from repertory.experience.rows import FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
-from repertory.extend.batch import REPEATS, Batch, Inputs
+from repertory.experience.rows import CORRECTED, FIRST, LIFE_LOST, TERMINATED, Array, Rows, is_step
+from repertory.extend.batch import IS_CORRECTED, REPEATS, Batch, Inputs
 from repertory.spaces.agent import CONTEXT, Stack
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def batch_of(
         {field.name: lanes[field.name] for field in spaces.stored_fields},
         {name: lanes[name] for name in names if name == REPEATS or name.startswith(CONTEXT)},
         {field.name: rows[field.name] for field in plan.algorithm.memory},
-        {name: rows[name] for name in plan.batch_fields},
+        _fields(rows, plan),
         {
             "is_first": lanes["flags"] & FIRST != 0,
             "state": state[:, None],
@@ -66,6 +66,15 @@ def batch_of(
         weight=own["weight"],
         fields=fields,
     )
+
+
+def _fields(rows: Rows, plan: "AgentPlan") -> dict[str, Array]:
+    """Only a batch with corrections has their column, so the others need not be searched again."""
+    fields = {name: rows[name] for name in plan.batch_fields}
+    is_in_game = bool(plan.prefix)
+    if not is_in_game and (is_corrected := rows["flags"] & CORRECTED != 0).any():
+        fields[IS_CORRECTED] = is_corrected
+    return fields
 
 
 def to_device(device: torch.device, *groups: Mapping[str, Array]) -> list[dict[str, Tensor]]:

@@ -14,7 +14,8 @@ from repertory.experience.moments import (
     running_sums,
     write_moments,
 )
-from repertory.experience.rows import CUT, FINAL, FIRST, Array, Rows, is_step
+from repertory.experience.reports import corrected_in
+from repertory.experience.rows import CORRECTED, CUT, FINAL, FIRST, Array, Rows, is_step
 from repertory.v1.experience_pb2 import Report, Total
 
 
@@ -24,7 +25,8 @@ class EpisodeStatistics:
     def __init__(self, plan: Plan, streams: int, transforms: Transforms) -> None:
         self._plan = plan
         self._transforms = transforms
-        self._return_and_length = np.zeros((2, streams))
+        self._sums = np.zeros((3, streams))
+        """The return, the length and the corrected steps of the episodes so far."""
 
     def report(self, segments: Rows) -> Report:
         new = self._plan.layout.new_rows
@@ -32,18 +34,22 @@ class EpisodeStatistics:
         following = segments[:, new.start + 1 : new.stop + 1].T
         steps = is_step(rows["flags"])
         goes_on = rows["flags"] & FIRST == 0
+        is_corrected = rows["flags"] & CORRECTED != 0
+        columns = [np.where(steps, rows["reward"], 0), steps, is_corrected]
         sums = running_sums(
-            np.stack([np.where(steps, rows["reward"], 0), steps], axis=1, dtype=np.float64),
-            np.stack([goes_on, goes_on], axis=1, dtype=np.float64),
-            self._return_and_length,
+            np.stack(columns, axis=1, dtype=np.float64),
+            np.stack([goes_on] * len(columns), axis=1, dtype=np.float64),
+            self._sums,
         )
-        self._return_and_length = sums[-1]
-        returns, lengths = sums.swapaxes(0, 1)
+        self._sums = sums[-1]
+        returns, lengths, corrected = sums.swapaxes(0, 1)
 
-        report = Report(steps=int(steps.sum()))
+        report = Report(steps=int(steps.sum()), corrected_steps=int(is_corrected.sum()))
         ends = steps & (following["flags"] & FINAL != 0) & (following["flags"] & CUT == 0)
         report.episodes.returns.extend(returns[ends].tolist())
         report.episodes.lengths.extend(lengths[ends].astype(np.int64).tolist())
+        if corrected[ends].any():
+            report.episodes.corrected_steps.extend(corrected[ends].astype(np.int64).tolist())
         report.episodes.agent_returns.extend(self._plan.agent_returns(following[ends]))
         for name, samples in self._transforms.samples(segments, new).items():
             if len(samples):
@@ -62,6 +68,7 @@ def joined(reports: Sequence[Report]) -> Report:
         return reports[0]
     whole = Report(
         steps=sum(report.steps for report in reports),
+        corrected_steps=sum(report.corrected_steps for report in reports),
         version=min(report.version for report in reports),
         attributes_version=min(report.attributes_version for report in reports),
     )
@@ -74,6 +81,9 @@ def joined(reports: Sequence[Report]) -> Report:
             whole.totals[name].count += total.count
         for name, message in report.moments.items():
             moments[name] = merged(moments.get(name), read_moments(message, report.steps))
+    if whole.episodes.corrected_steps:
+        each = (corrected_in(report.episodes) for report in reports)
+        whole.episodes.corrected_steps[:] = [count for counts in each for count in counts]
     for name, together in moments.items():
         write_moments(together, whole.moments[name])
     return whole

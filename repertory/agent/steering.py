@@ -13,7 +13,7 @@ from repertory.experience.rows import FINAL, FIRST, IDLE, TRUNCATED, Array
 from repertory.extend.interface import Buffer
 from repertory.spaces.agent import Observations
 from repertory.spaces.game import ACTS, FLAGS
-from repertory.spaces.residual import summed, unsummed
+from repertory.spaces.residual import summed
 
 
 def controller_of(plan: Plan, is_strict: bool = False) -> Controller:
@@ -85,15 +85,11 @@ class Steering:
 
     def added_to(self, actions: Array) -> Array:
         """What the environment is given for a residual policy's actions."""
-        return self._joined(actions, self._bounded(summed))
-
-    def taken_from(self, actions: Array) -> Array:
-        """The reverse of `added_to`."""
-        return self._joined(actions, self._bounded(unsummed))
-
-    def _bounded(self, function: Callable[..., Array]) -> Callable[[Array, Array, Any], Array]:
         share = self._plan.config.residual
-        return lambda controller, other, box: function(controller, other, box.low, box.high, share)
+        assert share is not None
+        return self._joined(
+            actions, lambda base, own, box: summed(base, own, box.low, box.high, share)
+        )
 
     def _joined(self, actions: Array, join: Callable[[Array, Array, Any], Array]) -> Array:
         flat, end = actions.reshape(len(actions), -1).copy(), 0

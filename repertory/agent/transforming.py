@@ -18,7 +18,7 @@ from repertory.errors import InputError
 from repertory.experience.moments import running_sums
 from repertory.experience.rows import IDLE, MARKED, Array, Rows, is_step
 from repertory.extend.batch import Batch, TeamBatch
-from repertory.extend.interface import Clock
+from repertory.extend.interface import Clock, Update
 from repertory.extend.transform import Start, Transform, TransformSpec
 from repertory.system.user_code import users_code
 
@@ -140,6 +140,10 @@ class Transforms:
             # A network of the transform's own must not get the update's gradients.
             own[each.policy_number] = replace(after, reward=after.reward.detach())
         return batch.with_policies([replace(each, fields={}) for each in own])
+
+    def after_update(self, update: Update, clock: Clock) -> None:
+        for each in self._having("after_update"):
+            each.call("after_update", update, clock)
 
     def on_evaluation(self, result: Mapping[str, Any]) -> None:
         for each in self._having("on_evaluation"):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -17,7 +17,13 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from repertory.config.measures import RETURN, SUCCESS_KEY
+from repertory.config.measures import (
+    CORRECTED_SHARE,
+    RETURN,
+    SUCCESS_KEY,
+    UNAIDED_EPISODES,
+    UNAIDED_RETURN,
+)
 from repertory.deploy.local.supervisor import Observer
 from repertory.runs.results import Progress
 from repertory.system.text import one_line, printable
@@ -54,6 +60,23 @@ def score_notes(success_rate: float | None = None, failed: int = 0, cut: int = 0
     return notes
 
 
+def help_note(measures: Mapping[str, Any]) -> str:
+    """Returns the remark that follows a score which an operator or a filter may have helped."""
+    if (share := measures.get(CORRECTED_SHARE)) is None:
+        return ""
+    if not share:
+        return " (0% of steps corrected)"
+    alone = "no episode"
+    if episodes := int(measures.get(UNAIDED_EPISODES, 0)):
+        alone = f"return {score(measures[UNAIDED_RETURN])} in {counted(episodes, 'episode')}"
+    return f" ({percent(share)} of steps corrected, {alone} without help)"
+
+
+def percent(share: float) -> str:
+    """A small share is not rounded to nothing."""
+    return f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -67,13 +90,15 @@ def facts(progress: Progress) -> dict[str, str]:
     evaluation_notes = score_notes(
         progress.evaluation_success_rate, progress.failed_episodes, progress.cut_episodes
     )
+    evaluation_notes += help_note(progress.evaluation_measures)
+    training_notes = score_notes(progress.success_rate) + help_note(progress.measures)
     baseline = progress.controller_measures.get(RETURN)
     return {
         **({"stage": str(progress.stage)} if progress.stage else {}),
         "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{rate:.2f}" if 0 < rate < 10 else f"{rate:,.0f}",
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
-        "return": score(progress.mean_return) + score_notes(progress.success_rate),
+        "return": score(progress.mean_return) + training_notes,
         "evaluation": score(progress.evaluation_return) + evaluation_notes,
         **({} if baseline is None else {"controller": score(baseline)}),
         "limited by": progress.bottleneck or "-",

@@ -6,10 +6,17 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from repertory.cli.display import duration, say, score, warn, with_interval
+from repertory.cli.display import duration, percent, say, score, warn, with_interval
 from repertory.cli.tables import table
 from repertory.config.limits import LIMITS, are_kept
-from repertory.config.measures import OF_INFO, SUCCESS_RATE, by_measure, grouped
+from repertory.config.measures import (
+    CORRECTED_SHARE,
+    HELP,
+    OF_INFO,
+    SUCCESS_RATE,
+    by_measure,
+    grouped,
+)
 from repertory.errors import InputError
 from repertory.runs.fetching import fetched
 from repertory.runs.folder import RunFolder
@@ -77,7 +84,7 @@ def _lines(found: Sequence[StoredRun], states: Sequence[RunState | None]) -> lis
         if run.folder in settings:
             row["settings"] = settings[run.folder]
         rows.append(row | (_cells(state, measures) if state else _DAMAGED))
-    figures = ["seed", "steps", "score", "failed", "success", *measures]
+    figures = ["seed", "steps", "score", "corrected", "failed", "success", *measures]
     headings = ["folder", "environment", "algorithm", *figures, "status", "time", "settings"]
     used = "".join(_marks(state) for state in states if state)
     footnotes = [f"{mark} {text}" for mark, text in _FOOTNOTES.items() if mark in used]
@@ -92,6 +99,8 @@ def _cells(state: RunState, names: Sequence[str]) -> dict[str, str]:
     cells |= {name: score(measures[name]) for name in names if name in measures}
     if failed := result.get("failed_episodes"):
         cells["failed"] = f"{failed} of {result['episodes']}"
+    if CORRECTED_SHARE in measures:
+        cells["corrected"] = percent(measures[CORRECTED_SHARE])
     if SUCCESS_RATE in measures:
         cells["success"] = f"{measures[SUCCESS_RATE]:.0%}"
     return cells
@@ -118,6 +127,7 @@ def _as_data(run: StoredRun, state: RunState | None, keys: Sequence[str]) -> dic
         "ci95": result.get("ci95"),
         "failed_episodes": result.get("failed_episodes", 0),
         SUCCESS_RATE: measures.get(SUCCESS_RATE),
+        **{name: measures[name] for name in HELP if name in measures},
         **grouped(measures),
         LIMITS: result.get(LIMITS, {}),
     }

@@ -6,6 +6,7 @@ from typing import Any
 from repertory.cli.display import (
     counted,
     duration,
+    help_note,
     named_scores,
     own_numbers,
     score,
@@ -75,6 +76,7 @@ def _score(run: Run) -> str:
     if run.ci95 is not None:
         figures += " (95%)"
     notes = score_notes(run.success_rate, run.failed_episodes, run.cut_episodes)
+    notes += help_note(vars(run))
     if len(set(run.agents.values())) > 1:
         notes += f", with {named_scores(run.agents)}"
     episodes = counted(run.scored_episodes or 0, f"{run.scored_on} episode")
@@ -89,6 +91,7 @@ def _against_controller(result: Mapping[str, Any], measure: str) -> str:
     controller, gap = result[CONTROLLER], result[AGAINST_CONTROLLER][measure]
     level = score(by_measure(controller).get(measure, 0.0))
     notes = score_notes(failed=controller["failed_episodes"], cut=controller["cut_episodes"])
+    notes += help_note(controller)
     verdict = "the same"
     if gap["mean"] or gap["ci95"]:
         side = "lower" if gap["mean"] < 0 else "higher"
@@ -115,6 +118,7 @@ def evaluation_lines(
     mean = with_interval(result["mean_return"], result["ci95"])
     level = "" if result["ci95"] is None else " (95%)"
     notes = score_notes(failed=result["failed_episodes"], cut=result["cut_episodes"])
+    notes += help_note(result)
     yield (
         f"{checkpoint}: mean return {mean}{level} over {counted(result['episodes'], 'episode')}, "
         f"mean length {result['mean_length']:,.0f}{notes}"

@@ -39,6 +39,8 @@ def watch(
         evaluation.run([seed])
         scores = evaluation.scores
         notes = score_notes(failed=scores.failed[-1], cut=scores.at_limit[-1])
+        if corrected := scores.corrected[-1]:
+            notes += f" ({corrected:,} corrected)"
         figures = f"return {score(scores.returns[-1])}, length {scores.lengths[-1]:,}{notes}"
         weights = f"with the weights of step {evaluation.env_steps:,}"
         print(f"Episode {number:,}: {figures}, {weights}", file=output, flush=True)

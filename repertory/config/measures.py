@@ -1,6 +1,8 @@
 """Names for what a policy is judged by: `return`, `success_rate`, and those of `info`."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator
@@ -16,6 +18,13 @@ NOT_FINITE = "not_finite/"
 CONTROLLER, AGAINST_CONTROLLER = "controller", "against_controller"
 """A result has these if a controller has played the same seeds: its result, and the differences."""
 SUCCESS_KEY = "is_success"
+CORRECTED_SHARE, UNAIDED_EPISODES, UNAIDED_RETURN = HELP = (
+    "corrected_share",
+    "unaided_episodes",
+    "unaided_return",
+)
+"""A result has these where an operator or a safety filter may have helped: the share of its steps
+that were corrected, and the number and the mean return of its episodes in which none was."""
 KNOWN = "return, success_rate, info/KEY, info_sum/KEY, info_mean/KEY or info_max/KEY"
 
 
@@ -25,6 +34,8 @@ class Rank(NamedTuple):
     is_measured: bool
     completed: float
     """The share of episodes that did not fail. Where steps cost, failing early would pay."""
+    independence: float
+    """Less help is better, whatever the score. It might be the helper's."""
     limits: tuple[bool, float, bool]
     """How it stands against the run's limits. No score makes up for breaking one."""
     merit: float
@@ -56,6 +67,32 @@ def reported(totals: Mapping[str, Any], episodes: int) -> dict[str, Any]:
     return found
 
 
+def help_in(
+    returns: Sequence[float], lengths: Sequence[int], corrected: Sequence[int]
+) -> dict[str, float]:
+    """The `HELP` entries of some episodes, from the number of corrected steps in each."""
+    unaided = [total for total, steps in zip(returns, corrected, strict=True) if not steps]
+    found = {CORRECTED_SHARE: sum(corrected) / sum(lengths), UNAIDED_EPISODES: len(unaided)}
+    return found | ({UNAIDED_RETURN: fmean(unaided)} if unaided else {})
+
+
+def with_help(result: dict[str, Any], corrected_steps: int) -> dict[str, Any]:
+    """A run that has had corrected steps says so too of a result that has had none."""
+    if CORRECTED_SHARE in result or not corrected_steps:
+        return result
+    return result | dict(zip(HELP, (0.0, result["episodes"], result["mean_return"]), strict=True))
+
+
+def independence(corrected_share: float) -> float:
+    """Falls in steps, each time that the odds of a correction grow by a factor of about 1.4.
+
+    Shares that are closer mostly differ by chance, and leave it to the scores.
+    """
+    if not 0 < corrected_share < 1:
+        return -math.inf if corrected_share else math.inf
+    return round(2 * math.log2((1 - corrected_share) / corrected_share))
+
+
 def grouped(measures: Mapping[str, float]) -> dict[str, dict[str, float]]:
     """Returns the measures of `info` as a result has them."""
     groups: dict[str, dict[str, float]] = {group: {} for group in GROUPS}
@@ -82,6 +119,7 @@ def by_measure(result: Mapping[str, Any]) -> dict[str, float]:
     found = {
         RETURN: result.get("evaluation_return", result.get("mean_return")),
         SUCCESS_RATE: result.get(SUCCESS_RATE),
+        **{name: result.get(name) for name in HELP},
     }
     for group in GROUPS:
         if isinstance(numbers := result.get(group), dict):

@@ -18,12 +18,14 @@ from repertory.config.columns import ColumnsConfig
 from repertory.config.limits import LIMITS, standing
 from repertory.config.literals import decoded, encoded
 from repertory.config.measures import (
+    CORRECTED_SHARE,
     INFO_SUM,
     KNOWN,
     RETURN,
     Measure,
     Rank,
     by_measure,
+    independence,
     measure_name,
 )
 from repertory.config.types import (
@@ -438,6 +440,7 @@ class EvaluationConfig(Section):
         return Rank(
             is_measured=self.measure in measures,
             completed=1 - failed / result["episodes"] if failed else 1.0,
+            independence=independence(measures.get(CORRECTED_SHARE, 0)),
             limits=standing(result.get(LIMITS) or {}),
             merit=self.merit(measures),
             mean_return=measures.get(RETURN, -math.inf),
@@ -549,8 +552,9 @@ class Config(Section):
     """Whether updates on a CPU are compiled, and actors run a trace of the policy. `auto` leaves
     out lockstep and your own code."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], AnyCase] = "auto"
-    """`bfloat16` computes an update's convolutions and layers of 256 or more units in that type, as
-    `auto` does where the hardware has it. Weights, optimisers and acting stay float32."""
+    """`bfloat16` computes an update's convolutions in that type, and on a CPU its layers of 256 or
+    more units, as `auto` does where the hardware has it. Weights, optimisers and acting stay
+    float32."""
     network: NetworkConfig = NetworkConfig.model_construct()
     """The networks of the policy and the critics."""
     normalize: NormalizeConfig = NormalizeConfig.model_construct()

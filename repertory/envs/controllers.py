@@ -12,8 +12,8 @@ from gymnasium import spaces as gym
 from repertory.config.schema import Reference
 from repertory.errors import InputError, RunError
 from repertory.experience.rows import Array
-from repertory.spaces.actions import choices, first_choices
 from repertory.spaces.agent import MASK, Observations, Spaces
+from repertory.spaces.given_actions import BadAction, checked_action
 from repertory.spaces.leaves import Items, Leaf, nested
 from repertory.system.text import short_name, shortened
 from repertory.system.user_code import (
@@ -24,8 +24,6 @@ from repertory.system.user_code import (
 )
 
 _AGENT = "agent"
-_ROUNDING = 1e-6
-"""How far past a bound an action may be, as a share of the bound."""
 
 
 class Controller:
@@ -103,38 +101,10 @@ class Instance:
             named[MASK] = observations[MASK][row].copy() if MASK in observations else None
         action = self._controller.call(self._act, observation, **named)
         try:
-            return {leaf.name: self._checked(leaf, action) for leaf in spaces.action_leaves}
-        except _BadAction as problem:
+            return checked_action(spaces, action, self._controller.is_strict)
+        except BadAction as problem:
             shown = [shortened(" ".join(repr(x).split()), 300) for x in (action, observation)]
             self._controller.refuse(f"gave {shown[0]} for the observation {shown[1]}. {problem}")
-
-    def _checked(self, leaf: Leaf, action: Any) -> Array:
-        space, shape = leaf.space, leaf.field.shape
-        try:
-            value = np.asarray(leaf.pick(action))
-        except (LookupError, TypeError, ValueError):
-            value = np.asarray(None)
-        if value.dtype.kind not in "biuf":
-            raise _BadAction(f"Return an action of {self._spaces.env_action}")
-        if value.shape != shape:
-            if not value.size == np.prod(shape) == 1:
-                raise _BadAction(f"Its {leaf.name} must have the shape {shape}, not {value.shape}")
-            value = value.reshape(shape)
-        if not np.isfinite(value).all():
-            raise _BadAction("Return finite numbers")
-        if not isinstance(space, gym.Box):
-            chosen = value.astype(np.float64) - first_choices(space)
-            if ((chosen % 1 != 0) | (chosen < 0) | (chosen >= choices(space))).any():
-                raise _BadAction(f"That is outside the action space, {space}")
-        elif self._controller.is_strict:
-            nearest = value.clip(space.low, space.high)
-            if not np.allclose(value, nearest, rtol=_ROUNDING, atol=0):
-                raise _BadAction(f"That is outside the action space, {space}. Clip it")
-        return value
-
-
-class _BadAction(Exception):
-    pass
 
 
 def _as_given(leaf: Leaf, value: Array) -> Any:

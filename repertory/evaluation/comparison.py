@@ -8,6 +8,7 @@ from repertory.config.limits import LIMITS, are_kept, standing
 from repertory.config.measures import (
     AGAINST_CONTROLLER,
     CONTROLLER,
+    CORRECTED_SHARE,
     RETURN,
     SUCCESS_RATE,
     by_measure,
@@ -47,7 +48,7 @@ def ranked(
             "mean_return": means[RETURN],
             "ci95": ci95(values(runs, RETURN)),
             **{key: sum(results[run.folder.path][key] for run in runs) for key in _COUNTS},
-            **({SUCCESS_RATE: means[SUCCESS_RATE]} if SUCCESS_RATE in means else {}),
+            **{name: means[name] for name in (SUCCESS_RATE, CORRECTED_SHARE) if name in means},
             **grouped(means),
         }
         # A mean over runs would hide one that breaks a limit.

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from repertory.envs.outputs.actions_taken import is_correction
 from repertory.envs.outputs.episodes import Figures
 from repertory.envs.outputs.infos import Totals, add_totals
 from repertory.envs.step.copies import Copies
@@ -40,6 +41,8 @@ class Scores:
     """The sums, means and maxima of those numbers over each episode's steps."""
     failed: list[bool] = field(default_factory=list)
     """Whether a fault ended each episode every time that it was tried."""
+    corrected: list[int] = field(default_factory=list)
+    """On how many steps of each an operator or a safety filter took another action."""
 
     @property
     def info_totals(self) -> Totals:
@@ -69,7 +72,10 @@ class EpisodeRecorder(Protocol):
     def begin(self, copies: Copies) -> None: ...
 
     def act(self, actions: Array) -> None:
-        """Notes the actions before the environment gets them, since it may change them."""
+        """Notes the actions before the environment gets them, since it may change them.
+
+        It is called again if they have been corrected.
+        """
 
     def see(self, copies: Copies, moved: Array) -> None:
         """Notes the rewards and observations of the copies that have `moved`."""
@@ -146,6 +152,7 @@ class _Wave:
         self._at_limit = np.zeros(count, np.bool_)
         self._infos: dict[int, Totals] = {}
         self._figures: dict[int, Figures] = {}
+        self._corrected = np.zeros(count, np.int64)
         self.lengths = np.zeros(count, np.int64)
         self.failed = np.zeros(count, np.bool_)
 
@@ -157,12 +164,14 @@ class _Wave:
         finals: dict[int, Totals] = {}
         copies.infos.finals = finals
         copies.infos.episodes.latest.clear()
+        copies.infos.actions_taken.drain()
         if recorder:
             recorder.begin(copies)
         while playing.any():
             # A controller would take the stale row of a copy that is not playing for a new one.
             flags = np.where(playing, copies.flags, copies.flags | IDLE)
-            actions = copies.spaces.for_env(act(copies.observations, flags))
+            chosen = act(copies.observations, flags)
+            actions = copies.spaces.for_env(chosen)
             if recorder:
                 recorder.act(actions)
             copies.step(actions, playing)
@@ -174,6 +183,10 @@ class _Wave:
             self.lengths[moved] += 1
             self.failed |= moved & (copies.flags & FIRST != 0)  # A fault has reset the copy.
             stepped = moved & ~self.failed
+            if copies.infos.actions_taken.by_copy:
+                taken = self._count_corrections(chosen, stepped)
+                if recorder:
+                    recorder.act(copies.spaces.for_env(taken))
             if recorder:
                 recorder.see(copies, stepped)
             if self._agent_returns.size:
@@ -194,6 +207,15 @@ class _Wave:
                 self._figures[copy] = copies.infos.figures(copy)
             yield playing & moved
 
+    def _count_corrections(self, chosen: Array, stepped: Array) -> Array:
+        """Returns the actions that were taken."""
+        copies, actions = self._copies, chosen.copy()
+        for copy, taken in copies.infos.actions_taken.drain().items():
+            if stepped[copy] and is_correction(copies.spaces, chosen[copy], taken):
+                self._corrected[copy] += 1
+                actions[copy] = taken
+        return actions
+
     def score(self, copy: int, seed: int) -> Scores:
         return Scores(
             returns=[float(self._returns[copy])],
@@ -204,6 +226,7 @@ class _Wave:
             infos=[self._infos.get(copy, {})],
             figures=[self._figures[copy]],
             failed=[bool(self.failed[copy])],
+            corrected=[int(self._corrected[copy])],
         )
 
 

@@ -19,12 +19,14 @@ from repertory.config.measures import (
     empty_sums,
     gaps_in,
     grouped,
+    help_in,
     reported,
 )
 from repertory.config.schema import LONGEST_EPISODE, Config
 from repertory.envs.step.copies import Copies
 from repertory.evaluation.intervals import ci95
 from repertory.evaluation.play import EpisodeRecorder, Player, Scores, play
+from repertory.experience.reports import corrected_in
 from repertory.experience.rows import Array
 from repertory.v1.run_pb2 import JobResult
 
@@ -75,6 +77,8 @@ def result_of(plan: Plan, scores: Scores) -> dict[str, Any]:
         **parts,
         **team_sum,
     }
+    if any(scores.corrected):
+        result |= help_in(scores.returns, scores.lengths, scores.corrected)
     result |= limits_in(result, plan.config.constraints)
     for key, limit in result.get(LIMITS, {}).items():
         is_reported = any(INFO_SUM + key in figures for figures in scores.figures)
@@ -87,6 +91,8 @@ def as_message(scores: Scores) -> JobResult:
     result = JobResult()
     result.episodes.returns.extend(scores.returns)
     result.episodes.lengths.extend(scores.lengths)
+    if any(scores.corrected):
+        result.episodes.corrected_steps.extend(scores.corrected)
     result.episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
     for is_cut, has_failed, info in zip(scores.at_limit, scores.failed, scores.infos, strict=True):
         end = result.ends.add(cut=is_cut, failed=has_failed)
@@ -103,6 +109,7 @@ def scores_in(results: Iterable[JobResult]) -> Scores:
         episodes = result.episodes
         scores.returns += episodes.returns
         scores.lengths += episodes.lengths
+        scores.corrected += corrected_in(episodes)
         scores.agents += by_episode(episodes.agent_returns, len(episodes.returns))
         for end in result.ends:
             scores.at_limit.append(end.cut)

@@ -1,13 +1,14 @@
 """What a block's report must be like for the learner to count it."""
 
 import math
+import operator
 
 import numpy as np
 
 from repertory.experience.layout import Layout
 from repertory.experience.rows import Array
 from repertory.system.text import shortened
-from repertory.v1.experience_pb2 import Moments, Report
+from repertory.v1.experience_pb2 import Episodes, Moments, Report
 
 MAX_MAGNITUDE = 1e100
 """Far above any sum of float32 rewards, yet sums of such numbers and their squares stay finite."""
@@ -22,6 +23,11 @@ def check_report(report: Report, layout: Layout, steps: int) -> None:
         raise ValueError(f"episodes has {count} returns, but {len(episodes.lengths)} lengths")
     if count > steps or 0 in episodes.lengths:
         raise ValueError("episodes must each end with one of the block's steps")
+    if report.corrected_steps > steps:
+        raise ValueError(f"corrected_steps is {report.corrected_steps}, of only {steps} steps")
+    corrected = episodes.corrected_steps
+    if len(corrected) not in (0, count) or any(map(operator.gt, corrected, episodes.lengths)):
+        raise ValueError("episodes must each have corrected_steps, at most their length")
     if count or episodes.agent_returns:
         is_game = _AGENT_RETURNS in (layout.dtype.names or ())
         wanted = count * math.prod(layout.dtype[_AGENT_RETURNS].shape) if is_game else 0
@@ -37,6 +43,11 @@ def check_report(report: Report, layout: Layout, steps: int) -> None:
                 f"moments of {shortened(name, 80)!r} must be equally many float64 means and "
                 f"variances, within {MAX_MAGNITUDE:g} of 0, and no variance may be negative"
             )
+
+
+def corrected_in(episodes: Episodes) -> list[int]:
+    """The corrected steps of each episode, also where the message leaves out that all are 0."""
+    return list(episodes.corrected_steps) or [0] * len(episodes.returns)
 
 
 def decoded(moments: Moments) -> Array | None:

@@ -17,6 +17,7 @@ TRUNCATED = 8
 CUT = 16
 LIFE_LOST = 32
 MARKED = 64  # By a transform's `on_rows`.
+CORRECTED = 128  # Only in finished segments of a single agent, where no row is IDLE any more.
 FINAL = TERMINATED | TRUNCATED
 # Never stored: the copy did not move, so this row replaces the one before it.
 IDLE = 128

@@ -8,6 +8,9 @@ from torch import Tensor
 REPEATS = "repeats"
 """Among an agent's observations in a buffer: it waits for its turn, so this row comes again."""
 
+IS_CORRECTED = "is_corrected"
+"""Among a batch's `fields`, if it has any such row: the action was not the policy's."""
+
 
 @dataclass(frozen=True)
 class Inputs:

@@ -28,6 +28,8 @@ class Clock:
     """The gradient steps so far."""
     env_steps: int
     """The environment steps so far."""
+    corrected_share: float = 0.0
+    """The share of the latest of those on which an operator or a safety filter stepped in."""
 
 
 class Settings(Section):

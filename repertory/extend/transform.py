@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from repertory.config.schema import Config
 from repertory.experience.rows import Array, Field, Rows, Window
 from repertory.extend.batch import Batch
-from repertory.extend.interface import Clock
+from repertory.extend.interface import Clock, Update
 from repertory.extend.needs import Need
 from repertory.spaces.agent import Spaces
 
@@ -107,6 +107,9 @@ class Transform(nn.Module):
         Rewards are still in the environment's units. Its own columns are in `batch.fields`.
         """
         return batch
+
+    def after_update(self, update: Update, clock: Clock) -> None:
+        """On a learner, follows each update, and may change the policy before actors get it."""
 
     def on_evaluation(self, result: Mapping[str, Any]) -> None:
         """On a learner, is given each evaluation's result, as `evaluate --json` prints it."""

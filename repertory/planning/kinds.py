@@ -1,6 +1,7 @@
 """The one place that decides between one agent and a game of several."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from repertory.envs.games.remote import RemoteCopy, RemoteGame
 from repertory.evaluation.recording import GameRecording, Recording
 from repertory.experience.rows import Rows
 from repertory.extend.interface import Algorithm, Settings
+from repertory.extend.transform import TransformSpec
 from repertory.multi_agent.late_rewards import LateRewards
 from repertory.multi_agent.plan import TeamPlan
 from repertory.multi_agent.trained import TrainedTeam
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
 from repertory.spaces.residual import with_residual
-from repertory.transforms import transforms_for
+from repertory.transforms import transforms_for, with_corrections
 
 
 def new_plan(
@@ -32,7 +34,12 @@ def new_plan(
         spaces = spaces.of_env.with_members(partial(with_residual, share=share))
     if isinstance(spaces, TeamSpaces):
         return TeamPlan(config, spaces, algorithm, settings, transforms_for, read_plan)
-    return AgentPlan(config, spaces, algorithm, settings, transforms_for)
+    plan = AgentPlan(config, spaces, algorithm, settings, transforms_for)
+
+    def find_transforms(config: Config) -> list[TransformSpec]:
+        return with_corrections(config) if plan.mode.collects else transforms_for(config)
+
+    return replace(plan, find_transforms=find_transforms)
 
 
 class Kind(NamedTuple):

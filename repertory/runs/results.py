@@ -125,6 +125,13 @@ class Run:
     cut_episodes: int = 0
     """How many of the scored episodes had not ended at `evaluation.max_episode_steps`."""
     failed_episodes: int = 0
+    corrected_share: float | None = None
+    """The share of their steps that an operator or a safety filter corrected. It is None in a run
+    without corrections."""
+    unaided_episodes: int | None = None
+    """In such a run, how many of the scored episodes had no correction."""
+    unaided_return: float | None = None
+    """The mean return of those."""
     success_rate: float | None = None
     info: dict[str, float] = field(default_factory=dict)
     """The mean of each number in `info` at the episodes' last steps."""

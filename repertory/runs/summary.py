@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from repertory.config.limits import LIMITS
-from repertory.config.measures import AGAINST_CONTROLLER, CONTROLLER, GROUPS, SUCCESS_RATE
+from repertory.config.measures import AGAINST_CONTROLLER, CONTROLLER, GROUPS, HELP, SUCCESS_RATE
 
 ENDED = ("finished", "stopped", "untrained")
 """The statuses of a run that has ended by itself or by order, and is not started again."""
@@ -18,6 +18,7 @@ _COPIED = (
     "cut_episodes",
     "failed_episodes",
     SUCCESS_RATE,
+    *HELP,
     *GROUPS,
     LIMITS,
     CONTROLLER,

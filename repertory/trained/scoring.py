@@ -12,6 +12,7 @@ import torch
 
 from repertory.agent.plan import Plan
 from repertory.agent.steering import player_of
+from repertory.config.measures import with_help
 from repertory.config.schema import Config
 from repertory.envs.controllers import Controller
 from repertory.envs.make.factory import EnvFactory
@@ -57,6 +58,8 @@ class Evaluation:
         self._cleanup = ExitStack()
         self._cleanup.callback(os.chdir, Path.cwd())  # The user's code may leave it.
         self._stand_in = stand_in
+        self._corrected_steps = 0
+        """Those that the checkpoint was trained on."""
         if isinstance(checkpoint, Plan):
             self._plan, policy = checkpoint, checkpoint.policy()
             checkpoint.load_frozen(policy)
@@ -95,6 +98,7 @@ class Evaluation:
         saved = trusted_checkpoint(checkpoint)
         self._plan, self._acting = acting_from(saved)
         self.env_steps: int = saved.counters.get("env_steps", 0)
+        self._corrected_steps = saved.counters.get("corrected_steps", 0)
 
     @property
     def trained_with(self) -> Config:
@@ -130,7 +134,7 @@ class Evaluation:
     def result(self, controller: Scores | None = None) -> dict[str, Any]:
         """As `evaluate --json` prints it, with the scores of `run_unseen` if there are any."""
         against = paired(self._plan, self.scores, controller) if controller else {}
-        return result_of(self._plan, self.scores) | against
+        return with_help(result_of(self._plan, self.scores), self._corrected_steps) | against
 
     def recorded(self) -> dict[str, Array]:
         """Returns the arrays of the episodes in the result, if it was made with `records`."""

@@ -7,6 +7,7 @@ from repertory.extend.transform import Transform, TransformSpec
 from repertory.spaces.agent import Spaces
 from repertory.system.user_code import check_arguments, find_callable
 from repertory.transforms.constraints import Constraints
+from repertory.transforms.corrections import Corrections
 from repertory.transforms.curiosity import Curiosity
 from repertory.transforms.demonstrations import Demonstrations
 from repertory.transforms.hindsight import Hindsight
@@ -35,6 +36,11 @@ def transforms_for(config: Config) -> list[TransformSpec]:
     if config.curiosity:
         specs.append(TransformSpec("curiosity", "curiosity", Curiosity))
     return specs
+
+
+def with_corrections(config: Config) -> list[TransformSpec]:
+    """For one agent whose steps are collected. The others also apply to the steps that it draws."""
+    return [TransformSpec("env", "corrections", Corrections), *transforms_for(config)]
 
 
 def logged_spaces(config: Config) -> Spaces:

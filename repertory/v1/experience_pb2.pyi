@@ -68,6 +68,7 @@ class Field(google.protobuf.message.Message):
       16  CUT         beside an end: a fault broke the episode, so its return is not reported
       32  LIFE_LOST   with `env.episodic_life`: values end here as if TERMINATED, but play goes on
       64  MARKED      set by a transform, such as for an observation that the episode has had before
+     128  CORRECTED   beside STEP: `action` is an operator's or a safety filter's, not the policy's
 
     A row with no bit set is padding, or holds only an observation at the end of a segment.
 
@@ -159,6 +160,7 @@ class Limiter(google.protobuf.message.Message):
     BAND_FIELD_NUMBER: builtins.int
     ratio: builtins.float
     warmup_steps: builtins.int
+    """A corrected step counts as ten of these."""
     band: builtins.float
     """At least one fetch plus `ratio` times one round, or both sides could wait for ever. For a
     queue whose fetch is a whole number of rounds, one fetch is enough.
@@ -392,6 +394,7 @@ class Report(google.protobuf.message.Message):
     TOTALS_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
     ATTRIBUTES_VERSION_FIELD_NUMBER: builtins.int
+    CORRECTED_STEPS_FIELD_NUMBER: builtins.int
     SESSIONS_FIELD_NUMBER: builtins.int
     position: builtins.int
     """Set by the service: the block's place in the log. That is sequence * slots + slot, unless
@@ -407,6 +410,8 @@ class Report(google.protobuf.message.Message):
     """Set by the learner: which of the run's services it came from."""
     attributes_version: builtins.int
     """Every episode that it covers began with this version of the Attributes, or a later one."""
+    corrected_steps: builtins.int
+    """How many of its steps were corrected."""
     @property
     def episodes(self) -> global___Episodes:
         """The episodes that ended."""
@@ -441,10 +446,11 @@ class Report(google.protobuf.message.Message):
         totals: collections.abc.Mapping[builtins.str, global___Total] | None = ...,
         shard: builtins.int = ...,
         attributes_version: builtins.int = ...,
+        corrected_steps: builtins.int = ...,
         sessions: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["episodes", b"episodes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attributes_version", b"attributes_version", "episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "sessions", b"sessions", "shard", b"shard", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attributes_version", b"attributes_version", "corrected_steps", b"corrected_steps", "episodes", b"episodes", "epoch", b"epoch", "moments", b"moments", "position", b"position", "sessions", b"sessions", "shard", b"shard", "steps", b"steps", "totals", b"totals", "version", b"version"]) -> None: ...
 
 global___Report = Report
 
@@ -478,6 +484,7 @@ class Episodes(google.protobuf.message.Message):
     LENGTHS_FIELD_NUMBER: builtins.int
     AGENT_RETURNS_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
+    CORRECTED_STEPS_FIELD_NUMBER: builtins.int
     cut: builtins.int
     """In a TrialJob, how many had not ended at `evaluation.max_episode_steps`."""
     @property
@@ -492,6 +499,10 @@ class Episodes(google.protobuf.message.Message):
     def agent_returns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """In a game, [episodes][agents]. NaN where an opponent stood in for the policy that is followed."""
 
+    @property
+    def corrected_steps(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """How many steps of each were corrected. Empty if none were."""
+
     def __init__(
         self,
         *,
@@ -499,8 +510,9 @@ class Episodes(google.protobuf.message.Message):
         lengths: collections.abc.Iterable[builtins.int] | None = ...,
         agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
         cut: builtins.int = ...,
+        corrected_steps: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "corrected_steps", b"corrected_steps", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

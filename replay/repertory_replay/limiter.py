@@ -11,6 +11,9 @@ from dataclasses import dataclass
 _SLACK = 1e-6
 _RELATIVE_SLACK = 1e-14
 
+_CORRECTION_WORTH = 10
+"""In steps of the warm-up. An operator should not have to fight random actions for long."""
+
 
 @dataclass
 class Limiter:
@@ -23,8 +26,11 @@ class Limiter:
     band: float
     balance: float
 
-    def earn(self, steps: int) -> None:
+    def earn(self, steps: int, corrected: int = 0) -> None:
+        """`corrected` are among the steps. They earn more only as long as the warm-up lasts."""
         self.balance += self.ratio * steps
+        if corrected and self.balance < 0:
+            self.balance = min(self.balance + self.ratio * corrected * (_CORRECTION_WORTH - 1), 0)
 
     def spend(self, rows: int) -> None:
         self.balance -= rows

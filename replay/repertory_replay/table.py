@@ -279,7 +279,8 @@ class ReplayTable:
         self._reports.update(zip(positions, reports, strict=True))
         self._end = max(self._end, max(positions) + 1)
         while (next_in_line := self._reports.get(self.committed)) is not None:
-            self.limiter.earn(layout.block_rows if layout.is_queue else next_in_line.steps)
+            steps = layout.block_rows if layout.is_queue else next_in_line.steps
+            self.limiter.earn(steps, next_in_line.corrected_steps)
             self.committed += 1
 
     def _fill_gaps(self) -> None:

@@ -123,8 +123,8 @@ class SimulatorCall:
         if move.is_first:
             self._batcher.begin(copy)
         taken = move.steps[0].action_taken
-        if taken is not None:
-            copy.streams.correct(taken)
+        if taken is not None and copy.streams.buffer:
+            copy.streams.buffer.correct(0, taken[0])
         ending, reward = copy.remote.write(move.steps, move.is_first)
         flags = np.array([FIRST if move.is_first else ending], np.uint8)
         copy.streams.observe(copy.remote.observations, flags, reward)

@@ -14,7 +14,6 @@ from repertory.envs.outputs.infos import Infos
 from repertory.experience.rows import FIRST, Array, Field
 from repertory.spaces.actions import choices
 from repertory.spaces.agent import Observations
-from repertory.spaces.residual import unsummed
 from repertory.transport.refusals import Malformed
 from repertory.v1 import acting_pb2 as pb
 from repertory_actor.outside.wire import Reader
@@ -109,7 +108,6 @@ class Recording:
         is_first = given.step.first or not self._is_in_episode
         if is_first and step.ends:
             return
-        before = self._controlled
         if self._spaces.residual and not step.terminated:
             values = self._reader.read_action(given.controller_action, "controller_action")
             self._controlled = values.astype(np.float32)
@@ -119,7 +117,7 @@ class Recording:
         else:
             self._outcomes.append(self.next)
             if step.action_taken is not None:
-                buffer.correct(self._as_policys(step.action_taken, before))
+                buffer.correct(0, step.action_taken[0])
         ending, reward = self._copy.write([step], is_first)
         flags = np.array([FIRST if is_first else ending], np.uint8)
         buffer.observe(self._shown(self._copy.observations), flags, reward)
@@ -134,13 +132,6 @@ class Recording:
         values = [observations[leaf.name] for leaf in self._spaces.of_env.leaves]
         names = [leaf.name for leaf in self._spaces.leaves]
         return dict(zip(names, [*values, self._controlled], strict=True))
-
-    def _as_policys(self, taken: Array, controlled: Array | None) -> Array:
-        """The policy's action that would have led to the one that was taken."""
-        box, share = self._spaces.action, self._spaces.residual
-        if controlled is None or not (share and isinstance(box, Box)):
-            return taken
-        return unsummed(controlled, taken, box.low, box.high, share)
 
     def _read_decision(self, data: bytes) -> dict[str, Array]:
         if len(data) != self._decision.itemsize:

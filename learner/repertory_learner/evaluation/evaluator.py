@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from repertory.config.limits import LIMITS, limits_in
-from repertory.config.measures import AGAINST_CONTROLLER, CONTROLLER, GROUPS, RETURN, SUCCESS_RATE
+from repertory.config.measures import (
+    AGAINST_CONTROLLER,
+    CONTROLLER,
+    GROUPS,
+    HELP,
+    RETURN,
+    SUCCESS_RATE,
+    with_help,
+)
 from repertory.evaluation.intervals import ci95
 from repertory.evaluation.play import MAX_WAVE
 from repertory.evaluation.scores import by_episode, result_of, scores_in
@@ -27,6 +35,7 @@ _OF_SCENARIOS = (
     "mean_return",
     CONTROLLER,
     AGAINST_CONTROLLER,
+    *HELP,
     *GROUPS,
     SUCCESS_RATE,
     "cut_episodes",
@@ -159,6 +168,7 @@ class Evaluator:
         for name, scores in zip(names[1:], others, strict=True):
             found = result_of(plan, scores) | self._baseline.entries(scores, name)
             scenarios[str(name)] = {key: found[key] for key in _OF_SCENARIOS if key in found}
+        result = with_help(result, self._training.counters.corrected_steps)
         self.failed_episodes += result["failed_episodes"]
         self._training.warnings.check_cuts(result["cut_episodes"], result["episodes"])
 

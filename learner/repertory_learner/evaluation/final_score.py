@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from repertory.config.measures import with_help
 from repertory.evaluation.scores import result_of, scores_in
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.summary import FRESH, TRAINING, score_entries
@@ -76,7 +77,8 @@ class FinalScore:
         if results:
             raise_errors(results)
             scores = scores_in(self._baseline.take(results))
-            self.result = result_of(self._training.plan, scores) | self._baseline.entries(scores)
+            result = result_of(self._training.plan, scores) | self._baseline.entries(scores)
+            self.result = with_help(result, self._training.counters.corrected_steps)
             self.result["checkpoint_env_steps"] = self._best.counters["env_steps"]
             self._training.warnings.check_cuts(self.result["cut_episodes"], len(self._seeds))
         elif not self.call.is_busy:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from repertory.config.limits import LIMITS, are_kept, limits_in
-from repertory.config.measures import GROUPS, RETURN, SUCCESS_RATE, Rank
+from repertory.config.measures import CORRECTED_SHARE, GROUPS, HELP, RETURN, SUCCESS_RATE, Rank
 from repertory.config.schema import Config
 from repertory.multi_agent.rivalry import may_be_rivals
 from repertory.runs.checkpoint import Checkpoint, whole_or_set_aside
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 Result = Mapping[str, Any]
 """As `evaluate --json` prints it."""
 
-_KEPT = ("mean_return", "episodes", "cut_episodes", "failed_episodes", SUCCESS_RATE, *GROUPS)
+_KEPT = ("mean_return", "episodes", "cut_episodes", "failed_episodes", SUCCESS_RATE, *HELP, *GROUPS)
 _FAR_INTERVALS = 3
 _SCORED_EPISODES = "scored_episodes"
 """Among a checkpoint's counters, where `episodes` are those of training."""
@@ -56,11 +56,11 @@ class ModelSelection:
         """The key of a target that this result reaches, give or take `margin` times its interval.
 
         One with a failed episode reaches none, since that episode may only have lost less. Nor
-        does one that may break a limit.
+        does one that may break a limit, or that has had help.
         """
         config, evaluation = self._config, self._config.evaluation
         is_within_limits = are_kept(result.get(LIMITS, {}), margin=-1 if margin > 0 else 1)
-        if result.get("failed_episodes") or not is_within_limits:
+        if result.get("failed_episodes") or result.get(CORRECTED_SHARE) or not is_within_limits:
             return None
         intervals = result.get("intervals", {})
         mean_return = result["mean_return"] + margin * (intervals.get(RETURN) or 0)
@@ -116,7 +116,7 @@ class ModelSelection:
             self._look_for_rivals(agent_returns)
         self.latest_result, rank = result, self._rank(result)
         reached = None if is_provisional else self.target_reached(result)
-        was_within_limits = are_kept(self.best_result.get(LIMITS, {}), margin=1)
+        earlier_best = self.best_result
         own_target = "target_return" if goes_by_return else "target"
         if self._has_rivals and goes_by_return:
             is_best = True
@@ -136,7 +136,7 @@ class ModelSelection:
             log.info("The score is %g below the best. Going back to that.", best.merit - rank.merit)
             self._training.roll_back(Checkpoint.load(self._folder.checkpoint("best")))
         if not is_provisional and rank.is_measured:
-            self._count_gain(rank, best, was_within_limits)
+            self._count_gain(rank, best, earlier_best)
         if reached or self._is_out_of_patience:
             self.stop_reason = reached or "patience"
 
@@ -191,11 +191,15 @@ class ModelSelection:
     def _measure(self) -> str:
         return self._config.evaluation.measure
 
-    def _count_gain(self, rank: Rank, best: Rank, was_within_limits: bool) -> None:
+    def _count_gain(self, rank: Rank, best: Rank, earlier_best: Result) -> None:
+        was_within_limits = are_kept(earlier_best.get(LIMITS, {}), margin=1)
+        before = self._rank(earlier_best)
         counters, mark = self._counters, self._counters.score_at_last_gain
         is_sound = rank.completed >= best.completed and rank.limits >= best.limits
+        is_sound &= rank.independence >= best.independence
         score = rank.merit if is_sound else -math.inf
-        if not was_within_limits and rank == best:  # Coming closer to them costs score.
+        # Coming closer to the limits costs score, and so does doing without help.
+        if rank == best and (not was_within_limits or rank.independence > before.independence):
             mark = None
         if score > (-math.inf if mark is None else mark + self._config.evaluation.min_gain):
             counters.score_at_last_gain, counters.checks_without_gain = score, 0

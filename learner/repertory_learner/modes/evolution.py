@@ -97,6 +97,9 @@ class EvolutionSource(Source):
         returns = np.concatenate([report.episodes.returns for report in reports])
         cut = sum(report.episodes.cut for report in reports)
         self._training.warnings.check_cuts(cut, len(returns))
+        is_helped = any(report.corrected_steps for report in reports)
+        if is_helped and not self._training.counters.corrected_steps:
+            self._training.warnings.helped_candidates()
         self._scores = returns.reshape(-1, self._mode.trials.episodes).mean(axis=1)
         self._keep(self._scores, sum(report.steps for report in reports))
         return reports

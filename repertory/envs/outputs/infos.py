@@ -1,4 +1,4 @@
-"""Takes action masks, and numbers to report, from what an environment returns as `info`."""
+"""Takes masks, corrections and numbers to report from what an environment returns as `info`."""
 
 import copy as copying
 import zlib
@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from repertory.config.measures import INFO, NOT_FINITE, SUCCESS_KEY
+from repertory.envs.outputs.actions_taken import ActionsTaken
 from repertory.envs.outputs.episodes import EpisodeFigures, Figures, add_step
 from repertory.envs.outputs.masks import checked_mask, mask_of_copy
 from repertory.errors import Refusal
@@ -45,6 +46,7 @@ class Infos:
         """These are kept apart, so that the other steps' numbers cannot crowd them out."""
         self.episodes = EpisodeFigures(count)
         """Whoever steps the copies tells it where an episode ends or is given up."""
+        self.actions_taken = ActionsTaken(spaces)
         self.has_masks = self.refuses_new_masks = False
         self.finals: dict[int, Totals] | None = None
         """By copy, the numbers at its episode's end. They are gathered only if this is a dict."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from repertory.envs.games.interface import Game, Turn
 from repertory.envs.games.joint_rows import AgentColumns, JointRows
+from repertory.envs.outputs.actions_taken import refuse_in_game
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.outputs.values import float_columns
 from repertory.envs.step.faults import Faults
@@ -66,6 +67,7 @@ class TeamCopies(SeparateCopies):
                 self._ages[copy] += 1
                 is_last, is_checked = self._ages[copy] == game.limit, self._ages[copy] == 1
                 turn = game.masked(game.step(moves, is_last))
+                refuse_in_game(turn.infos.values())
                 self.flags[copy] = self._rows.write(copy, game.agents, turn, is_last, is_checked)
                 self._check_and_write_state(copy, turn)
             except Exception as error:

@@ -52,6 +52,7 @@ class SingleCopies(SeparateCopies):
                 rewards[copy] = reward if isinstance(reward, NUMBERS) else scalar_reward(reward)
                 if info or infos.has_masks:
                     infos.take_mask(copy, info)
+                    info = infos.actions_taken.take(copy, info)
                     infos.count(info, terminated or truncated, copy)
                 if terminated or truncated:
                     flags[copy] = TERMINATED if terminated else TRUNCATED

@@ -154,6 +154,7 @@ class VectorCopies(InProcessCopies):
             self._write_final_rows(info)
             stepped = self.flags == 0
         if info:
+            info = self.infos.actions_taken.take_batch(info, stepped)
             self.infos.count_batch(info, stepped, self.flags != 0)
         if not self.infos.episodes.is_empty:
             for copy in np.flatnonzero(self.flags).tolist():
@@ -177,6 +178,7 @@ class VectorCopies(InProcessCopies):
             final_info = list(final_info)
         final_info = batched(final_info)
         self.infos.take_masks(final_info, ended)
+        final_info = self.infos.actions_taken.take_batch(final_info, ended)
         self.infos.count_batch(final_info, ended, ended)
 
     def _stand_in(self, ended: Array) -> dict[str, Any]:

@@ -211,7 +211,9 @@ def _work(
                 news["ended"] = ended
             if totals or ended:
                 news["figures"] = copies.infos.episodes.so_far(0)
-            has_news = faults or totals or ended
+            if taken := copies.infos.actions_taken.drain():
+                news["taken"] = taken[0].tolist()
+            has_news = faults or totals or ended or taken
             connection.sendall(f"{json.dumps(news) if has_news else ''}\n".encode())
 
 

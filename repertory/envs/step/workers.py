@@ -244,6 +244,8 @@ class Worker:
                 self._infos.episodes.latest[self._copy] = figures
             if ended := news.get("ended"):
                 self._infos.episodes.merge(ended.items())
+            if "taken" in news:
+                self._infos.actions_taken.by_copy[self._copy] = np.array(news["taken"])
             self._unanswered -= 1
             self.is_answered = not self._unanswered
         elif "pid" in news:

@@ -1,0 +1,58 @@
+"""The loss by which any policy imitates the actions in a batch."""
+
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+from repertory.errors import InputError
+from repertory.extend import Batch, Policy, Situation, StochasticPolicy
+from repertory.networks.distributions import ActionScale
+
+_MARGIN = 0.8
+
+
+class CannotImitate(InputError):
+    """The policy offers nothing that a gradient could pass through."""
+
+
+def imitating_parameters(policy: Policy) -> list[nn.Parameter]:
+    """The policy's noise stays as it is, or nothing would be explored later."""
+    parts = [policy.torso, policy.network] if isinstance(policy, StochasticPolicy) else [policy]
+    return [each for part in parts for each in part.parameters() if each.requires_grad]
+
+
+def imitation_loss(policy: Policy, batch: Batch, rival: Tensor | None = None) -> Tensor:
+    """[rows, windows]. By likelihood, or else by the best action's distance, or else by values.
+
+    By values, an action is to beat the best one and a `rival`, by default another of the batch's.
+    """
+    features = policy.encode(batch.inputs)
+    if isinstance(policy, StochasticPolicy):
+        return -policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0]
+    action, count = batch.action.flatten(0, 1), len(features)
+    streams = features.new_zeros(count).long()
+    scratch = features.new_zeros(count, policy.scratch_size)
+    situation = Situation(features, batch.inputs.flat_mask, streams, scratch)
+    best = policy.exploit(situation)
+    if best.requires_grad and isinstance(space := policy.features.spaces.action, Box):
+        scale = ActionScale(space).to(best.device)
+        loss = (scale.to_unit(best) - scale.to_unit(action)).square().mean(1)
+    elif (log_prob := policy.appraise(situation, action).get("log_prob")) is not None:
+        loss = -log_prob
+    else:
+        rival = action.roll(1, 0) if rival is None else rival
+        loss = _shortfall(policy, situation, action, best)
+        loss = loss + _shortfall(policy, situation, action, rival)
+    return loss.view_as(batch.is_step)
+
+
+def _shortfall(policy: Policy, situation: Situation, action: Tensor, rival: Tensor) -> Tensor:
+    """The large-margin loss of Hester et al. (2018), against one rival action."""
+    own, other = (policy.appraise(situation, x).get("value") for x in (action, rival))
+    if own is None or other is None:
+        raise CannotImitate(
+            f"{type(policy).__name__} cannot imitate actions. Give it an `appraise` with a "
+            "`log_prob` or a `value`."
+        )
+    differs = (rival != action).reshape(len(action), -1).any(1)
+    return torch.relu(other - own + _MARGIN * differs)
