@@ -82,7 +82,9 @@ def compare(
         return
     say("\n".join(_lines(groups, order.measure)))
     means = f"Means over {episodes:,} episodes of each {checkpoint} checkpoint."
-    say(f"{means} +/- is 95%, over seeds.")
+    is_by_episode = any(row["runs"] == 1 and AGAINST_CONTROLLER in row for _, row in groups)
+    exception = ", or for a single run's difference over episodes" if is_by_episode else ""
+    say(f"{means} +/- is 95%, over seeds{exception}.")
 
 
 def _order(runs: Sequence[StoredRun], by: str | None, minimize: bool) -> EvaluationConfig:

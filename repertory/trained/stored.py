@@ -51,7 +51,7 @@ def play_stored(
         notes = [*differences(config, evaluation.trained_with, folder), *evaluation.flaws]
         rival = rival_of(evaluation.trained_with, keys)
         evaluation.run(range(episodes), on_step)
-        rival_scores = evaluation.run_unseen(rival) if rival else None
+        rival_scores = evaluation.run_unseen(rival, on_step) if rival else None
         faults = evaluation.faults()
         players = {"policy": None} | ({CONTROLLER: rival} if rival else {})
         traces = {name: evaluation.trace(0, each) for name, each in players.items() if is_traced}

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -29,6 +29,8 @@ Result = Mapping[str, Any]
 
 BETTER, WORSE, SAME = "better", "worse", "the same"
 UNCLEAR, UNKNOWN = "not distinguishable", "too few episodes"
+_ROUNDING = 1e-6
+"""Figures that differ by less than this share may do so only for being float32."""
 _TONES: dict[str, Tone] = {BETTER: "good", WORSE: "bad", UNCLEAR: "unsure", UNKNOWN: "unsure"}
 _HEADLINES = {
     BETTER: "Better than the controller",
@@ -46,9 +48,12 @@ class Estimate:
     is_share: bool = False
 
     def __str__(self) -> str:
-        return self.shown(self.mean) + ("" if self.ci95 is None else f" ± {self.shown(self.ci95)}")
+        if self.ci95 is None:
+            return self._shown(self.mean)
+        width = self.ci95 if self.ci95 > _ROUNDING * abs(self.mean) else 0
+        return f"{self._shown(self.mean)} ± {self._shown(width)}"
 
-    def shown(self, value: float) -> str:
+    def _shown(self, value: float) -> str:
         return f"{value:.1%}" if self.is_share else score(value)
 
 
@@ -71,8 +76,10 @@ class Row:
             return None
         if self.gap.ci95 is None:
             return UNKNOWN
+        if abs(self.gap.mean) + self.gap.ci95 <= _ROUNDING * abs(self.policy.mean):
+            return SAME
         if abs(self.gap.mean) <= self.gap.ci95:
-            return UNCLEAR if self.gap.ci95 else SAME
+            return UNCLEAR
         if self.minimize is None:
             return "higher" if self.gap.mean > 0 else "lower"
         return BETTER if (self.gap.mean < 0) == self.minimize else WORSE
@@ -179,18 +186,11 @@ class Board:
         if not self.results:
             return Verdict("No score to report", "unsure")
         headline, tone = self._score()
-        tones = {limit.policy.tone for limit in self.limits}
-        faults = ["breaks a limit"] if "bad" in tones else []
-        rival = self.rival_counts
-        if self.counts.failed > (rival.failed if rival else 0):
-            faults.append("fails more often" if rival else "fails in some episodes")
-        if faults:
+        if objections := dict(self._objections()):
             joint = "but" if tone in ("good", "plain") else "and"
             headline = headline.replace("Better than", "Scores better than")
-            return Verdict(f"{headline}, {joint} {' and '.join(faults)}", "bad")
-        if "unsure" in tones:
-            headline += f", {'but' if tone in ('good', 'plain') else 'and'} a limit is in doubt"
-            return Verdict(headline, "bad" if tone == "bad" else "unsure")
+            headline += f", {joint} {' and '.join(objections)}"
+            return Verdict(headline, "bad" if "bad" in (tone, *objections.values()) else "unsure")
         if any(limit.controller and limit.controller.tone == "bad" for limit in self.limits):
             joint = "and" if tone == "good" else "but"
             headline += f", {joint} keeps a limit that the controller breaks"
@@ -199,11 +199,21 @@ class Board:
             headline += ", within its limit" + "s" * (len(self.limits) > 1)
         return Verdict(headline, tone)
 
+    def _objections(self) -> Iterator[tuple[str, Tone]]:
+        tones = {limit.policy.tone for limit in self.limits}
+        if "bad" in tones:
+            yield "breaks a limit", "bad"
+        elif "unsure" in tones:
+            yield "may break a limit", "unsure"
+        rival = self.rival_counts
+        if self.counts.failed > (rival.failed if rival else 0):
+            yield "fails more often" if rival else "fails in some episodes", "bad"
+
     def _score(self) -> tuple[str, Tone]:
         if not (row := self.main):
             return f"No episode reported {self.order.measure}", "unsure"
         if row.outcome is None:
-            return f"{row.title[0].upper()}{row.title[1:]}: {row.policy}", "plain"
+            return f"Scores {row.policy} ({row.title})", "plain"
         own = {board.main.outcome if board.main else None for board in self.alone}
         if row.outcome == UNCLEAR and own in ({BETTER}, {WORSE}):
             # So few runs say little of the next one, but each of these policies is what it is.

@@ -66,7 +66,11 @@ class Chapter:
 
     @property
     def title(self) -> str:
-        return f"{self.env_name} with {self.run.algo_name}" + (self.label and f" ({self.label})")
+        return f"{self.env_name} with {self.setup}"
+
+    @property
+    def setup(self) -> str:
+        return self.run.algo_name + (self.label and f" ({self.label})")
 
     @cached_property
     def order(self) -> EvaluationConfig:
@@ -122,7 +126,7 @@ class Chapter:
         """What the reader must know before relying on the verdict."""
         for name, board in self.scenarios.items():
             if board.verdict.tone in ("bad", "unsure"):
-                yield f"In the scenario {name}: {board.verdict.headline}."
+                yield f"Scenario {name}: {board.verdict.headline}."
         yield from self._about_runs()
         for player, counts in (
             ("policy", self.board.counts),
