@@ -1,6 +1,7 @@
 """Follows docs/control.md as a reader would."""
 
 import json
+import re
 import shutil
 from contextlib import ExitStack
 
@@ -30,3 +31,12 @@ def test_policy_beats_the_controller_by_the_paired_interval(reader):
     gain = summary["against_controller"]["return"]
     assert gain["mean"] - gain["ci95"] > 20
     assert (reader.folder / "trace.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_report_has_the_difference_that_evaluate_prints(reader):
+    printed = reader.printed["repertory evaluate runs/heater --trace trace.png"]
+    mean, ci95 = re.search(r"return is .* higher by (\S+) \+/- (\S+)\.\n", printed).groups()
+    page = (reader.folder / "heater.html").read_text()
+    assert re.search(r"<h2>(Scores b|B)etter than the controller", page)
+    assert f"+{mean} ± {ci95}" in page
+    assert "Scenario heavy use: return</figcaption>" in page

@@ -35,6 +35,8 @@ LIMITS = [
     ("repertory.experiments.plots.figure:_MAX_AGENTS", 1, "| A plot | {} agents"),
     ("repertory.experiments.plots.figure:_MAX_DIAGNOSTICS", 1, ", {} diagnostics"),
     ("repertory.experiments.plots.figure:_MAX_LAYERS", 1, ", {} layers"),
+    ("repertory.experiments.plots.tiles:MAX_TILES", 1, "| A report | {} learning curves"),
+    ("repertory.cli.report.chapters:MAX_DRAWN", 1, "the best {} groups"),
     ("repertory.rendering.video:_MAX_GIF_FPS", 1, "| A GIF | {} frames"),
     ("repertory.deploy.k8s.run:MAX_NAME_LENGTH", 1, "`--name` takes up to {} "),
 ]

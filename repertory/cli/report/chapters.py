@@ -24,6 +24,7 @@ from repertory.runs.summary import FRESH, SELECTION, TRAINING
 MAX_DRAWN = 8
 """The chapters of a task that get pictures. A sweep may have hundreds."""
 
+_OF_TASK = ("env.kwargs.", "env.wrappers", "env.max_episode_steps")
 _PLAYED = "played"
 _SOURCES = (_PLAYED, FRESH, LATEST, SELECTION, TRAINING, None)
 """Where a score can come from, the most trustworthy first."""
@@ -185,6 +186,12 @@ class Task:
 
     chapters: list[Chapter]
     """The best first."""
+
+    @property
+    def differences(self) -> list[str]:
+        """The keys by which the chapters' environments differ, and so perhaps their difficulty."""
+        keys = differing_keys([chapter.run for chapter in self.chapters])
+        return [key for key in keys if key.startswith(_OF_TASK)]
 
     def curves(self) -> list[tiles.Tile]:
         drawn = [chapter.histories for chapter in self.chapters[:MAX_DRAWN]]

@@ -84,6 +84,7 @@ def test_seeds_are_judged_together_and_settings_are_ranked_by_task(report):
     text = report("runs", "--episodes", 3)
     assert "ppo (env.kwargs.leak=1)" not in text.partition("ranks first of 2")[0]
     assert re.search(r"\(no env.kwargs.leak\) 2 2 ± 0 .* \(env.kwargs.leak=1\) 1 4 ± 0", text)
+    assert "Their environments differ in env.kwargs.leak" in text
     assert "Scores 7.5 (return)" in text
     assert re.search(r"missing from this report \S*runs/unreadable", text)
 
