@@ -79,7 +79,8 @@ class Draft:
         for key, value in values.items():
             if key in _SHORTHANDS and isinstance(value, str):
                 key = f"{key}.{_SHORTHANDS[key]}"
-            parts = key.split(".")
+            # What follows `constraints` is a key of `info`, which may have dots of its own.
+            parts = key.split(".", 1 if key.startswith("constraints.") else -1)
             if not all(parts):
                 raise InputError(
                     f"{origin}: {shortened(key, 200)!r} is not a key. Write one like algo.gamma."
