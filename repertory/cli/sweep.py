@@ -21,8 +21,8 @@ from repertory.deploy.local.launcher import Resources
 from repertory.errors import EXIT_INTERRUPTED, InputError, RunError
 from repertory.experiments.sweeps.folder import SweepFolder
 from repertory.experiments.sweeps.grid import MAX_RUNS, corners, grid_of, run_grid
-from repertory.experiments.sweeps.space import Point, Space, read_space
-from repertory.experiments.sweeps.sweep import Sweep, SweepObserver
+from repertory.experiments.sweeps.space import Space, read_space
+from repertory.experiments.sweeps.sweep import Best, Sweep, SweepObserver
 from repertory.service import options
 from repertory.system.extras import require_extra
 
@@ -103,8 +103,9 @@ def sweep(
         say("The sweep is saved. Repeat its command to continue it.")
         raise typer.Exit(EXIT_INTERRUPTED) from None
     if best:
-        settings = ", ".join(f"{key}={json.dumps(value)}" for key, value in best[1].items())
-        say(f"The best is {best[0]}, with {settings}.")
+        settings = ", ".join(f"{key}={json.dumps(value)}" for key, value in best.point.items())
+        lead = "The best" if best.keeps_limits else "None keeps its limits. The nearest"
+        say(f"{lead} is {best.name}, with {settings}.")
     say(f"Compare the runs with: repertory compare {shlex.quote(folder.location)}")
     if running.failed and not best:
         raise RunError(f"These runs have failed: {' '.join(sorted(running.failed))}")
@@ -146,7 +147,7 @@ def _run(
     search: int | None,
     population: int | None,
     rounds: int,
-) -> tuple[str, Point] | None:
+) -> Best | None:
     """Runs the sweep, and returns the best run and its point, unless it is a grid."""
     if search:
         from repertory.experiments.sweeps.search import Search

@@ -25,6 +25,10 @@ class Standing(NamedTuple):
     is_clear: bool = True
     """Every mean's whole interval is within its limit."""
 
+    @property
+    def is_kept(self) -> bool:
+        return self.is_known and self.closeness == 0
+
 
 def limits_in(result: Mapping[str, Any], constraints: Mapping[str, float]) -> dict[str, Any]:
     """The entry to add to a result, which is none for a run without constraints."""

@@ -8,11 +8,12 @@ import dataclasses
 import random
 import threading
 
+from repertory.config.limits import Standing
 from repertory.config.measures import Rank
 from repertory.errors import InputError
 from repertory.experiments.sweeps.grid import corners
 from repertory.experiments.sweeps.space import Point, Space
-from repertory.experiments.sweeps.sweep import Sweep
+from repertory.experiments.sweeps.sweep import Best, Sweep
 from repertory.runs.checkpoint import load_checkpoint, save_latest, starting_point
 from repertory.runs.folder import RunFolder
 from repertory.runs.mirror import working_folder
@@ -25,7 +26,7 @@ class PopulationTraining:
         first = {"settings": first_points(space, size, seed), "copies": [], "is_copied": True}
         self._history = sweep.folder.state.setdefault("rounds", [first])
 
-    def run(self) -> tuple[str, Point] | None:
+    def run(self) -> Best | None:
         """Trains all rounds, and returns the member that ends best, with its last settings."""
         configs = self._sweep.check(corners(self._space), must_resume=True)
         budgets = {(c.get("steps"), c.get("episodes"), c.get("seconds")) for c in configs}
@@ -44,7 +45,8 @@ class PopulationTraining:
                 return None
             if is_last:
                 best = ranks.index(max(ranks))
-                return self._names[best], self._history[-1]["settings"][best]
+                point = self._history[-1]["settings"][best]
+                return Best(self._names[best], point, Standing(*ranks[best].limits).is_kept)
             self._plan(ranks)
 
     def _train(self, pause_at: int | None) -> None:

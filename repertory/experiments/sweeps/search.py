@@ -14,12 +14,13 @@ from repertory.config.limits import Standing
 from repertory.config.measures import INFO_SUM, Rank, by_measure
 from repertory.experiments.sweeps.grid import corners
 from repertory.experiments.sweeps.space import Point, Space, ValueList
-from repertory.experiments.sweeps.sweep import Sweep
+from repertory.experiments.sweeps.sweep import Best, Sweep
 from repertory.runs.results import Progress
 
 _CHECKS = 10
 """How often a trial is compared with the others. Nothing is pruned before the third time."""
 _RANDOM_TRIALS = 5
+_BELOW_ANY_MERIT = -1e100
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
@@ -46,15 +47,17 @@ class Search:
             if record["state"] in ("complete", "pruned"):
                 self._study.add_trial(self._as_trial(record))
 
-    def run(self, count: int) -> tuple[str, Point] | None:
+    def run(self, count: int) -> Best | None:
         """Trains until there are `count` trials, and returns the best that ran to its end."""
         self._sweep.check(corners(self._space))
         unfinished = [record for record in self._trials if record["state"] in ("running", "failed")]
         new = [None] * (count - len(self._trials))
         self._sweep.each(self._try, [*unfinished, *new])
         complete = [record for record in self._trials if record["state"] == "complete"]
-        best = max(complete, key=_place, default=None)
-        return (best["name"], self._point(best["params"])) if best else None
+        if not complete:
+            return None
+        best = max(complete, key=_place)
+        return Best(best["name"], self._point(best["params"]), _standing(best).is_kept)
 
     def _try(self, unfinished: dict[str, Any] | None) -> None:
         trial, record = self._begin(unfinished)
@@ -89,7 +92,7 @@ class Search:
                 record["limits"] = min(rank.limits for rank in ranks)
             else:
                 record.update(state="pruned" if is_pruned else "failed", merit=None)
-            self._study.tell(trial, record["merit"], _STATES[record["state"]])
+            self._study.tell(trial, _objective(record), _STATES[record["state"]])
             self._sweep.folder.save()
 
     def _begin(self, record: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
@@ -126,7 +129,7 @@ class Search:
     def _as_trial(self, record: dict[str, Any]) -> Any:
         return optuna.trial.create_trial(
             state=_STATES[record["state"]],
-            value=record["merit"],
+            value=_objective(record),
             params=record["params"],
             distributions=self._distributions,
             intermediate_values={int(check): merit for check, merit in record["checks"].items()},
@@ -134,8 +137,20 @@ class Search:
 
 
 def _place(record: Mapping[str, Any]) -> tuple[float, Standing, float]:
-    """A complete trial's, in the order of `Rank`. Its limits are those of its worst seed."""
-    return record.get("completed", 1), Standing(*record.get("limits", ())), record["merit"]
+    """A complete trial's, in the order of `Rank`."""
+    return record.get("completed", 1), _standing(record), record["merit"]
+
+
+def _standing(record: Mapping[str, Any]) -> Standing:
+    """That of the trial's worst seed."""
+    return Standing(*record.get("limits", ()))
+
+
+def _objective(record: Mapping[str, Any]) -> float | None:
+    """TPE goes only by the trials' order, in which those that break a limit come last."""
+    standing = _standing(record)
+    merit: float | None = record["merit"]
+    return merit if standing.is_kept else _BELOW_ANY_MERIT * (1 - standing.closeness)
 
 
 def _distribution(axis: Any) -> Any:

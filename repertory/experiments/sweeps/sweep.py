@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from repertory.config.draft import Draft
 from repertory.config.measures import Rank
@@ -36,6 +36,12 @@ class SweepObserver:
     on_progress: Callable[[str, Progress], None]
     on_end: Callable[[str, Run | RepertoryError], None]
     on_notice: Callable[[str], None]
+
+
+class Best(NamedTuple):
+    name: str
+    point: Point
+    keeps_limits: bool
 
 
 class Stopped(Exception):

@@ -1,6 +1,7 @@
 """The search, with real Optuna, over runs whose scores follow from their settings."""
 
 import math
+import statistics
 
 from repertory.config.draft import Draft
 from repertory.config.limits import limits_in
@@ -52,6 +53,35 @@ def test_trial_that_keeps_its_limits_beats_any_that_does_not(tmp_path):
     assert Search(Limited(tmp_path), SPACE, [0]).run(3)[0] == "trial=1"
 
 
+class Tempting(Known):
+    """The higher the learning rate, the higher the score. Above `most`, it breaks a limit."""
+
+    most = 1e-4
+
+    def train(self, name, point, *_):
+        self.scores[name] = point["algo.learning_rate"]
+        return name
+
+    def rank(self, name):
+        rate = self.scores[name]
+        result = {"mean_return": rate, "episodes": 1, "info_sum": {"heat": rate}}
+        return self.judging.rank(result | limits_in(result, {"heat": self.most}))
+
+
+def test_search_is_drawn_to_the_limit_and_not_beyond(tmp_path):
+    sweep = Tempting(tmp_path)
+    assert Search(sweep, SPACE, [0]).run(30).keeps_limits
+    assert statistics.median(list(sweep.scores.values())[10:]) < 1e-3
+
+
+def test_search_says_if_no_trial_keeps_its_limits(tmp_path):
+    sweep = Tempting(tmp_path)
+    sweep.most = 0
+    best = Search(sweep, SPACE, [0]).run(3)
+    assert not best.keeps_limits
+    assert best.point["algo.learning_rate"] == min(sweep.scores.values())
+
+
 def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path, capsys):
     first = Known(tmp_path, fails_at=12)
     try:
@@ -61,7 +91,7 @@ def test_search_closes_in_prunes_and_goes_on_after_an_interruption(tmp_path, cap
             t for t in SweepFolder(str(tmp_path), {}).state["trials"] if t["state"] == "running"
         )
     second = Known(tmp_path)
-    _, best = Search(second, SPACE, [0]).run(30)
+    best = Search(second, SPACE, [0]).run(30).point
 
     trials = SweepFolder(str(tmp_path), {}).state["trials"]
     assert second.scores["trial=12,seed=0"] == first.scores[f"{cut['name']},seed=0"]
