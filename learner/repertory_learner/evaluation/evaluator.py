@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -28,6 +27,7 @@ from repertory.transport.weights import Weights
 from repertory.v1.run_pb2 import EvaluateJob, Job, JobResult
 from repertory_learner.evaluation.baseline import Baseline
 from repertory_learner.evaluation.job_call import JobCall, raise_errors
+from repertory_learner.evaluation.limit_trials import LimitTrials
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.training import Training
 
@@ -42,14 +42,13 @@ _OF_SCENARIOS = (
     "failed_episodes",
     LIMITS,
 )
-_LIMITS_SHARE_OF_RUN, _LIMITS_LEAST_SECONDS = 0.02, 2.0
 
 
 @dataclass(frozen=True)
 class Candidate:
     checkpoint: Checkpoint
     purpose: Literal["select", "confirm", "limits", "rescore"] = "select"
-    """One that may be at the target, or the best within its limits, plays more episodes."""
+    """One that may be at the target, or is near a limit, plays more episodes."""
     result: dict[str, Any] = dataclasses.field(default_factory=dict)
     agent_returns: Sequence[Sequence[float]] = ()
     """These two are of its first episodes, and its scenarios are not played again."""
@@ -67,11 +66,11 @@ class Evaluator:
         self._config = training.plan.config
         self._selection = selection
         self._baseline = Baseline(training.plan)
+        self._limit_trials = LimitTrials(self._config)
         self.call: JobCall[Candidate] = JobCall(client, on_done)
         self.episode_seconds = math.inf
         """What an episode of the latest evaluation has added to its duration."""
         self.failed_episodes = 0
-        self._offered_at = 0.0
         self._played_steps = 0
         """In the latest evaluation, with its scenarios."""
         self._version = -1
@@ -125,25 +124,10 @@ class Evaluator:
                 is_provisional=episodes < self._config.evaluation.training_episodes,
             )
 
-    def _offer(self, candidate: Candidate) -> None:
-        seeds = selection_seeds(self._config.seed, self._episodes(candidate.purpose))
+    def _offer(self, candidate: Candidate, episodes: int | None = None) -> None:
+        seeds = selection_seeds(self._config.seed, episodes or self._config.evaluation.episodes)
         jobs = [job for scenario in self._scenarios(candidate) for job in jobs_for(seeds, scenario)]
-        self._offered_at = time.monotonic()
         self.call.start(candidate, self._baseline.beside(jobs), weights_of(candidate.checkpoint))
-
-    def _episodes(self, purpose: str) -> int:
-        evaluation = self._config.evaluation
-        if purpose in ("select", "rescore"):
-            return evaluation.episodes
-        if purpose == "confirm" or self._config.lockstep:
-            return evaluation.confirm_episodes
-        # Limits are tried again and again, so each time may cost only a small share of the run.
-        seconds = _LIMITS_SHARE_OF_RUN * self._training.counters.wall_seconds
-        affordable = max(seconds, _LIMITS_LEAST_SECONDS) / self.episode_seconds
-        episodes = evaluation.episodes
-        while 2 * episodes <= affordable:  # Few sizes, so that a controller seldom plays anew.
-            episodes *= 2
-        return min(episodes, evaluation.confirm_episodes)
 
     def _scenarios(self, candidate: Candidate) -> list[str | None]:
         is_usual = candidate.purpose == "select"
@@ -155,7 +139,9 @@ class Evaluator:
             return
         raise_errors(results)
         played = sum(len(result.episodes.returns) for result in results)
-        self.episode_seconds = (time.monotonic() - self._offered_at) / played
+        self.episode_seconds = self.call.seconds / played
+        steps = sum(sum(result.episodes.lengths) for result in results)
+        self._limit_trials.time(steps, self.call.seconds)
 
         results = self._baseline.take(results)
         if candidate.purpose == "select":
@@ -174,23 +160,22 @@ class Evaluator:
 
         if scenarios:
             result["scenarios"] = scenarios
-        if not self._selection.to_score_again:
-            self._training.new_evaluations.append(result)
         self._act_on(candidate, result, own.agents)
 
     def _act_on(
         self, candidate: Candidate, result: dict[str, Any], agent_returns: Sequence[Sequence[float]]
     ) -> None:
         selection, checkpoint = self._selection, candidate.checkpoint
-        is_certain = result["episodes"] >= self._config.evaluation.confirm_episodes
-        can_try_limits = not candidate.result and self._episodes("limits") > result["episodes"]
+        confirm_episodes = self._config.evaluation.confirm_episodes
+        is_certain = result["episodes"] >= confirm_episodes
         is_confirming = candidate.purpose == "confirm"
         if candidate.purpose == "select" and not is_certain and selection.may_be_at_target(result):
-            self._offer(Candidate(checkpoint, "confirm", result, agent_returns))
+            self._offer(Candidate(checkpoint, "confirm", result, agent_returns), confirm_episodes)
             return
-        if can_try_limits and selection.depends_on_limits(result):
-            self._offer(Candidate(checkpoint, "limits", result, agent_returns))
+        if not is_confirming and self._tries_limits(candidate, result, agent_returns):
             return
+        if not selection.to_score_again:
+            self._training.new_evaluations.append(result)
         if candidate.result and not (is_confirming and selection.accepts(candidate.result, result)):
             # Only its first episodes are those by which the others are ranked.
             limits = {LIMITS: result[LIMITS]} if LIMITS in result else {}
@@ -199,6 +184,18 @@ class Evaluator:
             selection.make_best(checkpoint, result)
         else:
             selection.judge(checkpoint, result, agent_returns)
+
+    def _tries_limits(
+        self, candidate: Candidate, result: dict[str, Any], agent_returns: Sequence[Sequence[float]]
+    ) -> bool:
+        """Starts more episodes, if the limits need them."""
+        if not candidate.result:
+            candidate = Candidate(candidate.checkpoint, "limits", result, agent_returns)
+        may_be_best = self._selection.is_best_but_for_limits(candidate.result)
+        wall_seconds = self._training.counters.wall_seconds
+        if episodes := self._limit_trials.next_episodes(result, may_be_best, wall_seconds):
+            self._offer(candidate, episodes)
+        return bool(episodes)
 
 
 def training_result(training: Training) -> dict[str, Any]:

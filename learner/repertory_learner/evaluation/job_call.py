@@ -1,6 +1,7 @@
 """Jobs that the actors work off while the learner goes on."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
 
@@ -20,6 +21,8 @@ class JobCall(Generic[Subject]):
 
     def __init__(self, client: Client, on_done: Callable[[], None]) -> None:
         self.subject: Subject | None = None
+        self.seconds = 0.0
+        """How long the actors needed for the call that was last taken."""
         self._client, self._on_done = client, on_done
         self._offer: _Offer | None = None
 
@@ -39,6 +42,7 @@ class JobCall(Generic[Subject]):
         self.cancel()
         if error := offer.call.fatal_error():
             raise error
+        self.seconds = offer.answered_at - offer.made_at
         return subject, offer.results
 
     def cancel(self) -> None:
@@ -54,6 +58,7 @@ class _Offer:
         self, client: Client, jobs: Sequence[Job], weights: Weights, on_done: Callable[[], None]
     ) -> None:
         self.results: Sequence[JobResult] = []
+        self.made_at = self.answered_at = time.monotonic()
         self._weights: Weights | None = weights
         self._sender: Sender | None = None
         self.call: Duplex[OfferJobsRequest, OfferJobsResponse] = Duplex(
@@ -62,7 +67,7 @@ class _Offer:
         self.call.send(OfferJobsRequest(jobs=jobs, weights_parts=b"".join(weights.digests)))
 
     def _receive(self, response: OfferJobsResponse) -> None:
-        self.results = response.results
+        self.results, self.answered_at = response.results, time.monotonic()
         if self._weights:
             self._sender = Sender(metrics.WEIGHTS_TO_REPLAY, response.held_parts)
             self._sender.start(self._weights)

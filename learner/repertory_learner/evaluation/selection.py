@@ -22,7 +22,6 @@ Result = Mapping[str, Any]
 """As `evaluate --json` prints it."""
 
 _KEPT = ("mean_return", "episodes", "cut_episodes", "failed_episodes", SUCCESS_RATE, *HELP, *GROUPS)
-_FAR_INTERVALS = 3
 _SCORED_EPISODES = "scored_episodes"
 """Among a checkpoint's counters, where `episodes` are those of training."""
 
@@ -78,18 +77,8 @@ class ModelSelection:
         is_promising = is_record or self._last_was_confirmed
         return bool(self.target_reached(result, margin=1 if is_promising else 0))
 
-    def depends_on_limits(self, result: Result) -> bool:
-        """Whether it would be the best if it kept its limits, which a few episodes cannot show.
-
-        Among many policies close to a limit, the highest score is mostly one that just breaks it.
-        """
-        limits, without = result.get(LIMITS, {}), {**result, LIMITS: {}}
-        is_deterministic = not any(result["intervals"].values()) and result["episodes"] > 1
-        if not limits or is_deterministic or self._rank(without) < self._rank(self.best_result):
-            return False
-        # Where all episodes cost the same, a rare and costly one may be yet to come.
-        is_far = are_kept(limits, _FAR_INTERVALS) and all(x["ci95"] for x in limits.values())
-        return are_kept(limits, margin=-1) and not is_far
+    def is_best_but_for_limits(self, result: Result) -> bool:
+        return self._rank({**result, LIMITS: {}}) >= self._rank(self.best_result)
 
     def accepts(self, first: Result, confirming: Result) -> bool:
         """Whether a confirming result replaces that of the first episodes.
