@@ -22,10 +22,11 @@ class Furnaces(gym.Env):
 
     PRICES, STEPS = (1.0, 3.0), 10
 
-    def __init__(self, burners=1, unit=1.0, offset=0.0):
+    def __init__(self, burners=1, unit=1.0, offset=0.0, readable_power=1.0):
+        """Above the `readable_power`, the heat is NaN."""
         self.observation_space = gym.spaces.Box(0, 3, (1,), np.float32)
         self.action_space = gym.spaces.Box(-1, 1, (burners,), np.float32)
-        self._unit, self._offset = unit, offset
+        self._unit, self._offset, self._readable_power = unit, offset, readable_power
 
     @classmethod
     def best_return(cls, *limits):
@@ -40,6 +41,7 @@ class Furnaces(gym.Env):
     def step(self, action):
         reward = float(self._price()[0] * action.sum())
         heat = self._unit * np.square(action, dtype=float) + self._offset
+        heat[action > self._readable_power] = np.nan
         self._step += 1
         info = {f"heat{burner}": value for burner, value in enumerate(heat)}
         return self._price(), reward, False, self._step == self.STEPS, info

@@ -64,7 +64,7 @@ def attributes_at(config: Config, stage: int) -> dict[str, object]:
 
 
 def _learned_from(plan: Plan) -> set[str]:
-    return {INFO_SUM + key for key in plan.info_keys}
+    return {INFO_SUM + key for key in plan.learned_keys}
 
 
 def _wanted_measures(config: Config) -> dict[str, str]:

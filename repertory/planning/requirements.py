@@ -46,6 +46,7 @@ def _provided(plan: Plan) -> set[Need]:
         Need.SINGLE_FRAMES: plan.spaces.stack is None,
         Need.FEEDFORWARD: plan.config.network.memory is None,
         Need.WHOLE_ACTIONS: plan.config.residual is None,
+        Need.INFO: not plan.mixes_log,
         Need.LOG: plan.log is not None,
     }
     return plan.mode.provides | {plan.provides} | {need for need in is_met if is_met[need]}

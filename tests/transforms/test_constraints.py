@@ -5,19 +5,23 @@ import threading
 import numpy as np
 import pytest
 
+import repertory
 from repertory.cli.limits import limits_verdict
 from repertory.cli.outcome import outcome
 from repertory.config.limits import LIMITS, limits_in
+from repertory.config.schema import EvaluationConfig
 from repertory.errors import InputError
 from repertory.evaluation.play import Scores, finish, play
 from repertory.evaluation.scores import result_of
 from repertory.experience.rows import is_step
 from repertory.runs.results import run_in
+from repertory.transforms.constraints.multiplier import Multiplier
+from repertory_learner.evaluation.limit_trials import LimitTrials
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.loop import Learner
 from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, acting_of, copies_for, fit, game, plan_for
+from tests.builders import CPU, Rollout, acting_of, copies_for, draft_for, fit, game, plan_for
 from tests.learner.test_loop import SMALL as TINY
 from tests.learner.test_loop import an_actor, new_folder
 from tests.limit_toys import Furnaces, limit_toy
@@ -32,8 +36,12 @@ SAC = {
 }
 
 
-def best_of(name, kwargs, fetches, **keys):
+def best_of(name, kwargs, **keys):
     """The evaluation that the run would choose."""
+    return max(evaluations_of(name, kwargs, **keys), key=EvaluationConfig().rank)
+
+
+def evaluations_of(name, kwargs, fetches, **keys):
     collect = {"streams": 8, "block_length": 22}
     plan = plan_for(limit_toy(name), kwargs, collect=collect, steps=160 * fetches, **SMALL, **keys)
     copies, results = copies_for(plan, 1), []
@@ -45,7 +53,7 @@ def best_of(name, kwargs, fetches, **keys):
             training.new_evaluations.append(results[-1])
 
     fit(plan, fetches, after_update=evaluate)
-    return max(results, key=plan.config.evaluation.rank)
+    return results
 
 
 @pytest.mark.slow
@@ -101,6 +109,47 @@ def test_agent_that_waits_for_its_turn_is_charged_for_the_whole_wait():
     assert lane["info/toll"][is_step(lane["flags"])][:8].tolist() == [2, 2, 2, 3] * 2
 
 
+@pytest.mark.slow
+def test_policy_learns_to_avoid_a_cost_that_is_nan():
+    keys = PPO | {"fetches": 21, "constraints": {"heat0": 100}}
+    *_, last = evaluations_of("Furnaces", {"readable_power": 0.3}, **keys)
+    assert last[LIMITS]["heat0"]["kept"]
+
+
+def steered(evaluated, limit):
+    """A multiplier that starts at 1, after noisy training and evaluations that always cost this."""
+    multiplier, rng = Multiplier(integral=2.5, exploring_cost=1.0), np.random.default_rng(0)
+    values = []
+    for period in range(40):
+        multiplier.steer(rng.uniform(0.5, 1.5), limit, periods=1, progress=0.8)
+        values.append(multiplier.value)
+        if period % 2:
+            multiplier.correct(evaluated, 0.0, 10, limit)
+    return np.mean(values[-10:])
+
+
+@pytest.mark.parametrize("limit", [0, 1e-4])
+def test_tiny_limit_steers_the_multiplier_though_exploring_costs_far_more(limit):
+    assert steered(1e-3, limit) > 4
+    assert steered(0.0, limit) < 0.25
+
+
+def test_key_with_a_dot_can_be_set_by_a_flag():
+    draft = draft_for(limit_toy("Furnaces"), constraints={"tank.heat": 1})
+    draft.assign(["constraints.tank.heat=2", "constraints.pump.wear=3"])
+    assert draft.config.constraints == {"tank.heat": 2, "pump.wear": 3}
+
+
+def test_demonstrations_are_refused_where_they_would_seem_to_cost_nothing(tmp_path):
+    episode = {"observations": [[1], [3]], "actions": [[0.5]], "rewards": [1], "terminated": True}
+    spaces = Furnaces().observation_space, Furnaces().action_space
+    repertory.save_demonstrations(path := tmp_path / "log.npz", [episode], *spaces)
+    keys = {"constraints": {"heat0": 1}, "demonstrations": str(path)}
+    assert plan_for(limit_toy("Furnaces"), algo="ppo", **keys).log
+    with pytest.raises(InputError, match="constraints needs each step's `info`"):
+        plan_for(limit_toy("Furnaces"), algo="sac", **keys)
+
+
 def test_multipliers_go_on_after_a_resume():
     collect = {"streams": 4, "block_length": 22}
     plan = plan_for(limit_toy("Furnaces"), collect=collect, steps=2000, constraints={"heat0": 0.1})
@@ -136,6 +185,7 @@ def judged(tmp_path, results, **keys):
 
 def result_with(mean_return, heat, ci95=0.0):
     result = {"mean_return": mean_return, "episodes": 10, "info_sum": {"heat0": heat}}
+    result["mean_length"] = 10
     result["intervals"] = {"return": 0.1, "info_sum/heat0": ci95}
     return result | limits_in(result, {"heat0": 1})
 
@@ -160,11 +210,32 @@ def test_target_counts_only_within_the_limits_and_nearing_them_is_a_gain(tmp_pat
     assert judged(tmp_path / "b", [*nearing, (6, 1)], **keys).stop_reason == "target_return"
 
 
-def test_only_a_close_call_for_best_plays_more_episodes(tmp_path):
-    selection = judged(tmp_path, [(5, 0.5, 0.1)])
-    cases = {(6, 0.95, 0.1): True, (6, 0, 0): True, (4, 0.95, 0.1): False}
-    cases |= {(6, 0.5, 0.1): False, (6, 1.5, 0.1): False}
-    assert {case: selection.depends_on_limits(result_with(*case)) for case in cases} == cases
+@pytest.mark.parametrize(
+    ("heat", "ci95", "played", "may_be_best", "episodes"),
+    [
+        (0.95, 0.1, 10, False, 100),
+        (0.5, 0.1, 10, True, None),
+        (1.5, 0.1, 10, True, None),
+        (0, 0, 10, True, 100),
+        (0, 0, 10, False, None),
+        (0.98, 0.03, 100, True, 400),
+        (0.98, 0.03, 100, False, None),
+        (0.95, 0.03, 100, True, None),
+        (0.99, 0.02, 400, True, None),
+    ],
+)
+def test_only_a_close_call_plays_more_episodes(heat, ci95, played, may_be_best, episodes):
+    trials = LimitTrials(draft_for(limit_toy("Furnaces")).config)
+    trials.time(steps=100, seconds=0.001)
+    result = result_with(5, heat, ci95) | {"episodes": played}
+    assert trials.next_episodes(result, may_be_best, wall_seconds=1) == episodes
+
+
+def test_slow_episodes_are_played_again_only_as_far_as_the_run_can_afford():
+    trials, close = LimitTrials(draft_for(limit_toy("Furnaces")).config), result_with(5, 0.95, 0.1)
+    trials.time(steps=100, seconds=10)
+    episodes = [trials.next_episodes(close, True, seconds) for seconds in (60, 1_500, 6_000)]
+    assert episodes == [None, 25, 100]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from repertory.accelerate.packing import download
-from repertory.config.measures import INFO, INFO_SUM, OVER_EPISODES, by_measure
+from repertory.config.measures import INFO, OVER_EPISODES, by_measure
 from repertory.envs.outputs.infos import MAX_NAME, MAX_TOTALS
-from repertory.errors import RunError
 from repertory.extend.interface import Buffer, Queue, Trials
 from repertory.runs.checkpoint import Checkpoint
 from repertory.system.text import encodable
@@ -19,12 +18,12 @@ from repertory_learner.periods import Milestones, Timer
 from repertory_learner.reporting.distances import Distances
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
+from repertory_learner.reporting.unreported import UnreportedKeys
 from repertory_learner.training import Training
 
 log = logging.getLogger(__name__)
 
 _TABLES = ((Queue, "queue"), (Buffer, "buffer"), (Trials, "none"))
-_TRIAL_EPISODES = 3
 
 
 class Reporter:
@@ -40,9 +39,7 @@ class Reporter:
         self._milestones = Milestones(config.log_steps, training.counters.env_steps)
         self._distances = Distances(training.trainer, initial.parts["trainer"] if initial else None)
         self._measured_version = training.counters.version
-        self._first_episode = training.counters.episodes
-        self._enough_episodes = self._first_episode + config.evaluation.training_episodes
-        self._unreported = {name for name in config.named_measures if name.startswith(INFO_SUM)}
+        self._unreported = UnreportedKeys(training)
         self._totals: dict[str, tuple[float, int]] = {}
         self._lowest_return, self._highest_return = math.inf, -math.inf
         algorithm = config.algo.name.rpartition(":")[2]
@@ -52,15 +49,15 @@ class Reporter:
 
     def count(self, reports: Iterable[Report]) -> None:
         for report in reports:
+            self._unreported.count(report)
             for name, total in report.totals.items():
                 if name.startswith(OVER_EPISODES):
-                    self._unreported.discard(name)
                     continue
                 has_room = name in self._totals or len(self._totals) < MAX_TOTALS
                 if has_room and len(name) <= MAX_NAME and math.isfinite(total.sum):
                     before = self._totals.get(name, (0.0, 0))
                     self._totals[name] = (before[0] + total.sum, before[1] + total.count)
-        self._require_numbers()
+        self._unreported.check()
 
     def advance(self) -> None:
         if self._milestones.passed(self._training.counters.env_steps) or self._timer.rings():
@@ -87,8 +84,6 @@ class Reporter:
         metrics.show_measures("training", measures)
         own = {name: x for name, x in by_measure(measures).items() if not name.startswith(INFO)}
         self.diagnostics = values
-        while counters.episodes > self._enough_episodes and self._unreported:
-            self._training.warnings.never_reported(self._unreported.pop())
         self._records.training(vars(counters), pace | own | values | self._reported_means(), parts)
         if counters.version != self._measured_version:
             self._measured_version = counters.version
@@ -97,18 +92,6 @@ class Reporter:
         log.info(
             "%d steps, %.0f/s, return %s", counters.env_steps, progress.steps_per_second, shown
         )
-
-    def _require_numbers(self) -> None:
-        """Stands in for the check before training, where that had no environment to try."""
-        plan, episodes = self._training.plan, self._training.counters.episodes
-        is_unchecked = plan.config.env.spaces is not None or plan.config.env.single_instance
-        if is_unchecked and episodes >= self._first_episode + _TRIAL_EPISODES:
-            for key in plan.info_keys:
-                if INFO_SUM + key in self._unreported:
-                    raise RunError(
-                        f"The run learns from {key} in `info`, and no step of {_TRIAL_EPISODES} "
-                        "episodes has reported it. Report it at every step, even where it is 0."
-                    )
 
     def _show_range(self, mean: float, returns: list[float]) -> None:
         """What a fall of the return is measured against."""

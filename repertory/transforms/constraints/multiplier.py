@@ -1,21 +1,27 @@
 """One limit's Lagrange multiplier, steered by a PI controller (Stooke et al. 2020).
 
-Two things differ from the paper, so that one set of gains serves any task. The error is relative,
-and the multiplier grows exponentially with the controller's output, so units do not matter. And the
-limit is meant for the policy that is shipped, which does not explore, so evaluations correct the
-cost that training sees.
+Two things differ from the paper, so that one set of gains serves any task. The error and the
+multiplier are relative, so units do not matter. And the limit is meant for the policy that is
+shipped, which does not explore. Training's cost is therefore trusted only for quick changes, and
+evaluations give the level.
 """
 
 import math
 from dataclasses import dataclass
 
-_PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 3.0, 0.6
+_PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 1.5, 0.4
 """A policy integrates its gradient, so the integral alone would make the two swing."""
+_EVALUATION_GAIN = 0.15
 _LAST_GAIN = 0.15
-"""The share of the gains that is left at the end of the budget, so that the multiplier settles."""
-_LINEAR_BELOW, _MOST = 0.1, 1000.0
-_MOST_OUTPUT = math.log1p(_MOST / _LINEAR_BELOW)
-_ERROR_ROUNDS, _LARGE_ERROR = 10, 3
+"""The share of the integral's gain that is left at the budget's end, so that it settles."""
+_OUTPUT_AT_ONE = 2.5
+"""The multiplier is the square of the controller's output, in this unit. Faster growth would drown
+the reward before a new policy could answer, and a critic is slow to recover from that."""
+_ERROR_PERIODS, _LARGE_ERROR = 30, 3
+_EVALUATION_PERIODS = 3
+"""An evaluation speaks for at most so many."""
+_ERROR_AT_FLOOR = -0.5
+"""A cost of 0 under a limit of 0 may have room to spare, which only a lower price can show."""
 
 
 @dataclass
@@ -23,10 +29,13 @@ class Multiplier:
     value: float = 0.0
     """At 1, the penalty is as large as the reward."""
     integral: float = 0.0
+    usual_error: float = 0.0
     total_cost: float = 0.0
     recent_cost: float = 0.0
     recent_steps: float = 0.0
-    usual_error: float = 0.0
+    cost_since_evaluation: float = 0.0
+    """The sum over the periods of an episode's cost in training."""
+    periods_since_evaluation: float = 0.0
     exploring_cost: float = 0.0
     """What an episode of training costs more than one of an evaluation."""
     margin: float = 0.0
@@ -35,37 +44,48 @@ class Multiplier:
 
     @property
     def step_cost(self) -> float:
-        """The mean over about the last round."""
+        """The mean over about the last period."""
         return self.recent_cost / self.recent_steps if self.recent_steps else 0.0
 
-    def take(self, total_cost: float, steps: float, rounds: float) -> None:
-        kept = math.exp(-rounds)
+    def take(self, total_cost: float, steps: float, periods: float) -> None:
+        kept = math.exp(-periods)
         self.recent_cost = kept * self.recent_cost + total_cost - self.total_cost
         self.recent_steps = kept * self.recent_steps + steps
         self.total_cost = total_cost
 
-    def compare(self, in_training: float, evaluated: float, ci95: float, episodes: int) -> None:
-        """Learns from an evaluation. Its seeds never change, so its noise would not average out."""
-        if not self.recent_steps:
+    def steer(self, cost: float, limit: float, periods: float, progress: float) -> None:
+        """`cost` is that of an episode of training."""
+        self.cost_since_evaluation += cost * periods
+        self.periods_since_evaluation += periods
+
+        excess = cost - self.exploring_cost - (limit - self.margin)
+        self.usual_error += (abs(excess) - self.usual_error) * periods / _ERROR_PERIODS
+        # Not the ratio to the limit: costs may have a large constant part, or be rare.
+        scale = max(_LARGE_ERROR * self.usual_error, abs(excess))
+        error = excess / scale if scale else 0.0
+        gain = _INTEGRAL_GAIN * (1 - (1 - _LAST_GAIN) * progress)
+        self.integral = max(self.integral + gain * error * periods, 0.0)
+        output = max(self.integral + _PROPORTIONAL_GAIN * error, 0.0)
+        self.value = (output / _OUTPUT_AT_ONE) ** 2
+
+    def correct(self, cost: float, ci95: float, episodes: int, limit: float) -> None:
+        """`cost` is the mean over an evaluation's episodes."""
+        if not (periods := self.periods_since_evaluation):
             return
-        surprise = in_training - evaluated - self.exploring_cost
-        self.exploring_cost += 0.5 * math.copysign(max(abs(surprise) - ci95 / 2, 0), surprise)
+        in_training = self.cost_since_evaluation / periods
+        self.cost_since_evaluation = self.periods_since_evaluation = 0.0
+        self.exploring_cost += 0.5 * (in_training - cost - self.exploring_cost)
         self.most_episodes = max(self.most_episodes, episodes)
         self.margin += 0.5 * (ci95 * math.sqrt(episodes / self.most_episodes) - self.margin)
 
-    def steer(self, cost: float, limit: float, rounds: float, progress: float) -> None:
-        """`cost` is that of an episode of training."""
-        aim = limit - self.margin + self.exploring_cost
-        excess = cost - aim
-        self.usual_error += (abs(excess) - self.usual_error) * rounds / _ERROR_ROUNDS
-        # Costs with a large constant part, such as temperatures, differ little by their ratio.
-        scale = min(abs(cost) + abs(aim), max(_LARGE_ERROR * self.usual_error, abs(excess)))
-        gain = 1 - (1 - _LAST_GAIN) * progress
-        error = gain * excess / scale if scale else 0.0
-        self.integral = _bounded(self.integral + _INTEGRAL_GAIN * error * rounds)
-        output = _bounded(self.integral + _PROPORTIONAL_GAIN * error)
-        self.value = _LINEAR_BELOW * math.expm1(output)
+        # Near a limit of 0, an excess that breaks it is lost in the noise of exploring.
+        error = _relative_excess(cost + ci95, limit)
+        change = _EVALUATION_GAIN * error * min(periods, _EVALUATION_PERIODS)
+        self.integral = max(self.integral + change, 0.0)
 
 
-def _bounded(output: float) -> float:
-    return min(max(output, 0.0), _MOST_OUTPUT)
+def _relative_excess(cost: float, limit: float) -> float:
+    """From -1 to 1."""
+    if cost == limit == 0:
+        return _ERROR_AT_FLOOR
+    return (cost - limit) / (abs(cost) + abs(limit))

@@ -1,4 +1,4 @@
-"""Measures training in rounds: the time that a change of a multiplier takes to show in the cost."""
+"""Measures training in periods: how long a change of a multiplier takes to show in the cost."""
 
 import math
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from repertory.extend import Clock
 
 _GRADIENT_STEPS = 500
 """About what a policy needs to follow a change of its rewards."""
-_USUAL_ROUNDS, _LEAST_ROUNDS = 100, 25
+_USUAL_PERIODS, _LEAST_PERIODS = 100, 25
 """In a budget. A short run cannot afford to wait for as many gradient steps, or for episodes."""
 
 
 @dataclass
-class Pace:
+class Timescale:
     total_steps: float = 0.0
     total_episodes: float = 0.0
     total_lengths: float = 0.0
@@ -38,17 +38,17 @@ class Pace:
         return max(self.evaluated_length, self.total_steps / streams)
 
     def advance(self, steps: float, streams: int, clock: Clock) -> float:
-        """Returns the rounds, at most one, that have passed with these steps.
+        """Returns the periods, at most one, that have passed with these steps.
 
-        A round needs both the updates for the policy to change, and an episode of every stream.
+        A period needs both the updates for the policy to change, and an episode of every stream.
         """
         progress = max(clock.progress - self.progress, 0)
         updates = (clock.gradient_steps - self.gradient_steps) / _GRADIENT_STEPS
         episodes = steps / (streams * self.length(streams))
         self.progress, self.gradient_steps = clock.progress, clock.gradient_steps
-        learned = max(updates, _USUAL_ROUNDS * progress)
-        played = max(episodes, _LEAST_ROUNDS * progress)
-        rounds = min(learned, played, 1.0)
-        self.recent_episodes *= math.exp(-rounds)
-        self.recent_lengths *= math.exp(-rounds)
-        return rounds
+        learned = max(updates, _USUAL_PERIODS * progress)
+        played = max(episodes, _LEAST_PERIODS * progress)
+        periods = min(learned, played, 1.0)
+        self.recent_episodes *= math.exp(-periods)
+        self.recent_lengths *= math.exp(-periods)
+        return periods
