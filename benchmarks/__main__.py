@@ -74,6 +74,7 @@ BENCHMARKS = {
     **SLOW,
     "acting": acting.run,
     "fleet": Table("fleet", ("learning", "copies", "weights", "joining", "partition")).run,
+    "plants": Table("plants", ("optimum", "tank", "tank_limit", "traffic")).run,
     "devices": Table("devices", ("link",)).run,
     "sizing": sizing.run,
     "chaos": chaos.run,

@@ -23,7 +23,7 @@ def code(name):
     return str(Path(__file__).parent / name)
 
 
-def trained(settings, seed, checkpoints=("best",)):
+def trained(settings, seed, checkpoints=("best",), episodes=EPISODES):
     """A run with these dotted keys and no others. It suits `Trials.once`.
 
     Each of the `checkpoints` gets what `repertory evaluate --json` finds for it, which has the
@@ -43,7 +43,7 @@ def trained(settings, seed, checkpoints=("best",)):
             "evaluations": [line for line in lines if line["kind"] == "evaluation"],
         }
         for name in checkpoints:
-            run[name] = evaluation(out, f"--episodes={EPISODES}", f"--checkpoint={name}")
+            run[name] = evaluation(out, f"--episodes={episodes}", f"--checkpoint={name}")
     return run
 
 
