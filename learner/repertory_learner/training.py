@@ -13,6 +13,7 @@ import torch
 from repertory.accelerate.packing import download
 from repertory.agent.acting import restore, snapshot
 from repertory.agent.plan import Plan
+from repertory.agent.steering import warms_up
 from repertory.agent.transforming import Transforms
 from repertory.config.measures import help_in
 from repertory.config.upgrade import upgrade_trainer
@@ -98,6 +99,11 @@ class Counters:
             self.recent_returns[last], self.recent_lengths[last], self.recent_corrected[last]
         )
 
+    def forget_recent_episodes(self) -> None:
+        self.recent_returns.clear()
+        self.recent_agent_returns.clear()
+        self.recent_blocks.clear()
+
     def count_help(self, report: Report) -> None:
         """Call it once the report's steps have been counted."""
         self.recent_lengths += report.episodes.lengths
@@ -153,7 +159,7 @@ class Training:
         if saved:
             self._restore(saved)
         self.weights = Weights()
-        self._publish(download(self.policy.state_dict()))
+        self._publish()
 
     @property
     def shares_used(self) -> dict[str, float]:
@@ -214,6 +220,8 @@ class Training:
                 measures.remember(
                     counters.recent_blocks, report, kept, self.plan.config.named_measures
                 )
+            if self._is_controllers(report):
+                counters.forget_recent_episodes()
             counters.expect(report.shard, report.position + 1)
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))
@@ -248,9 +256,7 @@ class Training:
     def roll_back(self, best: Checkpoint) -> None:
         """Counters and schedules go on. Actors get the weights with the next update."""
         self._restore(best)
-        self.counters.recent_returns.clear()
-        self.counters.recent_agent_returns.clear()
-        self.counters.recent_blocks.clear()
+        self.counters.forget_recent_episodes()
         self.roll_backs += 1
         self.is_published = False
 
@@ -264,6 +270,11 @@ class Training:
         }
         config, spaces = self.plan.config.model_dump_json(), self.plan.spaces.json
         return Checkpoint(config, spaces, dataclasses.asdict(self.counters), parts)
+
+    def _is_controllers(self, report: Report) -> bool:
+        """Whether it is of a controller's warm-up, and would pass for the policy's score."""
+        is_scored_by_training = not self.plan.config.evaluation.episodes
+        return is_scored_by_training and not report.version and warms_up(self.plan)
 
     def _start(self, plan: Plan, policy: Any, prefix: str = "", *, is_new: bool) -> Start:
         def moments(name: str) -> Array | None:
@@ -288,8 +299,10 @@ class Training:
         # Last, since a target network shares its frozen parts, and may have been saved with others.
         restore(self.policy, saved.parts["policy"])
 
-    def _publish(self, tensors: Mapping[str, torch.Tensor]) -> None:
+    def _publish(self, tensors: Mapping[str, torch.Tensor] | None = None) -> None:
+        """`tensors` are the policy's, if they have been brought from its device already."""
         with metrics.timing(metrics.PUBLISH_TIME):
+            tensors = tensors or download(self.policy.state_dict())
             state = {name: tensor.numpy() for name, tensor in tensors.items()}
             weights = Weights.of(state, self.counters.version)
             changed = weights.tensor_digests().items() - self.weights.tensor_digests().items()
