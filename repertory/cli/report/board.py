@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from repertory.cli.display import score
+from repertory.cli.display import percent, score
 from repertory.cli.limits import is_beyond_doubt
 from repertory.config.limits import LIMITS, are_kept, standing
 from repertory.config.measures import (
     AGAINST_CONTROLLER,
     CONTROLLER,
+    CORRECTED_SHARE,
+    HELP,
     INFO,
     INFO_SUM,
     RETURN,
@@ -31,6 +33,7 @@ BETTER, WORSE, SAME = "better", "worse", "the same"
 UNCLEAR, UNKNOWN = "not distinguishable", "too few episodes"
 _ROUNDING = 1e-6
 """Figures that differ by less than this share may do so only for being float32."""
+_SAID_ELSEWHERE = (INFO + SUCCESS_KEY, *HELP)
 _TONES: dict[str, Tone] = {BETTER: "good", WORSE: "bad", UNCLEAR: "unsure", UNKNOWN: "unsure"}
 _HEADLINES = {
     BETTER: "Better than the controller",
@@ -136,7 +139,7 @@ class Board:
         """The run's own measure comes first, and then the others that it acts on."""
         known = {name for result in self.results for name in by_measure(result)}
         names = dict.fromkeys([*self.foremost, *sorted(known, key=_by_key)])
-        shown = (name for name in names if name != INFO + SUCCESS_KEY or name in self.foremost)
+        shown = (name for name in names if name in self.foremost or name not in _SAID_ELSEWHERE)
         return {name: self._row(name) for name in shown if name in known}
 
     @cached_property
@@ -153,7 +156,9 @@ class Board:
     @property
     def foremost(self) -> list[str]:
         sums = [INFO_SUM + key for key in self._limited]
-        return list(dict.fromkeys([self.order.measure, RETURN, SUCCESS_RATE, *sums]))
+        return list(
+            dict.fromkeys([self.order.measure, RETURN, SUCCESS_RATE, CORRECTED_SHARE, *sums])
+        )
 
     @property
     def main(self) -> Row | None:
@@ -182,7 +187,7 @@ class Board:
 
     @cached_property
     def verdict(self) -> Verdict:
-        """No score counts as a success while a limit is broken, or more episodes fail."""
+        """No score is a success if it breaks a limit, fails more often or has more help."""
         if not self.results:
             return Verdict("No score to report", "unsure")
         headline, tone = self._score()
@@ -208,6 +213,9 @@ class Board:
         rival = self.rival_counts
         if self.counts.failed > (rival.failed if rival else 0):
             yield "fails more often" if rival else "fails in some episodes", "bad"
+        helped = self.rows.get(CORRECTED_SHARE)
+        if helped and helped.policy.mean > (helped.controller.mean if helped.controller else 0):
+            yield f"has {percent(helped.policy.mean)} of its steps corrected", "unsure"
 
     def _score(self) -> tuple[str, Tone]:
         if not (row := self.main):
@@ -238,7 +246,8 @@ class Board:
 def _pooled(results: Sequence[Result], name: str) -> Estimate | None:
     estimates = []
     for result in results:
-        if (mean := by_measure(result).get(name)) is not None:
+        measures = {CORRECTED_SHARE: 0.0} | by_measure(result)
+        if (mean := measures.get(name)) is not None:
             intervals = {RETURN: result.get("ci95")} | result.get("intervals", {})
             estimates.append(Estimate(mean, intervals.get(name)))
     return _mean_of(estimates, name) if estimates else None
@@ -256,7 +265,9 @@ def _mean_of(estimates: Sequence[Estimate], name: str) -> Estimate:
     width = None
     if len(widths) == len(means):
         width = math.hypot(ci95(means) or 0, statistics.fmean(widths))
-    return Estimate(statistics.fmean(means), width, is_share=name == SUCCESS_RATE)
+    return Estimate(
+        statistics.fmean(means), width, is_share=name in (SUCCESS_RATE, CORRECTED_SHARE)
+    )
 
 
 def _usage(results: Sequence[Result], key: str) -> Usage | None:

@@ -1,13 +1,20 @@
 """Arranges the findings: a task for each environment, and a chapter for each group of runs."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from repertory.cli.display import counted
+from repertory.cli.display import counted, score
 from repertory.cli.report.board import Board
 from repertory.cli.report.findings import Finding
-from repertory.config.measures import RETURN, by_measure
+from repertory.config.measures import (
+    CORRECTED_SHARE,
+    RETURN,
+    UNAIDED_EPISODES,
+    UNAIDED_RETURN,
+    by_measure,
+)
 from repertory.config.schema import NO_ENV, EvaluationConfig
 from repertory.evaluation.comparison import ranked
 from repertory.evaluation.scores import episode_values
@@ -129,6 +136,7 @@ class Chapter:
             if board.verdict.tone in ("bad", "unsure"):
                 yield f"Scenario {name}: {board.verdict.headline}."
         yield from self._about_runs()
+        yield from self._about_help()
         for player, counts in (
             ("policy", self.board.counts),
             ("controller", self.board.rival_counts),
@@ -165,6 +173,19 @@ class Chapter:
     @property
     def _traces(self) -> dict[str, Trace]:
         return next((each.played.traces for each in self.scored if each.played), {})
+
+    def _about_help(self) -> Iterator[str]:
+        results = self.board.results
+        if not any(result.get(CORRECTED_SHARE) for result in results):
+            return
+        # A result that names no help has had none.
+        counts = [x.get(UNAIDED_EPISODES, x["episodes"]) for x in results]
+        means = [x.get(UNAIDED_RETURN, x["mean_return"]) for x in results]
+        alone = "No episode went without it."
+        if sum(counts):
+            mean = score(statistics.fmean(means, counts))
+            alone = f"In the {counted(sum(counts), 'episode')} without it, the return was {mean}."
+        yield f"The score includes the help of an operator or a safety filter. {alone}"
 
     def _about_runs(self) -> Iterator[str]:
         if self.scored and (doubt := _DOUBTS.get(self.source or "")):

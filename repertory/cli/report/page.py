@@ -38,7 +38,7 @@ def page(tasks: Sequence[Task], unread: Sequence[str], keys: Draft) -> str:
         return printable(without_credentials(text))
 
     templates = Environment(
-        loader=PackageLoader(__package__, "templates"),
+        loader=PackageLoader("repertory.cli.report"),
         autoescape=True,
         finalize=shown,
         undefined=StrictUndefined,
@@ -53,7 +53,7 @@ def page(tasks: Sequence[Task], unread: Sequence[str], keys: Draft) -> str:
         "on_scale": _on_scale,
         "colour": tiles.colour_of,
     }
-    templates.globals |= {"records": records, "max_drawn": MAX_DRAWN, "changes": changes}
+    templates.globals.update(records=records, max_drawn=MAX_DRAWN, changes=changes)
     return templates.get_template("page.html").render(
         tasks=tasks,
         chapters=chapters,

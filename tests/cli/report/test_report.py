@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[3]
 
 def stored(path, kwargs=None, summary=None, warnings=(), **keys):
     keys = {"controller": {"id": FIXED, "residual": 0.5}, "network__hidden": [4]} | keys
-    plan = plan_for(VALVE, kwargs, algo__name="ppo", collect__streams=4, **keys)
+    plan = plan_for(VALVE, kwargs, algo__name="ppo", **keys)
     (folder := RunFolder(Path(path))).create()
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json, None, warnings)
     save_latest(Training(plan, CPU).checkpoint(), folder)
@@ -94,15 +94,23 @@ def test_slow_simulator_plays_as_many_episodes_as_its_run_could_afford(report):
     assert "played 4 episodes for this report" in report("run")
 
 
-def test_run_that_cannot_be_played_shows_what_it_recorded_and_why(report):
+def test_device_run_shows_what_it_recorded_and_can_be_played_on_a_simulator(report):
     score = {"best_return": 31.5, "scored_on": "training", "scored_episodes": 9}
-    folder = recorded("device", summary={"status": "failed", "error": "The arm is gone", **score})
-    text = report(f"file://{folder.path.absolute()}")
-    assert "Scores 31.5 (return)" in text
+    help_ = {"corrected_share": 0.25, "unaided_episodes": 2, "unaided_return": 12.5}
+    summary = {"status": "failed", "error": "The arm is gone", **score, **help_}
+    action = {"type": "Box", "shape": [1], "low": -2, "high": 2}
+    spaces = {"observation": {"type": "Box", "shape": [3]}, "action": action}
+    folder = stored("arm", summary=summary, env__id="arm", env__spaces=spaces, controller=None)
+    text = report(url := f"file://{folder.path.absolute()}")
+    assert "Scores 31.5 (return), but has 25% of its steps corrected" in text
     assert "in which the policy explored. The run failed." in text
+    assert "In the 2 episodes without it, the return was 12.5." in text
     assert "Nothing was played for this report" in text
     assert "The run failed: The arm is gone" in text
-    assert f"file://{folder.path.absolute()} seed 0, failed" in text
+    assert f"{url} seed 0, failed" in text
+    text = report("arm", "--set", "env.id=Pendulum-v1", "--controller", FIXED, "--episodes", 2)
+    assert "It did so with controller.id=" in text
+    assert "Controller: fixed" in text
 
 
 def test_single_instance_is_played_only_if_episodes_are_asked_for(report):

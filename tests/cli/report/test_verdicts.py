@@ -22,6 +22,7 @@ def result(gap, ci95=1.0, heat=None, rival_heat=0.0, failed=0, rival_failed=0):
 
 BETTER, SCORES_BETTER = "Better than the controller", "Scores better than the controller"
 WORSE, UNCLEAR = "Worse than the controller", "Not distinguishable from the controller"
+HELPED = {"corrected_share": 0.2}
 KEEPS = "keeps a limit that the controller breaks"
 
 
@@ -43,6 +44,12 @@ KEEPS = "keeps a limit that the controller breaks"
         ([result(2), result(9)], f"{BETTER} in each of 2 runs", "good"),
         ([result(0.9), result(0.9), result(0.9)], UNCLEAR, "unsure"),
         ([result(5, heat=0), result(5, heat=1.1)], f"{SCORES_BETTER}, but breaks a limit", "bad"),
+        ([result(2) | HELPED], f"{SCORES_BETTER}, but has 20% of its steps corrected", "unsure"),
+        (
+            [result(2) | HELPED, result(2)],
+            f"{SCORES_BETTER}, but has 10% of its steps corrected",
+            "unsure",
+        ),
         ([{"mean_return": 5, "ci95": 2}], "Scores 5 ± 2 (return)", "plain"),
         ([], "No score to report", "unsure"),
     ],
