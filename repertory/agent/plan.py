@@ -34,7 +34,6 @@ from repertory.extend.batch import Batch, TeamBatch
 from repertory.extend.interface import Algorithm, Buffer, Policy, Queue, Settings, Trials
 from repertory.extend.needs import Need
 from repertory.extend.transform import LogTransform, Transform, TransformSpec
-from repertory.networks.mlp import MLP
 from repertory.networks.torso import state_size
 from repertory.runs.folder import shard_id
 from repertory.spaces.agent import CONTEXT, Observations, Spaces
@@ -257,15 +256,7 @@ class AgentPlan(Plan):
 
     def policy(self) -> Policy:
         policy = self.algorithm.policy(self.settings, self.config, self.spaces)
-        if self.config.residual:
-            if not isinstance(head := getattr(policy, "network", None), MLP):
-                raise InputError(
-                    "controller.residual starts the policy at zero, and needs its head to be an "
-                    f"MLP named `network`. Give {self.config.algo.name} one."
-                )
-            head.zero_outputs_()
-        if self.config.starts_gently:
-            policy.start_gently()
+        policy.start_for(self.config)
         return policy
 
     def learning_policies(self, policy: Policy) -> list[Policy]:

@@ -119,7 +119,7 @@ class MADDPGTrainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.TeamBatch) -> rx.Update:
         settings, actors, errors = self.settings, self.actors, []
-        rate = self.scheduled(settings.learning_rate)
+        rate = self.policy_rate()
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
         for part in rx.joint_minibatches(batch, settings, actors, settings.team_critic):
             features, next_features = part.encode()

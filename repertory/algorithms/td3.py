@@ -45,7 +45,7 @@ class TD3Trainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, metrics, errors = self.settings, self.policy, {}, []
-        rate = self.scheduled(settings.learning_rate)
+        rate = self.policy_rate()
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
         for step, part in enumerate(rx.transition_minibatches(batch, settings, policy)):
             features, next_features = part.encode()

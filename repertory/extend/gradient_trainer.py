@@ -31,6 +31,7 @@ class GradientTrainer(Trainer):
         self._period = period
         self._first_due = 0
         self._schedule_factor = nn.Buffer(torch.ones(()), persistent=False)
+        self._warmup_factor = nn.Buffer(torch.ones(()), persistent=False)
 
     @abstractmethod
     def fit(self, batch: Any) -> Update:
@@ -39,6 +40,10 @@ class GradientTrainer(Trainer):
     def scheduled(self, learning_rate: float) -> Tensor:
         """The learning rate for this update, after `algo.schedule`."""
         return learning_rate * self._schedule_factor
+
+    def policy_rate(self) -> Tensor:
+        """The scheduled `algo.learning_rate`, held back during any `algo.policy_warmup_updates`."""
+        return self.scheduled(self.settings.learning_rate) * self._warmup_factor
 
     def is_due(self, step: int) -> bool:
         """Whether this update's gradient step of that number, from 0, completes a period."""
@@ -49,6 +54,9 @@ class GradientTrainer(Trainer):
         decayed = settings.decay**clock.gradient_steps
         factors = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         self._schedule_factor.fill_(factors[settings.schedule])
+        if warmup := getattr(settings, "policy_warmup_updates", 0):
+            # Squared, since a few of Adam's steps can drive a policy to its bounds.
+            self._warmup_factor.fill_(min(clock.gradient_steps / warmup, 1) ** 2)
         self._first_due = -(clock.gradient_steps + 1) % self._period
         # Updates in which the same steps are due share a recording.
         variant = min(self._first_due, getattr(settings, "updates_per_fetch", 1))

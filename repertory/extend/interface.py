@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from repertory.config.schema import Config
 from repertory.config.types import Fraction, Section
+from repertory.errors import InputError
 from repertory.experience.rows import Field, Window
 from repertory.extend.batch import REPEATS, Batch, Inputs
 from repertory.networks.features import Features
+from repertory.networks.mlp import MLP
 from repertory.networks.scaling import Scaling
 from repertory.networks.torso import Torso
 from repertory.spaces.agent import Spaces
@@ -141,6 +143,25 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def exploit(self, situation: Situation) -> Tensor:
         """The best actions that it knows."""
+
+    def start_for(self, config: Config) -> None:
+        """Gives a new policy the first behaviour that its run needs, by the next two methods."""
+        if config.residual:
+            self.start_as_residual()
+        if config.starts_gently:
+            self.start_gently()
+
+    def start_as_residual(self) -> None:
+        """Makes the middle of the range its best action, which adds nothing to a controller's.
+
+        Override it unless the head is an MLP named `network`, whose outputs of 0 mean that.
+        """
+        if not isinstance(head := getattr(self, "network", None), MLP):
+            raise InputError(
+                f"controller.residual starts the policy at zero, and {type(self).__name__} has no "
+                "MLP named `network`. Give it one, or its own `start_as_residual`."
+            )
+        head.zero_outputs_()
 
     def start_gently(self) -> None:
         """Has a new policy explore near its best actions from the start, and never at random.

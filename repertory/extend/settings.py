@@ -71,6 +71,9 @@ class ContinuousSettings(OffPolicySettings):
 
     critic_learning_rate: Positive | None = None
     """The critics' learning rate, where it should differ from the policy's."""
+    policy_warmup_updates: Whole = 0
+    """Gradient steps over which the policy's learning rate rises from 0, so that it does not follow
+    critics that know nothing yet."""
     critic_weight_decay: NonNegative = 0.0
     """An L2 penalty on the critics' weights."""
     random_first_steps: Whole = 0

@@ -18,6 +18,7 @@ from repertory.planning.gentle_start import gentle, random_actions
 from repertory.planning.grouping import grouped, paced, placed
 from repertory.planning.kinds import new_plan
 from repertory.planning.requirements import check_transforms
+from repertory.planning.residual import for_residual
 from repertory.planning.rollouts import Round, check_rollouts, drawbacks, shortened, spanning
 from repertory.planning.shrinking import shrunk
 from repertory.planning.table_size import with_room_for_rows
@@ -60,7 +61,10 @@ def resolve(
         draft = grouped(given, draft, slot_streams).ruled({"collect": {"balanced": False}}, "")
         return plan_for(draft).with_agents(given)
 
-    defaults = Round.usual(bare).defaults if resumed else gentle(task_defaults(bare, codes), bare)
+    if resumed:
+        defaults = Round.usual(bare).defaults
+    else:
+        defaults = gentle(for_residual(task_defaults(bare, codes), bare), bare)
     draft = given.over(defaults)
     check_transforms(given, plan_for(draft))
     usual = Round.usual(bare)

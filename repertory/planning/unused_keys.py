@@ -119,7 +119,8 @@ def _of_built_in(plan: Plan) -> list[Rule]:
             not plan.algorithm.uses_rewards,
         ),
         (
-            "algo.updates_per_step algo.warmup_steps algo.random_first_steps",
+            "algo.updates_per_step algo.warmup_steps algo.random_first_steps "
+            "algo.policy_warmup_updates",
             f"with {name}, which is offline",
             Need.TRAINING_EPISODES not in provided,
         ),

@@ -62,6 +62,17 @@ def test_residual_learns_what_the_controller_lacks(algo):
     assert np.mean(returns_of(fit(plan, fetches))) > -toys.MISS / 3
 
 
+@pytest.mark.parametrize(("env", "algo"), [(WAVES, "sac"), (WAVES, "td3"), (toy("Pair"), "maddpg")])
+def test_residual_does_not_follow_untrained_critics(env, algo):
+    def moved(**keys):
+        small = {"collect.block_length": 8, "network.hidden": [32], "algo.updates_per_fetch": 16}
+        plan = plan_for(env, algo=algo, controller=RESIDUAL, compile=False, **small, **keys)
+        before = returns_of(Training(plan, CPU))
+        return np.abs(np.subtract(returns_of(fit(plan, 3)), before)).mean()
+
+    assert 0 < moved() < moved(algo__policy_warmup_updates=0) / 100
+
+
 def test_game_trains_a_residual():
     keys = {"collect": {"streams": 8, "block_length": 16}, "algo.learning_rate": 3e-3}
     plan = plan_for(toy("Pair"), algo="mappo", controller=RESIDUAL, compile=False, **keys)
