@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_LIFT = torch.ops.aten.lift_fresh.default
 
 
 class Slot(NamedTuple):
@@ -22,8 +24,7 @@ class Slot(NamedTuple):
     strides: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(NamedTuple):
     function: Any
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -31,6 +32,8 @@ class Operation:
     result: Any
     writes: list[int]
     """The tensors that it changes in place."""
+    is_view: bool
+    """It only names memory that was there before."""
 
     @property
     def reads(self) -> list[int]:
@@ -53,9 +56,11 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
         self.slots: list[Slot] = []
         self.given: dict[int, Tensor] = {}
         """The tensors whose memory was there before, such as weights, with all views of them."""
+        self.sizes: dict[int, int] = {}
+        """The bytes of each other storage."""
         self.obstacle: str | None = None
         """Why running the same operations again would not do."""
-        self._numbers: dict[Slot, int] = {}
+        self._refs: dict[Slot, Ref] = {}
         self._made: dict[int, bool] = {}
         """By storage, whether an operation of the trace has made it."""
         self._storages: WeakKeyDictionary[torch.UntypedStorage, int] = WeakKeyDictionary()
@@ -69,48 +74,73 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function is torch.ops.aten.lift_fresh.default:  # Each run needs a tensor of its own.
+        if function is _LIFT:  # Each run needs a tensor of its own.
             function = torch.ops.aten.clone.default
         result = function(*args, **kwargs)
-        if _reads_values(function, args):
+        traits = _traits(function)
+        if traits.reads_values and _reads_values(function, args):
             self.obstacle = f"{function} reads a tensor's values"
-        if function._schema.name in ("aten::randn_like", "aten::rand_like"):
+        if traits.reshapes:
+            self.obstacle = f"{function} changes a tensor's shape in place"
+        if traits.draws_alike:
             args = [torch.empty_like(args[0]), *args[1:]]  # They then wait for no other operation.
         refs, named = self.refs(args), {name: self.refs(value) for name, value in kwargs.items()}
-        written = [
-            refs[place] if place < len(refs) else named.get(argument.name)
-            for place, argument in enumerate(function._schema.arguments)
-            if argument.alias_info and argument.alias_info.is_write
-        ]
-        known = len(self.slots)
-        made = substituted(result, Tensor, lambda tensor: self._ref(tensor, is_result=True))
-        if torch.Tag.inplace_view in function.tags and function._schema.name != "aten::detach_":
-            self.obstacle = f"{function} changes a tensor's shape in place"
-        elif written or any(n >= known and n not in self.given for n in numbers_in(made)):
-            self.operations.append(Operation(function, refs, named, made, [*numbers_in(written)]))
+        written = [refs[at] if at < len(refs) else named.get(name) for at, name in traits.writes]
+        known, storages = len(self.slots), len(self._made)
+        made = substituted(result, Tensor, self._result_ref)
+        if written or any(n not in self.given for n in range(known, len(self.slots))):
+            is_view = not written and len(self._made) == storages
+            writes = [*numbers_in(written)]
+            self.operations.append(Operation(function, refs, named, made, writes, is_view))
         return result
 
     def refs(self, value: Any) -> Any:
         return substituted(value, Tensor, self._ref)
 
+    def _result_ref(self, tensor: Tensor) -> Ref:
+        return self._ref(tensor, is_result=True)
+
     def _ref(self, tensor: Tensor, is_result: bool = False) -> Ref:
-        storage = self._storages.setdefault(tensor.untyped_storage(), len(self._made))
-        shape = tuple(tensor.shape)
-        slot = Slot(storage, int(tensor.storage_offset()), tensor.dtype, shape, tensor.stride())
-        if (number := self._numbers.get(slot)) is None:
-            number = self._numbers[slot] = len(self.slots)
+        memory = tensor.untyped_storage()
+        storage = self._storages.setdefault(memory, len(self._made))
+        slot = Slot(
+            storage, tensor.storage_offset(), tensor.dtype, (*tensor.shape,), tensor.stride()
+        )
+        if (ref := self._refs.get(slot)) is None:
+            ref = self._refs[slot] = Ref(len(self.slots))
             self.slots.append(slot)
-            if self._made.setdefault(slot.storage, is_result):
-                if not is_result:
-                    self.obstacle = "a view was made that torch did not report"
+            if not self._made.setdefault(storage, is_result):
+                self.given[ref.number] = tensor.detach()
+            elif is_result:
+                self.sizes[storage] = memory.nbytes()
             else:
-                self.given[number] = tensor.detach()
-        return Ref(number)
+                self.obstacle = "a view was made that torch did not report"
+        return ref
+
+
+class _Traits(NamedTuple):
+    writes: list[tuple[int, str]]
+    """The places and names of the arguments that it changes."""
+    reads_values: bool
+    reshapes: bool
+    draws_alike: bool
+
+
+@cache
+def _traits(function: Any) -> _Traits:
+    """Asking torch takes longer than most operations do."""
+    name, arguments = function._schema.name, enumerate(function._schema.arguments)
+    return _Traits(
+        writes=[(at, a.name) for at, a in arguments if a.alias_info and a.alias_info.is_write],
+        reads_values=not _READS_VALUES.isdisjoint(function.tags),
+        reshapes=torch.Tag.inplace_view in function.tags and name != "aten::detach_",
+        draws_alike=name in ("aten::randn_like", "aten::rand_like"),
+    )
 
 
 def substituted(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """With each value of that kind changed, also in lists and tuples."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [substituted(item, kind, change) for item in value]
     return change(value) if isinstance(value, kind) else value
 
@@ -124,6 +154,6 @@ def numbers_in(value: Any) -> Iterator[int]:
 
 
 def _reads_values(function: Any, args: Sequence[Any]) -> bool:
-    if function is torch.ops.aten.index.Tensor:
+    if function is torch.ops.aten.index.Tensor:  # Only with a mask.
         return any(index is not None and index.dtype == torch.bool for index in args[1])
-    return not _READS_VALUES.isdisjoint(function.tags)
+    return True

@@ -1,11 +1,5 @@
-"""A compiled update learns what the eager one does, within rounding.
+"""A compiled update learns what the eager one does, within rounding."""
 
-Compiling takes many seconds, and `build` checks each library against its segment's operations. So
-every algorithm is traced, cut and run with those operations in place of a library, and only
-enough are really compiled to meet every kind of layer and loss.
-"""
-
-import json
 import logging
 
 import numpy as np
@@ -13,8 +7,8 @@ import pytest
 import torch
 
 from repertory.accelerate import products
-from repertory.accelerate.compiler import cache, recorder
-from repertory.accelerate.compiler.build import graph_of
+from repertory.accelerate.compiler import recorder
+from repertory.accelerate.compiler.program import Program
 from repertory.agent.acting import snapshot
 from repertory.extend.interface import Clock
 from repertory_learner.hardware.transfer import to_batch
@@ -54,33 +48,18 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def calls(monkeypatch):
-    """An entry for each time that a library has run."""
+def runs(monkeypatch):
+    """An entry for each update that has run compiled."""
     program("g++")
-    made, load = [], cache.load
-
-    def counting(library):
-        run = load(library)
-        return lambda inputs: made.append(library) or run(inputs)
-
-    monkeypatch.setattr(cache, "load", counting)
+    made, run = [], Program.run
+    monkeypatch.setattr(Program, "run", lambda self: made.append(self) or run(self))
     return made
 
 
 @pytest.fixture
-def segment_calls(monkeypatch):
-    """Segments run as their own operations, and return copies as a library does."""
-    made = []
-
-    def code_of(source):
-        graph = graph_of(json.loads(source))
-        return lambda inputs: made.append(source) or [x.clone() for x in graph(*inputs)]
-
-    def code(compiler, sources, waits):
-        return {source: code_of(source) for source in sources}
-
-    monkeypatch.setattr(cache.Compiler, "code", code)
-    return made
+def shared_cache(tmp_path_factory, monkeypatch):
+    """The part that all updates share is then compiled once."""
+    monkeypatch.setenv("REPERTORY_CACHE", str(tmp_path_factory.getbasetemp() / "libraries"))
 
 
 class Case:
@@ -116,66 +95,52 @@ def assert_agree(found, expected, share):
         assert np.linalg.norm(changes[name] - change) <= share * np.linalg.norm(change), name
 
 
-def later_steps(result, first=EAGER_UPDATES):
-    return sum(update["gradient_steps"] for update in result[0][first:])
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", CASES)
-def test_update_that_is_cut_into_segments_agrees_with_the_eager_one(algo, segment_calls):
+def test_compiled_update_agrees_with_the_eager_one(algo, runs, shared_cache):
     case = Case(algo)
-    eager = case.trained(False)
-    assert_agree(case.trained(True), eager, share=2e-3)
-    assert len(segment_calls) >= 0.8 * later_steps(eager)
+    assert_agree(case.trained(True), case.trained(False), share=2e-3)
+    assert len(runs) == UPDATES - EAGER_UPDATES
 
 
 @pytest.mark.slow
-def test_compiled_update_with_atoms_and_random_numbers_agrees_with_the_eager_one(calls):
-    case = Case("sac")
-    eager = case.trained(False)
-    assert_agree(case.trained(True), eager, share=2e-3)
-    assert len(calls) >= 0.8 * later_steps(eager)
-
-
-@pytest.mark.slow
-def test_they_agree_in_bfloat16_and_onednn_and_a_second_run_needs_no_compiler(calls, monkeypatch):
-    """The layer of 256 by 256 is rounded, and that of 256 by 128 goes to oneDNN."""
+def test_they_agree_in_bfloat16_and_onednn_and_a_second_run_needs_no_compiler(
+    runs, shared_cache, monkeypatch
+):
+    """The layer of 256 by 256 is rounded, and that of 256 by 128 is traced as oneDNN's."""
     monkeypatch.setattr(products, "_LEAST_MULTIPLICATIONS", 0)
     monkeypatch.setattr(products, "is_onednn_faster", torch.backends.mkldnn.is_available)
     keys = {"network__hidden": [256, 256, 128], "algo__learning_rate": 1e-5}
     case = Case("dqn", precision="bfloat16", **keys)
     first = case.trained(True)
     assert_agree(first, case.trained(False), share=0.1)
-    first_calls = len(calls)
-    assert first_calls >= 0.8 * later_steps(first)
 
     monkeypatch.setenv("CXX", "absent")
     torch.testing.assert_close(case.trained(True), first, rtol=0, atol=0)
-    assert len(calls) == 2 * first_calls
+    assert len(runs) == 2 * (UPDATES - EAGER_UPDATES)
 
 
 @pytest.mark.slow
-def test_by_default_updates_go_on_while_it_compiles_and_then_run_compiled(calls, monkeypatch):
+def test_by_default_updates_go_on_while_it_compiles_and_then_run_compiled(runs, monkeypatch):
     monkeypatch.delenv("REPERTORY_COMPILE", raising=False)
     monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", -1)
-    monkeypatch.setattr(cache, "_NICENESS", 0)  # Other tests would starve it.
 
     def before_update(number, trainer):
-        if number == EAGER_UPDATES + 1:  # The last update has started the compiler.
-            process = trainer._accelerated_fit.recorder.compiler._process
-            assert (process.poll(), calls) == (None, [])
-            assert process.wait() == 0
+        if number > EAGER_UPDATES:  # The last update has started the compiler on one of two files.
+            assert not runs
+            assert recorder._COMPILER._process.wait() == 0
 
-    case = Case("ppo")
+    case = Case("a2c")
     found = case.trained("auto", before_update)
     assert_agree(found, case.trained(False), share=2e-3)
-    assert len(calls) >= 0.8 * later_steps(found, first=EAGER_UPDATES + 1)
+    assert len(runs) == 1
 
 
 @pytest.mark.parametrize(
     ("compiler", "cause"),
     [
         ("absent", "there is no C++ compiler absent"),
-        pytest.param("false", "compiling failed", marks=pytest.mark.slow),
+        ("false", "compiling failed"),
     ],
 )
 def test_without_a_working_compiler_it_stays_eager_and_says_so_once(

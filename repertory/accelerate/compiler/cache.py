@@ -1,8 +1,8 @@
-"""Has segments compiled beside training, and keeps their libraries for later runs."""
+"""Has kernels compiled beside training, and keeps their libraries for later runs."""
 
 import atexit
+import ctypes
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -11,55 +11,67 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-import torch
-
-from repertory.accelerate.compiler.program import Code
 from repertory.system.home import cache_folder
 from repertory.system.machine import processor_features
-
-FORMAT = 1
-
-# At this niceness it takes a tenth of a busy core. At the lowest, it might never finish.
-_NICENESS = 10
-_PROGRAM = "import os; os.nice({}); from repertory.accelerate.compiler.build import main; main()"
 
 
 class CannotCompile(Exception):
     """Why updates stay eager. The message follows "since" in a sentence."""
 
 
+class Library:
+    """The scheduler and the product of matrices, which all updates share, and an update's loops."""
+
+    def __init__(self, loops: Collection[str]) -> None:
+        self._names = {source: f"loop{number}" for number, source in enumerate(sorted(loops))}
+        named = [f'extern "C" int {name}{source}' for source, name in self._names.items()]
+        shared = [_text("schedule.cpp"), _text("products.cpp")]
+        sources = ["\n".join(shared), "\n".join([_text("elements.h"), *named])]
+        self.sources = {_path(source): source for source in sources}
+        """By the path of the file that is built from it."""
+
+    def load(self) -> None:
+        shared, loops = (ctypes.CDLL(str(path)) for path in self.sources)
+        kernels = {None: shared.product} | {s: loops[name] for s, name in self._names.items()}
+        self._addresses = {s: ctypes.cast(k, ctypes.c_void_p).value for s, k in kernels.items()}
+        self.run = shared.run
+        self.run.argtypes, self.run.restype = [ctypes.c_int64] * 4, ctypes.c_int64
+
+    def kernel(self, source: str | None) -> int:
+        return self._addresses[source] or 0
+
+
 class Compiler:
-    """Runs one process at a time. Unless the run waits for it, it takes what others leave."""
+    """Runs one process at a time."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._loaded: dict[str, Code] = {}
 
-    def code(self, sources: Collection[str], waits: bool) -> dict[str, Code] | None:
-        """The code for each source, or None while any is still being compiled."""
+    def load(self, library: Library, waits: bool) -> bool:
+        """Whether it is loaded, and not still being compiled."""
         try:
-            while missing := _missing(sources):
+            while missing := [path for path in library.sources if not path.exists()]:
                 if self._process is None:
-                    self._start(missing, 0 if waits else _NICENESS)
+                    self._start(missing[0], library.sources[missing[0]])
                 if not self._has_finished(waits):
-                    return None
-            for source in set(sources) - self._loaded.keys():
-                self._loaded[source] = load(_path(source))
-        except (OSError, RuntimeError) as error:
+                    return False
+            library.load()
+        except OSError as error:
             raise CannotCompile(f"the cache in REPERTORY_CACHE cannot be used ({error})") from None
-        return self._loaded
+        return True
 
-    def _start(self, missing: dict[str, str], niceness: int) -> None:
-        _require_compiler()
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
-        with tempfile.TemporaryFile("w+") as given:
-            json.dump(missing, given)
-            given.seek(0)
-            command = [sys.executable, "-P", "-c", _PROGRAM.format(niceness)]
-            self._process = subprocess.Popen(
-                command, stdin=given, stdout=self._errors, stderr=self._errors
-            )
+    def _start(self, path: Path, source: str) -> None:
+        name = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+        if not (program := shutil.which(name)):
+            raise CannotCompile(f"there is no C++ compiler {name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Another run may be writing the same file, so it gets its name only when it is whole.
+        self._path, self._folder = path, tempfile.TemporaryDirectory(dir=path.parent)
+        folder = Path(self._folder.name)
+        (folder / "source.cpp").write_text(source)
+        command = [program, *_flags(), folder / "source.cpp", "-o", folder / "library.so"]
+        with (folder / "errors").open("w") as errors:
+            self._process = subprocess.Popen(command, stdout=errors, stderr=errors)
         atexit.register(self._process.kill)
 
     def _has_finished(self, waits: bool) -> bool:
@@ -68,31 +80,27 @@ class Compiler:
         if status is None:
             return False
         self._process = None
-        with self._errors as errors:
-            errors.seek(0)
-            causes = [line for line in errors if "Error" in line.partition(" ")[0]]
-        if status:
-            cause = causes[-1].strip()[:200] if causes else f"status {status}"
-            raise CannotCompile(f"compiling failed ({cause})")
-        return True
+        with self._folder as folder:
+            if not status:
+                Path(folder, "library.so").replace(self._path)
+                return True
+            lines = Path(folder, "errors").read_text(errors="replace").splitlines()
+        cause = next((line[:200] for line in lines if "error" in line), f"status {status}")
+        raise CannotCompile(f"compiling failed ({cause})")
 
 
-def _require_compiler() -> None:
-    name = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
-    if not shutil.which(name):
-        raise CannotCompile(f"there is no C++ compiler {name}")
+def _flags() -> list[str]:
+    flags = ["-std=c++17", "-pipe", "-shared", "-fPIC", "-O3", "-march=native"]
+    flags += ["-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
+    flags.append("-fopenmp-simd" if sys.platform == "darwin" else "-fopenmp")
+    return flags + ["-mprefer-vector-width=512"] * ("avx512f" in processor_features())
 
 
-def load(library: Path) -> Code:
-    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
-
-
-def _missing(sources: Collection[str]) -> dict[str, str]:
-    """The sources that have no library yet, by the path that it will have."""
-    return {str(_path(source)): source for source in sources if not _path(source).exists()}
+def _text(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
 
 
 def _path(source: str) -> Path:
-    """A library fits one torch and one kind of processor, and a home may be shared by several."""
-    key = f"{FORMAT} {torch.__version__} {processor_features()} {source}"
-    return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
+    """A library fits one kind of processor, and a home may be shared by several."""
+    key = f"{_flags()} {processor_features()} {source}"
+    return cache_folder().absolute() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"

@@ -1,68 +1,84 @@
-"""Runs a trace's steps again, with compiled code in place of its segments."""
+"""Runs a trace's steps again, at fixed addresses."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.accelerate.compiler.segments import Segment
-from repertory.accelerate.trace import Operation, Ref, Trace, numbers_in
-
-Code = Callable[[list[Tensor]], Sequence[Tensor]]
+from repertory.accelerate.compiler.cache import Library
+from repertory.accelerate.compiler.listing import Step
+from repertory.accelerate.compiler.memory import Memory
+from repertory.accelerate.trace import Operation, Ref, substituted
 
 
 class Program:
     def __init__(
-        self,
-        trace: Trace,
-        steps: Sequence[Operation | Segment],
-        results: list[int],
-        code: Mapping[str, Code],
+        self, steps: list[Step], results: list[int], library: Library, memory: Memory
     ) -> None:
-        """`code` has each segment's compiled function, by the segment's source."""
-        self._given: list[Any] = [trace.given.get(number) for number in range(len(trace.slots))]
-        self._results = results
-        self._steps: list[tuple[Any, Code | None, set[int]]] = []
-        needed = {*results, *trace.given}
-        for step in reversed(steps):
-            if isinstance(step, Segment):
-                its_code, used = code[step.source], step.inputs
+        self._stages: list[Callable[[], object]] = []
+        for has_kernels, stretch in itertools.groupby(steps, lambda step: bool(step.calls)):
+            if has_kernels:
+                self._stages.append(_Kernels(stretch, library, memory))
             else:
-                its_code, used = None, [*step.reads, *numbers_in(step.result)]
-            # A tensor is dropped after its last use, or an update would keep all its activations.
-            spent = set(used) - needed
-            needed.update(used)
-            self._steps.append((step, its_code, spent))
-        self._steps.reverse()
+                self._stages += [_in_torch(step.operation, memory) for step in stretch]
+        self._results = [*map(memory.tensor, results)]
+        self._owners = memory.owners
 
     @torch.no_grad()
     def run(self) -> list[Tensor]:
-        values = self._given.copy()
-        for step, code, spent in self._steps:
-            if code:
-                outputs = code([values[number] for number in step.inputs])
-                for number, tensor in zip(step.outputs, outputs, strict=True):
-                    values[number] = tensor
-            else:
-                named = {name: _filled(value, values) for name, value in step.kwargs.items()}
-                _keep(step.result, step.function(*_filled(step.args, values), **named), values)
-            for number in spent:
-                values[number] = None
-        return [values[number] for number in self._results]
+        """The next run of any program with the same buffers overwrites what this returns."""
+        for stage in self._stages:
+            stage()
+        return self._results
 
 
-def _filled(arg: Any, values: list[Any]) -> Any:
-    if type(arg) is Ref:
-        return values[arg.number]
-    if type(arg) is list:
-        return [_filled(item, values) for item in arg]
-    return arg
+def _in_torch(operation: Operation, memory: Memory) -> Callable[[], None]:
+    def filled(value: Any) -> Any:
+        return substituted(value, Ref, lambda ref: memory.tensor(ref.number))
+
+    named = {name: filled(value) for name, value in operation.kwargs.items()}
+    call = partial(operation.function, *filled(operation.args), **named)
+    place = filled(operation.result)
+    return lambda: _keep(place, call())
 
 
-def _keep(refs: Any, result: Any, values: list[Any]) -> None:
-    if type(refs) is Ref:
-        values[refs.number] = result
-    elif type(refs) is list:
-        for ref, part in zip(refs, result, strict=True):
-            _keep(ref, part, values)
+def _keep(place: Any, result: Any) -> None:
+    if isinstance(place, list):
+        for own, part in zip(place, result, strict=True):
+            _keep(own, part)
+    elif isinstance(place, Tensor) and place.data_ptr() != result.data_ptr():
+        place.copy_(result)
+
+
+class _Kernels:
+    """A stretch of kernels, as the tables that schedule.cpp runs without Python."""
+
+    def __init__(self, steps: Iterable[Step], library: Library, memory: Memory) -> None:
+        arguments: list[int] = []
+        calls: list[tuple[int, int]] = []
+        phases: list[list[int]] = []  # The first call, the end, and whether they are shared.
+        for step in steps:
+            for call in step.calls:
+                if call.is_shared or not phases or phases[-1][2]:
+                    phases.append([len(calls), len(calls), call.is_shared])
+                phases[-1][1] += 1
+                calls.append((library.kernel(call.source), 8 * len(arguments)))
+                for view in call.operands:
+                    start = memory.address(step.tensors[view.place])
+                    arguments.append(start + view.offset * view.dtype.itemsize)
+                arguments += call.numbers
+        self._arguments = np.array(arguments, np.int64)
+        self._calls = np.array(calls, np.int64) + np.array([0, self._arguments.ctypes.data])
+        self._phases = np.array(phases, np.int64)
+        self._is_shared = self._phases[:, 2].any()
+        self._run = partial(
+            library.run, self._calls.ctypes.data, self._phases.ctypes.data, len(phases)
+        )
+
+    def __call__(self) -> None:
+        if self._run(torch.get_num_threads() if self._is_shared else 1):
+            raise IndexError("An index is out of range. Set compile: false to see where.")

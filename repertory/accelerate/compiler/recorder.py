@@ -2,32 +2,36 @@
 
 import logging
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from repertory.accelerate.compiler.cache import CannotCompile, Compiler
+from repertory.accelerate.compiler.cache import CannotCompile, Compiler, Library
+from repertory.accelerate.compiler.fusion import fused
+from repertory.accelerate.compiler.listing import listed
+from repertory.accelerate.compiler.memory import Buffers, Memory
 from repertory.accelerate.compiler.program import Program
-from repertory.accelerate.compiler.segments import Segment, segmented
 from repertory.accelerate.trace import Trace, numbers_in
 from repertory.accelerate.trees import mapped, tensors_in
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 10.0
-"""Eager updates must have taken so long. A learner that mostly waits has little to gain."""
-_REST = 20
+_PATIENCE_SECONDS = 3.0
+"""Eager updates must have taken about as long as compiling does. A shorter run gains nothing."""
+_REST = 4
 """After each trace, so many times its own time pass before the next. DQN needs dozens."""
 _TIMED_UPDATES = 5
+_COMPILER = Compiler()
+"""A game has a trainer for each policy, and they take turns with it."""
 
 
 class CompilingRecorder:
-    """Holds what the variants of one trainer's update share: the compiler, and the time so far."""
+    """Holds what the variants of one trainer's update share: their buffers, and the time so far."""
 
     def __init__(self, at_once: bool) -> None:
         """`at_once` waits for the compiler, and so does not let the clock decide anything."""
         self.at_once = at_once
-        self.compiler = Compiler()
+        self.buffers: Buffers = defaultdict(list)
         self.has_failed = False
         self.eager_seconds = 0.0
         self._due = 0.0
@@ -81,8 +85,8 @@ class _Variant:
             self._update = self._work()
         self._trace = trace
         self._results = list(numbers_in(trace.refs(tensors_in(self._update))))
-        self._steps = segmented(trace, self._results)
-        self._sources = {step.source for step in self._steps if isinstance(step, Segment)}
+        self._steps = fused(listed(trace, self._results), trace.slots, self._results)
+        self._library = Library({c.source for step in self._steps for c in step.calls if c.source})
         self._recorder.rest(started)
         return self._update
 
@@ -91,17 +95,17 @@ class _Variant:
         try:
             if trace.obstacle:
                 raise CannotCompile(trace.obstacle)
-            code = recorder.compiler.code(self._sources, recorder.at_once)
+            is_loaded = _COMPILER.load(self._library, recorder.at_once)
         except CannotCompile as error:
             recorder.has_failed = True
             log.warning("Updates are not compiled, and so are slower, since %s.", error)
             return
-        if code is None:  # The compiler is still at work.
+        if not is_loaded:
             return
-        if self._sources:
-            self._program = Program(trace, self._steps, self._results, code)
-            log.info("The update now runs compiled")
-        self._is_settled, self._trace = True, None
+        memory = Memory(trace, self._steps, self._results, recorder.buffers)
+        self._program = Program(self._steps, self._results, self._library, memory)
+        log.info("The update now runs compiled")
+        self._is_settled, self._trace, self._steps = True, None, []
 
     def _judge(self, seconds: float) -> None:
         """Drops a program that is slower. With many threads, torch's own operations can win."""
