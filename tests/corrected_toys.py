@@ -75,6 +75,17 @@ class Throttle(gymnasium.Env):
         return np.float32([1]), -10 if throttle > 0.3 else throttle - 2, True, False, info
 
 
+class Overruled(Throttle):
+    """Nothing crashes, but on every second step a timid operator brakes for no reason."""
+
+    def step(self, action):
+        info = {}
+        if self.np_random.random() < 0.5:
+            action = info["action_taken"] = 0 if self._throttles else [-1]
+        throttle = self._throttles[action] if self._throttles else action[0]
+        return np.float32([1]), -abs(throttle), True, False, info
+
+
 class Taught(gymnasium.Env):
     """One step, which shows a digit. An operator plays it, on each of their first `lessons` steps.
 

@@ -21,18 +21,22 @@ def imitating_parameters(policy: Policy) -> list[nn.Parameter]:
     return [each for part in parts for each in part.parameters() if each.requires_grad]
 
 
+def situation_in(policy: Policy, batch: Batch) -> Situation:
+    """All of a batch's rows, [rows * windows], as if each were a stream that needs an action."""
+    features = policy.encode(batch.inputs)
+    streams = features.new_zeros(len(features)).long()
+    scratch = features.new_zeros(len(features), policy.scratch_size)
+    return Situation(features, batch.inputs.flat_mask, streams, scratch)
+
+
 def imitation_loss(policy: Policy, batch: Batch, rival: Tensor | None = None) -> Tensor:
     """[rows, windows]. By likelihood, or else by the best action's distance, or else by values.
 
     By values, an action is to beat the best one and a `rival`, by default another of the batch's.
     """
-    features = policy.encode(batch.inputs)
+    situation, action = situation_in(policy, batch), batch.action.flatten(0, 1)
     if isinstance(policy, StochasticPolicy):
-        return -policy.log_prob_and_entropy(features, batch.inputs, batch.action)[0]
-    action, count = batch.action.flatten(0, 1), len(features)
-    streams = features.new_zeros(count).long()
-    scratch = features.new_zeros(count, policy.scratch_size)
-    situation = Situation(features, batch.inputs.flat_mask, streams, scratch)
+        return -policy.log_prob_and_entropy(situation.features, batch.inputs, batch.action)[0]
     best = policy.exploit(situation)
     if best.requires_grad and isinstance(space := policy.features.spaces.action, Box):
         scale = ActionScale(space).to(best.device)

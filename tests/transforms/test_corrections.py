@@ -23,8 +23,9 @@ from tests.builders import CPU, Rollout, acting_of, copies_of, fit, plan_for, wi
 TOYS = Path(__file__).parents[1] / "corrected_toys.py"
 REINFORCE = f"{Path(__file__).parents[2] / 'examples' / 'reinforce.py'}:REINFORCE"
 HELPED, THROTTLE, TAUGHT = (f"{TOYS}:{name}" for name in ("Helped", "Throttle", "Taught"))
+OVERRULED = f"{TOYS}:Overruled"
 SMALL = {"collect": {"streams": 2, "block_length": 20}, "network__hidden": [16]}
-OFF_POLICY = {"batch_size": 32, "updates_per_fetch": 8, "learning_rate": 0.01}
+OFF_POLICY = {"warmup_steps": 0, "batch_size": 32, "updates_per_fetch": 8, "learning_rate": 0.01}
 
 
 def steps_of(name, kwargs=None, **keys):
@@ -76,10 +77,17 @@ def test_filter_that_changes_the_action_in_place_is_noticed():
     assert (steps["action"] == 12).all()
 
 
+def test_report_from_beneath_a_rescaling_wrapper_is_rescaled():
+    wrapper = {"id": "RescaleAction", "kwargs": {"min_action": -1, "max_action": 1}}
+    steps, is_corrected, _ = steps_of(HELPED, {"taken": [15, 20]}, env__wrappers=[wrapper])
+    assert (is_corrected == (steps["reward"] == 10)).all()
+    assert (steps["action"][is_corrected] == [0, 1]).all()
+
+
 def test_residual_stores_what_it_should_have_added():
     controller = {"id": f"{TOYS}:middle", "residual": 0.25}
     steps, is_corrected, _ = steps_of(HELPED, {"taken": [16, 20]}, controller=controller)
-    assert (is_corrected == np.isin(steps["reward"], 10)).all()
+    assert (is_corrected == (steps["reward"] == 10)).all()
     # A bound adds a quarter of the range, 2.5. So 1 is 0.4 of the way to it, and 5 twice the way.
     assert (steps["action"][is_corrected] == [17, 25]).all()
 
@@ -148,8 +156,16 @@ def test_policy_does_not_lean_on_a_safety_filter(name):
     """No step ever crashes, and the more throttle the better, as far as any has been tried."""
     kwargs = {"is_discrete": name == "dqn"}
     algo = {"name": name, **OFF_POLICY} | ({"epsilon_decay_steps": 200} if name == "dqn" else {})
-    training = fit(plan_for(THROTTLE, kwargs, algo=algo, **SMALL), 30)
-    assert alone(training, THROTTLE, is_filtered=False, **kwargs)["mean_return"] > -10
+    training = fit(plan_for(THROTTLE, kwargs, algo=algo, steps=1_000, **SMALL), 40)
+    assert alone(training, THROTTLE, is_filtered=False, **kwargs)["mean_return"] > -2.6
+
+
+@pytest.mark.parametrize("name", ["sac", "dqn"])
+def test_policy_surpasses_a_poor_operator_who_never_leaves(name):
+    kwargs, algo = {"is_discrete": name == "dqn"}, {"name": name, **OFF_POLICY}
+    training = fit(plan_for(OVERRULED, kwargs, algo=algo, steps=1_000, **SMALL), 40)
+    # The operator's throttle scores -3, and the best one -2.
+    assert alone(training, THROTTLE, **kwargs)["mean_return"] > -2.6
 
 
 def test_training_without_corrections_draws_no_random_number():

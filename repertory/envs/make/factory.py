@@ -21,6 +21,7 @@ from repertory.envs.make.normalizers import running_normalizers
 from repertory.envs.make.reseeding import seed_every_reset
 from repertory.envs.make.tensors import as_vector
 from repertory.envs.make.wrappers import copied, wrapper_call
+from repertory.envs.outputs.actions_taken import RescaledReports
 from repertory.envs.outputs.masks import MaskInInfo, masks_method, mentions_masks
 from repertory.errors import InputError
 from repertory.rendering.camera import Camera
@@ -156,6 +157,8 @@ class EnvFactory:
     def _with_wrappers(self, env: Any) -> Any:
         for wrapper, kwargs in self._wrappers:
             env = wrapper(env, **kwargs)
+            if isinstance(env, gymnasium.wrappers.RescaleAction):
+                env = RescaledReports(env)
         return env
 
     def _limited(self, env: Any) -> Any:

@@ -1,8 +1,10 @@
 """Reads from `info` that another action was taken: an operator's, or a safety filter's."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
+import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
@@ -65,6 +67,21 @@ class ActionsTaken:
         batch = {name: np.array([value], np.float64) for name, value in by_leaf.items()}
         stored: Array = self._spaces.stored_actions(batch)[0]
         return stored
+
+
+class RescaledReports(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Goes around a RescaleAction, whose environment reports actions in its own units."""
+
+    def step(self, action: Any) -> Any:
+        *outcome, info = self.env.step(action)
+        if isinstance(info, dict) and (key := _key_of_action(info)):
+            inner = cast(Any, self.env).env.action_space
+            center, radius = center_and_radius(cast(Box, inner))
+            our_center, our_radius = center_and_radius(cast(Box, self.action_space))
+            with suppress(TypeError, ValueError):  # A bad one is named when it is checked.
+                taken = np.reshape(info[key], center.shape)
+                info = info | {key: our_center + our_radius * (taken - center) / radius}
+        return *outcome, info
 
 
 def is_correction(spaces: Spaces, given: Array, taken: Array) -> bool:

@@ -1,7 +1,7 @@
 """Learning from steps on which an operator or a safety filter took another action.
 
 Such a row holds the action that was taken. No return reaches across it, so values are those of the
-policy alone. Off-policy it is a transition like any other, and is also drawn as a demonstration
+policy alone. Off-policy it is a transition like any other, and is drawn more often than the rest
 (Luo et al. 2024). On-policy it is left out of the update. Either way the policy imitates it, for
 nothing else says that the action which it proposed, and which was never tried, was a bad one.
 
@@ -33,7 +33,7 @@ class Corrections(Transform):
         self._window = None if layout.is_queue else layout.window
         self._past_frames = start.plan.past_frames
         self._store = Store()
-        self._lessons = Lessons(start.policy, self.config)
+        self._lessons = Lessons(start)
 
     def on_windows(self, windows: Rows, rng: np.random.Generator) -> Rows:
         """Corrections get up to half of a buffer's batch, unless priorities decide that."""
@@ -61,7 +61,7 @@ class Corrections(Transform):
 
     def after_update(self, update: Update, clock: Clock) -> None:
         if clock.corrected_share:
-            self.metrics |= self._lessons.teach(self._batch, update, clock.corrected_share)
+            self.metrics |= self._lessons.teach(self._batch, update, clock)
 
 
 def breaks(is_corrected: Tensor, window: Window, past_frames: int) -> Tensor:

@@ -3,11 +3,13 @@
 import logging
 import math
 
+import torch
 from torch import Tensor
 
-from repertory.extend import Batch, Config, Policy, Update
+from repertory.extend import Batch, Clock, Start, Update
 from repertory.extend.batch import IS_CORRECTED
-from repertory.networks.ranks import learners
+from repertory.networks.ranks import averaged
+from repertory.transforms.corrections.untried import are_untried
 from repertory.transforms.imitation import CannotImitate
 from repertory.transforms.imitator import Imitator
 
@@ -17,39 +19,63 @@ _STEPS_PER_SHARE = 4.0
 """Imitation's steps for each of the algorithm's, over the share of steps that are corrected."""
 _MOST_STEPS = 2.0
 _LEAST_STEPS = 0.01
+_MOST_ROWS = 1_024
+_LEARNING_SHARE, _LEARNING_STEPS = 0.5, 20_000
+"""The share of the budget, or the gradient steps if fewer, after which a critic is believed."""
 _LEARNING_RATE = 1e-3
 """For an algorithm that does not say what its own is."""
 
 
 class Lessons:
-    """They grow with the share of recent steps that were corrected, and end when corrections do.
+    """They grow with the share of the latest steps that were corrected, and end when those do.
 
-    So a policy that leans on a filter is pushed back harder, and one that its operator lets be is
-    free to surpass them.
+    Off-policy, the critic learns what corrections are worth. So as it gains experience, they narrow
+    to those whose alternative is untried, and a poor helper does not hold the policy back.
     """
 
-    def __init__(self, policy: Policy, config: Config) -> None:
-        self._imitator, self._config = Imitator(policy, config), config
+    def __init__(self, start: Start) -> None:
+        self._policy, self._device = start.policy, start.device
+        self._is_on_policy = start.plan.layout.is_queue
+        self._usual_rate = getattr(start.plan.settings, "learning_rate", _LEARNING_RATE)
+        self._imitator = Imitator(start.policy, start.plan.config)
         self._can_imitate = True
 
-    def teach(self, batch: Batch | None, update: Update, share: float) -> dict[str, Tensor]:
+    def teach(self, batch: Batch | None, update: Update, clock: Clock) -> dict[str, Tensor]:
         """Returns metrics. A learner that has no corrections still joins its group's steps."""
-        amount = update.gradient_steps * min(_STEPS_PER_SHARE * share, _MOST_STEPS)
-        if amount < _LEAST_STEPS or (batch is None and learners() == 1):
+        amount = update.gradient_steps * min(_STEPS_PER_SHARE * clock.corrected_share, _MOST_STEPS)
+        if amount < _LEAST_STEPS:
             return {}
-        steps = math.ceil(amount)
-        usual = getattr(self._config.algo, "learning_rate", _LEARNING_RATE)
-        rate = update.metrics.get("learning_rate", usual) * amount / steps
+        is_shown, share = None, torch.zeros((), device=self._device)
+        if batch:
+            is_shown, share = self._shown(batch, clock)
+        amount *= float(averaged(share))
+        rate = update.metrics.get("learning_rate", self._usual_rate)
+        steps, loss = math.ceil(amount), None
         for _ in range(steps):
-            loss = self._loss(batch) if batch else None
-            self._imitator.descend(loss, rate)
+            if batch and is_shown is not None:
+                loss = self._loss(batch, is_shown)
+            self._imitator.descend(loss, rate * amount / steps)
         return {} if loss is None else {"imitation_loss": loss.detach()}
 
-    def _loss(self, batch: Batch) -> Tensor | None:
+    def _shown(self, batch: Batch, clock: Clock) -> tuple[Tensor | None, Tensor]:
+        """The rows to imitate, if any, and which share of the corrections is like them."""
+        is_corrected, device = batch.fields[IS_CORRECTED], self._device
+        if self._is_on_policy:
+            return is_corrected, torch.ones((), device=device)
+        places = is_corrected.flatten().nonzero()[:, 0]
+        places = places[torch.randperm(len(places), device=device)[:_MOST_ROWS]]
+        experience = max(clock.progress / _LEARNING_SHARE, clock.gradient_steps / _LEARNING_STEPS)
+        is_kept = torch.rand(len(places), device=device) >= experience
+        is_kept |= are_untried(self._policy, batch, is_corrected, places)
+        is_shown = torch.zeros_like(is_corrected)
+        is_shown.view(-1)[places] = is_kept
+        return is_shown if is_kept.any() else None, is_kept.float().mean()
+
+    def _loss(self, batch: Batch, is_shown: Tensor) -> Tensor | None:
         if not self._can_imitate:
             return None
         try:
-            return self._imitator.loss(batch, batch.fields[IS_CORRECTED])
+            return self._imitator.loss(batch, is_shown)
         except CannotImitate as error:
             log.warning("%s Until then, it may come to rely on the corrections.", error)
             self._can_imitate = False

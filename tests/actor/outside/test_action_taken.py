@@ -6,7 +6,7 @@ import pytest
 
 from repertory.client import Simulator
 from repertory.errors import InputError
-from repertory.experience.rows import is_step
+from repertory.experience.rows import CORRECTED, is_step
 from tests.actor.outside.batchers import LONE, step
 from tests.waiting import until
 
@@ -28,8 +28,9 @@ def test_action_taken_is_stored_in_the_place_of_the_one_given(bench_for):
         simulator.start([0, 0])
         simulator.step([1, 0], 0, action_taken={"dose": [10.5], "valve": 7})
         given = simulator.step([2, 0], 0, info={"action_taken": {"dose": [99], "valve": 5}})
-        simulator.step([3, 0], 0, terminated=True)
+        simulator.step([3, 0], 0, terminated=True, action_taken=given)
     until(lambda: bench.blocks)
+    assert (bench.rows()["flags"][:4] & CORRECTED != 0).tolist() == [True, True, False, False]
     actions = bench.rows()["action"]
     assert actions[:2].tolist() == [[2, 10.5], [0, 11]]
     assert actions[2, 0] == given["valve"] - 5
