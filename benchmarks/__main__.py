@@ -75,7 +75,7 @@ BENCHMARKS = {
     "acting": acting.run,
     "fleet": Table("fleet", ("learning", "copies", "weights", "joining", "partition")).run,
     "plants": Table("plants", ("optimum", "tank", "tank_limit", "traffic")).run,
-    "devices": Table("devices", ("link",)).run,
+    "devices": Table("devices", ("link", "corrections")).run,
     "sizing": sizing.run,
     "chaos": chaos.run,
     "soak": soak.run,
