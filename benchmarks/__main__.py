@@ -32,7 +32,6 @@ from benchmarks import (
     start,
     steps_to_score,
     time_to_score,
-    traffic,
     updates,
     waiting,
 )
@@ -58,7 +57,6 @@ SLOW = {
     "slow-score": slow_score.run,
     "slow-half": slow_learning.halves,
     "highway": slow_learning.highway,
-    "traffic": traffic.run,
 }
 BENCHMARKS = {
     "learning": learning.run,
@@ -97,8 +95,7 @@ option(
     "--seeds",
     nargs="+",
     type=int,
-    help="fleet, plants, devices, standard, sparse, population, slow-score, slow-half, highway, "
-    "traffic",
+    help="fleet, plants, devices, standard, sparse, population, slow-score, slow-half, highway",
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
