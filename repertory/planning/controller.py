@@ -7,10 +7,12 @@ import numpy as np
 
 from repertory.agent.plan import Plan
 from repertory.agent.steering import Steering, controller_of
+from repertory.config.draft import Draft
 from repertory.envs.check.probe import found_spaces
 from repertory.envs.step.copies import Copies
 from repertory.evaluation.play import play
 from repertory.experience.rows import Array
+from repertory.planning.trial_copy import trial_copy
 from repertory.spaces.agent import Observations
 
 _EPISODES = 20
@@ -26,7 +28,13 @@ def check_controller(plan: Plan) -> None:
         controller_of(plan, is_strict=True).instance(spaces.members[0], spaces.names[0])
 
 
-def try_controller(plan: Plan, copies: Copies) -> None:
+def try_controller(draft: Draft, plan: Plan) -> None:
+    if plan.config.controller:
+        with trial_copy(draft, "controller", plan) as copies:
+            _play(plan, copies)
+
+
+def _play(plan: Plan, copies: Copies) -> None:
     """Plays one episode, unless that takes long, and more of them for a moment."""
     steering = Steering(plan, controller_of(plan, is_strict=True), len(copies), is_contest=True)
     rng, started = np.random.default_rng(0), time.monotonic()

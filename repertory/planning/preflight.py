@@ -19,13 +19,16 @@ from repertory.envs.make.factory import EnvFactory
 from repertory.envs.step.copies import make_copies, require_spaces
 from repertory.errors import InputError
 from repertory.evaluation.film import check_filmable
-from repertory.planning import curriculum, findings
+from repertory.planning import findings
 from repertory.planning.choosing import with_algorithm
+from repertory.planning.controller import try_controller
 from repertory.planning.copies import Choice, PlanWith, Sizing, choose
+from repertory.planning.curriculum import try_variants
 from repertory.planning.defaults import as_new
 from repertory.planning.dry_run import dry_run
 from repertory.planning.evaluations import spaced
 from repertory.planning.isolation import isolated
+from repertory.planning.measures import try_measures
 from repertory.planning.refitting import without_fitted_keys
 from repertory.planning.resolve import checked_algorithm, resolve
 from repertory.planning.resuming import check_unchanged
@@ -102,7 +105,9 @@ def prepare(
         plan, tried, replan = _try_environment(
             draft, known, is_timed, is_fast, warnings.append, notes.append
         )
-        curriculum.try_all(draft, plan)
+        try_measures(draft, plan)
+        try_controller(draft, plan)
+        try_variants(draft, plan)
         if given.video_steps:
             check_filmable(given.env)
     elif known:
