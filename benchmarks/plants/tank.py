@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.plants import paired, reactor, tuning
 from benchmarks.rows import Result, Row
 
-RESIDUAL = 0.3
-STEPS = {"sac": 20_000, "ppo": 200_000}
+RESIDUAL = 0.5
+STEPS = {"sac": 20_000, "ppo": 400_000}
 EVALUATIONS = 20
 MOST_LOSS = 0.1
 

@@ -207,7 +207,8 @@ class Learner:
 
     def _score_afresh(self, stop: threading.Event, is_hurried: bool) -> dict[str, Any] | None:
         self._cancel_jobs()
-        episodes = final_episodes(self._training, self._evaluator.episode_seconds, is_hurried)
+        episode_seconds = self._evaluator.call.episode_seconds
+        episodes = final_episodes(self._training, episode_seconds, is_hurried)
         if not (episodes and (best := whole_or_set_aside(self._folder.checkpoint("best")))):
             return None
         log.info("Scoring the best checkpoint on %d fresh episodes", episodes)

@@ -1,5 +1,7 @@
 """A residual policy starts as its controller, stays near it, and improves on it."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -12,10 +14,15 @@ from repertory.experience.rows import FINAL, FIRST, IDLE
 from repertory.runs.checkpoint import save_latest
 from repertory.spaces.residual import summed, unsummed
 from repertory_actor.collector import Collector, Streams
+from repertory_learner.evaluation.contest import Contest
+from repertory_learner.evaluation.scoring_call import Scored
+from repertory_learner.evaluation.selection import ModelSelection
+from repertory_learner.reporting.records import Records
 from repertory_learner.training import Training
 from tests import control_toys as toys
 from tests.builders import CPU, Rollout, acting_of, copies_for, fit, plan_for
 from tests.control.test_controllers import WAVES, WAVY, stored, toy
+from tests.learner.test_loop import new_folder
 
 RESIDUAL = {"id": WAVY, "residual": 0.05}
 """It adds up to 10, and the best policy adds 5."""
@@ -71,6 +78,40 @@ def test_residual_does_not_follow_untrained_critics(env, algo):
         return np.abs(np.subtract(returns_of(fit(plan, 3)), before)).mean()
 
     assert 0 < moved() < moved(algo__policy_warmup_updates=0) / 100
+
+
+def scored(mean_return, cost=0.0, episodes=10):
+    limits = {"miss": {"limit": 1, "mean": cost, "ci95": 0.0}}
+    result = {"mean_return": mean_return, "ci95": 1, "intervals": {"return": 1}, "limits": limits}
+    return result | {"episodes": episodes, "mean_length": 1}
+
+
+@pytest.mark.parametrize(
+    ("mean_return", "controllers_cost", "is_controller_best"),
+    [(-6, 0.0, True), (-4, 0.0, False), (-6, 2.0, False)],
+)
+def test_best_is_the_controller_until_a_checkpoint_beats_it(
+    tmp_path, mean_return, controllers_cost, is_controller_best
+):
+    """The controller gets -5, and only a longer trial shows what it costs."""
+    plan = plan_for(WAVES, controller=RESIDUAL, constraints={"miss": 1})
+    folder, training = new_folder(tmp_path), Training(plan, CPU)
+    contest = Contest(training, ModelSelection(training, folder, Records(folder)))
+    training.policy.network.orthogonal_(output_gain=1)
+    training.counters.env_steps, seen = 100, np.float32([0.4])
+
+    def best_adds_nothing(mean_return):
+        procedure, answer = contest.enter(training.checkpoint()), None
+        with suppress(StopIteration):
+            while request := procedure.send(answer):
+                is_zero = request.checkpoint.counters["env_steps"] == 0
+                result = scored(mean_return, controllers_cost * is_zero, len(request.seeds))
+                answer = Scored(result | {"controller": scored(-5)}, (), steps=10, seconds=1e-3)
+        return repertory.load(folder.checkpoint("best")).act(seen) == toys.wavy(seen)
+
+    assert best_adds_nothing(mean_return) == is_controller_best
+    assert best_adds_nothing(mean_return - 1) == is_controller_best
+    assert not best_adds_nothing(-3)
 
 
 def test_game_trains_a_residual():

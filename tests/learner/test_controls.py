@@ -13,9 +13,9 @@ from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.runs.weights_json import to_json
 from repertory.v1.experience_pb2 import Report, Total
-from repertory.v1.run_pb2 import JobResult
 from repertory_learner.checkpointer import Checkpointer
 from repertory_learner.evaluation.evaluator import Evaluator
+from repertory_learner.evaluation.scoring_call import Scored
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
@@ -113,10 +113,11 @@ def test_check_with_no_new_episode_is_no_check(folder):
 def test_evaluations_play_at_most_their_share_and_never_miss_the_end(folder, share, expected):
     training = new_training(evaluation={"every": 100, "episodes": 2, "max_share": share})
     evaluator = Evaluator(training, ModelSelection(training, folder, Records(folder)), None, None)
-    result = JobResult(episodes={"returns": [0, 0], "lengths": [40, 60]}, ends=[{}, {}])
+    result = scoring(0, failed_episodes=0, intervals={})
+    scored = Scored(result, agent_returns=(), steps=100, seconds=1)
     offered = []
     evaluator.call = Mock(is_busy=False, take=lambda: offered.pop() if offered else None)
-    evaluator.call.start = lambda candidate, *_: offered.append((candidate, [result]))
+    evaluator.call.start = lambda _: offered.append(scored)
     for steps in range(100, 1001, 100):
         training.counters.env_steps = steps
         update(training)

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from repertory.config.measures import with_help
-from repertory.evaluation.scores import result_of, scores_in
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.summary import FRESH, TRAINING, score_entries
 from repertory.system.seeds import final_seeds
 from repertory.transport.rpc import Client
-from repertory_learner.evaluation.baseline import Baseline
-from repertory_learner.evaluation.evaluator import jobs_for, training_result, weights_of
-from repertory_learner.evaluation.job_call import JobCall, raise_errors
+from repertory_learner.evaluation.evaluator import training_result
+from repertory_learner.evaluation.scoring_call import Request, ScoringCall
 from repertory_learner.training import Training
 
 _USUAL_EPISODES = 100
@@ -66,21 +63,13 @@ class FinalScore:
         on_done: Callable[[], None],
     ) -> None:
         self.result: dict[str, Any] | None = None
-        self.call: JobCall[Checkpoint] = JobCall(client, on_done)
-        self._training, self._best = training, best
-        self._baseline = Baseline(training.plan)
-        self._seeds = final_seeds(training.plan.config.seed, episodes)
+        self.call = ScoringCall(training, client, on_done)
+        self._request = Request(best, final_seeds(training.plan.config.seed, episodes))
 
     def advance(self) -> None:
         """Takes the result if it has come. A call that was lost is made again."""
-        _, results = self.call.take() or (None, [])
-        if results:
-            raise_errors(results)
-            scores = scores_in(self._baseline.take(results))
-            result = result_of(self._training.plan, scores) | self._baseline.entries(scores)
-            self.result = with_help(result, self._training.counters.corrected_steps)
-            self.result["checkpoint_env_steps"] = self._best.counters["env_steps"]
-            self._training.warnings.check_cuts(self.result["cut_episodes"], len(self._seeds))
+        if scored := self.call.take():
+            steps = self._request.checkpoint.counters["env_steps"]
+            self.result = scored.result | {"checkpoint_env_steps": steps}
         elif not self.call.is_busy:
-            jobs = self._baseline.beside(jobs_for(self._seeds))
-            self.call.start(self._best, jobs, weights_of(self._best))
+            self.call.start(self._request)

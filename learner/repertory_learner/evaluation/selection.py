@@ -80,6 +80,12 @@ class ModelSelection:
     def is_best_but_for_limits(self, result: Result) -> bool:
         return self._rank({**result, LIMITS: {}}) >= self._rank(self.best_result)
 
+    def beats_all(self, result: Result, latest: Result) -> bool:
+        """Whether it ranks above both the best and the `latest`, which is yet to be judged."""
+        if self._has_rivals and self._measure == RETURN:
+            return False
+        return self._rank(result) > max(self._rank(self.best_result), self._rank(latest))
+
     def accepts(self, first: Result, confirming: Result) -> bool:
         """Whether a confirming result replaces that of the first episodes.
 
