@@ -15,7 +15,10 @@ from tests.docs.test_tutorial import Reader, without_figures
 def reader(tmp_path_factory):
     reader = Reader(tmp_path_factory.mktemp("control"), ExitStack())
     shutil.copy(ROOT / "examples/heater.py", reader.folder)
-    reader.follow(read("control.md"))
+    # On a very busy machine, the heater would pass for a slow simulator.
+    reader.follow(
+        read("control.md").replace("--out heater.html", "--out heater.html --episodes 100")
+    )
     return reader
 
 

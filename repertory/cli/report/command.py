@@ -25,7 +25,7 @@ def report(
             max=10**6,
             metavar="N",
             help="Per run and scenario. 0 plays none, and shows the recorded scores. "
-            "Default: as many as the run's final score had, or else 100.",
+            "Default: 100, or as many as the run's final score had if those were under 30.",
         ),
     ] = None,
     checkpoint: options.Checkpoint = None,

@@ -18,6 +18,8 @@ from repertory.trained.stored import Played, play_stored
 from repertory.trained.task import stored_task
 
 _USUAL_EPISODES = 100
+_FEW_EPISODES = 30
+"""Only a slow simulator affords fewer. A busy machine must not change a report's figures."""
 _NO_COUNTS = {"failed_episodes": 0, "cut_episodes": 0}
 """Earlier releases did not record these."""
 
@@ -101,7 +103,8 @@ def _task(run: StoredRun, request: Request) -> Config | str | None:
 def _affordable(states: Sequence[RunState]) -> int:
     """A run has fitted the number of its final episodes to its simulator's speed."""
     counts = (state.result.get("episodes") for state in states if state.scored_on == FRESH)
-    return min(filter(None, counts), default=_USUAL_EPISODES)
+    fewest: int = min(filter(None, counts), default=_USUAL_EPISODES)
+    return fewest if fewest < _FEW_EPISODES else _USUAL_EPISODES
 
 
 def _played(

@@ -92,6 +92,8 @@ def test_seeds_are_judged_together_and_settings_are_ranked_by_task(report):
 def test_slow_simulator_plays_as_many_episodes_as_its_run_could_afford(report):
     stored("run", summary={"best_return": 1, "scored_on": "fresh", "scored_episodes": 4})
     assert "played 4 episodes for this report" in report("run")
+    stored("busy", summary={"best_return": 1, "scored_on": "fresh", "scored_episodes": 80})
+    assert "played 100 episodes for this report" in report("busy")
 
 
 def test_device_run_shows_what_it_recorded_and_can_be_played_on_a_simulator(report):
