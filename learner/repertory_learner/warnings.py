@@ -58,6 +58,12 @@ class Warnings(logging.Handler):
             "that include this help, so its policy may come to rely on it. Use sac, dqn or ppo."
         )
 
+    def controller_is_best(self) -> None:
+        self.add(
+            "No checkpoint has beaten the controller, so `best` is a residual of zero, which acts "
+            "as the controller does. Train for longer, or raise controller.residual."
+        )
+
     def never_reported(self, measure: str) -> None:
         self.add(
             f"No training step has reported the key of {measure}, so that is 0. Check its name."

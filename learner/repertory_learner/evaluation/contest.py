@@ -5,7 +5,6 @@ order while training goes on between its lines.
 """
 
 import dataclasses
-import logging
 from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
@@ -19,8 +18,6 @@ from repertory_learner.evaluation.limit_trials import LimitTrials
 from repertory_learner.evaluation.scoring_call import Request, Scored
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.training import Training
-
-log = logging.getLogger(__name__)
 
 Outcome = TypeVar("Outcome")
 Procedure = Generator[Request, Scored, Outcome]
@@ -79,7 +76,6 @@ class Contest:
             fullest = yield from self._try_limits(zero, first)
             result = _with_part(LIMITS, first, of=fullest)
             if selection.beats_all(result, rival):
-                log.info("No checkpoint has beaten the controller yet, so `best` adds nothing")
                 selection.make_best(zero, result)
             self._is_controller_waiting = False
 

@@ -65,6 +65,8 @@ class FinalScore:
         self.result: dict[str, Any] | None = None
         self.call = ScoringCall(training, client, on_done)
         self._request = Request(best, final_seeds(training.plan.config.seed, episodes))
+        if training.plan.config.residual and not best.counters["env_steps"]:
+            training.warnings.controller_is_best()
 
     def advance(self) -> None:
         """Takes the result if it has come. A call that was lost is made again."""
