@@ -7,7 +7,7 @@ is compared, is the PID with the least error among those that never overheat in 
 from benchmarks.plants import paired, tank, tuning
 from benchmarks.rows import Result, Row
 
-STEPS = 30_000
+STEPS = 20_000
 
 
 def tank_limit(trials):

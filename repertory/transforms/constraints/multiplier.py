@@ -9,15 +9,16 @@ evaluations give the level.
 import math
 from dataclasses import dataclass
 
-_PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 1.5, 0.4
-"""A policy integrates its gradient, so the integral alone would make the two swing."""
+_PROPORTIONAL_GAINS = 2.0, 1.0
+"""At the budget's start and end. A policy integrates its gradient, so this is what damps swings."""
+_INTEGRAL_GAINS = 0.4, 0.06
 _EVALUATION_GAIN = 0.15
-_LAST_GAIN = 0.15
-"""The share of the integral's gain that is left at the budget's end, so that it settles."""
+_MARGIN_INTERVALS = 1.4
+"""An evaluation must clear the limit by one interval. Aiming at just that, half would fail."""
 _OUTPUT_AT_ONE = 2.5
 """The multiplier is the square of the controller's output, in this unit. Faster growth would drown
 the reward before a new policy could answer, and a critic is slow to recover from that."""
-_ERROR_PERIODS, _LARGE_ERROR = 30, 3
+_ERROR_PERIODS, _LARGE_ERROR = 10, 3
 _EVALUATION_PERIODS = 3
 """An evaluation speaks for at most so many."""
 _ERROR_AT_FLOOR = -0.5
@@ -63,9 +64,8 @@ class Multiplier:
         # Not the ratio to the limit: costs may have a large constant part, or be rare.
         scale = max(_LARGE_ERROR * self.usual_error, abs(excess))
         error = excess / scale if scale else 0.0
-        gain = _INTEGRAL_GAIN * (1 - (1 - _LAST_GAIN) * progress)
-        self.integral = max(self.integral + gain * error * periods, 0.0)
-        output = max(self.integral + _PROPORTIONAL_GAIN * error, 0.0)
+        self.integral = max(self.integral + _at(progress, _INTEGRAL_GAINS) * error * periods, 0.0)
+        output = max(self.integral + _at(progress, _PROPORTIONAL_GAINS) * error, 0.0)
         self.value = (output / _OUTPUT_AT_ONE) ** 2
 
     def correct(self, cost: float, ci95: float, episodes: int, limit: float) -> None:
@@ -76,12 +76,18 @@ class Multiplier:
         self.cost_since_evaluation = self.periods_since_evaluation = 0.0
         self.exploring_cost += 0.5 * (in_training - cost - self.exploring_cost)
         self.most_episodes = max(self.most_episodes, episodes)
-        self.margin += 0.5 * (ci95 * math.sqrt(episodes / self.most_episodes) - self.margin)
+        narrowest = ci95 * math.sqrt(episodes / self.most_episodes)
+        self.margin += 0.5 * (_MARGIN_INTERVALS * narrowest - self.margin)
 
         # Near a limit of 0, an excess that breaks it is lost in the noise of exploring.
         error = _relative_excess(cost + ci95, limit)
         change = _EVALUATION_GAIN * error * min(periods, _EVALUATION_PERIODS)
         self.integral = max(self.integral + change, 0.0)
+
+
+def _at(progress: float, gains: tuple[float, float]) -> float:
+    first, last = gains
+    return first + progress * (last - first)
 
 
 def _relative_excess(cost: float, limit: float) -> float:
