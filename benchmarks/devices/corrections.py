@@ -19,7 +19,7 @@ from benchmarks.tables import listed
 from repertory.runs.folder import RunFolder
 
 _ARM_STEPS, _ARM_EPISODES, _CHECKPOINT_STEPS = 2_500, 100, 250
-_PICK_STEPS, _PICK_EPISODES = 4_500, 50
+_PICK_STEPS, _PICK_EPISODES = 3_000, 50
 _FIRST_SEED = 1_000
 _GOAL, _SAVING = 0.9, 3
 

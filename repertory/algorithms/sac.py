@@ -88,6 +88,8 @@ def squashed_sample(
 
 
 class SACPolicy(rx.BoundedPolicy):
+    learns_noise = True
+
     def __init__(self, settings: SACSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(settings, config, spaces)
         self.network = rx.MLP(self.torso.size, 2 * self.scale.size, config.network)

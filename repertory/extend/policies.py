@@ -125,6 +125,8 @@ class BoundedPolicy(Policy):
     """
 
     network: MLP
+    learns_noise = False
+    """Whether gradients pass through `noisy` to the size of its noise, which corrections narrow."""
 
     def __init__(self, settings: ContinuousSettings, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)

@@ -5,7 +5,7 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from repertory.errors import InputError
-from repertory.extend import Batch, Policy, Situation, StochasticPolicy
+from repertory.extend import Batch, BoundedPolicy, Policy, Situation, StochasticPolicy
 from repertory.networks.distributions import ActionScale
 
 _MARGIN = 0.8
@@ -29,14 +29,20 @@ def situation_in(policy: Policy, batch: Batch) -> Situation:
     return Situation(features, batch.inputs.flat_mask, streams, scratch)
 
 
-def imitation_loss(policy: Policy, batch: Batch, rival: Tensor | None = None) -> Tensor:
+def imitation_loss(
+    policy: Policy, batch: Batch, rival: Tensor | None = None, narrows_noise: bool = False
+) -> Tensor:
     """[rows, windows]. By likelihood, or else by the best action's distance, or else by values.
 
     By values, an action is to beat the best one and a `rival`, by default another of the batch's.
+    If it `narrows_noise`, the distance is that of an exploring action, where the noise is learned.
     """
     situation, action = situation_in(policy, batch), batch.action.flatten(0, 1)
     if isinstance(policy, StochasticPolicy):
         return -policy.log_prob_and_entropy(situation.features, batch.inputs, batch.action)[0]
+    if narrows_noise and isinstance(policy, BoundedPolicy) and policy.learns_noise:
+        error = policy.noisy(situation) - policy.scale.to_unit(action)
+        return error.square().mean(1).view_as(batch.is_step)
     best = policy.exploit(situation)
     if best.requires_grad and isinstance(space := policy.features.spaces.action, Box):
         scale = ActionScale(space).to(best.device)

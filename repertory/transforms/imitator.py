@@ -17,14 +17,14 @@ _MINIBATCH_ROWS = 128
 
 
 class Imitator:
-    def __init__(self, policy: Policy, config: Config) -> None:
-        self._policy, self._config = policy, config
+    def __init__(self, policy: Policy, config: Config, narrows_noise: bool = False) -> None:
+        self._policy, self._config, self._narrows_noise = policy, config, narrows_noise
         self._parameters = imitating_parameters(policy)
 
     def loss(self, batch: Batch, is_shown: Tensor) -> Tensor:
         """That of a minibatch of the rows that are shown. Raises CannotImitate."""
         part = self._minibatch(batch, is_shown)
-        losses = imitation_loss(self._policy, part, self._random_choices(part))
+        losses = imitation_loss(self._policy, part, self._random_choices(part), self._narrows_noise)
         return losses[part.is_step].mean()
 
     def _minibatch(self, batch: Batch, is_shown: Tensor) -> Batch:

@@ -18,7 +18,7 @@ from repertory.extend import transition_minibatches
 from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
 from repertory_replay.limiter import Limiter
-from tests.builders import CPU, Rollout, acting_of, copies_of, fit, plan_for, windows_in
+from tests.builders import CPU, Rollout, acting_of, copies_of, explored, fit, plan_for, windows_in
 
 TOYS = Path(__file__).parents[1] / "corrected_toys.py"
 REINFORCE = f"{Path(__file__).parents[2] / 'examples' / 'reinforce.py'}:REINFORCE"
@@ -166,6 +166,11 @@ def test_policy_surpasses_a_poor_operator_who_never_leaves(name):
     training = fit(plan_for(OVERRULED, kwargs, algo=algo, steps=1_000, **SMALL), 40)
     # The operator's throttle scores -3, and the best one -2.
     assert alone(training, THROTTLE, **kwargs)["mean_return"] > -2.6
+
+
+def test_corrections_narrow_the_noise_that_causes_them():
+    training = fit(plan_for(THROTTLE, algo={"name": "sac", **OFF_POLICY}, **SMALL), 10)
+    assert (explored(training, streams=200, steps=1) > 0.3).mean() < 0.1
 
 
 def test_training_without_corrections_draws_no_random_number():

@@ -37,7 +37,8 @@ class Lessons:
         self._policy, self._device = start.policy, start.device
         self._is_on_policy = start.plan.layout.is_queue
         self._usual_rate = getattr(start.plan.settings, "learning_rate", _LEARNING_RATE)
-        self._imitator = Imitator(start.policy, start.plan.config)
+        # Or the operator would go on correcting the noise of a policy that has long understood.
+        self._imitator = Imitator(start.policy, start.plan.config, narrows_noise=True)
         self._can_imitate = True
 
     def teach(self, batch: Batch | None, update: Update, clock: Clock) -> dict[str, Tensor]:
