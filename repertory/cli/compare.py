@@ -6,13 +6,22 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from repertory.cli.display import counting, output_to_stderr, say, score, warn, with_interval
+from repertory.cli.display import (
+    counting,
+    output_to_stderr,
+    percent,
+    say,
+    score,
+    warn,
+    with_interval,
+)
 from repertory.cli.plot import runs_in
 from repertory.cli.tables import table
 from repertory.config.draft import Draft
 from repertory.config.measures import (
     AGAINST_CONTROLLER,
     CONTROLLER,
+    CORRECTED_SHARE,
     RETURN,
     SUCCESS_RATE,
     by_measure,
@@ -105,6 +114,10 @@ def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> 
             row[SUCCESS_RATE] = score(group[SUCCESS_RATE])
         row[measure] = with_interval(group["measure"]["mean"], group["measure"]["ci95"])
         row["verdict"] = "best" if group["is_best"] else _VERDICTS[group["within_noise"]]
+        if CORRECTED_SHARE in group:
+            row["corrected"] = percent(group[CORRECTED_SHARE])
+        if group.get("needs_more_help"):
+            row["verdict"] = "needs more help"
         if group["fails_more"]:
             row["verdict"] = "fails more often"
         if group["breaks_limits"]:
@@ -116,6 +129,6 @@ def _lines(groups: Sequence[tuple[StoredRun, dict[str, Any]]], measure: str) -> 
             if count := group[f"{kind}_episodes"]:
                 row[kind] = f"{count:,} of {group['episodes']:,}"
         rows.append(row)
-    figures = [measure, CONTROLLER, _GAP, RETURN, SUCCESS_RATE, "failed", "cut"]
+    figures = [measure, CONTROLLER, _GAP, RETURN, SUCCESS_RATE, "corrected", "failed", "cut"]
     headings = dict.fromkeys(["settings", "runs", *figures, "verdict"])
     return table(list(headings), rows, ("settings", "verdict"))

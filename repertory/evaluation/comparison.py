@@ -62,7 +62,8 @@ def ranked(
         result, own = pooled(runs), values(runs, by.measure)
         fails_more = by.rank(result).completed < by.rank(pooled(best)).completed
         breaks_limits = not are_kept(result.get(LIMITS, {}))
-        is_sound = not (fails_more or breaks_limits)
+        needs_more_help = by.rank(result).independence < by.rank(pooled(best)).independence
+        is_sound = not (fails_more or breaks_limits or needs_more_help)
         within_noise = is_sound and is_within_noise(own, values(best, by.measure))
         mean = by_measure(result).get(by.measure)
         row = {
@@ -74,6 +75,7 @@ def ranked(
             "is_best": runs is best,
             "fails_more": fails_more,
             "breaks_limits": breaks_limits,
+            **({"needs_more_help": needs_more_help} if CORRECTED_SHARE in known else {}),
             "within_noise": None if runs is best else within_noise,
             "paths": [str(run.folder.location) for run in runs],
         }

@@ -42,6 +42,8 @@ class Records:
                     continue
                 line: dict[str, Any] = {"epoch": self.epoch, "env_steps": env_steps}
                 line |= {"return": total, "length": length}
+                if episodes.corrected_steps and episodes.corrected_steps[i]:
+                    line["corrected_steps"] = episodes.corrected_steps[i]
                 if every > 1:
                     line["every"] = every
                 line |= plan.summed_up(episodes.agent_returns[i * agents : (i + 1) * agents])
