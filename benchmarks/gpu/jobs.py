@@ -33,7 +33,7 @@ class Job(ExitStack):
                 stdout=log,
                 stderr=log,
                 env=os.environ | variables,
-                start_new_session=True,
+                process_group=0,
             )
         self.callback(_end, process)
         return process
