@@ -10,7 +10,7 @@ from repertory.agent.modes import Evolution
 from repertory.config.schema import NetworkConfig
 from repertory.networks.mlp import MLP
 from tests.cuda.imitation import CPU, GPU, imitated_gpu
-from tests.cuda.whole_path import CASES, Learning, collected, plan_of
+from tests.cuda.whole_path import CASES, WAIT_OFTEN, Learning, collected, plan_of
 
 
 def recorded(device, plan, experience):
@@ -44,8 +44,9 @@ def test_gpu_learns_what_the_cpu_does_and_is_waited_for_once(case, tmp_path):
     np.testing.assert_equal(found, outcome(on_cpu))
 
     assert (last_copy, last) == ("download", "wait")
-    if not isinstance(plan.mode, Evolution):  # Its noise is drawn on the host.
+    if not isinstance(plan.mode, Evolution):
         assert {graph.replays for graph in gpu.graphs} == {2}
+    if case not in WAIT_OFTEN:
         assert set(uploads) == {"upload"}
         # Each policy's batch and normaliser, and a game's own columns.
         assert len(uploads) <= 2 * len(plan.lone_plans) + (plan.lone_plans[0] is not plan)

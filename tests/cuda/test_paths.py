@@ -9,7 +9,7 @@ from repertory.agent.modes import Evolution
 from repertory.extend.gradient_trainer import GradientTrainer
 from repertory.runs.checkpoint import Checkpoint
 from tests.builders import CPU
-from tests.cuda.whole_path import CASES, Learning, collected, plan_of
+from tests.cuda.whole_path import CASES, WAIT_OFTEN, Learning, collected, plan_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -59,4 +59,5 @@ def test_graphs_learn_what_eager_updates_do_and_the_cpu_resumes(case, tmp_path, 
     if not isinstance(plan.mode, Evolution):
         trainers = [x for x in graphed.training.trainer.modules() if isinstance(x, GradientTrainer)]
         assert all(trainer._accelerated_fit.recorder._graphs for trainer in trainers)
+    if case not in WAIT_OFTEN:
         assert len(waits) <= 2, waits  # One is for the batch, in a run by another thread.

@@ -18,6 +18,7 @@ from tests.builders import Rollout, game, plan_for, shaped_toy, sparse_toy, wind
 from tests.toys import Match
 
 TESTS = Path(__file__).parents[1]
+HELPED = f"{TESTS}/corrected_toys.py:Helped"
 BOX = {"actions": "box"}
 STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 2}}
 PIXELS = {"env__wrappers": [STACK], "network__cnn": [{"channels": 2}], "network__cnn_size": 4}
@@ -49,6 +50,8 @@ CASES = {
     "ddpg-gru": ("Match", BOX, {"algo__name": "ddpg", "network__gru": 4, **BUFFER, **SEQUENCES}),
     "td3-demonstrations": ("Match", BOX, {"algo__name": "td3", **BUFFER, **LOGGED}),
     "sac": ("Match", BOX, {"algo__name": "sac", "network__critic_hidden": [8], **BUFFER}),
+    "sac-corrections": (HELPED, {}, {"algo__name": "sac", "network__critic_hidden": [8], **BUFFER}),
+    "dqn-corrections": (HELPED, {"space": "discrete"}, DQN | {"replay__prioritized": False}),
     "bc": ("Match", BOX, {"algo__name": "bc", **FEW, **LOGGED}),
     "iql": ("Match", BOX, {"algo__name": "iql", **FEW, **LOGGED}),
     "es": ("Match", {}, {"algo__name": "es", "algo__population": 4}),
@@ -57,6 +60,8 @@ CASES = {
     "maddpg": (game("Dials"), BOX, {"algo__name": "maddpg", **BUFFER}),
     "self-play": (game("Nim"), {}, DQN | {"agents__pool": 1, "agents__pool_every": 20}),
 }
+WAIT_OFTEN = {"es", "ga", "sac-corrections", "dqn-corrections"}
+"""Evolution draws its noise on the host, and imitating corrections looks for their rows."""
 
 
 def plan_of(case, folder, **more):
