@@ -15,7 +15,7 @@ from benchmarks.gpu.jobs import Failed, Job, Skipped
 
 _SECONDS = 440
 """With the installing before it, and the last check's end after it, this stays under 8 minutes."""
-_CPU_SLOWNESS = 10
+_CPU_SLOWNESS = 20
 """A CPU gets this many times as long for everything."""
 
 
@@ -73,12 +73,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--out", type=Path, default=Path("build/gpu.md"))
-    parser.add_argument("--only", default="", help="a part of the titles of the checks to run")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the checks' titles")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the runs are ended too.
     _keep_bytecode()
     machine, *others = Checks(arguments.device)
-    chosen = [machine, *(check for check in others if arguments.only in check.title)]
-    has_passed = prove(chosen, arguments.out, _CPU_SLOWNESS if arguments.device == "cpu" else 1)
+    if not (chosen := [x for x in others if any(text in x.title for text in arguments.only)]):
+        parser.error(f"No check has such a title. They are: {'; '.join(x.title for x in others)}")
+    slowness = _CPU_SLOWNESS if arguments.device == "cpu" else 1
+    has_passed = prove([machine, *chosen], arguments.out, slowness)
     print(f"{'Passed' if has_passed else 'Not passed'}. See {arguments.out}.")
     sys.exit(not has_passed)

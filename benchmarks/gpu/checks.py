@@ -12,8 +12,8 @@ from benchmarks.gpu.runs import rate_of_run, summary_of_run
 
 TESTS = Path(__file__).parents[2] / "tests/cuda"
 
-PASS_MARKS = {"cartpole-ppo": 400, "pendulum-sac": -300, "catch-dqn": 7}
-"""Random actions get about 22, -1,200 and 1. Each preset trains on to its own, higher target."""
+LEARNED = {"cartpole-ppo": (490, 400), "pendulum-sac": (-155, -300), "catch-dqn": (8.5, 7)}
+"""The return that each trains to, and the one that passes. Chance gets about 22, -1,200 and 1."""
 
 TIMED = {
     "SAC, 256 × 256, batch 256": (
@@ -57,7 +57,7 @@ class Checks:
         else:  # Each in a process of its own, since one fault of CUDA's spoils all later calls.
             for name in ("test_paths.py", "test_cuda.py", "test_actors.py"):
                 yield Check(f"`tests/cuda/{name}`", 90, partial(self._tests, TESTS / name))
-        for preset in PASS_MARKS:
+        for preset in LEARNED:
             yield Check(f"`{preset}` learns", 90, partial(self._score, preset))
         for task in TIMED:
             yield Check(task, 45, partial(self._rate, task))
@@ -91,7 +91,8 @@ class Checks:
 
     def _score(self, preset, job):
         self._need_device()
-        summary, mark = summary_of_run(job, preset, self._device), PASS_MARKS[preset]
+        target, mark = LEARNED[preset]
+        summary = summary_of_run(job, preset, {"target_return": target}, self._device)
         score = summary["best_return"]
         found = f"{score:.4g} after {summary['env_steps']:,} steps, where {mark} passes"
         if score < mark:

@@ -14,8 +14,8 @@ _ENDLESS = {"steps": 10**9, "target_return": None, "evaluation.episodes": 0, "lo
 _VARIABLES = {"REPERTORY_COMPILE": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
-def summary_of_run(job, preset, device):
-    job.wait(_train(job, preset, {}, device))
+def summary_of_run(job, preset, settings, device):
+    job.wait(_train(job, preset, settings, device))
     _require_device(job, device)
     return json.loads((job.folder / "run/summary.json").read_text())
 
