@@ -32,6 +32,7 @@ LINE = torch.cat([torch.tensor(SPECIAL), torch.linspace(-25, 25, 9001)])
 BLOCK, WIDE = random(3, 70, 51), random(2, 67, 300)
 WEIGHTS, BIAS, SQUARE = random(2, 300, 83), random(2, 1, 83), random(83, 83)
 INDEX = random(70, 4).abs().mul(12).long().clamp(max=50)
+IMAGES, FILTERS = random(6, 4, 23, 29), (random(48, 4, 6, 4), random(9, 48, 3, 3))
 STATE = torch.zeros(3)
 
 
@@ -91,6 +92,14 @@ def products():
     return [*slopes(layers, WIDE, WEIGHTS, BIAS, SQUARE), tall @ tall[:9].T, SQUARE[:1] @ SQUARE]
 
 
+def convolutions():
+    def layers(x, first, second, bias):
+        x = x.contiguous(memory_format=torch.channels_last)
+        return F.conv2d(F.conv2d(x, first / 8, stride=(2, 3)).relu_(), second / 20, bias)
+
+    return slopes(layers, IMAGES, *FILTERS, BIAS[0, 0, :9])
+
+
 def relu_whose_input_is_also_used():
     product = SQUARE @ SQUARE
     before = product + 1
@@ -110,7 +119,7 @@ def draws_and_other_operations_of_torch():
 
 
 CASES = [
-    *(functions, activations, types, layouts, reductions, rows, indices, products),
+    *(functions, activations, types, layouts, reductions, rows, indices, products, convolutions),
     *(relu_whose_input_is_also_used, writes_through_views, draws_and_other_operations_of_torch),
 ]
 

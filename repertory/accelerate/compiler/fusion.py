@@ -4,8 +4,8 @@ from collections import Counter
 
 import torch
 
-from repertory.accelerate.compiler.kernels import gated
 from repertory.accelerate.compiler.listing import Step
+from repertory.accelerate.compiler.matrices import gated
 from repertory.accelerate.trace import Ref, Slot
 
 _RELU = torch.ops.aten.relu_.default
@@ -43,7 +43,8 @@ def fused(steps: list[Step], slots: list[Slot], results: list[int]) -> list[Step
             kept[place] = _with_gate(kept[place], operation.result.number, gate.number, slots)
         else:
             kept.append(step)
-            if step.calls and step.calls[0].source is None and not operation.writes:
+            is_product = [call.source for call in step.calls] == [None]
+            if is_product and type(operation.result) is Ref and not operation.writes:
                 products[operation.result] = place
         touched |= dict.fromkeys(step.storages, len(kept) - 1)
         written |= dict.fromkeys(step.written, len(kept) - 1)

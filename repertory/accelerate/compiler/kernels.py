@@ -1,14 +1,14 @@
 """The kernels that do each of torch's operations. One that is not here stays with torch."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from string import Formatter
 from typing import Any
 
 import torch
 
-from repertory.accelerate.compiler.loops import TYPES, Call, Each, Loop, View
+from repertory.accelerate.compiler import matrices
+from repertory.accelerate.compiler.loops import TYPES, Call, Each, Kernels, Loop, View, are_float32
 
 _SLOPE = "{grad_output} * "
 _COPY = "{self}"
@@ -70,11 +70,7 @@ _ELEMENTWISE = {
 }
 _ONLY_SHAPING = {"self", "size", "dtype", "layout", "device", "pin_memory", "memory_format"}
 """Arguments that a formula may leave out, since the result's type and shape show all they do."""
-_LEAST_SHARED_MULTIPLICATIONS = 2**19
-_WRITING = 16
-"""Writing an element of a product takes as long as so many multiplications."""
 
-Kernels = Iterator[Loop | Call]
 _RULES: dict[str, Callable[..., Kernels]] = {}
 
 
@@ -112,10 +108,6 @@ def _elementwise(formula: str, result: View, /, **given: Any) -> Kernels:
     unused = given.keys() - used.keys() - _ONLY_SHAPING - {"non_blocking"}
     if None not in used.values() and all(given[name] is None for name in unused):
         yield Loop([f"put({{out.place}}, {formula});"], used, {"out": result})
-
-
-def _are_float32(*views: View | None) -> bool:
-    return all(view is None or view.dtype == torch.float32 for view in views)
 
 
 @_rule("clamp")
@@ -195,7 +187,7 @@ def _for_each(name: str, result: Any, /, self: list[View], **given: Any) -> Kern
 def _adam(_: str, result: Any, /, **given: Any) -> Kernels:
     """Kingma and Ba 2015, algorithm 1, with an L2 penalty."""
     options = ("amsgrad", "maximize", "grad_scale", "found_inf")
-    if result is not None or any(map(given.get, options)) or not _are_float32(*given["self"]):
+    if result is not None or any(map(given.get, options)) or not are_float32(*given["self"]):
         return
     beta1, beta2 = given["beta1"], given["beta2"]
     body = [
@@ -245,7 +237,7 @@ def _reduce(name: str, result: View, /, self: View, dim: Any = None, **given: An
 @_rule("topk")
 def _top(_: str, result: list[View], /, self: View, k: int, dim: int, **given: Any) -> Kernels:
     """By insertion, which is quick for a few."""
-    if not (given["largest"] and k <= 4 and self.shape and _are_float32(self)):
+    if not (given["largest"] and k <= 4 and self.shape and are_float32(self)):
         return
     axis = dim % len(self.shape)
     values, indices = result
@@ -288,7 +280,7 @@ _ALONG_ROWS: dict[str, list[str | Each]] = {
 @_rule(*_ALONG_ROWS)
 def _softmax(name: str, result: View, /, dim: int, **given: Any) -> Kernels:
     reads = {"x" if n == "self" else n: v for n, v in given.items() if isinstance(v, View)}
-    if result.shape and _are_float32(result):
+    if result.shape and are_float32(result):
         yield Loop(_ALONG_ROWS[name], reads, {"out": result}, [dim % len(result.shape)])
 
 
@@ -359,7 +351,7 @@ def _index(_: str, result: View, /, self: View, indices: list[View]) -> Kernels:
 
 @_rule("scatter_add")
 def _scatter(_: str, result: View, /, self: View, dim: int, index: View, src: View) -> Kernels:
-    if not (self.shape and index.shape and _are_float32(result)):
+    if not (self.shape and index.shape and are_float32(result)):
         return
     axis = dim % len(self.shape)
     yield from _elementwise(_COPY, result, self=self)
@@ -370,48 +362,7 @@ def _scatter(_: str, result: View, /, self: View, dim: int, index: View, src: Vi
     yield Loop([adding], reads, {"start": start}, [axis], is_ordered=True)
 
 
-@_rule("mm", "bmm", "addmm", "baddbmm")
-def _multiply(
-    name: str, result: View, /, beta: float = 1, alpha: float = 1, **given: View
-) -> Kernels:
-    if alpha == beta == 1 and all(isinstance(view, View) for view in given.values()):
-        *bias, left, right = given.values()
-        yield from _product(result, left, right, *bias)
-
-
-@_rule("linear_pointwise")
-def _linear(_: str, result: View, /, X: View, W: View, B: View | None, **given: Any) -> Kernels:
-    if given["attr"] == "none" and len(X.shape) == 2:
-        yield from _product(result, X, W.restrided(W.shape[::-1], W.strides[::-1]), B)
-
-
-def _product(out: View, left: View, right: View, bias: View | None = None) -> Kernels:
-    if not _are_float32(out, left, right, bias):
-        return
-    members = out.shape[0] if len(out.shape) == 3 else 1
-    rows, columns, depth = *out.shape[-2:], left.shape[-1]
-    out, left, right = (x.expanded((members, *x.shape[-2:])) for x in (out, left, right))
-    biases = [bias.expanded(out.shape)] if bias else []
-    is_dense = all(1 in x.strides[1:] for x in (left, right))
-    if 1 in (rows, columns):  # A tile would be nearly empty.
-        reads: dict[str, Any] = {"left": left.unsqueezed(3), "right": right.unsqueezed(1)}
-        reads["bias"] = biases[0].unsqueezed(2) if biases else 0
-        adding = Each("total += {left} * {right};", "+:total")
-        body = ["T total = 0;", adding, "{out.place} = total + {bias};"]
-        yield Loop(body, reads, {"out": out.unsqueezed(2)}, [2])
-    elif is_dense and all(x.strides[2] == 1 for x in (out, *biases)):
-        operands = (left, right, *(biases or [out]), out)
-        strides = [stride for operand in operands for stride in operand.strides]
-        numbers = (*strides, members, rows, columns, depth, len(biases), False)
-        is_shared = members * rows * columns * (depth + _WRITING) >= _LEAST_SHARED_MULTIPLICATIONS
-        yield Call(None, (*operands, out), (out,), is_shared, numbers)
-
-
-def gated(product: Call, out: int, gate: int) -> Call:
-    """The product into the tensor at the place `out`, with 0 where `gate`'s is not positive."""
-    left, right, bias, old, _ = product.operands
-    new = replace(old, place=out)
-    operands = (left, right, new if bias == old else bias, new, replace(old, place=gate))
-    return product._replace(
-        operands=operands, written=(new,), numbers=(*product.numbers[:-1], True)
-    )
+_rule("mm", "bmm", "addmm", "baddbmm")(matrices.multiply)
+_rule("linear_pointwise")(matrices.linear)
+_rule("convolution")(matrices.convolve)
+_rule("convolution_backward")(matrices.convolution_slopes)

@@ -1,7 +1,7 @@
 """Writes a loop over tensors as C++. Its shapes, strides and constants are part of the text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -135,6 +135,13 @@ class Loop:
         is_shared = math.prod(shape) >= _LEAST_SHARED and outer[0].size > 1
         written = (*self.writes.values(),)
         return Call(source + "\n".join(lines) + "\n}", (*views.values(),), written, is_shared)
+
+
+Kernels = Iterator[Loop | Call]
+
+
+def are_float32(*views: View | None) -> bool:
+    return all(view is None or view.dtype == torch.float32 for view in views)
 
 
 class _Axis(NamedTuple):

@@ -21,42 +21,63 @@ constexpr int ROWS = 6, PANEL = VECTORS * WIDTH, DEPTH = 256, BLOCK = 44 * ROWS,
 
 typedef float Vector __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
 
-struct Strides {
-    int64_t member, row, column;
+// An index of three digits, each with a stride. So an image's patches are a matrix, with no copy.
+struct Axis {
+    int64_t sizes[3], strides[3];
+
+    bool is_plain() const { return sizes[0] * sizes[1] == 1; }
+    bool has_vectors() const { return strides[2] == 1 && (is_plain() || sizes[2] % WIDTH == 0); }
+
+    void list_offsets(int64_t* offsets, int64_t first, int count) const {
+        for (int done = 0; done < count;) {
+            int64_t run = (first + done) / sizes[2], digit = (first + done) % sizes[2];
+            int64_t start = run / sizes[1] * strides[0] + run % sizes[1] * strides[1];
+            int length = count - done < sizes[2] - digit ? count - done : sizes[2] - digit;
+            for (int i = 0; i < length; i++) offsets[done + i] = start + (digit + i) * strides[2];
+            done += length;
+        }
+    }
 };
 
-// out = left @ right + bias, for each member, and 0 wherever the gate is not positive. A gate that
-// is `out` itself is a ReLU, and any other is laid out like it. The factors are contiguous along
-// their rows or their columns, and the others along their rows.
+struct Layout {
+    int64_t member;
+    Axis rows, columns;
+};
+
+enum Addend : int64_t { NOTHING, BIAS, OUT };
+
+// out = left @ right + addend, for each member, and 0 wherever the gate is not positive. A gate
+// that is `out` itself is a ReLU, and any other is laid out like it. The columns of `out` have
+// vectors, and the bias is one contiguous row.
 struct Product {
     const float *left, *right, *bias;
     float* out;
     const float* gate;
-    Strides left_by, right_by, bias_by, out_by;
-    int64_t members, rows, columns, depth, has_bias, has_gate;
-};
-
-// A part of a product, with its pointers moved to its first element.
-struct Tile {
-    const float *left, *addend, *gate;
-    float* out;
-    int64_t addend_by, rows, columns, depth;
+    Layout left_by, right_by, out_by;
+    int64_t members, rows, columns, depth, bias_by;
+    Addend addend;
+    int64_t has_gate;
 };
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static void prefetch(const float* line) { __builtin_prefetch(line, 0, 2); }
 
-__attribute__((noinline)) static void copy_some(float* to, const float* from, int64_t count) {
+__attribute__((noinline)) static void copy_some(float* to, const float* from, int count) {
     for (int i = 0; i < WIDTH; i++)
         if (i < count) to[i] = from[i];
 }
 
-static Vector load(const float* from, int64_t count) {
+static inline Vector load(const float* from, int count) {
     if (count >= WIDTH) return *(const Vector*)from;
     Vector part = {};
     copy_some((float*)&part, from, count);
     return part;
+}
+
+static inline void store(float* to, Vector value, int count) {
+    if (count >= WIDTH) *(Vector*)to = value;
+    else copy_some(to, (float*)&value, count);
 }
 
 // Transposes a square by perfect shuffles, which compilers turn into vector instructions.
@@ -72,133 +93,145 @@ static void transpose(Vector* square) {
     }
 }
 
-// Copies the columns that a tile needs, and fills its last vector with zeros.
-static void pack(Vector* panel, const float* from, Strides by, const Tile& tile) {
-    if (by.column == 1) {
-        for (int64_t k = 0; k < tile.depth; k++)
-            for (int j = 0; j < tile.columns; j += WIDTH)
-                panel[k * VECTORS + j / WIDTH] = load(from + k * by.row + j, tile.columns - j);
-        return;
-    }
-    for (int j = 0; j < tile.columns; j += WIDTH)
-        for (int64_t k = 0; k < tile.depth; k += WIDTH) {
-            Vector square[WIDTH] = {};
-            for (int i = 0; i < least(WIDTH, tile.columns - j); i++)
-                square[i] = load(from + (j + i) * by.column + k, tile.depth - k);
-            transpose(square);
-            for (int i = 0; i < WIDTH; i++) panel[(k + i) * VECTORS + j / WIDTH] = square[i];
-        }
-}
-
-// Fetches one of `shares` equal shares of what `pack` will read.
-static void prefetch_panel(const float* from, Strides by, int64_t depth, int share, int shares) {
-    bool is_by_rows = by.column == 1;
-    int runs = is_by_rows ? depth : PANEL, length = is_by_rows ? PANEL : depth;
-    for (int run = share; run < runs; run += shares)
-        for (int at = 0; at < length; at += LINE)
-            prefetch(from + run * (is_by_rows ? by.row : by.column) + at);
-}
-
-__attribute__((noinline)) static void store_edge(const Product& p, const Tile& tile, float* sums) {
-    for (int i = 0; i < least(ROWS, tile.rows); i++)
-        for (int j = 0; j < tile.columns; j++) {
-            float sum = sums[i * PANEL + j] + (tile.addend ? tile.addend[i * tile.addend_by + j] : 0);
-            int64_t at = i * p.out_by.row + j;
-            float gate = !tile.gate ? 1 : tile.gate == tile.out ? sum : tile.gate[at];
-            tile.out[at] = gate <= 0 ? 0 : sum;
-        }
-}
-
-template <int COUNT>
-static void multiply(const Product& p, const Tile tile, const Vector* panel) {
-    const Strides by = p.left_by;
-    const int64_t out_by = p.out_by.row;
-    const float* left[ROWS];
-    for (int i = 0; i < ROWS; i++) {
-        // Past the last row it repeats that one, so that one loop serves every tile.
-        left[i] = tile.left + least(i, tile.rows - 1) * by.row;
-        for (int j = 0; j < COUNT * WIDTH; j += LINE) {
-            prefetch(tile.out + i * out_by + j);
-            if (tile.gate && tile.gate != tile.out) prefetch(tile.gate + i * out_by + j);
-        }
-    }
-    const float* next = tile.left + (by.column == 1 ? ROWS * by.row : LINE);
-    const int64_t next_by = by.column == 1 ? ROWS : by.column;
-    Vector sums[ROWS][COUNT] = {};
-#pragma GCC unroll 2
-    for (int64_t k = 0; k < tile.depth; k++) {
-        prefetch(next + k * next_by);
-        for (int i = 0; i < ROWS; i++)
-            for (int j = 0; j < COUNT; j++)
-                sums[i][j] += left[i][k * by.column] * panel[k * VECTORS + j];
-    }
-    bool is_edge = tile.rows < ROWS || tile.columns < COUNT * WIDTH;
-    Vector edge[ROWS][VECTORS];
-#pragma GCC unroll 6
-    for (int i = 0; i < ROWS; i++)
-#pragma GCC unroll 4
-        for (int j = 0; j < COUNT; j++) {
-            Vector sum = sums[i][j];
-            int64_t at = i * out_by + j * WIDTH;
-            if (is_edge) {
-                edge[i][j] = sum;
-                continue;
+// Some rows of one member's product.
+class Block {
+  public:
+    Block(const Product& p, int64_t member, int64_t first, int rows) : p(p), rows(rows) {
+        left = p.left + member * p.left_by.member;
+        right = p.right + member * p.right_by.member;
+        out = p.out + member * p.out_by.member;
+        gate = p.gate + member * p.out_by.member;
+        p.left_by.rows.list_offsets(left_rows, first, rows);
+        p.out_by.rows.list_offsets(out_rows, first, rows);
+        for (int64_t k = 0; k < p.depth; k += DEPTH) {
+            depth = least(DEPTH, p.depth - k);
+            addend = k ? OUT : p.addend;
+            has_gate = p.has_gate && k + depth == p.depth;
+            p.left_by.columns.list_offsets(left_depths, k, depth);
+            p.right_by.rows.list_offsets(right_depths, k, depth);
+            for (int64_t j = 0; j < p.columns; j += PANEL) {
+                bias = p.bias + member * p.bias_by + j;
+                columns = least(PANEL, p.columns - j);
+                next_columns = least(PANEL, p.columns - j - columns);
+                p.right_by.columns.list_offsets(right_columns, j, columns + next_columns);
+                p.out_by.columns.list_offsets(out_columns, j, columns);
+                pack();
+                multiply_panel();
             }
-            if (tile.addend) sum += *(const Vector*)(tile.addend + i * tile.addend_by + j * WIDTH);
-            if (tile.gate) {
-                Vector gate = tile.gate == tile.out ? sum : *(const Vector*)(tile.gate + at);
-                sum = gate <= 0 ? Vector{} : sum;
-            }
-            *(Vector*)(tile.out + at) = sum;
         }
-    if (is_edge) store_edge(p, tile, (float*)edge);
-}
+    }
 
-// With as few vectors as hold the tile's columns.
-template <int COUNT = VECTORS>
-static void multiply_tile(const Product& p, const Tile& tile, const Vector* panel) {
-    if constexpr (COUNT > 1)
-        if (tile.columns <= (COUNT - 1) * WIDTH) return multiply_tile<COUNT - 1>(p, tile, panel);
-    multiply<COUNT>(p, tile, panel);
-}
+  private:
+    const Product& p;
+    const float *left, *right, *bias, *gate;
+    float* out;
+    int rows, depth, columns, next_columns;
+    Addend addend;
+    bool has_gate;
+    int64_t left_rows[BLOCK], out_rows[BLOCK], left_depths[DEPTH], right_depths[DEPTH];
+    int64_t right_columns[2 * PANEL], out_columns[PANEL];
+    alignas(64) Vector panel[DEPTH][VECTORS];
 
-static void multiply_rows(const Product& p, int64_t member, int64_t first, int64_t end) {
-    alignas(64) Vector panel[DEPTH * VECTORS];
-    const int tiles = (end - first + ROWS - 1) / ROWS;
-    for (int64_t k = 0; k < p.depth; k += DEPTH)
-        for (int64_t j = 0; j < p.columns; j += PANEL) {
-            Tile tile;
-            tile.depth = least(DEPTH, p.depth - k);
-            tile.columns = least(PANEL, p.columns - j);
-            tile.addend_by = k ? p.out_by.row : p.bias_by.row;
-            const float* right = p.right + member * p.right_by.member;
-            right += k * p.right_by.row + j * p.right_by.column;
-            pack(panel, right, p.right_by, tile);
-            for (int number = 0; number < tiles; number++) {
-                int64_t i = first + number * ROWS, at = member * p.out_by.member + i * p.out_by.row + j;
-                const float* bias = p.bias + member * p.bias_by.member + i * p.bias_by.row + j;
-                tile.rows = end - i;
-                tile.left = p.left + member * p.left_by.member;
-                tile.left += i * p.left_by.row + k * p.left_by.column;
-                tile.out = p.out + at;
-                tile.addend = k ? tile.out : p.has_bias ? bias : nullptr;
-                tile.gate = p.has_gate && k + DEPTH >= p.depth ? p.gate + at : nullptr;
-                if (j + PANEL < p.columns) {
-                    const float* next = right + PANEL * p.right_by.column;
-                    prefetch_panel(next, p.right_by, tile.depth, number, tiles);
+    // It fills the last vector of each row with zeros.
+    void pack() {
+        if (p.right_by.columns.has_vectors()) {
+            for (int k = 0; k < depth; k++)
+                for (int j = 0; j < columns; j += WIDTH)
+                    panel[k][j / WIDTH] = load(right + right_depths[k] + right_columns[j], columns - j);
+            return;
+        }
+        bool has_vectors = p.right_by.rows.has_vectors();
+        for (int j = 0; j < columns; j += WIDTH)
+            for (int k = 0; k < depth; k += WIDTH) {
+                Vector square[WIDTH] = {};
+                for (int i = 0; i < least(WIDTH, columns - j); i++) {
+                    const float* column = right + right_columns[j + i];
+                    if (has_vectors) square[i] = load(column + right_depths[k], depth - k);
+                    else
+                        for (int d = 0; d < least(WIDTH, depth - k); d++)
+                            ((float*)square)[d * WIDTH + i] = column[right_depths[k + d]];
                 }
-                multiply_tile(p, tile, panel);
+                if (has_vectors) transpose(square);
+                for (int d = 0; d < WIDTH; d++) panel[k + d][j / WIDTH] = square[d];
+            }
+    }
+
+    // Fetches one of so many equal shares of the next panel.
+    void prefetch_panel(int share, int shares) {
+        const int64_t* next = right_columns + PANEL;
+        if (p.right_by.columns.has_vectors())
+            for (int k = share; k < depth; k += shares)
+                for (int j = 0; j < next_columns; j += LINE) prefetch(right + right_depths[k] + next[j]);
+        else
+            for (int j = share; j < next_columns; j += shares)
+                for (int k = 0; k < depth; k += LINE) prefetch(right + right_depths[k] + next[j]);
+    }
+
+    // With as few vectors as hold its columns.
+    template <int COUNT = VECTORS> void multiply_panel() {
+        if constexpr (COUNT > 1)
+            if (columns <= (COUNT - 1) * WIDTH) return multiply_panel<COUNT - 1>();
+        for (int first = 0; first < rows; first += ROWS) {
+            if (next_columns) prefetch_panel(first / ROWS, (rows + ROWS - 1) / ROWS);
+            multiply_tile<COUNT>(first);
+        }
+    }
+
+    template <int COUNT> __attribute__((noinline)) void multiply_tile(int first) {
+        const float* row[ROWS];
+        for (int i = 0; i < ROWS; i++) {
+            // Past the last row it repeats that one, so that one loop serves every tile.
+            int own = least(first + i, rows - 1);
+            row[i] = left + left_rows[own];
+            for (int j = 0; j < COUNT * WIDTH; j += LINE) {
+                prefetch(out + out_rows[own] + out_columns[j]);
+                if (has_gate && gate != out) prefetch(gate + out_rows[own] + out_columns[j]);
             }
         }
-}
+        int64_t down = p.left_by.rows.strides[2], along = p.left_by.columns.strides[2];
+        const float* next = row[0] + (down == 1 ? LINE : ROWS * down);
+        const int64_t next_by = down == 1 ? along : ROWS;
+        Vector sums[ROWS][COUNT] = {};
+#pragma GCC unroll 2
+        for (int k = 0; k < depth; k++) {
+            prefetch(next + k * next_by);
+            for (int i = 0; i < ROWS; i++)
+                for (int j = 0; j < COUNT; j++) sums[i][j] += row[i][left_depths[k]] * panel[k][j];
+        }
+        if (first + ROWS <= rows && columns == COUNT * WIDTH) return finish<COUNT>(sums, first);
+        Vector edge[ROWS][COUNT];
+#pragma GCC unroll 24
+        for (int n = 0; n < ROWS * COUNT; n++) edge[n / COUNT][n % COUNT] = sums[n / COUNT][n % COUNT];
+        for (int i = 0; i < least(ROWS, rows - first); i++)
+            for (int j = 0; j < columns; j += WIDTH)
+                finish(edge[i][j / WIDTH], out_rows[first + i] + out_columns[j], j, columns - j);
+    }
 
-// The parts share the members' rows, in whole tiles.
+    template <int COUNT>
+    __attribute__((always_inline)) void finish(const Vector (&sums)[ROWS][COUNT], int first) {
+#pragma GCC unroll 24
+        for (int n = 0; n < ROWS * COUNT; n++) {
+            int i = n / COUNT, j = n % COUNT * WIDTH;
+            finish(sums[i][n % COUNT], out_rows[first + i] + out_columns[j], j, WIDTH);
+        }
+    }
+
+    __attribute__((always_inline)) void finish(Vector sum, int64_t at, int column, int count) {
+        if (addend) sum += load(addend == OUT ? out + at : bias + column, count);
+        if (has_gate) sum = (gate == out ? sum : load(gate + at, count)) <= 0 ? Vector{} : sum;
+        store(out + at, sum, count);
+    }
+};
+
+// The parts share the members' rows in whole tiles. Rows that add to `out` may overlap there, so
+// then they share whole members.
 extern "C" int product(const Product* p, int64_t part, int64_t parts) {
-    int64_t height = (p->rows + ROWS - 1) / ROWS * ROWS, tiles = p->members * height / ROWS;
-    int64_t row = tiles * part / parts * ROWS, end = tiles * (part + 1) / parts * ROWS;
+    int64_t height = (p->rows + ROWS - 1) / ROWS * ROWS, unit = p->addend == OUT ? height : ROWS;
+    int64_t units = p->members * height / unit;
+    int64_t row = units * part / parts * unit, end = units * (part + 1) / parts * unit;
     while (row < end) {
         int64_t first = row % height, count = least(least(end - row, height - first), BLOCK);
-        multiply_rows(*p, row / height, first, least(first + count, p->rows));
+        Block(*p, row / height, first, least(count, p->rows - first));
         row += count;
     }
     return 0;
