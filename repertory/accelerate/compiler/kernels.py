@@ -328,8 +328,12 @@ def _looked_up(result: View, table: View, indices: dict[int, View], check: str) 
     kept = [a for a in range(len(table.shape)) if a not in indices or check == "checked"]
     strides = [0 if axis in indices else table.strides[axis] for axis in kept]
     start = table.restrided(result.shape[len(result.shape) - len(kept) :], strides)
-    body = f"{{out.place}} = (&{{start.place}})[{' + '.join(steps)}];"
-    yield Loop([body], {"start": start, **reads}, {"out": result}, is_ordered=True)
+    # Along the last axes, where no index changes, whole rows are copied.
+    spread = [index.expanded(result.shape).strides for index in indices.values()]
+    row = [a for a in range(len(result.shape)) if not any(any(each[a:]) for each in spread)]
+    copy = "{out.place} = (&{start.place})[at];"
+    body = [f"int64_t at = {' + '.join(steps)};", Each(copy) if row else copy]
+    yield Loop(body, {"start": start, **reads}, {"out": result}, row, is_ordered=True)
 
 
 @_rule("gather", "index_select")
