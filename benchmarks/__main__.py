@@ -10,7 +10,6 @@ from benchmarks import (
     actor,
     actor_counts,
     chaos,
-    cold_cache,
     compilers,
     defaults,
     games,
@@ -19,7 +18,6 @@ from benchmarks import (
     pong,
     population,
     precision,
-    rates,
     replay,
     results,
     sizing,
@@ -39,9 +37,8 @@ from benchmarks.rows import Table
 from benchmarks.systems import PEERS
 
 SPEED = {
+    "speed": Table("speed", ("rates", "first_minute", "device")).run,
     "time-to-score": time_to_score.run,
-    "rates": rates.run,
-    "cold-cache": cold_cache.run,
     "precision": precision.run,
     "steps-to-score": steps_to_score.run,
     "start": start.run,
@@ -80,34 +77,32 @@ BENCHMARKS = {
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-choices = f"{', '.join(BENCHMARKS)}, speed for {len(SPEED)} of them, or a preset"
+choices = f"{', '.join(BENCHMARKS)}, or a preset"
 parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
 parser.add_argument("--resume", action="store_true", help="reuse the last comparison's runs")
 option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="fleet, devices, standard, sparse, slow, rates, updates, compilers, cold-cache, "
-    "precision: which",
+    help="fleet, devices, speed, standard, sparse, slow, updates, compilers, precision: which",
 )
-option("--systems", nargs="+", help="slow-score, rates, time-to-score: which, such as sb3 or sbx")
+option("--systems", nargs="+", help="slow-score, time-to-score: which, such as sb3 or sbx")
 option(
     "--seeds",
     nargs="+",
     type=int,
-    help="fleet, plants, devices, standard, sparse, population, slow-score, slow-half, highway",
+    help="fleet, plants, devices, speed, standard, sparse, population, slow-score, slow-half, "
+    "highway",
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
 option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
-option("--seconds", type=float, help="highway, rates, cold-cache: how long it runs")
+option("--seconds", type=float, help="highway: how long it runs")
 option("--faults", type=int, help="chaos: how many each run gets")
 option("--runs", nargs="+", choices=chaos.RUNS, help="chaos: which runs")
 arguments = parser.parse_args()
-names = [
-    n for name in arguments.names or BENCHMARKS for n in (SPEED if name == "speed" else [name])
-]
+names = arguments.names or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS) - set(learning.SCORES):
     parser.error(f"There is no benchmark {unknown.pop()}. Choose from {choices}.")
 # Results for slow simulators come from several commands, each of which forgets only what it redoes.

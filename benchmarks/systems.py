@@ -88,8 +88,8 @@ class Peer:
                 for line in map(json.loads, lines.readlines()):
                     yield Mark(line["time"] - started, line["steps"], line["path"])
 
-    def threads(self, env, settings, with_start):
-        """The winner of a probe: in steps a second, or `with_start` in the time to equal steps."""
+    def threads(self, env, settings):
+        """The winner of a probe: in the time from the start to equal steps."""
         choices = sorted({1, usable_cores()})
 
         def probe(threads):
@@ -102,9 +102,6 @@ class Peer:
             return marks
 
         runs = {n: remembered(probe, n, key=[self.name, "probe", env, settings]) for n in choices}
-        if not with_start:
-            steady = {n: marks[COMPILING_UPDATES - 1 :] for n, marks in runs.items()}
-            return max(runs, key=lambda n: rate([Mark(*mark) for mark in steady[n]]))
         common = min(marks[-1][1] for marks in runs.values())
         return min(runs, key=lambda n: next(at for at, steps in runs[n] if steps >= common))
 

@@ -69,7 +69,7 @@ def ours(task):
 
 def theirs(task, peer, settings, limit):
     """It leaves out the last seed once the others have settled the median as over the limit."""
-    threads = peer.threads(task.env, settings, with_start=True)
+    threads = peer.threads(task.env, settings)
 
     def measure(seed):
         with scratch() as folder:

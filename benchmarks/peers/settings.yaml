@@ -216,19 +216,6 @@ slow-lunarlander:
     model: {fcnet_hiddens: [64, 64], fcnet_activation: tanh, vf_share_layers: false}
   sample_factory: {<<: *sample_factory, copies: 32, num_workers: 32, worker_num_splits: 1}
 
-# No preset: Sample Factory's schedule of updates, with separate networks of 64 by 64 in both.
-lunarlander-appo:
-  sample_factory:
-    <<: *sample_factory
-    encoder_mlp_layers: [64, 64]
-    actor_critic_share_weights: false
-  repertory:
-    env: LunarLander-v3
-    steps: 100_000_000
-    algo: {name: ppo, passes: 1, minibatch_size: 512, learning_rate: 0.0001, entropy_weight: 0.003}
-    network: {activation: elu}
-    collect: {streams: 40, block_length: 32}
-
 # No presets: the usual sizes for MuJoCo and Atari. SBX is fastest with many gradient steps in one
 # call, so it makes 32 at a time, as we do.
 halfcheetah-sac:

@@ -1,0 +1,51 @@
+"""Runs a system for just long enough to find its steady rate."""
+
+import json
+import math
+from contextlib import closing
+
+from benchmarks.common import scratch, train_command
+from benchmarks.systems import COMPILING_UPDATES, Failure, Mark, as_of, launched, rate
+
+WINDOW_SECONDS = 10
+_LEAST_UPDATES = 4
+_POLL_SECONDS = 0.5
+_WATCHED = {"log_seconds": 0.1, "evaluation.episodes": 0}
+
+
+def updates(settings, seed, variables=None):
+    """Yields the line of metrics that follows each update, up to ten times a second."""
+    with scratch() as folder:
+        path, last, seen = folder / "run/metrics.jsonl", 0, 0
+        command = train_command(None, path.parent, seed, settings | _WATCHED)
+        with launched(command, folder, variables or {}) as (_, run):
+            for _ in run(math.inf, every=_POLL_SECONDS):
+                whole = path.read_text().split("\n")[:-1] if path.exists() else []
+                for line in map(json.loads, whole[seen:]):
+                    if line["kind"] == "training" and line["updates"] > last:
+                        last = line["updates"]
+                        yield line
+                seen = len(whole)
+
+
+def our_rate(settings, seed, commit=None):
+    """Off-policy, a step is a gradient step. Steps of the environment come a block at a time."""
+    count = "env_steps" if settings["algo"]["name"] == "ppo" else "updates"
+    with closing(updates(settings, seed, commit and as_of(commit))) as lines:
+        marks = (Mark(line["wall_seconds"], line[count]) for line in lines)
+        # A line has the time at which its update began, so the rate starts one later than a peer's.
+        return _steady_rate(marks, skipped=COMPILING_UPDATES)
+
+
+def their_rate(peer, env, settings, seed, threads):
+    with scratch() as folder, closing(peer.train(folder, env, settings, seed, threads)) as marks:
+        return _steady_rate(marks, skipped=COMPILING_UPDATES - 1)
+
+
+def _steady_rate(marks, skipped):
+    steady = []
+    for number, mark in enumerate(marks):
+        steady += [mark] * (number >= skipped)
+        if steady[_LEAST_UPDATES:] and mark.seconds - steady[0].seconds > WINDOW_SECONDS:
+            return rate(steady)
+    raise Failure("The run ended before its rate was known.")
