@@ -14,6 +14,7 @@ from repertory.envs.step.copies import Copies
 from repertory.envs.step.failure_reward import with_failure_reward
 from repertory.envs.step.faults import SECOND_COPY
 from repertory.envs.step.pace import Pace
+from repertory.envs.step.vector import VectorCopies
 from repertory.errors import RunError
 from repertory.experience.rows import FINAL, FIRST, IDLE, Array
 from repertory.system.seeds import training_seeds
@@ -49,6 +50,17 @@ class Group:
 
 def _name(indices: list[int]) -> str:
     return f"copy {indices[0]}" if len(indices) == 1 else f"copies {indices[0]}-{indices[-1]}"
+
+
+def _send_ahead(groups: list[Group], actions: Array) -> None:
+    """Stepped in turn, each small pool would wait to be woken, and the actor for each of them."""
+    if len(groups) > 1 and isinstance(groups[0].copies, VectorCopies):
+        start = 0
+        for group in groups:
+            end = start + len(group.copies)
+            if isinstance(group.copies, VectorCopies):
+                group.copies.send(actions[start:end])
+            start = end
 
 
 class LocalCopies:
@@ -181,6 +193,7 @@ class LocalCopies:
         actions = self._plan.spaces.for_env(self.collector.act([g.streams for g in groups]))
         started, end = time.perf_counter(), 0
         with self.pace or nullcontext():
+            _send_ahead(groups, actions)
             for group in groups:
                 if group.attributes is not self.attributes:
                     self._assign(group)

@@ -189,3 +189,16 @@ def test_missing_package_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     with pytest.raises(InputError, match=r"envpool extra. Install it: .* pip install envpool"):
         pool()
+
+
+@pytest.mark.parametrize("name", ["envpool:CartPole-v1", "ALE/Pong-v5"])
+def test_pools_that_work_at_once_give_the_rows_of_pools_stepped_in_turn(name, monkeypatch):
+    sizes = {"collect__streams": 2, "collect__slots": 2, "collect__block_length": 16}
+    plan = plan_for(name, algo__name="ppo", algo__minibatch_size=16, **sizes)
+    rollout = Rollout(plan)
+    for (group,) in rollout.copies.slots.values():
+        monkeypatch.setattr(group.copies._env, "step", None)  # So that only `send` can work.
+    at_once = rollout.segments()
+    assert not rollout.faults()
+    monkeypatch.setattr("repertory_actor.local_copies._send_ahead", lambda *_: None)
+    assert at_once.tobytes() == Rollout(plan).segments().tobytes()

@@ -105,7 +105,14 @@ class EnvPool(VectorEnv[Any, Any, Any]):
         return observations, _reported(info)
 
     def step(self, actions: Any) -> Any:
-        observations, reward, terminated, truncated, info = self._pool.step(actions)
+        self.send(actions)
+        return self.recv()
+
+    def send(self, actions: Any) -> None:
+        self._pool.send(actions)
+
+    def recv(self) -> Any:
+        observations, reward, terminated, truncated, info = self._pool.recv()
         # Some families, such as Highway and Jumanji, take a time limit and ignore it.
         if limit := self._options.get("max_episode_steps"):
             if len(cut := self._cut):

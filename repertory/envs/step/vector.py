@@ -3,6 +3,7 @@
 import dataclasses
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, cast
 from weakref import WeakKeyDictionary
@@ -67,6 +68,13 @@ class VectorCopies(InProcessCopies):
             self._rebuild(0, error)
         self._screen()
 
+    def send(self, actions: Array) -> None:
+        """Lets a pool's own thread begin the next `step`, so that several pools work at once."""
+        if self._can_send:
+            with suppress(Exception):  # The step then meets the same error, and reports it.
+                self._env.send(actions)
+                self._is_sent = True
+
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         self._heartbeat.beats += 1
         ended = np.flatnonzero(self.flags & FINAL)
@@ -91,6 +99,9 @@ class VectorCopies(InProcessCopies):
         if self._attributes:
             assign_to_vector(env, self._attributes)
         self._choose_mode(env)
+        has_thread = isinstance(env, EnvPool) or type(env).__module__.startswith("ale_py")
+        is_plain = self._mode is AutoresetMode.NEXT_STEP and not self.spaces.structure
+        self._can_send, self._is_sent = has_thread and is_plain, False
         if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
             # It does not copy a final observation before the reset, which may reuse the array.
             inner = env.unwrapped.envs
@@ -134,7 +145,9 @@ class VectorCopies(InProcessCopies):
         self._ages += 1
         if structure := self.spaces.structure:
             actions = structure.together(actions)
-        observations, reward, terminated, truncated, info = self._env.step(actions)
+        was_sent, self._is_sent = self._is_sent, False
+        outcome = self._env.recv() if was_sent else self._env.step(actions)
+        observations, reward, terminated, truncated, info = outcome
         info = with_final_obs(self._columns(info))
         self.reward[:] = _each(reward)
         terminated, truncated = _each(terminated).astype(bool), _each(truncated).astype(bool)
