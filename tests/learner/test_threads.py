@@ -38,3 +38,15 @@ def test_a_disturbed_first_trial_is_repeated_within_seconds(monkeypatch):
         now[0] += (seconds := {1: 0.5, 2: 0.3}[used[-1]])
         tuner.record(seconds, 0)
     assert used[-1] == 2
+
+
+def test_long_updates_are_seldom_tried_on_one_thread(monkeypatch):
+    used, now, counts = [], [100.0], []
+    monkeypatch.setattr(torch, "set_num_threads", used.append)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    tuner = ThreadTuner(most=2)
+    for _ in range(25):
+        counts.append(used[-1])
+        now[0] += (seconds := {1: 3.0, 2: 2.0}[used[-1]])
+        tuner.record(seconds, 0)
+    assert counts == [1] + [2] * 24

@@ -14,6 +14,8 @@ _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 2.0, 60.0
 # Idle threads spin, which slows the actors, so more of them must win clearly.
 _REQUIRED_GAIN = 0.9
 _STARVED = 0.15
+# Where more threads have won, a trial of fewer costs speed. Rests are then so many times as long.
+_REST_FOR_TRIAL = 15
 
 
 class ThreadTuner:
@@ -21,6 +23,7 @@ class ThreadTuner:
         self._most = most
         self._best = (1, float("inf"))
         self._rest_until, self._rest = 0.0, _FIRST_REST_SECONDS
+        self._spent = 0.0
         self._use(1)
 
     def record(self, busy: float, waited: float) -> None:
@@ -28,10 +31,11 @@ class ThreadTuner:
         if time.monotonic() < self._rest_until:
             return
         if self._rest_until:
-            self._rest_until, self._best = 0.0, (1, float("inf"))
+            self._rest_until, self._best, self._spent = 0.0, (1, float("inf")), 0.0
             self._use(1)
             return
         self._trial.append((busy, waited))
+        self._spent += busy
         busy_total, waited_total = map(sum, zip(*self._trial, strict=True))
         if busy_total < _TRIAL_SECONDS:
             return
@@ -42,7 +46,8 @@ class ThreadTuner:
                 self._use(min(2 * self._threads, self._most))
                 return
         self._use(self._best[0])
-        self._rest_until = time.monotonic() + self._rest
+        earned = min(_REST_FOR_TRIAL * self._spent, _LONGEST_REST_SECONDS) * (self._threads > 1)
+        self._rest_until = time.monotonic() + max(self._rest, earned)
         self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
 
     def _use(self, threads: int) -> None:
