@@ -100,6 +100,20 @@ def convolutions():
     return slopes(layers, IMAGES, *FILTERS, BIAS[0, 0, :9])
 
 
+def chains():
+    pixels = IMAGES.mul(40).abs_().byte()[1:].float().mul_(0.5).permute(0, 2, 3, 1).contiguous()
+    kept = WIDE + 1
+    twice_turned = (WIDE[:, :, :67].clone() * 2).mT.contiguous().abs()
+    return [
+        pixels,
+        twice_turned,
+        kept,
+        kept.exp()[1:, 1:].neg(),
+        (WIDE * 3).long() * 2,
+        WIDE.abs()[1].sqrt_(),
+    ]
+
+
 def relu_whose_input_is_also_used():
     product = SQUARE @ SQUARE
     before = product + 1
@@ -119,7 +133,18 @@ def draws_and_other_operations_of_torch():
 
 
 CASES = [
-    *(functions, activations, types, layouts, reductions, rows, indices, products, convolutions),
+    *(
+        functions,
+        activations,
+        types,
+        layouts,
+        reductions,
+        rows,
+        indices,
+        products,
+        convolutions,
+        chains,
+    ),
     *(relu_whose_input_is_also_used, writes_through_views, draws_and_other_operations_of_torch),
 ]
 

@@ -1,10 +1,13 @@
 """Saves passes over memory, which cost an update more than their arithmetic does."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 
 from repertory.accelerate.compiler.listing import Step
+from repertory.accelerate.compiler.loops import Call, Loop, View, literal
 from repertory.accelerate.compiler.matrices import gated
 from repertory.accelerate.trace import Ref, Slot
 
@@ -13,6 +16,69 @@ _RELU_SLOPE = torch.ops.aten.threshold_backward.default
 
 
 def fused(steps: list[Step], slots: list[Slot], results: list[int]) -> list[Step]:
+    return _gated(_chained(steps, slots, results), slots, results)
+
+
+def _chained(steps: list[Step], slots: list[Slot], results: list[int]) -> list[Step]:
+    """Joins large loops that each change one tensor, as do those that prepare pixels."""
+    last_use = {storage: place for place, step in enumerate(steps) for storage in step.storages}
+    last_use |= {slots[number].storage: len(steps) for number in results}
+    kept: list[Step] = []
+    for place, step in enumerate(steps):
+        first, second = _mapping(kept[-1]) if kept else None, _mapping(step)
+        if first and second and _can_chain(first, second, slots):
+            made, out = first.tensors[0], second.tensors[0]
+            is_spent = last_use[slots[made].storage] == place and not step.operation.writes
+            if is_spent or out == made:
+                kept[-1] = _chain(first, second, slots)
+                continue
+        kept.append(step)
+    return kept
+
+
+class _Mapping(NamedTuple):
+    """A step that makes the whole of one tensor from the whole of another."""
+
+    step: Step
+    loop: Loop
+    out: View
+    source: View
+
+    @property
+    def tensors(self) -> list[int]:
+        return [self.step.tensors[view.place] for view in (self.out, self.source)]
+
+
+def _mapping(step: Step) -> _Mapping | None:
+    match step.calls:
+        case [Call(operands=(out, source), is_shared=True, loop=Loop() as loop)] if loop.formula:
+            return _Mapping(step, loop, out, source)
+    return None
+
+
+def _can_chain(first: _Mapping, second: _Mapping, slots: list[Slot]) -> bool:
+    """Whether the second reads a new tensor, whose elements lie as those of its source do."""
+    is_alike = first.out.strides == first.source.strides and first.out.dtype == torch.float32
+    is_read = slots[second.tensors[1]].storage == slots[first.tensors[0]].storage
+    return is_alike and is_read and not first.step.operation.writes
+
+
+def _chain(first: _Mapping, second: _Mapping, slots: list[Slot]) -> Step:
+    offset = first.source.offset + slots[second.tensors[1]].offset
+    source = replace(second.source, place=1, dtype=first.source.dtype, offset=offset)
+    formula = _applied(second.loop, f"T({_applied(first.loop, '{x}')})")
+    loop = Loop.of(formula, {"x": source}, replace(second.out, place=0))
+    tensors = [second.tensors[0], first.tensors[1]]
+    storages = {slots[number].storage for number in tensors}
+    return Step(first.step.operation, [loop.call()], tensors, storages, second.step.written)
+
+
+def _applied(loop: Loop, value: str) -> str:
+    fields = {name: value if isinstance(x, View) else literal(x) for name, x in loop.reads.items()}
+    return loop.formula.format(**fields)
+
+
+def _gated(steps: list[Step], slots: list[Slot], results: list[int]) -> list[Step]:
     """Has each product apply the ReLU that follows it, or that ReLU's slope."""
     uses = Counter(storage for step in steps for storage in step.storages)
     uses.update(slots[number].storage for number in results)

@@ -107,7 +107,7 @@ def _elementwise(formula: str, result: View, /, **given: Any) -> Kernels:
     used = {field: given.get(field) for _, field, _, _ in Formatter().parse(formula) if field}
     unused = given.keys() - used.keys() - _ONLY_SHAPING - {"non_blocking"}
     if None not in used.values() and all(given[name] is None for name in unused):
-        yield Loop([f"put({{out.place}}, {formula});"], used, {"out": result})
+        yield Loop.of(formula, used, result)
 
 
 @_rule("clamp")

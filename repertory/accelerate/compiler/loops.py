@@ -16,6 +16,8 @@ TYPES = {
     torch.bool: "Bool",
 }
 _VECTOR = 16
+_SHORT_AXIS = 4
+"""No longer than this, as an image's channels are, it is unrolled within the next one."""
 _LONG_SUM = 2**12
 """A sum of more terms is kept in double precision."""
 _LEAST_SHARED = 2**13
@@ -64,6 +66,7 @@ class Call(NamedTuple):
     is_shared: bool
     """Whether threads should share its work."""
     numbers: tuple[int, ...] = ()
+    loop: "Loop | None" = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,12 @@ class Loop:
     row_axes: Sequence[int] = ()
     is_ordered: bool = False
     """Its turns depend on each other in a way that no clause states."""
+    formula: str = ""
+    """If the body only stores one value in `out`, that value."""
+
+    @classmethod
+    def of(cls, formula: str, reads: Mapping[str, Any], out: View) -> Self:
+        return cls([f"put({{out.place}}, {formula});"], reads, {"out": out}, formula=formula)
 
     def call(self) -> Call:
         given = {**self.writes, **self.reads}
@@ -100,6 +109,9 @@ class Loop:
         single = [_Axis(1, [0] * len(views))]
         outer = _merged([axis for a, axis in enumerate(axes) if a not in self.row_axes]) or single
         row = row and (_merged(row) or single)
+        body = self.body
+        if self.formula and len(outer) > 1 and outer[-1].size <= _SHORT_AXIS:
+            row, body = [outer.pop()], [Each(line) for line in body if isinstance(line, str)]
         names = [f"i{n}" for n in range(len(outer))] + [f"j{n}" for n in range(len(row))]
 
         is_float = any(view.dtype.is_floating_point for view in views.values())
@@ -111,7 +123,7 @@ class Loop:
             f"typedef {'double' if is_float and is_long else 'T'} Total;",
             "int fault = 0;",
         ]
-        fields = {name: _number(value) for name, value in given.items() if name not in views}
+        fields = {name: literal(value) for name, value in given.items() if name not in views}
         operands: dict[str, _Operand] = {}
         for n, (name, view) in enumerate(views.items()):
             steps = [(i, axis.strides[n]) for i, axis in zip(names, outer + row, strict=True)]
@@ -123,9 +135,9 @@ class Loop:
                 operands[name] = _Operand(f"p{n}[0]", f"x{n}")
 
         # The vector runs along the axis in which the elements are neighbours.
-        is_along_row = bool(row) and (outer[-1].size == 1 or max(outer[-1].strides) > 1)
+        is_along_row = bool(self.row_axes) and (outer[-1].size == 1 or max(outer[-1].strides) > 1)
         lines += _outer_loops(outer, is_vector=not (is_along_row or self.is_ordered))
-        for line in self.body:
+        for line in body:
             if isinstance(line, Each):
                 lines += _row_loops(row, line.reduces, is_along_row and not self.is_ordered)
             text = line.statement if isinstance(line, Each) else line
@@ -134,7 +146,9 @@ class Loop:
         source = "(const int64_t* arguments, int64_t part, int64_t parts) {\n"
         is_shared = math.prod(shape) >= _LEAST_SHARED and outer[0].size > 1
         written = (*self.writes.values(),)
-        return Call(source + "\n".join(lines) + "\n}", (*views.values(),), written, is_shared)
+        return Call(
+            source + "\n".join(lines) + "\n}", (*views.values(),), written, is_shared, (), self
+        )
 
 
 Kernels = Iterator[Loop | Call]
@@ -212,7 +226,7 @@ def _counting(name: str, size: int) -> str:
     return f"for (int64_t {name} = 0; {name} < {size}; {name}++)"
 
 
-def _number(value: float) -> str:
+def literal(value: float) -> str:
     if math.isnan(value):
         return "T(NOT_A_NUMBER)"
     if math.isinf(value):

@@ -93,6 +93,19 @@ static void transpose(Vector* square) {
     }
 }
 
+// Where a panel lies in the right factor. Past the last one, it has no depth.
+struct Source {
+    int depth, columns;
+    int64_t depths[DEPTH], starts[PANEL];
+
+    void move_to(const Product& p, int64_t k, int64_t j) {
+        depth = least(DEPTH, p.depth - k);
+        columns = least(PANEL, p.columns - j);
+        if (!j) p.right_by.rows.list_offsets(depths, k, depth);
+        p.right_by.columns.list_offsets(starts, j, columns);
+    }
+};
+
 // Some rows of one member's product.
 class Block {
   public:
@@ -103,19 +116,19 @@ class Block {
         gate = p.gate + member * p.out_by.member;
         p.left_by.rows.list_offsets(left_rows, first, rows);
         p.out_by.rows.list_offsets(out_rows, first, rows);
+        next.move_to(p, 0, 0);
         for (int64_t k = 0; k < p.depth; k += DEPTH) {
-            depth = least(DEPTH, p.depth - k);
+            depth = next.depth;
             addend = k ? OUT : p.addend;
             has_gate = p.has_gate && k + depth == p.depth;
             p.left_by.columns.list_offsets(left_depths, k, depth);
-            p.right_by.rows.list_offsets(right_depths, k, depth);
             for (int64_t j = 0; j < p.columns; j += PANEL) {
+                columns = next.columns;
                 bias = p.bias + member * p.bias_by + j;
-                columns = least(PANEL, p.columns - j);
-                next_columns = least(PANEL, p.columns - j - columns);
-                p.right_by.columns.list_offsets(right_columns, j, columns + next_columns);
                 p.out_by.columns.list_offsets(out_columns, j, columns);
                 pack();
+                if (j + PANEL < p.columns) next.move_to(p, k, j + PANEL);
+                else next.move_to(p, k + depth, 0);
                 multiply_panel();
             }
         }
@@ -125,11 +138,11 @@ class Block {
     const Product& p;
     const float *left, *right, *bias, *gate;
     float* out;
-    int rows, depth, columns, next_columns;
+    int rows, depth, columns;
     Addend addend;
     bool has_gate;
-    int64_t left_rows[BLOCK], out_rows[BLOCK], left_depths[DEPTH], right_depths[DEPTH];
-    int64_t right_columns[2 * PANEL], out_columns[PANEL];
+    int64_t left_rows[BLOCK], out_rows[BLOCK], left_depths[DEPTH], out_columns[PANEL];
+    Source next;
     alignas(64) Vector panel[DEPTH][VECTORS];
 
     // It fills the last vector of each row with zeros.
@@ -137,7 +150,7 @@ class Block {
         if (p.right_by.columns.has_vectors()) {
             for (int k = 0; k < depth; k++)
                 for (int j = 0; j < columns; j += WIDTH)
-                    panel[k][j / WIDTH] = load(right + right_depths[k] + right_columns[j], columns - j);
+                    panel[k][j / WIDTH] = load(right + next.depths[k] + next.starts[j], columns - j);
             return;
         }
         bool has_vectors = p.right_by.rows.has_vectors();
@@ -145,11 +158,11 @@ class Block {
             for (int k = 0; k < depth; k += WIDTH) {
                 Vector square[WIDTH] = {};
                 for (int i = 0; i < least(WIDTH, columns - j); i++) {
-                    const float* column = right + right_columns[j + i];
-                    if (has_vectors) square[i] = load(column + right_depths[k], depth - k);
+                    const float* column = right + next.starts[j + i];
+                    if (has_vectors) square[i] = load(column + next.depths[k], depth - k);
                     else
                         for (int d = 0; d < least(WIDTH, depth - k); d++)
-                            ((float*)square)[d * WIDTH + i] = column[right_depths[k + d]];
+                            ((float*)square)[d * WIDTH + i] = column[next.depths[k + d]];
                 }
                 if (has_vectors) transpose(square);
                 for (int d = 0; d < WIDTH; d++) panel[k + d][j / WIDTH] = square[d];
@@ -158,13 +171,12 @@ class Block {
 
     // Fetches one of so many equal shares of the next panel.
     void prefetch_panel(int share, int shares) {
-        const int64_t* next = right_columns + PANEL;
         if (p.right_by.columns.has_vectors())
-            for (int k = share; k < depth; k += shares)
-                for (int j = 0; j < next_columns; j += LINE) prefetch(right + right_depths[k] + next[j]);
+            for (int k = share; k < next.depth; k += shares)
+                for (int j = 0; j < next.columns; j += LINE) prefetch(right + next.depths[k] + next.starts[j]);
         else
-            for (int j = share; j < next_columns; j += shares)
-                for (int k = 0; k < depth; k += LINE) prefetch(right + right_depths[k] + next[j]);
+            for (int j = share; j < next.columns; j += shares)
+                for (int k = 0; k < next.depth; k += LINE) prefetch(right + next.depths[k] + next.starts[j]);
     }
 
     // With as few vectors as hold its columns.
@@ -172,7 +184,7 @@ class Block {
         if constexpr (COUNT > 1)
             if (columns <= (COUNT - 1) * WIDTH) return multiply_panel<COUNT - 1>();
         for (int first = 0; first < rows; first += ROWS) {
-            if (next_columns) prefetch_panel(first / ROWS, (rows + ROWS - 1) / ROWS);
+            if (next.depth) prefetch_panel(first / ROWS, (rows + ROWS - 1) / ROWS);
             multiply_tile<COUNT>(first);
         }
     }
@@ -189,12 +201,12 @@ class Block {
             }
         }
         int64_t down = p.left_by.rows.strides[2], along = p.left_by.columns.strides[2];
-        const float* next = row[0] + (down == 1 ? LINE : ROWS * down);
-        const int64_t next_by = down == 1 ? along : ROWS;
+        const float* ahead = row[0] + (down == 1 ? LINE : ROWS * down);
+        const int64_t ahead_by = down == 1 ? along : ROWS;
         Vector sums[ROWS][COUNT] = {};
 #pragma GCC unroll 2
         for (int k = 0; k < depth; k++) {
-            prefetch(next + k * next_by);
+            prefetch(ahead + k * ahead_by);
             for (int i = 0; i < ROWS; i++)
                 for (int j = 0; j < COUNT; j++) sums[i][j] += row[i][left_depths[k]] * panel[k][j];
         }
