@@ -25,7 +25,8 @@ def warms_up(plan: Plan) -> bool:
     """Whether the controller acts in place of random actions, until the first update."""
     config = plan.config
     is_random = isinstance(plan.table, Buffer) and not config.warm_start
-    return is_random and config.controller is not None and not config.residual
+    has_controller = config.controller is not None and not config.residual
+    return config.clones_controller or (is_random and has_controller)
 
 
 class Steering:

@@ -530,7 +530,7 @@ class Config(Section):
     """The spaces of `demonstrations`, in the form of `env.spaces`, if there is no environment."""
     cloning_steps: Whole = 2_000
     """Gradient steps of behaviour cloning with which a run starts from demonstrations, if it is
-    on-policy or has `env.spaces`."""
+    on-policy or has `env.spaces`. With that key, they also clone a controller's warm-up."""
     constraints: Annotated[dict[str, Number], Field(max_length=32)] = {}
     """Limits, as `{KEY: MOST}`: the mean over episodes of the sum of `info[KEY]` is at most that.
     Training learns a penalty for each, and `best` is the best checkpoint that keeps them."""
@@ -603,6 +603,11 @@ class Config(Section):
         """Whether it drives one agent outside, and has something better than chance to start on."""
         is_outside = self.env.spaces is not None and "agents" not in self.env.spaces
         return is_outside and bool(self.controller or self.demonstrations or self.warm_start)
+
+    @property
+    def clones_controller(self) -> bool:
+        """Whether it starts gently, and has only its controller to start the policy from."""
+        return self.starts_gently and not (self.residual or self.demonstrations or self.warm_start)
 
     @property
     def named_measures(self) -> dict[str, str]:

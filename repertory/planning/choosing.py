@@ -51,8 +51,8 @@ def _choice(config: Config, spaces: Spaces, pace: Pace | None) -> tuple[str, str
         return name, "the config has keys for a replay buffer"
     if config.steps and config.steps < _ON_POLICY_STEPS:
         return name, f"the budget is only {config.steps:,} steps, {reuses}"
-    if config.starts_gently and config.controller and not config.residual:
-        return name, "it can warm up with the controller, which ppo cannot"
+    if config.clones_controller:
+        return name, f"an outside environment has a controller to warm up with, {reuses}"
     if config.env.single_instance or config.env.realtime:
         return name, f"the environment cannot be run faster, {reuses}"
     if pace and not config.lockstep and (config.seconds or not config.steps):

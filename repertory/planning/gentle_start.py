@@ -1,7 +1,5 @@
 """Keeps random actions from what may be hardware, or else warns that it will get some."""
 
-from gymnasium.spaces import Box
-
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.references import value_at
@@ -42,14 +40,6 @@ def random_actions(plan: Plan) -> str | None:
         )
     if chosen := [key for key in _RANDOM_KEYS if getattr(plan.settings, key, 0)]:
         return f"This run will send some random actions, since algo.{chosen[0]} is not 0."
-    is_taught = config.warm_start or (plan.log and config.cloning_steps)
-    if is_taught or config.residual or (config.controller and isinstance(table, Buffer)):
+    if config.warm_start or config.residual or config.cloning_steps:
         return None
-    cure = "Raise cloning_steps"
-    if config.controller:
-        is_continuous = isinstance(plan.spaces.action, Box)
-        cure = f"{config.algo.name} cannot warm up with a controller. "
-        cure += (
-            "Set controller.residual, or use --algo auto" if is_continuous else "Use --algo auto"
-        )
-    return f"This run will start by sending the random actions of an untrained policy. {cure}."
+    return "This run will send the random actions of an untrained policy. Raise cloning_steps."

@@ -10,6 +10,7 @@ from repertory.transforms.constraints import Constraints
 from repertory.transforms.corrections import Corrections
 from repertory.transforms.curiosity import Curiosity
 from repertory.transforms.demonstrations import Demonstrations
+from repertory.transforms.handover import Handover
 from repertory.transforms.hindsight import Hindsight
 from repertory.transforms.reward_scaling import RewardScaling
 from repertory.transforms.symmetry import Symmetry
@@ -23,6 +24,8 @@ def transforms_for(config: Config) -> list[TransformSpec]:
     specs = []
     if config.demonstrations:
         specs.append(TransformSpec("demonstrations", "demonstrations", Demonstrations))
+    if config.clones_controller:
+        specs.append(TransformSpec("controller", "handover", Handover))
     if config.replay.hindsight:
         specs.append(TransformSpec("replay.hindsight", "hindsight", Hindsight))
     if config.symmetry.is_declared:

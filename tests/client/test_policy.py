@@ -193,7 +193,7 @@ def test_residual_adds_to_the_controller_and_rows_hold_the_policys_part(service_
 
 
 def test_controller_acts_until_the_first_update(service_loop, tmp_path):
-    plan = outside_plan({**LONE, "action": BOX}, algo__name="td3", controller=CONTROLLER)
+    plan = outside_plan({**LONE, "action": BOX}, algo__name="ppo", controller=CONTROLLER)
     with device_of(service_loop, plan, tmp_path, controller=Counting) as (bench, simulator):
         actions = [simulator.start([1, 12]), simulator.step([1, -1], 0)]
         assert np.array(actions).tolist() == [[0.25, 2], [0.5, -0.5]]

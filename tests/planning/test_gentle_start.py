@@ -43,7 +43,7 @@ def first_actions(plan, seen):
     [
         ("sac", {}, "at least 2,000 uniformly random actions"),
         ("ppo", {}, "random actions of an untrained policy. If they could harm"),
-        ("ppo", {"controller": CONTROLLER}, "ppo cannot warm up with a controller"),
+        ("ppo", {"controller": CONTROLLER, "cloning_steps": 0}, "Raise cloning_steps"),
         ("sac", {"controller": CONTROLLER, "algo.random_first_steps": 2}, "random_first_steps"),
     ],
 )
