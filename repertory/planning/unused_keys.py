@@ -70,7 +70,8 @@ def _rules(plan: Plan) -> list[Rule]:
     config, name = plan.config, plan.config.algo.name
     seen = [own for lone in plan.lone_plans for own in (lone.spaces, lone.spaces.context) if own]
     has_lists = any(isinstance(leaf.space, Items) for own in seen for leaf in own.leaves)
-    clones = plan.log and plan.starts_from_clone and not config.warm_start
+    clones_log = plan.log and plan.starts_from_clone and not config.warm_start
+    clones = clones_log or config.clones_controller
     rules: list[Rule] = [
         (
             "normalize.deviations normalize.observation_clip",
@@ -84,7 +85,7 @@ def _rules(plan: Plan) -> list[Rule]:
         ),
         ("replay.compressed", f"with {name}, which stores no experience", not plan.mode.collects),
         ("curiosity_weight", "without curiosity", not config.curiosity),
-        ("cloning_steps", "unless the run starts from a clone of a log", not clones),
+        ("cloning_steps", "unless the run starts from a clone", not clones),
         ("agents.pool_every agents.pool_share", "without agents.pool", not config.agents.pool),
         ("evaluation.min_gain", "without evaluation.patience", not config.evaluation.patience),
     ]
