@@ -1,4 +1,4 @@
-"""The defaults of a policy that starts as a working controller, and so has something to lose."""
+"""The defaults of a policy that starts as a controller or a clone, and so has something to lose."""
 
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
@@ -8,8 +8,11 @@ _DEFAULTS = {"policy_warmup_updates": 1_000}
 
 
 def for_residual(defaults: Draft, plan: Plan) -> Draft:
-    if not plan.config.residual:
+    config = plan.config
+    is_clone = config.starts_gently and not config.warm_start and not plan.algorithm.is_offline
+    if not (config.residual or is_clone):
         return defaults
     known = plan.algorithm.settings.model_fields
     keys = {key: value for key, value in _DEFAULTS.items() if key in known}
-    return defaults.ruled({"algo": keys}, "rule: a residual")
+    origin = "rule: a residual" if config.residual else "rule: a clone on hardware"
+    return defaults.ruled({"algo": keys}, origin)
