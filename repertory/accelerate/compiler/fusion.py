@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from repertory.accelerate.compiler.listing import Step
-from repertory.accelerate.compiler.loops import Call, Loop, View, literal
+from repertory.accelerate.compiler.loops import Call, Loop, View, are_float32, literal
 from repertory.accelerate.compiler.matrices import gated
 from repertory.accelerate.trace import Ref, Slot
 
@@ -58,7 +58,7 @@ def _mapping(step: Step) -> _Mapping | None:
 
 def _can_chain(first: _Mapping, second: _Mapping, slots: list[Slot]) -> bool:
     """Whether the second reads a new tensor, whose elements lie as those of its source do."""
-    is_alike = first.out.strides == first.source.strides and first.out.dtype == torch.float32
+    is_alike = first.out.strides == first.source.strides and are_float32(first.out, second.out)
     is_read = slots[second.tensors[1]].storage == slots[first.tensors[0]].storage
     return is_alike and is_read and not first.step.operation.writes
 
