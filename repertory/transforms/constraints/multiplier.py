@@ -9,9 +9,10 @@ evaluations give the level.
 import math
 from dataclasses import dataclass
 
-_PROPORTIONAL_GAINS = 2.0, 1.0
-"""At the budget's start and end. A policy integrates its gradient, so this is what damps swings."""
-_INTEGRAL_GAINS = 0.4, 0.06
+_PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 2.0, 0.4
+"""A policy integrates its gradient, so the integral alone would make the two swing."""
+_LAST_INTEGRAL_GAIN = 0.12
+"""At the end of the budget, so that the multiplier settles."""
 _EVALUATION_GAIN = 0.15
 _MARGIN_INTERVALS = 1.4
 """An evaluation must clear the limit by one interval. Aiming at just that, half would fail."""
@@ -19,6 +20,7 @@ _OUTPUT_AT_ONE = 2.5
 """The multiplier is the square of the controller's output, in this unit. Faster growth would drown
 the reward before a new policy could answer, and a critic is slow to recover from that."""
 _ERROR_PERIODS, _LARGE_ERROR = 10, 3
+_TREND_PERIODS, _LAST_DAMPING = 4, 3
 _EVALUATION_PERIODS = 3
 """An evaluation speaks for at most so many."""
 _ERROR_AT_FLOOR = -0.5
@@ -31,6 +33,9 @@ class Multiplier:
     """At 1, the penalty is as large as the reward."""
     integral: float = 0.0
     usual_error: float = 0.0
+    trend: float = 0.0
+    """The mean excess of the last few periods."""
+    usual_trend: float = 0.0
     total_cost: float = 0.0
     recent_cost: float = 0.0
     recent_steps: float = 0.0
@@ -60,12 +65,10 @@ class Multiplier:
         self.periods_since_evaluation += periods
 
         excess = cost - self.exploring_cost - (limit - self.margin)
-        self.usual_error += (abs(excess) - self.usual_error) * periods / _ERROR_PERIODS
-        # Not the ratio to the limit: costs may have a large constant part, or be rare.
-        scale = max(_LARGE_ERROR * self.usual_error, abs(excess))
-        error = excess / scale if scale else 0.0
-        self.integral = max(self.integral + _at(progress, _INTEGRAL_GAINS) * error * periods, 0.0)
-        output = max(self.integral + _at(progress, _PROPORTIONAL_GAINS) * error, 0.0)
+        error = self._error(excess, periods, progress)
+        gain = _INTEGRAL_GAIN + progress * (_LAST_INTEGRAL_GAIN - _INTEGRAL_GAIN)
+        self.integral = max(self.integral + gain * error * periods, 0.0)
+        output = max(self.integral + _PROPORTIONAL_GAIN * error, 0.0)
         self.value = (output / _OUTPUT_AT_ONE) ** 2
 
     def correct(self, cost: float, ci95: float, episodes: int, limit: float) -> None:
@@ -84,10 +87,20 @@ class Multiplier:
         change = _EVALUATION_GAIN * error * min(periods, _EVALUATION_PERIODS)
         self.integral = max(self.integral + change, 0.0)
 
+    def _error(self, excess: float, periods: float, progress: float) -> float:
+        """From -1 to 1, by how the excess compares with those before it.
 
-def _at(progress: float, gains: tuple[float, float]) -> float:
-    first, last = gains
-    return first + progress * (last - first)
+        Its ratio to the limit would not do, since a cost may be rare or have a large constant part.
+        """
+        self.trend += (excess - self.trend) * periods / _TREND_PERIODS
+        self.usual_trend += (abs(self.trend) - self.usual_trend) * periods / _ERROR_PERIODS
+        self.usual_error += (abs(excess) - self.usual_error) * periods / _ERROR_PERIODS
+        if not self.usual_error:
+            return 0.0
+        error = excess / max(_LARGE_ERROR * self.usual_error, abs(excess))
+        # An excess that keeps changing its sign is noise, or a quick policy's answer to the gains.
+        steadiness = min(self.usual_trend / self.usual_error, 1.0)
+        return error * math.pow(steadiness, _LAST_DAMPING * progress)
 
 
 def _relative_excess(cost: float, limit: float) -> float:
