@@ -25,6 +25,8 @@ class Spooler:
         self._waiting: queue.SimpleQueue[pb.DeviceStep | None] = queue.SimpleQueue()
         """A step that had no room here stands as an empty one."""
         self._given_bytes = self._handled_bytes = 0
+        self._stalled_at = -1
+        """The handled bytes when a wait last ran out."""
         self._progress = threading.Condition()
         self._thread = threading.Thread(target=self._write_all, daemon=True)
         self._thread.start()
@@ -33,19 +35,25 @@ class Spooler:
     def is_crowded(self) -> bool:
         return self._used_bytes() > 0.75 * self._most_bytes
 
+    @property
+    def _waiting_bytes(self) -> int:
+        return self._given_bytes - self._handled_bytes
+
     def put(self, kept: pb.DeviceStep) -> None:
         """Waits a moment for the write, after which the step outlives this process.
 
-        While the disk is stalled, steps wait in memory instead.
+        While the disk is stalled, steps wait in memory instead. Once it moves again, the calls wait
+        too, or a fast loop could stay ahead of it for good.
         """
         with self._progress:
-            waiting_bytes = self._given_bytes - self._handled_bytes
-            if waiting_bytes > _MOST_WAITING_BYTES:
+            if self._waiting_bytes > _MOST_WAITING_BYTES:
                 kept = pb.DeviceStep()
             self._given_bytes += kept.ByteSize()
             self._waiting.put(kept)
-            if not waiting_bytes:
-                self._progress.wait(_WAIT_SECONDS)
+            if self._handled_bytes == self._stalled_at:
+                return
+            if not self._progress.wait_for(lambda: not self._waiting_bytes, _WAIT_SECONDS):
+                self._stalled_at = self._handled_bytes
 
     def close(self) -> None:
         """Returns when every step has been written."""

@@ -102,14 +102,14 @@ def test_full_spool_is_said_and_later_steps_arrive_as_another_episode(
         simulator.start([0, 0])
         play(simulator, up_to(100))
         spooler = simulator._policy._spooler
-        until(lambda: spooler._handled_bytes == spooler._given_bytes)
+        until(lambda: not spooler._waiting_bytes)
         (warning,) = [r.message for r in caplog.records if r.levelno == logging.WARNING]
         assert "is full, at 2,000 bytes" in warning
         relay.heal()
         until(lambda: not (simulator._policy._link.uploads[0].backlog or spooler.is_crowded))
         play(simulator, range(101, 105))
         simulator.step([0, 0], 105, terminated=True)
-        until(lambda: spooler._handled_bytes == spooler._given_bytes)
+        until(lambda: not spooler._waiting_bytes)
         dropped = spooler.dropped_steps
         until(lambda: f"{dropped} dropped" in "".join(device_lines(client.status())))
         assert "spool_bytes" in device_advice(client.status())
