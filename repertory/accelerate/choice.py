@@ -23,7 +23,7 @@ class Acceleration:
     bfloat16: bool
     """Wide layers and convolutions of an update are computed in bfloat16."""
     traced_inference: bool
-    """An exploring step is traced, and from then on run in NumPy."""
+    """An exploring step is traced, and from then on run in NumPy or, with a CNN, compiled."""
 
 
 def choose(
@@ -35,6 +35,7 @@ def choose(
     may_record = is_forced or not _has_own_code(config, settings)
     # Lockstep repeats bit for bit, so timing must not decide how it rounds.
     is_automatic = bool(config.compile) and may_record and not config.lockstep
+    may_compile = _is_on("REPERTORY_COMPILE")
     is_cpu = device.type == "cpu"
     can_compile = is_cpu and learners == 1  # Gloo's all-reduce cannot be traced. NCCL's can.
 
@@ -43,7 +44,7 @@ def choose(
         updates = "cuda graph"
     elif can_compile and is_forced:
         updates = "compiled at once"
-    elif can_compile and is_automatic and _is_on("REPERTORY_COMPILE"):
+    elif can_compile and is_automatic and may_compile:
         updates = "compiled in the background"
 
     bfloat16 = config.precision == "bfloat16"
@@ -53,7 +54,7 @@ def choose(
         updates=updates,
         onednn=is_cpu and products.is_onednn_faster(),
         bfloat16=bfloat16,
-        traced_inference=is_cpu and is_automatic and not config.network.cnn,
+        traced_inference=is_cpu and is_automatic and (may_compile or not config.network.cnn),
     )
 
 

@@ -10,6 +10,8 @@ from weakref import WeakSet
 
 import torch
 
+from repertory.accelerate.garbage import uncollected
+
 log = logging.getLogger(__name__)
 
 RECORDING = threading.Lock()
@@ -81,8 +83,9 @@ class CudaRecorder:
         index = torch.cuda.current_device()
         generator = torch.cuda.default_generators[index]
         stream, random_state = torch.cuda.current_stream(index), generator.clone_state()
+        gc.collect()  # Freeing a dead graph would spoil the recording (pytorch#161037).
         try:
-            with _uncollected(), torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+            with uncollected(), torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
                 yield
         except RuntimeError:
             torch.cuda.set_stream(stream)
@@ -91,19 +94,6 @@ class CudaRecorder:
             with suppress(RuntimeError, AttributeError):
                 torch._C._cuda_endAllocateToPool(index, self._pool)
             raise
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Freeing a dead graph spoils a recording (pytorch#161037), so garbage goes before it."""
-    was_enabled = gc.isenabled()
-    gc.collect()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _first_cause(error: BaseException) -> str:

@@ -1,22 +1,29 @@
 """Traces a policy's exploring step, and then runs it in NumPy, whose operations cost less.
 
-That needs no compiler. Random numbers still come from torch.
+That needs no compiler. NumPy has no convolutions, so a CNN is compiled as an update is. Random
+numbers still come from torch.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from repertory.accelerate.compiler.recorder import CompilingRecorder
 from repertory.accelerate.numpy_steps import KeptTrace, numpy_steps
 from repertory.experience.rows import Array
+from repertory.system.machine import free_memory
 
 Forward = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 _MOST_SIZES = 256
 _LARGEST = 2**16
 """Elements that an operation makes. With more, its fixed cost no longer matters."""
+_MOST_COMPILED_SIZES = 2
+_COMPILER_BYTES = 2**29
+"""An actor's pod may have little to spare."""
 
 
 class TracedInference:
@@ -34,6 +41,29 @@ class TracedInference:
         if step is None or not step.is_current:
             step = self._steps[size] = _TracedStep(self._forward, inputs)
         return step.run(inputs) if step.is_possible else None
+
+
+class CompiledInference:
+    """Likewise for the first few sizes. Each is compiled once it has taken long enough in torch."""
+
+    def __init__(self, forward: Forward) -> None:
+        self._forward = forward
+        self._room = _MOST_COMPILED_SIZES if free_memory() > _COMPILER_BYTES else 0
+        self._steps: dict[int, tuple[dict[str, Array], Callable[[], dict[str, Tensor]]]] = {}
+
+    def __call__(self, inputs: Mapping[str, Array], size: int) -> dict[str, Array] | None:
+        if size not in self._steps:
+            if len(self._steps) == self._room:
+                return None
+            arrays = {name: np.array(array, order="C") for name, array in inputs.items()}
+            tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+            recorder = CompilingRecorder(at_once=False, warns=False)
+            self._steps[size] = arrays, recorder.record(partial(self._forward, tensors))
+        arrays, step = self._steps[size]
+        for name, array in arrays.items():
+            array[...] = inputs[name]
+        with torch.no_grad():
+            return {name: tensor.numpy().copy() for name, tensor in step().items()}
 
 
 class _TracedStep:

@@ -101,6 +101,14 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
         return self._ref(tensor, is_result=True)
 
     def _ref(self, tensor: Tensor, is_result: bool = False) -> Ref:
+        if (
+            tensor.layout != torch.strided
+            or tensor.is_conj()
+            or tensor.is_neg()
+            or tensor._is_zerotensor()
+        ):
+            self.obstacle = "a tensor's values are not simply those in its memory"
+            tensor = torch.empty(0)
         memory = tensor.untyped_storage()
         storage = self._storages.setdefault(memory, len(self._made))
         slot = Slot(

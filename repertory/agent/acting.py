@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from repertory.accelerate.inference import TracedInference
+from repertory.accelerate.inference import CompiledInference, TracedInference
 from repertory.errors import InputError
 from repertory.evaluation.play import Player
 from repertory.experience.rows import FIRST, IDLE, Array
@@ -110,7 +110,9 @@ class Acting:
         self._spaces = spaces
         self._carry_size = policy.torso.state_size + policy.scratch_size
         self._nothing = torch.empty(0, device=device)
-        self._traced = TracedInference(self._explored) if is_traced else None
+        has_cnn = any(isinstance(module, nn.Conv2d) for module in policy.modules())
+        inference = CompiledInference if has_cnn else TracedInference
+        self._traced = inference(self._explored) if is_traced else None
 
     def load(self, weights: Weights) -> None:
         state = {name: torch.from_numpy(array) for name, array in weights.state().items()}

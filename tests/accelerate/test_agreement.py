@@ -19,7 +19,7 @@ from tests.programs import program
 
 UPDATES = 5
 EAGER_UPDATES = 2
-"""The first warms up, and the second is traced."""
+"""The first warms up, and the second is traced. The third is rehearsed, and then runs eagerly."""
 RATE = {"algo__learning_rate": 1e-3, "precision": "float32"}
 STEPS = RATE | {"algo__updates_per_fetch": 8, "algo__batch_size": 16}
 PASSES = RATE | {"algo__passes": 2, "algo__minibatch_size": 32}
@@ -151,6 +151,24 @@ def test_without_a_working_compiler_it_stays_eager_and_says_so_once(
     torch.testing.assert_close(case.trained(True), case.trained(False), rtol=0, atol=0)
     (warning,) = (r.getMessage() for r in caplog.records if r.levelno == logging.WARNING)
     assert cause in warning
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["gave other results", "ZeroDivisionError"])
+def test_program_that_goes_wrong_leaves_no_trace_in_the_run(
+    fault, runs, shared_cache, monkeypatch, caplog
+):
+    def faulty(program):
+        torch.rand(1)
+        for tensor in program.state:
+            tensor.fill_(1)
+        return 1 / (fault != "ZeroDivisionError")
+
+    monkeypatch.setattr(Program, "run", faulty)
+    case = Case("td3")
+    torch.testing.assert_close(case.trained(True), case.trained(False), rtol=0, atol=0)
+    (warning,) = (r.getMessage() for r in caplog.records if r.levelno == logging.WARNING)
+    assert fault in warning
 
 
 @pytest.mark.parametrize(("keys", "is_tried"), [({}, True), ({"lockstep": True}, False)])

@@ -32,7 +32,7 @@ def chosen(device="cpu", learners=1, **keys):
         ({"lockstep": True}, "eager", False),
         ({"lockstep": True, "compile": True}, "compiled at once", False),
         ({"learners": 2, "compile": True}, "eager", True),
-        ({"network": {"cnn": [{"channels": 4}]}}, "compiled in the background", False),
+        ({"network": {"cnn": [{"channels": 4}]}}, "compiled in the background", True),
         (OWN_NETWORK, "eager", False),
         (OWN_ALGORITHM, "eager", False),
         (OWN_ALGORITHM | {"compile": True}, "compiled at once", True),
@@ -50,6 +50,7 @@ def test_switches_turn_off_what_is_automatic(monkeypatch):
     monkeypatch.setenv("REPERTORY_COMPILE", "0")
     monkeypatch.setenv("REPERTORY_CUDA_GRAPHS", "0")
     assert chosen().updates == chosen("cuda").updates == "eager"
+    assert not chosen(network={"cnn": [{"channels": 4}]}).traced_inference
     assert chosen(compile=True).updates == "compiled at once"
 
 

@@ -109,7 +109,7 @@ def chains():
         twice_turned,
         kept,
         kept.exp()[1:, 1:].neg(),
-        (WIDE * 3).long() * 2,
+        (WIDE.abs().byte().float() * 0.5).long(),
         WIDE.abs()[1].sqrt_(),
     ]
 
@@ -208,6 +208,15 @@ def test_kernels_agree_with_torch_on_any_number_of_threads(compiled):
     with pytest.raises(IndexError, match="out of range"):
         compiled[indices][0].run()
     INDEX[3, 1] = kept
+
+
+@pytest.mark.parametrize(
+    "work", [lambda x: torch.fft.rfft(x).conj().imag * 2, torch.Tensor.to_sparse]
+)
+def test_tensors_that_are_not_plain_memory_are_not_replayed(work):
+    with Trace() as trace:
+        work(torch.ones(2))
+    assert "not simply those in its memory" in trace.obstacle
 
 
 @pytest.mark.parametrize("work", [lambda x: x.sum().item(), lambda x: x[x > 0], torch.nonzero])

@@ -8,10 +8,13 @@ import pytest
 import torch
 
 from repertory.accelerate import inference
+from repertory.accelerate.compiler.program import Program
+from repertory.accelerate.compiler.recorder import CompilingRecorder
 from repertory.agent.acting import Acting, snapshot
 from repertory.transport.weights import Weights
 from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import TOYS, copies_for, plan_for
+from tests.programs import program
 
 SHAPED = TOYS.with_name("shaped_toys.py")
 CASES = {
@@ -51,6 +54,29 @@ def test_it_gives_torchs_outputs_for_new_inputs_sizes_and_weights(case, monkeypa
     assert len(runs) == 8
 
 
+@pytest.mark.slow
+def test_a_cnn_is_compiled_and_gives_torchs_outputs_for_new_pixels_and_weights(
+    tmp_path, monkeypatch
+):
+    program("g++")
+    monkeypatch.setenv("REPERTORY_CACHE", str(tmp_path.parent / "libraries"))
+    monkeypatch.delenv("REPERTORY_COMPILE", raising=False)
+    monkeypatch.setattr(inference, "CompilingRecorder", lambda **_: CompilingRecorder(at_once=True))
+    runs, run = [], Program.run
+    monkeypatch.setattr(Program, "run", lambda self: runs.append(1) or run(self))
+    plan = plan_for("ALE/Pong-v5", algo__name="ppo", network__cnn_size=16)
+    pair, rng = [plan.acting(), Acting(plan.policy(), plan.spaces)], np.random.default_rng(0)
+    for step in range(4):
+        weights, results = Weights.of(snapshot(plan.policy())), []
+        pixels = {"observation": rng.integers(256, size=(3, 4, 84, 84), dtype=np.uint8)}
+        for acting in pair:
+            torch.manual_seed(step)
+            acting.load(weights)
+            results.append(acting.explore(pixels, acting.empty_carry(3), torch.arange(3)))
+        torch.testing.assert_close(*results, rtol=1e-5, atol=1e-6)
+    assert len(runs) == 3
+
+
 def test_outputs_outlast_the_next_step():
     double = inference.TracedInference(lambda tensors: {"y": tensors["x"] * 2})
     outputs = [double({"x": np.full(1, x, np.float32)}, 1)["y"] for x in (1, 2)]
@@ -64,9 +90,9 @@ def test_code_that_branches_on_its_inputs_is_left_to_torch():
 
 @pytest.mark.slow
 def test_tracing_does_not_import_torchs_compiler():
-    program = (
+    script = (
         "import sys, numpy; from repertory.accelerate.inference import TracedInference\n"
         "doubled = TracedInference(lambda x: {'y': 2 * x['x']})({'x': numpy.ones(2)}, 2)\n"
         "print(doubled['y'], 'torch._dynamo' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[2. 2.] False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2. 2.] False\n"

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -31,7 +32,7 @@ class Library:
         """By the path of the file that is built from it."""
 
     def load(self) -> None:
-        shared, loops = (ctypes.CDLL(str(path)) for path in self.sources)
+        shared, loops = map(_opened, self.sources)
         kernels = {None: shared.product} | {s: loops[name] for s, name in self._names.items()}
         self._addresses = {s: ctypes.cast(k, ctypes.c_void_p).value for s, k in kernels.items()}
         self.run = shared.run
@@ -89,6 +90,14 @@ class Compiler:
         raise CannotCompile(f"compiling failed ({cause})")
 
 
+def _opened(path: Path) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError:
+        path.unlink()  # So that the next run builds it again.
+        raise
+
+
 def _flags() -> list[str]:
     flags = ["-std=c++17", "-pipe", "-shared", "-fPIC", "-O3", "-march=native"]
     flags += ["-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
@@ -101,6 +110,6 @@ def _text(name: str) -> str:
 
 
 def _path(source: str) -> Path:
-    """A library fits one kind of processor, and a home may be shared by several."""
-    key = f"{_flags()} {processor_features()} {source}"
+    """A library fits one processor and C library, and a home may be shared by several."""
+    key = f"{_flags()} {processor_features()} {platform.libc_ver()} {source}"
     return cache_folder().absolute() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"

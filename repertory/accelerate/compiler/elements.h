@@ -10,8 +10,14 @@
 enum Bool : uint8_t {};
 enum BFloat16 : uint16_t {};
 
-INLINE uint32_t bits(float x) { return __builtin_bit_cast(uint32_t, x); }
-INLINE float from_bits(uint32_t x) { return __builtin_bit_cast(float, x); }
+template <class To, class From> INLINE To same_bits(From x) {
+    To y;
+    __builtin_memcpy(&y, &x, sizeof y);
+    return y;
+}
+
+INLINE uint32_t bits(float x) { return same_bits<uint32_t>(x); }
+INLINE float from_bits(uint32_t x) { return same_bits<float>(x); }
 
 template <class T, class Stored> INLINE T get(Stored x) { return T(x); }
 template <class T> INLINE T get(BFloat16 x) { return T(from_bits(uint32_t(x) << 16)); }

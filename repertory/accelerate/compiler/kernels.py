@@ -106,6 +106,10 @@ def _rule(*names: str) -> Callable[[Callable[..., Kernels]], Callable[..., Kerne
 def _elementwise(formula: str, result: View, /, **given: Any) -> Kernels:
     used = {field: given.get(field) for _, field, _, _ in Formatter().parse(formula) if field}
     unused = given.keys() - used.keys() - _ONLY_SHAPING - {"non_blocking"}
+    tensors = [value for value in used.values() if isinstance(value, View)]
+    # Torch would round a number to bfloat16 before it compares.
+    if result.dtype == torch.bool and any(view.dtype == torch.bfloat16 for view in tensors):
+        return
     if None not in used.values() and all(given[name] is None for name in unused):
         yield Loop.of(formula, used, result)
 
@@ -177,7 +181,11 @@ def _for_each(name: str, result: Any, /, self: list[View], **given: Any) -> Kern
     if result is None and given.keys() == {"scalar"}:
         for tensor in self:
             yield from _elementwise("{self} + {scalar}", tensor, self=tensor, **given)
-    elif result is None and given.keys() == {"tensors1", "weight"}:
+    elif (
+        result is None
+        and given.keys() == {"tensors1", "weight"}
+        and isinstance(given["weight"], float)
+    ):
         for tensor, end in zip(self, given["tensors1"], strict=True):
             lerp = _ELEMENTWISE["lerp"]
             yield from _elementwise(lerp, tensor, self=tensor, end=end, weight=given["weight"])
@@ -209,7 +217,9 @@ def _adam(_: str, result: Any, /, **given: Any) -> Kernels:
 @_rule("sum", "mean", "linalg_vector_norm", "amax", "amin", "argmax", "argmin")
 def _reduce(name: str, result: View, /, self: View, dim: Any = None, **given: Any) -> Kernels:
     rank = len(self.shape)
-    if not rank or given.get("ord", 2) != 2 or (name.startswith("arg") and dim is None):
+    if not rank or given.get("ord", 2) != 2 or given.get("dtype"):
+        return
+    if name.startswith("arg") and dim is None:
         return
     chosen = [dim] if isinstance(dim, int) else dim or range(rank)
     axes = sorted(axis % rank for axis in chosen)
@@ -338,7 +348,7 @@ def _looked_up(result: View, table: View, indices: dict[int, View], check: str) 
 
 @_rule("gather", "index_select")
 def _gather(name: str, result: View, /, self: View, dim: int, index: View, **given: Any) -> Kernels:
-    if rank := len(self.shape):
+    if (rank := len(self.shape)) and index.shape:
         axis = dim % rank
         if name == "index_select":
             index = index.unsqueezed(*range(len(index.shape), len(index.shape) + rank - axis - 1))

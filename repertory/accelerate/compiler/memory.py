@@ -36,6 +36,10 @@ class Memory:
             for storage, size in sizes.items():
                 if last_use[storage] == place:
                     free[size].append(self._buffers[storage])
+        written = set().union(*(step.written for step in steps))
+        given = {trace.slots[number].storage: tensor for number, tensor in trace.given.items()}
+        self.state = [_whole(tensor) for storage, tensor in given.items() if storage in written]
+        """All the memory that was there before, and that the steps may change."""
 
     @property
     def owners(self) -> list[Tensor]:
@@ -54,3 +58,7 @@ class Memory:
         slot = self._slots[number]
         buffer = self._buffers[slot.storage].view(slot.dtype)
         return buffer.as_strided(slot.shape, slot.strides, slot.offset)
+
+
+def _whole(tensor: Tensor) -> Tensor:
+    return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0)

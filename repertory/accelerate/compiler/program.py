@@ -27,8 +27,9 @@ class Program:
                 self._stages += [_in_torch(step.operation, memory) for step in stretch]
         self._results = [*map(memory.tensor, results)]
         self._owners = memory.owners
+        self.state = memory.state
 
-    @torch.no_grad()
+    @torch.enable_grad()  # No tensor wants a gradient, but without it an LSTM keeps no workspace.
     def run(self) -> list[Tensor]:
         """The next run of any program with the same buffers overwrites what this returns."""
         for stage in self._stages:
