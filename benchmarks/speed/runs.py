@@ -1,5 +1,6 @@
 """Runs a system for just long enough to find its steady rate."""
 
+import itertools
 import json
 import math
 from contextlib import closing
@@ -9,6 +10,8 @@ from benchmarks.systems import COMPILING_UPDATES, Failure, Mark, as_of, launched
 
 WINDOW_SECONDS = 10
 _LEAST_UPDATES = 4
+_SETTLING_SECONDS = 3
+"""Compiling disturbs our first trial of threads, and the second is over by then."""
 _POLL_SECONDS = 0.5
 _WATCHED = {"log_seconds": 0.1, "evaluation.episodes": 0}
 
@@ -33,19 +36,21 @@ def our_rate(settings, seed, commit=None):
     count = "env_steps" if settings["algo"]["name"] == "ppo" else "updates"
     with closing(updates(settings, seed, commit and as_of(commit))) as lines:
         marks = (Mark(line["wall_seconds"], line[count]) for line in lines)
-        # A line has the time at which its update began, so the rate starts one later than a peer's.
-        return _steady_rate(marks, skipped=COMPILING_UPDATES)
+        # A line has the time at which its update began, so one more is skipped than of a peer's.
+        return _steady_rate(marks, COMPILING_UPDATES, _SETTLING_SECONDS)
 
 
 def their_rate(peer, env, settings, seed, threads):
     with scratch() as folder, closing(peer.train(folder, env, settings, seed, threads)) as marks:
-        return _steady_rate(marks, skipped=COMPILING_UPDATES - 1)
+        return _steady_rate(marks, COMPILING_UPDATES - 1)
 
 
-def _steady_rate(marks, skipped):
-    steady = []
-    for number, mark in enumerate(marks):
-        steady += [mark] * (number >= skipped)
+def _steady_rate(marks, skipped, settling_seconds=0):
+    start, steady = None, []
+    for mark in itertools.islice(marks, skipped, None):
+        start = start or mark.seconds + settling_seconds
+        if mark.seconds >= start:
+            steady.append(mark)
         if steady[_LEAST_UPDATES:] and mark.seconds - steady[0].seconds > WINDOW_SECONDS:
             return rate(steady)
     raise Failure("The run ended before its rate was known.")
