@@ -12,6 +12,8 @@ from repertory.config.schema import Config
 
 _SHARE_OF_RUN, _LEAST_SECONDS = 0.02, 3.0
 """Limits are tried again and again, so each time may cost only this much."""
+_CANDIDATE_TIME = 3
+"""So many times that for a checkpoint that may be the best, as few are."""
 _NEAR_INTERVALS = 2
 _CLOSE_CALL_FACTOR = 4
 """Times `evaluation.confirm_episodes`, which halves the interval."""
@@ -34,18 +36,19 @@ class LimitTrials:
         is_deterministic = played > 1 and not any(result["intervals"].values())
         if LIMITS not in result or is_deterministic:
             return None
-        wanted = self._wanted(result[LIMITS], played, may_be_best)
+        # Among many policies close to a limit, the highest score is mostly one that just breaks it.
+        is_candidate = may_be_best and are_kept(result[LIMITS], margin=-1)
+        wanted = self._wanted(result[LIMITS], played, is_candidate)
         if not self._config.lockstep:
             seconds = max(_SHARE_OF_RUN * wall_seconds, _LEAST_SECONDS)
+            seconds *= _CANDIDATE_TIME if is_candidate else 1
             # Few sizes, so that a controller seldom plays anew.
             while wanted * result["mean_length"] * self._step_seconds > seconds:
                 wanted //= 2
         return wanted if wanted >= 2 * played else None
 
-    def _wanted(self, limits: Limits, played: int, may_be_best: bool) -> int:
+    def _wanted(self, limits: Limits, played: int, is_candidate: bool) -> int:
         usual = self._config.evaluation.confirm_episodes
-        # Among many policies close to a limit, the highest score is mostly one that just breaks it.
-        is_candidate = may_be_best and are_kept(limits, margin=-1)
         if 2 * played > usual:
             return _CLOSE_CALL_FACTOR * usual if is_candidate and _is_near(limits, 1) else 0
         # Where all episodes cost the same, a rare and costly one may be yet to come.
