@@ -24,7 +24,7 @@ from repertory.agent.modes import Mode, mode_of
 from repertory.agent.own_transform import own_transform
 from repertory.agent.table_spec import layout_of
 from repertory.config.draft import Draft
-from repertory.config.measures import INFO, NOT_FINITE
+from repertory.config.measures import INFO
 from repertory.config.schema import Config
 from repertory.errors import InputError
 from repertory.evaluation.play import Scores
@@ -123,11 +123,6 @@ class Plan(ABC):
         """The numbers in `info` that are stored with each step."""
         made = self.lone_plans[0].new_transforms()
         return sorted({key for _, transform in made for key in transform.info_keys})
-
-    @property
-    def learned_keys(self) -> list[str]:
-        """Those of `info_keys` that the environment itself must report."""
-        return [key for key in self.info_keys if not key.startswith(NOT_FINITE)]
 
     @property
     def past_frames(self) -> int:

@@ -174,8 +174,9 @@ class Transforms:
                 try:
                     restore(each.transform, under(each.lone.prefix, parts[each.spec.name]))
                 except RuntimeError as error:
+                    name = each.spec.reference or each.spec.name
                     raise InputError(
-                        f"The saved state of {each.spec.reference} does not fit what __init__ and "
+                        f"The saved state of {name} does not fit what __init__ and "
                         f"on_start build. Build all of it there, as it was. {error}"
                     ) from None
 

@@ -3,6 +3,7 @@
 A key or a tensor that is new, and whose default would change an older run, gets an entry here.
 """
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,14 @@ def upgrade_trainer(saved: Mapping[str, Any], trainer: "nn.Module") -> dict[str,
             former_name = name.replace("learning_rate_scale", "brake")
             state[name] = state.pop(former_name, tensor.cpu().numpy().copy())
     return state
+
+
+def upgrade_multiplier(saved: list[float]) -> list[float]:
+    """A limit's state. With nine numbers, the multiplier was exponential in the second."""
+    if len(saved) != 9:
+        return saved
+    value, integral, *rest = saved
+    return [value, 2.5 * math.sqrt(0.1 * math.expm1(integral)), *rest]
 
 
 def upgrade_summary(stored: Mapping[str, Any]) -> dict[str, Any]:

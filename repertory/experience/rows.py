@@ -23,6 +23,8 @@ FINAL = TERMINATED | TRUNCATED
 IDLE = 128
 
 FLOAT32_MAX = np.finfo(np.float32).max
+UNKNOWN = -(2.0**-120)
+"""In a column `info/KEY`, the step reported NaN or infinity, which rows cannot hold. It adds 0."""
 
 DTYPES = frozenset(
     ["bool", "float16", "float32", "float64"]

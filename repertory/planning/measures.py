@@ -30,7 +30,7 @@ def try_measures(draft: Draft, plan: Plan) -> None:
 
 
 def _learned_from(plan: Plan) -> set[str]:
-    return {INFO_SUM + key for key in plan.learned_keys}
+    return {INFO_SUM + key for key in plan.info_keys}
 
 
 def _wanted_measures(config: Config) -> dict[str, str]:

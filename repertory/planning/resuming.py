@@ -31,10 +31,10 @@ def check_unchanged(draft: Draft, saved: Checkpoint, now: Plan) -> None:
     for key, value in flattened(portable(now.config.model_dump())):
         if key.startswith(_FIXED_KEYS) and key not in _FREE_KEYS and value != before.get(key):
             _refuse(draft, key, before.get(key))
-    if then.learned_keys and now.learned_keys and then.info_keys != now.info_keys:
+    if then.info_keys and now.info_keys and then.info_keys != now.info_keys:
         raise InputError(
-            f"The run has learned from {', '.join(then.learned_keys)} in `info`, and cannot go on "
-            f"with {', '.join(now.learned_keys)}. Change that back, or start a new run."
+            f"The run has learned from {', '.join(then.info_keys)} in `info`, and cannot go on "
+            f"with {', '.join(now.info_keys)}. Change that back, or start a new run."
         )
     if isinstance(then.table, Buffer):
         _check_blocks(draft, then.config.collect, now.config.collect)

@@ -159,6 +159,18 @@ def test_multipliers_go_on_after_a_resume():
     np.testing.assert_equal(Training(plan, CPU, saved).checkpoint().parts, saved.parts)
 
 
+def test_multiplier_of_the_older_form_resumes_at_its_price():
+    plan = plan_for(limit_toy("Furnaces"), constraints={"heat0": 1})
+    saved = Training(plan, CPU).checkpoint()
+    # The output log(41) stood for a multiplier of 4. Training has cost 7 so far.
+    older = [0.0] * 8 + [4, np.log(41), 7, 0, 0, 0, 0, 0, 0]
+    saved.parts["constraints"]["_extra_state"] = np.array(older)
+    state = Training(plan, CPU, saved).transforms["constraints"].get_extra_state()
+    multiplier = Multiplier(*state[8:].tolist())
+    multiplier.steer(cost=1, limit=1, periods=1, progress=0)
+    assert (multiplier.value, multiplier.total_cost) == pytest.approx((4, 7))
+
+
 @pytest.mark.parametrize(
     ("name", "keys", "cause"),
     [
@@ -234,8 +246,9 @@ def test_only_a_close_call_plays_more_episodes(heat, ci95, played, may_be_best, 
 def test_slow_episodes_are_played_again_only_as_far_as_the_run_can_afford():
     trials, close = LimitTrials(draft_for(limit_toy("Furnaces")).config), result_with(5, 0.95, 0.1)
     trials.time(steps=100, seconds=10)
-    episodes = [trials.next_episodes(close, True, seconds) for seconds in (60, 1_500, 6_000)]
+    episodes = [trials.next_episodes(close, False, seconds) for seconds in (60, 1_500, 6_000)]
     assert episodes == [None, 25, 100]
+    assert trials.next_episodes(close, True, 1_500) == 50
 
 
 @pytest.mark.parametrize(

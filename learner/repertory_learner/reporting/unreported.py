@@ -15,7 +15,7 @@ class UnreportedKeys:
         plan, env = training.plan, training.plan.config.env
         self._measures = {name for name in plan.config.named_measures if name.startswith(INFO_SUM)}
         is_unchecked = env.spaces is not None or env.single_instance
-        self._required = plan.learned_keys if is_unchecked else []
+        self._required = plan.info_keys if is_unchecked else []
         """The check before training has had no environment to try these on."""
 
     def count(self, report: Report) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from repertory.config.measures import NOT_FINITE
 from repertory.envs.outputs.episodes import EpisodeFigures
-from repertory.experience.rows import FIRST, Array
+from repertory.experience.rows import FIRST, UNKNOWN, Array
 
 
 class StepNumbers:
@@ -21,7 +22,8 @@ class StepNumbers:
         self.keys = keys
         self._episodes = episodes
         self._numbers = np.zeros((*shape, len(keys)))
-        self._sums = np.zeros((shape[0], len(keys)))
+        self._summed = [*keys, *(NOT_FINITE + key for key in keys)]
+        self._sums = np.zeros((shape[0], len(self._summed)))
 
     def follow(self, row: int, flags: Array) -> None:
         """Notes the numbers of the steps that led to this row."""
@@ -29,9 +31,10 @@ class StepNumbers:
             self._episodes.latest.pop(copy, None)
             self._sums[copy] = 0
         copies, sum_so_far = range(len(flags)), self._episodes.sum_so_far
-        sums = np.array([[sum_so_far(copy, key) for key in self.keys] for copy in copies])
+        sums = np.array([[sum_so_far(copy, key) for key in self._summed] for copy in copies])
         if row:
-            self._numbers[:, row - 1] = sums - self._sums
+            numbers, not_finite = np.hsplit(sums - self._sums, 2)
+            self._numbers[:, row - 1] = np.where(not_finite > 0, UNKNOWN, numbers)
         self._sums = sums
 
     def drain(self) -> Array:

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repertory.config.measures import INFO, NOT_FINITE
+from repertory.config.measures import INFO
 from repertory.config.schema import Config
+from repertory.config.upgrade import upgrade_multiplier
 from repertory.experience.moments import running_sums
-from repertory.experience.rows import FIRST, Array, Rows, is_step
+from repertory.experience.rows import FIRST, UNKNOWN, Array, Rows, is_step
 from repertory.extend import Batch, Clock, Need, Spaces, Start, Transform
 from repertory.transforms.constraints.multiplier import Multiplier
 from repertory.transforms.constraints.timescale import Timescale
@@ -39,13 +40,12 @@ class Constraints(Transform):
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
-        keys = sorted(config.constraints)
-        self.info_keys = keys + [NOT_FINITE + key for key in keys]
-        self.statistics = {_STEPS: 3} | {_cost(key): 1 for key in keys}
+        self.info_keys = sorted(config.constraints)
+        self.statistics = {_STEPS: 3} | {_cost(key): 1 for key in self.info_keys}
         self._ages = np.zeros(())
         """The steps of each stream's episode so far."""
         self._timescale = Timescale()
-        self._multipliers = {key: Multiplier() for key in keys}
+        self._multipliers = {key: Multiplier() for key in self.info_keys}
         self._penalty_square: Tensor | None = None
         """The mean over recent batches."""
 
@@ -81,8 +81,8 @@ class Constraints(Transform):
         penalty = torch.zeros_like(batch.reward)
         for key, multiplier in self._multipliers.items():
             price = multiplier.value * reward_size / self._size(_cost(key), _SHARE_OF_MEAN)
-            penalty += price * batch.fields[INFO + key]
-            penalty += _NOT_FINITE_PENALTY * reward_size * batch.fields[INFO + NOT_FINITE + key]
+            cost = batch.fields[INFO + key]
+            penalty += torch.where(cost == UNKNOWN, _NOT_FINITE_PENALTY * reward_size, price * cost)
             self.metrics[f"multiplier/{key}"] = torch.tensor(price)
         excess = self._recent_size(penalty, periods) / reward_size
         # A critic has learned rewards of one size, and would take long to follow larger ones.
@@ -93,11 +93,11 @@ class Constraints(Transform):
         return torch.tensor([x for part in parts for x in astuple(part)], dtype=torch.float64)
 
     def set_extra_state(self, state: Tensor) -> None:
-        sizes = [len(astuple(part)) for part in (self._timescale, *self._multipliers.values())]
-        timescale, *multipliers = (part.tolist() for part in torch.split(state, sizes))
-        self._timescale = Timescale(*timescale)
-        for key, values in zip(self._multipliers, multipliers, strict=True):
-            self._multipliers[key] = Multiplier(*values)
+        size = len(astuple(self._timescale))
+        self._timescale = Timescale(*state[:size].tolist())
+        by_key = state[size:].view(len(self._multipliers), -1).tolist()
+        for key, values in zip(self._multipliers, by_key, strict=True):
+            self._multipliers[key] = Multiplier(*upgrade_multiplier(values))
 
     def _learn(self, clock: Clock) -> float:
         """Moves each multiplier by the newly reported steps, and returns the periods they make."""

@@ -29,24 +29,26 @@ _ERROR_AT_FLOOR = -0.5
 
 @dataclass
 class Multiplier:
+    """Checkpoints hold its fields in this order."""
+
     value: float = 0.0
     """At 1, the penalty is as large as the reward."""
     integral: float = 0.0
-    usual_error: float = 0.0
-    trend: float = 0.0
-    """The mean excess of the last few periods."""
-    usual_trend: float = 0.0
     total_cost: float = 0.0
     recent_cost: float = 0.0
     recent_steps: float = 0.0
-    cost_since_evaluation: float = 0.0
-    """The sum over the periods of an episode's cost in training."""
-    periods_since_evaluation: float = 0.0
+    usual_error: float = 0.0
     exploring_cost: float = 0.0
     """What an episode of training costs more than one of an evaluation."""
     margin: float = 0.0
     """How far below the limit a mean must be for evaluations to show that it is kept."""
     most_episodes: float = 0.0
+    cost_since_evaluation: float = 0.0
+    """The sum over the periods of an episode's cost in training."""
+    periods_since_evaluation: float = 0.0
+    trend: float = 0.0
+    """The mean excess of the last few periods."""
+    usual_trend: float = 0.0
 
     @property
     def step_cost(self) -> float:
