@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
@@ -99,6 +99,14 @@ class Counters:
             self.recent_returns[last], self.recent_lengths[last], self.recent_corrected[last]
         )
 
+    def remember_episodes(self, report: Report, kept: int, measured: Collection[str]) -> None:
+        self.recent_returns += report.episodes.returns
+        self.recent_agent_returns += report.episodes.agent_returns
+        self.recent_lengths += report.episodes.lengths
+        self.recent_corrected += corrected_in(report.episodes)
+        if report.totals or self.recent_blocks:
+            measures.remember(self.recent_blocks, report, kept, measured)
+
     def forget_recent_episodes(self) -> None:
         self.recent_returns.clear()
         self.recent_agent_returns.clear()
@@ -106,8 +114,6 @@ class Counters:
 
     def count_help(self, report: Report) -> None:
         """Call it once the report's steps have been counted."""
-        self.recent_lengths += report.episodes.lengths
-        self.recent_corrected += corrected_in(report.episodes)
         self.corrected_steps += report.corrected_steps
         if self.corrected_steps and report.steps:
             span = max(_LATEST_SHARE * self.env_steps, min(_LATEST_STEPS, self.env_steps))
@@ -213,15 +219,9 @@ class Training:
         for report in reports:
             counters.env_steps += report.steps
             counters.episodes += len(report.episodes.returns)
-            counters.recent_returns += report.episodes.returns
-            counters.recent_agent_returns += report.episodes.agent_returns
             counters.count_help(report)
-            if report.totals or counters.recent_blocks:
-                measures.remember(
-                    counters.recent_blocks, report, kept, self.plan.config.named_measures
-                )
-            if self._is_controllers(report):
-                counters.forget_recent_episodes()
+            if not self._is_controllers(report):
+                counters.remember_episodes(report, kept, self.plan.config.named_measures)
             counters.expect(report.shard, report.position + 1)
             metrics.STEPS.inc(report.steps)
             metrics.EPISODES.inc(len(report.episodes.returns))

@@ -4,12 +4,19 @@ The controller acts until the first update, so all rows of the first batch are i
 that knows nothing yet would soon undo the clone, so off-policy the imitation fades only slowly.
 """
 
-import numpy as np
+from typing import TYPE_CHECKING
 
+import numpy as np
+from gymnasium.spaces import Box
+
+from repertory.errors import InputError
 from repertory.experience.rows import CORRECTED, Rows, is_step
-from repertory.extend import Batch, Clock, Config, Spaces, Start, Transform, Update
+from repertory.extend import Batch, Clock, Config, Policy, Spaces, Start, Transform, Update
 from repertory.extend.batch import IS_CORRECTED
 from repertory.transforms.imitator import Imitator
+
+if TYPE_CHECKING:
+    from repertory.agent.plan import Plan
 
 _LEARNING_RATE = 1e-3
 _FADING_STEPS = 1_000
@@ -20,6 +27,14 @@ class Handover(Transform):
     def __init__(self, config: Config, spaces: Spaces) -> None:
         super().__init__(config, spaces)
         self._first: Batch | None = None
+
+    def check(self, plan: "Plan", is_new: bool) -> None:
+        kind = type(plan.policy())
+        if kind.appraise is Policy.appraise and not isinstance(self.spaces.action, Box):
+            raise InputError(
+                f"{kind.__name__} cannot imitate the controller that it is to take over from. Give "
+                "it an `appraise` with a `log_prob` or a `value`."
+            )
 
     def on_start(self, start: Start) -> None:
         self._imitator = Imitator(start.policy, self.config)

@@ -5,10 +5,14 @@ import pytest
 import torch
 
 from repertory.client import Simulator
+from repertory.errors import InputError
 from repertory.experience.rows import is_step
+from repertory.transforms.handover import Handover
+from repertory.v1.experience_pb2 import Report
 from repertory_learner.modes.assembly import BatchAssembly
+from repertory_learner.training import Training
 from tests.actor.outside.batchers import benched, outside_plan
-from tests.builders import acting_of, windows_in
+from tests.builders import CPU, acting_of, windows_in
 from tests.waiting import until
 
 SEEN = {"type": "Box", "shape": 1}
@@ -74,6 +78,28 @@ def test_first_weights_act_as_the_controller_did(service_loop, algorithm, action
     else:  # Uniformly random actions have a mean of 0, and a deviation of 0.58.
         assert found.mean() == pytest.approx(0.56, abs=0.15)
         assert 0 < found.std() < 0.25
+
+
+def test_controllers_late_episodes_leave_the_policys_score_alone():
+    controller = f"{__file__}:proportional"
+    plan = outside_plan({"observation": SEEN, "action": BOX}, controller=controller)
+    training = Training(plan, CPU)
+    reports = [
+        Report(version=version, steps=1, episodes={"returns": [earned], "lengths": [1]})
+        for version, earned in [(2, 5.0), (0, 9.0)]
+    ]
+    training.count(reports, epoch=1)
+    assert training.counters.mean_return == 5
+
+
+def test_policy_that_cannot_imitate_is_refused(monkeypatch):
+    spaces, controller = {"observation": SEEN, "action": CHOICE}, f"{__file__}:switch"
+    plan = outside_plan(spaces, algo__name="dqn", controller=controller)
+    handover = Handover(plan.config, plan.spaces)
+    handover.check(plan, is_new=True)
+    monkeypatch.delattr(type(plan.policy()), "appraise")
+    with pytest.raises(InputError, match="cannot imitate the controller"):
+        handover.check(plan, is_new=True)
 
 
 def test_controllers_late_steps_move_no_policy_gradient(service_loop):
