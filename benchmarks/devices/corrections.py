@@ -7,7 +7,11 @@ import importlib.util
 import json
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 import repertory
 from benchmarks.common import assignments, scratch
@@ -43,9 +47,12 @@ def arm_run(has_operator, steps, seed):
     settings = {"algo.name": "sac", "steps": steps, "checkpoint_steps": _CHECKPOINT_STEPS}
     with scratch() as folder:
         rig, environment = Rig(folder), OperatedArm if has_operator else Arm
-        with rig.train(seed, settings) as run, rig.session(20 * steps * PERIOD, seed, environment):
-            run.wait()
         stored, curve = RunFolder(rig.out), []
+        with rig.train(seed, settings), rig.session(20 * steps * PERIOD, seed, environment) as arm:
+            while not stored.summary and arm.poll() is None:
+                time.sleep(1)
+            with suppress(psutil.NoSuchProcess):
+                arm.kill()  # In a stall, it would not hear that the run is over.
         paths = {int(p.stem.removeprefix("step-")): p for p in stored.numbered_checkpoints()}
         paths[stored.summary["env_steps"]] = stored.checkpoint("latest")
         for trained_steps, path in paths.items():

@@ -22,6 +22,7 @@ _STEP_METRES = 0.025
 _OPEN, _CLOSE = 0.0, 2.0
 _ALIGNED, _AT_CUBE = 0.02, 0.012
 _DISAGREEMENT, _PATIENCE, _TAKEOVER_STEPS = 0.6, 2, 5
+_TOO_SLOW_STEPS = 25
 
 
 def alone():
@@ -64,7 +65,7 @@ class _Seeded(gymnasium.Wrapper):
 class _ScriptedGamepad(InputsControlWrapper):
     """Takes over for a while, once the policy has twice in a row done something quite different.
 
-    It is gym-hil's own `step` that then replaces the action and reports it.
+    It also finishes an episode that drags on. gym-hil's own `step` reports all this.
     """
 
     def __init__(self, env):
@@ -72,7 +73,7 @@ class _ScriptedGamepad(InputsControlWrapper):
         self.auto_reset = False
 
     def reset(self, **arguments):
-        self._doubts = self._steps_left = 0
+        self._steps = self._doubts = self._steps_left = 0
         self._observation, info = self.env.reset(**arguments)
         return self._observation, info
 
@@ -81,7 +82,8 @@ class _ScriptedGamepad(InputsControlWrapper):
         self._steps_left = max(self._steps_left - 1, 0)
         disagrees = not self._steps_left and np.abs(action - self._own).max() > _DISAGREEMENT
         self._doubts = self._doubts + 1 if disagrees else 0
-        if self._doubts == _PATIENCE:
+        self._steps += 1
+        if self._doubts == _PATIENCE or self._steps > _TOO_SLOW_STEPS:
             self._steps_left = _TAKEOVER_STEPS
         self._observation, *outcome = super().step(action)
         return self._observation, *outcome

@@ -22,6 +22,8 @@ _LEAST_STEPS = 0.01
 _MOST_ROWS = 1_024
 _LEARNING_SHARE, _LEARNING_STEPS = 0.5, 20_000
 """The share of the budget, or the gradient steps if fewer, after which a critic is believed."""
+_DENSE_SHARE = 0.25
+"""Rewards are dense if so many steps have another than the usual one."""
 _LEARNING_RATE = 1e-3
 """For an algorithm that does not say what its own is."""
 
@@ -65,8 +67,7 @@ class Lessons:
             return is_corrected, torch.ones((), device=device)
         places = is_corrected.flatten().nonzero()[:, 0]
         places = places[torch.randperm(len(places), device=device)[:_MOST_ROWS]]
-        experience = max(clock.progress / _LEARNING_SHARE, clock.gradient_steps / _LEARNING_STEPS)
-        is_kept = torch.rand(len(places), device=device) >= experience
+        is_kept = torch.rand(len(places), device=device) >= _critics_experience(batch, clock)
         is_kept |= are_untried(self._policy, batch, is_corrected, places)
         is_shown = torch.zeros_like(is_corrected)
         is_shown.view(-1)[places] = is_kept
@@ -81,3 +82,11 @@ class Lessons:
             log.warning("%s Until then, it may come to rely on the corrections.", error)
             self._can_imitate = False
             return None
+
+
+def _critics_experience(batch: Batch, clock: Clock) -> Tensor:
+    """From 0 to 1 or more. A short run is too short for a critic, if its rewards are sparse."""
+    rewards = batch.reward[batch.is_step]
+    density = ((rewards != rewards.median()).float().mean() / _DENSE_SHARE).clamp(max=1)
+    by_budget = density * clock.progress / _LEARNING_SHARE
+    return by_budget.clamp(min=clock.gradient_steps / _LEARNING_STEPS)
