@@ -4,7 +4,7 @@ The controller acts until the first update, so all rows of the first batch are i
 that knows nothing yet would soon undo the clone, so off-policy the imitation fades only slowly.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -29,7 +29,7 @@ class Handover(Transform):
         self._first: Batch | None = None
 
     def check(self, plan: "Plan", is_new: bool) -> None:
-        kind = type(plan.policy())
+        kind = type(cast(Policy, plan.policy()))
         if kind.appraise is Policy.appraise and not isinstance(self.spaces.action, Box):
             raise InputError(
                 f"{kind.__name__} cannot imitate the controller that it is to take over from. Give "
