@@ -33,7 +33,7 @@ BLOCK, WIDE = random(3, 70, 51), random(2, 67, 300)
 WEIGHTS, BIAS, SQUARE = random(2, 300, 83), random(2, 1, 83), random(83, 83)
 INDEX = random(70, 4).abs().mul(12).long().clamp(max=50)
 IMAGES, FILTERS = random(6, 4, 23, 29), (random(48, 4, 6, 4), random(9, 48, 3, 3))
-STATE = torch.zeros(3)
+STATE, FLAT = torch.zeros(3), torch.zeros(2 * 300**2 + 3 + WIDE.numel())
 
 
 def functions():
@@ -114,6 +114,16 @@ def chains():
     ]
 
 
+def gathered_gradients():
+    early = WIDE[0].T @ WIDE[1]
+    before = FLAT + 1
+    late, shown = WIDE[1].T @ WIDE[0], WIDE.exp()
+    torch.cat([part.view(-1) for part in (early, STATE, late, shown)], out=FLAT)
+    after = FLAT * 2
+    FLAT.zero_()
+    return [before, after, shown]
+
+
 def relu_whose_input_is_also_used():
     product = SQUARE @ SQUARE
     before = product + 1
@@ -133,19 +143,20 @@ def draws_and_other_operations_of_torch():
 
 
 CASES = [
-    *(
-        functions,
-        activations,
-        types,
-        layouts,
-        reductions,
-        rows,
-        indices,
-        products,
-        convolutions,
-        chains,
-    ),
-    *(relu_whose_input_is_also_used, writes_through_views, draws_and_other_operations_of_torch),
+    functions,
+    activations,
+    types,
+    layouts,
+    reductions,
+    rows,
+    indices,
+    products,
+    convolutions,
+    chains,
+    gathered_gradients,
+    relu_whose_input_is_also_used,
+    writes_through_views,
+    draws_and_other_operations_of_torch,
 ]
 
 
@@ -158,7 +169,7 @@ def compiled(tmp_path_factory):
         with Trace() as trace:
             tensors = case()
         results = [*numbers_in(trace.refs(tensors))]
-        listings[case] = trace, fused(listed(trace, results), trace.slots, results), results
+        listings[case] = trace, fused(listed(trace, results), trace, results), results
     calls = [call for _, steps, _ in listings.values() for step in steps for call in step.calls]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REPERTORY_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -1,7 +1,7 @@
 """Writes a loop over tensors as C++. Its shapes, strides and constants are part of the text."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -77,6 +77,9 @@ class Each:
     reduces: str = ""
 
 
+Body = Sequence[str | Each]
+
+
 @dataclass(frozen=True)
 class Loop:
     """Runs the `body` for each element, or with `row_axes` for each row.
@@ -86,7 +89,7 @@ class Loop:
     and `j0` counts along the first of the row's axes.
     """
 
-    body: Sequence[str | Each]
+    body: Body
     reads: Mapping[str, Any]
     """Views, which are broadcast, and numbers."""
     writes: Mapping[str, View]
@@ -152,6 +155,8 @@ class Loop:
 
 
 Kernels = Iterator[Loop | Call]
+Rule = Callable[..., Kernels]
+"""It gets an operation's name, result and arguments, and yields nothing to decline."""
 
 
 def are_float32(*views: View | None) -> bool:

@@ -6,7 +6,16 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from repertory.accelerate.compiler.loops import Call, Each, Kernels, Loop, View, are_float32
+from repertory.accelerate.compiler.loops import (
+    Body,
+    Call,
+    Each,
+    Kernels,
+    Loop,
+    Rule,
+    View,
+    are_float32,
+)
 
 _LEAST_SHARED = 2**19
 """Multiplications. With fewer, a meeting of the threads costs more than it saves."""
@@ -45,18 +54,20 @@ class _Matrix(NamedTuple):
         return numbers
 
 
-def multiply(_: str, result: View, /, beta: float = 1, alpha: float = 1, **given: View) -> Kernels:
+def _matrix_product(
+    _: str, result: View, /, beta: float = 1, alpha: float = 1, **given: View
+) -> Kernels:
     if alpha == beta == 1 and all(isinstance(view, View) for view in given.values()):
         *bias, left, right = given.values()
         yield from _multiply(result, left, right, *bias)
 
 
-def linear(_: str, result: View, /, X: View, W: View, B: View | None, **given: Any) -> Kernels:
+def _linear(_: str, result: View, /, X: View, W: View, B: View | None, **given: Any) -> Kernels:
     if given["attr"] == "none" and len(X.shape) == 2:
         yield from _multiply(result, X, W.restrided(W.shape[::-1], W.strides[::-1]), B)
 
 
-def convolve(
+def _convolve(
     _: str, result: View, /, input: View, weight: View, bias: View | None, **given: Any
 ) -> Kernels:
     if _is_simple(input, weight, **given) and _has_channels_last(result):
@@ -67,7 +78,7 @@ def convolve(
             yield _product(_pixels(result), taps, filters, bias=bias)
 
 
-def convolution_slopes(
+def _convolution_slopes(
     _: str, result: list[Any], /, grad_output: View, input: View, weight: View, **given: Any
 ) -> Kernels:
     for_input, for_weight, for_bias = result
@@ -95,7 +106,7 @@ def convolution_slopes(
         right = patches._replace(columns=[(size, down), (run, 1)], member=size * down)
         yield _product(out, slopes.transposed, right, groups)
     if for_bias:
-        body = ["Total sum = 0;", Each("sum += {slope};", "+:sum"), "{out.place} = sum;"]
+        body: Body = ["Total sum = 0;", Each("sum += {slope};", "+:sum"), "{out.place} = sum;"]
         yield Loop(body, {"slope": grad_output}, {"out": for_bias.unsqueezed(0, 2, 3)}, [0, 2, 3])
 
 
@@ -118,7 +129,7 @@ def _multiply(out: View, left: View, right: View, bias: View | None = None) -> K
     if 1 in out.shape[1:]:  # A tile would be nearly empty.
         reads = {"left": left.unsqueezed(3), "right": right.unsqueezed(1)}
         adding = Each("total += {left} * {right};", "+:total")
-        body = ["T total = 0;", adding, "{out.place} = total + {bias};"]
+        body: Body = ["T total = 0;", adding, "{out.place} = total + {bias};"]
         addend = {"bias": bias.unsqueezed(2) if bias else 0}
         yield Loop(body, {**reads, **addend}, {"out": out.unsqueezed(2)}, [2])
     elif out.strides[2] == 1 and (bias is None or bias.strides[1:] == (0, 1)):
@@ -183,3 +194,11 @@ def _digits(view: View, *axes: int) -> Digits:
 
 def _count(digits: Digits) -> int:
     return math.prod(size for size, _ in digits)
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(("mm", "bmm", "addmm", "baddbmm"), _matrix_product),
+    "linear_pointwise": _linear,
+    "convolution": _convolve,
+    "convolution_backward": _convolution_slopes,
+}

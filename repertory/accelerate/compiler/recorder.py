@@ -143,7 +143,7 @@ class _Draft:
         self._trace, self._results = trace, [*numbers_in(trace.refs(tensors_in(update)))]
         if trace.obstacle:
             raise CannotCompile(trace.obstacle)
-        self._steps = fused(listed(trace, self._results), trace.slots, self._results)
+        self._steps = fused(listed(trace, self._results), trace, self._results)
         self._library = Library({c.source for step in self._steps for c in step.calls if c.source})
 
     def rehearsed(self, recorder: CompilingRecorder) -> tuple[Program, Rehearsal] | None:
