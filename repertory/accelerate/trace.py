@@ -111,9 +111,8 @@ class Trace(TorchDispatchMode):  # type: ignore[no-untyped-call]
             tensor = torch.empty(0)
         memory = tensor.untyped_storage()
         storage = self._storages.setdefault(memory, len(self._made))
-        slot = Slot(
-            storage, tensor.storage_offset(), tensor.dtype, (*tensor.shape,), tensor.stride()
-        )
+        offset, shape = int(tensor.storage_offset()), tuple(tensor.shape)
+        slot = Slot(storage, offset, tensor.dtype, shape, tensor.stride())
         if (ref := self._refs.get(slot)) is None:
             ref = self._refs[slot] = Ref(len(self.slots))
             self.slots.append(slot)

@@ -70,7 +70,7 @@ class Compiler:
         self._path, self._folder = path, tempfile.TemporaryDirectory(dir=path.parent)
         folder = Path(self._folder.name)
         (folder / "source.cpp").write_text(source)
-        command = [program, *_flags(), folder / "source.cpp", "-o", folder / "library.so"]
+        command = [program, *_flags(), f"{folder}/source.cpp", "-o", f"{folder}/library.so"]
         with (folder / "errors").open("w") as errors:
             self._process = subprocess.Popen(command, stdout=errors, stderr=errors)
         atexit.register(self._process.kill)

@@ -42,7 +42,9 @@ def listed(trace: Trace, results: list[int]) -> list[Step]:
 
 def _draws_first(operations: list[Operation]) -> list[Operation]:
     """Torch draws the random numbers, in their order. Done first, that interrupts no kernels."""
-    first, later, may_go_first = [], [], True
+    first: list[Operation] = []
+    later: list[Operation] = []
+    may_go_first = True
     for operation in operations:
         if operation.is_random:
             reads_values = operation.reads and not operation.function.__name__.startswith("rand")
