@@ -89,7 +89,8 @@ def products():
         return (hidden @ (square.T / 9)).relu_()[-1, -60:] @ square[:1].T
 
     tall = WIDE.view(-1, 20)
-    return [*slopes(layers, WIDE, WEIGHTS, BIAS, SQUARE), tall @ tall[:9].T, SQUARE[:1] @ SQUARE]
+    others = [tall @ tall[:9].T, SQUARE[:1] @ SQUARE, SQUARE.T.addmm(SQUARE, SQUARE).relu_()]
+    return [*slopes(layers, WIDE, WEIGHTS, BIAS, SQUARE), *others]
 
 
 def convolutions():

@@ -132,9 +132,12 @@ def _multiply(out: View, left: View, right: View, bias: View | None = None) -> K
         body: Body = ["T total = 0;", adding, "{out.place} = total + {bias};"]
         addend = {"bias": bias.unsqueezed(2) if bias else 0}
         yield Loop(body, {**reads, **addend}, {"out": out.unsqueezed(2)}, [2])
-    elif out.strides[2] == 1 and (bias is None or bias.strides[1:] == (0, 1)):
+    elif out.strides[2] == 1:
         a, b, c = (_Matrix(x, _digits(x, 1), _digits(x, 2), x.strides[0]) for x in views)
-        yield _product(a, b, c, members, bias)
+        is_row = bias is None or bias.strides[1:] == (0, 1)
+        yield _product(a, b, c, members, bias if is_row else None)
+        if not is_row:
+            yield Loop.of("{product} + {bias}", {"product": out, "bias": bias}, out)
 
 
 def _product(
