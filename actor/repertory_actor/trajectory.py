@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from repertory.agent.plan import Plan
 from repertory.agent.statistics import EpisodeStatistics, add_totals
 from repertory.agent.transforming import Transforms
-from repertory.envs.outputs.actions_taken import is_correction
+from repertory.envs.outputs.actions_taken import correction_size
 from repertory.envs.outputs.infos import Infos
 from repertory.envs.outputs.step_numbers import StepNumbers
 from repertory.experience.rows import CORRECTED, FINAL, FIRST, IDLE, STEP, Array, Rows
@@ -131,7 +131,7 @@ class TrajectoryBuffer:
             controller, limits = row[spaces.leaves[-1].name], (box.low, box.high, spaces.residual)
             given = summed(controller, given, *limits)
             stored = unsummed(controller, taken, *limits)
-        if is_correction(spaces, given, taken):
+        if correction_size(spaces, given, taken):
             self._rows["action"][stream, self.row] = stored
             self._corrected.append((stream, self.row))
 

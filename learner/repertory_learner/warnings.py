@@ -52,6 +52,14 @@ class Warnings(logging.Handler):
         if text not in self.latest:
             self.add(text)
 
+    def passed_over_for_help(self) -> None:
+        text = (
+            "A checkpoint scored higher than `best`, but with clearly more corrections, and was "
+            "passed over. If those will be there in use too, evaluate `latest` as well."
+        )
+        if text not in self.latest:
+            self.add(text)
+
     def helped_candidates(self) -> None:
         self.add(
             f"The environment corrects actions, and {self._plan.config.algo.name} goes by scores "

@@ -18,13 +18,16 @@ NOT_FINITE = "not_finite/"
 CONTROLLER, AGAINST_CONTROLLER = "controller", "against_controller"
 """A result has these if a controller has played the same seeds: its result, and the differences."""
 SUCCESS_KEY = "is_success"
-CORRECTED_SHARE, UNAIDED_EPISODES, UNAIDED_RETURN = HELP = (
+CORRECTED_SHARE, UNAIDED_EPISODES, UNAIDED_RETURN, LARGEST_CORRECTION = HELP = (
     "corrected_share",
     "unaided_episodes",
     "unaided_return",
+    "largest_correction",
 )
 """A result has these where an operator or a safety filter may have helped: the share of its steps
-that were corrected, and the number and the mean return of its episodes in which none was."""
+that were corrected, and the number and the mean return of its episodes in which none was. An
+evaluation adds the mean of each episode's largest correction, as a share of the action's range."""
+_SLIGHT_CORRECTION = 0.1
 KNOWN = "return, success_rate, info/KEY, info_sum/KEY, info_mean/KEY or info_max/KEY"
 
 
@@ -80,17 +83,23 @@ def with_help(result: dict[str, Any], corrected_steps: int) -> dict[str, Any]:
     """A run that has had corrected steps says so too of a result that has had none."""
     if CORRECTED_SHARE in result or not corrected_steps:
         return result
-    return result | dict(zip(HELP, (0.0, result["episodes"], result["mean_return"]), strict=True))
+    unaided = {UNAIDED_EPISODES: result["episodes"], UNAIDED_RETURN: result["mean_return"]}
+    return result | {CORRECTED_SHARE: 0.0, LARGEST_CORRECTION: 0.0} | unaided
 
 
-def independence(corrected_share: float) -> float:
+def independence(result: Mapping[str, Any]) -> float:
     """Falls in steps, each time that the odds of a correction grow by a factor of about 1.4.
 
-    Shares that are closer mostly differ by chance, and leave it to the scores.
+    Shares that are closer mostly differ by chance, and leave it to the scores. So does slight help,
+    or a policy that grazes a filter's limit would lose to any that does nothing.
     """
-    if not 0 < corrected_share < 1:
-        return -math.inf if corrected_share else math.inf
-    return round(2 * math.log2((1 - corrected_share) / corrected_share))
+    if not (share := result.get(CORRECTED_SHARE)):
+        return math.inf
+    # Training episodes do not say how large their corrections were, so those count in full.
+    helped = 1 - result.get(UNAIDED_EPISODES, 0) / result.get("episodes", 1)
+    if result.get(LARGEST_CORRECTION, helped) < _SLIGHT_CORRECTION:
+        return math.inf
+    return round(2 * math.log2((1 - share) / share)) if share < 1 else -math.inf
 
 
 def grouped(measures: Mapping[str, float]) -> dict[str, dict[str, float]]:

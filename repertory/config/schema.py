@@ -18,7 +18,6 @@ from repertory.config.columns import ColumnsConfig
 from repertory.config.limits import LIMITS, standing
 from repertory.config.literals import decoded, encoded
 from repertory.config.measures import (
-    CORRECTED_SHARE,
     INFO_SUM,
     KNOWN,
     RETURN,
@@ -440,7 +439,7 @@ class EvaluationConfig(Section):
         return Rank(
             is_measured=self.measure in measures,
             completed=1 - failed / result["episodes"] if failed else 1.0,
-            independence=independence(measures.get(CORRECTED_SHARE, 0)),
+            independence=independence(result),
             limits=standing(result.get(LIMITS) or {}),
             merit=self.merit(measures),
             mean_return=measures.get(RETURN, -math.inf),

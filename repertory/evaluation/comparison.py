@@ -9,6 +9,7 @@ from repertory.config.measures import (
     AGAINST_CONTROLLER,
     CONTROLLER,
     CORRECTED_SHARE,
+    LARGEST_CORRECTION,
     RETURN,
     SUCCESS_RATE,
     by_measure,
@@ -48,7 +49,11 @@ def ranked(
             "mean_return": means[RETURN],
             "ci95": ci95(values(runs, RETURN)),
             **{key: sum(results[run.folder.path][key] for run in runs) for key in _COUNTS},
-            **{name: means[name] for name in (SUCCESS_RATE, CORRECTED_SHARE) if name in means},
+            **{
+                name: means[name]
+                for name in (SUCCESS_RATE, CORRECTED_SHARE, LARGEST_CORRECTION)
+                if name in means
+            },
             **grouped(means),
         }
         # A mean over runs would hide one that breaks a limit.

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from repertory.envs.outputs.actions_taken import is_correction
+from repertory.envs.outputs.actions_taken import correction_size
 from repertory.envs.outputs.episodes import Figures
 from repertory.envs.outputs.infos import Totals, add_totals
 from repertory.envs.step.copies import Copies
@@ -43,6 +43,8 @@ class Scores:
     """Whether a fault ended each episode every time that it was tried."""
     corrected: list[int] = field(default_factory=list)
     """On how many steps of each an operator or a safety filter took another action."""
+    largest_corrections: list[float] = field(default_factory=list)
+    """As shares of the action's range."""
 
     @property
     def info_totals(self) -> Totals:
@@ -152,6 +154,7 @@ class _Wave:
         self._at_limit = np.zeros(count, np.bool_)
         self._infos: dict[int, Totals] = {}
         self._figures: dict[int, Figures] = {}
+        self._largest_corrections = np.zeros(count)
         self._corrected = np.zeros(count, np.int64)
         self.lengths = np.zeros(count, np.int64)
         self.failed = np.zeros(count, np.bool_)
@@ -211,7 +214,8 @@ class _Wave:
         """Returns the actions that were taken."""
         copies, actions = self._copies, chosen.copy()
         for copy, taken in copies.infos.actions_taken.drain().items():
-            if stepped[copy] and is_correction(copies.spaces, chosen[copy], taken):
+            if stepped[copy] and (size := correction_size(copies.spaces, chosen[copy], taken)):
+                self._largest_corrections[copy] = max(self._largest_corrections[copy], size)
                 self._corrected[copy] += 1
                 actions[copy] = taken
         return actions
@@ -226,6 +230,7 @@ class _Wave:
             infos=[self._infos.get(copy, {})],
             figures=[self._figures[copy]],
             failed=[bool(self.failed[copy])],
+            largest_corrections=[float(self._largest_corrections[copy])],
             corrected=[int(self._corrected[copy])],
         )
 

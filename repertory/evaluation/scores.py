@@ -11,6 +11,7 @@ from repertory.config.limits import LIMITS, limits_in
 from repertory.config.measures import (
     INFO,
     INFO_SUM,
+    LARGEST_CORRECTION,
     NOT_FINITE,
     OVER_EPISODES,
     RETURN,
@@ -79,6 +80,7 @@ def result_of(plan: Plan, scores: Scores) -> dict[str, Any]:
     }
     if any(scores.corrected):
         result |= help_in(scores.returns, scores.lengths, scores.corrected)
+        result[LARGEST_CORRECTION] = sum(scores.largest_corrections) / len(scores.returns)
     result |= limits_in(result, plan.config.constraints)
     for key, limit in result.get(LIMITS, {}).items():
         is_reported = any(INFO_SUM + key in figures for figures in scores.figures)
@@ -93,6 +95,7 @@ def as_message(scores: Scores) -> JobResult:
     result.episodes.lengths.extend(scores.lengths)
     if any(scores.corrected):
         result.episodes.corrected_steps.extend(scores.corrected)
+        result.episodes.largest_corrections.extend(scores.largest_corrections)
     result.episodes.agent_returns.extend(value for agents in scores.agents for value in agents)
     for is_cut, has_failed, info in zip(scores.at_limit, scores.failed, scores.infos, strict=True):
         end = result.ends.add(cut=is_cut, failed=has_failed)
@@ -110,6 +113,7 @@ def scores_in(results: Iterable[JobResult]) -> Scores:
         scores.returns += episodes.returns
         scores.lengths += episodes.lengths
         scores.corrected += corrected_in(episodes)
+        scores.largest_corrections += episodes.largest_corrections or [0] * len(episodes.returns)
         scores.agents += by_episode(episodes.agent_returns, len(episodes.returns))
         for end in result.ends:
             scores.at_limit.append(end.cut)

@@ -14,6 +14,8 @@ from repertory.spaces.actions import choices
 from repertory.transforms.imitation import imitating_parameters, imitation_loss
 
 _MINIBATCH_ROWS = 128
+_RULED_OUT = 1e8
+"""A loss beyond this is that of an action which the mask forbids, and which cannot be learned."""
 
 
 class Imitator:
@@ -25,7 +27,8 @@ class Imitator:
         """That of a minibatch of the rows that are shown. Raises CannotImitate."""
         part = self._minibatch(batch, is_shown)
         losses = imitation_loss(self._policy, part, self._random_choices(part), self._narrows_noise)
-        return losses[part.is_step].mean()
+        is_legal = losses < _RULED_OUT
+        return torch.where(is_legal, losses, 0)[part.is_step].mean()
 
     def _minibatch(self, batch: Batch, is_shown: Tensor) -> Batch:
         """Its steps are rows that are shown. A recurrent network gets their whole windows."""

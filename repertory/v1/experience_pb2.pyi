@@ -485,6 +485,7 @@ class Episodes(google.protobuf.message.Message):
     AGENT_RETURNS_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
     CORRECTED_STEPS_FIELD_NUMBER: builtins.int
+    LARGEST_CORRECTIONS_FIELD_NUMBER: builtins.int
     cut: builtins.int
     """In a TrialJob, how many had not ended at `evaluation.max_episode_steps`."""
     @property
@@ -503,6 +504,10 @@ class Episodes(google.protobuf.message.Message):
     def corrected_steps(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """How many steps of each were corrected. Empty if none were."""
 
+    @property
+    def largest_corrections(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Likewise in an evaluation: each one's largest correction, as a share of the action's range."""
+
     def __init__(
         self,
         *,
@@ -511,8 +516,9 @@ class Episodes(google.protobuf.message.Message):
         agent_returns: collections.abc.Iterable[builtins.float] | None = ...,
         cut: builtins.int = ...,
         corrected_steps: collections.abc.Iterable[builtins.int] | None = ...,
+        largest_corrections: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "corrected_steps", b"corrected_steps", "cut", b"cut", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_returns", b"agent_returns", "corrected_steps", b"corrected_steps", "cut", b"cut", "largest_corrections", b"largest_corrections", "lengths", b"lengths", "returns", b"returns"]) -> None: ...
 
 global___Episodes = Episodes
 

@@ -202,6 +202,7 @@ def test_evaluation_tells_episodes_without_help_apart_and_records_what_was_done(
     result = result_of(plan, scores_in([as_message(scores)]))
     assert result["mean_return"] == (22 + 4 + 4 + 4) / 4
     assert help_note(result) == " (12% of steps corrected, return 4 in 3 episodes without help)"
+    assert result["largest_correction"] == pytest.approx(0.5 / 4, abs=0.01)  # From 15 to 20.
     recording.keep()
     assert recording.arrays(scores)["action"][[1, 3]].tolist() == [[11, 20]] * 2
 
@@ -211,3 +212,5 @@ def test_less_help_beats_any_score_and_the_score_decides_among_like_shares():
     rank = EvaluationConfig().rank
     ranks = [rank({"mean_return": mean, "corrected_share": share}) for mean, share in results]
     assert ranks == sorted(ranks, reverse=True)
+    grazing = {"mean_return": -8, "corrected_share": 0.07, "largest_correction": 0.03}
+    assert rank(grazing) > rank({"mean_return": -12}) > rank(grazing | {"largest_correction": 1})

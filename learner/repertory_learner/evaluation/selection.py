@@ -125,6 +125,8 @@ class ModelSelection:
             self._training.warnings.no_measure(self._measure)
 
         drop, best = self._config.evaluation.roll_back, self._rank(self.best_result)
+        if rank.merit > best.merit and rank.independence < best.independence:
+            self._training.warnings.passed_over_for_help()
         rolls_back = not is_provisional and drop is not None and rank.merit < best.merit - drop
         self._record(checkpoint, result, rolls_back)
         if rolls_back:

@@ -22,8 +22,8 @@ _OPERATORS_ACTION = ("teleop_action", "action_intervention")
 """Where gym-hil and its earlier releases have the action, while `is_intervention` is true."""
 _KEYS = frozenset({ACTION_TAKEN, *_OPERATORS_ACTION})
 
-_ROUNDING = 1e-4
-"""An action that differs by less, in half-widths of its range, is the same action."""
+_ROUNDING = 5e-5
+"""An action that differs by less, as a share of its range, is the same action."""
 
 Taken = dict[int, Array]
 """By copy, an action in the form that a policy gives."""
@@ -63,7 +63,9 @@ class ActionsTaken:
             by_leaf = checked_action(self._spaces, action)
         except BadAction as problem:
             shown = shortened(" ".join(repr(action).split()), 300)
-            raise BadValue(f'info["{key}"] is {shown}. {problem}.') from None
+            raise BadValue(
+                f'info["{key}"] is {shown}. {problem}. If it is no correction, rename the key.'
+            ) from None
         batch = {name: np.array([value], np.float64) for name, value in by_leaf.items()}
         stored: Array = self._spaces.stored_actions(batch)[0]
         return stored
@@ -84,12 +86,16 @@ class RescaledReports(gymnasium.Wrapper[Any, Any, Any, Any]):
         return *outcome, info
 
 
-def is_correction(spaces: Spaces, given: Array, taken: Array) -> bool:
-    """Whether the action taken is another than the environment got for the policy's `given`."""
+def correction_size(spaces: Spaces, given: Array, taken: Array) -> float:
+    """How far the action taken is from what the environment got for the policy's `given`.
+
+    That is 0 for the same action, and at most 1, for the whole range or another discrete choice.
+    """
     received = spaces.stored_actions(spaces.by_leaf(spaces.for_env(np.array([given]))))[0]
-    radius = center_and_radius(spaces.action)[1] if isinstance(spaces.action, Box) else 1
-    tolerance = _ROUNDING * radius + np.spacing(np.abs(received, dtype=np.float32))
-    return bool((np.abs(taken - received) > tolerance).any())
+    width = 2 * center_and_radius(spaces.action)[1] if isinstance(spaces.action, Box) else 1
+    distance = np.abs(taken - received)
+    tolerance = _ROUNDING * width + np.spacing(np.abs(received, dtype=np.float32))
+    return min(float(np.max(distance / width * (distance > tolerance))), 1.0)
 
 
 def refuse_in_game(infos: Iterable[Any]) -> None:

@@ -20,8 +20,8 @@ _STEPS_PER_SHARE = 4.0
 _MOST_STEPS = 2.0
 _LEAST_STEPS = 0.01
 _MOST_ROWS = 1_024
-_LEARNING_SHARE, _LEARNING_STEPS = 0.5, 20_000
-"""The share of the budget, or the gradient steps if fewer, after which a critic is believed."""
+_DENSE_STEPS, _SPARSE_STEPS = 2_000, 20_000
+"""The gradient steps after which a critic of dense or of sparse rewards is believed."""
 _DENSE_SHARE = 0.25
 """Rewards are dense if so many steps have another than the usual one."""
 _LEARNING_RATE = 1e-3
@@ -39,6 +39,8 @@ class Lessons:
         self._policy, self._device = start.policy, start.device
         self._is_on_policy = start.plan.layout.is_queue
         self._usual_rate = getattr(start.plan.settings, "learning_rate", _LEARNING_RATE)
+        # A policy that waits for its critics need not wait to follow its operator.
+        self._held_back_steps = getattr(start.plan.settings, "policy_warmup_updates", 0)
         # Or the operator would go on correcting the noise of a policy that has long understood.
         self._imitator = Imitator(start.policy, start.plan.config, narrows_noise=True)
         self._can_imitate = True
@@ -53,6 +55,8 @@ class Lessons:
             is_shown, share = self._shown(batch, clock)
         amount *= float(averaged(share))
         rate = update.metrics.get("learning_rate", self._usual_rate)
+        if clock.gradient_steps < self._held_back_steps:
+            rate = self._usual_rate
         steps, loss = math.ceil(amount), None
         for _ in range(steps):
             if batch and is_shown is not None:
@@ -85,8 +89,8 @@ class Lessons:
 
 
 def _critics_experience(batch: Batch, clock: Clock) -> Tensor:
-    """From 0 to 1 or more. A short run is too short for a critic, if its rewards are sparse."""
+    """From 0 to 1 or more. With dense rewards, half of even a short budget is enough."""
     rewards = batch.reward[batch.is_step]
     density = ((rewards != rewards.median()).float().mean() / _DENSE_SHARE).clamp(max=1)
-    by_budget = density * clock.progress / _LEARNING_SHARE
-    return by_budget.clamp(min=clock.gradient_steps / _LEARNING_STEPS)
+    if_dense = max(clock.gradient_steps / _DENSE_STEPS, 2 * clock.progress)
+    return (density * if_dense).clamp(min=clock.gradient_steps / _SPARSE_STEPS)
