@@ -50,3 +50,16 @@ def test_long_updates_are_seldom_tried_on_one_thread(monkeypatch):
         now[0] += (seconds := {1: 3.0, 2: 2.0}[used[-1]])
         tuner.record(seconds, 0)
     assert counts == [1] + [2] * 24
+
+
+def test_a_choice_is_given_up_when_updates_become_far_quicker(monkeypatch):
+    used = []
+    monkeypatch.setattr(torch, "set_num_threads", used.append)
+    monkeypatch.setattr(time, "monotonic", lambda: 100.0)
+    tuner = ThreadTuner(most=2)
+    tuner.record(3.0, 0)  # It is traced.
+    tuner.record(1.0, 0)
+    assert used[-1] == 2
+    for _ in range(10):
+        tuner.record(0.03, 0.2)
+    assert used[-1] == 1

@@ -16,6 +16,9 @@ _REQUIRED_GAIN = 0.9
 _STARVED = 0.15
 # Where more threads have won, a trial of fewer costs speed. Rests are then so many times as long.
 _REST_FOR_TRIAL = 15
+# An update that takes this share of the trial's quickest shows that things have changed, as they do
+# when it has been compiled.
+_OUTDATED = 0.5
 
 
 class ThreadTuner:
@@ -23,12 +26,12 @@ class ThreadTuner:
         self._most = most
         self._best = (1, float("inf"))
         self._rest_until, self._rest = 0.0, _FIRST_REST_SECONDS
-        self._spent = 0.0
+        self._spent = self._quickest = 0.0
         self._use(1)
 
     def record(self, busy: float, waited: float) -> None:
         """Takes the seconds that one update took, and those spent waiting for its batch."""
-        if time.monotonic() < self._rest_until:
+        if time.monotonic() < self._rest_until and busy > _OUTDATED * self._quickest:
             return
         if self._rest_until:
             self._rest_until, self._best, self._spent = 0.0, (1, float("inf")), 0.0
@@ -42,6 +45,7 @@ class ThreadTuner:
         per_update = (busy_total + waited_total) / len(self._trial)
         if per_update < self._best[1] * _REQUIRED_GAIN:
             self._best = (self._threads, per_update)
+            self._quickest = min(seconds for seconds, _ in self._trial)
             if self._threads < self._most and waited_total < _STARVED * busy_total:
                 self._use(min(2 * self._threads, self._most))
                 return
