@@ -2,7 +2,7 @@
 
 Against a peer, both get the same networks, batches and updates for each step, in float32. The two
 systems run in turn for each seed, and a ratio is that of their medians. A rate is taken over ten
-seconds or four updates, whichever is longer, after the updates that compile. A peer runs the first
+seconds or three updates, whichever is longer, after the updates that compile. A peer runs the first
 seed on one thread and on all, and keeps the faster.
 """
 
@@ -20,6 +20,8 @@ from repertory.system.machine import usable_cores
 EQUAL = {"defaults": "classic", "precision": "float32", "compile": True}
 DEFAULT_SAC = {"env": "HalfCheetah-v5", "algo": {"name": "sac"}}
 OLD = "88ac76c"
+SETTLING_SECONDS = 3
+"""Compiling disturbs our first trial of threads, and the second is over by then."""
 
 
 class Case(NamedTuple):
@@ -28,6 +30,7 @@ class Case(NamedTuple):
     peer: Peer
     product: tuple[int, int, int]
     """The rows, depth and columns of its largest product of matrices."""
+    settling_seconds: float = SETTLING_SECONDS
 
     @property
     def settings(self):
@@ -36,7 +39,7 @@ class Case(NamedTuple):
 
 SAC = Case("halfcheetah-sac", SBX, (256, 256, 256))
 TD3 = Case("halfcheetah-td3", SBX, (256, 256, 256))
-PPO = Case("halfcheetah-ppo", SBX, (64, 64, 64))
+PPO = Case("halfcheetah-ppo", SBX, (64, 64, 64), settling_seconds=15)  # A second actor joins.
 PONG = Case("pong-ppo", SB3, (256, 3136, 512))
 
 
@@ -53,10 +56,11 @@ def limit_of(trials, settings, product):
     return limit, f"{limit:,.0f} ({operations / 1e6:,.1f} MFLOP at {speed / 1e9:.0f} GFLOP/s)"
 
 
-def compared(trials, settings, product, title, theirs, least):
+def compared(trials, settings, product, title, theirs, least, settling=SETTLING_SECONDS):
     """`theirs` gives the other system's rate for a seed."""
+    ours = partial(trials.once, our_rate, settings)
     try:
-        pairs = [(trials.once(our_rate, settings, seed), theirs(seed)) for seed in trials.seeds]
+        pairs = [(ours(seed, settling), theirs(seed)) for seed in trials.seeds]
     except Failure as failure:
         return Result(f"Failed: {failure}", is_met=False)
     our_rates, their_rates = zip(*pairs, strict=True)
@@ -78,20 +82,24 @@ def against_peer(case, least, trials):
     def theirs(seed):
         return run(seed, max(sorted({1, usable_cores()}), key=partial(run, trials.seeds[0])))
 
-    return compared(trials, case.settings, case.product, peer.title, theirs, least)
+    return compared(
+        trials, case.settings, case.product, peer.title, theirs, least, case.settling_seconds
+    )
 
 
 def against_old_commit(trials):
     """`compile: true` only makes the default's compiling start at once."""
 
     def theirs(seed):
-        return trials.once(our_rate, DEFAULT_SAC, seed, OLD)
+        return trials.once(our_rate, DEFAULT_SAC, seed, SETTLING_SECONDS, OLD)
 
     return compared(trials, DEFAULT_SAC | {"compile": True}, (128, 256, 256), OLD, theirs, 1.3)
 
 
 def share_of_limit(trials):
-    rates = [trials.once(our_rate, SAC.settings, seed) for seed in trials.seeds]
+    rates = [
+        trials.once(our_rate, SAC.settings, seed, SAC.settling_seconds) for seed in trials.seeds
+    ]
     limit, words = limit_of(trials, SAC.settings, SAC.product)
     share = median(rates) / limit
     return Result(f"**{share:.0%}**: {listed(rates, ',.0f', '; ')}, of {words}", share >= 0.7)

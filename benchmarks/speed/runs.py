@@ -9,9 +9,7 @@ from benchmarks.common import scratch, train_command
 from benchmarks.systems import COMPILING_UPDATES, Failure, Mark, as_of, launched, rate
 
 WINDOW_SECONDS = 10
-_LEAST_UPDATES = 4
-_SETTLING_SECONDS = 3
-"""Compiling disturbs our first trial of threads, and the second is over by then."""
+_LEAST_UPDATES = 3
 _POLL_SECONDS = 0.5
 _WATCHED = {"log_seconds": 0.1, "evaluation.episodes": 0}
 
@@ -31,13 +29,13 @@ def updates(settings, seed, variables=None):
                 seen = len(whole)
 
 
-def our_rate(settings, seed, commit=None):
+def our_rate(settings, seed, settling_seconds, commit=None):
     """Off-policy, a step is a gradient step. Steps of the environment come a block at a time."""
     count = "env_steps" if settings["algo"]["name"] == "ppo" else "updates"
     with closing(updates(settings, seed, commit and as_of(commit))) as lines:
         marks = (Mark(line["wall_seconds"], line[count]) for line in lines)
         # A line has the time at which its update began, so one more is skipped than of a peer's.
-        return _steady_rate(marks, COMPILING_UPDATES, _SETTLING_SECONDS)
+        return _steady_rate(marks, COMPILING_UPDATES, settling_seconds)
 
 
 def their_rate(peer, env, settings, seed, threads):
