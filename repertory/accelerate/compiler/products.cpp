@@ -145,12 +145,14 @@ class Block {
     Source next;
     alignas(64) Vector panel[DEPTH][VECTORS];
 
-    // It fills the last vector of each row with zeros.
+    // Makes the next panel this one. It fills the last vector of each row with zeros.
     void pack() {
         if (p.right_by.columns.has_vectors()) {
-            for (int k = 0; k < depth; k++)
+            for (int k = 0; k < depth; k++) {
+                const float* row = right + next.depths[k];
                 for (int j = 0; j < columns; j += WIDTH)
-                    panel[k][j / WIDTH] = load(right + next.depths[k] + next.starts[j], columns - j);
+                    panel[k][j / WIDTH] = load(row + next.starts[j], columns - j);
+            }
             return;
         }
         bool has_vectors = p.right_by.rows.has_vectors();
@@ -173,10 +175,12 @@ class Block {
     void prefetch_panel(int share, int shares) {
         if (p.right_by.columns.has_vectors())
             for (int k = share; k < next.depth; k += shares)
-                for (int j = 0; j < next.columns; j += LINE) prefetch(right + next.depths[k] + next.starts[j]);
+                for (int j = 0; j < next.columns; j += LINE)
+                    prefetch(right + next.depths[k] + next.starts[j]);
         else
             for (int j = share; j < next.columns; j += shares)
-                for (int k = 0; k < next.depth; k += LINE) prefetch(right + next.depths[k] + next.starts[j]);
+                for (int k = 0; k < next.depth; k += LINE)
+                    prefetch(right + next.depths[k] + next.starts[j]);
     }
 
     // With as few vectors as hold its columns.
@@ -213,7 +217,8 @@ class Block {
         if (first + ROWS <= rows && columns == COUNT * WIDTH) return finish<COUNT>(sums, first);
         Vector edge[ROWS][COUNT];
 #pragma GCC unroll 24
-        for (int n = 0; n < ROWS * COUNT; n++) edge[n / COUNT][n % COUNT] = sums[n / COUNT][n % COUNT];
+        for (int n = 0; n < ROWS * COUNT; n++)
+            edge[n / COUNT][n % COUNT] = sums[n / COUNT][n % COUNT];
         for (int i = 0; i < least(ROWS, rows - first); i++)
             for (int j = 0; j < columns; j += WIDTH)
                 finish(edge[i][j / WIDTH], out_rows[first + i] + out_columns[j], j, columns - j);
