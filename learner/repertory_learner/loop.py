@@ -41,6 +41,7 @@ from repertory_learner.evaluation.final_score import (
     fresh_entries,
     training_entries,
 )
+from repertory_learner.evaluation.roll_call import RollCall
 from repertory_learner.evaluation.selection import ModelSelection
 from repertory_learner.evaluation.videos import Videos
 from repertory_learner.group import LearnerGroup
@@ -63,7 +64,6 @@ log = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.25
 _CLOSE_SECONDS = 2.0
 _REMINDER_SECONDS = 10.0
-_DESERTED_SECONDS = 60.0
 _HURRIED_SECONDS = 2.5
 _OUTCOMES = {
     **dict.fromkeys(ENDED, run_pb2.OUTCOME_FINISHED),
@@ -110,8 +110,7 @@ class Learner:
         self._waited_for_batch = 0.0
         self._report_timer = Timer(_REPORT_SECONDS)
         self._reminder = Timer(_REMINDER_SECONDS)
-        self._roll_call: Timer | None = None
-        self._has_no_actor = False
+        self._roll_call = RollCall(lambda: bool(self._status().actors))
 
     def run(self, stop: threading.Event) -> str:
         """Returns the run's status. Whatever happens, it leaves a summary."""
@@ -180,7 +179,7 @@ class Learner:
             if reason := self._selection.stop_reason or spent:
                 unscored = evaluator.is_behind and not self._selection.stop_reason
                 is_busy = unscored or evaluator.call.is_busy or videos.call.is_busy
-                if not is_busy or self._is_deserted():
+                if not is_busy or self._roll_call.is_deserted():
                     return reason
             if self._is_open:
                 waits_for_score = self._config.lockstep and evaluator.call.is_busy
@@ -216,7 +215,7 @@ class Learner:
             self._training, best, episodes, self._clients[0], self._source.shards.interrupt
         )
         is_time_up = Timer(_HURRIED_SECONDS).rings if is_hurried else stop.is_set
-        while not (final.result or is_time_up() or self._is_deserted()):
+        while not (final.result or is_time_up() or self._roll_call.is_deserted()):
             PROBES.beat()
             if self._is_open:
                 final.advance()
@@ -228,14 +227,6 @@ class Learner:
                 self._connect()
         final.call.cancel()
         return final.result
-
-    def _is_deserted(self) -> bool:
-        """Whether the run has waited long at its end, with no actor to score its weights."""
-        self._roll_call = self._roll_call or Timer(_DESERTED_SECONDS)
-        if self._roll_call.rings() and not self._status().actors:
-            log.warning("No actor is left to evaluate the final weights")
-            self._has_no_actor = True
-        return self._has_no_actor
 
     def _connect(self) -> None:
         if not (all(client.is_serving() for client in self._clients) and self._open()):
