@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import repertory
@@ -20,7 +21,9 @@ from benchmarks.devices.operated_arm import OperatedArm, nothing, operator
 from benchmarks.devices.rig import Rig
 from benchmarks.rows import Result, Row
 from benchmarks.tables import listed
+from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
+from repertory.trained.loading import acting_from
 
 _ARM_STEPS, _ARM_EPISODES, _CHECKPOINT_STEPS = 2_500, 100, 250
 _PICK_STEPS, _PICK_EPISODES = 3_000, 50
@@ -41,6 +44,12 @@ def arm_return(act):
     return total / len(arms)
 
 
+def _player(checkpoint):
+    """`act_batch` would spend most of its time on checking each observation."""
+    act = acting_from(Checkpoint.load(checkpoint))[1].player()
+    return lambda seen: act({"observation": np.stack(seen)}, np.zeros(len(seen), np.uint8))
+
+
 def arm_run(has_operator, steps, seed):
     """For each checkpoint, its steps and how far it is from doing nothing to the operator."""
     floor, ceiling = (arm_return(lambda seen, f=f: map(f, seen)) for f in (nothing, operator))
@@ -56,8 +65,7 @@ def arm_run(has_operator, steps, seed):
         paths = {int(p.stem.removeprefix("step-")): p for p in stored.numbered_checkpoints()}
         paths[stored.summary["env_steps"]] = stored.checkpoint("latest")
         for trained_steps, path in paths.items():
-            act_batch = repertory.load(path).act_batch
-            mean = arm_return(lambda seen, act_batch=act_batch: act_batch(seen).actions)
+            mean = arm_return(_player(path))
             curve.append((trained_steps, (mean - floor) / (ceiling - floor)))
         return {"curve": curve, "summary": stored.summary}
 
@@ -98,8 +106,10 @@ def _operated(trials):
 
 
 def alone(trials):
-    runs = _operated(trials)
-    steps, ways = zip(*(run["curve"][-1] for run in runs), strict=True)
+    """Of the last checkpoint within the budget, which a run passes by a little."""
+    curves = (run["curve"] for run in _operated(trials))
+    lasts = (max(point for point in curve if point[0] <= _ARM_STEPS) for curve in curves)
+    steps, ways = zip(*lasts, strict=True)
     return Result(f"{listed(ways, '.0%')}, after {listed(steps, ',', '; ')}", min(ways) >= _GOAL)
 
 

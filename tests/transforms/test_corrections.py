@@ -15,6 +15,7 @@ from repertory.evaluation.recording import Recording
 from repertory.evaluation.scores import as_message, result_of, scores_in
 from repertory.experience.rows import CORRECTED, is_step
 from repertory.extend import transition_minibatches
+from repertory.transforms.corrections import lessons
 from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
 from repertory_replay.limiter import Limiter
@@ -26,6 +27,12 @@ HELPED, THROTTLE, TAUGHT = (f"{TOYS}:{name}" for name in ("Helped", "Throttle", 
 OVERRULED = f"{TOYS}:Overruled"
 SMALL = {"collect": {"streams": 2, "block_length": 20}, "network__hidden": [16]}
 OFF_POLICY = {"warmup_steps": 0, "batch_size": 32, "updates_per_fetch": 8, "learning_rate": 0.01}
+
+
+@pytest.fixture
+def quick_critics(monkeypatch):
+    """A toy's critic knows all there is after a few updates."""
+    monkeypatch.setattr(lessons, "_DENSE_STEPS", 50)
 
 
 def steps_of(name, kwargs=None, **keys):
@@ -152,7 +159,7 @@ def test_policy_surpasses_an_operator_who_has_left():
 
 
 @pytest.mark.parametrize("name", ["sac", "td3", "dqn"])
-def test_policy_does_not_lean_on_a_safety_filter(name):
+def test_policy_does_not_lean_on_a_safety_filter(name, quick_critics):
     """No step ever crashes, and the more throttle the better, as far as any has been tried."""
     kwargs = {"is_discrete": name == "dqn"}
     algo = {"name": name, **OFF_POLICY} | ({"epsilon_decay_steps": 200} if name == "dqn" else {})
@@ -161,7 +168,7 @@ def test_policy_does_not_lean_on_a_safety_filter(name):
 
 
 @pytest.mark.parametrize("name", ["sac", "dqn"])
-def test_policy_surpasses_a_poor_operator_who_never_leaves(name):
+def test_policy_surpasses_a_poor_operator_who_never_leaves(name, quick_critics):
     kwargs, algo = {"is_discrete": name == "dqn"}, {"name": name, **OFF_POLICY}
     training = fit(plan_for(OVERRULED, kwargs, algo=algo, steps=1_000, **SMALL), 40)
     # The operator's throttle scores -3, and the best one -2.

@@ -20,7 +20,7 @@ _STEPS_PER_SHARE = 4.0
 _MOST_STEPS = 2.0
 _LEAST_STEPS = 0.01
 _MOST_ROWS = 1_024
-_DENSE_STEPS, _SPARSE_STEPS = 2_000, 20_000
+_DENSE_STEPS, _SPARSE_STEPS = 6_000, 20_000
 """The gradient steps after which a critic of dense or of sparse rewards is believed."""
 _DENSE_SHARE = 0.25
 """Rewards are dense if so many steps have another than the usual one."""
@@ -89,8 +89,7 @@ class Lessons:
 
 
 def _critics_experience(batch: Batch, clock: Clock) -> Tensor:
-    """From 0 to 1 or more. With dense rewards, half of even a short budget is enough."""
+    """From 0 to 1 or more. A policy that heeds its critic sooner falls behind its operator."""
     rewards = batch.reward[batch.is_step]
     density = ((rewards != rewards.median()).float().mean() / _DENSE_SHARE).clamp(max=1)
-    if_dense = max(clock.gradient_steps / _DENSE_STEPS, 2 * clock.progress)
-    return (density * if_dense).clamp(min=clock.gradient_steps / _SPARSE_STEPS)
+    return clock.gradient_steps * (density / _DENSE_STEPS).clamp(min=1 / _SPARSE_STEPS)
