@@ -140,7 +140,8 @@ def writes_through_views():
 def draws_and_other_operations_of_torch():
     noise = torch.randn_like(BLOCK[0]).cumsum(1)
     picks = torch.bernoulli(noise.sigmoid())
-    return [noise.double().sin(), picks + torch.rand(51), noise.div(2, rounding_mode="floor")]
+    floored, added = noise.div(2, rounding_mode="floor"), SQUARE.clone().addmm_(SQUARE, SQUARE)
+    return [noise.double().sin(), picks + torch.rand(51), floored, added]
 
 
 CASES = [

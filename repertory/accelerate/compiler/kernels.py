@@ -6,6 +6,8 @@ from repertory.accelerate.compiler import elementwise, indexing, matrices, reduc
 from repertory.accelerate.compiler.loops import TYPES, Call, Loop, View
 
 _RULES = elementwise.RULES | indexing.RULES | matrices.RULES | reductions.RULES
+_ADDING_IN_PLACE = ("aten::addmm_", "aten::baddbmm_")
+"""The product would overwrite what is to be added to it."""
 
 
 def calls_for(
@@ -15,6 +17,8 @@ def calls_for(
     name = function._schema.name.partition("::")[2].strip("_")
     has_out = any(argument.is_out for argument in function._schema.arguments)
     if function.namespace not in ("aten", "mkldnn") or (has_out and name != "cat"):
+        return []
+    if function._schema.name in _ADDING_IN_PLACE:
         return []
     if name not in _RULES or any(view.dtype not in TYPES or 0 in view.shape for view in views):
         return []
