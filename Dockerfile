@@ -1,6 +1,6 @@
 # docs/clusters.md says how to build the targets, cpu and cuda, and how to add your own code.
 
-# Any image of Debian or Ubuntu with Python 3.11, pip, venv and Python's headers will do.
+# Any image of Debian or Ubuntu with Python 3.11, pip and venv will do.
 ARG BASE=python:3.11-slim
 
 FROM $BASE AS wheel
@@ -13,7 +13,7 @@ COPY replay replay
 RUN python -m pip wheel --no-cache-dir --no-deps --wheel-dir /dist .
 
 FROM $BASE AS base
-# The learner compiles its update with g++.
+# The learner compiles its update with g++, and actors compile a CNN.
 RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp repertory \
     && install -d -o 10001 /runs /opt/venv
