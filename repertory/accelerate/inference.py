@@ -5,7 +5,7 @@ numbers still come from torch.
 """
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -48,8 +48,12 @@ class CompiledInference:
 
     def __init__(self, forward: Forward) -> None:
         self._forward = forward
-        self._room = _MOST_COMPILED_SIZES if free_memory() > _COMPILER_BYTES else 0
         self._steps: dict[int, tuple[dict[str, Array], Callable[[], dict[str, Tensor]]]] = {}
+
+    @cached_property
+    def _room(self) -> int:
+        """Found at the first step, when the environments have taken their memory."""
+        return _MOST_COMPILED_SIZES if free_memory() > _COMPILER_BYTES else 0
 
     def __call__(self, inputs: Mapping[str, Array], size: int) -> dict[str, Array] | None:
         if size not in self._steps:

@@ -162,7 +162,9 @@ def test_program_that_goes_wrong_leaves_no_trace_in_the_run(
         torch.rand(1)
         for tensor in program.state:
             tensor.fill_(1)
-        return 1 / (fault != "ZeroDivisionError")
+        if fault == "ZeroDivisionError":
+            raise ZeroDivisionError
+        return []
 
     monkeypatch.setattr(Program, "run", faulty)
     case = Case("td3")

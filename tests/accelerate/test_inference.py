@@ -77,6 +77,23 @@ def test_a_cnn_is_compiled_and_gives_torchs_outputs_for_new_pixels_and_weights(
     assert len(runs) == 3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["gave other results", "too little memory"])
+def test_compiled_step_that_is_wrong_or_too_large_is_left_to_torch(
+    fault, tmp_path, monkeypatch, caplog
+):
+    program("g++")
+    monkeypatch.setenv("REPERTORY_CACHE", str(tmp_path.parent / "libraries"))
+    monkeypatch.setattr(inference, "CompilingRecorder", lambda **_: CompilingRecorder(at_once=True))
+    monkeypatch.setattr(Program, "run", lambda _: [torch.zeros(3)])
+    if fault == "too little memory":
+        monkeypatch.setattr("repertory.accelerate.compiler.rehearsal.free_memory", lambda: 1)
+    doubled = inference.CompiledInference(lambda tensors: {"y": tensors["x"] * 2})
+    for _ in range(3):
+        assert doubled({"x": np.ones(3, np.float32)}, 3)["y"].tolist() == [2, 2, 2]
+    assert fault in caplog.text
+
+
 def test_outputs_outlast_the_next_step():
     double = inference.TracedInference(lambda tensors: {"y": tensors["x"] * 2})
     outputs = [double({"x": np.full(1, x, np.float32)}, 1)["y"] for x in (1, 2)]

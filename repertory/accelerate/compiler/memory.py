@@ -23,6 +23,8 @@ class Memory:
         last_use = {storage: place for place, used in enumerate(uses) for storage in used}
         free = defaultdict(list, {size: [*buffers] for size, buffers in pool.items()})
         self._buffers: dict[int, Tensor] = {}
+        self.new_bytes = 0
+        """Of the buffers that were lacking. They take no memory until they are written to."""
         for place, used in enumerate(uses):
             own = [storage for storage in sorted(used) if storage in trace.sizes]
             sizes = {s: (trace.sizes[s] // _CACHE_LINE + 1) * _CACHE_LINE for s in own}
@@ -31,6 +33,7 @@ class Memory:
                     if not free[size]:
                         free[size].append(torch.empty(size, dtype=torch.uint8))
                         pool[size] += free[size]
+                        self.new_bytes += size
                     # The one that was freed last is still in the cache.
                     self._buffers[storage] = free[size].pop()
             for storage, size in sizes.items():

@@ -27,7 +27,7 @@ class Program:
                 self._stages += [_in_torch(step.operation, memory) for step in stretch]
         self._results = [*map(memory.tensor, results)]
         self._owners = memory.owners
-        self.state = memory.state
+        self.state, self.new_bytes = memory.state, memory.new_bytes
 
     @torch.enable_grad()  # No tensor wants a gradient, but without it an LSTM keeps no workspace.
     def run(self) -> list[Tensor]:

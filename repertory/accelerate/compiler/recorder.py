@@ -99,7 +99,7 @@ class _Variant:
             return self._eager()
         (program, rehearsal), update, self._draft = rehearsed, self._eager(), None
         with self._recorder.falling_back():
-            if not rehearsal.agrees:
+            if not rehearsal.agrees(tensors_in(update)):
                 raise CannotCompile("the compiled code gave other results")
             self._program = program
             log.info("Compiled code now runs in place of torch")
