@@ -12,7 +12,7 @@ from benchmarks.plants import paired, reactor, tuning
 from benchmarks.rows import Result, Row
 
 RESIDUAL = 0.5
-STEPS = {"sac": 20_000, "ppo": 700_000}
+STEPS = {"sac": 80_000, "ppo": 700_000}
 EVALUATIONS = 20
 MOST_LOSS = 0.1
 
