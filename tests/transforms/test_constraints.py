@@ -232,6 +232,7 @@ def test_target_counts_only_within_the_limits_and_nearing_them_is_a_gain(tmp_pat
         (0, 0, 10, False, None),
         (0.98, 0.03, 100, True, 400),
         (0.98, 0.03, 100, False, None),
+        (1.01, 0.03, 100, True, None),
         (0.95, 0.03, 100, True, None),
         (0.99, 0.02, 400, True, None),
     ],

@@ -50,7 +50,9 @@ class LimitTrials:
     def _wanted(self, limits: Limits, played: int, is_candidate: bool) -> int:
         usual = self._config.evaluation.confirm_episodes
         if 2 * played > usual:
-            return _CLOSE_CALL_FACTOR * usual if is_candidate and _is_near(limits, 1) else 0
+            # No other checkpoint is scored meanwhile, so one whose mean is too high is let go.
+            is_close_call = is_candidate and are_kept(limits) and _is_near(limits, 1)
+            return _CLOSE_CALL_FACTOR * usual if is_close_call else 0
         # Where all episodes cost the same, a rare and costly one may be yet to come.
         may_surprise = is_candidate and not all(each["ci95"] for each in limits.values())
         # Near a limit, the multipliers would be misled by the luck of the first few seeds.

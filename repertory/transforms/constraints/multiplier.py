@@ -16,6 +16,9 @@ _LAST_INTEGRAL_GAIN = 0.12
 _EVALUATION_GAIN = 0.15
 _MARGIN_INTERVALS = 1.4
 """An evaluation must clear the limit by one interval. Aiming at just that, half would fail."""
+_MARGIN_EPISODES = 100
+"""The interval is of at most so many, since a run's final score must confirm the limit too."""
+_FORGETTING_PERIODS = 2
 _OUTPUT_AT_ONE = 2.5
 """The multiplier is the square of the controller's output, in this unit. Faster growth would drown
 the reward before a new policy could answer, and a critic is slow to recover from that."""
@@ -79,10 +82,11 @@ class Multiplier:
             return
         in_training = self.cost_since_evaluation / periods
         self.cost_since_evaluation = self.periods_since_evaluation = 0.0
-        self.exploring_cost += 0.5 * (in_training - cost - self.exploring_cost)
-        self.most_episodes = max(self.most_episodes, episodes)
+        weight = -math.expm1(-max(periods, 1) / _FORGETTING_PERIODS)
+        self.exploring_cost += weight * (in_training - cost - self.exploring_cost)
+        self.most_episodes = min(max(self.most_episodes, episodes), _MARGIN_EPISODES)
         narrowest = ci95 * math.sqrt(episodes / self.most_episodes)
-        self.margin += 0.5 * (_MARGIN_INTERVALS * narrowest - self.margin)
+        self.margin += weight * (_MARGIN_INTERVALS * narrowest - self.margin)
 
         # Near a limit of 0, an excess that breaks it is lost in the noise of exploring.
         error = _relative_excess(cost + ci95, limit)
