@@ -26,7 +26,7 @@ from repertory.runs.folder import RunFolder
 from repertory.trained.loading import acting_from
 
 _ARM_STEPS, _ARM_EPISODES, _CHECKPOINT_STEPS = 2_500, 100, 250
-_PICK_STEPS, _PICK_EPISODES = 3_000, 50
+_PICK_STEPS, _PICK_EPISODES = 6_600, 50
 _FIRST_SEED = 1_000
 _GOAL, _SAVING = 0.9, 3
 
