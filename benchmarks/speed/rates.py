@@ -89,11 +89,12 @@ def against_peer(case, least, trials):
 
 def against_old_commit(trials):
     """`compile: true` only makes the default's compiling start at once."""
+    settings = DEFAULT_SAC | {"compile": True}
 
     def theirs(seed):
-        return trials.once(our_rate, DEFAULT_SAC, seed, SETTLING_SECONDS, OLD)
+        return trials.once(our_rate, settings, seed, SETTLING_SECONDS, OLD)
 
-    return compared(trials, DEFAULT_SAC | {"compile": True}, (128, 256, 256), OLD, theirs, 1.3)
+    return compared(trials, settings, (128, 256, 256), OLD, theirs, 1.3)
 
 
 def share_of_limit(trials):
