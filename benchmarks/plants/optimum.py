@@ -10,7 +10,7 @@ from benchmarks.plants import conveyor, paired
 from benchmarks.rows import Result, Row
 
 LIMIT = 5.0
-STEPS = {"ppo": 200_000, "sac": 15_000}
+STEPS = {"ppo": 200_000, "sac": 30_000}
 EPISODES = 1_000
 MOST_DEVIATION, LEAST_GAIN = 0.1, 0.9
 
