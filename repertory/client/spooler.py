@@ -93,10 +93,13 @@ class Spooler:
 
     def _append(self, data: bytes) -> str:
         """Returns what kept it from the spool, if anything did."""
-        if self._used_bytes() + len(data) > self._most_bytes:
+        file_bytes = min(_FILE_BYTES, self._most_bytes // _LEAST_FILES)
+        # Or each small step that still fits would end the gap, and the next begin another.
+        spare = file_bytes if self._has_gap else 0
+        if self._used_bytes() + len(data) + spare > self._most_bytes:
             return f"is full, at {self._most_bytes:,} bytes"
         try:
-            self._session.append(data, min(_FILE_BYTES, self._most_bytes // _LEAST_FILES))
+            self._session.append(data, file_bytes)
         except OSError as error:
             return f"cannot be written: {error.strerror}"
         return ""
