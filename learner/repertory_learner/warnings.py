@@ -63,7 +63,8 @@ class Warnings(logging.Handler):
     def helped_candidates(self) -> None:
         self.add(
             f"The environment corrects actions, and {self._plan.config.algo.name} goes by scores "
-            "that include this help, so its policy may come to rely on it. Use sac, dqn or ppo."
+            "that include this help, so its policy may come to rely on it. Use an algorithm "
+            "that learns from steps."
         )
 
     def controller_is_best(self) -> None:

@@ -34,7 +34,7 @@ class Need(Enum):
     FEEDFORWARD = "takes no recurrent network. Remove one"
     WHOLE_ACTIONS = "is for a policy that acts alone, and controller.residual is set. Remove one"
     INFO = (
-        "needs each step's `info`, which demonstrations lack, and they would fill half of each "
+        f"needs each step's `info`, which {LOG_KEY} lack, and they would fill half of each "
         "batch. Remove one. To start from a controller, name it with `controller`"
     )
     LOG = f"needs logged episodes. Name them with `{LOG_KEY}`"
