@@ -2,12 +2,20 @@
 
 import importlib.util
 import json
-import resource
 import subprocess
 import time
 from pathlib import Path
 
-from benchmarks.common import assignments, evaluation, json_lines, scratch, train_command
+import psutil
+
+from benchmarks.common import (
+    assignments,
+    cpu_seconds,
+    evaluation,
+    json_lines,
+    scratch,
+    train_command,
+)
 
 EPISODES = 30
 """Their seeds count from 0."""
@@ -31,14 +39,14 @@ def trained(settings, seed, checkpoints=("best",), episodes=EPISODES):
     the run's own, as in its metrics.
     """
     with scratch() as out:
-        started, cpu_before = time.monotonic(), _cpu_seconds()
+        started, cpu_before = time.monotonic(), cpu_seconds(psutil.Process())
         subprocess.run(
             train_command(None, out, seed, settings), check=True, stdout=subprocess.DEVNULL
         )
         lines = json_lines(out / "metrics.jsonl")
         run = {
             "minutes": (time.monotonic() - started) / 60,
-            "cpu_minutes": (_cpu_seconds() - cpu_before) / 60,
+            "cpu_minutes": (cpu_seconds(psutil.Process()) - cpu_before) / 60,
             "summary": json.loads((out / "summary.json").read_text()),
             "evaluations": [line for line in lines if line["kind"] == "evaluation"],
         }
@@ -58,8 +66,3 @@ def controlled(settings):
 def interval(difference, digits=3):
     """An entry of `against_controller`, as text."""
     return f"{difference['mean']:+.{digits}f} ± {difference['ci95']:.{digits}f}"
-
-
-def _cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime

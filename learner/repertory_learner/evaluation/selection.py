@@ -165,9 +165,7 @@ class ModelSelection:
             self.best_result = result | limits_in(result, self._config.constraints)
             self._best_is_provisional = best.counters.get("is_provisional", False)
         else:  # Only episodes of the new task can say which checkpoint is best at it.
-            counters.recent_returns.clear()
-            counters.recent_agent_returns.clear()
-            counters.recent_blocks.clear()
+            counters.forget_recent_episodes()
 
     def _look_for_rivals(self, agent_returns: Sequence[Sequence[float]]) -> None:
         names = self._training.plan.spaces.names
