@@ -4,7 +4,9 @@ It depends on the networks' sizes and on how busy the actors keep the same cores
 thumb holds: a second thread can halve the time of an update, or multiply it.
 """
 
+import math
 import time
+from dataclasses import dataclass
 
 import torch
 
@@ -21,40 +23,72 @@ _REST_FOR_TRIAL = 15
 _OUTDATED = 0.5
 
 
+@dataclass
+class _Trial:
+    """The seconds that some updates took on one number of threads."""
+
+    threads: int
+    updates: int = 0
+    busy: float = 0.0
+    waited: float = 0.0
+    quickest: float = math.inf
+
+    def add(self, busy: float, waited: float) -> None:
+        self.updates += 1
+        self.busy += busy
+        self.waited += waited
+        self.quickest = min(self.quickest, busy)
+
+    @property
+    def per_update(self) -> float:
+        return (self.busy + self.waited) / self.updates
+
+    @property
+    def is_starved(self) -> bool:
+        return self.waited >= _STARVED * self.busy
+
+
 class ThreadTuner:
+    """Doubles the threads while that helps, rests on the best number, and starts over."""
+
     def __init__(self, most: int) -> None:
         self._most = most
-        self._best = (1, float("inf"))
-        self._rest_until, self._rest = 0.0, _FIRST_REST_SECONDS
-        self._spent = self._quickest = 0.0
-        self._use(1)
+        self._rest = _FIRST_REST_SECONDS
+        self._start_over()
 
     def record(self, busy: float, waited: float) -> None:
         """Takes the seconds that one update took, and those spent waiting for its batch."""
-        if time.monotonic() < self._rest_until and busy > _OUTDATED * self._quickest:
-            return
-        if self._rest_until:
-            self._rest_until, self._best, self._spent = 0.0, (1, float("inf")), 0.0
-            self._use(1)
-            return
-        self._trial.append((busy, waited))
-        self._spent += busy
-        busy_total, waited_total = map(sum, zip(*self._trial, strict=True))
-        if busy_total < _TRIAL_SECONDS:
-            return
-        per_update = (busy_total + waited_total) / len(self._trial)
-        if per_update < self._best[1] * _REQUIRED_GAIN:
-            self._best = (self._threads, per_update)
-            self._quickest = min(seconds for seconds, _ in self._trial)
-            if self._threads < self._most and waited_total < _STARVED * busy_total:
-                self._use(min(2 * self._threads, self._most))
-                return
-        self._use(self._best[0])
-        earned = min(_REST_FOR_TRIAL * self._spent, _LONGEST_REST_SECONDS) * (self._threads > 1)
-        self._rest_until = time.monotonic() + max(self._rest, earned)
-        self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
+        if self._rest_until is None:
+            trial = self._trials[-1]
+            trial.add(busy, waited)
+            if trial.busy >= _TRIAL_SECONDS:
+                self._judge(trial)
+        elif time.monotonic() >= self._rest_until or busy <= _OUTDATED * self._best.quickest:
+            self._start_over()
 
-    def _use(self, threads: int) -> None:
-        self._threads = threads
-        self._trial: list[tuple[float, float]] = []
+    def _start_over(self) -> None:
+        self._rest_until: float | None = None
+        self._trials: list[_Trial] = []
+        self._try(1)
+        self._best = self._trials[0]
+
+    def _try(self, threads: int) -> None:
+        self._trials.append(_Trial(threads))
         torch.set_num_threads(threads)
+
+    def _judge(self, trial: _Trial) -> None:
+        if trial.per_update < _REQUIRED_GAIN * self._best.per_update:
+            self._best = trial
+        if trial is self._best and trial.threads < self._most and not trial.is_starved:
+            self._try(min(2 * trial.threads, self._most))
+        else:
+            self._settle()
+
+    def _settle(self) -> None:
+        torch.set_num_threads(self._best.threads)
+        rest = self._rest
+        if self._best.threads > 1:
+            spent = sum(trial.busy for trial in self._trials)
+            rest = max(rest, _REST_FOR_TRIAL * spent)
+        self._rest_until = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)
+        self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
