@@ -48,17 +48,15 @@ class Warnings(logging.Handler):
             )
 
     def no_measure(self, measure: str) -> None:
-        text = f"An evaluation had no {measure}, so it counts as the worst. Report that in `info`."
-        if text not in self.latest:
-            self.add(text)
+        self._add_once(
+            f"An evaluation had no {measure}, so it counts as the worst. Report that in `info`."
+        )
 
     def passed_over_for_help(self) -> None:
-        text = (
+        self._add_once(
             "A checkpoint scored higher than `best`, but with clearly more corrections, and was "
             "passed over. If those will be there in use too, evaluate `latest` as well."
         )
-        if text not in self.latest:
-            self.add(text)
 
     def helped_candidates(self) -> None:
         self.add(
@@ -89,3 +87,7 @@ class Warnings(logging.Handler):
     def add(self, text: str) -> None:
         log.warning("%s", text)
         self.latest.append(text)
+
+    def _add_once(self, text: str) -> None:
+        if text not in self.latest:
+            self.add(text)
