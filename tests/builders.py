@@ -159,8 +159,7 @@ def fit(plan, fetches, after_update=lambda training: None):
             if not len(stored[0]):  # A stream's first rows wait for their lookahead.
                 continue
             windows = rng.choice(stored[0], layout.spec.fetch_windows)
-        clock = training.clock()
-        training.count([block.report for block in blocks], epoch=0)
+        clock = training.count([block.report for block in blocks], epoch=0)
         training.learn(assembly.batch(windows), clock)
         after_update(training)
     return training

@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -16,6 +15,7 @@ import grpc
 from repertory.agent.modes import Evolution, Offline
 from repertory.config.measures import CONTROLLER, RETURN, by_measure
 from repertory.errors import PeerLost, RunError
+from repertory.extend.interface import Clock
 from repertory.runs.checkpoint import whole_or_set_aside
 from repertory.runs.folder import RunFolder, shard_id
 from repertory.runs.summary import ENDED, status_for
@@ -283,10 +283,7 @@ class Learner:
     def _learn(self, news: News) -> None:
         training, started = self._training, time.monotonic()
         reports, has_batch = news.reports, news.has_batch
-        # Read before the batch is counted, or a linear schedule would waste the last one.
-        clock = training.clock()
-        self._count(reports)
-        clock = replace(clock, corrected_share=self._counters.latest_corrected_share)
+        clock = self._count(reports)
         self._curriculum.count(reports)
         # During a warm-up, actors have their credit already, which lockstep must not race with.
         is_new_stage = (has_batch or not self._config.lockstep) and self._curriculum.advance()
@@ -306,14 +303,15 @@ class Learner:
         self._rates.mark()
         self._reminder.reset()
 
-    def _count(self, reports: Sequence[Report]) -> None:
+    def _count(self, reports: Sequence[Report]) -> Clock:
         self._records.episodes(reports, vars(self._counters), self._training.plan)
-        self._training.count(reports, self._epoch)
+        clock = self._training.count(reports, self._epoch)
         self._reporter.count(reports)
         for report in reports:
             log.debug(
                 "COUNTED epoch %d shard %d position %d", report.epoch, report.shard, report.position
             )
+        return clock
 
     def _drain(self, is_stop: bool) -> None:
         """Has the actors hand in their unfinished segments, and counts the steps in them."""

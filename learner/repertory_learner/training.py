@@ -214,8 +214,11 @@ class Training:
             self.progress, counters.updates, counters.env_steps, counters.latest_corrected_share
         )
 
-    def count(self, reports: Sequence[Report], epoch: int) -> None:
+    def count(self, reports: Sequence[Report], epoch: int) -> Clock:
+        """Returns the clock for an update on the batch that came with these reports."""
         counters, kept = self.counters, self.plan.config.evaluation.training_episodes
+        # Read before the batch is counted, or a linear schedule would waste the last one.
+        progress, env_steps = self.progress, counters.env_steps
         for report in reports:
             counters.env_steps += report.steps
             counters.episodes += len(report.episodes.returns)
@@ -234,6 +237,7 @@ class Training:
         del counters.recent_corrected[:-kept]
         del counters.recent_agent_returns[: -kept * len(self.plan.spaces.names)]
         self.normalizer.merge(reports)
+        return Clock(progress, counters.updates, env_steps, counters.latest_corrected_share)
 
     def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
         """It waits for a GPU once, for the new weights and the update's `errors` together."""
