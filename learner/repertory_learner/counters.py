@@ -68,6 +68,7 @@ class Counters:
     @property
     def recent_help(self) -> dict[str, float]:
         """What a score of the recent episodes says of corrections, if the run has had any."""
+        # A resumed checkpoint may have brought returns without lengths, or the reverse.
         count = min(len(self.recent_returns), len(self.recent_lengths))
         if not (self.corrected_steps and count):
             return {}
@@ -84,9 +85,17 @@ class Counters:
         if report.totals or self.recent_blocks:
             measures.remember(self.recent_blocks, report, kept, measured)
 
+    def keep_recent_episodes(self, kept: int, agents: int) -> None:
+        del self.recent_returns[:-kept]
+        del self.recent_agent_returns[: -kept * agents]
+        del self.recent_lengths[:-kept]
+        del self.recent_corrected[:-kept]
+
     def forget_recent_episodes(self) -> None:
         self.recent_returns.clear()
         self.recent_agent_returns.clear()
+        self.recent_lengths.clear()
+        self.recent_corrected.clear()
         self.recent_blocks.clear()
 
     def count_help(self, report: Report) -> None:

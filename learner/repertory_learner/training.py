@@ -141,10 +141,7 @@ class Training:
                 lag = counters.version - report.version
                 counters.max_policy_lag = max(counters.max_policy_lag, lag)
                 metrics.LAG.observe(lag)
-        del counters.recent_returns[:-kept]
-        del counters.recent_lengths[:-kept]
-        del counters.recent_corrected[:-kept]
-        del counters.recent_agent_returns[: -kept * len(self.plan.spaces.names)]
+        counters.keep_recent_episodes(kept, agents=len(self.plan.spaces.names))
         self.normalizer.merge(reports)
         return Clock(progress, counters.updates, env_steps, counters.latest_corrected_share)
 
