@@ -11,7 +11,6 @@ from benchmarks import (
     actor_counts,
     chaos,
     compilers,
-    defaults,
     games,
     generation,
     learning,
@@ -33,6 +32,7 @@ from benchmarks import (
     updates,
     waiting,
 )
+from benchmarks.defaults import command as defaults
 from benchmarks.rows import Table
 from benchmarks.systems import PEERS
 
@@ -95,7 +95,9 @@ option(
     "highway",
 )
 option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
-option("--together", type=int, help="slow, slow-score: how many runs may share the machine")
+option(
+    "--together", type=int, help="defaults, slow, slow-score: how many runs may share the machine"
+)
 option("--limit", type=float, help="slow-score: the seconds after which a run is stopped")
 option("--balanced-ms", type=float, help="slow-score: the mean step time of the balanced run")
 option("--seconds", type=float, help="highway: how long it runs")

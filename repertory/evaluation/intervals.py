@@ -12,7 +12,7 @@ def ci95(values: Sequence[float]) -> float | None:
     """Returns half the width of the mean's 95% interval, or None for a single value."""
     if len(values) < 2:
         return None
-    return _t(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    return student_t(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
 
 
 def is_within_noise(first: Sequence[float], second: Sequence[float]) -> bool | None:
@@ -25,9 +25,9 @@ def is_within_noise(first: Sequence[float], second: Sequence[float]) -> bool | N
         return not gap
     share = a / (a + b)
     freedom = 1 / (share**2 / (len(first) - 1) + (1 - share) ** 2 / (len(second) - 1))
-    return gap <= _t(math.floor(freedom + 1e-9)) * math.sqrt(a + b)
+    return gap <= student_t(math.floor(freedom + 1e-9)) * math.sqrt(a + b)
 
 
-def _t(freedom: int) -> float:
+def student_t(freedom: int) -> float:
     """Returns t's 97.5th percentile. Beyond the table, Fisher's expansion is right to 0.1%."""
     return _T[freedom - 1] if freedom <= len(_T) else 1.96 + 2.372 / freedom + 2.823 / freedom**2
