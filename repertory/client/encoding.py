@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repertory.errors import InputError
+from repertory.system.info_keys import ACTION_KEYS
 from repertory.v1 import acting_pb2 as pb
 
 Space: TypeAlias = dict[str, Any]
@@ -20,10 +21,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 LARGEST = 1e15
 """Its square still fits a float32, so one client's number cannot overflow in a network."""
 
-ACTION_TAKEN = "action_taken"
 MASK = "action_mask"
-_OPERATORS_ACTION = ("teleop_action", "action_intervention")
-"""gym-hil's keys, in its later and earlier releases. They count only with `is_intervention`."""
 _MAX_INFO_KEYS, _MAX_INFO_NAME, _MAX_INFO_DEPTH = 64, 80, 3
 
 
@@ -84,12 +82,6 @@ def mask_flags(mask: Sequence[bool]) -> list[bool]:
     return [bool(value) for value in values]
 
 
-def action_taken_in(info: Mapping[str, Any]) -> Any:
-    """What was done in place of the last action, or None."""
-    keys = [ACTION_TAKEN, *(_OPERATORS_ACTION if info.get("is_intervention") else ())]
-    return next((info[key] for key in keys if info.get(key) is not None), None)
-
-
 def info_numbers(info: Mapping[str, Any]) -> dict[str, float]:
     """What a run reports of a Gymnasium `info`: its finite numbers, also those in nested dicts."""
     return dict(list(_info_items(info, "", 1))[:_MAX_INFO_KEYS])
@@ -102,7 +94,7 @@ def _info_items(info: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tu
             value = value.item()
         if isinstance(value, Mapping) and depth < _MAX_INFO_DEPTH:
             yield from _info_items(value, f"{name}/", depth + 1)
-        elif key in (ACTION_TAKEN, MASK, *_OPERATORS_ACTION):
+        elif key in (*ACTION_KEYS, MASK):
             continue
         elif isinstance(value, int | float) and abs(value) <= LARGEST:
             yield name[:_MAX_INFO_NAME], float(value)

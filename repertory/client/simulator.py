@@ -11,19 +11,13 @@ from typing import Any, Self, SupportsFloat
 import grpc
 
 from repertory.client.device import Device
-from repertory.client.encoding import (
-    ACTION_TAKEN,
-    MASK,
-    Encoding,
-    action_taken_in,
-    info_numbers,
-    mask_flags,
-)
+from repertory.client.encoding import MASK, Encoding, info_numbers, mask_flags
 from repertory.client.link import Link
 from repertory.client.remote import Remote
 from repertory.errors import InputError, RunError
 from repertory.system.extras import require_extra
 from repertory.system.home import state_folder
+from repertory.system.info_keys import ACTION_TAKEN, key_of_action
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ACTING, as_error, is_retryable, open_channel, tls_fault
 from repertory.v1 import acting_pb2 as pb
@@ -116,7 +110,8 @@ class Simulator:
         step = pb.Step(reward=float(reward), terminated=bool(terminated), truncated=bool(truncated))
         if info:
             step.info.update(info_numbers(info))
-            action_taken = action_taken_in(info) if action_taken is None else action_taken
+            if action_taken is None and (key := key_of_action(info)):
+                action_taken = info[key]
             if action_mask is None and self._encoding.agent.mask_size:
                 action_mask = info.get(MASK)
         if action_taken is not None:

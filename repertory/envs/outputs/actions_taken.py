@@ -13,14 +13,10 @@ from repertory.experience.rows import Array
 from repertory.spaces.actions import center_and_radius
 from repertory.spaces.agent import Spaces
 from repertory.spaces.given_actions import BadAction, checked_action
+from repertory.system.info_keys import ACTION_KEYS, IS_INTERVENTION, key_of_action
 from repertory.system.text import shortened
 
-ACTION_TAKEN = "action_taken"
-
-_IS_INTERVENTION = "is_intervention"
-_OPERATORS_ACTION = ("teleop_action", "action_intervention")
-"""Where gym-hil and its earlier releases have the action, while `is_intervention` is true."""
-_KEYS = frozenset({ACTION_TAKEN, *_OPERATORS_ACTION})
+_KEYS = frozenset(ACTION_KEYS)
 
 _ROUNDING = 5e-5
 """An action that differs by less, as a share of its range, is the same action."""
@@ -40,7 +36,7 @@ class ActionsTaken:
         """Returns the rest of the info, since an action is no number to report."""
         if not isinstance(info, dict) or _KEYS.isdisjoint(info):
             return info
-        if key := _key_of_action(info):
+        if key := key_of_action(info):
             self.by_copy[copy] = self._checked(key, info[key])
         return _rest(info)
 
@@ -48,7 +44,7 @@ class ActionsTaken:
         """The same for a vector environment, in which `_key` says which copies have `key`."""
         if _KEYS.isdisjoint(info):
             return info
-        keys = [key for key in (*_KEYS, _IS_INTERVENTION) if key in info]
+        keys = [key for key in (*_KEYS, IS_INTERVENTION) if key in info]
         has_key = {key: copies & info.get(f"_{key}", True) for key in keys}
         for copy in np.flatnonzero(np.any(list(has_key.values()), axis=0)).tolist():
             self.take(copy, {k: _of_copy(k, info[k], copy) for k in keys if has_key[k][copy]})
@@ -76,7 +72,7 @@ class RescaledReports(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         *outcome, info = self.env.step(action)
-        if isinstance(info, dict) and (key := _key_of_action(info)):
+        if isinstance(info, dict) and (key := key_of_action(info)):
             inner = cast(Any, self.env).env.action_space
             center, radius = center_and_radius(cast(Box, inner))
             our_center, our_radius = center_and_radius(cast(Box, self.action_space))
@@ -101,16 +97,11 @@ def correction_size(spaces: Spaces, given: Array, taken: Array) -> float:
 def refuse_in_game(infos: Iterable[Any]) -> None:
     """Learning as if the agents' own actions had been taken would give a wrong policy."""
     for info in infos:
-        if isinstance(info, dict) and not _KEYS.isdisjoint(info) and (key := _key_of_action(info)):
+        if isinstance(info, dict) and not _KEYS.isdisjoint(info) and (key := key_of_action(info)):
             raise Refusal(
                 f'info["{key}"] reports a correction, which is for a single agent, and this is a '
                 "game. To train with the corrections as a part of its rules, leave the key out."
             )
-
-
-def _key_of_action(info: Mapping[str, Any]) -> str | None:
-    keys = (ACTION_TAKEN, *_OPERATORS_ACTION) if info.get(_IS_INTERVENTION) else (ACTION_TAKEN,)
-    return next((key for key in keys if info.get(key) is not None), None)
 
 
 def _rest(info: dict[str, Any]) -> dict[str, Any]:
