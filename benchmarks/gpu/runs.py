@@ -2,10 +2,10 @@
 
 import json
 import re
-from itertools import pairwise
 
 from benchmarks.common import BIN, assignments, redis_server, train_command
 from benchmarks.gpu.jobs import Failed
+from benchmarks.update_lines import UpdateLines
 from repertory.transport.rpc import free_address
 
 _TIMED_SECONDS, _TIMED_LINES = 7, 6
@@ -27,9 +27,10 @@ def rate_of_run(job, preset, settings, device, graphs=True, learners=1):
         process = _train(job, preset, settings, device, graphs)
     else:
         process = _train_together(job, preset, settings, device, learners)
-    job.wait(process, is_enough=lambda: _timed_lines(job))
+    followed = UpdateLines(job.folder / "run")
+    job.wait(process, is_enough=lambda: _timed_lines(followed))
     _require_device(job, device)
-    if not (lines := _timed_lines(job)):
+    if not (lines := _timed_lines(followed)):
         raise Failed("The run ended before it could be timed")
     first, last = lines[0], lines[-1]
     rate = (last["updates"] - first["updates"]) / (last["wall_seconds"] - first["wall_seconds"])
@@ -64,15 +65,13 @@ def _require_device(job, device):
         raise Failed("The learner gave up its CUDA graphs")
 
 
-def _timed_lines(job):
+def _timed_lines(followed):
     """Lines of the metrics that follow an update, once there are enough.
 
     The first third is left out, since it has the recording of the graphs.
     """
-    path = job.folder / "run/metrics.jsonl"
-    whole = path.read_text().split("\n")[:-1] if path.exists() else []
-    lines = [line for line in map(json.loads, whole) if line["kind"] == "training"]
-    lines = [line for before, line in pairwise(lines) if line["updates"] > before["updates"]]
+    followed.read()
+    lines = followed.so_far
     if len(lines) < _TIMED_LINES:
         return []
     is_long_enough = lines[-1]["wall_seconds"] - lines[0]["wall_seconds"] >= _TIMED_SECONDS

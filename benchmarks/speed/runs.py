@@ -1,12 +1,12 @@
 """Runs a system for just long enough to find its steady rate."""
 
 import itertools
-import json
 import math
 from contextlib import closing
 
 from benchmarks.common import scratch, train_command
 from benchmarks.systems import COMPILING_UPDATES, Failure, Mark, as_of, launched, rate
+from benchmarks.update_lines import UpdateLines
 
 WINDOW_SECONDS = 10
 _LEAST_UPDATES = 3
@@ -17,16 +17,11 @@ _WATCHED = {"log_seconds": 0.1, "evaluation.episodes": 0}
 def updates(settings, seed, variables=None):
     """Yields the line of metrics that follows each update, up to ten times a second."""
     with scratch() as folder:
-        path, last, seen = folder / "run/metrics.jsonl", 0, 0
-        command = train_command(None, path.parent, seed, settings | _WATCHED)
+        lines = UpdateLines(folder / "run")
+        command = train_command(None, folder / "run", seed, settings | _WATCHED)
         with launched(command, folder, variables or {}) as (_, run):
             for _ in run(math.inf, every=_POLL_SECONDS):
-                whole = path.read_text().split("\n")[:-1] if path.exists() else []
-                for line in map(json.loads, whole[seen:]):
-                    if line["kind"] == "training" and line["updates"] > last:
-                        last = line["updates"]
-                        yield line
-                seen = len(whole)
+                yield from lines.read()
 
 
 def our_rate(settings, seed, settling_seconds, commit=None):
