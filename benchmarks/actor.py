@@ -10,12 +10,14 @@ import numpy as np
 
 from benchmarks.common import BIN, SEEDS, cpu_seconds, redis_server, replay_service, running
 from benchmarks.tables import header, listed, row
-from repertory.agent.acting import encode, snapshot
+from repertory.agent.acting import snapshot
 from repertory.config.draft import Draft
 from repertory.envs.make.zoo import find_game
 from repertory.planning.preflight import prepare
 from repertory.transport.rpc import Client
+from repertory.transport.weights import Weights
 from repertory.v1 import replay_pb2 as pb
+from repertory_learner.modes.publisher import Publisher
 
 SECONDS = 5
 CASES = {
@@ -61,23 +63,33 @@ def bare_game(plan, seed):
     return steps / (time.process_time() - started)
 
 
+def nudged(state):
+    """A tensor that has not changed would be neither sent nor loaded."""
+    return state | {name: np.asarray(x + 1e-6) for name, x in state.items() if x.dtype.kind == "f"}
+
+
 def actor(plan):
     """With an untrained policy, and a learner that only acknowledges and publishes."""
-    tensors = encode(snapshot(plan.policy()))
+    state = snapshot(plan.policy())
+    weights = Weights.of(state)
     with (
         redis_server(persist=False) as (_, url),
         replay_service(url) as (_, address),
         running(BIN / "repertory-actor", "--replay", address) as process,
         closing(Client(address)) as client,
     ):
-        opening = pb.OpenRunRequest(spec=plan.spec("run"), epoch=1, weights={"tensors": tensors})
-        client.stub.OpenRun(opening, wait_for_ready=True, timeout=60)
+        parts = b"".join(weights.digests)
+        opening = pb.OpenRunRequest(spec=plan.spec("run"), epoch=1, weights_parts=parts)
+        opened = client.stub.OpenRun(opening, wait_for_ready=True, timeout=60)
+        publisher = Publisher(weights, opened.held_parts, bounds_lag=plan.layout.is_queue)
         outbox = queue.SimpleQueue()
         outbox.put(pb.LearnRequest(epoch={"run_id": "run", "number": 1}))
+        requests = publisher.with_pieces(iter(outbox.get, None), outbox.put)
         steps, started = 0, None
-        for version, response in enumerate(client.stub.Learn(iter(outbox.get, None)), 1):
-            weights = {"version": version, "tensors": tensors}
-            outbox.put(pb.LearnRequest(weights=weights, acknowledge=True))
+        for version, response in enumerate(client.stub.Learn(requests), 1):
+            state = nudged(state)
+            publisher.newest = Weights.of(state, version)
+            outbox.put(pb.LearnRequest(acknowledge=True))
             if started is None:
                 started = cpu_seconds(process)
                 continue
