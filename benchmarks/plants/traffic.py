@@ -14,7 +14,6 @@ from functools import partial
 
 import numpy as np
 import psutil
-import torch
 
 import repertory
 from benchmarks import results
@@ -64,7 +63,6 @@ def delays(env, act):
 
 
 def of_policy(city, steps, seed):
-    torch.set_num_threads(1)  # A second would only spin while SUMO computes.
     return delays(Signals(city), repertory.load(folder(city, steps, seed)).act)
 
 

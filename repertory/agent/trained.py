@@ -1,6 +1,7 @@
 """A trained policy, as users' programs call it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium.vector.utils import batch_space, iterate
 
+from repertory.accelerate.one_thread import one_thread
 from repertory.agent.acting import Acting, State
 from repertory.agent.appraisal import Appraiser, Decisions
 from repertory.agent.plan import Plan
@@ -20,6 +22,9 @@ from repertory.experience.rows import FIRST, Array
 from repertory.spaces.agent import MASK, Observations
 
 PASS_THE_MASK = f"Pass {MASK}, with every flag true where the environment gives none."
+
+_FEW_WEIGHTS = 500_000
+"""Up to so many, one observation is little work. More threads would spin, or wait for a core."""
 
 
 class TrainedPolicy:
@@ -44,6 +49,10 @@ class TrainedPolicy:
         self._controller = controller_of(plan) if plan.config.residual else None
         self._steerings: dict[str, Steering] = {}
         """That of `act`, and that of `act_batch`."""
+        is_small = sum(tensor.size for tensor in saved["policy"].values()) <= _FEW_WEIGHTS
+        self._threads_for_one: Callable[[], AbstractContextManager[None]] = (
+            one_thread if is_small else nullcontext
+        )
 
     def act(self, observation: Any, *, explore: bool = False, action_mask: Any = None) -> Any:
         """The action for one observation: the best known, or with `explore` as in training.
@@ -148,6 +157,7 @@ class TrainedPolicy:
     def _actions(self, observations: Observations, explore: bool) -> list[Any]:
         first_stream = torch.zeros(1, dtype=torch.int64) if explore else None
         seen, whole = self._steered("one", observations, np.zeros(1, np.bool_))
-        actions, self._carry = self._acting.act_as_trained(seen, self._carry, first_stream)
+        with self._threads_for_one():
+            actions, self._carry = self._acting.act_as_trained(seen, self._carry, first_stream)
         each = zip(self._spaces.members, self._spaces.each_for_env(whole(actions)), strict=True)
         return [own.one_by_one(action) for own, action in each]

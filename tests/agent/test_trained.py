@@ -1,7 +1,13 @@
-"""A trained policy assumes nothing in place of what its caller has left out."""
+"""A trained policy assumes nothing that its caller has left out, and leaves its threads alone."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
+import torch
 
+from repertory.agent.acting import Acting
 from repertory.errors import InputError
 from repertory_learner.training import Training
 from tests.agent.test_appraisal import SIGNS, loaded
@@ -40,3 +46,29 @@ def test_memories_are_not_lost_to_a_batch_of_another_size(tmp_path):
         policy.act_batch(SIGNS[:2])
     assert policy.act_batch(SIGNS).values == pytest.approx(later)
     assert policy.act_batch(SIGNS[:2], first=[True] * 2).values == pytest.approx(fresh[:2], 1e-4)
+
+
+def thread_counts():
+    """Those that torch, OpenMP and any MKL would give the calling thread."""
+    counts = re.findall(r"get_(?:num|max)_threads\(\) : (\d+)", torch.__config__.parallel_info())
+    return set(map(int, counts))
+
+
+@pytest.mark.parametrize(("width", "threads"), [(256, 1), (1024, 3)])
+def test_only_a_small_policy_acts_on_one_thread_and_no_other_code_does(
+    tmp_path, monkeypatch, request, width, threads
+):
+    training = Training(plan_for("CartPole-v1", network__hidden=[width, width]), CPU)
+    policy, exploit, seen = loaded(training, tmp_path), Acting.exploit, []
+
+    def watched(*arguments):
+        with ThreadPoolExecutor(1) as other:
+            seen.extend([thread_counts(), other.submit(torch.get_num_threads).result()])
+        return exploit(*arguments)
+
+    monkeypatch.setattr(Acting, "exploit", watched)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    policy.act([0, 0, 0, 0])
+    assert seen == [{threads}, 3]
+    assert thread_counts() == {3}
