@@ -250,6 +250,7 @@ class _Shard:
             streams=len(copies),
             codes=tried.survey.codes,
             longest_seconds=limit.longest,
+            agent_limit=tried.agent_limit,
         )
         return JobResult(inspection=inspection)
 

@@ -69,7 +69,7 @@ def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
     keys = {"kl_limit": 0.02, "initial_deviation": deviation}
     # A long horizon sees the fall after a dash, but its variance grows with the action's size.
     if size <= 3:
-        keys |= {"gamma": 0.995, "gae_lambda": 0.97, "truncate_traces": False}
+        keys |= {"gae_lambda": 0.97, "truncate_traces": False}
     elif size > 6:
         keys["gae_lambda"] = 0.85
     # Correlated noise leads out of a safe gait, but harms large actions. They get a floor.
@@ -191,6 +191,7 @@ class PPOTrainer(rx.GradientTrainer):
 ALGORITHM = rx.Algorithm(
     settings=PPOSettings,
     defaults=defaults,
+    discounts_by_length=True,
     for_brief_rollouts={"refresh_advantages": True},
     table=lambda settings, config: rx.Queue(settings.max_lag, balanced=False, shortest_rollout=4),
     policy=rx.CorrelatedPolicy,

@@ -189,6 +189,7 @@ class SACTrainer(rx.GradientTrainer):
 ALGORITHM = rx.Algorithm(
     settings=SACSettings,
     defaults=defaults,
+    discounts_by_length=True,
     table=rx.replay_buffer,
     policy=SACPolicy,
     critic=lambda settings, config, policy: rx.QCritics(

@@ -232,6 +232,9 @@ class Algorithm:
     """How it trains a game. With `agent`, each policy has a trainer that sees what its agents see.
     With `context`, a `ContextEncoder` gives it the whole game too. With `team`, one trainer gets
     each policy with its number of agents, and a `TeamBatch`. With `alone`, games are refused."""
+    discounts_by_length: bool = False
+    """Whether the default `gamma` follows the length of the episodes, for continuous or mixed
+    actions. One that `defaults` gives comes first."""
 
     def make_trainer(self, settings: Settings, config: Config, policy: Any) -> Any:
         """Calls `critic`, if there is one, and then `trainer`."""

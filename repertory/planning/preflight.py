@@ -25,6 +25,7 @@ from repertory.planning.controller import try_controller
 from repertory.planning.copies import Choice, PlanWith, Sizing, choose
 from repertory.planning.curriculum import try_variants
 from repertory.planning.defaults import as_new
+from repertory.planning.discount import UNKNOWN, found_length, lacks_length
 from repertory.planning.dry_run import dry_run
 from repertory.planning.evaluations import spaced
 from repertory.planning.isolation import isolated
@@ -198,6 +199,7 @@ def _try_environment(
                     {"env": {"seed_every_reset": repeats}},
                     "check: whether it repeats an episode unless it is seeded",
                 )
+            length = found_length(copies, plan, tried, is_fast) if lacks_length(plan) else UNKNOWN
         draft = with_time_limit(draft, limit.longest, note)
         if factory.flaw:
             warn(factory.flaw)
@@ -216,12 +218,12 @@ def _try_environment(
                 {"evaluation": {"max_episode_steps": factory.episode_limit}},
                 "check: the time limit is longer",
             )
-        plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn)
+        plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn, length)
         if not known:
             check_rounding(plan, survey)
         if apart := isolated(draft, plan, tried, heartbeat, note):
             draft = apart
-            plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes)
+            plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, length=length)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):
                 warn(finding)
@@ -233,6 +235,6 @@ def _try_environment(
 
     def plan_with(streams: int) -> Plan:
         sized = draft.filled({"collect": {"streams": streams}}, "check")
-        return resolve(sized, spaces, size, is_resumed, is_slow, survey.codes)
+        return resolve(sized, spaces, size, is_resumed, is_slow, survey.codes, length=length)
 
     return plan, tried, plan_with

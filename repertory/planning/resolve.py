@@ -14,6 +14,7 @@ from repertory.errors import InputError
 from repertory.extend.interface import Algorithm, Settings
 from repertory.planning.conflicts import check_codes, check_hidden_keys, check_keys, check_spaces
 from repertory.planning.defaults import task_defaults
+from repertory.planning.discount import UNKNOWN, Length, discounted
 from repertory.planning.gentle_start import gentle, random_actions
 from repertory.planning.grouping import grouped, paced, placed
 from repertory.planning.kinds import new_plan
@@ -38,13 +39,14 @@ def resolve(
     is_slow: bool = False,
     codes: Collection[str] = (),
     on_warning: Callable[[str], None] = lambda _: None,
+    length: Length = UNKNOWN,
 ) -> Plan:
     """Fills in every key that is not `given`, notes where each value came from, and checks them.
 
     `slot_streams` is the size of a vector environment that cannot be given another, and `is_slow`
     says that the environment's copies belong in worker processes. `codes` names the leaves of
-    bytes that were seen to hold only small numbers. A `resumed` run has all its keys already,
-    unless its blocks are to fit another number of copies.
+    bytes that were seen to hold only small numbers, and `length` is that of the episodes. A
+    `resumed` run has all its keys already, unless its blocks are to fit another number of copies.
     """
     if given.config.warm_start and not resumed:
         given = given.filled(WarmStart(given.config.warm_start).keys_for(spaces), "warm_start")
@@ -65,6 +67,7 @@ def resolve(
         defaults = Round.usual(bare).defaults
     else:
         defaults = gentle(for_residual(task_defaults(bare, codes), bare), bare)
+        defaults = discounted(defaults, bare, length)
     draft = given.over(defaults)
     check_transforms(given, plan_for(draft))
     usual = Round.usual(bare)

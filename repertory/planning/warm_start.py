@@ -14,7 +14,7 @@ from torch import nn
 from repertory.agent.acting import State, restore, snapshot
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
-from repertory.config.schema import NetworkConfig, NormalizeConfig
+from repertory.config.schema import AlgoConfig, NetworkConfig, NormalizeConfig
 from repertory.config.upgrade import upgrade
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
@@ -36,10 +36,14 @@ class WarmStart:
             _check(self._parts, source)
             network = Draft().validate(NetworkConfig, config.get("network", {}), "network.")
             normalize = Draft().validate(NormalizeConfig, config.get("normalize", {}), "normalize.")
+            discount = {k: v for k, v in config.get("algo", {}).items() if k == "gamma"}
+            algo = Draft().validate(AlgoConfig, discount, "algo.")
         except InputError as error:
             raise InputError(f"warm_start: {error}") from None
         self.codes = normalize.codes
         self.algorithm = str(config.get("algo", {}).get("name"))
+        self.gamma = algo.gamma if discount else None
+        """None for an export, which has no critics."""
         self._policy_keys = config.get("policy_keys")
         left_out = {"module", "critic_only"} if self._policy_keys else {"module"}
         layers = network.model_dump(mode="json", exclude=left_out)

@@ -365,12 +365,15 @@ class Inspection(google.protobuf.message.Message):
     STREAMS_FIELD_NUMBER: builtins.int
     CODES_FIELD_NUMBER: builtins.int
     LONGEST_SECONDS_FIELD_NUMBER: builtins.int
+    AGENT_LIMIT_FIELD_NUMBER: builtins.int
     spaces: builtins.str
     """As in RunSpec."""
     streams: builtins.int
     """More than 1 if the environment is a vector environment."""
     longest_seconds: builtins.float
     """The seconds that its longest call took, of making, resetting and stepping."""
+    agent_limit: builtins.int
+    """Its declared time limit in one agent's steps, or 0 if it has none."""
     @property
     def codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The fields of bytes that held only small numbers, and so are no pixels."""
@@ -382,8 +385,9 @@ class Inspection(google.protobuf.message.Message):
         streams: builtins.int = ...,
         codes: collections.abc.Iterable[builtins.str] | None = ...,
         longest_seconds: builtins.float = ...,
+        agent_limit: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["codes", b"codes", "longest_seconds", b"longest_seconds", "spaces", b"spaces", "streams", b"streams"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent_limit", b"agent_limit", "codes", b"codes", "longest_seconds", b"longest_seconds", "spaces", b"spaces", "streams", b"streams"]) -> None: ...
 
 global___Inspection = Inspection
 

@@ -140,11 +140,11 @@ def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, 
     assert (settings.kl_limit, settings.initial_deviation) == expected
 
 
-@pytest.mark.parametrize(("size", "expected"), [(3, (0.995, False)), (4, (0.99, True))])
+@pytest.mark.parametrize(("size", "expected"), [(3, (0.97, False)), (4, (0.95, True))])
 def test_small_continuous_actions_get_a_longer_view(size, expected):
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
     plan = resolve(Draft({"env": "Any"}), spaces)
-    assert (plan.config.algo.gamma, plan.settings.truncate_traces) == expected
+    assert (plan.settings.gae_lambda, plan.settings.truncate_traces) == expected
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 from repertory import algorithms
 from repertory.config.draft import Draft, flattened
+from repertory.planning.discount import Length
 from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
@@ -27,6 +28,7 @@ class Task:
     observation: Box
     actions: tuple[Box | Discrete, ...]
     """An algorithm gets the first of these that it accepts."""
+    episode_steps: int = 1_000
 
 
 def _vector(size: int) -> Box:
@@ -38,8 +40,8 @@ def _continuous(size: int) -> Box:
 
 
 TASKS = (
-    Task("CartPole", "4 numbers", "2 discrete", _vector(4), (Discrete(2),)),
-    Task("Pendulum", "3 numbers", "1 continuous", _vector(3), (_continuous(1),)),
+    Task("CartPole", "4 numbers", "2 discrete", _vector(4), (Discrete(2),), 500),
+    Task("Pendulum", "3 numbers", "1 continuous", _vector(3), (_continuous(1),), 200),
     Task("HalfCheetah", "17 numbers", "6 continuous", _vector(17), (_continuous(6),)),
     Task("Ant", "105 numbers", "8 continuous", _vector(105), (_continuous(8),)),
     Task(
@@ -57,10 +59,10 @@ GIVEN = ("env.id", "algo.name", "demonstrations", "defaults")
 @cache
 def resolved(name: str, defaults: str = "current") -> dict[str, Values]:
     """Every key's value, for each task that the algorithm accepts."""
-    return {task: _values(name, spaces, defaults) for task, spaces in _accepted(name)}
+    return {task.name: _values(name, task, spaces, defaults) for task, spaces in _accepted(name)}
 
 
-def _accepted(name: str) -> Iterator[tuple[str, Spaces]]:
+def _accepted(name: str) -> Iterator[tuple[Task, Spaces]]:
     algorithm = algorithms.find(name)
     for task in TASKS:
         for action in task.actions:
@@ -69,16 +71,16 @@ def _accepted(name: str) -> Iterator[tuple[str, Spaces]]:
                 continue
             if algorithm.scope in ("context", "team"):
                 spaces = TeamSpaces.joining({"first": spaces, "second": spaces})
-            yield task.name, spaces
+            yield task, spaces
             break
 
 
-def _values(name: str, spaces: Spaces, defaults: str) -> Values:
+def _values(name: str, task: Task, spaces: Spaces, defaults: str) -> Values:
     given = {"env": {"id": "Task-v0"}, "algo": {"name": name}, "defaults": defaults}
     if algorithms.find(name).is_offline:
         given["demonstrations"] = "logs.npz"
     # The number of slots follows the cores, and the pages must be the same on every machine.
     with mock.patch("os.sched_getaffinity", return_value={0}, create=True):
-        config = resolve(Draft(given), spaces).config
+        config = resolve(Draft(given), spaces, length=Length.declared(task.episode_steps)).config
     values = flattened(config.model_dump(mode="json"))
     return {key: value for key, value in values if key not in GIVEN}

@@ -18,6 +18,7 @@ from repertory.errors import InputError, RunError
 from repertory.extend.needs import Need
 from repertory.planning.choosing import with_algorithm
 from repertory.planning.copies import Sizing
+from repertory.planning.discount import Length
 from repertory.planning.dry_run import dry_run
 from repertory.planning.preflight import prepare, with_time_limit
 from repertory.planning.resolve import resolve, stored_plan
@@ -158,7 +159,8 @@ def plan_of(folder: RunFolder, client: Client, stop: threading.Event) -> Plan | 
     spaces = read_spaces(found.spaces)
     draft = with_algorithm(draft, spaces, None, log.info)
     draft = with_time_limit(draft, found.longest_seconds, log.info)
-    plan = resolve(draft, spaces, found.streams, codes=found.codes)
+    length = Length.declared(found.agent_limit)
+    plan = resolve(draft, spaces, found.streams, codes=found.codes, length=length)
     dry_run(plan, is_new=True)
     folder.settle(plan.config.model_dump(mode="json"), plan.spaces.json)
     return plan

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from repertory.envs.check.clocks import Clocks
 from repertory.envs.check.starts import Start, may_repeat
 from repertory.envs.check.survey import Survey
 from repertory.envs.check.time_limit import TimeLimit
@@ -50,6 +51,8 @@ class Probe:
     """How many copies one step moves."""
     survey: Survey
     episode_limit: int | None
+    agent_limit: int | None
+    """The declared time limit in one agent's steps, even if a wrapper repeats its actions."""
     elsewhere: float
     """The processor's seconds for a step in other threads and programs, which look like waiting."""
     varies_starts: bool
@@ -95,6 +98,7 @@ def probe(
     limit = limit or TimeLimit(copies.faults.factory.config)
     resetting, varies_starts = _try_resets(copies, limit)
     survey.see(copies)
+    clocks, agent_limit = Clocks(copies), None
     elsewhere = _seconds_elsewhere()
     deadline = time.monotonic() + (_THOROUGH_SECONDS if is_thorough else _SECONDS)
     for taken in range(_THOROUGH_STEPS if is_thorough else _STEPS):
@@ -106,6 +110,8 @@ def probe(
         pace = Pace(steps=1)
         with limit.timing(is_step=True), pace:
             copies.step(actions)
+        if not taken:
+            agent_limit = clocks.limit()
         episodes += has_ended
         if not copies.faults.streaks:  # Making a copy anew is no step.
             (resetting if has_ended else stepping).add(pace)
@@ -127,6 +133,7 @@ def probe(
         copies=len(copies),
         survey=survey,
         episode_limit=copies.faults.factory.episode_limit,
+        agent_limit=agent_limit,
         elsewhere=elsewhere / max(stepping.steps, 1),
         varies_starts=varies_starts,
     )

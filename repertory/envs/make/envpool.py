@@ -33,6 +33,8 @@ _PICTURE_OPTIONS = ("from_pixels", "render_width", "render_height", "render_came
 _BOOKKEEPING = ("env_id", "players", "elapsed_step", "terminated", "reward")
 """Keys of `info` that would make meaningless metrics."""
 
+_NO_LIMIT = 2**31 - 1
+
 
 def pool_arguments(config: EnvConfig) -> dict[str, Any]:
     """Returns the arguments of `EnvPool` for a config, and refuses what EnvPool cannot do."""
@@ -94,6 +96,9 @@ class EnvPool(VectorEnv[Any, Any, Any]):
             self.single_observation_space = spec.gymnasium_observation_space
             self.single_action_space = spec.gymnasium_action_space
         self.stack = _atari_stack(spec)
+        limit = spec.config.max_episode_steps
+        self.time_limit: int | None = limit if limit < _NO_LIMIT else None
+        """What the task declares. Some families ignore it, so evaluations do not rely on it."""
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Any = None) -> Any:
         """`seed` is each copy's, or the first's, from which the others count on."""

@@ -87,8 +87,9 @@ class EnvFactory:
         self.takes_size = "num_envs" in self._parameters and "num_envs" not in self._kwargs
         check_arguments(self._create, self._arguments(0, 1, 0), "env.kwargs")
         registered = self._spec.max_episode_steps if self._spec else None
-        self._declared_limit = config.max_episode_steps or registered
-        self.episode_limit: int | None = self._declared_limit
+        self.declared_limit = config.max_episode_steps or registered
+        """The time limit of the config, or else of the registration."""
+        self.episode_limit: int | None = self.declared_limit
         """The most steps in an episode. Once a copy has been made, its own wrappers count too."""
         self.may_give_masks = False
 
@@ -170,7 +171,7 @@ class EnvFactory:
         return env
 
     def _inspect(self, env: Any) -> None:
-        self.episode_limit = min(filter(None, [self._declared_limit, limit_of(env)]), default=None)
+        self.episode_limit = min(filter(None, [self.declared_limit, limit_of(env)]), default=None)
         self.may_give_masks = mentions_masks(env)
         self.flaw = running_normalizers(env, self.config.id)
         if self.flaw and self.config.strict:
