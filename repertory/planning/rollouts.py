@@ -51,7 +51,7 @@ class Round:
 
 def shortened(given: Draft, draft: Draft, plan: Plan, usual: Round) -> Draft:
     """Sets `collect.block_length` so that the plan's copies take about the usual round's steps."""
-    if "block_length" in given.config.collect.model_fields_set or not _has_more_copies(plan, usual):
+    if not _has_more_copies(plan, usual):
         return draft
     unit = 1 if plan.layout.is_queue else plan.layout.window.length
     rollouts = plan.config.collect.rollouts or plan.config.collect.streams
@@ -59,7 +59,11 @@ def shortened(given: Draft, draft: Draft, plan: Plan, usual: Round) -> Draft:
     if (length := unit * units) >= usual.length:
         return draft
     origin = f"rule: more copies than {usual.streams} share the same {usual.steps:,} steps"
-    draft = draft.ruled({"collect": {"block_length": length}}, origin)
+    if "block_length" in given.config.collect.model_fields_set:
+        # The user's length counts as brief only where this rule's would have.
+        length = usual.length if plan.state_size else max(length, plan.config.collect.block_length)
+    else:
+        draft = draft.ruled({"collect": {"block_length": length}}, origin)
     if length < _BRIEF_ROLLOUT:
         draft = draft.filled({"algo": plan.algorithm.for_brief_rollouts}, "rule: brief rollouts")
     return draft

@@ -87,7 +87,8 @@ def test_game_of_turns_keeps_as_many_moves_for_each_agent():
 def test_ppo_refreshes_advantages_only_where_copies_made_rollouts_brief(spaces):
     assert planned(spaces, 256).settings.refresh_advantages
     assert not planned(spaces, 128).settings.refresh_advantages
-    assert not planned(spaces, 256, collect__block_length=16).settings.refresh_advantages
+    assert not planned(spaces, 64, collect__block_length=16).settings.refresh_advantages
+    assert not planned(spaces, 256, collect__block_length=32).settings.refresh_advantages
     assert not planned(spaces, 256, algo__refresh_advantages=False).settings.refresh_advantages
 
 
