@@ -1,6 +1,7 @@
 """What tests share: a real Redis, the replay service on a loopback port, and the command."""
 
 import asyncio
+import functools
 import gc
 import os
 import signal
@@ -50,10 +51,21 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.getoption("--cold"):
         fork_server.install()
+        fork_server.spare_repeated_work()
 
 
 def pytest_collection_finish():
     gc.freeze()  # A full collection over what torch has imported takes 0.1 s.
+
+
+@pytest.fixture(scope="session")
+def onnx_exporter():
+    """Has torch's exporter build its table of operators once, since that is half of its work."""
+    import torch._dynamo  # noqa: F401 - An export loads it, and the garbage collector is to skip it.
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    ONNXRegistry.from_torchlib = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

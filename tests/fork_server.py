@@ -14,6 +14,7 @@ could hide a fault, a test starts new interpreters with `cold()`, as a block or 
 import atexit
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import inspect
@@ -27,8 +28,11 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 from typing import NamedTuple
+
+import typer
 
 import repertory
 from repertory.system.machine import ONE_THREAD
@@ -146,13 +150,16 @@ def _preload():
         # The exporter and the window take long to load, and few commands need them.
         if not re.match(r"repertory\.(__main__|export|rendering)", module.name):
             importlib.import_module(module.name)
-    _spare_repeated_work()
+    spare_repeated_work()
+    for finalizer in weakref.finalize._registry:  # With these, torch takes itself apart at exit.
+        finalizer.atexit = False
     gc.freeze()
     gc.enable()
 
 
-def _spare_repeated_work():
-    """Does once what would cost every run tenths of a second. Cold runs still do it themselves."""
+def spare_repeated_work():
+    """Does once what would cost every command tenths of a second. Cold ones do it themselves."""
+    from repertory.cli.app import app
     from repertory.config.types import Section
     from repertory.planning import isolation
     from repertory.runs import history
@@ -160,6 +167,8 @@ def _spare_repeated_work():
     for section in Section.__subclasses__():
         section.model_rebuild()
     history._installed = history._installed().copy
+    typer.main.get_command = functools.cache(typer.main.get_command)
+    typer.main.get_command(app)
     isolation.SOUND_PACKAGES += ("tests.",)  # As in tests/builders.py.
 
 

@@ -55,7 +55,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _place(item) < len(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-        if _shares_a_fixture(item):  # On one worker, so that its servers or runs are made once.
+        if "onnx_exporter" in item.fixturenames:  # Only one worker then has to load it.
+            item.add_marker(pytest.mark.xdist_group("onnx"))
+        elif _shares_a_fixture(item):  # On one worker, so that its servers or runs are made once.
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
     yield
     items.sort(key=lambda item: (_place(item), not _is_slow(item)))

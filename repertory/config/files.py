@@ -1,5 +1,7 @@
 """Reads YAML 1.2, TOML and JSON into plain values, noting the line on which each key stands."""
 
+import copy
+import functools
 import json
 import re
 import tomllib
@@ -58,7 +60,7 @@ def read_file(path: Path) -> tuple[dict[str, Any], Lines]:
         cure = f"Did you mean --env {path}:NAME?" if path.suffix == ".py" else "Rename it."
         raise InputError(f"{path}: a config's name must end in .yaml, .toml or .json. {cure}")
     text = _decode(path)
-    values, lines = reader(text, str(path)) if text.strip() else (None, {})
+    values, lines = copy.deepcopy(_parsed(reader, text, str(path))) if text.strip() else (None, {})
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no keys. The least it needs is env.id.")
     return values, lines
@@ -75,6 +77,14 @@ def to_yaml(values: dict[str, Any]) -> str:
         return text
     # Unless they are escaped, Unicode's other spaces and line breaks do not read back the same.
     return yaml.dump(values, Dumper=_ConfigDumper, sort_keys=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(
+    reader: Callable[[str, str], tuple[Any, Lines]], text: str, source: str
+) -> tuple[Any, Lines]:
+    """A command reads a run's config several times, and ruamel.yaml is slow."""
+    return reader(text, source)
 
 
 def _decode(path: Path) -> str:

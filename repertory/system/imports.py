@@ -1,6 +1,7 @@
 """Finds the user's files that a config's code imports, without running any of it."""
 
 import ast
+import functools
 import os
 import re
 import site
@@ -75,23 +76,30 @@ def package_root(path: Path) -> Path:
 def _imported_by(path: Path, roots: list[Path]) -> Iterator[Path]:
     yield from _along(package_root(path), path.parent.relative_to(package_root(path)).parts)
     try:
-        tree = ast.parse(path.read_bytes())
+        imports = _imports_in(path.read_bytes())
     except (OSError, SyntaxError, ValueError):  # Left for the check to report, with its traceback.
         return
-    for node in ast.walk(tree):
+    for name, level in imports:
+        if not level:
+            yield from _absolute(name, roots)
+        elif level <= len(path.parents):
+            yield from _along(path.parents[level - 1], name.split("."))
+
+
+@functools.lru_cache(maxsize=256)  # Every process of a run asks several times.
+def _imports_in(source: bytes) -> frozenset[tuple[str, int]]:
+    """Returns the dotted names that it may import, each with its number of leading dots."""
+    found: set[tuple[str, int]] = set()
+    for node in ast.walk(ast.parse(source)):
         match node:
             case ast.Import(names=names):
-                for alias in names:
-                    yield from _absolute(alias.name, roots)
+                found.update((alias.name, 0) for alias in names)
             case ast.ImportFrom(module=module, names=names, level=level):
-                for alias in names:
-                    name = f"{module}.{alias.name}" if module else alias.name
-                    if not level:
-                        yield from _absolute(name, roots)
-                    elif level <= len(path.parents):
-                        yield from _along(path.parents[level - 1], name.split("."))
+                prefix = f"{module}." if module else ""
+                found.update((prefix + alias.name, level) for alias in names)
             case ast.Constant(value=str(text)) if entry_point := _ENTRY_POINT.fullmatch(text):
-                yield from _absolute(entry_point[1], roots)
+                found.add((entry_point[1], 0))
+    return frozenset(found)
 
 
 def _absolute(name: str, roots: list[Path]) -> Iterator[Path]:

@@ -87,6 +87,7 @@ def test_actor_without_the_device_is_told_the_cure(name):
         plan.acting(on_device=True)
 
 
+@pytest.mark.usefixtures("onnx_exporter")
 def test_run_with_cuda_actors_is_checked_loaded_scored_and_exported_on_the_cpu(tmp_path):
     scores = []
     for device in ("cpu", ABSENT):

@@ -29,7 +29,7 @@ def planned():
 
 
 @pytest.fixture
-def run(client, tmp_path, monkeypatch):
+def run(client, tmp_path, monkeypatch, onnx_exporter):
     plan, graph = planned()
     monkeypatch.setattr(exploring, "device_graph", lambda *_: graph)  # Each export takes a second.
     monkeypatch.setattr("repertory_actor.outside.uploads._PAUSE_SECONDS", 0.5)

@@ -18,7 +18,7 @@ from tests.actor.outside.batchers import LONE, benched, outside_plan
 from tests.builders import CPU, plan_for
 from tests.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("onnx_exporter")]
 
 BOX = {"type": "Box", "shape": 2, "low": -2, "high": 2}
 NESTED = {

@@ -153,6 +153,7 @@ def test_loaded_and_served_policies_give_the_sum_with_an_instance_for_each_strea
     assert collector.act(both, explores=False).tolist() == [[1], [0]]
 
 
+@pytest.mark.usefixtures("onnx_exporter")
 def test_export_holds_the_residual_and_says_so(command):
     folder = stored("run", WAVES, controller=RESIDUAL)
     training = Training(plan_for(WAVES, controller=RESIDUAL), CPU)

@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import repertory
 from repertory.config.schema import MEMORIES
@@ -17,6 +16,8 @@ from repertory_learner.training import Training
 from tests.builders import CPU, plan_for
 from tests.export import subjects
 from tests.export.subjects import LENGTH, Crowd, Sampled
+
+pytestmark = pytest.mark.usefixtures("onnx_exporter")
 
 RUNTIME = Path(subjects.__file__).with_name("runtime.py")
 REINFORCE = f"{Path(__file__).parents[2]}/examples/reinforce.py:REINFORCE"
@@ -30,15 +31,6 @@ STEERERS = {"a": ["short", "bounded"], "b": ["vector", "doubles"]}
 
 def subject(name):
     return f"{subjects.__file__}:{name}"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_registry():
-    """The exporter builds the same table of operators each time, which is half of its work."""
-    cached = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ONNXRegistry, "from_torchlib", cached)
-        yield
 
 
 def save(env, kwargs, algo="ppo", **keys):

@@ -17,6 +17,7 @@ GENTLE = f"{Path(__file__).with_name('wrapped.py')}:GentlePendulum-v0"
 STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 2}}
 
 
+@pytest.mark.usefixtures("onnx_exporter")
 def test_both_files_list_the_wrappers_and_say_that_they_lie_outside_them(command):
     untrained("run", GENTLE, wrappers=[STACK])
     command("export", "run", "--onnx=p.onnx", "--weights-json=p.json")

@@ -117,6 +117,7 @@ def test_warm_start_acts_as_its_older_source_but_learns_as_a_new_run(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("onnx_exporter")
 def test_loaded_and_exported_policies_tell_apart_what_float32_cannot(command, tmp_path):
     import onnxruntime
 

@@ -122,6 +122,7 @@ def test_critic_learns_from_what_the_policy_never_sees(tmp_path, name):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("onnx_exporter")
 def test_export_takes_no_hidden_key(command, tmp_path):
     import onnx
 
