@@ -1,0 +1,36 @@
+# PPO, tuned for Hopper-v5 in a million steps. Needs the mujoco extra.
+env:
+  id: Hopper-v5
+defaults: classic
+steps: 1_000_000
+algo:
+  name: ppo
+  gamma: 0.995
+  gae_lambda: 0.97
+  truncate_traces: false
+  initial_deviation: 0.6
+  final_deviation: null
+  noise_correlation: 0.5
+  learning_rate: 1e-3
+  schedule: linear
+  kl_limit: 0.02
+  passes: 8
+  minibatch_size: 256
+  clip_range: 0.2
+  entropy_weight: 0.0
+  value_weight: 0.5
+  max_gradient_norm: 0.5
+  max_lag: 1
+  max_importance_weight: 2.0
+  refresh_advantages: false
+network:
+  hidden: [64, 64]
+  head: plain
+  activation: tanh
+normalize:
+  observations: true
+  rewards: true
+  deviations: [1.0, 1.0]
+collect:
+  streams: 32
+  block_length: 128
