@@ -25,7 +25,6 @@ from benchmarks import (
     slow_score,
     soak,
     sparse,
-    standard,
     start,
     steps_to_score,
     time_to_score,
@@ -58,7 +57,6 @@ SLOW = {
 BENCHMARKS = {
     "learning": learning.run,
     "defaults": defaults.run,
-    "standard": standard.run,
     "population": population.run,
     "sparse": sparse.run,
     "tictactoe": games.tictactoe,
@@ -84,17 +82,17 @@ option = parser.add_argument_group("options of some benchmarks").add_argument
 option(
     "--rows",
     nargs="+",
-    help="fleet, devices, speed, standard, sparse, slow, updates, compilers, precision: which",
+    help="defaults, fleet, devices, speed, sparse, slow, updates, compilers, precision: which",
 )
 option("--systems", nargs="+", help="slow-score, time-to-score: which, such as sb3 or sbx")
 option(
     "--seeds",
     nargs="+",
     type=int,
-    help="fleet, plants, devices, speed, standard, sparse, population, slow-score, slow-half, "
+    help="defaults, fleet, plants, devices, speed, sparse, population, slow-score, slow-half, "
     "highway",
 )
-option("--keys", nargs="+", metavar="KEY=JSON", help="standard: settings to try")
+option("--draw", action="store_true", help="defaults: run nothing, and draw its part of the docs")
 option(
     "--together", type=int, help="defaults, slow, slow-score: how many runs may share the machine"
 )

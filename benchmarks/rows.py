@@ -9,6 +9,8 @@ from benchmarks import results
 from benchmarks.common import SEEDS
 from benchmarks.tables import header, row
 
+VERDICTS = {True: "yes", False: "**no**", None: ""}
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -54,8 +56,7 @@ class Table:
         header("Row", "Measure", "Result", "Target", "Met")
         for each in wanted:
             result = each.measure(trials)
-            verdict = {True: "yes", False: "**no**", None: ""}[result.is_met]
-            row(f"`{each.name}`", each.title, result.text, each.target, verdict)
+            row(f"`{each.name}`", each.title, result.text, each.target, VERDICTS[result.is_met])
 
     def chosen(self, names):
         """The rows that have one of these names, or are in a group that has."""

@@ -1,10 +1,10 @@
 """The benchmark's groups of rows, in the order of the page."""
 
-from benchmarks.defaults import control
+from benchmarks.defaults import confirming, control, exploring, further, gym, spare
 
-USUAL = (control,)
+USUAL = (control, gym, spare, confirming, exploring)
 """Those that are run unless `--rows` chooses."""
-GROUPS = (*USUAL,)
+GROUPS = (*USUAL, further)
 
 
 def name_of(group):

@@ -2,10 +2,9 @@
 
 import time
 
+import envpool
 import gymnasium
 import numpy as np
-
-from repertory.envs.make.envpool import EnvPool
 
 HELD_STEPS = 2
 DECISIONS = 500
@@ -13,14 +12,17 @@ DECISIONS = 500
 
 class Held(gymnasium.Env):
     def __init__(self, task, sleep):
-        self._pool, self._sleep = EnvPool(task, {"num_threads": 1}, num_envs=1), sleep
-        self.observation_space = self._pool.single_observation_space
-        self.action_space = self._pool.single_action_space
+        self._task, self._sleep, self._pool = task, sleep, None
+        spec = envpool.make_spec(task)
+        self.observation_space = spec.gymnasium_observation_space
+        self.action_space = spec.gymnasium_action_space
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        observations, _ = self._pool.reset(seed=int(self.np_random.integers(2**31 - 1)))
-        return _of_the_copy(observations), {}
+        if seed is not None or self._pool is None:  # A pool takes a seed only when it is made.
+            own_seed = int(self.np_random.integers(2**31 - 1))
+            self._pool = envpool.make_gymnasium(self._task, num_threads=1, seed=own_seed)
+        return _of_the_copy(self._pool.reset()[0]), {}
 
     def step(self, action):
         if self._sleep:
@@ -34,7 +36,7 @@ class Held(gymnasium.Env):
         return _of_the_copy(observations), total, bool(terminated[0]), bool(truncated[0]), {}
 
     def close(self):
-        self._pool.close()
+        self._pool = None  # Its thread ends when it is freed.
 
 
 def make(task, sleep=0.0):

@@ -37,6 +37,11 @@ class Job:
     scoring: tuple[str, ...] = ()
     """More flags for `repertory evaluate`."""
 
+    @property
+    def lean_keys(self):
+        """Without evaluations, unless it asks for them. They change nothing that is learned."""
+        return {"evaluation.episodes": 0, **self.keys}
+
 
 Found = Mapping[Job, list[dict]]
 """Each job's results, in the order of its seeds. See `training.measured` for what one holds."""
@@ -64,8 +69,19 @@ class Sheet:
     note: str = ""
     """The paragraph above it."""
     picture: str | None = None
-    """The name of a picture of its jobs' curves."""
+    """The name of a picture of curves."""
+    panels: Mapping[str, Sequence[Job]] = field(default_factory=dict)
+    """That picture's panels, by their titles."""
 
 
 def scores(results):
     return [result["score"] for result in results]
+
+
+def figure(value):
+    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def published(job):
+    return "; ".join(f"{source} {score:,}" for source, score in job.published.items())

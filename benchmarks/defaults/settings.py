@@ -21,12 +21,14 @@ def learning_settings(config):
 
 def todays_settings(job, seed):
     draft = Draft.read(job.preset)
-    draft.update({**job.keys, **(job.quick_setup or job.setup)(seed)}, job.name, ROOT)
+    draft.update(job.lean_keys | (job.quick_setup or job.setup)(seed), job.name, ROOT)
     return learning_settings(prepare(draft).config)
 
 
 def differences(stored, newer):
     """The keys in which they differ. One that is new counts only if it would change the run."""
+    if stored == newer:
+        return []
     try:
         first, second = (dict(leaves(_in_todays_form(each))) for each in (stored, newer))
     except InputError as error:  # It has a key that no longer exists.

@@ -23,17 +23,16 @@ def stratified_mean(strata):
     return mean, student_t(math.floor(freedom + 1e-9)) * math.sqrt(total) / len(strata)
 
 
-def suite(name, title, jobs, least, share_of=None):
-    """With `share_of`, each score is first divided by the job's published one from that source."""
+def suite(name, title, jobs, least, units=None):
+    """With `units`, one for each job, scores count as shares of those."""
 
     def judge(found):
-        units = [job.published[share_of] if share_of else 1 for job in jobs]
         strata = [
             [score / unit for score in scores(found[job])]
-            for job, unit in zip(jobs, units, strict=True)
+            for job, unit in zip(jobs, units or [1] * len(jobs), strict=True)
         ]
         mean, half_width = stratified_mean(strata)
-        form = ".2f" if share_of else ",.0f"
+        form = ".2f" if units else ",.0f"
         return Result(f"{mean:{form}} ± {half_width:{form}}", mean >= least)
 
     return Row(name, title, f"{least:g}", jobs, judge)

@@ -1,8 +1,4 @@
-"""One run: it trains through the command line, and its last checkpoint plays 20 fresh episodes.
-
-Evaluations during the run are off, unless the job asks for them. They change nothing that is
-learned, and without them the run plays no episodes for a final score either.
-"""
+"""One run: it trains through the command line, and its last checkpoint plays 20 fresh episodes."""
 
 import json
 import math
@@ -33,7 +29,7 @@ def measured(job, seed, out):
     """The run's result. Its folder `out` is made anew, and stays only if it fails."""
     shutil.rmtree(out, ignore_errors=True)
     commit = product_commit()
-    keys = {"evaluation.episodes": 0, **job.keys, **job.setup(seed)}
+    keys = job.lean_keys | job.setup(seed)
     cpu_seconds = train(train_command(job.preset, out, seed, keys))
     summary = json.loads((out / "summary.json").read_text())
     if summary["status"] != "finished":
