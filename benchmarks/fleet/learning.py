@@ -110,7 +110,8 @@ def spent(algo, copies, budget, seed, sleeps):
         command = train_command(None, out, seed, PLAIN | keys)
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         steps = sum(kind == "step" for _, kind, *_ in read_diary(diary))
-        updates = json.loads((out / "summary.json").read_text())["updates"]
+        summary = json.loads((out / "summary.json").read_text())
+        updates = summary["updates"] - summary.get("spare_updates", 0)
         settings = yaml.safe_load((out / "config.yaml").read_text())["algo"]
     if algo == "ppo":
         asked = budget * settings["passes"] / settings["minibatch_size"]

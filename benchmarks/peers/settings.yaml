@@ -108,7 +108,7 @@ pendulum-td3:
   repertory:
     env: Pendulum-v1
     steps: *pendulum_steps
-    algo: {name: td3, gamma: 0.98, warmup_steps: 10_000}
+    algo: {name: td3, gamma: 0.98, warmup_steps: 10_000, updates_per_step: 1}
     network: {hidden: [400, 300]}
     normalize: *raw
     collect: {streams: 1, block_length: 32}

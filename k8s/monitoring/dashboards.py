@@ -142,7 +142,7 @@ THROUGHPUT = Dashboard(
     charts=[
         Panel(
             "The learner's time",
-            "While it waits, another stage limits the speed.",
+            "While it waits, another stage limits the speed. Spare updates count as waiting.",
             {"{{stage}}": of("run_stage:repertory_learner_time:ratio")},
             "percentunit",
         ),
@@ -154,11 +154,12 @@ THROUGHPUT = Dashboard(
         ),
         Panel(
             "Flow",
-            "Steps into the table and rows out of it, per second.",
+            "Steps into the table, rows out of it, and spare updates, per second.",
             {
                 "steps taken": f"sum({rate('repertory_replay_steps_taken_total')})",
                 "steps stored": f"sum({rate('repertory_replay_inserted_steps_total')})",
                 "rows sampled": f"sum({rate('repertory_replay_sampled_rows_total')})",
+                "spare updates": f"max({rate('repertory_learner_spare_updates_total')})",
             },
         ),
         Panel(

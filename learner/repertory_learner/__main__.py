@@ -1,6 +1,7 @@
 """The `repertory-learner` command."""
 
 import logging
+import os
 import sys
 import threading
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from typing import Annotated
 import torch
 import typer
 
+from repertory.agent.plan import Plan
 from repertory.config.schema import Config
 from repertory.errors import EXIT_INTERRUPTED, InputError
 from repertory.experiments.tracking import tracking
@@ -19,6 +21,7 @@ from repertory.runs.mirror import working_folder
 from repertory.service import main as service
 from repertory.service import options
 from repertory.service.tls_watch import watching_tls
+from repertory.system.free_cores import FreeCores
 from repertory.system.machine import usable_cores
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
@@ -27,6 +30,7 @@ from repertory_learner.hardware.device import choose_device, keep_freed_memory
 from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.loop import Learner
 from repertory_learner.modes.distributed import FollowingLearner, dismiss
+from repertory_learner.spare_time import SpareTime
 from repertory_learner.startup.folder import answer_launcher, open_folder, plan_of, take_folder
 from repertory_learner.training import Training
 
@@ -114,13 +118,24 @@ def learner(
             # Sums come out differently with another number of threads.
             is_fixed = threads or chosen.type != "cpu" or training.plan.config.lockstep
             tuner = None if is_fixed or group.size > 1 else ThreadTuner(usable_cores())
-            loop = Learner(training, folder, clients, tuner, metrics_address, group, pause_at)
+            spare_time = _spare_time(training.plan, launched)
+            loop = Learner(
+                training, folder, clients, tuner, metrics_address, group, pause_at, spare_time
+            )
             with tracking(training.plan.config.tracking, folder, _outside_log.warning):
                 status = loop.run(stop)
     dismiss(group)
     group.leave()
     if status == "interrupted":
         sys.exit(EXIT_INTERRUPTED)
+
+
+def _spare_time(plan: Plan, launched: bool) -> SpareTime | None:
+    if not plan.spare_fetches:
+        return None
+    # Only a launcher that makes the copies itself is known to be above all of the simulators.
+    launcher = os.getppid() if launched and plan.config.env.spaces is None else None
+    return SpareTime(plan, FreeCores(launcher).count)
 
 
 def _check_shards(config: Config, clients: int, learners: int) -> None:

@@ -19,6 +19,10 @@ class Counters:
     env_steps: int = 0
     episodes: int = 0
     updates: int = 0
+    spare_updates: int = 0
+    """Those of `updates` that were made only because the learner had time to spare."""
+    first_update_at: int | None = None
+    """In environment steps."""
     wall_seconds: float = 0.0
     version: int = 0
     next_report: int = 0

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -57,6 +58,7 @@ from repertory_learner.reporting.lost_steps import lost_experience, lost_trainin
 from repertory_learner.reporting.rates import Rates
 from repertory_learner.reporting.records import Records
 from repertory_learner.reporting.reporter import Reporter
+from repertory_learner.spare_time import SpareTime
 from repertory_learner.training import Training
 
 log = logging.getLogger(__name__)
@@ -82,6 +84,7 @@ class Learner:
         metrics_address: str = "",
         group: LearnerGroup | None = None,
         pause_at: int | None = None,
+        spare_time: SpareTime | None = None,
     ) -> None:
         """`clients` are for all shards. Jobs go to the first.
 
@@ -93,6 +96,7 @@ class Learner:
         self._folder = folder
         self._clients = clients
         self._tuner = tuner
+        self._spare_time = spare_time
         self._metrics_address = metrics_address
         self._epoch, self._pause_at = 0, pause_at or math.inf
         self._curriculum = Curriculum(training)
@@ -183,7 +187,9 @@ class Learner:
                     return reason
             if self._is_open:
                 waits_for_score = self._config.lockstep and evaluator.call.is_busy
-                self._fetch(is_wanted=not (reason or waits_for_score))
+                is_wanted = not (reason or waits_for_score)
+                if not (is_wanted and self._use_spare_time()):
+                    self._fetch(is_wanted)
             self._run_periodic_tasks()
         return None
 
@@ -263,13 +269,28 @@ class Learner:
         )
         return True
 
+    def _use_spare_time(self) -> bool:
+        """Makes a spare update, if it may and has nothing else to do. That counts as waiting."""
+        training, spare_time, started = self._training, self._spare_time, time.monotonic()
+        if not (spare_time and training.awaits_steps and spare_time.allows_update()):
+            return False
+        if not self._source.has_only_spare():
+            return False
+        with spare_time.updating():
+            self._source.learn(replace(training.clock(), is_spare=True))
+        self._note_wait(time.monotonic() - started)
+        return True
+
+    def _note_wait(self, seconds: float) -> None:
+        self._rates.waited += seconds
+        self._waited_for_batch += seconds
+
     def _fetch(self, is_wanted: bool) -> None:
         started = time.monotonic()
         news = self._source.poll(is_wanted)
         waited = time.monotonic() - started
         metrics.WAIT_TIME.inc(waited)
-        self._rates.waited += waited
-        self._waited_for_batch += waited
+        self._note_wait(waited)
         if news.is_broken:
             log.warning("Lost the replay service")
             self._cancel_jobs()
@@ -297,6 +318,8 @@ class Learner:
             if self._tuner and not is_first:
                 self._tuner.record(time.monotonic() - started, self._waited_for_batch)
             self._waited_for_batch = 0.0
+            if self._spare_time:
+                self._spare_time.earn()
         if is_new_stage:
             self._record_stage()
             self._checkpointer.save()
@@ -383,7 +406,12 @@ class Learner:
         self._records.close()
         shown = ("env_steps", "episodes", "updates", "wall_seconds", "max_policy_lag")
         summary = {key: getattr(self._counters, key) for key in (*shown, "dropped_blocks")}
-        notes = {"stage": self._stage, "warnings": list(self._training.warnings.latest)}
+        notes = {
+            "spare_updates": self._counters.spare_updates,
+            "updates_per_step": self._training.updates_per_step,
+            "stage": self._stage,
+            "warnings": list(self._training.warnings.latest),
+        }
         summary |= {key: value for key, value in notes.items() if value}
         self._folder.write_summary({"status": status, "best_return": None, **details, **summary})
         if self._is_open:

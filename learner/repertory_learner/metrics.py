@@ -15,6 +15,9 @@ from repertory_learner.capped_gauge import CappedGauge
 STEPS = Counter("repertory_learner_env_steps", "Environment steps counted by this process.")
 EPISODES = Counter("repertory_learner_episodes", "Training episodes counted by this process.")
 UPDATES = Counter("repertory_learner_updates", "Gradient steps taken by this process.")
+SPARE_UPDATES = Counter(
+    "repertory_learner_spare_updates", "Gradient steps that it took only as it had time to spare."
+)
 PROGRESS = Gauge("repertory_learner_progress_ratio", "Share of the run's budget that is spent.")
 VERSION = Gauge("repertory_learner_weights_version", "Version of the newest weights.")
 (WEIGHTS_TO_REPLAY,) = meters("learner", "learner_to_replay")
@@ -75,7 +78,7 @@ LAG = Histogram(
 
 _TIME = Counter(
     "repertory_learner_time_seconds",
-    "Time by `stage`: update, publish, checkpoint or waiting.",
+    "Time by `stage`: update, publish, checkpoint or waiting, which includes spare updates.",
     ["stage"],
 )
 UPDATE_TIME = _TIME.labels("update")

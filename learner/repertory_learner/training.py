@@ -16,7 +16,7 @@ from repertory.agent.transforming import Transforms
 from repertory.config.upgrade import upgrade_trainer
 from repertory.experience.rows import Array
 from repertory.extend.batch import Batch, TeamBatch
-from repertory.extend.interface import Clock, Update
+from repertory.extend.interface import Buffer, Clock, Update
 from repertory.extend.transform import LogTransform, Start
 from repertory.networks.devices import keep_float32_exact
 from repertory.planning.warm_start import WarmStart
@@ -100,6 +100,22 @@ class Training:
             self._owed_steps = min(steps, self.counters.env_steps)
 
     @property
+    def awaits_steps(self) -> bool:
+        """Whether it owes no updates, and has budget left for more steps."""
+        return not (self._owed_steps or self.has_collected_enough)
+
+    @property
+    def updates_per_step(self) -> float | None:
+        """For each step after the warm-up that has been trained on. None without a buffer."""
+        counters, table = self.counters, self.plan.table
+        if not (isinstance(table, Buffer) and self.plan.mode.collects):
+            return None
+        # Corrections end a warm-up early.
+        warmup_steps = min(table.warmup_steps, counters.first_update_at or table.warmup_steps)
+        steps = counters.env_steps - self._owed_steps - warmup_steps
+        return counters.updates / steps if counters.updates and steps >= 1 else None
+
+    @property
     def progress(self) -> float:
         if self.told_progress is not None:
             return self.told_progress
@@ -120,7 +136,11 @@ class Training:
     def clock(self) -> Clock:
         counters = self.counters
         return Clock(
-            self.progress, counters.updates, counters.env_steps, counters.latest_corrected_share
+            self.progress,
+            counters.updates,
+            counters.env_steps,
+            counters.latest_corrected_share,
+            counters.spare_updates,
         )
 
     def count(self, reports: Sequence[Report], epoch: int) -> Clock:
@@ -143,11 +163,11 @@ class Training:
                 metrics.LAG.observe(lag)
         counters.keep_recent_episodes(kept, agents=len(self.plan.spaces.names))
         self.normalizer.merge(reports)
-        return Clock(progress, counters.updates, env_steps, counters.latest_corrected_share)
+        return dataclasses.replace(self.clock(), progress=progress, env_steps=env_steps)
 
     def learn(self, batch: Batch | TeamBatch | torch.Tensor, clock: Clock) -> Update:
         """It waits for a GPU once, for the new weights and the update's `errors` together."""
-        with metrics.timing(metrics.UPDATE_TIME):
+        with metrics.timing(metrics.WAIT_TIME if clock.is_spare else metrics.UPDATE_TIME):
             self._apply_normalizer()
             while self.new_evaluations:
                 self.transforms.on_evaluation(self.new_evaluations.pop(0))
@@ -156,11 +176,17 @@ class Training:
             outcome: list[Any] = [self.policy.state_dict(), update.errors]
             weights, errors = download(outcome)
         self.latest_metrics |= self.transforms.metrics | update.metrics
+        if not self.counters.updates:
+            self.counters.first_update_at = round(self.counters.env_steps - self._owed_steps)
         self.counters.updates += update.gradient_steps
         self.counters.env_steps += update.gradient_steps * self.plan.mode.steps_per_gradient_step
         self.counters.version += 1
         metrics.UPDATES.inc(update.gradient_steps)
-        self._publish(weights)
+        if clock.is_spare:
+            self.counters.spare_updates += update.gradient_steps
+            metrics.SPARE_UPDATES.inc(update.gradient_steps)
+        with metrics.timing(metrics.WAIT_TIME if clock.is_spare else metrics.PUBLISH_TIME):
+            self._publish(weights)
         return dataclasses.replace(update, errors=errors)
 
     def roll_back(self, best: Checkpoint) -> None:
@@ -211,12 +237,11 @@ class Training:
 
     def _publish(self, tensors: Mapping[str, torch.Tensor] | None = None) -> None:
         """`tensors` are the policy's, if they have been brought from its device already."""
-        with metrics.timing(metrics.PUBLISH_TIME):
-            tensors = tensors or download(self.policy.state_dict())
-            state = {name: tensor.numpy() for name, tensor in tensors.items()}
-            weights = Weights.of(state, self.counters.version)
-            changed = weights.tensor_digests().items() - self.weights.tensor_digests().items()
-            require_finite({name: state[name] for name, _ in sorted(changed)})
-            self.weights = weights.copied(self.weights)
+        tensors = tensors or download(self.policy.state_dict())
+        state = {name: tensor.numpy() for name, tensor in tensors.items()}
+        weights = Weights.of(state, self.counters.version)
+        changed = weights.tensor_digests().items() - self.weights.tensor_digests().items()
+        require_finite({name: state[name] for name, _ in sorted(changed)})
+        self.weights = weights.copied(self.weights)
         self.is_published = True
         metrics.VERSION.set(self.counters.version)

@@ -69,6 +69,14 @@ class Plan(ABC):
         """A mode without batches has none."""
         return layout_of(self)
 
+    @property
+    def spare_fetches(self) -> float:
+        """How many more fetches a learner that would idle may train on, for each that is due."""
+        table = self.table
+        if not (isinstance(table, Buffer) and self.mode.collects) or self.config.lockstep:
+            return 0.0
+        return max((table.max_ratio or 0) / table.ratio - 1, 0.0)
+
     def spec(self, run_id: str, shard: int = 0) -> RunSpec:
         spec = RunSpec(
             id=shard_id(run_id, shard),

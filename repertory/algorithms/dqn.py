@@ -157,6 +157,7 @@ ALGORITHM = rx.Algorithm(
     settings=DQNSettings,
     defaults=defaults,
     table=rx.replay_buffer,
+    spare_factor=4,
     policy=DQNPolicy,
     trainer=DQNTrainer,
     objection=rx.needs_discrete_actions,

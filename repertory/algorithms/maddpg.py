@@ -174,6 +174,7 @@ ALGORITHM = rx.Algorithm(
     settings=MADDPGSettings,
     defaults=defaults,
     table=rx.replay_buffer,
+    spare_factor=4,
     policy=policy,
     critic=critics,
     trainer=MADDPGTrainer,

@@ -62,6 +62,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         return values
 
     values["algo"]["schedule"] = "linear"
+    values["algo"]["max_updates_per_step"] = 8
     values["algo"]["target_entropy"] = -math.prod(spaces.action.shape or ()) / 2
     values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
     # Features that are nearly always 0, such as contact forces, would drown the others.
@@ -191,6 +192,7 @@ ALGORITHM = rx.Algorithm(
     defaults=defaults,
     discounts_by_length=True,
     table=rx.replay_buffer,
+    spare_factor=4,
     policy=SACPolicy,
     critic=lambda settings, config, policy: rx.QCritics(
         config, policy, 2, config.network.critic_atoms

@@ -82,6 +82,7 @@ ALGORITHM = rx.Algorithm(
     settings=TD3Settings,
     defaults=rx.off_policy_defaults,
     table=rx.replay_buffer,
+    spare_factor=4,
     policy=rx.DeterministicPolicy,
     critic=lambda settings, config, policy: rx.QCritics(
         config, policy, settings.critics, config.network.critic_atoms

@@ -92,11 +92,13 @@ def facts(progress: Progress) -> dict[str, str]:
     )
     evaluation_notes += help_note(progress.evaluation_measures)
     training_notes = score_notes(progress.success_rate) + help_note(progress.measures)
+    ratio = progress.updates_per_step if progress.spare_updates else None
     baseline = progress.controller_measures.get(RETURN)
     return {
         **({"stage": str(progress.stage)} if progress.stage else {}),
         "steps": f"{progress.steps_taken:,}",
         "steps/s": f"{rate:.2f}" if 0 < rate < 10 else f"{rate:,.0f}",
+        **({} if ratio is None else {"updates/step": f"{ratio:.3g}"}),
         "time left": "-" if progress.seconds_left is None else duration(progress.seconds_left),
         "return": score(progress.mean_return) + training_notes,
         "evaluation": score(progress.evaluation_return) + evaluation_notes,

@@ -50,6 +50,8 @@ def outcome(run: Run) -> str:
     cause = f": {_REASONS[run.reason]}" if run.reason else ""
     spent = f"{run.env_steps:,} steps and {duration(run.wall_seconds)}"
     sentences = [f"The run {ended} after {spent}{cause}."]
+    if run.spare_updates and run.updates_per_step:
+        sentences.append(f"With time to spare, it made {run.updates_per_step:.3g} updates a step.")
     if run.best_return is not None:
         sentences.append(_score(run))
     if run.limits:

@@ -51,12 +51,12 @@ class GradientTrainer(Trainer):
 
     def update(self, batch: Batch, clock: Clock) -> Update:
         settings = self.settings
-        decayed = settings.decay**clock.gradient_steps
+        decayed = settings.decay**clock.due_gradient_steps
         factors = {"constant": 1.0, "linear": 1 - clock.progress, "multiplicative": decayed}
         self._schedule_factor.fill_(factors[settings.schedule])
         if warmup := getattr(settings, "policy_warmup_updates", 0):
             # Squared, since a few of Adam's steps can drive a policy to its bounds.
-            self._warmup_factor.fill_(min(clock.gradient_steps / warmup, 1) ** 2)
+            self._warmup_factor.fill_(min(clock.due_gradient_steps / warmup, 1) ** 2)
         self._first_due = -(clock.gradient_steps + 1) % self._period
         # Updates in which the same steps are due share a recording.
         variant = min(self._first_due, getattr(settings, "updates_per_fetch", 1))

@@ -32,6 +32,15 @@ class Clock:
     """The environment steps so far."""
     corrected_share: float = 0.0
     """The share of the latest of those on which an operator or a safety filter stepped in."""
+    spare_gradient_steps: int = 0
+    """Those of `gradient_steps` that the learner took only because it had time to spare."""
+    is_spare: bool = False
+    """Whether this update is such a one."""
+
+    @property
+    def due_gradient_steps(self) -> int:
+        """The others. A schedule that goes by them does not depend on the learner's speed."""
+        return self.gradient_steps - self.spare_gradient_steps
 
 
 class Settings(Section):
@@ -75,6 +84,8 @@ class Buffer:
     """Steps that are collected before the first update."""
     shortest_block: int = 1
     """More copies shorten the default `collect.block_length`, but not below this."""
+    max_ratio: float | None = None
+    """A learner that would idle trains on more rows per step than `ratio`, up to this."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +231,9 @@ class Algorithm:
     """Gives nested values for the keys that the user has left out of this config."""
     for_brief_rollouts: Mapping[str, Any] = field(default_factory=dict)
     """Defaults under `algo` for when many copies have shortened its rollouts below 32 steps."""
+    spare_factor: float | None = None
+    """Makes the default of `algo.max_updates_per_step` so many times `algo.updates_per_step`,
+    unless `defaults` gives one."""
     memory: tuple[Field, ...] = ()
     """A field for each thing that `explore` wants stored beside the action."""
     objection: Callable[[Spaces], str | None] = lambda spaces: None

@@ -52,6 +52,9 @@ class OffPolicySettings(GradientSettings):
     """Rows in a gradient step."""
     updates_per_step: Positive = 1.0
     """Gradient steps for each environment step after the warm-up."""
+    max_updates_per_step: Positive | None = None
+    """A learner that would idle takes more, up to this many in all. With none it takes no more,
+    which is the default if you set `algo.updates_per_step`."""
     updates_per_fetch: Size = 32
     """Gradient steps on each fetch from the buffer, after which actors get new weights."""
     warmup_steps: Whole = 5_000
@@ -172,10 +175,12 @@ def replay_buffer(settings: OffPolicySettings, config: Config) -> Buffer:
             f"algo.batch_size makes {windows} windows, which the {config.replay.shards} of "
             "replay.shards cannot share equally. Change one of them."
         )
+    rows, most = windows * window.length, settings.max_updates_per_step
     return Buffer(
         window=window,
         windows=windows * settings.updates_per_fetch,
-        ratio=windows * window.length * settings.updates_per_step,
+        ratio=rows * settings.updates_per_step,
+        max_ratio=rows * most if most else None,
         warmup_steps=settings.warmup_steps,
         shortest_block=_shortest_block(config),
     )

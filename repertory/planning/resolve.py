@@ -22,6 +22,7 @@ from repertory.planning.requirements import check_transforms
 from repertory.planning.residual import for_residual
 from repertory.planning.rollouts import Round, check_rollouts, drawbacks, shortened, spanning
 from repertory.planning.shrinking import shrunk
+from repertory.planning.spare_updates import with_ceiling
 from repertory.planning.table_size import with_room_for_rows
 from repertory.planning.unused_keys import check_all_used
 from repertory.planning.warm_start import WarmStart
@@ -81,6 +82,7 @@ def resolve(
     if fits_blocks:
         can_regroup = not (slot_streams or given.config.env.spaces)
         draft = spanning(given, draft, plan_for(draft), usual, can_regroup)
+    draft = with_ceiling(given, draft, plan_for(draft), resumed)
     plan = plan_for(draft)
     check_codes(given, plan)
     plan = plan.with_agents(given)

@@ -121,7 +121,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         ),
         (
             "algo.updates_per_step algo.warmup_steps algo.random_first_steps "
-            "algo.policy_warmup_updates",
+            "algo.max_updates_per_step algo.policy_warmup_updates",
             f"with {name}, which is offline",
             Need.TRAINING_EPISODES not in provided,
         ),

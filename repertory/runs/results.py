@@ -57,6 +57,10 @@ class Progress:
     """Losses and other diagnostics by name, as they were last logged."""
     stage: int = 0
     """The curriculum's stage, from 1. It is 0 without a curriculum."""
+    spare_updates: int = 0
+    """Those of `updates` that the learner made only because it had time to spare."""
+    updates_per_step: float | None = None
+    """With a replay buffer, the gradient steps so far for each step after the warm-up."""
 
 
 def copies_set_the_pace(status: GetStatusResponse) -> bool:
@@ -98,6 +102,8 @@ def progress_in(status: GetStatusResponse) -> Progress:
         controller_measures=dict(progress.controller_measures),
         diagnostics=dict(progress.diagnostics),
         stage=progress.stage,
+        spare_updates=progress.spare_updates,
+        updates_per_step=optional("updates_per_step"),
     )
 
 
@@ -115,6 +121,10 @@ class Run:
     episodes: int
     updates: int
     wall_seconds: float
+    spare_updates: int = 0
+    """Those of `updates` that the learner made only because it had time to spare."""
+    updates_per_step: float | None = None
+    """With a replay buffer, the gradient steps that it made for each step after the warm-up."""
     best_return: float | None = None
     """The mean return, or None if the run has no score."""
     scored_on: str | None = None

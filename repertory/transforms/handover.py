@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _LEARNING_RATE = 1e-3
 _FADING_STEPS = 1_000
-"""The algorithm's gradient steps."""
+"""The algorithm's gradient steps, without spare ones."""
 
 
 class Handover(Transform):
@@ -56,7 +56,7 @@ class Handover(Transform):
         return batch
 
     def after_update(self, update: Update, clock: Clock) -> None:
-        strength = 1 - clock.gradient_steps / _FADING_STEPS
+        strength = 1 - clock.due_gradient_steps / _FADING_STEPS
         if self._is_on_policy or strength <= 0:
             self._first = None
         self._imitate(update.gradient_steps, strength * _LEARNING_RATE)

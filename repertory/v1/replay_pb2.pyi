@@ -86,6 +86,7 @@ class OpenRunRequest(google.protobuf.message.Message):
     ENV_STEPS_FIELD_NUMBER: builtins.int
     ATTRIBUTES_FIELD_NUMBER: builtins.int
     WEIGHTS_PARTS_FIELD_NUMBER: builtins.int
+    TAKES_SPARE_FETCHES_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     """Higher than any before it, even than that of a call that went unanswered."""
     next_report: builtins.int
@@ -94,6 +95,8 @@ class OpenRunRequest(google.protobuf.message.Message):
     """What GetStatus counts `steps_taken` on from."""
     weights_parts: builtins.bytes
     """In place of `weights`: the digests of their parts. The pieces follow in Learn."""
+    takes_spare_fetches: builtins.bool
+    """A buffer is to send spare fetches too, unless the run is in lockstep."""
     @property
     def spec(self) -> repertory.v1.run_pb2.RunSpec: ...
     @property
@@ -110,9 +113,10 @@ class OpenRunRequest(google.protobuf.message.Message):
         env_steps: builtins.int = ...,
         attributes: repertory.v1.run_pb2.Attributes | None = ...,
         weights_parts: builtins.bytes = ...,
+        takes_spare_fetches: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "spec", b"spec", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "env_steps", b"env_steps", "epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "weights", b"weights", "weights_parts", b"weights_parts"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "env_steps", b"env_steps", "epoch", b"epoch", "next_report", b"next_report", "spec", b"spec", "takes_spare_fetches", b"takes_spare_fetches", "weights", b"weights", "weights_parts", b"weights_parts"]) -> None: ...
 
 global___OpenRunRequest = OpenRunRequest
 
@@ -175,6 +179,7 @@ class LearnRequest(google.protobuf.message.Message):
     HALT_FIELD_NUMBER: builtins.int
     HELD_SECONDS_FIELD_NUMBER: builtins.int
     PIECE_FIELD_NUMBER: builtins.int
+    ACKNOWLEDGE_SPARE_FIELD_NUMBER: builtins.int
     acknowledge: builtins.bool
     """The learner is done with the oldest unacknowledged fetch."""
     priorities: builtins.bytes
@@ -189,6 +194,8 @@ class LearnRequest(google.protobuf.message.Message):
     """Ends collecting as `drain` does, but a buffer goes on sending the fetches that it owes."""
     held_seconds: builtins.float
     """With an acknowledgement: the time since that fetch arrived. The rest was spent on the network."""
+    acknowledge_spare: builtins.bool
+    """In place of `acknowledge`: it is done with the oldest unacknowledged spare fetch."""
     @property
     def epoch(self) -> repertory.v1.run_pb2.Epoch:
         """Required in the first request."""
@@ -227,9 +234,10 @@ class LearnRequest(google.protobuf.message.Message):
         halt: builtins.bool = ...,
         held_seconds: builtins.float = ...,
         piece: repertory.v1.weights_pb2.WeightsPiece | None = ...,
+        acknowledge_spare: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "epoch", b"epoch", "piece", b"piece", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "attributes", b"attributes", "drain", b"drain", "epoch", b"epoch", "halt", b"halt", "held_seconds", b"held_seconds", "piece", b"piece", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "acknowledge_spare", b"acknowledge_spare", "attributes", b"attributes", "drain", b"drain", "epoch", b"epoch", "halt", b"halt", "held_seconds", b"held_seconds", "piece", b"piece", "priorities", b"priorities", "progress", b"progress", "saved", b"saved", "weights", b"weights"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 
@@ -261,6 +269,7 @@ class LearnResponse(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
     LEFTOVERS_FIELD_NUMBER: builtins.int
+    SPARE_FETCH_FIELD_NUMBER: builtins.int
     VALUES_FIELD_NUMBER: builtins.int
     failure: builtins.str
     """An actor found that the run cannot go on."""
@@ -275,6 +284,12 @@ class LearnResponse(google.protobuf.message.Message):
         sends each with its block's rows. A fetch without reports ends them.
         """
 
+    @property
+    def spare_fetch(self) -> global___Fetch:
+        """Drawn from the blocks that have been reported, for when the learner would idle. It has no
+        reports and costs the limiter nothing, and no other fetch waits for its acknowledgement.
+        """
+
     def __init__(
         self,
         *,
@@ -282,11 +297,12 @@ class LearnResponse(google.protobuf.message.Message):
         failure: builtins.str = ...,
         order: global___Order.ValueType = ...,
         leftovers: global___Fetch | None = ...,
+        spare_fetch: global___Fetch | None = ...,
         values: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order", "values", b"values"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order", "leftovers"] | None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order", "spare_fetch", b"spare_fetch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "fetch", b"fetch", "kind", b"kind", "leftovers", b"leftovers", "order", b"order", "spare_fetch", b"spare_fetch", "values", b"values"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fetch", "failure", "order", "leftovers", "spare_fetch"] | None: ...
 
 global___LearnResponse = LearnResponse
 

@@ -151,7 +151,7 @@ class ReplayServiceServicer(object):
 
     def Learn(self, request_iterator, context):
         """Delivers fetches to the learner, and takes its weights. One call serves an epoch, and at most
-        two fetches are unacknowledged at a time.
+        two fetches are unacknowledged at a time, and two spare ones.
 
         FAILED_PRECONDITION: a later epoch has been opened. UNAVAILABLE: this one is no longer open.
         """

@@ -47,7 +47,7 @@ class ReplayServiceStub:
         repertory.v1.replay_pb2.LearnResponse,
     ]
     """Delivers fetches to the learner, and takes its weights. One call serves an epoch, and at most
-    two fetches are unacknowledged at a time.
+    two fetches are unacknowledged at a time, and two spare ones.
 
     FAILED_PRECONDITION: a later epoch has been opened. UNAVAILABLE: this one is no longer open.
     """
@@ -213,7 +213,7 @@ class ReplayServiceAsyncStub:
         repertory.v1.replay_pb2.LearnResponse,
     ]
     """Delivers fetches to the learner, and takes its weights. One call serves an epoch, and at most
-    two fetches are unacknowledged at a time.
+    two fetches are unacknowledged at a time, and two spare ones.
 
     FAILED_PRECONDITION: a later epoch has been opened. UNAVAILABLE: this one is no longer open.
     """
@@ -383,7 +383,7 @@ class ReplayServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[repertory.v1.replay_pb2.LearnResponse], collections.abc.AsyncIterator[repertory.v1.replay_pb2.LearnResponse]]:
         """Delivers fetches to the learner, and takes its weights. One call serves an epoch, and at most
-        two fetches are unacknowledged at a time.
+        two fetches are unacknowledged at a time, and two spare ones.
 
         FAILED_PRECONDITION: a later epoch has been opened. UNAVAILABLE: this one is no longer open.
         """

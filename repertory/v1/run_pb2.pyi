@@ -599,6 +599,8 @@ class Progress(google.protobuf.message.Message):
     STAGE_FIELD_NUMBER: builtins.int
     FAILED_EPISODES_FIELD_NUMBER: builtins.int
     CONTROLLER_MEASURES_FIELD_NUMBER: builtins.int
+    SPARE_UPDATES_FIELD_NUMBER: builtins.int
+    UPDATES_PER_STEP_FIELD_NUMBER: builtins.int
     env_steps: builtins.int
     episodes: builtins.int
     updates: builtins.int
@@ -613,7 +615,7 @@ class Progress(google.protobuf.message.Message):
     evaluation_return: builtins.float
     """Of the latest evaluation."""
     waiting_share: builtins.float
-    """The recent share of time that the learner spent waiting for a fetch."""
+    """The recent share of time that the learner spent waiting for a fetch, or on spare updates."""
     max_policy_lag: builtins.int
     """The most versions that any block's weights were behind when the learner heard of it."""
     metrics_address: builtins.str
@@ -624,6 +626,10 @@ class Progress(google.protobuf.message.Message):
     """Of the curriculum, from 1. It is 0 without one."""
     failed_episodes: builtins.int
     """How many episodes of the latest evaluation failed."""
+    spare_updates: builtins.int
+    """Those of `updates` that the learner made while it waited."""
+    updates_per_step: builtins.float
+    """With a buffer: `updates` for each step after the warm-up that has been trained on."""
     @property
     def returns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NamedReturn]:
         """Parts of `mean_return`: in a game, that of each named team and each agent. In evolution, the
@@ -675,15 +681,19 @@ class Progress(google.protobuf.message.Message):
         stage: builtins.int = ...,
         failed_episodes: builtins.int = ...,
         controller_measures: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        spare_updates: builtins.int = ...,
+        updates_per_step: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "controller_measures", b"controller_measures", "cut_episodes", b"cut_episodes", "diagnostics", b"diagnostics", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_measures", b"evaluation_measures", "evaluation_return", b"evaluation_return", "failed_episodes", b"failed_episodes", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "measures", b"measures", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "stage", b"stage", "steps_per_second", b"steps_per_second", "updates", b"updates", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "_updates_per_step", b"_updates_per_step", "evaluation_return", b"evaluation_return", "mean_return", b"mean_return", "seconds_left", b"seconds_left", "updates_per_step", b"updates_per_step"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_evaluation_return", b"_evaluation_return", "_mean_return", b"_mean_return", "_seconds_left", b"_seconds_left", "_updates_per_step", b"_updates_per_step", "controller_measures", b"controller_measures", "cut_episodes", b"cut_episodes", "diagnostics", b"diagnostics", "env_steps", b"env_steps", "episodes", b"episodes", "evaluation_measures", b"evaluation_measures", "evaluation_return", b"evaluation_return", "failed_episodes", b"failed_episodes", "fraction", b"fraction", "max_policy_lag", b"max_policy_lag", "mean_return", b"mean_return", "measures", b"measures", "metrics_address", b"metrics_address", "returns", b"returns", "seconds_left", b"seconds_left", "spare_updates", b"spare_updates", "stage", b"stage", "steps_per_second", b"steps_per_second", "updates", b"updates", "updates_per_step", b"updates_per_step", "waiting_share", b"waiting_share", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_evaluation_return", b"_evaluation_return"]) -> typing.Literal["evaluation_return"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_mean_return", b"_mean_return"]) -> typing.Literal["mean_return"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seconds_left", b"_seconds_left"]) -> typing.Literal["seconds_left"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_updates_per_step", b"_updates_per_step"]) -> typing.Literal["updates_per_step"] | None: ...
 
 global___Progress = Progress
 

@@ -21,6 +21,7 @@ from repertory_replay.run_record import claim_run, stored_spec
 from repertory_replay.sessions import Sessions
 from repertory_replay.shelf import Shelf
 from repertory_replay.slots import Slots
+from repertory_replay.spare import SpareFetches
 from repertory_replay.step_count import StepCount
 from repertory_replay.table import ReplayTable
 
@@ -60,6 +61,9 @@ class ActiveRun:
         self.last_movement = time.monotonic()
         self.has_learner = False
         self.learner_wake = asyncio.Event()
+        self.spare: SpareFetches | None = None
+        if self.table and request.takes_spare_fetches:
+            self.spare = SpareFetches(self.table, self.learner_wake.set)
         self.commands = Commands()
         self.ended_by: Refusal | None = None
         self.owes_leftovers = False
@@ -120,6 +124,11 @@ class ActiveRun:
             self._table().acknowledge(request.priorities)
             self.fetches.answered(request.held_seconds)
             self.last_movement = time.monotonic()
+            self.learner_wake.set()
+        if request.acknowledge_spare:
+            if self.spare is None:
+                raise Malformed("acknowledge_spare is set, but takes_spare_fetches was not")
+            self.spare.acknowledge(request.priorities)
             self.learner_wake.set()
         if request.halt:
             self._table().start_draining(ends_fetches=False)

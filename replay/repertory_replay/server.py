@@ -164,6 +164,9 @@ class ReplayService:
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
                 run.fetches.sent(len(fetch.rows))
                 await context.write(pb.LearnResponse(fetch=fetch))
+            elif run.table and run.spare and not run.outcome and (fetch := run.spare.fetch()):
+                metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows)
+                await context.write(pb.LearnResponse(spare_fetch=fetch))
             else:
                 run.learner_wake.clear()
                 await run.learner_wake.wait()

@@ -76,6 +76,7 @@ class ReplayTable:
         self._forget(min(next_report, self.committed))
         self._delivered = self.acknowledged
         self._in_flight: deque[_InFlight] = deque()
+        self._has_sent_rows = False
 
         # Unless a clean stop has said otherwise, the learner has trained on all that it heard of.
         spec = layout.spec.limiter
@@ -209,6 +210,7 @@ class ReplayTable:
             return None
         reports = [self._reports[position] for position in range(self._delivered, until)]
         self._delivered = until
+        self._has_sent_rows |= bool(cost)
         self._in_flight.append(_InFlight(until, cost, draw.keys))
         return Fetch(
             rows=draw.rows,
@@ -218,14 +220,24 @@ class ReplayTable:
             owed_fetches=self.owed_fetches,
         )
 
-    def acknowledge(self, priorities: bytes = b"") -> None:
-        if not self._in_flight:
-            raise Malformed("acknowledge is set, but no fetch is outstanding")
-        until, cost, keys = self._in_flight[0]
+    def spare_draw(self) -> Draw | None:
+        """Draws outside the limiter, from the blocks that the learner has been told of."""
+        if self.layout.is_queue or self._lockstep or self.is_draining or not self._has_sent_rows:
+            return None
+        told = range(self._store.oldest(self._end), self._delivered)
+        return self._sampler.draw(told) if told else None
+
+    def reprioritize(self, keys: Array | None, priorities: bytes) -> None:
         if priorities:
             if keys is None or not isinstance(self._sampler, Prioritized):
                 raise Malformed("priorities is set, but the fetch was not prioritised")
             self._sampler.reprioritize(keys, priorities)
+
+    def acknowledge(self, priorities: bytes = b"") -> None:
+        if not self._in_flight:
+            raise Malformed("acknowledge is set, but no fetch is outstanding")
+        until, cost, keys = self._in_flight[0]
+        self.reprioritize(keys, priorities)
         self._in_flight.popleft()
         self.limiter.spend(cost)
         self._forget(until)

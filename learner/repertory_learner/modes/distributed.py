@@ -86,6 +86,12 @@ class Leader(OnlineSource):
             news.owed_fetches = min(news.owed_fetches, answer.values["owed_fetches"])
         return news
 
+    def has_only_spare(self) -> bool:
+        self._tell("has_only_spare")
+        ours = super().has_only_spare()
+        theirs = [answer.values["has_only_spare"] for answer in self._answers()]
+        return ours and all(theirs)
+
     def learn(self, clock: Clock) -> None:
         self._share_state()
         values = {"clock": dataclasses.asdict(clock), "evaluations": self._training.new_evaluations}
@@ -179,6 +185,8 @@ class FollowingLearner:
         if command == "halt":
             self._source.halt()
             return Message({})
+        if command == "has_only_spare":
+            return Message({"has_only_spare": self._source.has_only_spare()})
         if command == "take_up":
             windows = self._training.plan.layout.windows(message.payload)
             self._source.left = windows[self._group.rank :: self._group.size]

@@ -55,6 +55,8 @@ class OnlineSource(Source):
         self._held = {}
 
     def poll(self, is_wanted: bool) -> News:
+        for session in self.shards.sessions.values():
+            session.publish_withheld()
         news = self._gather(is_wanted)
         if is_wanted and not (news.reports or news.has_batch or news.is_broken):
             self.shards.wait()
@@ -63,7 +65,10 @@ class OnlineSource(Source):
 
     def learn(self, clock: Clock) -> None:
         training, sessions = self._training, self.shards.sessions
-        held = [self._held.pop(shard) for shard in sessions]
+        if clock.is_spare:
+            held = [session.take_spare() for session in sessions.values()]
+        else:
+            held = [self._held.pop(shard) for shard in sessions]
         for batch in self._batches(held):
             errors = training.learn(batch, clock).errors
         replay = training.plan.config.replay
@@ -73,7 +78,14 @@ class OnlineSource(Source):
             fetched = fetched[self._assembly.fetched_places(len(fetched))]
             each = [fetched[number :: len(each)].tobytes() for number in range(len(each))]
         for session, its_priorities in zip(sessions.values(), each, strict=True):
-            session.acknowledge(training.weights, its_priorities)
+            acknowledge = session.acknowledge_spare if clock.is_spare else session.acknowledge
+            acknowledge(training.weights, its_priorities)
+
+    def has_only_spare(self) -> bool:
+        sessions = self.shards.sessions
+        has_news = any(sessions[shard].has_delivery for shard in sessions.keys() - self._held)
+        is_ready = all(session.has_spare for session in sessions.values())
+        return is_ready and not (has_news or self._is_drained)
 
     def halt(self) -> None:
         """In lockstep, actors wait for the learner anyway, and leave no rollout unfinished."""

@@ -16,8 +16,11 @@ from repertory.transport.weights import Weights
 from repertory.v1 import replay_pb2 as pb
 from repertory.v1.run_pb2 import Attributes, Epoch, Progress
 from repertory_learner.modes.publisher import Publisher
+from repertory_learner.periods import Timer
 
 _OPEN_SECONDS = 30.0
+_SPARE_WEIGHTS_SECONDS = 1.0
+"""Spare updates publish no more often, since each version costs the actors and their links."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class Session:
         self._decode = decode
         self._on_news = on_news
         self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._spare_deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._withheld: Weights | None = None
+        self._withholding = Timer(_SPARE_WEIGHTS_SECONDS)
         self._commands: queue.SimpleQueue[pb.LearnResponse] = queue.SimpleQueue()
         self._arrivals: deque[float] = deque()
         """When each unacknowledged fetch came."""
@@ -72,21 +78,43 @@ class Session:
     def take(self) -> Delivery | None:
         return None if self._deliveries.empty() else self._deliveries.get()
 
+    @property
+    def has_delivery(self) -> bool:
+        return not self._deliveries.empty()
+
+    @property
+    def has_spare(self) -> bool:
+        return not self._spare_deliveries.empty()
+
+    def take_spare(self) -> Delivery:
+        return self._spare_deliveries.get_nowait()
+
     def acknowledge(self, weights: Weights | None, priorities: bytes = b"") -> None:
         if weights:
-            self._publisher.newest = weights
+            self._publisher.newest, self._withheld = weights, None
         request = pb.LearnRequest(acknowledge=True, priorities=priorities)
         request.held_seconds = time.monotonic() - self._arrivals.popleft()
         self._call.send(request)
 
+    def acknowledge_spare(self, weights: Weights, priorities: bytes) -> None:
+        self._call.send(pb.LearnRequest(acknowledge_spare=True, priorities=priorities))
+        self._withheld = weights
+        self.publish_withheld()
+
+    def publish_withheld(self, at_once: bool = False) -> None:
+        """Publishes the weights of the latest spare update, if their time has come."""
+        if self._withheld and (at_once or self._withholding.rings()):
+            self.publish(self._withheld)
+
     def publish(self, weights: Weights) -> None:
-        self._publisher.newest = weights
+        self._publisher.newest, self._withheld = weights, None
         self._call.send(pb.LearnRequest())
 
     def take_command(self) -> pb.LearnResponse | None:
         return None if self._commands.empty() else self._commands.get()
 
     def answer(self, saved: pb.Saved) -> None:
+        self.publish_withheld(at_once=True)
         self._call.send(pb.LearnRequest(saved=saved))
 
     def assign(self, attributes: Attributes) -> None:
@@ -122,6 +150,9 @@ class Session:
             self._leftovers.append(response.leftovers)
         elif response.HasField("leftovers"):
             self._is_drained.set()
+        elif response.HasField("spare_fetch"):
+            fetch = response.spare_fetch
+            self._spare_deliveries.put(Delivery(fetch, self._decode(fetch)))
         else:
             self._arrivals.append(time.monotonic())
             fetch = response.fetch

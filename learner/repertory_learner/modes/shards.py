@@ -43,6 +43,7 @@ class Shards:
                 attributes=training.attributes,
                 next_report=next_reports[shard],
                 env_steps=0 if shard else training.counters.env_steps,
+                takes_spare_fetches=training.plan.spare_fetches > 0,
             )
             if (response := open_run(client, request, is_first)) is None:
                 return None

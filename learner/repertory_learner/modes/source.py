@@ -35,7 +35,11 @@ class Source(ABC):
 
     @abstractmethod
     def learn(self, clock: Clock) -> None:
-        """Trains on the batch that `poll` has announced."""
+        """Trains on the batch that `poll` has announced, or if the clock says so a spare one."""
+
+    def has_only_spare(self) -> bool:
+        """Whether a spare batch is ready, and `poll` would have nothing to tell."""
+        return False
 
     def open(self, epoch: int, next_reports: Sequence[int], is_first: bool) -> Opened | None:
         """None if it is worth trying again."""

@@ -36,6 +36,8 @@ class Rates:
             env_steps=counters.env_steps,
             episodes=counters.episodes,
             updates=counters.updates,
+            spare_updates=counters.spare_updates,
+            updates_per_step=self._training.updates_per_step,
             fraction=now.fraction,
             mean_return=counters.mean_return,
             max_policy_lag=counters.max_policy_lag,

@@ -55,7 +55,7 @@ class Lessons:
             is_shown, share = self._shown(batch, clock)
         amount *= float(averaged(share))
         rate = update.metrics.get("learning_rate", self._usual_rate)
-        if clock.gradient_steps < self._held_back_steps:
+        if clock.due_gradient_steps < self._held_back_steps:
             rate = self._usual_rate
         steps, loss = math.ceil(amount), None
         for _ in range(steps):
@@ -92,4 +92,4 @@ def _critics_experience(batch: Batch, clock: Clock) -> Tensor:
     """From 0 to 1 or more. A policy that heeds its critic sooner falls behind its operator."""
     rewards = batch.reward[batch.is_step]
     density = ((rewards != rewards.median()).float().mean() / _DENSE_SHARE).clamp(max=1)
-    return clock.gradient_steps * (density / _DENSE_STEPS).clamp(min=1 / _SPARSE_STEPS)
+    return clock.due_gradient_steps * (density / _DENSE_STEPS).clamp(min=1 / _SPARSE_STEPS)
