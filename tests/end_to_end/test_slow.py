@@ -62,16 +62,16 @@ def test_run_begun_with_few_copies_goes_on_with_many_and_keeps_its_buffer(out, t
 
 
 def test_idle_learner_makes_more_updates_until_their_number_is_set(out, start):
-    keys = PPO | {"algo.name": "dqn", "algo.warmup_steps": 8, "algo.updates_per_fetch": 2}
-    keys |= {"collect": {"streams": 1, "block_length": 8}, "env.kwargs.seconds": 0.03}
+    keys = PPO | {"algo.name": "dqn", "algo.warmup_steps": 4, "algo.updates_per_fetch": 1}
+    keys |= {"collect": {"streams": 1, "block_length": 4}, "env.kwargs.seconds": 0.1}
     keys |= {"evaluation.episodes": 0, "compile": False}
     run = start("repertory", "train", *flags(WAITING, keys), "--out", out)
-    status_when(out, lambda status: status.progress.updates_per_step > 0.5)
+    status_when(out, lambda status: status.progress.spare_updates)
     run.process.terminate()
     assert "With time to spare, it made" in run.finish(130)
     before = summary(out)
     assert 0 < before["spare_updates"] <= 3 * (before["updates"] - before["spare_updates"])
-    more = ["--steps", before["env_steps"] + 64, "--set=algo.updates_per_step=0.25"]
+    more = ["--steps", before["env_steps"] + 16, "--set=algo.updates_per_step=0.25"]
     repertory("resume", out, *more)
     assert summary(out)["updates"] > before["updates"]
     assert summary(out)["spare_updates"] == before["spare_updates"]
