@@ -25,9 +25,17 @@ _BEFORE_THE_KEY: dict[str, Any] = {
 }
 """How runs behaved before each of these keys existed."""
 
-_SAC_BEFORE_THE_KEY = {"entropy_backup": True, "policy_delay": 1, "weight_norm": False}
+_ALGO_BEFORE_THE_KEY: dict[str, dict[str, Any]] = {
+    "sac": {"entropy_backup": True, "policy_delay": 1, "weight_norm": False},
+    "iql": {
+        "scale_values": False,
+        "return_share": 0.0,
+        "rank_advantages": False,
+        "min_weight": 0.0,
+    },
+}
 
-_NEW_TENSORS = ("brake", "learning_rate_scale", "atoms.reach", "atoms.steps")
+_NEW_TENSORS = ("brake", "learning_rate_scale", "atoms.reach", "atoms.steps", "value_size")
 """How their names end. Each starts at a value that changes no output."""
 
 
@@ -36,8 +44,8 @@ def upgrade(stored: Mapping[str, Any]) -> dict[str, Any]:
 
     It is not for a config that starts a new run, whose missing keys take today's defaults.
     """
-    is_sac = value_at(stored, "algo.name") == "sac"
-    added = _BEFORE_THE_KEY | {"algo": _SAC_BEFORE_THE_KEY} if is_sac else _BEFORE_THE_KEY
+    algo = _ALGO_BEFORE_THE_KEY.get(str(value_at(stored, "algo.name")))
+    added = _BEFORE_THE_KEY | {"algo": algo} if algo else _BEFORE_THE_KEY
     # The first merge keeps the stored order of the keys.
     return dict(without_secrets(merged(merged(stored, added), stored)))
 
