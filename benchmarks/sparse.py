@@ -6,14 +6,9 @@ checkpoint's, on fresh episodes.
 Runs stay in `.results/sparse`, so the same command goes on after an interruption.
 """
 
-import json
 import os
-import statistics
 import subprocess
 
-import gymnasium
-
-import repertory
 from benchmarks import results
 from benchmarks.common import evaluation, json_lines, train_command
 from benchmarks.tables import header, row
@@ -70,39 +65,6 @@ def door_key(seed):
     return with_and_without("door-key", seed, keys, {"curiosity": True}, "mean_return", 0.9)
 
 
-def hopper(seed):
-    """iql and bc, as shares of the return of the half-trained policy that made their data."""
-    keys = {"env": "Hopper-v5", "target_return": 1500, "evaluation.confirm_episodes": 20}
-    keys |= {"algo.gamma": 0.99, "algo.gae_lambda": 0.95, "algo.truncate_traces": True}
-    teacher, data = trained("hopper-teacher", seed, keys), FOLDER / f"hopper-{seed}.npz"
-    if not (known := data.with_suffix(".json")).exists():
-        known.write_text(json.dumps(record_exploring(teacher, data, 200_000)))
-    logged = json.loads(known.read_text())
-    keys = {"env": "Hopper-v5", "demonstrations": str(data)}
-    scores = [
-        final(trained(f"hopper-{name}", seed, keys | {"algo": name})) for name in ("iql", "bc")
-    ]
-    return [f"{score:,.0f} ({score / logged:.0%} of {logged:,.0f})" for score in scores]
-
-
-def record_exploring(run, path, steps):
-    """As D4RL's medium sets were made, with the policy's own noise. Gives their mean return."""
-    policy, env, episodes = repertory.load(run), gymnasium.make("Hopper-v5"), []
-    while sum(len(episode["rewards"]) for episode in episodes) < steps:
-        seen, actions, rewards, is_over = [env.reset(seed=10**6 + len(episodes))[0]], [], [], False
-        while not is_over:
-            actions.append(policy.act(seen[-1], explore=True))
-            observation, reward, terminated, truncated, _ = env.step(actions[-1])
-            seen.append(observation)
-            rewards.append(reward)
-            is_over = terminated or truncated
-        episodes.append(
-            {"observations": seen, "actions": actions, "rewards": rewards, "terminated": terminated}
-        )
-    repertory.save_demonstrations(path, episodes, env.observation_space, env.action_space)
-    return statistics.fmean(sum(episode["rewards"]) for episode in episodes)
-
-
 def shown_door_key(seed):
     """25 episodes of the curious policy, for a learner without curiosity."""
     keys = {"env": DOOR_KEY, "algo": "ppo", "steps": 300_000}
@@ -119,7 +81,6 @@ ROWS = {
     "reach": ("FetchReach, SAC, hindsight", reach),
     "push": ("FetchPush, SAC, hindsight", push),
     "door-key": ("DoorKey-8x8, PPO, curiosity", door_key),
-    "hopper": ("Hopper offline: IQL, and BC", hopper),
     "shown": ("DoorKey-8x8, PPO, 25 demonstrations", shown_door_key),
 }
 

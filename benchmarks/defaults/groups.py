@@ -1,8 +1,8 @@
 """The benchmark's groups of rows, in the order of the page."""
 
-from benchmarks.defaults import confirming, control, exploring, further, gym, spare
+from benchmarks.defaults import confirming, control, exploring, further, gym, offline, spare
 
-USUAL = (control, gym, spare, confirming, exploring)
+USUAL = (control, gym, spare, offline, confirming, exploring)
 """Those that are run unless `--rows` chooses."""
 GROUPS = (*USUAL, further)
 
