@@ -546,7 +546,8 @@ class Config(Section):
     """The arithmetic between experience and the loss. Revision 1, which runs of the first releases
     keep, clips scaled rewards at ±10 and centres observations in float32."""
     defaults: Annotated[Literal["classic", "current"], AnyCase] = "current"
-    """`classic` leaves out the defaults that were tuned for continuous actions, and bfloat16."""
+    """`classic` leaves out the defaults that were tuned for continuous actions, spare updates and
+    bfloat16."""
     compile: Switch = "auto"
     """Whether updates on a CPU are compiled, and actors run a trace of the policy. `auto` leaves
     out lockstep and your own code."""
