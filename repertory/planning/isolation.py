@@ -1,6 +1,7 @@
 """Gives each copy a worker process where copies in one process would disturb each other."""
 
 from collections.abc import Callable
+from functools import partial
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -36,6 +37,8 @@ def isolated(
 def _is_sound(config: EnvConfig) -> bool:
     found = find_env(config.id)
     maker = found.entry_point if isinstance(found, EnvSpec) else found
+    if isinstance(maker, partial):  # A game from PettingZoo's registry.
+        maker = maker.func
     source = maker if isinstance(maker, str) else f"{getattr(maker, '__module__', '')}."
     wrappers = [wrapper.id for wrapper in config.wrappers if ":" in wrapper.id]
     return all(name.startswith(SOUND_PACKAGES) for name in (source, *wrappers))

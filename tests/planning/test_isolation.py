@@ -29,3 +29,10 @@ def test_such_copies_are_refused_where_workers_are_ruled_out():
 
 def test_copies_that_share_only_generators_stay_in_one_process():
     assert plan_for(quirky_toy("Tombola"), lockstep=True).config.collect.workers is False
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "mpe/simple_spread-v4", "classic/tictactoe-v3"])
+def test_environment_of_a_sound_package_is_not_tried(name, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(isolation, "copies_interfere", lambda *_: True)
+    assert plan_for(name, collect__workers=False).config.collect.workers is False
