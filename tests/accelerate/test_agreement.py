@@ -17,6 +17,8 @@ from tests.algorithms.settings import SETTINGS, actions_for
 from tests.builders import CPU, Rollout, plan_for, windows_in
 from tests.programs import program
 
+pytestmark = pytest.mark.xdist_group("compiled")  # Each worker has its own `shared_cache`.
+
 UPDATES = 5
 EAGER_UPDATES = 2
 """The first warms up, and the second is traced. The third is rehearsed, and then runs eagerly."""

@@ -16,6 +16,7 @@ from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 UPDATES = 7
 FEW = {"algo__updates_per_fetch": 3, "algo__batch_size": 16}
 PERIODS = {"td3": FEW, "ddpg": FEW, "sac": FEW, "dqn": FEW | {"algo__target_period": 6}}
+PERIODS["ppo"] = {"algo__passes": 2, "algo__minibatch_size": 16, "collect__block_length": 8}
 GAME = "mpe/simple_speaker_listener-v4"
 SHORT = {"collect__streams": 2, "collect__block_length": 16}
 
@@ -57,12 +58,13 @@ def test_replay_follows_shifts_quantiles_and_residual_heads(memory):
 
 
 def test_replay_follows_masks():
-    check_replays(plan_for("Forbidden", **SETTINGS["ppo"]))
+    check_replays(plan_for("Forbidden", **SETTINGS["ppo"] | PERIODS["ppo"]))
 
 
 @pytest.mark.parametrize(("algo", "keys"), [("maddpg", FEW), ("mappo", {"algo__passes": 1})])
 def test_replay_of_a_team(algo, keys):
-    check_replays(plan_for(GAME, algo__name=algo, agents__policies="independent", **keys, **SHORT))
+    keys = keys | SHORT | {"agents__policies": "independent", "network__hidden": [8]}
+    check_replays(plan_for(GAME, algo__name=algo, **keys))
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ BIN = Path(sys.executable).parent
 SMALL = {"network.hidden": [16], "collect.streams": 4, "collect.block_length": 32}
 PPO = {"algo.name": "ppo", "algo.learning_rate": 0.01, "algo.gamma": 0.5, **SMALL}
 TD3 = {**PPO, "algo.name": "td3", "algo.batch_size": 32, "algo.warmup_steps": 200}
+TD3["algo.updates_per_step"] = 1  # Whatever the default is, and however idle the learner.
 FEW_UPDATES = {"algo.updates_per_step": 0.1, "algo.updates_per_fetch": 4}
 """For a run with a buffer that need not learn."""
 

@@ -44,7 +44,8 @@ def test_stored_run_scores_the_same_and_resumes_with_its_buffer(name, tmp_path, 
     assert json.loads(command(*flags).out)["returns"] == pytest.approx(RUNS[name], rel=1e-3)
 
     before, has_buffer = summary(out), any(out.glob("redis/*/*"))
-    repertory("resume", out, "--steps", before["env_steps"] + 300, *FEW_FINAL_EPISODES)
+    total = before["env_steps"] + (100 if has_buffer else 300)
+    repertory("resume", out, "--steps", total, *FEW_FINAL_EPISODES)
     assert summary(out)["updates"] > before["updates"]
     opening = r"Epoch 2 starts at step (\d+) on \S+, with (\d+) rows"
     steps, rows = map(int, re.search(opening, (out / "logs/learner.log").read_text()).groups())
