@@ -27,7 +27,8 @@ from repertory_learner.training import Training
 
 TOYS = Path(__file__).with_name("toys.py")
 CPU = torch.device("cpu")
-isolation.SOUND_PACKAGES += ("tests.",)  # Trying two copies of a toy would start a process.
+# Trying two copies of a toy would start a process. The second is tests/transforms/games.py.
+isolation.SOUND_PACKAGES += ("tests.", "games.")
 
 
 def toy(name):
@@ -143,7 +144,10 @@ def a_batch(plan, device=CPU):
 
 
 def fit(plan, fetches, after_update=lambda training: None):
-    """Trains with no services in between, so that a seed decides everything."""
+    """Trains with no services in between, so that a seed decides everything.
+
+    It stops early if `after_update` returns True.
+    """
     rollout, training = Rollout(plan), Training(plan, CPU)
     layout, rng, stored = plan.layout, np.random.default_rng(0), []
     assembly = BatchAssembly(training)
@@ -161,7 +165,8 @@ def fit(plan, fetches, after_update=lambda training: None):
             windows = rng.choice(stored[0], layout.spec.fetch_windows)
         clock = training.count([block.report for block in blocks], epoch=0)
         training.learn(assembly.batch(windows), clock)
-        after_update(training)
+        if after_update(training):
+            break
     return training
 
 

@@ -5,7 +5,8 @@ import pytest
 
 import repertory
 from repertory_learner.training import Training
-from tests.builders import CPU, fit, plan_for
+from tests.builders import CPU, plan_for
+from tests.learning import assert_learns
 
 SIGNS = np.float32([[-1], [1], [1]])
 
@@ -51,10 +52,15 @@ def test_values_are_in_the_rewards_own_units(tmp_path):
     keys = {
         "algo": {"gamma": 0.5, "learning_rate": 0.01},
         "collect": {"streams": 4, "block_length": 32},
+        "network": {"hidden": [16]},
     }
-    policy = loaded(fit(plan_for("Toy", **keys), 30), tmp_path)
-    assert policy.config.normalize.rewards
-    assert policy.act_batch([[1.0]]).values == pytest.approx([2], rel=0.1)
+    plan = plan_for("Toy", **keys)
+    assert plan.config.normalize.rewards
+
+    def values(training):
+        return loaded(training, tmp_path).act_batch([[1.0]]).values
+
+    assert_learns(plan, 30, pytest.approx([2], rel=0.1), values)
 
 
 def test_each_row_has_a_memory_of_its_own(tmp_path):

@@ -1,7 +1,5 @@
 """Settings with which each algorithm learns a toy in a second or two."""
 
-from tests.builders import fit
-
 COMMON = {
     "network__hidden": [16],
     "collect__streams": 4,
@@ -28,8 +26,3 @@ RAW = {"normalize__observations": False, "normalize__rewards": False}
 
 def actions_for(algo):
     return "discrete" if algo in DISCRETE else "box"
-
-
-def learned(plan, fetches):
-    """Algorithms that take one gradient step for a fetch get more fetches."""
-    return fit(plan, fetches * (6 if plan.config.algo.name in ("a2c", "impala") else 1))

@@ -8,6 +8,7 @@ from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for, windows_in
+from tests.learning import assert_learns
 
 DQN = SETTINGS["dqn"] | RAW
 
@@ -39,9 +40,13 @@ def test_errors_match_a_naive_reference_over_legal_actions(ending, double):
 
 def test_values_are_those_of_legal_play():
     """Taking turns at rewards of 2 and 1 is worth 10/3 and 8/3. Always 2 would be worth 4."""
-    policy = fit(plan_for("Forbidden", algo__gamma=0.5, algo__n_step=1, **DQN), 40).policy
-    values = policy.values(policy.network, torch.tensor([[0.0], [1.0]]))
-    assert [values[0, 2].item(), values[1, 1].item()] == pytest.approx([10 / 3, 8 / 3], rel=0.05)
+
+    def legal_values(training):
+        values = training.policy.values(training.policy.network, torch.tensor([[0.0], [1.0]]))
+        return [values[0, 2].item(), values[1, 1].item()]
+
+    plan = plan_for("Forbidden", algo__gamma=0.5, algo__n_step=1, **DQN)
+    assert_learns(plan, 40, pytest.approx([10 / 3, 8 / 3], rel=0.05), legal_values)
 
 
 def test_each_stream_explores_with_its_own_epsilon_once_the_common_one_has_decayed():

@@ -19,7 +19,8 @@ from repertory.transport.weights import Weights
 from repertory.v1.run_pb2 import TrialJob
 from repertory_actor.trials import CandidatePlayer
 from repertory_learner.training import Training
-from tests.builders import CPU, TOYS, copies_for, game, plan_for, score_of
+from tests.builders import CPU, TOYS, copies_for, game, plan_for
+from tests.learning import Above, assert_learns
 
 FAMILY = {"name": "ga", "population": 30, "elites": 5, "offspring": [10, 5, 4, 3, 2, 1]}
 
@@ -39,13 +40,15 @@ def played(training, copies=None):
     )
 
 
-def evolve(plan, generations):
+def evolve(plan, generations, after_update=lambda training: None):
     training = Training(plan, CPU)
     for _ in range(generations):
         report, clock = played(training), training.clock()
         training.count([report], epoch=1)
         scores = torch.tensor(report.episodes.returns).view(plan.mode.trials.candidates, -1).mean(1)
         training.learn(scores, clock)
+        if after_update(training):
+            break
     return training
 
 
@@ -62,13 +65,13 @@ def bred(algo, scores):
 @pytest.mark.parametrize("actions", ["box", "discrete", "multi_discrete", "multi_binary"])
 def test_every_kind_of_action_is_evolved(algo, actions):
     plan = plan_for("Match", {"actions": actions}, algo={"name": algo, "population": 32})
-    assert score_of(evolve(plan, 25)) > 4.5
+    assert_learns(plan, 25, Above(4.5), train=evolve)
 
 
 def test_candidates_keep_to_masks_and_can_have_a_memory():
-    assert score_of(evolve(plan_for("Forbidden", algo="ga"), 15)) > 4.5
+    assert_learns(plan_for("Forbidden", algo="ga"), 15, Above(4.5), train=evolve)
     keys = {"algo": {"name": "ga", "population": 16, "trials": 4}, "network__lstm": 4}
-    assert score_of(evolve(plan_for("Recall", algo__mutation=0.3, **keys), 6)) == 1
+    assert_learns(plan_for("Recall", algo__mutation=0.3, **keys), 6, 1, train=evolve)
 
 
 def test_elites_pass_on_unchanged_and_offspring_follow_rank():

@@ -9,14 +9,15 @@ from repertory.errors import RunError
 from repertory.runs.checkpoint import Checkpoint
 from repertory.transforms.reward_scaling import reward_divisor
 from repertory_learner.training import Training
-from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actions_for, learned
-from tests.builders import CPU, a_batch, acting_of, fit, plan_for, score_of
+from tests.algorithms.settings import CONTINUOUS, DISCRETE, RAW, SETTINGS, actions_for
+from tests.builders import CPU, a_batch, acting_of, fit, plan_for
+from tests.learning import Above, assert_learns
 from tests.toys import Match
 
 
 @torch.no_grad()
-def value_of(training, observation):
-    policy, trainer, features = training.policy, training.trainer, torch.tensor([[observation]])
+def value_of(training):
+    policy, trainer, features = training.policy, training.trainer, torch.ones(1, 1)
     if hasattr(trainer, "critic"):
         return trainer.critic(features).item()
     if hasattr(policy, "values"):
@@ -33,7 +34,7 @@ def test_time_limit_bootstraps_and_death_does_not(algo, length, ending, value):
     kwargs = {"length": length, "ending": ending, "discrete": algo == "dqn"}
     cold = {"algo__initial_temperature": 1e-6} if algo == "sac" else {}
     plan = plan_for("Toy", kwargs, algo__gamma=0.9, **SETTINGS[algo], **RAW, **cold)
-    assert value_of(learned(plan, 80), 1.0) == pytest.approx(value, rel=0.05)
+    assert_learns(plan, 80, pytest.approx(value, rel=0.05), value_of)
 
 
 @pytest.mark.parametrize(
@@ -43,9 +44,14 @@ def test_time_limit_bootstraps_and_death_does_not(algo, length, ending, value):
 )
 def test_learns_the_best_action_of_each_kind(algo, actions):
     plan = plan_for("Match", {"actions": actions}, algo__gamma=0.5, **SETTINGS[algo])
-    acting = acting_of(learned(plan, 40))
-    best, _ = acting.exploit({"observation": np.float32([[-1], [1]])}, acting.empty_carry(2))
-    np.testing.assert_allclose(plan.spaces.for_env(best), Match.CHOICES[actions][1:], atol=0.8)
+
+    def best_actions(training):
+        acting = acting_of(training)
+        best, _ = acting.exploit({"observation": np.float32([[-1], [1]])}, acting.empty_carry(2))
+        return np.array(plan.spaces.for_env(best), float)
+
+    expected = pytest.approx(np.array(Match.CHOICES[actions][1:], float), abs=0.8)
+    assert_learns(plan, 40, expected, best_actions)
 
 
 @pytest.mark.parametrize("algo", SETTINGS)
@@ -53,7 +59,7 @@ def test_lstm_remembers_what_is_no_longer_shown(algo):
     """Without a memory, the return is 0.5 at best, or 0.25 with continuous actions."""
     keys = {"network__lstm": 8, "algo__gamma": 0.9, **SETTINGS[algo]}
     plan = plan_for("Recall", {"actions": actions_for(algo), "length": 2}, **keys)
-    assert score_of(learned(plan, 40)) > 0.75
+    assert_learns(plan, 40, Above(0.75))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +74,7 @@ def test_lstm_remembers_what_is_no_longer_shown(algo):
 def test_cnn_learns_from_pixels_also_into_an_lstm(algo, kwargs, lstm):
     network = {"network__cnn": [{"channels": 4}], "network__cnn_size": 16, "network__lstm": lstm}
     plan = plan_for("Lamp", kwargs, algo__gamma=0.5, **SETTINGS[algo], **network)
-    assert score_of(learned(plan, 30)) > 0.75
+    assert_learns(plan, 30, Above(0.75))
 
 
 @pytest.mark.parametrize("algo", DISCRETE)
@@ -76,14 +82,14 @@ def test_cnn_learns_from_pixels_also_into_an_lstm(algo, kwargs, lstm):
 def test_learns_the_best_legal_action_and_never_takes_another(algo, place):
     """An illegal action would be a fault, and ten in a row fail the run."""
     plan = plan_for("Forbidden", {"place": place}, algo__gamma=0.5, **SETTINGS[algo])
-    assert score_of(learned(plan, 20)) == 2 + 1 + 2 + 1
+    assert_learns(plan, 20, 2 + 1 + 2 + 1)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_masks_work_with_an_lstm(algo):
     plan = plan_for("Recall", {"masked": True, "length": 2}, network__lstm=8, **SETTINGS[algo])
     assert plan.spaces.mask
-    assert score_of(learned(plan, 30)) == 1
+    assert_learns(plan, 30, 1)
 
 
 @pytest.mark.parametrize("algo", SETTINGS)
@@ -110,8 +116,8 @@ def test_reported_returns_are_raw_while_rewards_are_normalised(algo):
 
 def test_clipped_rewards_are_learned_from_and_raw_ones_reported():
     keys = {"normalize__reward_clip": 0.25, "algo__gamma": 0, **SETTINGS["td3"], **RAW}
-    training = fit(plan_for("Toy", **keys), 20)
-    assert value_of(training, 1.0) == pytest.approx(0.25, rel=0.05)
+    plan = plan_for("Toy", **keys)
+    training, _ = assert_learns(plan, 20, pytest.approx(0.25, rel=0.05), value_of)
     assert set(training.counters.recent_returns) == {5.0}
 
 

@@ -9,6 +9,7 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import fit, plan_for
+from tests.learning import assert_learns, q_value
 
 
 def test_squashed_density_matches_torchs_and_stays_finite_at_the_bounds():
@@ -23,9 +24,12 @@ def test_squashed_density_matches_torchs_and_stays_finite_at_the_bounds():
 @pytest.mark.parametrize(("given", "entropy"), [(None, -1), (0.3, 0.3)])
 def test_temperature_moves_until_the_entropy_is_at_its_target(given, entropy):
     plan = plan_for("Match", algo__gamma=0, algo__target_entropy=given, **SETTINGS["sac"], **RAW)
-    policy = fit(plan, 60).policy
-    _, log_prob = policy.sample(torch.tensor([[-1.0], [1.0]]).repeat(2000, 1))
-    assert -log_prob.mean().item() == pytest.approx(entropy, abs=0.25)
+
+    def entropy_of(training):
+        _, log_prob = training.policy.sample(torch.tensor([[-1.0], [1.0]]).repeat(2000, 1))
+        return -log_prob.mean().item()
+
+    assert_learns(plan, 60, pytest.approx(entropy, abs=0.25), entropy_of)
 
 
 def test_value_includes_the_entropy_of_later_steps():
@@ -33,10 +37,9 @@ def test_value_includes_the_entropy_of_later_steps():
     keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
     keys |= {"algo__entropy_backup": True}
     plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys | {"algo__learning_rate": 1e-9})
-    training = fit(plan, 30)
-    entropy = -training.policy.sample(torch.ones(9000, 1))[1].mean().item()
+    entropy = -fit(plan, 0).policy.sample(torch.ones(9000, 1))[1].mean().item()
     assert entropy > 0.4
-    assert training.latest_metrics["q_value"] == pytest.approx(2 + 2 * entropy, rel=0.05)
+    assert_learns(plan, 30, pytest.approx(2 + 2 * entropy, rel=0.05), q_value)
 
 
 def test_temperature_stays_at_its_floor():
@@ -50,7 +53,7 @@ def test_temperature_stays_at_its_floor():
 def test_value_can_leave_out_the_entropy():
     keys = {"algo__gamma": 0.5, "algo__initial_temperature": 2, "algo__critic_learning_rate": 0.01}
     plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys | {"algo__learning_rate": 1e-9})
-    assert fit(plan, 30).latest_metrics["q_value"] == pytest.approx(2, rel=0.05)
+    assert_learns(plan, 30, pytest.approx(2, rel=0.05), q_value)
 
 
 @pytest.mark.parametrize(

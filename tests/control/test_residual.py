@@ -23,6 +23,7 @@ from tests import control_toys as toys
 from tests.builders import CPU, Rollout, acting_of, copies_for, fit, plan_for
 from tests.control.test_controllers import WAVES, WAVY, stored, toy
 from tests.learner.test_loop import new_folder
+from tests.learning import Above, assert_learns
 
 RESIDUAL = {"id": WAVY, "residual": 0.05}
 """It adds up to 10, and the best policy adds 5."""
@@ -37,6 +38,10 @@ def returns_of(training):
     plan = training.plan
     player = player_of(plan, acting_of(training).player())
     return finish(play(copies_for(plan, 20), player, range(20), 100)).returns
+
+
+def score(training):
+    return np.mean(returns_of(training))
 
 
 def test_sum_is_bounded_by_the_share_and_by_the_space():
@@ -66,7 +71,7 @@ def test_residual_learns_what_the_controller_lacks(algo):
     """A policy that acts alone stays below -30."""
     fetches, keys = QUICK[algo]
     plan = plan_for(WAVES, algo=algo, controller=RESIDUAL, compile=False, **keys)
-    assert np.mean(returns_of(fit(plan, fetches))) > -toys.MISS / 3
+    assert_learns(plan, fetches, Above(-toys.MISS / 3), score)
 
 
 @pytest.mark.parametrize(("env", "algo"), [(WAVES, "sac"), (WAVES, "td3"), (toy("Pair"), "maddpg")])
@@ -117,7 +122,7 @@ def test_best_is_the_controller_until_a_checkpoint_beats_it(
 def test_game_trains_a_residual():
     keys = {"collect": {"streams": 8, "block_length": 16}, "algo.learning_rate": 3e-3}
     plan = plan_for(toy("Pair"), algo="mappo", controller=RESIDUAL, compile=False, **keys)
-    assert np.mean(returns_of(fit(plan, 25))) > -3 * toys.MISS / 2
+    assert_learns(plan, 25, Above(-3 * toys.MISS / 2), score)
 
 
 @pytest.mark.parametrize("mode", [None, "SameStep"])

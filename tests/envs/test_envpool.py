@@ -18,7 +18,8 @@ from repertory.experience.rows import FIRST, TERMINATED, TRUNCATED
 from repertory.planning.preflight import prepare
 from repertory.rendering.camera import Camera
 from repertory.spaces.agent import Stack
-from tests.builders import Rollout, fit, plan_for, score_of
+from tests.builders import Rollout, plan_for
+from tests.learning import Above, assert_learns
 from tests.waiting import until
 
 
@@ -35,7 +36,7 @@ def test_cartpole_learns():
     draft = Draft.read("cartpole-ppo")
     draft.assign(["env.backend=envpool"])
     # Episodes are cut at 100 steps, and a random policy lasts about 22.
-    assert score_of(fit(prepare(draft).plan, 12)) > 90
+    assert_learns(prepare(draft).plan, 12, Above(90))
 
 
 def test_each_copy_starts_from_its_own_seed_whatever_came_before():

@@ -11,8 +11,8 @@ from repertory.envs.make.factory import EnvFactory
 from repertory.envs.make.find import find_env
 from repertory.errors import InputError
 from repertory.spaces.agent import MASK, Stack
-from tests.algorithms.settings import SETTINGS, learned
-from tests.builders import Rollout, draft_for, plan_for, score_of, shaped_toy
+from tests.algorithms.settings import SETTINGS
+from tests.builders import Rollout, draft_for, fit, plan_for, score_of, shaped_toy
 
 STACK = {"id": "FrameStackObservation", "kwargs": {"stack_size": 2}}
 PPO = SETTINGS["ppo"] | {"algo__gamma": 0.5}
@@ -46,7 +46,7 @@ def test_action_masks_method_rules_out_every_illegal_action(name, kwargs, keys):
 )
 def test_tensors_with_gradients_are_learned_from(name, kwargs, wrappers):
     plan = plan_for(shaped_toy(name), kwargs, env__wrappers=wrappers, **PPO)
-    assert score_of(learned(plan, 6)) == 4
+    assert score_of(fit(plan, 6)) == 4
 
 
 def test_each_copy_is_made_with_a_seed_of_its_own_and_another_when_rebuilt():

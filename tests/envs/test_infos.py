@@ -9,7 +9,9 @@ from repertory.envs.outputs.masks import checked_mask
 from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Choices
 from repertory.spaces.agent import Spaces
-from tests.builders import Rollout, copies_of, fit, plan_for, quirky_toy
+from tests.algorithms.settings import SETTINGS
+from tests.builders import Rollout, copies_of, plan_for, quirky_toy
+from tests.learning import assert_learns
 
 MODES = ["NextStep", "SameStep", "Disabled", "listed"]
 SMALL = {"collect__streams": 3, "collect__slots": 1, "collect__block_length": 20}
@@ -88,9 +90,9 @@ def test_mask_of_the_wrong_size_is_refused():
 
 
 def test_loaded_policy_takes_a_mask_and_remembers_until_it_is_reset(tmp_path):
-    keys = {"network__lstm": 8, "algo__learning_rate": 0.01, "collect__streams": 8}
-    plan = plan_for("Recall", {"masked": True, "length": 2}, **keys)
-    fit(plan, 20).checkpoint().save(tmp_path / "c.safetensors")
+    plan = plan_for("Recall", {"masked": True, "length": 2}, network__lstm=8, **SETTINGS["ppo"])
+    training, _ = assert_learns(plan, 30, 1)
+    training.checkpoint().save(tmp_path / "c.safetensors")
     policy, legal = repertory.load(tmp_path / "c.safetensors"), [1, 0, 1]
     for sign in (-1, 1, -1):
         policy.reset()

@@ -12,8 +12,8 @@ from repertory.experience.rows import FIRST, IDLE, TERMINATED
 from repertory.spaces.game import EARNED, FLAGS, RETURNS
 from repertory.system.poller import Poller
 from repertory.system.watchdog import Heartbeat
-from tests.algorithms.settings import SETTINGS, learned
-from tests.builders import acting_of, copies_for, draft_for, plan_for, quirky_toy
+from tests.algorithms.settings import SETTINGS
+from tests.builders import acting_of, copies_for, draft_for, fit, plan_for, quirky_toy
 
 PRICE = -7
 OVERDRIVE = quirky_toy("Overdrive")
@@ -87,6 +87,6 @@ def test_copies_that_evaluate_show_a_failure_as_a_new_start():
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_policy_learns_to_avoid_a_failure_that_has_a_price(algo):
-    training = learned(plan_for(OVERDRIVE, env__failure_reward=0, **SETTINGS[algo]), 12)
+    training = fit(plan_for(OVERDRIVE, env__failure_reward=0, **SETTINGS[algo]), 12)
     act = acting_of(training).player()
     assert act({"observation": np.float32([[2]])}, np.uint8([0])) == [0]

@@ -9,7 +9,8 @@ import pytest
 from repertory.errors import InputError
 from repertory.experience.rows import FIRST, IDLE, TERMINATED, TRUNCATED
 from tests.algorithms.settings import SETTINGS
-from tests.builders import TOYS, copies_of, fit, plan_for, score_of
+from tests.builders import TOYS, copies_of, plan_for
+from tests.learning import Above, assert_learns
 
 
 def named(name):
@@ -65,7 +66,7 @@ def test_without_a_last_observation_the_one_before_stands_in(name):
 
 def test_policy_learns_from_tensors():
     plan = plan_for(named("Reach"), algo__gamma=0, **SETTINGS["ppo"])
-    assert score_of(fit(plan, 25)) > 3.3  # The best constant action earns 2 of 4.
+    assert_learns(plan, 25, Above(3.3))  # The best constant action earns 2 of 4.
 
 
 def test_batch_without_a_size_is_refused():

@@ -4,7 +4,8 @@ import torch.nn.functional as F
 
 import repertory.extend as rx
 from tests.algorithms.settings import RAW, SETTINGS
-from tests.builders import fit, plan_for, score_of
+from tests.builders import fit, plan_for
+from tests.learning import assert_learns
 
 
 def test_huber_is_twice_torchs():
@@ -37,4 +38,4 @@ def test_dqn_learns_the_mean_of_a_rare_prize_or_ignores_it_or_learns_its_odds(ke
 @pytest.mark.slow
 def test_quantiles_choose_each_element_of_an_action():
     keys = {"algo__quantiles": 4, "algo__gamma": 0.5, **SETTINGS["dqn"]}
-    assert score_of(fit(plan_for("Match", {"actions": "multi_discrete"}, **keys), 30)) == 5
+    assert_learns(plan_for("Match", {"actions": "multi_discrete"}, **keys), 30, 5)

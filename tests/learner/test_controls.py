@@ -24,6 +24,7 @@ from repertory_learner.training import Training
 from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for, score_of
 from tests.end_to_end.commands import lines
+from tests.learning import Above, assert_learns
 
 
 @pytest.fixture
@@ -169,7 +170,7 @@ def test_records_have_each_layers_distances_and_the_environments_numbers(folder)
 @pytest.mark.parametrize(("source", "algo"), [("ppo", "a2c"), ("td3", "td3"), ("td3", "ddpg")])
 def test_warm_start_takes_weights_and_normaliser_but_no_counters(folder, source, algo):
     keys = {"normalize__observations": True, "algo__gamma": 0.5}
-    trained = fit(plan_for("Match", **SETTINGS[source], **keys), 30)
+    trained, _ = assert_learns(plan_for("Match", **SETTINGS[source], **keys), 30, Above(4))
     trained.checkpoint().save(folder.checkpoint("best"))
     warm = new_training(algo, warm_start=str(folder.path), seed=7, **keys)
     assert score_of(warm) == score_of(trained) > 4

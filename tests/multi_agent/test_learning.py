@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.algorithms.settings import BUFFER, SETTINGS, learned
-from tests.builders import TOYS, game, plan_for, score_of
+from tests.algorithms.settings import BUFFER, SETTINGS
+from tests.builders import TOYS, fit, game, plan_for, score_of
+from tests.learning import Above, assert_learns
 
 SETTINGS = SETTINGS | {
     "mappo": SETTINGS["ppo"] | {"algo__name": "mappo"},
@@ -12,16 +13,21 @@ SETTINGS = SETTINGS | {
 MODULES = TOYS.with_name("modules.py")
 
 
-def score(name, algo, fetches, kwargs=None, **keys):
+def plan_of(name, algo, kwargs=None, **keys):
     keys = SETTINGS[algo] | {"algo__gamma": 0.9, "steps": 10**7} | keys
-    return score_of(learned(plan_for(game(name), kwargs, **keys), fetches), episodes=40)
+    return plan_for(game(name), kwargs, **keys)
+
+
+def score(training):
+    return score_of(training, episodes=40)
 
 
 @pytest.mark.parametrize("policies", ["independent", "shared", "central"])
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "dqn", "td3", "sac"])
 def test_each_shorthand_works_with_each_kind_of_algorithm(algo, policies):
     actions = "box" if algo in ("td3", "sac") else "discrete"
-    assert score("Dials", algo, 25, {"actions": actions}, agents__policies=policies) > 0.75
+    plan = plan_of("Dials", algo, {"actions": actions}, agents__policies=policies)
+    assert_learns(plan, 25, Above(0.75), score)
 
 
 @pytest.mark.parametrize("algo", ["mappo", "maddpg"])
@@ -30,7 +36,8 @@ def test_each_shorthand_works_with_each_kind_of_algorithm(algo, policies):
     "agents", [{"policies": "independent"}, {"policies": "shared", "pad": True}]
 )
 def test_central_critics_learn_with_unequal_spaces(algo, actions, agents):
-    assert score("Dials", algo, 25, {"actions": actions, "unequal": True}, agents=agents) > 0.85
+    plan = plan_of("Dials", algo, {"actions": actions, "unequal": True}, agents=agents)
+    assert_learns(plan, 25, Above(0.85), score)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +51,7 @@ def test_central_critics_learn_with_unequal_spaces(algo, actions, agents):
     ],
 )
 def test_speaker_and_listener_agree_on_a_language(algo, keys, kwargs):
-    assert score("Signal", algo, 40, kwargs, **keys) == 1
+    assert_learns(plan_of("Signal", algo, kwargs, **keys), 40, 1, score)
 
 
 @pytest.mark.parametrize(
@@ -61,18 +68,19 @@ def test_speaker_and_listener_agree_on_a_language(algo, keys, kwargs):
 def test_agents_that_die_join_and_pause_on_block_edges_earn_all_they_can(algo, keys):
     """They act 18 times in all, and random play earns half."""
     blocks = {"collect__streams": 32, "collect__block_length": 4}
-    assert score("Shifts", algo, 40, **blocks, **keys) > 0.85 * 18 / 4
+    assert_learns(plan_of("Shifts", algo, **blocks, **keys), 40, Above(0.85 * 18 / 4), score)
 
 
 def test_shared_policy_tells_its_agents_apart_only_if_it_is_told():
-    assert score("Twins", "ppo", 10) == 0
-    assert score("Twins", "ppo", 10, agents__identify=True) == 1
-    assert score("Twins", "ppo", 10, agents__policies={"twin_0": "a", "twin_1": "b"}) == 1
+    assert score(fit(plan_of("Twins", "ppo"), 10)) == 0
+    assert_learns(plan_of("Twins", "ppo", agents__identify=True), 10, 1, score)
+    plan = plan_of("Twins", "ppo", agents__policies={"twin_0": "a", "twin_1": "b"})
+    assert_learns(plan, 10, 1, score)
 
 
 def test_agents_give_only_if_rewards_are_shared():
-    assert score("Gift", "ppo", 5) == 0
-    assert score("Gift", "ppo", 5, agents__rewards="shared") == 2
+    assert score(fit(plan_of("Gift", "ppo"), 5)) == 0
+    assert_learns(plan_of("Gift", "ppo", agents__rewards="shared"), 5, 2, score)
 
 
 @pytest.mark.parametrize(
@@ -86,16 +94,17 @@ def test_agents_give_only_if_rewards_are_shared():
 )
 def test_each_agent_remembers_its_own_cue(algo, policies, fetches, keys):
     keys = keys | {"agents__policies": policies, "collect__streams": 16, "collect__block_length": 8}
-    assert score("Cues", algo, fetches, network__lstm=16, **keys) > 0.85
+    assert_learns(plan_of("Cues", algo, network__lstm=16, **keys), fetches, Above(0.85), score)
 
 
 @pytest.mark.parametrize(("algo", "policies"), [("mappo", "shared"), ("ppo", "central")])
 def test_agents_learn_from_pixels(algo, policies):
     keys = {"agents__policies": policies, "algo__learning_rate": 0.001, "network__cnn_size": 32}
-    assert score("Dials", algo, 10, {"pixels": True}, **keys) == 1
+    assert_learns(plan_of("Dials", algo, {"pixels": True}, **keys), 10, 1, score)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_self_play_masters_nim(algo):
     """Against random play the best return is 1 as the first player, and 0.69 as the second."""
-    assert score("Nim", algo, 40, agents={"pool": 2, "pool_every": 500}) > 0.65
+    plan = plan_of("Nim", algo, agents={"pool": 2, "pool_every": 500})
+    assert_learns(plan, 40, Above(0.65), score)

@@ -7,7 +7,8 @@ from repertory.networks.atoms import Atoms
 from repertory.networks.optimizer import Adam
 from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS
-from tests.builders import CPU, a_batch, fit, plan_for
+from tests.builders import CPU, a_batch, plan_for
+from tests.learning import assert_learns, q_value
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
@@ -76,6 +77,5 @@ def test_rows_that_are_no_steps_move_no_atom():
 @pytest.mark.parametrize("algo", ["td3", "ddpg"])
 def test_deterministic_algorithms_learn_a_value_with_atoms(algo):
     keys = SETTINGS[algo] | RAW | {"algo__gamma": 0.5, "network__critic_atoms": 11}
-    training = fit(plan_for("Toy", **keys), 30)
+    training, _ = assert_learns(plan_for("Toy", **keys), 30, pytest.approx(2, rel=0.05), q_value)
     assert training.trainer.critics.outputs == 11
-    assert training.latest_metrics["q_value"] == pytest.approx(2, rel=0.05)

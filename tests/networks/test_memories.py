@@ -5,8 +5,9 @@ from repertory.errors import InputError
 from repertory.networks.gru import GRU
 from repertory.networks.lstm import LSTM
 from repertory.networks.transformer import Transformer
-from tests.algorithms.settings import SETTINGS, learned
-from tests.builders import plan_for, score_of
+from tests.algorithms.settings import SETTINGS
+from tests.builders import plan_for
+from tests.learning import Above, assert_learns
 
 KINDS = [LSTM, GRU, Transformer]
 
@@ -53,7 +54,7 @@ def test_transformer_sees_sixteen_steps():
 def test_it_learns_to_remember(key, algo):
     """Without a memory, the return is 0.5 at best."""
     plan = plan_for("Recall", {"length": 2}, network={key: 8}, algo__gamma=0.9, **SETTINGS[algo])
-    assert score_of(learned(plan, 40)) > 0.75
+    assert_learns(plan, 40, Above(0.75))
 
 
 def test_two_memories_are_refused():

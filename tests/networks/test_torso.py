@@ -13,7 +13,8 @@ from repertory.networks.lstm import LSTM
 from repertory.networks.torso import Torso
 from repertory.spaces.agent import Spaces, Stack
 from tests.algorithms.settings import SETTINGS, actions_for
-from tests.builders import fit, plan_for, score_of
+from tests.builders import fit, plan_for
+from tests.learning import Above, assert_learns
 
 MODULES = Path(__file__).parents[1] / "modules.py"
 
@@ -69,11 +70,11 @@ def test_users_module_is_trained_but_for_its_frozen_layer(algo):
     module = {"id": f"{MODULES}:Eye", "kwargs": {"width": 8}}
     keys = {"network__module": module, "algo__gamma": 0.5, **SETTINGS[algo]}
     plan = plan_for("Match", {"actions": actions_for(algo)}, **keys)
-    before, training = fit(plan, 0).policy.torso.own.module, fit(plan, 25)
+    before = fit(plan, 0).policy.torso.own.module
+    training, _ = assert_learns(plan, 25, Above(4))
     after = training.policy.torso.own.module
     assert after.frozen.weight.equal(before.frozen.weight)
     assert not after.layers[0].weight.equal(before.layers[0].weight)
-    assert score_of(training) > 4
 
 
 def test_users_module_gets_the_observations_own_structure_as_floats():

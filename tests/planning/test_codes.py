@@ -11,7 +11,7 @@ from repertory.errors import InputError
 from repertory.planning.resolve import stored_plan
 from repertory.runs.weights_json import to_json
 from repertory_learner.training import Training
-from tests.algorithms.settings import SETTINGS, learned
+from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, a_batch, fit, plan_for, score_of, shaped_toy
 
 TILES = shaped_toy("Tiles")
@@ -63,4 +63,4 @@ def test_uint16_is_learned_from_in_a_type_that_every_device_can_index():
     plan = plan_for(shaped_toy("Depth"), algo__gamma=0.5, **SETTINGS["dqn"])
     depth = a_batch(plan).inputs.observations["observation"]
     assert (depth.dtype, depth.max()) == (torch.int32, 60_000)
-    assert score_of(learned(plan, 10)) == 4
+    assert score_of(fit(plan, 10)) == 4

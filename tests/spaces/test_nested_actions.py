@@ -12,8 +12,9 @@ from repertory.errors import BadValue, InputError
 from repertory.networks.distributions import Hybrid
 from repertory.spaces.agent import Spaces
 from repertory_learner.training import Training
-from tests.algorithms.settings import SETTINGS, learned
+from tests.algorithms.settings import SETTINGS
 from tests.builders import CPU, Rollout, plan_for, score_of, shaped_toy
+from tests.learning import Above, assert_learns
 from tests.shaped_toys import Panel
 
 SEEN = Box(0, 1, (1,))
@@ -82,7 +83,7 @@ def test_learns_every_part(algo, kind):
     careful = {"algo__learning_rate": 1e-3, "algo__critic_learning_rate": 1e-2}
     keys = SETTINGS[algo] | (careful if algo in ("td3", "ddpg") else {})
     plan = plan_for(shaped_toy("Panel"), {"kind": kind}, algo__gamma=0.5, **keys)
-    assert score_of(learned(plan, 60 if kind == "amounts" else 25)) > 3.5
+    assert_learns(plan, 60 if kind == "amounts" else 25, Above(3.5))
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,8 @@ def test_learns_within_a_mask_with_an_lstm_in_a_vector_and_in_a_game(name, kwarg
     rollout = Rollout(plan)
     rollout.blocks()
     assert rollout.faults() == []
-    assert 3.1 < score_of(learned(plan, 25), 50) < 3.7  # Half the time, the mask costs a quarter.
+    expected = pytest.approx(3.4, abs=0.29)  # Half the time, the mask costs a quarter.
+    assert_learns(plan, 25, expected, lambda training: score_of(training, 50))
 
 
 @pytest.mark.parametrize(("algo", "needs"), [("dqn", "discrete"), ("sac", "continuous")])

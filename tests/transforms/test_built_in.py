@@ -11,6 +11,7 @@ from repertory.transforms.hindsight import relabelling as hindsight
 from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory_learner.training import Training
 from tests.builders import CPU, a_batch, fit, plan_for, score_of, sparse_toy
+from tests.learning import Above, assert_learns
 from tests.sparse_toys import Lock
 
 SMALL = {"collect": {"streams": 8, "block_length": 32}, "network": {"hidden": [64, 64]}}
@@ -24,6 +25,17 @@ def rows_of(flags, desired=-1):
     rows = np.zeros((1, len(flags)), ROW)
     rows["flags"], rows[ACHIEVED], rows[DESIRED] = flags, range(len(flags)), desired
     return rows
+
+
+def opens(training):
+    return score_of(training, 1)
+
+
+def assert_only_the_first_opens(helped, plain, fetches):
+    """Returns the first one's training."""
+    training, fetches = assert_learns(helped, fetches, 1, opens)
+    assert opens(fit(plain, fetches)) == 0
+    return training
 
 
 def test_goals_are_later_rows_of_the_same_episode():
@@ -64,19 +76,18 @@ def test_hindsight_flips_the_bits():
         "epsilon_decay_steps": 2000,
         "updates_per_fetch": 32,
     }
-    plans = (
+    helped, plain = (
         plan_for(sparse_toy("Bits"), algo=algo, replay__hindsight=x, **SMALL) for x in (True, False)
     )
-    found, lost = (score_of(fit(plan, 70), 50) for plan in plans)
-    assert found > 0.7 > 0.2 > lost
+    _, fetches = assert_learns(helped, 70, Above(0.7), lambda training: score_of(training, 50))
+    assert score_of(fit(plain, fetches), 50) < 0.2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", [{"name": "ppo", "learning_rate": 0.003}, DQN])
 def test_curiosity_opens_the_lock(algo):
     plans = (plan_for(sparse_toy("Lock"), algo=algo, curiosity=x, **SMALL) for x in (True, False))
-    curious, plain = (fit(plan, 50) for plan in plans)
-    assert (score_of(curious, 1), score_of(plain, 1)) == (1, 0)
+    curious = assert_only_the_first_opens(*plans, 50)
     assert set(curious.counters.recent_returns) <= {0, 1}
 
 
@@ -96,7 +107,7 @@ def test_one_demonstration_opens_the_lock(tmp_path, algo, fetches):
     repertory.save_demonstrations(path, [episode | {"terminated": True}], *spaces)
     shown = {"demonstrations": str(path)} | ({"cloning_steps": 100} if algo == "ppo" else {})
     plans = (plan_for(sparse_toy("Lock"), algo=algo, **keys, **SMALL) for keys in (shown, {}))
-    assert [score_of(fit(plan, fetches), 1) for plan in plans] == [1, 0]
+    assert_only_the_first_opens(*plans, fetches)
 
 
 @pytest.mark.parametrize("name", ["ppo", "a2c", "impala", "sac", "td3", "ddpg"])

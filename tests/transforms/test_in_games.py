@@ -17,9 +17,10 @@ from repertory.spaces.game import ACTS, FLAGS
 from repertory.trained.scoring import Evaluation
 from repertory_learner.modes.assembly import BatchAssembly
 from repertory_learner.training import Training
-from tests.builders import CPU, Rollout, fit, fit_offline, game, plan_for, score_of, windows_in
+from tests.builders import CPU, Rollout, fit_offline, game, plan_for, score_of, windows_in
+from tests.learning import assert_learns
 from tests.transforms.games import CODE, Locks
-from tests.transforms.test_built_in import DQN, SMALL
+from tests.transforms.test_built_in import DQN, SMALL, assert_only_the_first_opens, opens
 
 LOCKS, RELAY = (f"{Path(__file__).with_name('games.py')}:{name}" for name in ("Locks", "Relay"))
 PPO = {"name": "ppo", "learning_rate": 0.003}
@@ -55,8 +56,7 @@ def expert(name, folder):
 @pytest.mark.slow
 def test_curiosity_opens_the_locks():
     keys = {"algo": PPO, "agents__policies": "independent", **TOGETHER, **SMALL}
-    curious, plain = (fit(plan_for(LOCKS, curiosity=x, **keys), 60) for x in (True, False))
-    assert (score_of(curious, 1), score_of(plain, 1)) == (1, 0)
+    assert_only_the_first_opens(*(plan_for(LOCKS, curiosity=x, **keys) for x in (True, False)), 60)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
@@ -87,7 +87,7 @@ def test_a_recorded_game_opens_the_locks(tmp_path, name, algo, policies, fetches
     keys = {"algo": algo, "agents__policies": policies, **TOGETHER, **SMALL}
     keys |= {} if algo is DQN else {"cloning_steps": 100}
     plan = plan_for(name, demonstrations=expert(name, tmp_path), **keys)
-    assert score_of(fit(plan, fetches), 1) == 1
+    assert_learns(plan, fetches, 1, opens)
 
 
 @pytest.mark.slow
