@@ -47,8 +47,10 @@ def test_rare_state_with_high_stakes_does_not_keep_it_from_improving_the_others(
     rng = np.random.default_rng(0)
     states = rng.choice([-1.0, 1.0], ROWS, p=[0.9, 0.1])
     actions = rng.uniform(-1, 1, (ROWS, 1))
-    rewards = np.where(states > 0, 100, 1) * actions[:, 0]
-    assert (decided(states, actions, rewards).actions > 0.4).all()  # A clone's are 0.
+    rewards = np.where(states > 0, -100, 1) * actions[:, 0]
+    common, rare = decided(states, actions, rewards).actions[:, 0]
+    assert common > 0.4  # A clone's actions are 0.
+    assert rare < -0.2
 
 
 @pytest.mark.parametrize("unit", [1e-5, 1e5])
