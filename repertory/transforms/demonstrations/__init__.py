@@ -67,7 +67,7 @@ class Demonstrations(LogTransform):
         """Each window has a step among the rows that are trained on."""
         first_trained = rng.choice(self._steps, count) - rng.integers(window.length, size=count)
         places = (first_trained - window.history)[:, None] + np.arange(window.rows)
-        windows: Rows = self.rows[places.clip(0, len(self.rows) - 1)]
+        windows: Rows = self.rows.take(places, mode="clip")  # Indexing would copy field by field.
         windows["flags"][(places < 0) | (places >= len(self.rows))] = 0
         return windows
 
