@@ -70,6 +70,19 @@ class Counting(Toy):
         return float(self.t)
 
 
+class Nudged(Toy):
+    """Shows a position that starts at 0, and that each action moves by a hundredth of itself."""
+
+    def observe(self):
+        if not self.t:
+            self.position = np.zeros(1, np.float32)
+        return self.position
+
+    def pay(self, action):
+        self.position = self.position + action / 100
+        return 1.0
+
+
 def counting_vector(num_envs, mode):
     makers = [lambda i=i: Counting(3, copy_index=i, stagger=1) for i in range(num_envs)]
     return SyncVectorEnv(makers, autoreset_mode=mode, copy=False)

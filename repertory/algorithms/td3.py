@@ -60,7 +60,8 @@ class TD3Trainer(rx.GradientTrainer):
                 next_features, next_action, part.reward, part.discount
             )
 
-            loss, value = self.critics.loss(features, policy.scale.to_unit(part.action), backup)
+            action = policy.scale.to_unit(part.action)
+            loss, value = self.critics.loss(features, action, backup, part)
             errors.append(value - backup.target)
             self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)
 
@@ -85,7 +86,7 @@ ALGORITHM = rx.Algorithm(
     spare_factor=4,
     policy=rx.DeterministicPolicy,
     critic=lambda settings, config, policy: rx.QCritics(
-        config, policy, settings.critics, config.network.critic_atoms
+        config, policy, settings.critics, config.network.critic_atoms, config.network.dynamics
     ),
     trainer=TD3Trainer,
     objection=rx.needs_bounded_actions,

@@ -217,6 +217,9 @@ class NetworkConfig(Section):
     """`head` for the critics, where it should differ from the policy's."""
     critic_atoms: Annotated[Size, Field(ge=2, le=1001)] | None = None
     """Makes the critics of SAC, TD3 and DDPG distributional, with this many atoms."""
+    dynamics: list[Size] | None = None
+    """The hidden layers of a model that predicts how an action changes the features. The critics
+    of SAC, TD3 and DDPG get its prediction as an input."""
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
     """The activation function of the hidden layers."""
     critic_only: list[str] = []
@@ -546,7 +549,7 @@ class Config(Section):
     """The arithmetic between experience and the loss. Revision 1, which runs of the first releases
     keep, clips scaled rewards at ±10 and centres observations in float32."""
     defaults: Annotated[Literal["classic", "current"], AnyCase] = "current"
-    """`classic` leaves out the defaults that were tuned for continuous actions, spare updates and
+    """`classic` leaves out the tuned defaults of PPO, MAPPO, A2C and SAC, spare updates and
     bfloat16."""
     compile: Switch = "auto"
     """Whether updates on a CPU are compiled, and actors run a trace of the policy. `auto` leaves

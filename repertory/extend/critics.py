@@ -10,9 +10,11 @@ from repertory.config.schema import Config, NetworkConfig, Reference
 from repertory.errors import InputError
 from repertory.extend.batch import Inputs
 from repertory.extend.interface import Policy
+from repertory.extend.minibatches import Transitions
 from repertory.extend.policies import BoundedPolicy
 from repertory.networks.atoms import Atoms, Returns
 from repertory.networks.cnn import default_layers, images
+from repertory.networks.dynamics import Dynamics
 from repertory.networks.frozen import note_frozen
 from repertory.networks.mlp import MLP
 from repertory.networks.torso import Torso
@@ -33,48 +35,93 @@ class ValueCritic(MLP):
         return self.forward(features).view_as(inputs.is_first)
 
 
+def cautious_mean(values: Tensor, pessimism: float) -> Tensor:
+    """From the mean of critics' [count, B] values, this share of the way to their lowest, [B]."""
+    return values.mean(0).lerp(values.amin(0), pessimism)
+
+
 class Backup(NamedTuple):
     target: Tensor
-    """The TD target by the lowest of the critics, [B]."""
+    """The TD target, [B]."""
     returns: Returns | None = None
 
 
 class QCritics(MLP):
     """`count` critics of Q(s, a), for actions from -1 to 1.
 
-    With `atoms` they are distributional, and must be trained by `loss`.
+    With `atoms` they are distributional. With `dynamics`, a model with those hidden layers predicts
+    each action's effect for them. With either, they must be trained by `loss`.
     """
 
     def __init__(
-        self, config: Config, policy: BoundedPolicy, count: int, atoms: int | None = None
+        self,
+        config: Config,
+        policy: BoundedPolicy,
+        count: int,
+        atoms: int | None = None,
+        dynamics: list[int] | None = None,
     ) -> None:
         _require_hidden_layer(config)
-        inputs = policy.torso.size + policy.features.critic_only_size + policy.scale.size
+        features, actions = policy.torso.size + policy.features.critic_only_size, policy.scale.size
+        inputs = features + actions + (features if dynamics else 0)
         super().__init__(inputs, atoms or 1, config.network.for_critics, count)
         self.atoms = Atoms(atoms, drifts=config.revision > 1) if atoms else None
+        self.dynamics = Dynamics(features, actions, dynamics) if dynamics else None
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
         """Each critic's values, [count, B]."""
-        return self._means(self.forward(torch.cat([features, action], dim=1)))
+        return self._means(self.forward(self._inputs(features, action)))
 
     def first_value(self, features: Tensor, action: Tensor) -> Tensor:
         """The first critic's values, [B]. Gradients reach the arguments, and not the critic."""
-        return self._means(self.first_member(torch.cat([features, action], dim=1)))
+        return self._means(self.first_member(self._inputs(features, action)))
 
     @torch.no_grad()
-    def backup(self, features: Tensor, action: Tensor, reward: Tensor, discount: Tensor) -> Backup:
-        """The TD `target`. Call it on the target network, with the next features and action."""
-        output = self.forward(torch.cat([features, action], dim=1))
+    def backup(
+        self,
+        features: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        pessimism: float = 1.0,
+    ) -> Backup:
+        """The TD `target`. Call it on the target network, with the next features and action.
+
+        It goes by the critics' `cautious_mean`, which by default is their lowest.
+        """
+        output = self.forward(self._inputs(features, action))
         values = self._means(output)
-        target = reward + discount * values.amin(0)
+        target = reward + discount * cautious_mean(values, pessimism)
         if not self.atoms:
             return Backup(target)
-        lowest = output[values.argmin(0), torch.arange(len(reward), device=reward.device)]
-        return Backup(target, self.atoms.backed_up(lowest, reward, discount))
+        returns = self.atoms.backed_up(output, reward, discount)
+        lowest = returns.mass[values.argmin(0), torch.arange(len(reward), device=reward.device)]
+        return Backup(target, returns._replace(mass=returns.mass.mean(0).lerp(lowest, pessimism)))
 
-    def loss(self, features: Tensor, action: Tensor, backup: Backup) -> tuple[Tensor, Tensor]:
-        """The squared error or the cross-entropy, and the values. Each is [count, B]."""
-        output = self.forward(torch.cat([features, action], dim=1))
+    def loss(
+        self, features: Tensor, action: Tensor, backup: Backup, part: Transitions | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The squared error or the cross-entropy, and the values. Each is [count, B].
+
+        With `dynamics`, the loss includes that model's error on the minibatch, `part`.
+        """
+        inputs = torch.cat([features, action], dim=1)
+        if self.dynamics is None:
+            return self._td_loss(inputs, backup)
+        assert part is not None, "Critics with dynamics need the minibatch."
+        # Each loss trains only its own network.
+        predicted = self.dynamics.forward(inputs.detach())
+        loss, values = self._td_loss(torch.cat([inputs, predicted.detach()], dim=1), backup)
+        return loss + self.dynamics.error(predicted, part.change_from(features)), values
+
+    def _inputs(self, features: Tensor, action: Tensor) -> Tensor:
+        inputs = torch.cat([features, action], dim=1)
+        if self.dynamics is None:
+            return inputs
+        return torch.cat([inputs, self.dynamics.forward(inputs)], dim=1)
+
+    def _td_loss(self, inputs: Tensor, backup: Backup) -> tuple[Tensor, Tensor]:
+        output = self.forward(inputs)
         if self.atoms and backup.returns:
             return self.atoms.cross_entropy(output, backup.returns), self._means(output.detach())
         return (output.squeeze(2) - backup.target).square(), output.squeeze(2)

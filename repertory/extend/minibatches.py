@@ -2,9 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -105,6 +105,7 @@ class Transitions:
     """One minibatch. Its tensors are flat: [rows * windows, ...]."""
 
     _states: _States
+    _after_one_step: Callable[[], Tensor]
     next_mask: Tensor | None
     action: Tensor
     reward: Tensor
@@ -122,6 +123,11 @@ class Transitions:
     def encode_next(self, torso: Torso) -> Tensor:
         """The next features by a target network's torso."""
         return self._states.encode_next(torso)
+
+    @torch.no_grad()
+    def change_from(self, features: Tensor) -> Tensor:
+        """What one step added to the features that `encode` gave. 0 if the row is no step."""
+        return torch.where(self.weight[:, None] > 0, self._after_one_step() - features, 0)
 
 
 def transition_minibatches(
@@ -154,7 +160,18 @@ def transition_minibatches(
         masks = _by_minibatch(inputs.mask[trained], count)
         next_masks = _by_minibatch(_at(inputs.mask, start + reach), count)
     states = _states(policy, inputs, reach, start, settings)
-    return list(map(Transitions, states, next_masks, actions, rewards, discounts, weights, masks))
+
+    @cache  # Most algorithms never ask for these.
+    def one_step_states() -> Sequence[_States]:
+        next_row = torch.arange(1, len(reach) + 1, device=reach.device)[:, None]
+        return _states(policy, inputs, next_row.expand_as(reach), start, settings)
+
+    def after_one_step(number: int) -> Tensor:
+        return one_step_states()[number].encode_next(policy.torso)
+
+    afters = [partial(after_one_step, number) for number in range(count)]
+    columns = next_masks, actions, rewards, discounts, weights, masks
+    return list(map(Transitions, states, afters, *columns))
 
 
 def _by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:

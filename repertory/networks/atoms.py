@@ -70,7 +70,7 @@ class Atoms(nn.Module):
         atoms, offsets = self._grid()
         values = reward[:, None] + discount[:, None] * atoms
         # No learner's greatest is above the sum of them all.
-        return Returns(values, (logits + offsets).softmax(1), usual, greatest * learners())
+        return Returns(values, (logits + offsets).softmax(-1), usual, greatest * learners())
 
     def cross_entropy(self, logits: Tensor, returns: Returns) -> Tensor:
         """The loss, [..., B]. Each return is shared between its two nearest atoms."""

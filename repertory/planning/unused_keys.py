@@ -109,8 +109,8 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         (critic_layers, f"with {name}, which has no critic", plan.algorithm.critic is None),
         (critic_layers, "with algo.critic_module", keys.get("critic_module")),
         (
-            "network.critic_atoms",
-            f"with {name}, since only sac, td3 and ddpg have atoms",
+            "network.critic_atoms network.dynamics",
+            f"with {name}, since it is for the critics of sac, td3 and ddpg",
             name not in ("sac", "td3", "ddpg"),
         ),
         ("algo.gamma", f"with {name}, which ranks raw returns", Need.BATCHES not in provided),

@@ -11,7 +11,7 @@ from repertory.experience.rows import is_step
 from repertory.extend import n_step_returns, transition_minibatches, window_errors
 from repertory_learner.hardware.transfer import to_batch
 from repertory_learner.training import Training
-from tests.algorithms.settings import SETTINGS, actions_for
+from tests.algorithms.settings import RAW, SETTINGS, actions_for
 from tests.builders import CPU, Rollout, a_batch, plan_for, windows_in
 
 OFF_POLICY = ["dqn", "ddpg", "td3", "sac"]
@@ -108,3 +108,12 @@ def test_learning_rate_follows_its_schedule(algo, keys, factor):
     training.counters.env_steps, training.counters.updates = 100, 3
     update = training.learn(a_batch(plan), training.clock())
     assert update.metrics["learning_rate"] == pytest.approx(0.01 * factor)
+
+
+@pytest.mark.parametrize("lstm", [None, 4])
+def test_change_is_that_of_one_step_however_many_the_return_has(lstm):
+    """Step t shows t, also as the last observation of an episode."""
+    plan = plan_for("Counting", algo__n_step=3, network__lstm=lstm, **SETTINGS["td3"], **RAW)
+    for part in transition_minibatches(a_batch(plan), plan.settings, plan.policy()):
+        change = part.change_from(part.encode()[0])[:, 0]
+        assert change.tolist() == (part.weight > 0).float().tolist()
