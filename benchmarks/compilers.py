@@ -109,7 +109,9 @@ def sac_fit(trainer):
         with torch.no_grad():
             next_action, _ = policy.sample(next_features)
         targets = trainer.target_critics
-        backup = targets.backup(next_features, next_action, part.reward, part.discount)
+        backup = targets.backup(
+            next_features, next_action, part.reward, part.discount, settings.pessimism
+        )
         loss, _ = critics.loss(features, policy.scale.to_unit(part.action), backup)
         return gradient((part.weight * loss).mean(), trainer.critic_optimizer)
 
@@ -117,7 +119,7 @@ def sac_fit(trainer):
     def policy_slopes(part):
         features, _ = part.encode()
         action, log_prob = policy.sample(features)
-        q = critics.values(features, action).amin(0)
+        q = rx.cautious_mean(critics.values(features, action), settings.pessimism)
         temperature = trainer.log_temperature.detach().exp()
         surplus = (part.weight * (-log_prob.detach() - trainer.target_entropy)).mean()
         loss = (part.weight * (temperature * log_prob - q)).mean()

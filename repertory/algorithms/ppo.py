@@ -19,6 +19,8 @@ from torch import Tensor, nn
 
 import repertory.extend as rx
 
+_KL_LIMIT = 0.02
+
 
 class PPOSettings(rx.OnPolicySettings):
     passes: rx.Size = 8
@@ -49,13 +51,23 @@ class PPOSettings(rx.OnPolicySettings):
     then reach as far as all passes' rollouts together, which makes up for brief ones."""
 
 
-def basic_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
-    """The defaults for any kind of action."""
-    values = rx.on_policy_defaults(config, spaces)
+def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    values, is_current = rx.on_policy_defaults(config, spaces), config.defaults == "current"
     if is_costly(spaces):
         values["algo"] |= {"learning_rate": 5e-4, "passes": 4}
     if is_costly(spaces) or config.network.memory:
         values["collect"] = {"block_length": 32}
+    elif is_current:  # Small networks can afford more updates, and fresh values for each pass.
+        values["collect"] = {"block_length": 64}
+        values["algo"] |= {"refresh_advantages": True, "kl_limit": _KL_LIMIT}
+        if config.network.head == "plain":
+            values["network"] = {"critic_head": "normalized"}
+        # Features that are nearly always 0, such as contact forces, would drown the others.
+        values["normalize"]["deviations"] = [0.1, 2]
+    if isinstance(spaces.action, Box) and is_current:
+        size = math.prod(spaces.action.shape)
+        deviation = getattr(config.algo, "initial_deviation", rx.initial_deviation(size))
+        values["algo"] |= continuous_defaults(size, float(deviation))
     return values
 
 
@@ -66,28 +78,16 @@ def is_costly(spaces: rx.Spaces) -> bool:
 
 def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
     """The settings for a continuous action of this size and initial standard deviation."""
-    keys = {"kl_limit": 0.02, "initial_deviation": deviation}
-    # A long horizon sees the fall after a dash, but its variance grows with the action's size.
-    if size <= 3:
-        keys |= {"gae_lambda": 0.97, "truncate_traces": False}
-    elif size > 6:
-        keys["gae_lambda"] = 0.85
-    # Correlated noise leads out of a safe gait, but harms large actions. They get a floor.
-    if size <= 4:
-        return keys | {"noise_correlation": 0.5}
-    return keys | {"final_deviation": float(f"{deviation / 3:.3g}")}
-
-
-def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
-    values = basic_defaults(config, spaces)
-    if isinstance(spaces.action, Box) and config.defaults == "current":
-        size = math.prod(spaces.action.shape)
-        deviation = getattr(config.algo, "initial_deviation", rx.initial_deviation(size))
-        values["algo"] |= continuous_defaults(size, float(deviation))
-        # Features that are nearly always 0, such as contact forces, would drown the others.
-        if not is_costly(spaces) and rx.observation_size(spaces) > 64:
-            values["normalize"]["deviations"] = [0.1, 2]
-    return values
+    return {
+        "kl_limit": _KL_LIMIT,
+        "truncate_traces": False,
+        "initial_deviation": deviation,
+        # Without a floor, the noise shrinks even while there is no reward to learn from.
+        "final_deviation": float(f"{deviation / 3:.3g}"),
+        # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
+        # error in any one upsets the rest.
+        "noise_correlation": round(1 / (size + 1), 2),
+    }
 
 
 class PPOTrainer(rx.GradientTrainer):
@@ -214,7 +214,6 @@ def central_critic(
 
 MAPPO = dataclasses.replace(
     ALGORITHM,
-    defaults=basic_defaults,
     critic=central_critic,
     trainer=lambda settings, config, policy, heads: PPOTrainer(settings, config, policy, *heads),
     scope="context",

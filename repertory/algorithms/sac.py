@@ -1,7 +1,8 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905).
 
 Its current defaults borrow from SimbaV2 (Lee et al. 2025): distributional critics with normalised
-layers and weights, and a colder policy.
+layers and weights, a colder policy, and two updates for each step. A model of the dynamics helps
+the critics, and they are less pessimistic than the paper's.
 """
 
 import math
@@ -13,25 +14,25 @@ from torch import Tensor, nn
 
 import repertory.extend as rx
 
-_SCARCE_STEPS = 300_000
-"""Whoever allows no more wants the most from each step, even if an update takes longer."""
-
 _GENTLE_LOG_STD = -2.0
 
 CLASSIC = {
     "batch_size": 256,
+    "updates_per_step": 1.0,
     "warmup_steps": 5_000,
     "tau": 0.005,
     "initial_temperature": 0.2,
     "entropy_backup": True,
     "policy_delay": 1,
     "weight_norm": False,
+    "pessimism": 1.0,
 }
 """What `defaults: classic` gives, as do images, a recurrent network and hindsight."""
 
 
 class SACSettings(rx.ContinuousSettings):
     batch_size: rx.Size = 128
+    updates_per_step: rx.Positive = 2.0
     warmup_steps: rx.Whole = 2_000
     tau: rx.Fraction = 0.03
     initial_temperature: rx.Positive = 0.02
@@ -48,6 +49,11 @@ class SACSettings(rx.ContinuousSettings):
     weight_norm: bool = True
     """After each fetch, rescales the weights of `normalized` critics, so that their steps keep
     their effect (Lyle et al. 2024)."""
+    pessimism: rx.Fraction = 0.3
+    """With 1, values go by the lower of the two critics, and with 0 by their mean. The lower one
+    guards against their errors, but also keeps the policy from what it has seldom tried."""
+    noise_correlation: rx.Fraction = 0.0
+    """The correlation of each step's exploration noise with the last step's."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -61,18 +67,26 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
             values["algo"] |= {"initial_temperature": first, "min_temperature": min(first, 0.05)}
         return values
 
-    values["algo"]["schedule"] = "linear"
-    values["algo"]["max_updates_per_step"] = 8
-    values["algo"]["target_entropy"] = -math.prod(spaces.action.shape or ()) / 2
-    values["network"] |= {"critic_head": "normalized", "critic_atoms": 51}
+    size = math.prod(spaces.action.shape or ())
+    values["algo"] |= {
+        "schedule": "linear",
+        "max_updates_per_step": 8,
+        "target_entropy": -size / 2,
+        # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
+        # error in any one upsets the rest.
+        "noise_correlation": round(0.9 / size, 2),
+        # A second step curbs the critics' optimism, which grows with the action's size. It also
+        # brings that step's noise, which costs precision.
+        "n_step": min(size, 2),
+    }
+    values["network"] |= {
+        "head": "normalized",
+        "critic_head": "normalized",
+        "critic_atoms": 51,
+        "dynamics": [128, 128],
+    }
     # Features that are nearly always 0, such as contact forces, would drown the others.
     values["normalize"]["deviations"] = [0.1, 2]
-    if "hidden" not in config.network.model_fields_set:
-        values["network"]["critic_hidden"] = [256, 256]
-    if config.steps and config.steps <= _SCARCE_STEPS:
-        values["algo"]["policy_delay"] = 1
-        if rx.observation_size(spaces) <= 64:  # With more, the smaller policy learns better.
-            values["network"] |= {"hidden": [256, 256], "head": "normalized"}
     return values
 
 
@@ -94,10 +108,13 @@ class SACPolicy(rx.BoundedPolicy):
     def __init__(self, settings: SACSettings, config: rx.Config, spaces: rx.Spaces) -> None:
         super().__init__(settings, config, spaces)
         self.network = rx.MLP(self.torso.size, 2 * self.scale.size, config.network)
+        self._correlation = settings.noise_correlation
+        if self._correlation:
+            self.scratch_size += self.scale.size
 
-    def sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, features: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mean, log_std = self.network(features).chunk(2, dim=1)
-        return squashed_sample(mean, log_std.clamp(-20, 2))
+        return squashed_sample(mean, log_std.clamp(-20, 2), noise)
 
     def start_gently(self) -> None:
         """A new network's log std is near 0, whose noise would fill the whole range."""
@@ -107,7 +124,16 @@ class SACPolicy(rx.BoundedPolicy):
         state["weight"][log_std], state["bias"][:, log_std] = 0, _GENTLE_LOG_STD
 
     def noisy(self, situation: rx.Situation) -> Tensor:
-        return self.sample(situation.features)[0]
+        noise = self._lasting_noise(situation) if self._correlation else None
+        return self.sample(situation.features, noise)[0]
+
+    def random(self, situation: rx.Situation) -> Tensor:
+        if not self._correlation:
+            return super().random(situation)
+        return torch.erf(self._lasting_noise(situation) / math.sqrt(2))  # Normal to uniform.
+
+    def _lasting_noise(self, situation: rx.Situation) -> Tensor:
+        return rx.correlated_noise(situation.scratch[:, : self.scale.size], self._correlation)
 
     def exploit(self, situation: rx.Situation) -> Tensor:
         return self.scale.to_env(self.network(situation.features)[:, : self.scale.size].tanh())
@@ -153,9 +179,12 @@ class SACTrainer(rx.GradientTrainer):
                 next_action, log_prob = policy.sample(next_features)
                 if settings.entropy_backup:
                     reward = reward - part.discount * temperature * log_prob
-            backup = self.target_critics.backup(next_features, next_action, reward, part.discount)
+            backup = self.target_critics.backup(
+                next_features, next_action, reward, part.discount, settings.pessimism
+            )
 
-            loss, value = self.critics.loss(features, policy.scale.to_unit(part.action), backup)
+            action = policy.scale.to_unit(part.action)
+            loss, value = self.critics.loss(features, action, backup, part)
             errors.append(value - backup.target)
             self.critic_optimizer.minimize((part.weight * loss).mean(), critic_rate)  # Eq. 5.
 
@@ -175,7 +204,7 @@ class SACTrainer(rx.GradientTrainer):
     ) -> dict[str, Tensor]:
         """A step of the policy (eq. 9), and one of the temperature's logarithm (eq. 18)."""
         action, log_prob = self.policy.sample(features)
-        q = self.critics.values(features, action).amin(0)
+        q = rx.cautious_mean(self.critics.values(features, action), self.settings.pessimism)
         loss = (weight * (temperature * log_prob - q)).mean()
         self.policy_optimizer.minimize(loss, rate)
 
@@ -195,7 +224,7 @@ ALGORITHM = rx.Algorithm(
     spare_factor=4,
     policy=SACPolicy,
     critic=lambda settings, config, policy: rx.QCritics(
-        config, policy, 2, config.network.critic_atoms
+        config, policy, 2, config.network.critic_atoms, config.network.dynamics
     ),
     trainer=SACTrainer,
     objection=rx.needs_bounded_actions,

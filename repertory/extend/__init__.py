@@ -5,7 +5,13 @@ from repertory.config.types import Fraction, NonNegative, Number, Positive, Size
 from repertory.errors import InputError
 from repertory.experience.rows import Field, Window, is_step
 from repertory.extend.batch import Batch, Inputs, TeamBatch
-from repertory.extend.critics import CentralCritics, ContextEncoder, QCritics, ValueCritic
+from repertory.extend.critics import (
+    CentralCritics,
+    ContextEncoder,
+    QCritics,
+    ValueCritic,
+    cautious_mean,
+)
 from repertory.extend.diagnostics import q_metrics, rollout_metrics, window_errors
 from repertory.extend.evolution import (
     EvolutionSettings,
@@ -39,6 +45,7 @@ from repertory.extend.policies import (
     CorrelatedPolicy,
     DeterministicPolicy,
     StochasticPolicy,
+    correlated_noise,
     needs_bounded_actions,
     needs_discrete_actions,
 )
@@ -86,6 +93,7 @@ __all__ = [  # noqa: RUF022
     "Policy", "StochasticPolicy", "CorrelatedPolicy", "LOG_PROB", "BoundedPolicy",
     "DeterministicPolicy", "EvolvedPolicy", "MLP", "Categorical", "Choices", "ValueCritic",
     "QCritics", "CentralCritics", "ContextEncoder", "target_network", "polyak_update",
+    "correlated_noise", "cautious_mean",
     # Updates.
     "Trainer", "GradientTrainer", "EvolutionTrainer", "Population", "Adam", "advantages",
     "discounted_sums", "n_step_returns", "standardized", "step_weights", "weighted_mean",

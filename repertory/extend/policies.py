@@ -87,6 +87,18 @@ class StochasticPolicy(Policy):
         return log_prob.view_as(inputs.is_first), entropy.reshape_as(inputs.is_first)
 
 
+def correlated_noise(last: Tensor, correlation: float) -> Tensor:
+    """Standard normal noise that has this correlation with the `last`, which it overwrites.
+
+    Keep that in a situation's `scratch`, whose 0 at the start of an episode counts as no noise yet.
+    """
+    fresh = torch.randn_like(last)
+    mixed = correlation * last + (1 - correlation**2) ** 0.5 * fresh
+    noise = torch.where(last == 0, fresh, mixed)
+    last.copy_(noise)
+    return noise
+
+
 class CorrelatedSettings(GaussianSettings, Protocol):
     @property
     def noise_correlation(self) -> float: ...
@@ -108,12 +120,8 @@ class CorrelatedPolicy(StochasticPolicy):
     def explore(self, situation: Situation) -> dict[str, Tensor]:
         if not (self._correlation and isinstance(self.distribution, Gaussian)):
             return super().explore(situation)
-        mean, last = self.network(situation.features), situation.scratch
-        fresh = torch.randn_like(mean)
-        mixed = self._correlation * last + (1 - self._correlation**2) ** 0.5 * fresh
-        noise = torch.where(last == 0, fresh, mixed)  # The scratch is 0 at an episode's start.
-        last.copy_(noise)
-        action, log_prob = self.distribution.moved(mean, noise)
+        noise = correlated_noise(situation.scratch, self._correlation)
+        action, log_prob = self.distribution.moved(self.network(situation.features), noise)
         return {"action": action, "log_prob": log_prob}
 
 
@@ -142,16 +150,17 @@ class BoundedPolicy(Policy):
     def noisy(self, situation: Situation) -> Tensor:
         """Exploring actions, from -1 to 1."""
 
+    def random(self, situation: Situation) -> Tensor:
+        """The warm-up's actions, uniform from -1 to 1."""
+        return situation.features.new_empty(len(situation.stream), self.scale.size).uniform_(-1, 1)
+
     def start_gently(self) -> None:
         """Leaves out the random warm-up."""
         self._has_warm_up = False
 
     def explore(self, situation: Situation) -> dict[str, Tensor]:
-        if self._has_warm_up and self.warming_up:
-            unit = situation.features.new_empty(len(situation.stream), self.scale.size)
-            unit.uniform_(-1, 1)
-        else:
-            unit = self.noisy(situation)
+        is_warming_up = self._has_warm_up and self.warming_up
+        unit = self.random(situation) if is_warming_up else self.noisy(situation)
         if self._random_first_steps:
             is_early = situation.scratch[:, -1:].add_(1) <= self._random_first_steps
             unit = torch.where(is_early, torch.empty_like(unit).uniform_(-1, 1), unit)

@@ -7,7 +7,12 @@ from repertory.config.schema import LOG_KEY
 from repertory.extend.interface import Buffer
 from repertory.extend.needs import Need
 
-_CEILINGS = {"epsilon": 0.0, "epsilon_decay_steps": 0, "initial_deviation": 0.2}
+_CEILINGS = {
+    "epsilon": 0.0,
+    "epsilon_decay_steps": 0,
+    "initial_deviation": 0.2,
+    "noise_correlation": 0.5,
+}
 """The highest defaults, for any algorithm that has these keys."""
 
 _RANDOM_KEYS = ("epsilon", "epsilon_decay_steps", "random_first_steps")

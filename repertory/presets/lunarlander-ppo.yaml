@@ -1,6 +1,7 @@
 # PPO lands LunarLander-v3 for a return of 200. Needs the box2d extra.
 env:
   id: LunarLander-v3
+defaults: classic
 steps: 1_000_000
 target_return: 220
 algo:

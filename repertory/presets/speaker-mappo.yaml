@@ -1,6 +1,7 @@
 # MAPPO teaches a speaker to guide a listener to its goal. Needs the mpe extra.
 env:
   id: mpe/simple_speaker_listener-v4
+defaults: classic
 steps: 3_000_000
 target_return: -12
 algo:

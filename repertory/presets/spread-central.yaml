@@ -1,6 +1,7 @@
 # One PPO policy spreads three agents over three landmarks. Needs the mpe extra.
 env:
   id: mpe/simple_spread-v4
+defaults: classic
 steps: 3_000_000
 target_return: -13.8
 algo:

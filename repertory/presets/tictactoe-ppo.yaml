@@ -1,6 +1,7 @@
 # PPO learns tic-tac-toe against its own past versions, and is scored against random moves.
 env:
   id: classic/tictactoe-v3
+defaults: classic
 steps: 2_000_000
 target_return: 0.9
 algo:

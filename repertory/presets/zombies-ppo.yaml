@@ -1,6 +1,7 @@
 # PPO defends the wall in Knights, Archers, Zombies, where agents die.
 env:
   id: butterfly/knights_archers_zombies-v11
+defaults: classic
 steps: 1_000_000
 target_return: 1.4
 algo:

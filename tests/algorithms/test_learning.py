@@ -131,13 +131,14 @@ def test_training_goes_on_from_a_checkpoint_exactly_as_without_one(algo, tmp_pat
     original.checkpoint().save(tmp_path / "c")
     resumed = Training(plan, CPU, Checkpoint.load(tmp_path / "c"))
     assert resumed.counters == original.counters
+    under_kl_limit = float(getattr(original.trainer, "learning_rate_scale", 1))
     for training in (original, resumed):
         torch.manual_seed(0)
         training.learn(batch, training.clock())
     assert resumed.weights == original.weights
     np.testing.assert_equal(snapshot(resumed.trainer), snapshot(original.trainer))
     left = 1 - original.counters.env_steps / 1000
-    assert resumed.latest_metrics["learning_rate"] == pytest.approx(0.01 * left)
+    assert resumed.latest_metrics["learning_rate"] == pytest.approx(0.01 * left * under_kl_limit)
 
 
 @pytest.mark.parametrize("algo", SETTINGS)

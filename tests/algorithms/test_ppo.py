@@ -140,13 +140,6 @@ def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, 
     assert (settings.kl_limit, settings.initial_deviation) == expected
 
 
-@pytest.mark.parametrize(("size", "expected"), [(3, (0.97, False)), (4, (0.95, True))])
-def test_small_continuous_actions_get_a_longer_view(size, expected):
-    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
-    plan = resolve(Draft({"env": "Any"}), spaces)
-    assert (plan.settings.gae_lambda, plan.settings.truncate_traces) == expected
-
-
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
 def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     torch.manual_seed(0)
@@ -154,15 +147,6 @@ def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     actions = explored(training, 5000, 10)[..., 0]
     assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
     assert actions.std(axis=1) == pytest.approx([0.6] * 10, rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("defaults", "size", "expected"), [("current", 4, 0.5), ("current", 5, 0), ("classic", 4, 0)]
-)
-def test_only_small_continuous_actions_get_correlated_noise(defaults, size, expected):
-    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (size,)))
-    plan = resolve(Draft({"env": "Any", "defaults": defaults}), spaces)
-    assert plan.settings.noise_correlation == expected
 
 
 @pytest.mark.parametrize(
@@ -177,16 +161,6 @@ def test_floor_stops_the_noise_from_shrinking_and_never_raises_it(final, progres
     training.trainer.fit = lambda batch: log_deviation.fill_(math.log(0.1))
     training.trainer.update(None, dataclasses.replace(training.clock(), progress=progress))
     assert log_deviation.exp().item() == pytest.approx(after)
-
-
-@pytest.mark.parametrize(
-    ("observed", "size", "expected"),
-    [(64, 4, (None, 0.95, [1, 1])), (64, 6, (0.14, 0.95, [1, 1])), (65, 12, (0.1, 0.85, [0.1, 2]))],
-)
-def test_defaults_for_large_actions_and_many_observations(observed, size, expected):
-    plan = resolve(Draft({"env": "Any"}), Spaces.of(Box(-1, 1, (observed,)), Box(-1, 1, (size,))))
-    settings, deviations = plan.settings, plan.config.normalize.deviations
-    assert (settings.final_deviation, settings.gae_lambda, deviations) == expected
 
 
 @pytest.mark.parametrize(("refreshes", "least", "most"), [(False, 0.5, 1.5), (True, 4, 9)])

@@ -1,14 +1,12 @@
+import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from repertory.algorithms.sac import squashed_sample
-from repertory.config.draft import Draft
-from repertory.planning.resolve import resolve
-from repertory.spaces.agent import Spaces
+from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS
-from tests.builders import fit, plan_for
+from tests.builders import CPU, explored, fit, plan_for
 from tests.learning import assert_learns, q_value
 
 
@@ -59,7 +57,7 @@ def test_value_can_leave_out_the_entropy():
 @pytest.mark.parametrize(
     ("keys", "atoms", "hidden"),
     [
-        ({}, 51, [256, 256]),
+        ({}, 51, [128, 128]),
         ({"network__hidden": [8]}, 51, [8]),
         ({"defaults": "classic"}, None, [128, 128]),
         ({"network__gru": 8}, None, [128, 128]),
@@ -70,17 +68,16 @@ def test_critics_follow_the_defaults_and_the_users_layers(keys, atoms, hidden):
     assert (network.critic_atoms, network.for_critics.hidden) == (atoms, hidden)
 
 
-@pytest.mark.parametrize(
-    ("keys", "observed", "expected"),
-    [
-        ({"steps": 300_000}, 64, ([256, 256], "normalized", 1)),
-        ({"steps": 300_000}, 65, ([128, 128], "plain", 1)),
-        ({"steps": 300_001}, 64, ([128, 128], "plain", 2)),
-        ({"steps": 300_000, "defaults": "classic"}, 64, ([128, 128], "plain", 1)),
-    ],
-)
-def test_a_small_budget_gets_more_computing_for_each_step(keys, observed, expected):
-    spaces = Spaces.of(Box(-1, 1, (observed,)), Box(-1, 1, (2,)))
-    plan = resolve(Draft({"env": "Any", "algo": {"name": "sac"}, **keys}), spaces)
-    network = plan.config.network
-    assert (network.hidden, network.head, plan.settings.policy_delay) == expected
+@pytest.mark.parametrize("is_warming_up", [True, False])
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_noise_lasts_and_keeps_its_distribution_from_the_first_step(correlation, is_warming_up):
+    """The policy's outputs are 0, so its actions are the tanh of its noise."""
+    training = Training(plan_for("Toy", algo="sac", algo__noise_correlation=correlation), CPU)
+    training.policy.network.zero_outputs_()
+    training.policy.warming_up.fill_(is_warming_up)
+    actions = explored(training, 5000, 6)[..., 0]
+    assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
+    quartile = 0.5 if is_warming_up else np.tanh(0.6745)
+    for step in (0, -1):
+        found = np.quantile(actions[step], [0.25, 0.75])
+        assert found == pytest.approx([-quartile, quartile], abs=0.05)

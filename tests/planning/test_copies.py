@@ -90,7 +90,7 @@ def test_number_doubles_up_to_the_first_limit(chosen, keys, sizing, measured, nu
 
 
 def test_on_policy_batch_stays_as_it_is(chosen):
-    assert chosen({"algo": "ppo"})[0] == 256  # Its 4,096 steps are then rollouts of 16.
+    assert chosen({"algo": "ppo"})[0] == 256  # Its 2,048 steps are then rollouts of 8.
     assert chosen({"algo": "a2c"}) == (64, "more could cost learning")  # Any more would take turns.
     number, reason = chosen({"algo": "ppo", "collect__block_length": 128})
     assert number == 32

@@ -64,4 +64,4 @@ def test_budget_within_the_warm_up_is_refused_or_warned_of():
 def test_check_warns_of_a_time_limit_before_the_first_update(command):
     arguments = ["check", "--env", shaped_toy("Signs"), "--set", "seconds=0.001"]
     (warning,) = json.loads(command(*arguments, "--json").out)["warnings"]
-    assert "the first update needs 4,096 steps" in warning
+    assert "the first update needs 2,048 steps" in warning

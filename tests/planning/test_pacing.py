@@ -51,9 +51,9 @@ def test_stored_config_without_the_keys_is_balanced_and_has_no_workers():
 
 
 def test_queue_that_is_too_small_for_arrival_order_is_refused_with_both_cures():
-    with pytest.raises(InputError, match=r"Raise it to 16,384 .* set collect\.balanced to true"):
-        plan_for("Toy", replay__rows=2 * 32 * 128)
-    assert plan_for("Toy", replay__rows=2 * 32 * 128, collect__balanced=True).layout.is_queue
+    with pytest.raises(InputError, match=r"Raise it to 8,192 .* set collect\.balanced to true"):
+        plan_for("Toy", replay__rows=2 * 32 * 64)
+    assert plan_for("Toy", replay__rows=2 * 32 * 64, collect__balanced=True).layout.is_queue
 
 
 def test_lockstep_refuses_arrival_order():

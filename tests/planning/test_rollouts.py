@@ -12,6 +12,7 @@ from tests.builders import draft_for, plan_for
 from tests.learner.test_loop import new_folder
 
 REINFORCE = "examples/reinforce.py:REINFORCE"
+CLASSIC_PPO = {"algo": "ppo", "defaults": "classic"}
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +53,14 @@ def test_on_policy_batch_does_not_follow_the_copies(spaces, keys, is_slow):
 @pytest.mark.parametrize(
     ("keys", "copies", "length", "rollouts"),
     [
-        ({"algo": "ppo"}, 8, 128, None),
-        ({"algo": "ppo"}, 256, 16, None),
-        ({"algo": "ppo"}, 4096, 4, 1024),
+        ({"algo": "ppo"}, 8, 64, None),
+        ({"algo": "ppo"}, 256, 8, None),
+        ({"algo": "ppo"}, 4096, 4, 512),
         ({"algo": "ppo", "network__gru": 8}, 256, 32, 32),
         ({"algo": REINFORCE}, 256, 128, 32),  # It has no critic to bootstrap from.
         ({"algo": "ppo", "collect__block_length": 50}, 256, 50, None),
-        ({"algo": "ppo", "collect__rollouts": 64}, 256, 64, 64),
-        ({"algo": "ppo", "lockstep": True}, 256, 128, None),
+        ({"algo": "ppo", "collect__rollouts": 64}, 256, 32, 64),
+        ({"algo": "ppo", "lockstep": True}, 256, 64, None),
         ({"algo": "dqn"}, 64, 8, None),
         ({"algo": "dqn"}, 512, 6, None),  # Twice the three rows that it shares with the next.
         ({"algo": "dqn", "steps": 110_000}, 512, 2, None),  # A hundredth of the budget.
@@ -81,21 +82,24 @@ def test_vector_environment_shortens_rollouts_and_keeps_its_slots(spaces):
 
 def test_game_of_turns_keeps_as_many_moves_for_each_agent():
     plan = plan_for("pettingzoo.classic.tictactoe_v3:env", collect__streams=1024)
-    assert (plan.config.collect.block_length, plan.layout.fetch_rows) == (2 * 4, 4096)
+    assert (plan.config.collect.block_length, plan.layout.fetch_rows) == (2 * 4, 2048)
 
 
-def test_ppo_refreshes_advantages_only_where_copies_made_rollouts_brief(spaces):
-    assert planned(spaces, 256).settings.refresh_advantages
-    assert not planned(spaces, 128).settings.refresh_advantages
-    assert not planned(spaces, 64, collect__block_length=16).settings.refresh_advantages
-    assert not planned(spaces, 256, collect__block_length=32).settings.refresh_advantages
-    assert not planned(spaces, 256, algo__refresh_advantages=False).settings.refresh_advantages
+def test_classic_ppo_refreshes_advantages_only_where_copies_made_rollouts_brief(spaces):
+    def refreshes(copies, **keys):
+        return planned(spaces, copies, **CLASSIC_PPO, **keys).settings.refresh_advantages
+
+    assert refreshes(256)
+    assert not refreshes(128)
+    assert not refreshes(64, collect__block_length=16)
+    assert not refreshes(256, collect__block_length=32)
+    assert not refreshes(256, algo__refresh_advantages=False)
 
 
 @pytest.mark.parametrize(
     ("keys", "copies", "text"),
     [
-        ({"algo": "ppo"}, 4096, None),
+        ({"algo": "ppo"}, 2048, None),
         ({"algo": "dqn"}, 1024, None),
         ({"algo": "a2c"}, 64, None),
         ({"algo": "a2c"}, 256, "Only 64 of the 256 copies step at a time"),
@@ -126,7 +130,8 @@ def test_rollouts_that_make_no_batch_are_refused(spaces, keys, problem):
 @pytest.mark.parametrize(
     ("keys", "lengths"),
     [
-        ({"algo": "ppo"}, [128, 4, 64]),
+        ({"algo": "ppo"}, [64, 4, 32]),
+        (CLASSIC_PPO, [128, 4, 64]),
         ({"algo": "ppo", "collect__block_length": 20}, [20, 20, 20]),
         ({"algo": "sac"}, [64, 64, 64]),  # Its buffer holds blocks of that length.
     ],
@@ -145,7 +150,8 @@ def test_resume_with_other_copies_keeps_the_batch_unless_the_length_is_fixed(
         prepared.settle(folder, changes)
         found.append(prepared.plan.config.collect.block_length)
         if keys == {"algo": "ppo"}:
-            assert prepared.plan.layout.fetch_rows == 4096
+            assert prepared.plan.layout.fetch_rows == 2048
+        if keys == CLASSIC_PPO:
             assert prepared.plan.settings.refresh_advantages == (copies == 2048)
     assert found == lengths
 

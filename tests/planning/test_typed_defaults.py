@@ -12,11 +12,10 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
 
-NAMES = [name for name in algorithms.NAMES if name not in ("ppo", "mappo", "sac")]
 VECTOR, PICTURE = Box(-1, 1, (8,)), Box(0, 255, (4, 84, 84), np.uint8)
 TRIALS = 10
-ASK_FOR_MORE = {"replay.rows"}
-"""Whoever sets it wants that many rows, so `replay.bytes` rises until they fit."""
+ASK_FOR_MORE = {"replay.rows", "algo.updates_per_step"}
+"""Whoever sets one wants just that many, so `replay.bytes` rises, or spare updates are left out."""
 
 
 def values_of(keys, spaces):
@@ -36,7 +35,7 @@ def task_for(name, observation):
 
 
 @pytest.mark.parametrize("observation", [VECTOR, PICTURE], ids=["vector", "picture"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", algorithms.NAMES)
 def test_typing_a_default_changes_nothing(name, observation):
     """Each key is typed in its own half of the trials, so any two keys are tried apart."""
     given, spaces = task_for(name, observation)
@@ -51,7 +50,7 @@ def test_typing_a_default_changes_nothing(name, observation):
 
 def test_typing_the_length_of_brief_rollouts_keeps_what_makes_up_for_them():
     given, spaces = task_for("ppo", VECTOR)
-    usual = values_of(given := given | {"collect.streams": 256}, spaces)
+    usual = values_of(given := given | {"collect.streams": 256, "defaults": "classic"}, spaces)
     typed = {"collect.block_length": usual["collect.block_length"]}
     assert usual["algo.refresh_advantages"]
     assert values_of(given | typed, spaces) == usual
