@@ -250,7 +250,7 @@ class _Shard:
             streams=len(copies),
             codes=tried.survey.codes,
             longest_seconds=limit.longest,
-            agent_limit=tried.agent_limit,
+            agent_limit=tried.agent_limit or 0,
         )
         return JobResult(inspection=inspection)
 
