@@ -80,6 +80,8 @@ def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
     """The settings for a continuous action of this size and initial standard deviation."""
     return {
         "kl_limit": _KL_LIMIT,
+        # Each element's noise adds to the variance of the rewards that follow an action.
+        "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
         "initial_deviation": deviation,
         # Without a floor, the noise shrinks even while there is no reward to learn from.

@@ -10,7 +10,7 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
 
-NOISE = {"initial_deviation", "final_deviation", "noise_correlation"}
+BY_SIZE = {"initial_deviation", "final_deviation", "noise_correlation", "gae_lambda"}
 
 
 def learning_keys(name, spaces, **keys):
@@ -31,13 +31,13 @@ def test_neither_the_budget_nor_the_observations_size_changes_how_it_learns(name
 
 
 @pytest.mark.parametrize("name", ["ppo", "sac"])
-def test_another_action_only_lowers_the_noise_a_little(name):
+def test_another_action_only_lowers_the_noise_and_lambda_a_little(name):
     found = [learning_keys(name, vectors(size=size)) for size in range(2, 10)]
     for fewer, more in pairwise(found):
         changed = {key for key in fewer if fewer[key] != more[key]} - {"algo.target_entropy"}
         assert "algo.noise_correlation" in changed
         for key in changed:
-            assert key.removeprefix("algo.") in NOISE
+            assert key.removeprefix("algo.") in BY_SIZE
             assert 0.6 * fewer[key] < more[key] < fewer[key]
 
 
