@@ -2,6 +2,7 @@
 # PPO balances CartPole-v1 to a return of 475.
 env:
   id: CartPole-v1
+defaults: classic
 steps: 500_000
 target_return: 490
 algo:

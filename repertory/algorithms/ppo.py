@@ -84,8 +84,8 @@ def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
         "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
         "initial_deviation": deviation,
-        # Without a floor, the noise shrinks even while there is no reward to learn from.
-        "final_deviation": float(f"{deviation / 3:.3g}"),
+        # A floor gives elements the time to learn to work together. One alone needs its precision.
+        "final_deviation": float(f"{deviation / 3 * (1 - 1 / size):.3g}") or None,
         # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
         # error in any one upsets the rest.
         "noise_correlation": round(1 / (size + 1), 2),

@@ -5,7 +5,6 @@ For episodes of T steps it is 1 - 5 / T, within a range, after TD-MPC2 (Hansen e
 
 import json
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
 from repertory import algorithms
@@ -79,9 +78,11 @@ def found_length(copies: InProcessCopies, plan: Plan, tried: Probe, is_fast: boo
     if config.env.single_instance:  # It may be a real device.
         return Length.declared(limit)
     if config.curriculum:
-        with suppress(InputError):  # The trial of all stages says what is wrong with one.
+        try:
             try_attributes(copies, json.dumps(attributes_at(config, len(config.curriculum))))
             limit = limit_after_step(copies)
+        except InputError:  # The trial of all stages says what is wrong with one.
+            return UNKNOWN
     if limit:
         return Length.declared(limit)
     if config.lockstep:

@@ -119,6 +119,9 @@ class Learning:
             training.count(self._source.poll(is_wanted=True).reports, epoch=1)
             self._source.learn(training.clock())
 
+    def publish_withheld(self):
+        """It makes no spare updates, and so withholds no weights."""
+
     def resumed(self, saved, device):
         return Learning(self.training.plan, device, self._experience, saved)
 

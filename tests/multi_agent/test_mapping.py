@@ -107,9 +107,9 @@ def test_past_versions_play_their_share_and_are_not_trained_on():
     rollout.weights = training.weights
     batch = to_batch(rollout.segments(), plan, CPU).policies[0]
     assert (batch.action[batch.is_step] == 1).all()
-    steps, wins = batch.is_step.view(129, 32, 2), batch.reward.view(129, 32, 2)
-    assert wins.sum((0, 1)).tolist() == pytest.approx([0.375 * 64 * 32] * 2, rel=0.1)
-    assert steps.sum() == 2 * 64 * 32 - wins.sum()
+    steps, wins = batch.is_step.view(-1, 32, 2), batch.reward.view(-1, 32, 2)
+    assert wins.sum((0, 1)).tolist() == pytest.approx([0.375 * 32 * 32] * 2, rel=0.1)
+    assert steps.sum() == 2 * 32 * 32 - wins.sum()
 
 
 def test_pool_takes_the_newest_weights_in_place_of_its_oldest():

@@ -39,7 +39,7 @@ def test_every_key_is_explained_with_the_value_that_a_run_gets(command, tmp_path
         "network.hidden": "run.yaml, line 4",
         "algo.tau": "--set algo.tau",
         "network.cnn_size": "default",
-        "algo.n_step": "default of sac",
+        "algo.batch_size": "default of sac",
         "network.critic_atoms": "default of sac for this task",
         "collect.balanced": "rule: lockstep",
     }

@@ -45,7 +45,7 @@ def test_features_follow_the_items_and_not_their_order():
 
 
 def test_items_are_normalised_by_those_that_are_there():
-    plan = plan_for(shaped_toy("Queue"), **SETTINGS["ppo"], **SMALL)
+    plan = plan_for(shaped_toy("Queue"), normalize__deviations=[1, 1], **SETTINGS["ppo"], **SMALL)
     weight = fit(plan, 6).policy.features.encoders[0].encoders[1]
     # A list has two random jobs on average, a third of them heavy, and half a marked one.
     heavy = (2 / 3 + 1 / 2) / 2.5

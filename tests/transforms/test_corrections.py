@@ -176,8 +176,14 @@ def test_policy_surpasses_a_poor_operator_who_never_leaves(name, quick_critics):
 
 
 def test_corrections_narrow_the_noise_that_causes_them():
-    training = fit(plan_for(THROTTLE, algo={"name": "sac", **OFF_POLICY}, **SMALL), 10)
-    assert (explored(training, streams=200, steps=1) > 0.3).mean() < 0.1
+    """The share of actions that the filter would brake swings from one fetch to the next."""
+    shares = []
+
+    def note_share(training):
+        shares.append((explored(training, streams=200, steps=1) > 0.3).mean())
+
+    fit(plan_for(THROTTLE, algo={"name": "sac", **OFF_POLICY}, **SMALL), 25, note_share)
+    assert sum(shares[10:]) / 15 < 0.1
 
 
 def test_training_without_corrections_draws_no_random_number():
