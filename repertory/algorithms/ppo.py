@@ -38,7 +38,8 @@ class PPOSettings(rx.OnPolicySettings):
     """For continuous actions, the correlation of each step's noise with the last step's."""
     final_deviation: rx.Positive | None = None
     """Sets a floor under the learned standard deviation, which falls geometrically from
-    `initial_deviation` to this over the budget. The floor never raises the noise."""
+    `initial_deviation` to this over the budget. The floor never raises the noise. It helps some
+    walkers, but under wide noise that is clipped, a policy is driven to its bounds."""
     max_lag: rx.Whole = 1
     """How many batches the actors may collect ahead of the learner. With 0, they take turns."""
     max_importance_weight: rx.Positive = 2.0
@@ -62,12 +63,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         values["algo"] |= {"refresh_advantages": True, "kl_limit": _KL_LIMIT}
         if config.network.head == "plain":
             values["network"] = {"critic_head": "normalized"}
-        # Features that are nearly always 0, such as contact forces, would drown the others.
-        values["normalize"]["deviations"] = [0.1, 2]
     if isinstance(spaces.action, Box) and is_current:
-        size = math.prod(spaces.action.shape)
-        deviation = getattr(config.algo, "initial_deviation", rx.initial_deviation(size))
-        values["algo"] |= continuous_defaults(size, float(deviation))
+        values["algo"] |= continuous_defaults(math.prod(spaces.action.shape))
     return values
 
 
@@ -76,16 +73,14 @@ def is_costly(spaces: rx.Spaces) -> bool:
     return rx.has_images(spaces) or spaces.mask_size > 1_000
 
 
-def continuous_defaults(size: int, deviation: float) -> dict[str, Any]:
-    """The settings for a continuous action of this size and initial standard deviation."""
+def continuous_defaults(size: int) -> dict[str, Any]:
+    """The settings for a continuous action of this size."""
     return {
         "kl_limit": _KL_LIMIT,
         # Each element's noise adds to the variance of the rewards that follow an action.
         "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
-        "initial_deviation": deviation,
-        # A floor gives elements the time to learn to work together. One alone needs its precision.
-        "final_deviation": float(f"{deviation / 3 * (1 - 1 / size):.3g}") or None,
+        "initial_deviation": rx.initial_deviation(size),
         # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
         # error in any one upsets the rest.
         "noise_correlation": round(1 / (size + 1), 2),

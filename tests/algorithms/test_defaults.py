@@ -35,9 +35,6 @@ def test_another_action_only_lowers_the_noise_and_lambda_a_little(name):
     found = [learning_keys(name, vectors(size=size)) for size in range(2, 10)]
     for fewer, more in pairwise(found):
         changed = {key for key in fewer if fewer[key] != more[key]} - {"algo.target_entropy"}
-        if floor := fewer.get("algo.final_deviation"):
-            assert more["algo.final_deviation"] == pytest.approx(floor, rel=0.35)
-            changed.discard("algo.final_deviation")
         assert "algo.noise_correlation" in changed
         for key in changed:
             assert key.removeprefix("algo.") in BY_SIZE

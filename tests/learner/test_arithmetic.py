@@ -7,17 +7,15 @@ import math
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
 
 import repertory
 from repertory.agent.acting import snapshot
 from repertory.config.draft import Draft
 from repertory.errors import InputError
 from repertory.experience.rows import STEP, TERMINATED
-from repertory.planning.resolve import resolve, stored_plan
+from repertory.planning.resolve import stored_plan
 from repertory.planning.resuming import check_unchanged
 from repertory.runs.weights_json import to_json
-from repertory.spaces.agent import Spaces
 from repertory.transforms.hindsight import relabelling as hindsight
 from repertory.transforms.hindsight.relabelling import ACHIEVED, DESIRED, GOALS, GoalRules
 from repertory_learner.hardware.transfer import to_batch
@@ -165,10 +163,7 @@ def test_checkpoint_without_the_newer_state_resumes(algo, added):
     np.testing.assert_equal({name: state[name] for name in older}, older)
 
 
-def test_floors_follow_the_users_starting_values():
-    spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (8,)))
-    ppo = resolve(Draft({"env": "Any", "algo": {"initial_deviation": "3e-2"}}), spaces)
-    assert ppo.settings.final_deviation == 0.01
+def test_temperatures_floor_follows_the_users_starting_value():
     keys = {"algo": {"name": "sac", "initial_temperature": 0.01}, "replay__hindsight": True}
     assert plan_for(toy("Courier"), **keys).settings.min_temperature == 0.01
 

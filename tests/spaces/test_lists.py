@@ -6,9 +6,8 @@ import torch
 
 from repertory.errors import InputError, RunError
 from repertory.planning.preflight import prepare
-from tests.algorithms.settings import SETTINGS
-from tests.builders import Rollout, draft_for, fit, plan_for, shaped_toy
-from tests.learning import Above, assert_learns
+from tests.algorithms.settings import SETTINGS, learned
+from tests.builders import Rollout, draft_for, fit, plan_for, score_of, shaped_toy
 
 SMALL = {"env__max_items": 5, "network__item_size": 16, "algo__gamma": 0.5}
 JOBS = [{"urgent": 3, "weight": [10.0]}, {"urgent": 4, "weight": [700.0]}]
@@ -31,7 +30,7 @@ JOBS = [{"urgent": 3, "weight": [10.0]}, {"urgent": 4, "weight": [700.0]}]
 )
 def test_learns_from_one_item_among_others(name, kwargs, keys):
     keys = keys | SMALL | {"algo__learning_rate": 0.003}  # At 0.01, about one run in 50 fails.
-    assert_learns(plan_for(shaped_toy(name), kwargs, **keys), 20, Above(3.6))
+    assert score_of(learned(plan_for(shaped_toy(name), kwargs, **keys), 20)) > 3.6
 
 
 def test_features_follow_the_items_and_not_their_order():
@@ -45,7 +44,7 @@ def test_features_follow_the_items_and_not_their_order():
 
 
 def test_items_are_normalised_by_those_that_are_there():
-    plan = plan_for(shaped_toy("Queue"), normalize__deviations=[1, 1], **SETTINGS["ppo"], **SMALL)
+    plan = plan_for(shaped_toy("Queue"), **SETTINGS["ppo"], **SMALL)
     weight = fit(plan, 6).policy.features.encoders[0].encoders[1]
     # A list has two random jobs on average, a third of them heavy, and half a marked one.
     heavy = (2 / 3 + 1 / 2) / 2.5
