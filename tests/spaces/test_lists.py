@@ -6,8 +6,9 @@ import torch
 
 from repertory.errors import InputError, RunError
 from repertory.planning.preflight import prepare
-from tests.algorithms.settings import SETTINGS, learned
-from tests.builders import Rollout, draft_for, fit, plan_for, score_of, shaped_toy
+from tests.algorithms.settings import SETTINGS
+from tests.builders import Rollout, draft_for, fit, plan_for, shaped_toy
+from tests.learning import Above, assert_learns
 
 SMALL = {"env__max_items": 5, "network__item_size": 16, "algo__gamma": 0.5}
 JOBS = [{"urgent": 3, "weight": [10.0]}, {"urgent": 4, "weight": [700.0]}]
@@ -30,7 +31,7 @@ JOBS = [{"urgent": 3, "weight": [10.0]}, {"urgent": 4, "weight": [700.0]}]
 )
 def test_learns_from_one_item_among_others(name, kwargs, keys):
     keys = keys | SMALL | {"algo__learning_rate": 0.003}  # At 0.01, about one run in 50 fails.
-    assert score_of(learned(plan_for(shaped_toy(name), kwargs, **keys), 20)) > 3.6
+    assert_learns(plan_for(shaped_toy(name), kwargs, **keys), 20, Above(3.6))
 
 
 def test_features_follow_the_items_and_not_their_order():
