@@ -85,6 +85,11 @@ def picture_name(sheet):
     return f"defaults-{sheet.picture}.png"
 
 
+def panels_with_results(sheet, found):
+    panels = sheet.panels if sheet.picture else {}
+    return {title: jobs for title, jobs in panels.items() if any(found[job] for job in jobs)}
+
+
 def sheets_with_results(found):
     return [group.SHEET for group in GROUPS if any(found[job] for job in jobs_of(group.ROWS))]
 
@@ -94,7 +99,7 @@ def sheet_paragraphs(sheet, found):
     if sheet.note:
         yield sheet.note
     yield table(sheet.header, [[cell(each, found) for each in line] for line in sheet.lines])
-    if sheet.picture:
+    if panels_with_results(sheet, found):
         yield f"![Returns against steps, with a line for each seed]({picture_name(sheet)})"
 
 
@@ -133,5 +138,5 @@ def draw(found, page=PAGE):
     for path in page.parent.glob("defaults-*.png"):
         path.unlink()
     for sheet in sheets_with_results(found):
-        if sheet.picture:
-            pictures.draw(sheet.panels, found, page.with_name(picture_name(sheet)))
+        if panels := panels_with_results(sheet, found):
+            pictures.draw(panels, found, page.with_name(picture_name(sheet)))
