@@ -14,6 +14,7 @@ from typing import Self
 from repertory.agent.plan import Plan
 from repertory.config.draft import Draft
 from repertory.config.schema import CollectConfig
+from repertory.envs.check.clocks import steps_in_round
 from repertory.extend.interface import Buffer, Queue
 from repertory.planning.defaults import algorithm_defaults
 
@@ -80,8 +81,7 @@ def shortest_block(plan: Plan) -> int:
         least = table.shortest_rollout
     else:
         least = _SHORTEST_WITH_CRITIC if plan.algorithm.critic else length
-    if getattr(plan.spaces, "takes_turns", False):  # An agent acts in only some of the rows.
-        least *= len(plan.spaces.names)
+    least *= steps_in_round(plan.spaces)  # An agent that takes turns acts in only some of the rows.
     # The rows that neighbouring blocks share then add at most half to what is stored. A small
     # budget has room to spare for them, and would be overshot by large rounds.
     compact = 2 * plan.layout.window.overlap
