@@ -70,7 +70,6 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     size = math.prod(spaces.action.shape or ())
     values["algo"] |= {
         "schedule": "linear",
-        "max_updates_per_step": 8,
         "target_entropy": -size / 2,
         # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
         # error in any one upsets the rest.

@@ -163,6 +163,8 @@ def transition_minibatches(
 
     @cache  # Most algorithms never ask for these.
     def one_step_states() -> Sequence[_States]:
+        if settings.n_step == 1:
+            return states
         next_row = torch.arange(1, len(reach) + 1, device=reach.device)[:, None]
         return _states(policy, inputs, next_row.expand_as(reach), start, settings)
 

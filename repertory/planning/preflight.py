@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from repertory.agent.plan import Plan
@@ -218,12 +219,20 @@ def _try_environment(
                 {"evaluation": {"max_episode_steps": factory.episode_limit}},
                 "check: the time limit is longer",
             )
-        plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, warn, length)
+        planned = partial(
+            resolve,
+            spaces=spaces,
+            slot_streams=size,
+            resumed=is_resumed,
+            is_slow=is_slow,
+            codes=survey.codes,
+            length=length,
+        )
+        plan = planned(draft, on_warning=warn)
         if not known:
             check_rounding(plan, survey)
         if apart := isolated(draft, plan, tried, heartbeat, note):
-            draft = apart
-            plan = resolve(draft, spaces, size, is_resumed, is_slow, survey.codes, length=length)
+            draft, plan = apart, planned(apart)
         if is_thorough:
             for finding in findings.on_reflection(plan, survey, factory.limits_episodes):
                 warn(finding)
@@ -234,7 +243,6 @@ def _try_environment(
                 warn(findings.ALIKE)
 
     def plan_with(streams: int) -> Plan:
-        sized = draft.filled({"collect": {"streams": streams}}, "check")
-        return resolve(sized, spaces, size, is_resumed, is_slow, survey.codes, length=length)
+        return planned(draft.filled({"collect": {"streams": streams}}, "check"))
 
     return plan, tried, plan_with
