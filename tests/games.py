@@ -131,6 +131,10 @@ class Twins(Game):
         return dict.fromkeys(actions, float(len(set(actions.values())) == 2))
 
 
+class LongTwins(Twins):
+    length = 20
+
+
 class Gift(Twins):
     """Action 1 costs its agent 1, and pays the other 3."""
 

@@ -24,6 +24,7 @@ from repertory_actor.block_writer import BlockWriter, Place
 from repertory_actor.collector import Collector, Streams
 from repertory_actor.copy_clocks import CopyClock, CopyClocks
 from repertory_actor.replay_client import Assignment
+from repertory_actor.stagger import Stagger
 from repertory_actor.step_rate import StepRate
 from repertory_actor.trajectory import TrajectoryBuffer
 
@@ -40,6 +41,7 @@ class Group:
     place: Place | None
     seed: int
     clock: CopyClock
+    stagger: Stagger | None
     is_stepping: bool = True
     failure: RunError | None = None
     """What the copies were given up for, until they next finish an episode."""
@@ -117,7 +119,8 @@ class LocalCopies:
                 streams[start : start + size], carry, buffer, self.collector.steering(size)
             )
             clock = self.clocks.add(_name(own.numbers), size)
-            group = Group(copies, own, buffer, place, seeds[start], clock)
+            stagger = Stagger(own.numbers, collect) if collect.stagger else None
+            group = Group(copies, own, buffer, place, seeds[start], clock, stagger)
             self._assign(group)
             buffer.attributes_version, group.is_behind = self.attributes.version, None
             groups.append(group)
@@ -247,6 +250,11 @@ class LocalCopies:
         group.streams.observe(copies.observations, copies.flags, copies.reward)
         if group.failure and copies.flags[0] & FINAL:
             group.failure = None
+        if group.stagger:
+            for copy in group.stagger.due(copies.flags):
+                copies.abandon(copy)
+            if group.stagger.is_done:
+                group.stagger = None
         return True
 
     def _note_failure(self, group: Group, error: RunError) -> None:

@@ -36,10 +36,18 @@ class PPOSettings(rx.OnPolicySettings):
     recovers, up to the scheduled rate, while batches stay below."""
     noise_correlation: rx.Fraction = 0.0
     """For continuous actions, the correlation of each step's noise with the last step's."""
+    anneal_entropy: bool = False
+    """`entropy_weight` follows `schedule`, as the learning rate does."""
+    bound_weight: rx.NonNegative = 0.0
+    """The weight of a penalty on mean actions beyond their bounds. Clipping makes all actions alike
+    there, so nothing else would bring the mean back."""
+    cap_deviation: bool = False
+    """The learned standard deviation never rises above `initial_deviation`. Once noise is clipped,
+    more of it costs nothing, so an entropy bonus would raise it without end."""
     final_deviation: rx.Positive | None = None
     """Sets a floor under the learned standard deviation, which falls geometrically from
-    `initial_deviation` to this over the budget. The floor never raises the noise. It helps some
-    walkers, but under wide noise that is clipped, a policy is driven to its bounds."""
+    `initial_deviation` to this over the budget. The floor never raises the noise. Unlike an
+    entropy bonus, it also keeps noise that is costly."""
     max_lag: rx.Whole = 1
     """How many batches the actors may collect ahead of the learner. With 0, they take turns."""
     max_importance_weight: rx.Positive = 2.0
@@ -59,12 +67,16 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     if is_costly(spaces) or config.network.memory:
         values["collect"] = {"block_length": 32}
     elif is_current:  # Small networks can afford more updates, and fresh values for each pass.
-        values["collect"] = {"block_length": 64}
+        # Limits are on whole episodes, and an outside simulator decides when one ends.
+        staggers = not config.constraints and config.env.spaces is None
+        values["collect"] = {"block_length": 64, "stagger": staggers}
         values["algo"] |= {"refresh_advantages": True, "kl_limit": _KL_LIMIT}
+        if isinstance(spaces.action, Box):
+            values["algo"]["learning_rate"] = 1.5e-3
         if config.network.head == "plain":
             values["network"] = {"critic_head": "normalized"}
     if isinstance(spaces.action, Box) and is_current:
-        values["algo"] |= continuous_defaults(math.prod(spaces.action.shape))
+        values["algo"] |= continuous_defaults(config, spaces)
     return values
 
 
@@ -73,18 +85,27 @@ def is_costly(spaces: rx.Spaces) -> bool:
     return rx.has_images(spaces) or spaces.mask_size > 1_000
 
 
-def continuous_defaults(size: int) -> dict[str, Any]:
-    """The settings for a continuous action of this size."""
-    return {
+def continuous_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
+    """The settings for a continuous action, which follow the number of its elements."""
+    size = math.prod(spaces.action.shape or ())
+    keys = {
         "kl_limit": _KL_LIMIT,
         # Each element's noise adds to the variance of the rewards that follow an action.
         "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
-        "initial_deviation": rx.initial_deviation(size),
-        # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
-        # error in any one upsets the rest.
-        "noise_correlation": round(1 / (size + 1), 2),
+        # A few actuators must push one way, hard and for a while, to get anywhere new. Among many,
+        # a large or lasting error in any one upsets the rest.
+        "initial_deviation": round(size**-0.4, 2),
+        "noise_correlation": round(0.9 / size, 2),
+        "bound_weight": 0.1,
     }
+    is_bounded = rx.needs_bounded_actions(spaces) is None
+    if is_bounded and not config.starts_gently:  # Hardware should get as little noise as will do.
+        # The bonus keeps noise that costs little. Its weight falls with an element's share in the
+        # advantage.
+        keys["entropy_weight"] = round(0.04 / math.sqrt(size), 4)
+        keys |= {"anneal_entropy": True, "cap_deviation": True}
+    return keys
 
 
 class PPOTrainer(rx.GradientTrainer):
@@ -106,17 +127,17 @@ class PPOTrainer(rx.GradientTrainer):
         self.learning_rate_scale = nn.Buffer(torch.ones(()))  # What `kl_limit` leaves of it.
 
     def update(self, batch: rx.Batch, clock: rx.Clock) -> rx.Update:
-        """Fits the batch, and stops the standard deviation from falling below its floor."""
+        """Fits the batch, and stops the standard deviation from leaving its range."""
         first, final = self.settings.initial_deviation, self.settings.final_deviation
-        if not final:
-            return super().update(batch, clock)
-        floor = math.log(first) + clock.progress * math.log(final / first)
+        floor = math.log(first) + clock.progress * math.log(final / first) if final else -math.inf
+        ceiling = math.log(first) if self.settings.cap_deviation else math.inf
         named = self.policy.named_parameters()
         logs = [log.detach() for name, log in named if name.endswith("log_deviation")]
-        least = [log.clamp(max=floor) for log in logs]  # What is below it already is not raised.
+        # What is outside already may stay there.
+        ranges = [(log.clamp(max=floor), log.clamp(min=ceiling)) for log in logs]
         update = super().update(batch, clock)
-        for log, bound in zip(logs, least, strict=True):
-            log.clamp_(min=bound)
+        for log, (least, most) in zip(logs, ranges, strict=True):
+            log.clamp_(least, most)
         return update
 
     def value(self, features: Tensor, inputs: rx.Inputs) -> Tensor:
@@ -160,10 +181,12 @@ class PPOTrainer(rx.GradientTrainer):
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
         rate = self.learning_rate_scale * self.scheduled(settings.learning_rate)
-        clip = settings.clip_range
+        clip, bonus = settings.clip_range, settings.entropy_weight
+        entropy_weight = self.scheduled(bonus) if settings.anneal_entropy else bonus
         for inputs, (action, old_log_prob, advantage, target, weight) in self.minibatches(batch):
             features = policy.encode(inputs)
-            log_prob, entropy = policy.log_prob_and_entropy(features, inputs, action)
+            output = policy.network(features)
+            log_prob, entropy = policy.judge(output, inputs, action)
             # Padding can hold actions so unlikely that their ratio would overflow.
             log_ratio = (log_prob - old_log_prob).clamp(max=20)
             ratio = log_ratio.exp()
@@ -172,7 +195,10 @@ class PPOTrainer(rx.GradientTrainer):
             objective = torch.min(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
             value = self.value(features, inputs)
             loss = settings.value_weight * (value - target).square() - objective
-            loss = loss - settings.entropy_weight * entropy
+            loss = loss - entropy_weight * entropy
+            if settings.bound_weight:
+                overshoot = policy.distribution.overshoot(output).view_as(loss)
+                loss = loss + settings.bound_weight * overshoot
             self.optimizer.minimize((weight * loss).mean(), rate)
             steps += 1
 

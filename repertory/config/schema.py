@@ -281,6 +281,9 @@ class CollectConfig(Section):
     balanced: bool = False
     """Gives every copy the same share of each batch, as lockstep and A2C do by default. Otherwise
     batches fill in the order in which rollouts arrive."""
+    stagger: bool = False
+    """Gives up each copy's second episode at a step of its own, so that every batch has all phases
+    of an episode. The steps are trained on, and the episode is in no statistic."""
     workers: Switch = "auto"
     """Whether each copy has a process of its own. With `auto`, copies of a slow environment do."""
 

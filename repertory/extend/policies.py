@@ -81,8 +81,12 @@ class StochasticPolicy(Policy):
 
         `features` are `encode(inputs)`.
         """
+        return self.judge(self.network(features), inputs, action)
+
+    def judge(self, output: Tensor, inputs: Inputs, action: Tensor) -> tuple[Tensor, Tensor]:
+        """The same from the `network`'s output, for a trainer that needs that too."""
         log_prob, entropy = self.distribution.log_prob_and_entropy(
-            self.network(features), inputs.flat_mask, action.flatten(0, 1)
+            output, inputs.flat_mask, action.flatten(0, 1)
         )
         return log_prob.view_as(inputs.is_first), entropy.reshape_as(inputs.is_first)
 

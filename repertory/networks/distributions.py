@@ -10,7 +10,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from repertory.spaces.actions import Mixed, center_and_radius, choices
+from repertory.spaces.actions import Mixed, center_and_radius, choices, is_bounded
 from repertory.spaces.leaves import Space
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
@@ -48,6 +48,7 @@ class Gaussian(nn.Module):
         self.scale = ActionScale(space)
         self.size = self.scale.size
         self.log_deviation = nn.Parameter(torch.full((self.size,), math.log(deviation)))
+        self.has_bounds = nn.Buffer(torch.tensor(is_bounded(space).ravel()), persistent=False)
 
     def mode(self, mean: Tensor, mask: Tensor | None) -> Tensor:
         return self.scale.to_env(mean)
@@ -66,6 +67,10 @@ class Gaussian(nn.Module):
         noise = (self.scale.to_unit(action) - mean) / self.log_deviation.exp()
         entropy = self.log_deviation.sum() + self.size * (0.5 + _HALF_LOG_2PI)
         return self._log_density(noise), entropy.expand(len(mean))
+
+    def overshoot(self, mean: Tensor) -> Tensor:
+        """The squared distance from the mean to the nearest action within the bounds, [B]."""
+        return torch.where(self.has_bounds, mean.abs() - 1, 0).relu().square().sum(1)
 
     def _log_density(self, noise: Tensor) -> Tensor:
         constant = self.log_deviation.sum() + self.size * _HALF_LOG_2PI
@@ -103,6 +108,10 @@ class Categorical(nn.Module):
         entropy = -(log_probs.exp() * log_probs).flatten(1).sum(1)
         return self.choices.chosen(log_probs, action), entropy
 
+    def overshoot(self, logits: Tensor) -> Tensor:
+        """Zeros, since a choice is never out of bounds."""
+        return logits.new_zeros(len(logits))
+
     def _log_probs(self, logits: Tensor, mask: Tensor | None) -> Tensor:
         return self.choices.legal(self.choices.grid(logits), mask).log_softmax(-1)
 
@@ -135,6 +144,9 @@ class Hybrid(nn.Module):
         log_prob, entropy = self.categorical.log_prob_and_entropy(logits, mask, chosen)
         log_density, spread = self.gaussian.log_prob_and_entropy(mean, None, continuous)
         return log_prob + log_density, entropy + spread
+
+    def overshoot(self, output: Tensor) -> Tensor:
+        return self.gaussian.overshoot(self._split(output)[1])
 
     def _split(self, values: Tensor) -> tuple[Tensor, Tensor]:
         return values[:, : -self.gaussian.size], values[:, -self.gaussian.size :]

@@ -84,6 +84,8 @@ def _rules(plan: Plan) -> list[Rule]:
             not config.replay.prioritized,
         ),
         ("replay.compressed", f"with {name}, which stores no experience", not plan.mode.collects),
+        ("collect.stagger", "with env.spaces, whose simulators end episodes", config.env.spaces),
+        ("collect.stagger", f"with {name}, which has no rollouts", not plan.mode.collects),
         ("curiosity_weight", "without curiosity", not config.curiosity),
         ("cloning_steps", "unless the run starts from a clone", not clones),
         ("agents.pool_every agents.pool_share", "without agents.pool", not config.agents.pool),
@@ -132,7 +134,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         ),
         (
             "algo.initial_deviation algo.final_deviation algo.noise algo.exploration_noise "
-            "algo.random_first_steps",
+            "algo.random_first_steps algo.cap_deviation algo.bound_weight",
             "on discrete actions",
             not has_continuous,
         ),

@@ -10,7 +10,7 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
 
-BY_SIZE = {"initial_deviation", "noise_correlation", "gae_lambda"}
+BY_SIZE = {"initial_deviation", "noise_correlation", "gae_lambda", "entropy_weight"}
 
 
 def learning_keys(name, spaces, **keys):

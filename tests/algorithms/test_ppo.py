@@ -16,6 +16,7 @@ from repertory_learner.training import Training
 from tests.builders import CPU, Rollout, a_batch, explored, fit, plan_for
 
 GAMMA, LAMBDA = 0.9, 0.8
+SMALL = {"collect__streams": 4, "collect__block_length": 32}
 
 
 def setting(ending="truncated", truncates=True):
@@ -125,14 +126,14 @@ def test_one_gradient_step_for_each_minibatch_of_each_pass():
 
 
 def test_kl_limit_slows_learning_only_while_batches_move_the_policy_further():
-    keys = {"algo__schedule": "constant", "collect__streams": 4, "collect__block_length": 32}
+    keys = {"algo__schedule": "constant", "algo__learning_rate": 1e-3, **SMALL}
     plans = (plan_for("Match", algo__kl_limit=limit, **keys) for limit in (1e-9, 1e3, None))
     rates = [fit(plan, 4).latest_metrics["learning_rate"] for plan in plans]
     assert rates == pytest.approx([1e-3 * 0.7**3, 1e-3, 1e-3])
 
 
 @pytest.mark.parametrize(
-    ("defaults", "expected"), [("current", (0.02, 0.3)), ("classic", (None, 0.6))]
+    ("defaults", "expected"), [("current", (0.02, 0.37)), ("classic", (None, 0.6))]
 )
 def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, expected):
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (3, 4)))
@@ -146,7 +147,7 @@ def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     training = Training(plan_for("Toy", algo__noise_correlation=correlation), CPU)
     actions = explored(training, 5000, 10)[..., 0]
     assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
-    assert actions.std(axis=1) == pytest.approx([0.6] * 10, rel=0.05)
+    assert actions.std(axis=1) == pytest.approx([1.0] * 10, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -154,13 +155,51 @@ def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     [(0.15, 0.5, 0.301, 0.3), (0.15, 0.0, 0.6, 0.6), (0.15, 0.0, 0.2, 0.2), (None, 0.0, 0.6, 0.1)],
 )
 def test_floor_stops_the_noise_from_shrinking_and_never_raises_it(final, progress, before, after):
-    plan = plan_for("Toy", algo__final_deviation=final, compile=False)
+    plan = plan_for("Toy", algo__initial_deviation=0.6, algo__final_deviation=final, compile=False)
     training = Training(plan, CPU)
     log_deviation = training.policy.distribution.log_deviation.detach()
     log_deviation.fill_(math.log(before))
     training.trainer.fit = lambda batch: log_deviation.fill_(math.log(0.1))
     training.trainer.update(None, dataclasses.replace(training.clock(), progress=progress))
     assert log_deviation.exp().item() == pytest.approx(after)
+
+
+def deviation_after(updates, **keys):
+    """On a task in which no action matters."""
+    keys |= {"algo__initial_deviation": 0.3, "algo__entropy_weight": 1, **SMALL}
+    return fit(plan_for("Toy", **keys), updates).policy.distribution.log_deviation.exp().item()
+
+
+def test_entropy_bonus_does_not_raise_the_noise_above_its_first_size():
+    assert deviation_after(10) == pytest.approx(0.3, rel=0.01)
+    assert deviation_after(10, algo__cap_deviation=False) > 0.32
+
+
+@pytest.mark.parametrize(("anneals", "weight"), [(True, 250), (False, 1000)])
+def test_entropy_bonus_fades_over_the_budget(anneals, weight):
+    """So large a bonus is nearly all of the gradient."""
+    plan = plan_for("Toy", algo__entropy_weight=1000, algo__anneal_entropy=anneals, **SMALL)
+    training = Training(plan, CPU)
+    training.trainer.update(a_batch(plan), dataclasses.replace(training.clock(), progress=0.75))
+    assert training.trainer.optimizer.gradient_norm.item() == pytest.approx(weight, rel=0.02)
+
+
+def test_only_means_beyond_a_bound_are_brought_back():
+    plan = plan_for("Unbounded", algo__bound_weight=100, algo__kl_limit=None, compile=False)
+    training = Training(plan, CPU)
+    training.policy.network.layers[-1].bias.detach().copy_(torch.tensor([3.0, -3.0, 3.0]))
+    batch = a_batch(plan)
+    for _ in range(3):
+        training.trainer.update(batch, training.clock())
+    low, high, free = training.policy.network(training.policy.encode(batch.inputs)).mean(0).tolist()
+    assert [low, high] == pytest.approx([0, 0], abs=1.5)
+    assert free > 2
+
+
+@pytest.mark.parametrize(("env", "keys"), [("Unbounded", {}), ("Toy", {"defaults": "classic"})])
+def test_unbounded_actions_and_classic_defaults_get_neither_bonus_nor_cap(env, keys):
+    settings = plan_for(env, **keys).settings
+    assert (settings.entropy_weight, settings.cap_deviation) == (0, False)
 
 
 @pytest.mark.parametrize(("refreshes", "least", "most"), [(False, 0.5, 1.5), (True, 4, 9)])

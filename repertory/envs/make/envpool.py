@@ -118,14 +118,19 @@ class EnvPool(VectorEnv[Any, Any, Any]):
 
     def recv(self) -> Any:
         observations, reward, terminated, truncated, info = self._pool.recv()
+        if len(cut := self._cut):
+            _overwrite(observations, cut, self._pool.reset(cut)[0])
+            reward[cut] = terminated[cut] = truncated[cut] = info["elapsed_step"][cut] = 0
+            self._cut = cut[:0]
         # Some families, such as Highway and Jumanji, take a time limit and ignore it.
         if limit := self._options.get("max_episode_steps"):
-            if len(cut := self._cut):
-                _overwrite(observations, cut, self._pool.reset(cut)[0])
-                reward[cut] = terminated[cut] = truncated[cut] = info["elapsed_step"][cut] = 0
             self._cut = np.flatnonzero((info["elapsed_step"] >= limit) & ~(terminated | truncated))
             truncated[self._cut] = True
         return observations, reward, terminated, truncated, _reported(info)
+
+    def abandon(self, copy: int) -> None:
+        """Has the copy's next step reset it, as if its episode had ended."""
+        self._cut = np.union1d(self._cut, [copy])
 
     def render(self) -> Any:
         return self._pool.render()

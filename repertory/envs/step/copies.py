@@ -57,6 +57,12 @@ class Copies(Protocol):
     def step(self, actions: Array, wanted: Array | None = None) -> None:
         """Starts a step. Copies that are not `wanted` may be left as they are."""
 
+    def abandon(self, copy: int) -> None:
+        """Has the copy's next step reset it instead, so that it has FIRST with no end before it.
+
+        Of vector environments, only EnvPool's can. The others go on.
+        """
+
     def receive(self) -> bool:
         """Takes in new rows, and returns whether there were any. Copies still at work are IDLE."""
 

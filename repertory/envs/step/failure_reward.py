@@ -8,7 +8,7 @@ import numpy as np
 from repertory.envs.games.interface import Turn
 from repertory.envs.games.joint_rows import JointRows
 from repertory.envs.step.copies import Copies
-from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, Array
+from repertory.experience.rows import FINAL, FIRST, IDLE, TERMINATED, TRUNCATED, Array
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import ACTS, FLAGS, WAITS, TeamSpaces
 
@@ -56,6 +56,11 @@ class FailureRewardCopies:
         if not self._is_releasing:
             self.faults.bystanders.clear()
             self._inner.step(actions, wanted)
+
+    def abandon(self, copy: int) -> None:
+        if not self._held.any():  # Else the next step is not the inner copies'.
+            self.flags[copy] |= TRUNCATED  # Its next start is no failure.
+            self._inner.abandon(copy)
 
     def receive(self) -> bool:
         if self._is_releasing:

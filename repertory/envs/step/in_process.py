@@ -13,7 +13,7 @@ from repertory.envs.outputs.values import float_columns, non_finite
 from repertory.envs.step.faults import Faults
 from repertory.envs.step.stacks import stack_of
 from repertory.errors import BadValue
-from repertory.experience.rows import LIFE_LOST, Array
+from repertory.experience.rows import LIFE_LOST, TRUNCATED, Array
 from repertory.spaces.agent import MASK, Spaces
 from repertory.system.seeds import replacement_seed
 from repertory.system.watchdog import Heartbeat
@@ -54,6 +54,9 @@ class InProcessCopies(ABC):
 
     @abstractmethod
     def step(self, actions: Array, wanted: Array | None = None) -> None: ...
+
+    def abandon(self, copy: int) -> None:
+        self.flags[copy] |= TRUNCATED  # Its row has been read, so only `step` sees this.
 
     def receive(self) -> bool:
         return True

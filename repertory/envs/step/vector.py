@@ -91,6 +91,12 @@ class VectorCopies(InProcessCopies):
                 self.faults.streaks.clear()
         self._screen()
 
+    def abandon(self, copy: int) -> None:
+        if isinstance(self._env, EnvPool):
+            super().abandon(copy)
+            self._env.abandon(copy)
+            self.infos.episodes.give_up(copy)
+
     def _remake(self, copy: int) -> None:
         self._use(self.faults.make(0, len(self)))
 

@@ -106,7 +106,7 @@ class Worker:
     """One copy. If its process dies or hangs, another takes its place and starts an episode."""
 
     def __init__(self, pool: WorkerPool, index: int, owner: "WorkerCopies") -> None:
-        self.is_answered = self.is_closed = False
+        self.is_answered = self.is_closed = self.is_abandoned = False
         self.error: RepertoryError | None = None
         """Why it has been given up for now. It is tried again a little later."""
         self._pool, self._index, self._owner = pool, index, owner
@@ -133,7 +133,7 @@ class Worker:
 
     def step(self, action: Array) -> None:
         self.row["action"][0] = action
-        self._ask(b"\n")
+        self._ask(b"%d\n" % replacement_seed(self._rng) if self.is_abandoned else b"\n")
 
     def take(self) -> int:
         """Takes the worker's answer, and returns the flags of its row."""
@@ -214,6 +214,7 @@ class Worker:
             self._assigned = self._owner.attributes
             request = f"{json.dumps(json.loads(self._assigned))}\n".encode() + request
         self._unanswered += 1
+        self.is_abandoned = False
         self.is_answered, self._asked_at = False, time.monotonic()
         with suppress(OSError):  # Its death is on its way to `_read`.
             self._socket.sendall(request)
@@ -318,6 +319,9 @@ class WorkerCopies:
         for copy, worker in enumerate(self._workers):
             if worker.is_free and (wanted is None or wanted[copy]):
                 worker.step(actions[copy])
+
+    def abandon(self, copy: int) -> None:
+        self._workers[copy].is_abandoned = True
 
     def receive(self) -> bool:
         while not self._is_ready():
