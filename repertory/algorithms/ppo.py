@@ -34,6 +34,8 @@ class PPOSettings(rx.OnPolicySettings):
     kl_limit: rx.Positive | None = None
     """After a batch that moves the policy by a larger KL divergence, the learning rate falls. It
     recovers, up to the scheduled rate, while batches stay below."""
+    kl_limit_slows_critic: bool = True
+    """Otherwise `kl_limit` only shortens the policy's steps, and the critic keeps its pace."""
     noise_correlation: rx.Fraction = 0.0
     """For continuous actions, the correlation of each step's noise with the last step's."""
     anneal_entropy: bool = False
@@ -71,6 +73,7 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         staggers = not config.constraints and config.env.spaces is None
         values["collect"] = {"block_length": 64, "stagger": staggers}
         values["algo"] |= {"refresh_advantages": True, "kl_limit": _KL_LIMIT}
+        values["algo"]["kl_limit_slows_critic"] = False
         if isinstance(spaces.action, Box):
             values["algo"]["learning_rate"] = 1.5e-3
         if config.network.head == "plain":
@@ -180,7 +183,8 @@ class PPOTrainer(rx.GradientTrainer):
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, steps = self.settings, self.policy, 0
-        rate = self.learning_rate_scale * self.scheduled(settings.learning_rate)
+        scheduled = self.scheduled(settings.learning_rate)
+        rate = self.learning_rate_scale * scheduled
         clip, bonus = settings.clip_range, settings.entropy_weight
         entropy_weight = self.scheduled(bonus) if settings.anneal_entropy else bonus
         for inputs, (action, old_log_prob, advantage, target, weight) in self.minibatches(batch):
@@ -199,7 +203,11 @@ class PPOTrainer(rx.GradientTrainer):
             if settings.bound_weight:
                 overshoot = policy.distribution.overshoot(output).view_as(loss)
                 loss = loss + settings.bound_weight * overshoot
-            self.optimizer.minimize((weight * loss).mean(), rate)
+            if settings.kl_limit_slows_critic:
+                self.optimizer.minimize((weight * loss).mean(), rate)
+            else:
+                with self.optimizer.slowing(policy, self.learning_rate_scale):
+                    self.optimizer.minimize((weight * loss).mean(), scheduled)
             steps += 1
 
         by_row = {"policy_loss": -objective, "value": value, "entropy": entropy}

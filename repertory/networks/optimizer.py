@@ -1,6 +1,7 @@
 """Adam over one flat vector of parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +58,14 @@ class Adam(nn.Module):
             # Fresh memory for a large gradient would cost more than filling it.
             gradient = torch.cat([p.reshape(-1) for p in parts], out=self._gradient)
         self.step(gradient, learning_rate)
+
+    @contextmanager
+    def slowing(self, module: nn.Module, factor: Tensor) -> Iterator[None]:
+        """Scales the module's steps within the block. Its parameters must have come first."""
+        size = sum(each.numel() for each in module.parameters() if each.requires_grad)
+        before = self.flat[:size].clone()
+        yield
+        self.flat[:size].lerp_(before, 1 - factor)
 
     def step(self, gradient: Tensor, learning_rate: float | Tensor) -> None:
         """Descends a gradient that is given as one vector, in the order of the parameters."""

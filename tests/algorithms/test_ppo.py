@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
+from torch.nn.utils import parameters_to_vector
 
 from repertory.agent.acting import snapshot
 from repertory.config.draft import Draft
@@ -130,6 +131,21 @@ def test_kl_limit_slows_learning_only_while_batches_move_the_policy_further():
     plans = (plan_for("Match", algo__kl_limit=limit, **keys) for limit in (1e-9, 1e3, None))
     rates = [fit(plan, 4).latest_metrics["learning_rate"] for plan in plans]
     assert rates == pytest.approx([1e-3 * 0.7**3, 1e-3, 1e-3])
+
+
+@pytest.mark.parametrize(("slows_critic", "critics_share"), [(True, 0.1), (False, 1)])
+def test_kl_limit_can_spare_the_critic(slows_critic, critics_share):
+    """Adam's first step moves each parameter by the learning rate."""
+    keys = {"algo__kl_limit_slows_critic": slows_critic, "algo__learning_rate": 0.01, **SMALL}
+    plan = plan_for("Match", algo__passes=1, **keys)
+    trainer = (training := Training(plan, CPU)).trainer
+    trainer.learning_rate_scale.fill_(0.1)
+    parts = trainer.policy, trainer.critic
+    before = [parameters_to_vector(part.parameters()) for part in parts]
+    trainer.update(a_batch(plan), training.clock())
+    after = [parameters_to_vector(part.parameters()) for part in parts]
+    moves = [(new - old).abs().max().item() for old, new in zip(before, after, strict=True)]
+    assert moves == pytest.approx([0.001, 0.01 * critics_share], rel=0.01)
 
 
 @pytest.mark.parametrize(
