@@ -43,9 +43,9 @@ class PPOSettings(rx.OnPolicySettings):
     bound_weight: rx.NonNegative = 0.0
     """The weight of a penalty on mean actions beyond their bounds. Clipping makes all actions alike
     there, so nothing else would bring the mean back."""
-    cap_deviation: bool = False
-    """The learned standard deviation never rises above `initial_deviation`. Once noise is clipped,
-    more of it costs nothing, so an entropy bonus would raise it without end."""
+    max_deviation: rx.Positive | None = None
+    """The learned standard deviation does not rise above this. Once noise is clipped, more of it
+    costs nothing, so an entropy bonus would raise it without end."""
     final_deviation: rx.Positive | None = None
     """Sets a floor under the learned standard deviation, which falls geometrically from
     `initial_deviation` to this over the budget. The floor never raises the noise. Unlike an
@@ -96,18 +96,19 @@ def continuous_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         # Each element's noise adds to the variance of the rewards that follow an action.
         "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
-        # A few actuators must push one way, hard and for a while, to get anywhere new. Among many,
-        # a large or lasting error in any one upsets the rest.
-        "initial_deviation": round(size**-0.4, 2),
-        "noise_correlation": round(0.9 / size, 2),
+        "initial_deviation": rx.initial_deviation(size),
+        # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
+        # error in any one upsets the rest. And a regulator learns too high a gain against it.
+        "noise_correlation": round(1.2 / (size + 1), 2),
         "bound_weight": 0.1,
     }
     is_bounded = rx.needs_bounded_actions(spaces) is None
     if is_bounded and not config.starts_gently:  # Hardware should get as little noise as will do.
-        # The bonus keeps noise that costs little. Its weight falls with an element's share in the
+        # The bonus widens noise that costs little. Its weight falls with an element's share in the
         # advantage.
         keys["entropy_weight"] = round(0.04 / math.sqrt(size), 4)
-        keys |= {"anneal_entropy": True, "cap_deviation": True}
+        keys["anneal_entropy"] = True
+        keys["max_deviation"] = getattr(config.algo, "initial_deviation", round(size**-0.4, 2))
     return keys
 
 
@@ -133,7 +134,7 @@ class PPOTrainer(rx.GradientTrainer):
         """Fits the batch, and stops the standard deviation from leaving its range."""
         first, final = self.settings.initial_deviation, self.settings.final_deviation
         floor = math.log(first) + clock.progress * math.log(final / first) if final else -math.inf
-        ceiling = math.log(first) if self.settings.cap_deviation else math.inf
+        ceiling = math.log(self.settings.max_deviation or math.inf)
         named = self.policy.named_parameters()
         logs = [log.detach() for name, log in named if name.endswith("log_deviation")]
         # What is outside already may stay there.

@@ -134,7 +134,7 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         ),
         (
             "algo.initial_deviation algo.final_deviation algo.noise algo.exploration_noise "
-            "algo.random_first_steps algo.cap_deviation algo.bound_weight",
+            "algo.random_first_steps algo.max_deviation algo.bound_weight",
             "on discrete actions",
             not has_continuous,
         ),

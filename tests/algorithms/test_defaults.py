@@ -10,7 +10,13 @@ from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory.spaces.game import TeamSpaces
 
-BY_SIZE = {"initial_deviation", "noise_correlation", "gae_lambda", "entropy_weight"}
+BY_SIZE = {
+    "initial_deviation",
+    "noise_correlation",
+    "gae_lambda",
+    "entropy_weight",
+    "max_deviation",
+}
 
 
 def learning_keys(name, spaces, **keys):

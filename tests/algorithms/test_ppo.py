@@ -149,7 +149,7 @@ def test_kl_limit_can_spare_the_critic(slows_critic, critics_share):
 
 
 @pytest.mark.parametrize(
-    ("defaults", "expected"), [("current", (0.02, 0.37)), ("classic", (None, 0.6))]
+    ("defaults", "expected"), [("current", (0.02, 0.3)), ("classic", (None, 0.6))]
 )
 def test_many_continuous_actions_start_with_less_noise_and_a_kl_limit(defaults, expected):
     spaces = Spaces.of(Box(-1, 1, (2,)), Box(-1, 1, (3, 4)))
@@ -163,7 +163,7 @@ def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     training = Training(plan_for("Toy", algo__noise_correlation=correlation), CPU)
     actions = explored(training, 5000, 10)[..., 0]
     assert np.corrcoef(actions[-2], actions[-1])[0, 1] == pytest.approx(correlation, abs=0.05)
-    assert actions.std(axis=1) == pytest.approx([1.0] * 10, rel=0.05)
+    assert actions.std(axis=1) == pytest.approx([0.6] * 10, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_correlated_noise_keeps_its_deviation_from_the_first_step(correlation):
     [(0.15, 0.5, 0.301, 0.3), (0.15, 0.0, 0.6, 0.6), (0.15, 0.0, 0.2, 0.2), (None, 0.0, 0.6, 0.1)],
 )
 def test_floor_stops_the_noise_from_shrinking_and_never_raises_it(final, progress, before, after):
-    plan = plan_for("Toy", algo__initial_deviation=0.6, algo__final_deviation=final, compile=False)
+    plan = plan_for("Toy", algo__final_deviation=final, compile=False)
     training = Training(plan, CPU)
     log_deviation = training.policy.distribution.log_deviation.detach()
     log_deviation.fill_(math.log(before))
@@ -186,9 +186,9 @@ def deviation_after(updates, **keys):
     return fit(plan_for("Toy", **keys), updates).policy.distribution.log_deviation.exp().item()
 
 
-def test_entropy_bonus_does_not_raise_the_noise_above_its_first_size():
+def test_entropy_bonus_does_not_raise_the_noise_above_a_size_that_the_user_gave():
     assert deviation_after(10) == pytest.approx(0.3, rel=0.01)
-    assert deviation_after(10, algo__cap_deviation=False) > 0.32
+    assert deviation_after(10, algo__max_deviation=None) > 0.32
 
 
 @pytest.mark.parametrize(("anneals", "weight"), [(True, 250), (False, 1000)])
@@ -215,7 +215,7 @@ def test_only_means_beyond_a_bound_are_brought_back():
 @pytest.mark.parametrize(("env", "keys"), [("Unbounded", {}), ("Toy", {"defaults": "classic"})])
 def test_unbounded_actions_and_classic_defaults_get_neither_bonus_nor_cap(env, keys):
     settings = plan_for(env, **keys).settings
-    assert (settings.entropy_weight, settings.cap_deviation) == (0, False)
+    assert (settings.entropy_weight, settings.max_deviation) == (0, None)
 
 
 @pytest.mark.parametrize(("refreshes", "least", "most"), [(False, 0.5, 1.5), (True, 4, 9)])

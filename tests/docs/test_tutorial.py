@@ -122,7 +122,7 @@ def test_plot_is_written(reader):
 
 def test_auxiliary_loss_takes_under_ten_lines_and_calms_the_valve(reader):
     assert 0 < reader.changed_lines < 10
-    # Over seeds, the ratio is about 0.25. With a weight of 0 it is near 1.
+    # Over seeds, the ratio is about 0.35. With a weight of 0 it is near 1.
     _, plain_travel, smooth_error, smooth_travel = reader.figures("python compare.py")
     assert smooth_travel < 0.5 * plain_travel
     assert smooth_error < 0.1
