@@ -91,12 +91,13 @@ def is_costly(spaces: rx.Spaces) -> bool:
 def continuous_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
     """The settings for a continuous action, which follow the number of its elements."""
     size = math.prod(spaces.action.shape or ())
+    deviation = rx.initial_deviation(size)
     keys = {
         "kl_limit": _KL_LIMIT,
         # Each element's noise adds to the variance of the rewards that follow an action.
         "gae_lambda": round(max(0.98**size, 0.8), 3),
         "truncate_traces": False,
-        "initial_deviation": rx.initial_deviation(size),
+        "initial_deviation": deviation,
         # A few actuators must push one way for a while to get anywhere new. Among many, a lasting
         # error in any one upsets the rest. And a regulator learns too high a gain against it.
         "noise_correlation": round(1.2 / (size + 1), 2),
@@ -108,7 +109,8 @@ def continuous_defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         # advantage.
         keys["entropy_weight"] = round(0.04 / math.sqrt(size), 4)
         keys["anneal_entropy"] = True
-        keys["max_deviation"] = getattr(config.algo, "initial_deviation", round(size**-0.4, 2))
+        first = float(getattr(config.algo, "initial_deviation", deviation))
+        keys["max_deviation"] = float(f"{size**-0.4 * first / deviation:.2g}")
     return keys
 
 

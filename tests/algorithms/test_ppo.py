@@ -186,8 +186,13 @@ def deviation_after(updates, **keys):
     return fit(plan_for("Toy", **keys), updates).policy.distribution.log_deviation.exp().item()
 
 
-def test_entropy_bonus_does_not_raise_the_noise_above_a_size_that_the_user_gave():
-    assert deviation_after(10) == pytest.approx(0.3, rel=0.01)
+def test_cap_on_the_noise_scales_with_its_first_size():
+    plans = plan_for("Toy"), plan_for("Toy", algo__initial_deviation=0.06)
+    assert [plan.settings.max_deviation for plan in plans] == [1, 0.1]
+
+
+def test_entropy_bonus_does_not_raise_the_noise_above_its_cap():
+    assert deviation_after(10, algo__max_deviation=0.3) == pytest.approx(0.3, rel=0.01)
     assert deviation_after(10, algo__max_deviation=None) > 0.32
 
 
