@@ -283,7 +283,7 @@ class CollectConfig(Section):
     batches fill in the order in which rollouts arrive."""
     stagger: bool = False
     """Gives up each copy's second episode at a step of its own, so that every batch has all phases
-    of an episode. The steps are trained on, and the episode is in no statistic."""
+    of an episode. Its steps are trained on, but its return and length are not reported."""
     workers: Switch = "auto"
     """Whether each copy has a process of its own. With `auto`, copies of a slow environment do."""
 

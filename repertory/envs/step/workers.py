@@ -133,7 +133,10 @@ class Worker:
 
     def step(self, action: Array) -> None:
         self.row["action"][0] = action
-        self._ask(b"%d\n" % replacement_seed(self._rng) if self.is_abandoned else b"\n")
+        if self.is_abandoned:
+            self._replace_episode()
+        else:
+            self._ask(b"\n")
 
     def take(self) -> int:
         """Takes the worker's answer, and returns the flags of its row."""
@@ -207,6 +210,9 @@ class Worker:
     def _restart(self) -> None:
         self._retry_at = None
         self._spawn()
+        self._replace_episode()
+
+    def _replace_episode(self) -> None:
         self._ask(b"%d\n" % replacement_seed(self._rng))
 
     def _ask(self, request: bytes) -> None:
