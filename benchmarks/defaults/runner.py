@@ -37,7 +37,7 @@ def pending(store, jobs, seeds):
 
 
 def run_queue(store, jobs, seeds, together=None):
-    """Returns the names of what has failed."""
+    """Returns the names of what has failed, sorted."""
     failed = []
     for job in jobs:
         try:
@@ -71,7 +71,7 @@ def run_queue(store, jobs, seeds, together=None):
             say(f"[{count}/{len(runs)}] {runs[run]}: {outcome}")
     finally:
         pool.shutdown(cancel_futures=True)
-    return failed
+    return sorted(failed)
 
 
 def say(text):
