@@ -23,7 +23,7 @@ from benchmarks.common import cpu_seconds, scratch
 from benchmarks.synthetic import CHEETAH, LANDER, Subject
 from benchmarks.tables import header, row
 from repertory.accelerate import products
-from repertory_learner.hardware.device import keep_freed_memory
+from repertory.system.memory import keep_freed_memory
 
 ROUNDS = 9
 CARTPOLE = rx.Spaces.of(Box(-10, 10, (4,)), Discrete(2))

@@ -17,7 +17,7 @@ from benchmarks.synthetic import ATARI, CHEETAH, LANDER, Subject
 from benchmarks.tables import header, row
 from repertory.accelerate.products import has_bfloat16
 from repertory.algorithms import sac
-from repertory_learner.hardware.device import keep_freed_memory
+from repertory.system.memory import keep_freed_memory
 
 SECONDS = 6
 WIDE = {"network": {"hidden": [256, 256]}}

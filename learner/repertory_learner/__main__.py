@@ -23,10 +23,11 @@ from repertory.service import options
 from repertory.service.tls_watch import watching_tls
 from repertory.system.free_cores import FreeCores
 from repertory.system.machine import usable_cores
+from repertory.system.memory import keep_freed_memory
 from repertory.transport.client_auth import ClientAuth
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS, connect_shards
 from repertory_learner.group import LearnerGroup
-from repertory_learner.hardware.device import choose_device, keep_freed_memory
+from repertory_learner.hardware.device import choose_device
 from repertory_learner.hardware.threads import ThreadTuner
 from repertory_learner.loop import Learner
 from repertory_learner.modes.distributed import FollowingLearner, dismiss

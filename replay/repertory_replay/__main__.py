@@ -10,6 +10,7 @@ import typer
 from repertory.service import main as service
 from repertory.service.health import PROBES
 from repertory.service.tls_watch import watching_tls
+from repertory.system.memory import keep_freed_memory
 from repertory.transport.grpc_server import stop_event
 from repertory.transport.redis_client import connect
 from repertory.transport.rpc import DEFAULT_ADDRESS, DEFAULT_METRICS
@@ -39,6 +40,7 @@ def replay(
 ) -> None:
     """Serves experience, weights and leases to the actors and the learner of one run at a time."""
     auth = ServerAuth.for_replay(listen, insecure)
+    keep_freed_memory()
     PROBES.is_ready = False
     metrics_address = service.serve_metrics(metrics)  # First, since Redis may load for minutes.
     client = connect(redis_url, is_expected=launched)

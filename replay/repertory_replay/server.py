@@ -161,12 +161,13 @@ class ReplayService:
                 for leftovers in [*run.table.leftovers(), pb.Fetch()]:
                     await context.write(pb.LearnResponse(leftovers=leftovers))
             elif run.table and not run.outcome and (fetch := run.table.fetch()):
-                metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if fetch.rows else 0)
-                run.fetches.sent(len(fetch.rows))
-                await context.write(pb.LearnResponse(fetch=fetch))
+                size = len(fetch.rows)  # Each reading of the field copies it.
+                metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows if size else 0)
+                run.fetches.sent(size)
+                await context.write(_carrying(fetch))
             elif run.table and run.spare and not run.outcome and (fetch := run.spare.fetch()):
                 metrics.SAMPLED_ROWS.inc(run.table.layout.fetch_rows)
-                await context.write(pb.LearnResponse(spare_fetch=fetch))
+                await context.write(_carrying(fetch, is_spare=True))
             else:
                 run.learner_wake.clear()
                 await run.learner_wake.wait()
@@ -221,3 +222,10 @@ class ReplayService:
             await context.abort(refusal.code, str(refusal))
         except Refusal as refusal:
             await context.abort(refusal.code, str(refusal))
+
+
+def _carrying(fetch: pb.Fetch, is_spare: bool = False) -> pb.LearnResponse:
+    """Given to the constructor, a fetch would be serialised and parsed, at four times the cost."""
+    response = pb.LearnResponse()
+    (response.spare_fetch if is_spare else response.fetch).CopyFrom(fetch)
+    return response

@@ -1,8 +1,6 @@
-"""Chooses the learner's device, and prepares its memory."""
+"""Chooses the learner's device."""
 
-import ctypes
 import logging
-import platform
 import re
 from collections.abc import Callable
 
@@ -43,16 +41,3 @@ def choose_device(
         raise InputError(f"{problem} To train without it, use --device cpu.")
     warn(f"{problem} The learner uses the CPU.")
     return torch.device("cpu")
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 128 * 2**20
-_LARGEST_REUSED = 32 * 2**20  # glibc allows no more.
-
-
-def keep_freed_memory() -> None:
-    """Or glibc returns each step's activations, and the next takes them a page fault at a time."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
