@@ -83,6 +83,8 @@ def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
         "critic_head": "normalized",
         "critic_atoms": 51,
         "dynamics": [128, 128],
+        # Each prediction is a path from the action to the value, with an error to exploit.
+        "dynamics_weight": 16,
     }
     # Features that are nearly always 0, such as contact forces, would drown the others.
     values["normalize"]["deviations"] = [0.1, 2]

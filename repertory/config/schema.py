@@ -220,6 +220,8 @@ class NetworkConfig(Section):
     dynamics: list[Size] | None = None
     """The hidden layers of a model that predicts how an action changes the features. The critics
     of SAC, TD3 and DDPG get its prediction as an input."""
+    dynamics_weight: Positive | None = None
+    """Scales that prediction down, so that it is at most as large as this many features."""
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], AnyCase] = "tanh"
     """The activation function of the hidden layers."""
     critic_only: list[str] = []

@@ -20,6 +20,7 @@ _BEFORE_THE_KEY: dict[str, Any] = {
     "defaults": "classic",
     "compile": False,
     "precision": "float32",
+    "network": {"dynamics_weight": None},
     "normalize": {"observation_clip": 10.0},
     "collect": {"balanced": True, "workers": False},
 }
@@ -35,7 +36,14 @@ _ALGO_BEFORE_THE_KEY: dict[str, dict[str, Any]] = {
     },
 }
 
-_NEW_TENSORS = ("brake", "learning_rate_scale", "atoms.reach", "atoms.steps", "value_size")
+_NEW_TENSORS = (
+    "brake",
+    "learning_rate_scale",
+    "atoms.reach",
+    "atoms.steps",
+    "value_size",
+    "dynamics.feature_variance",
+)
 """How their names end. Each starts at a value that changes no output."""
 
 

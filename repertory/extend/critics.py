@@ -66,7 +66,8 @@ class QCritics(MLP):
         inputs = features + actions + (features if dynamics else 0)
         super().__init__(inputs, atoms or 1, config.network.for_critics, count)
         self.atoms = Atoms(atoms, drifts=config.revision > 1) if atoms else None
-        self.dynamics = Dynamics(features, actions, dynamics) if dynamics else None
+        weight = config.network.dynamics_weight
+        self.dynamics = Dynamics(features, actions, dynamics, weight) if dynamics else None
 
     def values(self, features: Tensor, action: Tensor) -> Tensor:
         """Each critic's values, [count, B]."""
@@ -111,14 +112,16 @@ class QCritics(MLP):
         assert part is not None, "Critics with dynamics need the minibatch."
         # Each loss trains only its own network.
         predicted = self.dynamics.forward(inputs.detach())
-        loss, values = self._td_loss(torch.cat([inputs, predicted.detach()], dim=1), backup)
-        return loss + self.dynamics.error(predicted, part.change_from(features)), values
+        extended = torch.cat([inputs, self.dynamics.gain * predicted.detach()], dim=1)
+        loss, values = self._td_loss(extended, backup)
+        error = self.dynamics.error(predicted, features.detach(), part.change_from(features))
+        return loss + error, values
 
     def _inputs(self, features: Tensor, action: Tensor) -> Tensor:
         inputs = torch.cat([features, action], dim=1)
         if self.dynamics is None:
             return inputs
-        return torch.cat([inputs, self.dynamics.forward(inputs)], dim=1)
+        return torch.cat([inputs, self.dynamics.gain * self.dynamics.forward(inputs)], dim=1)
 
     def _td_loss(self, inputs: Tensor, backup: Backup) -> tuple[Tensor, Tensor]:
         output = self.forward(inputs)

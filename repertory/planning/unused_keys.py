@@ -86,6 +86,7 @@ def _rules(plan: Plan) -> list[Rule]:
         ("replay.compressed", f"with {name}, which stores no experience", not plan.mode.collects),
         ("collect.stagger", "with env.spaces, whose simulators end episodes", config.env.spaces),
         ("collect.stagger", f"with {name}, which has no rollouts", not plan.mode.collects),
+        ("network.dynamics_weight", "without network.dynamics", not config.network.dynamics),
         ("curiosity_weight", "without curiosity", not config.curiosity),
         ("cloning_steps", "unless the run starts from a clone", not clones),
         ("agents.pool_every agents.pool_share", "without agents.pool", not config.agents.pool),

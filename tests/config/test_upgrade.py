@@ -13,6 +13,7 @@ from repertory.config.draft import Draft, flattened
 from repertory.config.references import value_at
 from repertory.config.schema import Config
 from repertory.config.upgrade import upgrade, upgrade_summary, upgrade_trainer
+from repertory.networks.dynamics import Dynamics
 from repertory.planning.resolve import resolve, stored_plan
 from repertory.runs.checkpoint import Checkpoint, metadata_of
 from repertory.runs.folder import RunFolder
@@ -54,7 +55,7 @@ def test_oldest_run_is_as_it_was_in_its_folder_its_checkpoint_and_a_spec():
         sac = plan.settings
         assert (sac.entropy_backup, sac.policy_delay, sac.weight_norm) == (True, 1, False)
         assert (sac.pessimism, sac.noise_correlation) == (1, 0)
-        assert plan.config.network.dynamics is None
+        assert plan.config.network.dynamics is plan.config.network.dynamics_weight is None
     saved = Checkpoint.load(OLDEST.checkpoint("latest"))
     assert chosen(Config.model_validate_json(saved.config)) == THEN
 
@@ -84,6 +85,13 @@ def test_trainer_gets_its_learning_rate_scale_under_the_name_that_it_uses(name, 
     trainer = nn.Sequential(nn.Module())
     trainer[0].register_buffer(name, torch.ones(()))
     assert upgrade_trainer(saved, trainer) == {f"0.{name}": value}
+
+
+def test_dynamics_that_were_saved_without_their_features_variance_start_it_at_1():
+    trainer = nn.ModuleDict({"dynamics": Dynamics(2, 1, [4])})
+    saved = {name: tensor.numpy() for name, tensor in trainer.state_dict().items()}
+    del saved["dynamics.feature_variance"]
+    assert upgrade_trainer(saved, trainer)["dynamics.feature_variance"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

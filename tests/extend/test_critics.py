@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from repertory.extend import QCritics, transition_minibatches
+from repertory.networks.dynamics import Dynamics
 from tests.algorithms.settings import RAW, SETTINGS
 from tests.builders import a_batch, fit, plan_for
 
@@ -41,6 +42,33 @@ def test_dynamics_learn_what_an_action_changes_in_units_of_the_usual_change(algo
     actions = torch.tensor([-0.5, 0, 0.5])
     predicted = dynamics(torch.stack([torch.zeros(3), actions], dim=1))[:, 0]
     assert predicted.tolist() == pytest.approx((actions * math.sqrt(3)).tolist(), abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("spreads", "sizes"),
+    [([2, 1, 0.1], [1, 1, 0.1]), ([0.1, 0.1, 0.01], [1, 1, 0.1]), ([0, 0, 0], [1, 1, 1])],
+)
+def test_change_is_smaller_for_a_feature_that_varies_less_than_the_others(spreads, sizes):
+    dynamics, signs = Dynamics(3, 1, [4]), torch.tensor([[1.0], [-1.0]])
+    features, change = 5 + signs * torch.tensor(spreads), signs * torch.tensor([0.3, 7, 2])
+    for _ in range(2500):
+        error = dynamics.error(signs * torch.tensor(sizes), features, change)
+    assert error.max() < 1e-4
+
+
+@pytest.mark.parametrize(("weight", "gain"), [(None, 1), (16, 1), (0.25, 0.5)])
+def test_critics_get_the_prediction_at_its_weight_in_values_and_in_their_loss(weight, gain):
+    plan = plan_for("Nudged", **SETTINGS["sac"], network__dynamics_weight=weight)
+    policy = plan.policy()
+    critics = QCritics(plan.config, policy, 2, dynamics=[8])
+    part = transition_minibatches(a_batch(plan), plan.settings, policy)[0]
+    features, following = part.encode()
+    inputs = torch.cat([features, part.action], dim=1)
+    expected = critics(torch.cat([inputs, gain * critics.dynamics(inputs)], dim=1))[..., 0]
+
+    backup = critics.backup(following, part.action, part.reward, part.discount)
+    torch.testing.assert_close(critics.values(features, part.action), expected)
+    torch.testing.assert_close(critics.loss(features, part.action, backup, part)[1], expected)
 
 
 def test_rewards_do_not_train_the_dynamics_but_values_follow_them():
