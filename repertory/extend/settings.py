@@ -135,7 +135,7 @@ def off_policy_defaults(config: Config, spaces: Spaces) -> dict[str, Any]:
     # Or values run away at actions that the data lacks (Ball et al. 2023).
     if config.demonstrations or config.replay.hindsight:
         values["network"]["critic_head"] = "normalized"
-    if config.replay.hindsight:  # Goals come from within a block, and are rarely far away.
+    if config.replay.hindsight:  # Goals come from within a block, and most are near.
         values["collect"]["block_length"], values["algo"]["gamma"] = 256, 0.95
     if config.network.memory:
         values["algo"] |= {"updates_per_step": 0.125, "updates_per_fetch": 8}

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict
 
 from repertory.config.draft import Draft
 from repertory.planning import discount, preflight
-from repertory.planning.discount import Length
+from repertory.planning.discount import Length, discounted
 from repertory.planning.resolve import resolve
 from repertory.spaces.agent import Spaces
 from repertory_learner.training import Training
@@ -129,9 +129,25 @@ def test_other_runs_keep_their_discount(name, keys, gamma):
 
 
 def test_algorithms_own_default_comes_first():
+    plan = plan_for(RUNNER)
+    own = Draft({"algo": {"gamma": 0.9}})
+    assert discounted(own, plan, Length.declared(1_000)).values["algo"]["gamma"] == 0.9
+
+
+@pytest.mark.parametrize(
+    ("algo", "limit", "gamma"),
+    [
+        ("sac", None, 0.95),
+        ("sac", 50, 0.95),
+        ("sac", 250, 0.98),
+        ("sac", 5_000, 0.995),
+        ("td3", 5_000, 0.95),
+    ],
+)
+def test_hindsight_lowers_the_floor(algo, limit, gamma):
     spaces = Spaces.of(Dict(dict.fromkeys(GOAL_KEYS, Box(-1, 1, (2,)))), Box(-1, 1, (2,)))
-    draft = Draft({"env": "Any", "algo": {"name": "sac"}, "replay": {"hindsight": True}})
-    assert resolve(draft, spaces, length=Length.declared(1_000)).settings.gamma == 0.95
+    draft = Draft({"env": "Any", "algo": {"name": algo}, "replay": {"hindsight": True}})
+    assert resolve(draft, spaces, length=Length.declared(limit)).settings.gamma == gamma
 
 
 def test_resumed_run_keeps_its_discount():
