@@ -1,6 +1,7 @@
 """Hindsight and curiosity, each against the same run without it, on a second task.
 
 Their defaults were chosen on FetchPush and DoorKey. These tasks were chosen without trying them.
+Hindsight's discount was changed once since, after a first run on the maze.
 They need `pip install gymnasium-robotics minigrid`.
 """
 
@@ -36,7 +37,7 @@ ROWS = (
     row("curiosity", "Return in four rooms with curiosity, against none", CURIOSITY),
 )
 SHEET = Sheet(
-    "Never tuned on: hindsight and curiosity",
+    "Hindsight and curiosity on a second task",
     ("Task", "Run", "Measure", "With the method", "Without"),
     [
         (
@@ -47,4 +48,6 @@ SHEET = Sheet(
         ),
         ("MiniGrid MultiRoom-N4-S5-v1", "PPO with curiosity, 300k", "Return", *CURIOSITY),
     ],
+    note="The rooms were never tuned on. After a first run on the maze, hindsight's discount was "
+    "made to follow the episodes' length.",
 )

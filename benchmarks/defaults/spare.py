@@ -20,8 +20,8 @@ COPIES = 4
 EVERY = 2_500
 """A slow evaluation has an episode on each copy. It lasts for 2,000 steps, so none is skipped."""
 TIMED_WARMUP, TIMED_STEPS = 500, 1_000
-MARGIN = 1.1
-"""For the workers and the evaluations, which the timed run lacks."""
+MARGIN = 2.0
+"""For what the timed run lacks: the workers, the evaluations and the rests between fetches."""
 
 
 def sleep_keys(task, seed):
