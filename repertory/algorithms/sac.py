@@ -2,7 +2,7 @@
 
 Its current defaults borrow from SimbaV2 (Lee et al. 2025): distributional critics with normalised
 layers and weights, a colder policy, and two updates for each step. A model of the dynamics helps
-the critics, and they are less pessimistic than the paper's.
+the critics, and they are less pessimistic than the paper's. Further updates imagine some steps.
 """
 
 import math
@@ -15,6 +15,8 @@ from torch import Tensor, nn
 import repertory.extend as rx
 
 _GENTLE_LOG_STD = -2.0
+_REAL_UPDATES = 2
+"""For each step. At so few, imagined steps cost time and showed no gain."""
 
 CLASSIC = {
     "batch_size": 256,
@@ -26,6 +28,7 @@ CLASSIC = {
     "policy_delay": 1,
     "weight_norm": False,
     "pessimism": 1.0,
+    "imagined_share": 0.0,
 }
 """What `defaults: classic` gives, as do images, a recurrent network and hindsight."""
 
@@ -54,6 +57,8 @@ class SACSettings(rx.ContinuousSettings):
     guards against their errors, but also keeps the policy from what it has seldom tried."""
     noise_correlation: rx.Fraction = 0.0
     """The correlation of each step's exploration noise with the last step's."""
+    imagined_share: rx.Fraction = 0.5
+    """The share of imagined steps in spare updates, and in any others beyond two for each step."""
 
 
 def defaults(config: rx.Config, spaces: rx.Spaces) -> dict[str, Any]:
@@ -117,6 +122,9 @@ class SACPolicy(rx.BoundedPolicy):
         mean, log_std = self.network(features).chunk(2, dim=1)
         return squashed_sample(mean, log_std.clamp(-20, 2), noise)
 
+    def sampled_action(self, features: Tensor) -> Tensor:
+        return self.sample(features)[0]
+
     def start_gently(self) -> None:
         """A new network's log std is near 0, whose noise would fill the whole range."""
         super().start_gently()
@@ -152,7 +160,8 @@ class SACTrainer(rx.GradientTrainer):
     def __init__(
         self, settings: SACSettings, config: rx.Config, policy: SACPolicy, critics: rx.QCritics
     ) -> None:
-        super().__init__(settings, config, period=settings.policy_delay)
+        imagines = settings.imagined_share > 0
+        super().__init__(settings, config, period=settings.policy_delay, tells_spare=imagines)
         self.policy, self.critics, self.target_critics = policy, critics, rx.target_network(critics)
         self.policy_optimizer = rx.Adam(policy.network.parameters(), settings.max_gradient_norm)
         # Only the critics' loss trains the torso, which has no target (Yarats et al. 2021).
@@ -165,12 +174,15 @@ class SACTrainer(rx.GradientTrainer):
         self.target_entropy = -policy.scale.size if given is None else given
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         self.temperature_optimizer = rx.Adam([self.log_temperature], max_norm=None)
+        self.imagination = rx.Imagination(policy, settings.gamma) if imagines else None
 
     def fit(self, batch: rx.Batch) -> rx.Update:
         settings, policy, metrics, errors = self.settings, self.policy, {}, []
         rate = self.policy_rate()
         critic_rate = self.scheduled(settings.critic_learning_rate or settings.learning_rate)
         for step, part in enumerate(rx.transition_minibatches(batch, settings, policy)):
+            if self.imagination and (share := self.imagined_share()):
+                part = self.imagination.varied(part, share, policy.sampled_action, critic_rate)
             features, next_features = part.encode()
 
             with torch.no_grad():  # Eq. 3.
@@ -199,6 +211,11 @@ class SACTrainer(rx.GradientTrainer):
         metrics |= rx.q_metrics(self.critic_optimizer, rate, part.weight, backup.target, value)
         metrics["temperature"] = temperature
         return rx.Update(len(errors), metrics, rx.window_errors(batch, settings, errors))
+
+    def imagined_share(self) -> float:
+        """That of this update. The updates that are due all get an equal part of theirs."""
+        further = 1 if self.is_spare else 1 - _REAL_UPDATES / self.settings.updates_per_step
+        return self.settings.imagined_share * max(further, 0)
 
     def improve(
         self, features: Tensor, weight: Tensor, temperature: Tensor, rate: Tensor

@@ -27,7 +27,13 @@ _BEFORE_THE_KEY: dict[str, Any] = {
 """How runs behaved before each of these keys existed."""
 
 _ALGO_BEFORE_THE_KEY: dict[str, dict[str, Any]] = {
-    "sac": {"entropy_backup": True, "policy_delay": 1, "weight_norm": False, "pessimism": 1.0},
+    "sac": {
+        "entropy_backup": True,
+        "policy_delay": 1,
+        "weight_norm": False,
+        "pessimism": 1.0,
+        "imagined_share": 0.0,
+    },
     "iql": {
         "scale_values": False,
         "return_share": 0.0,

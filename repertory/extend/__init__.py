@@ -20,6 +20,7 @@ from repertory.extend.evolution import (
     Population,
 )
 from repertory.extend.gradient_trainer import GradientTrainer
+from repertory.extend.imagination import Imagination
 from repertory.extend.interface import (
     Algorithm,
     Buffer,
@@ -99,7 +100,7 @@ __all__ = [  # noqa: RUF022
     "discounted_sums", "n_step_returns", "standardized", "step_weights", "weighted_mean",
     "rollout_minibatches",
     "transition_minibatches", "joint_minibatches", "rollout_metrics", "q_metrics", "window_errors",
-    "huber", "quantile_loss",
+    "huber", "quantile_loss", "Imagination",
     # Transforms.
     "Transform", "Need", "Start", "is_step",
 ]

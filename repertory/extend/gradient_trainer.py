@@ -23,13 +23,20 @@ class GradientTrainer(Trainer):
     clock, and has `scheduled` and `is_due` instead.
     """
 
-    def __init__(self, settings: GradientSettings, config: Config, period: int = 1) -> None:
-        """`period` is the number of gradient steps from one that `is_due` to the next."""
+    def __init__(
+        self, settings: GradientSettings, config: Config, period: int = 1, tells_spare: bool = False
+    ) -> None:
+        """`period` is the number of gradient steps from one that `is_due` to the next.
+
+        With `tells_spare`, `fit` can read from `is_spare` whether its update is a spare one.
+        """
         super().__init__()
         self.settings = settings
         self._run_config = config
         self._period = period
         self._first_due = 0
+        self._tells_spare = tells_spare
+        self.is_spare = False
         self._schedule_factor = nn.Buffer(torch.ones(()), persistent=False)
         self._warmup_factor = nn.Buffer(torch.ones(()), persistent=False)
 
@@ -58,9 +65,10 @@ class GradientTrainer(Trainer):
             # Squared, since a few of Adam's steps can drive a policy to its bounds.
             self._warmup_factor.fill_(min(clock.due_gradient_steps / warmup, 1) ** 2)
         self._first_due = -(clock.gradient_steps + 1) % self._period
-        # Updates in which the same steps are due share a recording.
-        variant = min(self._first_due, getattr(settings, "updates_per_fetch", 1))
-        update: Update = self._accelerated_fit(batch, variant)
+        self.is_spare = self._tells_spare and clock.is_spare
+        # Updates that `fit` cannot tell apart share a recording.
+        first_due = min(self._first_due, getattr(settings, "updates_per_fetch", 1))
+        update: Update = self._accelerated_fit(batch, (first_due, self.is_spare))
         return update
 
     @cached_property

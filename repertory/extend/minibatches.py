@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -100,12 +101,21 @@ class _StateSequences:
 _States = _EncodedStates | _StatePairs | _StateSequences
 
 
+class Step(NamedTuple):
+    """What a single step led to."""
+
+    features: Tensor
+    reward: Tensor
+    discount: Tensor
+
+
 @dataclass(slots=True)
 class Transitions:
     """One minibatch. Its tensors are flat: [rows * windows, ...]."""
 
     _states: _States
-    _after_one_step: Callable[[], Tensor]
+    one_step: Callable[[], Step]
+    """Gives the first of the n steps."""
     next_mask: Tensor | None
     action: Tensor
     reward: Tensor
@@ -127,7 +137,29 @@ class Transitions:
     @torch.no_grad()
     def change_from(self, features: Tensor) -> Tensor:
         """What one step added to the features that `encode` gave. 0 if the row is no step."""
-        return torch.where(self.weight[:, None] > 0, self._after_one_step() - features, 0)
+        return torch.where(self.weight[:, None] > 0, self.one_step().features - features, 0)
+
+    def encoded(self) -> "Transitions":
+        """The same minibatch with its features computed once, all by the policy's own torso."""
+        states, step = _EncodedStates(*self.encode()), self.one_step()
+        return dataclasses.replace(self, _states=states, one_step=lambda: step)
+
+    def with_first_rows(self, action: Tensor, step: Step) -> "Transitions":
+        """The minibatch, but from its first states these actions lead to these single steps."""
+
+        def joined(first: Tensor, whole: Tensor) -> Tensor:
+            return torch.cat([first, whole[len(first) :]])
+
+        features, next_features = self.encode()
+        steps = Step(*map(joined, step, self.one_step()))
+        return dataclasses.replace(
+            self,
+            _states=_EncodedStates(features, joined(step.features, next_features)),
+            one_step=lambda: steps,
+            action=joined(action, self.action),
+            reward=joined(step.reward, self.reward),
+            discount=joined(step.discount, self.discount),
+        )
 
 
 def transition_minibatches(
@@ -162,18 +194,24 @@ def transition_minibatches(
     states = _states(policy, inputs, reach, start, settings)
 
     @cache  # Most algorithms never ask for these.
-    def one_step_states() -> Sequence[_States]:
+    def single_steps() -> tuple[Sequence[_States], Sequence[Tensor], Sequence[Tensor]]:
         if settings.n_step == 1:
-            return states
-        next_row = torch.arange(1, len(reach) + 1, device=reach.device)[:, None]
-        return _states(policy, inputs, next_row.expand_as(reach), start, settings)
+            return states, rewards, discounts
+        next_row = torch.arange(1, len(reach) + 1, device=reach.device)[:, None].expand_as(reach)
+        goes_on = is_step & ~_at(batch.terminated, start + next_row)
+        return (
+            _states(policy, inputs, next_row, start, settings),
+            _by_minibatch(torch.where(is_step, batch.reward[trained], 0), count),
+            _by_minibatch(torch.where(goes_on, settings.gamma, 0), count),
+        )
 
-    def after_one_step(number: int) -> Tensor:
-        return one_step_states()[number].encode_next(policy.torso)
+    def one_step(number: int) -> Step:
+        after, rewards, discounts = single_steps()
+        return Step(after[number].encode_next(policy.torso), rewards[number], discounts[number])
 
-    afters = [partial(after_one_step, number) for number in range(count)]
+    one_steps = [partial(one_step, number) for number in range(count)]
     columns = next_masks, actions, rewards, discounts, weights, masks
-    return list(map(Transitions, states, afters, *columns))
+    return list(map(Transitions, states, one_steps, *columns))
 
 
 def _by_minibatch(column: Tensor, count: int) -> Sequence[Tensor]:

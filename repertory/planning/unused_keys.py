@@ -159,6 +159,11 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         ("algo.noise_reversion", "on gaussian noise", keys.get("noise") == "gaussian"),
         ("algo.target_noise_clip", "without algo.target_noise", not keys.get("target_noise")),
         (
+            "algo.imagined_share",
+            "without spare updates, unless algo.updates_per_step is above 2",
+            keys.get("imagined_share") and keys["updates_per_step"] <= 2 and not plan.spare_fetches,
+        ),
+        (
             "algo.weight_norm",
             "unless network.critic_head is normalized",
             config.network.for_critics.head != "normalized",

@@ -98,8 +98,12 @@ class WarmStart:
     def load_critics(self, trainer: nn.Module) -> None:
         """Loads the trainer's other parameters, if they all fit. A related algorithm's may not."""
         saved = self._parts.get("trainer", {})
-        # A single number, such as a temperature, may be this algorithm's alone.
-        ours = {name: x for name, x in trainer.named_parameters() if x.ndim or name in saved}
+        # The source may lack a single number, such as a temperature, or a model to imagine with.
+        ours = {
+            name: parameter
+            for name, parameter in trainer.named_parameters()
+            if name in saved or (parameter.ndim and "imagination" not in name.split("."))
+        }
         if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
             for name, parameter in ours.items():
                 parameter.copy_(torch.from_numpy(saved[name]))

@@ -21,7 +21,7 @@ GAME = "mpe/simple_speaker_listener-v4"
 SHORT = {"collect__streams": 2, "collect__block_length": 16}
 
 
-def check_replays(plan, variants=1):
+def check_replays(plan, variants=1, spare=()):
     eager, graphed, recorder = Training(plan, CPU), Training(plan, CPU), TapeRecorder()
     trainers = [part for part in graphed.trainer.modules() if isinstance(part, GradientTrainer)]
     for trainer in trainers:
@@ -34,7 +34,8 @@ def check_replays(plan, variants=1):
             if number == UPDATES - 2:
                 training.roll_back(Training(plan, CPU).checkpoint())
             torch.manual_seed(number)
-            clock = Clock(number / UPDATES, training.counters.updates, 100 * number)
+            done = training.counters.updates
+            clock = Clock(number / UPDATES, done, 100 * number, is_spare=number in spare)
             made.append(vars(training.learn(batch, clock)))
     torch.testing.assert_close(updates[graphed], updates[eager], rtol=0, atol=0)
     np.testing.assert_equal(snapshot(graphed.trainer), snapshot(eager.trainer))
@@ -55,6 +56,12 @@ def test_replay_follows_shifts_quantiles_and_residual_heads(memory):
     keys = {"algo__random_shift": 1, "algo__quantiles": 3, "network__head": "residual"}
     keys |= SETTINGS["dqn"] | PERIODS["dqn"] | {"network__hidden": [8, 8], f"network__{memory}": 4}
     check_replays(plan_for("Lamp", **keys), 2)
+
+
+@pytest.mark.parametrize(("share", "variants"), [(0.5, 2), (0, 1)])
+def test_spare_updates_have_their_own_recording_if_they_imagine(share, variants):
+    keys = SETTINGS["sac"] | FEW | {"algo__policy_delay": 1, "algo__imagined_share": share}
+    check_replays(plan_for("Match", **keys), variants, spare=(1, 2, 4, 6))
 
 
 def test_replay_follows_masks():

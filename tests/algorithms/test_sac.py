@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from repertory.algorithms.sac import squashed_sample
 from repertory_learner.training import Training
 from tests.algorithms.settings import RAW, SETTINGS
-from tests.builders import CPU, explored, fit, plan_for
+from tests.builders import CPU, a_batch, explored, fit, plan_for
 from tests.learning import assert_learns, q_value
 
 
@@ -38,6 +40,24 @@ def test_value_includes_the_entropy_of_later_steps():
     entropy = -fit(plan, 0).policy.sample(torch.ones(9000, 1))[1].mean().item()
     assert entropy > 0.4
     assert_learns(plan, 30, pytest.approx(2 + 2 * entropy, rel=0.05), q_value)
+
+
+def test_value_is_still_right_with_imagined_steps():
+    keys = {"algo__gamma": 0.5, "algo__updates_per_step": 8}
+    plan = plan_for("Toy", **SETTINGS["sac"] | RAW | keys)
+    assert_learns(plan, 30, pytest.approx(2, rel=0.05), q_value)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "is_spare", "share"),
+    [(1, False, 0), (2, False, 0), (8, False, 0.375), (2, True, 0.5)],
+)
+def test_half_of_the_rows_are_imagined_in_updates_beyond_two_for_each_step(ratio, is_spare, share):
+    plan = plan_for("Match", algo__updates_per_step=ratio, **SETTINGS["sac"])
+    training = Training(plan, CPU)
+    training.learn(a_batch(plan), dataclasses.replace(training.clock(), is_spare=is_spare))
+    assert training.trainer.imagined_share() == share
+    assert training.trainer.imagination.optimizer.steps == (16 if share else 0)
 
 
 def test_temperature_stays_at_its_floor():

@@ -54,7 +54,7 @@ def test_oldest_run_is_as_it_was_in_its_folder_its_checkpoint_and_a_spec():
         assert chosen(plan.config) == THEN
         sac = plan.settings
         assert (sac.entropy_backup, sac.policy_delay, sac.weight_norm) == (True, 1, False)
-        assert (sac.pessimism, sac.noise_correlation) == (1, 0)
+        assert (sac.pessimism, sac.noise_correlation, sac.imagined_share) == (1, 0, 0)
         assert plan.config.network.dynamics is plan.config.network.dynamics_weight is None
     saved = Checkpoint.load(OLDEST.checkpoint("latest"))
     assert chosen(Config.model_validate_json(saved.config)) == THEN

@@ -56,6 +56,19 @@ def test_n_step_transitions_stop_at_the_end_of_their_episode(ending, lstm):
     assert seen == whole | {(3, 5, 5, alive / 4), (4, 5, 4, alive / 2)}
 
 
+@pytest.mark.parametrize(("n_step", "lstm"), [(1, None), (3, None), (3, 4)])
+@pytest.mark.parametrize("ending", ["truncated", "terminated"])
+def test_transitions_also_give_their_first_step_alone(ending, n_step, lstm):
+    keys = {"algo__n_step": n_step, "algo__gamma": 0.5, "network__lstm": lstm, **SETTINGS["td3"]}
+    plan, seen = plan_for("Counting", {"ending": ending}, **keys), set()
+    for part in transition_minibatches(a_batch(plan), plan.settings, plan.policy()):
+        step = part.one_step()
+        columns = part.encode()[0][:, 0], step.features[:, 0], step.reward, step.discount
+        seen |= set(map(tuple, torch.stack(columns, dim=1)[part.weight > 0].tolist()))
+    last = (4, 5, 4, 0.5 if ending == "truncated" else 0)
+    assert seen == {(t, t + 1, t, 0.5) for t in range(4)} | {last}
+
+
 def test_sequences_priority_is_mostly_its_largest_error():
     keys = SETTINGS["td3"] | {"algo__updates_per_fetch": 2, "algo__batch_size": 4}
     plan = plan_for("Toy", {"length": 99}, network__lstm=4, **keys)

@@ -186,6 +186,13 @@ def test_warm_start_takes_weights_and_normaliser_but_no_counters(folder, source,
         assert critics and all(ours[name].equal(theirs[name]) for name in critics)  # noqa: PT018
 
 
+def test_warm_start_takes_the_critics_of_a_run_that_imagined_nothing(folder):
+    source = new_training("sac", algo__imagined_share=0)
+    source.checkpoint().save(folder.checkpoint("latest"))
+    warm = new_training("sac", warm_start=str(folder.path), seed=7)
+    np.testing.assert_equal(snapshot(warm.trainer.critics), snapshot(source.trainer.critics))
+
+
 def test_deviations_stay_within_their_range_and_reach_a_warm_start_through_json(tmp_path):
     keys = {"normalize__observations": True, "algo__gamma": 0.5}
     for ends, scale in [([0.1, 2], 1), ([0.1, 0.25], 4), ([2, 3], 0.5)]:  # Its own is 1.

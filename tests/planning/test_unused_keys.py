@@ -48,6 +48,14 @@ def test_key_without_an_effect_is_refused(algo, key, value, cure):
         resolve(draft_of(algo, {key: value} | cure), CHOICES)
 
 
+@pytest.mark.parametrize("cure", [{"algo.updates_per_step": 3}, {"algo.max_updates_per_step": 4}])
+def test_imagined_share_needs_updates_that_would_imagine(cure):
+    keys = {"algo.imagined_share": 0.2, "algo.updates_per_step": 2}
+    with pytest.raises(InputError, match=r"algo\.imagined_share has no effect"):
+        resolve(draft_of("sac", keys), AMOUNTS)
+    assert resolve(draft_of("sac", keys | cure), AMOUNTS).settings.imagined_share == 0.2
+
+
 @pytest.mark.parametrize("algo", sorted(set(NAMES) - {"mappo", "maddpg"}))
 def test_config_with_every_key_filled_in_starts_a_run_again(algo):
     spaces = CHOICES if algo == "dqn" else AMOUNTS
