@@ -248,7 +248,7 @@ class Algorithm:
     each policy with its number of agents, and a `TeamBatch`. With `alone`, games are refused."""
     discounts_by_length: bool = False
     """Whether the default `gamma` follows the length of the episodes, for continuous or mixed
-    actions. One that `defaults` gives comes first."""
+    actions. One that `defaults` gives is the least that it can be."""
 
     def make_trainer(self, settings: Settings, config: Config, policy: Any) -> Any:
         """Calls `critic`, if there is one, and then `trainer`."""

@@ -56,10 +56,9 @@ def discounted(defaults: Draft, plan: Plan, length: Length) -> Draft:
     """Adds `algo.gamma` to the `defaults` of a plan that has only the user's keys."""
     if (inherited := _of_warm_start(plan)) is not None:
         return defaults.ruled({"algo": {"gamma": inherited}}, "warm_start")
-    own = value_at(defaults.values, "algo.gamma")
-    if not _follows_episodes(plan) or (own is not None and not plan.config.replay.hindsight):
+    if not _follows_episodes(plan):
         return defaults
-    # Hindsight's own is for near goals, so it is only a floor. Far ones would be worth nothing.
+    own = value_at(defaults.values, "algo.gamma")
     gamma, lowest = (plan.settings.gamma, _LOWEST) if own is None else (own, own)
     if length.steps:
         gamma = round(max(min(1 - _HORIZONS / length.steps, _HIGHEST), lowest), 4)

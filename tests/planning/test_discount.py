@@ -128,10 +128,10 @@ def test_other_runs_keep_their_discount(name, keys, gamma):
     assert not origin.startswith("rule")
 
 
-def test_algorithms_own_default_comes_first():
-    plan = plan_for(RUNNER)
-    own = Draft({"algo": {"gamma": 0.9}})
-    assert discounted(own, plan, Length.declared(1_000)).values["algo"]["gamma"] == 0.9
+@pytest.mark.parametrize(("own", "gamma"), [(0.9, 0.95), (0.999, 0.999)])
+def test_algorithms_own_default_is_the_floor(own, gamma):
+    defaults = discounted(Draft({"algo": {"gamma": own}}), plan_for(RUNNER), Length.declared(100))
+    assert defaults.values["algo"]["gamma"] == gamma
 
 
 @pytest.mark.parametrize(
