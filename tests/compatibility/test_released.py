@@ -43,7 +43,8 @@ def test_checkpoint_warm_starts_a_run_on_the_current_defaults(algo):
     keys = {"env": RUNS[algo][0], "algo": algo, "warm_start": str(path)}
     warm, saved = Training(prepare(Draft(keys)).plan, CPU), Checkpoint.load(path)
     for name, parameter in warm.trainer.named_parameters():
-        np.testing.assert_equal(parameter.detach().numpy(), saved.parts["trainer"][name])
+        if not name.startswith("imagination."):  # The stored SAC has no such model.
+            np.testing.assert_equal(parameter.detach().numpy(), saved.parts["trainer"][name])
     np.testing.assert_equal(snapshot(warm.policy), saved.parts["policy"])
 
 

@@ -22,6 +22,7 @@ def process():
     registry = CollectorRegistry()
     Counter("work", "Work done.", ["stage"], registry=registry).labels("policy").inc(3)
     server, _ = start_http_server(0, "127.0.0.1", registry)
+    server.socket.listen(128)  # It stands for many processes, which are all asked at once.
     yield f"127.0.0.1:{server.server_port}"
     server.shutdown()
     server.server_close()
