@@ -22,7 +22,8 @@ from repertory.system.family import Family
 
 EPISODES = 20
 CURVE_POINTS = 20
-PRODUCT = ("repertory", "actor", "learner", "replay")
+PRODUCT = ("repertory", "actor", "learner", "replay", ":!repertory/presets")
+"""Presets are only settings. A result holds those, and is measured again when they change."""
 
 
 def measured(job, seed, out):
@@ -95,7 +96,7 @@ def binned(episodes):
 
 
 def product_commit():
-    """The last one that changed the product, so that committing results does not move it."""
+    """The last one that changed the product's code, so that committing results does not move it."""
 
     def git(*words):
         return subprocess.check_output(["git", *words, "--", *PRODUCT], cwd=ROOT, text=True).strip()
