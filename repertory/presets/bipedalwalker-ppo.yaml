@@ -9,6 +9,8 @@ algo:
   learning_rate: 7e-4
   passes: 10
   minibatch_size: 512
+normalize:
+  reward_clip: 10  # Without it, the cost of a fall keeps most seeds from a first stride.
 collect:
   block_length: 256
 evaluation:
