@@ -31,6 +31,8 @@ normalize:
   observations: true
   rewards: true
   deviations: [0.1, 2.0]
+  observation_clip: 10
+  reward_clip: 10
 collect:
   streams: 32
   block_length: 128
