@@ -1,6 +1,6 @@
 """Discrete actions, memory, pixels, other algorithms and longer runs. Only `--rows` runs these.
 
-They need `pip install minatar minigrid popgym`, and take about eight hours of a core.
+They need `pip install minatar minigrid popgym`, and take about two hours of a Zen 5 core.
 """
 
 from benchmarks.common import SEEDS

@@ -3,7 +3,6 @@
 import statistics
 
 from benchmarks.defaults import control
-from benchmarks.defaults.earlier import EARLIER
 from benchmarks.defaults.jobs import Job, Row, Sheet, figure, published
 from benchmarks.defaults.suites import suite
 from benchmarks.rows import Result
@@ -23,6 +22,14 @@ ON_POLICY = {
     "BipedalWalker-v3": {"RL Zoo (5M steps)": 288},
     "Swimmer-v5": {"RL Zoo": 282},
 }
+REFERENCE = {
+    "Hopper-v5": (3370, 2588, 3350),
+    "HalfCheetah-v5": (8213, 7492, 8613),
+    "Walker2d-v5": (5508,),
+    "Ant-v5": (4783, 4476, 4434),
+    "BipedalWalker-v3": (291,),
+}
+"""PPO's scores at commit 88ac76c, with settings for each task. They are the units of `gym-ppo`."""
 
 
 def short_name(env):
@@ -41,8 +48,7 @@ def on_preset(env):
 
 SAC = {env: on_defaults(env, "sac", 100_000, published=each) for env, each in OFF_POLICY.items()}
 PPO = {env: on_defaults(env, "ppo", 1_000_000, published=each) for env, each in ON_POLICY.items()}
-PRESETS = {env: on_preset(env) for env in PPO if env != "Swimmer-v5"}
-REFERENCE = {env: EARLIER[PPO[env].name].scores for env in PRESETS}
+PRESETS = {env: on_preset(env) for env in REFERENCE}
 TIMED = [*control.SAC.values(), *SAC.values()]
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from benchmarks.defaults import earlier, pictures
+from benchmarks.defaults import pictures
 from benchmarks.defaults.groups import GROUPS, jobs_of
-from benchmarks.defaults.jobs import Job, figure, published
+from benchmarks.defaults.jobs import Job, figure
 from benchmarks.defaults.settings import differences
 from benchmarks.defaults.store import ROOT
 from benchmarks.rows import VERDICTS, Result
@@ -103,24 +103,10 @@ def sheet_paragraphs(sheet, found):
         yield f"![Returns against steps, with a line for each seed]({picture_name(sheet)})"
 
 
-def earlier_paragraphs(found):
-    waiting = {job.name: job for job, results in found.items() if not results}
-    lines = [
-        (task, run, "; ".join(f"{x:,}" for x in scores), str(minutes), published(waiting[name]))
-        for name, (task, run, scores, minutes) in earlier.EARLIER.items()
-        if name in waiting
-    ]
-    if lines:
-        yield "### Not measured again yet"
-        yield earlier.NOTE
-        yield table(("Task", "Run", "Scores", "Minutes", "Published"), lines)
-
-
 def region(found):
     paragraphs = [provenance(found), targets(found)]
     for sheet in sheets_with_results(found):
         paragraphs += sheet_paragraphs(sheet, found)
-    paragraphs += earlier_paragraphs(found)
     return "\n" + "\n\n".join(paragraphs) + "\n\n"
 
 

@@ -6,7 +6,6 @@ import os
 import pytest
 
 from benchmarks.defaults import control, exploring, page, runner, spare
-from benchmarks.defaults.groups import chosen_jobs
 from benchmarks.defaults.jobs import Job
 from benchmarks.defaults.settings import differences, todays_settings
 from benchmarks.defaults.store import Store
@@ -57,13 +56,6 @@ def test_drawing_replaces_only_the_region_and_names_each_commit(store):
     assert "Outdated" not in text
     assert "| 512; -; 1,235 |" in text
     assert "**not of one commit**: 1 of abc1234, 1 of def5678. They took 1.0 CPU-hours" in text
-
-
-def test_earlier_score_stays_until_its_job_has_a_result(store):
-    assert "| 10,057 |" in page.region(page.found_in(store))
-    [job] = chosen_jobs(["halfcheetah-long"])
-    store.write(job, result(job, 0))
-    assert "10,057" not in page.region(page.found_in(store))
 
 
 def test_interval_is_over_seeds_within_each_task():
