@@ -15,8 +15,6 @@ from torch import Tensor, nn
 import repertory.extend as rx
 
 _GENTLE_LOG_STD = -2.0
-_REAL_UPDATES = 2
-"""For each step. At so few, imagined steps cost time and showed no gain."""
 
 CLASSIC = {
     "batch_size": 256,
@@ -214,8 +212,8 @@ class SACTrainer(rx.GradientTrainer):
 
     def imagined_share(self) -> float:
         """That of this update. The updates that are due all get an equal part of theirs."""
-        further = 1 if self.is_spare else 1 - _REAL_UPDATES / self.settings.updates_per_step
-        return self.settings.imagined_share * max(further, 0)
+        real = 0 if self.is_spare else rx.Imagination.REAL_UPDATES / self.settings.updates_per_step
+        return self.settings.imagined_share * max(1 - real, 0)
 
     def improve(
         self, features: Tensor, weight: Tensor, temperature: Tensor, rate: Tensor

@@ -31,6 +31,9 @@ class Imagination(nn.Module):
     It predicts each feature's change, the reward and the chance that the episode ends.
     """
 
+    REAL_UPDATES = 2
+    """Up to so many updates for each step, imagined steps cost time and showed no gain."""
+
     def __init__(self, policy: BoundedPolicy, gamma: float) -> None:
         super().__init__()
         features = policy.torso.size + policy.features.critic_only_size

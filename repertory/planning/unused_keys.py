@@ -12,6 +12,7 @@ from repertory.config.draft import Draft, flattened, presets
 from repertory.config.schema import Config
 from repertory.config.types import as_read
 from repertory.config.upgrade import upgrade
+from repertory.extend.imagination import Imagination
 from repertory.extend.needs import Need
 from repertory.networks.cnn import images
 from repertory.planning.warm_start import WarmStart
@@ -108,6 +109,8 @@ def _of_built_in(plan: Plan) -> list[Rule]:
     are_boxes = [isinstance(action, Box) for action in actions]
     provided = plan.mode.provides
     critic_layers = "network.critic_hidden network.critic_head"
+    real_updates = Imagination.REAL_UPDATES
+    has_further_updates = plan.spare_fetches or keys.get("updates_per_step", 0) > real_updates
     return [
         (critic_layers, f"with {name}, which has no critic", plan.algorithm.critic is None),
         (critic_layers, "with algo.critic_module", keys.get("critic_module")),
@@ -160,8 +163,8 @@ def _of_built_in(plan: Plan) -> list[Rule]:
         ("algo.target_noise_clip", "without algo.target_noise", not keys.get("target_noise")),
         (
             "algo.imagined_share",
-            "without spare updates, unless algo.updates_per_step is above 2",
-            keys.get("imagined_share") and keys["updates_per_step"] <= 2 and not plan.spare_fetches,
+            f"without spare updates, unless algo.updates_per_step is above {real_updates}",
+            keys.get("imagined_share") and not has_further_updates,
         ),
         (
             "algo.weight_norm",

@@ -19,6 +19,7 @@ from repertory.config.upgrade import upgrade
 from repertory.errors import InputError
 from repertory.experience.reports import MAX_MAGNITUDE
 from repertory.experience.rows import FLOAT32_MAX, Array
+from repertory.extend.imagination import Imagination
 from repertory.runs.checkpoint import Checkpoint, checkpoint_path
 from repertory.runs.fetching import checkpoint_files, fetched
 from repertory.runs.weights_json import read_parts
@@ -98,11 +99,14 @@ class WarmStart:
     def load_critics(self, trainer: nn.Module) -> None:
         """Loads the trainer's other parameters, if they all fit. A related algorithm's may not."""
         saved = self._parts.get("trainer", {})
+        models = tuple(
+            f"{name}." for name, part in trainer.named_modules() if isinstance(part, Imagination)
+        )
         # The source may lack a single number, such as a temperature, or a model to imagine with.
         ours = {
             name: parameter
             for name, parameter in trainer.named_parameters()
-            if name in saved or (parameter.ndim and "imagination" not in name.split("."))
+            if name in saved or (parameter.ndim and not name.startswith(models))
         }
         if all(name in saved and saved[name].shape == ours[name].shape for name in ours):
             for name, parameter in ours.items():

@@ -9,6 +9,7 @@ import torch
 import repertory
 from repertory.agent.acting import snapshot
 from repertory.errors import InputError
+from repertory.planning.warm_start import WarmStart
 from repertory.runs.checkpoint import Checkpoint
 from repertory.runs.folder import RunFolder
 from repertory.runs.weights_json import to_json
@@ -191,6 +192,15 @@ def test_warm_start_takes_the_critics_of_a_run_that_imagined_nothing(folder):
     source.checkpoint().save(folder.checkpoint("latest"))
     warm = new_training("sac", warm_start=str(folder.path), seed=7)
     np.testing.assert_equal(snapshot(warm.trainer.critics), snapshot(source.trainer.critics))
+
+
+def test_warm_start_knows_a_model_to_imagine_with_by_any_name(folder):
+    source = new_training("sac", algo__imagined_share=0)
+    source.checkpoint().save(folder.checkpoint("latest"))
+    trainer = new_training("sac", seed=7).trainer
+    trainer.dreamer, trainer.imagination = trainer.imagination, None
+    WarmStart(str(folder.path)).load_critics(trainer)
+    np.testing.assert_equal(snapshot(trainer.critics), snapshot(source.trainer.critics))
 
 
 def test_deviations_stay_within_their_range_and_reach_a_warm_start_through_json(tmp_path):
