@@ -64,7 +64,7 @@ def test_each_service_has_a_valid_page_of_metrics(out, start, redis_url):
     until(lambda: value("learner_training", name="value_loss") > 0)
     until(lambda: value("learner_weight_distance", layer="critic.layers.0", origin="initial") > 0)
     until(lambda: value("learner_env_info", name="final_info/won") == 1)
-    assert value("replay_table_capacity_rows") == 512
+    until(lambda: value("replay_table_capacity_rows") == 512)  # It is refreshed once a second.
     assert value("replay_redis_wait_seconds_total") > 0
     assert value("learner_time_seconds_total", stage="waiting") > 0
     assert value("learner_return", kind="evaluation") > 0
